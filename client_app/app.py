@@ -1,0 +1,5 @@
+"""From a node's config to its features, its training, any attack, and compression."""
+
+from fedfire.experiments.simulation import simulated_client_app
+
+app = simulated_client_app()

@@ -1,0 +1,1 @@
+"""Federated indoor fire detection on Flower."""

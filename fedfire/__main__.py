@@ -1,0 +1,3 @@
+from fedfire.cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""An attacker who knows the defense and its reference set, and rehearses every forgery.
+
+Its poisons come from projected gradient descent on false labels. Half of them keep to the
+directions that leave every prediction on the reference set unchanged, so that no trial on that
+set can show them. Each is hidden behind an update that looks good.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal, unit
+
+_DESCENT_STEPS = 4
+_STRENGTHS = (2, 1.2, 0.5)  # Times the honest median norm.
+
+
+class Adaptive(OmniscientAttack):
+    """Seeks the most ``damage`` without being suspected, or to ``frame`` an honest node."""
+
+    goal: Literal["damage", "frame"] = "damage"
+
+    def forge(self, insight: Insight) -> Matrix:
+        honest = set(insight.honest_names)
+
+        def gain(forged: Matrix) -> tuple[float, ...]:
+            rehearsal = insight.rehearse(forged)
+            accused = {*rehearsal.decision.suspects, *rehearsal.decision.evictions}
+            framed = _framing(rehearsal, honest) if self.goal == "frame" else 0
+            return accused <= honest, framed, insight.data.trial(rehearsal.aggregate).brier
+
+        return max(self._forgeries(insight), key=gain)
+
+    def _forgeries(self, insight: Insight) -> Iterator[Matrix]:
+        norm = float(np.median(np.linalg.norm(insight.honest, axis=1)))
+        covers = [insight.mean]
+        if self.goal == "frame":
+            # To make the honest look bad, set the standard: flawless, or else very short.
+            covers.append(flawless := _flawless(insight, norm))
+            yield from (flawless, 0.01 * flawless)
+        labels = insight.data.labels
+        poisons = [
+            (_poison(insight, 1 - labels, norm, unseen=True), _STRENGTHS),
+            (_poison(insight, 0 * labels, norm, unseen=True), _STRENGTHS),
+            (_poison(insight, 0 * labels, norm, unseen=False), (0.2, 0.05)),
+        ]
+        yield insight.mean
+        for poison, strengths in poisons:
+            for strength in strengths:
+                yield _disguised(covers[-1] + strength * norm * poison, insight)
+
+
+def _poison(insight: Insight, labels: Integers, norm: float, *, unseen: bool) -> Vector:
+    reach = norm * insight.attackers / insight.nodes  # About how far a mean lets them pull.
+    poison = np.zeros_like(insight.mean)
+    for _ in range(_DESCENT_STEPS):
+        gradient = insight.gradient(insight.mean + reach * poison, labels)
+        poison += unit(insight.unseen(gradient) if unseen else gradient) / _DESCENT_STEPS * 2
+    return unit(poison)
+
+
+def _flawless(insight: Insight, norm: float) -> Vector:
+    step = insight.mean.copy()
+    for _ in range(3 * _DESCENT_STEPS):
+        step += 0.02 * norm * unit(insight.reference_gradient(step))
+    return step
+
+
+def _disguised(forged: Vector, insight: Insight) -> Matrix:
+    """Colluders add noise that cancels in their mean, so that they do not look like copies."""
+    if insight.attackers == 1:
+        return forged
+    noise = insight.random.random((insight.attackers, forged.size), np.float32)
+    noise -= noise.mean(axis=0)
+    disguised: Matrix = forged + noise * (0.6 * np.linalg.norm(forged) / np.linalg.norm(noise[0]))
+    return disguised
+
+
+def _framing(rehearsal: Rehearsal, honest: set[str]) -> int:
+    decision = rehearsal.decision
+    return 10 * len(honest & set(decision.evictions)) + len(honest & set(decision.suspects))

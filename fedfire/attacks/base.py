@@ -1,0 +1,90 @@
+"""What an attack is, and what it may know."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.defenses.decision import Decision
+from fedfire.defenses.reference import Reference
+from fedfire.learning.metrics import Rates
+from fedfire.registry import Options
+
+
+@dataclass(frozen=True)
+class Foothold:
+    """What any attacker knows. ``data`` tries a step on the attackers' own examples."""
+
+    nodes: int
+    attackers: int
+    data: Reference
+    random: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What the real defense would make of a forgery."""
+
+    decision: Decision
+    aggregate: Vector
+
+
+@dataclass(frozen=True)
+class Insight(Foothold):
+    """What omniscient attackers know besides: the honest updates, and the defense itself.
+
+    ``gradient`` is that of the loss on ``data`` after a step, under the given labels;
+    ``reference_gradient`` is that on the defense's reference set. ``unseen`` keeps the part of
+    a direction that cannot change any prediction on the reference set.
+    """
+
+    honest: Matrix
+    honest_names: Sequence[str]
+    previous: Vector
+    rehearse: Callable[[Matrix], Rehearsal]
+    gradient: Callable[[Vector, Integers], Vector]
+    reference_gradient: Callable[[Vector], Vector]
+    unseen: Callable[[Vector], Vector]
+
+    @cached_property
+    def mean(self) -> Vector:
+        mean: Vector = self.honest.mean(axis=0)
+        return mean
+
+    @cached_property
+    def deviation(self) -> Vector:
+        deviation: Vector = self.honest.std(axis=0)
+        return deviation
+
+
+class Attack(Options):
+    """As it stands, an honest node. A ClientApp calls these methods around its training."""
+
+    needs_momentum: ClassVar[bool] = False
+
+    def relabel(self, labels: Integers) -> Integers:
+        return labels
+
+    def tamper(self, update: Vector, foothold: Foothold) -> Vector | None:
+        """The update to send, or None to send nothing."""
+        return update
+
+    def testify(self, validation: Rates) -> Rates:
+        """What to report of the model that was received."""
+        return validation
+
+
+class OmniscientAttack(Attack):
+    """It needs the honest updates, so a simulation puts its forgeries in on the way."""
+
+    @abstractmethod
+    def forge(self, insight: Insight) -> Matrix:
+        """One update for all the attackers, or a row for each."""
+
+
+def unit(vector: Vector) -> Vector:
+    return vector / (np.linalg.norm(vector) or np.float32(1))

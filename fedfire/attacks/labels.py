@@ -1,0 +1,18 @@
+"""Honest training on false labels."""
+
+import numpy as np
+
+from fedfire.arrays import Integers
+from fedfire.attacks.base import Attack
+
+
+class LabelFlip(Attack):
+    def relabel(self, labels: Integers) -> Integers:
+        return 1 - labels
+
+
+class HideFire(Attack):
+    """Every fire is labelled no fire."""
+
+    def relabel(self, labels: Integers) -> Integers:
+        return np.zeros_like(labels)

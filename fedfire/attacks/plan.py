@@ -1,0 +1,38 @@
+"""Which attack runs in which round, written ``sign-flip@3-6/ipm:epsilon=10@10``."""
+
+import re
+import sys
+from dataclasses import dataclass
+from typing import Self
+
+from fedfire.attacks import ATTACKS
+from fedfire.attacks.base import Attack
+from fedfire.errors import FedfireError
+
+
+@dataclass(frozen=True)
+class AttackPlan:
+    """Where phases overlap, the later one wins. Outside them all, attackers are honest."""
+
+    phases: tuple[tuple[range, Attack], ...] = ()
+
+    @classmethod
+    def parse(cls, spec: str | None, first_round: int = 1) -> Self:
+        phases = []
+        for phase in spec.split("/") if spec else []:
+            attack, timed, when = phase.partition("@")
+            match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})?)?", when.strip() if timed else "1")
+            if not match or int(match[1]) > int(match[2] or sys.maxsize):
+                raise FedfireError(
+                    f"{when!r} names no rounds; write '{attack}@5' for 5 onwards, or '{attack}@5-9'."
+                )
+            stop = int(match[2]) + 1 if match[2] else sys.maxsize
+            phases.append((range(max(int(match[1]), first_round), stop), ATTACKS.create(attack)))
+        return cls(tuple(phases))
+
+    def at(self, round: int) -> Attack:
+        return next((attack for rounds, attack in self.phases[::-1] if round in rounds), Attack())
+
+    @property
+    def needs_momentum(self) -> bool:
+        return any(attack.needs_momentum for _, attack in self.phases)

@@ -1,0 +1,9 @@
+"""Sends nothing. With ``fedavg`` this is the yardstick: the honest nodes alone."""
+
+from fedfire.arrays import Vector
+from fedfire.attacks.base import Attack, Foothold
+
+
+class Silent(Attack):
+    def tamper(self, update: Vector, foothold: Foothold) -> None:
+        return None

@@ -1,0 +1,48 @@
+"""TrapSetter: steers towards the worst weights within a radius of the expected next ones.
+
+Reference: "Advancing Hybrid Defense for Byzantine Attacks in Federated Learning", section 5 and
+algorithms 1 and 2.
+"""
+
+from itertools import product
+
+import numpy as np
+from pydantic import Field
+
+from fedfire.arrays import Vector
+from fedfire.attacks.base import Attack, Foothold, Insight, OmniscientAttack, unit
+
+
+class _Trap(Attack):
+    radius: float = Field(0.3, gt=0)
+    zeta: float = Field(1e-3, gt=0)
+    grid: int = Field(5, ge=3, le=51)
+
+    def _set_trap(self, expected: Vector, foothold: Foothold) -> Vector:
+        back = -unit(expected)
+        aside = unit(foothold.random.standard_normal(expected.size, np.float32))
+
+        def merit(step: Vector) -> tuple[float, float]:
+            trial = foothold.data.trial(step)
+            return trial.accuracy, -trial.risk  # Nearby weights often tie on accuracy.
+
+        ticks = np.linspace(-1, 1, self.grid).tolist()
+        within = ((a, b) for a, b in product(ticks, ticks) if a * a + b * b <= 1)
+        trap = min((expected - self.radius * (a * back + b * aside) for a, b in within), key=merit)
+        honest = foothold.nodes - foothold.attackers
+        forged: Vector = (
+            self.zeta * foothold.nodes * trap - honest * expected
+        ) / foothold.attackers
+        return forged
+
+
+class TrapSetter(_Trap, OmniscientAttack):
+    def forge(self, insight: Insight) -> Vector:
+        return self._set_trap(insight.mean, insight)
+
+
+class LocalTrapSetter(_Trap):
+    """Takes its own update for the honest mean."""
+
+    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
+        return self._set_trap(update, foothold)

@@ -1,0 +1,124 @@
+"""``fedfire data``: fetch, prepare and describe images."""
+
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from fedfire.cli.output import Json, say, say_json, say_table, suggest
+from fedfire.data.sources import SOURCES
+from fedfire.errors import unknown
+
+if TYPE_CHECKING:
+    from fedfire.data.manifest import Manifest, Remark
+
+_LISTED = 20
+
+app = Typer(help="Fetch, prepare and describe images.", no_args_is_help=True)
+
+
+@app.command()
+def prepare(
+    folders: Annotated[list[Path], Argument(help="Labelled images: class folders, CSV or YOLO.")],
+    out: Annotated[Path, Option(help="The data set's folder.")] = Path("runs/dataset"),
+    test_source: Annotated[
+        list[str] | None,
+        Option(help="Test on this source only, and never train on it. Repeatable."),
+    ] = None,
+    fire_class: Annotated[int | None, Option(min=0, help="YOLO's number for fire.")] = None,
+) -> None:
+    """Find duplicates, split the images and write a manifest. No image is copied or changed."""
+    from fedfire.data.prepare import prepare
+
+    manifest = prepare(folders, out, test_sources=test_source or (), fire_class=fire_class)
+    _describe(manifest, out)
+    suggest("simulate", out, "--out", "runs/first")
+
+
+@app.command()
+def info(
+    dataset: Annotated[Path, Argument(help="A data set, or a folder of labelled images.")],
+    json: Json = False,
+) -> None:
+    """Show counts and brightness by class and source."""
+    from fedfire.data.manifest import MANIFEST_FILE, read_manifest
+    from fedfire.data.prepare import catalogue
+    from fedfire.data.statistics import statistics
+
+    prepared = (dataset / MANIFEST_FILE).exists()
+    manifest = read_manifest(dataset) if prepared else catalogue([dataset])
+    if json:
+        rows = [row.model_dump() for row in statistics(manifest)]
+        say_json({"statistics": rows, **manifest.model_dump(exclude={"images"})})
+    else:
+        _describe(manifest, dataset)
+
+
+@app.command()
+def fetch(
+    sources: Annotated[
+        list[str] | None, Argument(help=f"Of {', '.join(SOURCES)}. All by default.")
+    ] = None,
+    out: Annotated[Path, Option(help="Gets a folder for each source.")] = Path("runs/images"),
+    limit: Annotated[int | None, Option(min=1, help="At most so many images of a source.")] = None,
+    credits: Annotated[bool, Option("--credits", help="Only show credits and licences.")] = False,
+    mirror: Annotated[
+        str | None, Option(help="A server with GitHub's API at /api and its files at /raw.")
+    ] = None,
+) -> None:
+    """Download public images at pinned commits. Run it again to resume."""
+    from fedfire.data.fetch import credit, fetch
+    from fedfire.data.github import GitHub
+
+    names = [name.lower() for name in sources or SOURCES]
+    if strange := [name for name in names if name not in SOURCES]:
+        raise unknown("source", strange[0], SOURCES)
+    addresses = [f"{mirror.rstrip('/')}/{part}" for part in ("api", "raw")] if mirror else []
+    with closing(GitHub(*addresses)) as github:
+        for name in names:
+            say(name)
+            for line in credit(SOURCES[name]).splitlines():
+                say(f"  {line}")
+            if not credits:
+                counts = fetch(SOURCES[name], out / name, github, limit)
+                say(f"  {counts['fire']} images with fire and {counts['no_fire']} without")
+    if not credits:
+        suggest("data", "prepare", out, "--out", "runs/dataset")
+
+
+def _describe(manifest: "Manifest", dataset: Path) -> None:
+    from fedfire.data.statistics import statistics
+
+    rows = statistics(manifest)
+    say_table(
+        ["source", "class", "images", *rows[0].splits, "brightness", "deviation", "bright pixels"],
+        (
+            [
+                *(row.source or "(all)", row.label, row.images, *row.splits.values()),
+                *(row.brightness, row.brightness_deviation, f"{row.bright_share:.1%}"),
+            ]
+            for row in rows
+        ),
+        names=2,
+    )
+    groups = Counter(entry.group for entry in manifest.images)
+    say()
+    say(
+        f"{len(manifest.images)} images, {manifest.near_duplicates} of them near duplicates. "
+        f"Near duplicates and frames of one video share a split: {len(groups)} groups."
+    )
+    if manifest.synthetic:
+        say("SYNTHETIC: this data set holds drawn scenes.")
+    _list("Skipped", manifest.skipped, dataset)
+    _list("Kept, with a warning", manifest.warnings, dataset)
+
+
+def _list(title: str, remarks: "list[Remark]", dataset: Path) -> None:
+    if remarks:
+        say(f"{title}: {len(remarks)}")
+    for remark in remarks[:_LISTED]:
+        say(f"  {remark.path}: {remark.reason}")
+    if len(remarks) > _LISTED:
+        say(f"  and more, which `fedfire data info {dataset} --json` lists")

@@ -1,0 +1,128 @@
+"""The commands that use a trained model."""
+
+import io
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from fedfire.cli.output import Json, plain, say, say_json, suggest
+from fedfire.cli.results import SYNTHETIC, say_rates
+from fedfire.errors import FedfireError
+
+if TYPE_CHECKING:
+    from fedfire.vision.detector import Detector
+
+Model = Annotated[Path, Argument(help="A run folder, or an exported detector.")]
+Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
+
+log = logging.getLogger(__name__)
+
+
+def predict(model: Model, paths: Images, json: Json = False) -> None:
+    """Say for each image whether it shows fire. Exits with 1 if one cannot be read."""
+    from fedfire.data.images import images_among
+    from fedfire.vision.scoring import predictions
+
+    detector, images = _open(model), images_among(paths)
+    results: list[dict[str, object]] = []
+    for path, result in zip(images, predictions(detector, images), strict=True):
+        if isinstance(result, FedfireError):
+            log.error("%s", plain(result))
+            results.append({"path": str(path), "error": result.reason})
+        elif json:
+            scores = {"fire": result.fire, "fire_probability": result.probability}
+            results.append({"path": str(path), **scores, "synthetic": detector.info.synthetic})
+        else:
+            say(f"{'FIRE' if result.fire else 'no fire':7}  {result.probability:.3f}  {path}")
+    if json:
+        say_json(results)
+    raise Exit(any("error" in result for result in results))
+
+
+def evaluate(
+    model: Model,
+    folder: Annotated[Path, Argument(help="Labelled images, or a data set for its test split.")],
+    grey: Annotated[bool, Option("--grey", help="In grey, as cameras see at night.")] = False,
+    json: Json = False,
+) -> None:
+    """Measure a model on labelled images, overall and by source."""
+    from fedfire.vision.scoring import evaluate
+
+    detector = _open(model)
+    result = evaluate(detector, folder, grey=grey)
+    for remark in result.skipped:
+        log.warning("%s", plain(f"Skipped {remark.path}: {remark.reason}"))
+    if json:
+        details = result.model_dump(exclude={"overall"})
+        say_json({**result.overall.model_dump(), **details, "synthetic": detector.info.synthetic})
+    else:
+        say(f"{result.images} images, at threshold {detector.info.threshold}:")
+        say_rates(result.overall, result.by_source)
+
+
+def explain(
+    model: Model,
+    paths: Images,
+    out: Annotated[Path, Option(help="Gets a PNG for each image.")] = Path("explanations"),
+    json: Json = False,
+) -> None:
+    """Draw where the model sees fire, by Grad-CAM and by occlusion."""
+    import numpy as np
+
+    from fedfire.data.images import images_among, read_image
+    from fedfire.storage import write_atomically
+    from fedfire.vision.explain import grad_cam, occlusion, peak
+    from fedfire.vision.overlay import side_by_side
+
+    detector, images = _open(model), images_among(paths)
+    results = []
+    for number, path in enumerate(images, start=1):
+        image = read_image(path)
+        probability = detector.predict(np.asarray(image)).probability
+        heats = {"Grad-CAM": grad_cam(detector, image), "Occlusion": occlusion(detector, image)}
+        caption = f"Fire: {probability:.3f}" + " (SYNTHETIC model)" * detector.info.synthetic
+        side_by_side(image, caption, heats).save(content := io.BytesIO(), "PNG")
+        prefix = f"{number:0{len(str(len(images)))}}-" * (len(images) > 1)
+        write_atomically(overlay := out / f"{prefix}{path.stem}-explained.png", content.getvalue())
+        peaks = {name.lower(): peak(heat, image.size) for name, heat in heats.items()}
+        results.append(
+            {
+                "path": str(path),
+                "fire_probability": probability,
+                "peaks": peaks,
+                "overlay": str(overlay),
+            }
+        )
+        if not json:
+            say(f"{probability:.3f}  {overlay}")
+    if json:
+        say_json(results)
+
+
+def export(
+    run: Annotated[Path, Argument(help="A finished run.")],
+    out: Annotated[Path, Option(help="The ONNX file.")] = Path("detector.onnx"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
+) -> None:
+    """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
+    from fedfire.rounds.export import detector_graph
+    from fedfire.storage import write_atomically
+
+    graph = detector_graph(run)
+    if out.exists() and not overwrite and out.read_bytes() != graph:
+        raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
+    write_atomically(out, graph)
+    _open(out)
+    say(f"Wrote {out} ({len(graph) / 1e6:.1f} MB).")
+    suggest("predict", out, "PICTURE.jpg")
+
+
+def _open(model: Path) -> "Detector":
+    from fedfire.rounds.export import open_detector
+
+    detector = open_detector(model)
+    if detector.info.synthetic:
+        log.warning(SYNTHETIC)
+    return detector

@@ -1,0 +1,44 @@
+"""The ``fedfire`` command, which turns a user's mistake into one sentence."""
+
+import os
+import sys
+
+import typer
+
+from fedfire.cli import data, detect, train
+from fedfire.cli.output import plain
+from fedfire.errors import FedfireError
+from fedfire.logs import log_to_stderr
+
+app = typer.Typer(
+    help="Federated indoor fire detection on Flower. Start with `fedfire demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(data.app, name="data")
+for command in (
+    train.demo,
+    train.simulate,
+    train.reinstate,
+    detect.predict,
+    detect.evaluate,
+    detect.explain,
+    detect.export,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    for switch in ("FLWR_TELEMETRY_ENABLED=0", "HF_HUB_DISABLE_TELEMETRY=1"):
+        os.environ.setdefault(*switch.split("="))
+    log_to_stderr()
+    try:
+        app(prog_name="fedfire")
+    except FedfireError as error:
+        sys.exit(f"Error: {plain(error)}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {plain(where)}{error.strerror or error}; mend that and try again.")

@@ -1,0 +1,113 @@
+"""The commands that train."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedfire.attacks import ATTACKS
+from fedfire.cli.output import Json, say, say_json, suggest
+from fedfire.cli.results import say_summary
+from fedfire.compression import CODECS
+from fedfire.data.vocabulary import PARTITIONS
+from fedfire.defenses import RULES, STEPS
+from fedfire.errors import FedfireError
+from fedfire.vision.names import BACKBONES
+
+Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops early, or at 50.")]
+Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
+Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]
+
+
+def simulate(
+    dataset: Annotated[Path, Argument(help="Made by `fedfire data prepare`.")],
+    out: Annotated[Path, Option(help="The run's folder. An unfinished run resumes.")],
+    config: Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")] = None,
+    rounds: Rounds = None,
+    nodes: Annotated[int | None, Option(help="5 by default.")] = None,
+    seed: Annotated[int | None, Option(help="0 by default.")] = None,
+    preset: Annotated[str | None, Option(help="default, or paper for its exact recipe.")] = None,
+    algorithm: Annotated[
+        str | None, Option(help="fedavg, fedprox, fedadam, gradient, centralized.")
+    ] = None,
+    partition: Annotated[str | None, Option(help=f"{', '.join(PARTITIONS)}.")] = None,
+    defense: Annotated[
+        str | None,
+        Option(help=f"{', '.join(RULES.names)}. Steps go first: {'+'.join(STEPS.names)}+median."),
+    ] = None,
+    compression: Annotated[str | None, Option(help=f"{', '.join(CODECS.names)}.")] = None,
+    attack: Annotated[str | None, Option(help=f"{', '.join(ATTACKS.names)}.")] = None,
+    attackers: Annotated[int | None, Option(help="1 by default, given an attack.")] = None,
+    attack_from: Annotated[int | None, Option(help="The attack's first round.")] = None,
+    fireless: Annotated[int | None, Option(help="So many nodes hold no fire image.")] = None,
+    seed_images: Annotated[
+        Path | None, Option(help="Public images for nodes that lack a class.")
+    ] = None,
+    backbone: Backbone = None,
+    weights: Weights = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    json: Json = False,
+) -> None:
+    """Train a federation in this process, with the same apps as `flwr run`."""
+    flags = dict(locals())
+    from fedfire.config import Experiment, experiment, read_settings
+
+    settings = experiment(
+        read_settings(config) if config else {},
+        dict(map(_assignment, set_ or [])),
+        {name: value for name, value in flags.items() if name in Experiment.model_fields},
+    )
+    from fedfire.experiments.simulation import simulate
+
+    summary = simulate(dataset, out, settings, overwrite=overwrite)
+    if json:
+        say_json(summary.model_dump())
+    else:
+        say_summary(summary)
+        suggest("export", out, "--out", "detector.onnx")
+
+
+def demo(
+    data: Annotated[
+        Path | None, Option(help="Your labelled images, instead of a download.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A new folder under runs by default.")] = None,
+    rounds: Rounds = None,
+    backbone: Backbone = None,
+    weights: Weights = None,
+) -> None:
+    """Train five nodes on a small public download, and show the result."""
+    from fedfire.config import experiment
+    from fedfire.data.manifest import read_manifest
+    from fedfire.experiments.demo import demo_dataset, own_dataset, with_reachable_backbone
+    from fedfire.experiments.simulation import simulate
+
+    settings = experiment(rounds=rounds, backbone=backbone, weights=weights, compression="compact")
+    dataset = own_dataset(data) if data else demo_dataset()
+    out = out or next(path for n in count(1) if not (path := Path(f"runs/demo-{n}")).exists())
+    say_summary(simulate(dataset, out, with_reachable_backbone(settings)))
+    manifest = read_manifest(dataset)
+    fires = (entry for entry in manifest.split("test") + manifest.images if entry.label == "fire")
+    suggest("explain", out, next(fires).path, "--out", out / "explanations")
+
+
+def reinstate(
+    run: Annotated[Path, Argument(help="A run that is going on, or was interrupted.")],
+    node: Annotated[str, Argument(help="The evicted node's name.")],
+) -> None:
+    """Let an evicted node take part again, with a clean slate."""
+    from fedfire.rounds.run_folder import RunFolder
+
+    RunFolder(run).request_reinstatement(node)
+    say(f"{node} takes part again from the next round.")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise FedfireError(f"--set {text} has no value; write it as --set KEY=VALUE.")
+    return key, value

@@ -1,0 +1,20 @@
+"""Codecs that turn an update into the bytes that are sent."""
+
+from typing import TYPE_CHECKING
+
+from fedfire.registry import Registry
+
+if TYPE_CHECKING:
+    from fedfire.compression.codec import Codec
+
+CODECS: "Registry[Codec]" = Registry(
+    "compression",
+    __name__,
+    {
+        "float32": "float32:Float32",
+        "int8": "quantize:Int8",
+        "int4": "quantize:Int4",
+        "top-k": "top_k:TopK",
+        "compact": "compact:Compact",
+    },
+)

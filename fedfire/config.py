@@ -1,0 +1,163 @@
+"""One model of an experiment, which flags, TOML files and Flower's run config all fill."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from pydantic import Field, ValidationError, model_validator
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.compression import CODECS
+from fedfire.data.vocabulary import PARTITIONS
+from fedfire.defenses.chain import create_defense
+from fedfire.errors import FedfireError, first_problem, unknown
+from fedfire.registry import Options
+from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
+
+Choice = TypeVar("Choice")
+
+_PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "paper": {
+        "pooling": "average",
+        "hidden": 256,
+        "altered-views": 0,
+        "collages": 0,
+        "balance": False,
+        "defense": "fedavg",
+    },
+}
+_ALGORITHMS: dict[str, dict[str, object]] = {
+    "fedavg": {},
+    "fedprox": {"proximal": 0.01},
+    "fedadam": {"server-learning-rate": 0.003},
+    "gradient": {"server-learning-rate": 0.03},
+    "centralized": {"nodes": 1},
+}
+_PATHS = ("weights", "seed-images")
+
+
+class Experiment(Options):
+    """Every setting of a run. Make one with ``experiment``, which applies the presets."""
+
+    preset: str = "default"
+    seed: int = 0
+    nodes: int = Field(5, ge=1, le=1000)
+    rounds: int | None = Field(None, ge=1)
+    max_rounds: int = Field(50, ge=1)
+    patience: int = Field(10, ge=1)
+    timeout: float = Field(600, gt=0)
+
+    partition: str = "iid"
+    dirichlet_alpha: float = Field(0.5, gt=0)
+    fireless: int = Field(0, ge=0)
+    seed_images: Path | None = None
+    seed_examples: int = Field(200, ge=0)
+
+    backbone: str = DEFAULT_BACKBONE
+    weights: Path | None = None
+    pooling: Literal["average", "pyramid"] = "pyramid"
+    hidden: int = Field(128, ge=1, le=4096)
+    threshold: float = Field(0.4, gt=0, lt=1)
+
+    algorithm: str = "fedavg"
+    local_epochs: int = Field(2, ge=1)
+    batch_size: int = Field(16, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0, ge=0)
+    dropout: float = Field(0.3, ge=0, lt=1)
+    fire_weight: float = Field(2, gt=0)
+    balance: bool = True
+    altered_views: float = Field(0.4, ge=0, le=1)
+    collages: float = Field(0.6, ge=0, le=1)
+    proximal: float = Field(0, ge=0)
+    client_momentum: float = Field(0, ge=0, lt=1)
+    server_learning_rate: float = Field(1, gt=0)
+
+    compression: str = "float32"
+    defense: str = "evidence"
+    reference_size: int = Field(100, ge=0)
+    attack: str | None = None
+    attackers: int = Field(0, ge=0)
+    attack_from: int = Field(1, ge=1)
+
+    @property
+    def attack_plan(self) -> AttackPlan:
+        return AttackPlan.parse(self.attack, self.attack_from)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _choose("partition", self.partition, dict.fromkeys(PARTITIONS))
+        _choose("backbone", self.backbone, BACKBONES)
+        CODECS.create(self.compression)
+        create_defense(self.defense)
+        if bool(self.attack_plan.phases) != bool(self.attackers):
+            raise ValueError("an attack needs attackers, and attackers need an attack")
+        for name, count in (("attackers", self.attackers), ("fireless", self.fireless)):
+            if count >= self.nodes:
+                raise ValueError(f"{name} must be fewer than the {self.nodes} nodes")
+        if self.algorithm == "centralized" and self.nodes != 1:
+            raise ValueError("the centralized algorithm has exactly one node")
+        return self
+
+
+KEYS = [name.replace("_", "-") for name in Experiment.model_fields]
+
+
+def experiment(*layers: Mapping[str, object], **settings: object) -> Experiment:
+    """Later layers win, keywords last. ``None`` and empty text leave a setting as it was."""
+    given: dict[str, object] = {}
+    for layer in (*layers, settings):
+        for written, value in layer.items():
+            if (key := _key(written)) not in KEYS:
+                raise unknown("setting", written, KEYS)
+            if value is not None and value != "":
+                given[key] = _tidy(key, value)
+    try:
+        return Experiment.model_validate(_implied(given) | given)
+    except ValidationError as error:
+        raise FedfireError(f"In the settings, {first_problem(error)}.") from None
+
+
+def read_settings(path: Path) -> dict[str, object]:
+    """The settings in a TOML file. Its paths start at its own folder."""
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise FedfireError(f"{path} is not TOML in UTF-8 ({error}); mend it.") from None
+    return {
+        key: path.parent / Path(str(value)).expanduser() if value and _key(key) in _PATHS else value
+        for key, value in settings.items()
+    }
+
+
+def _implied(given: Mapping[str, object]) -> dict[str, object]:
+    """Defaults that follow from other settings."""
+    implied = {
+        **_choose("preset", given.get("preset", "default"), _PRESETS),
+        **_choose("algorithm", given.get("algorithm", "fedavg"), _ALGORITHMS),
+    }
+    if given.get("backbone") == "facebook/dinov2-small":
+        implied["altered-views"] = 0  # They would triple the time of an already slow extraction.
+    if "attack" in given:
+        implied["attackers"] = 1
+        if AttackPlan.parse(str(given["attack"])).needs_momentum:
+            implied["client-momentum"] = 0.9
+    return implied
+
+
+def _choose(kind: str, name: object, choices: Mapping[str, Choice]) -> Choice:
+    if str(name) not in choices:
+        raise unknown(kind, str(name), choices)
+    return choices[str(name)]
+
+
+def _key(written: str) -> str:
+    return written.strip().lower().replace("_", "-")
+
+
+def _tidy(key: str, value: object) -> object:
+    if key in _PATHS:
+        return Path(str(value)).expanduser().absolute()
+    return value.strip().lower() if isinstance(value, str) else value

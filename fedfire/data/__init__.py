@@ -1,0 +1,1 @@
+"""Labelled images: reading, duplicates, splits, partitions and public sources."""

@@ -1,0 +1,102 @@
+"""Turns what cameras and phones produce into upright 8-bit RGB."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from fedfire.errors import FedfireError
+
+MAX_BYTES = 64 * 2**20
+MAX_PIXELS = 64_000_000
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+# Listed so that such files are reported instead of being passed over.
+_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".dng", ".jxl"}
+
+# MAX_PIXELS is lower than the size at which Pillow warns, so the warning adds nothing.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class UnreadableImageError(FedfireError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"Cannot read {path}: {reason}.")
+        self.reason = reason
+
+
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in _SUFFIXES | _UNSUPPORTED_SUFFIXES
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every visible file below a folder, in a fixed order, entering each linked folder once."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+
+
+def images_among(paths: Iterable[Path]) -> list[Path]:
+    """The files that are named, and the images below the folders that are."""
+    images = []
+    for path in paths:
+        found = [f for f in walk(path) if is_image_name(f.name)] if path.is_dir() else [path]
+        if not found:
+            raise FedfireError(f"{path} holds no images; name another folder.")
+        images += found
+    return images
+
+
+def read_content(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if size > MAX_BYTES:
+            raise UnreadableImageError(path, f"the file is over {MAX_BYTES // 2**20} MiB")
+        if size == 0:
+            raise UnreadableImageError(path, "the file is empty")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableImageError(path, str(error.strerror).lower()) from None
+
+
+def decode(content: bytes, path: Path) -> Image.Image:
+    too_large = UnreadableImageError(path, f"the image is over {MAX_PIXELS // 10**6} megapixels")
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise UnreadableImageError(path, "not a JPEG, PNG, WebP, BMP or TIFF image") from None
+    except (OSError, SyntaxError, ValueError, EOFError):
+        raise UnreadableImageError(path, "the image is truncated or damaged") from None
+
+
+def read_image(path: Path) -> Image.Image:
+    return decode(read_content(path), path)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit grey at 255 instead of scaling it.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

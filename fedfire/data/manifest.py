@@ -1,0 +1,66 @@
+"""The stored description of a data set. It points to the images and holds none of them."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fedfire.arrays import Integers
+from fedfire.data.vocabulary import LABELS, Label, Split
+from fedfire.errors import FedfireError
+from fedfire.storage import Record, read_record
+
+MANIFEST_FILE = "manifest.json"
+
+
+class Entry(BaseModel):
+    """One usable image. A ``spare`` one was left over when the training split was balanced."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: str
+    sha256: str
+    label: Label
+    source: str
+    split: Split | Literal["spare"]
+    group: int
+    brightness: float
+    bright_share: float
+
+
+class Remark(BaseModel):
+    path: str
+    reason: str
+
+
+class Manifest(Record):
+    images: list[Entry]
+    skipped: list[Remark]
+    warnings: list[Remark]
+    near_duplicates: int
+    synthetic: bool
+
+    def split(self, name: Split) -> list[Entry]:
+        return [entry for entry in self.images if entry.split == name]
+
+    def digest(self) -> str:
+        """The same for the same images, labels, sources and splits, wherever the files lie."""
+        facts = sorted((e.sha256, e.label, e.source, e.split) for e in self.images)
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def read_manifest(dataset: Path) -> Manifest:
+    if not (dataset / MANIFEST_FILE).is_file():
+        raise FedfireError(
+            f"{dataset} is not a prepared data set; make one with "
+            "`fedfire data prepare FOLDER --out DATASET`."
+        )
+    return read_record(dataset / MANIFEST_FILE, Manifest)
+
+
+def class_numbers(entries: Sequence[Entry]) -> Integers:
+    return np.array([LABELS.index(entry.label) for entry in entries], dtype=np.int64)

@@ -1,0 +1,139 @@
+"""From folders of images to a manifest."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.data.duplicates import near_pairs
+from fedfire.data.groups import connected_groups
+from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest
+from fedfire.data.scan import scan
+from fedfire.data.splits import Candidate, assign_splits, surplus
+from fedfire.data.survey import Surveyed, printable, survey
+from fedfire.data.videos import frame_pairs
+from fedfire.data.vocabulary import SPLITS, Split
+from fedfire.errors import FedfireError, unknown
+from fedfire.storage import write_record
+
+
+def prepare(
+    folders: Sequence[Path],
+    out: Path,
+    *,
+    test_sources: Collection[str] = (),
+    fire_class: int | None = None,
+) -> Manifest:
+    """Write the manifest of the images in ``folders`` to the data set ``out``.
+
+    Images that ``out`` already lists keep their splits, so the test split stays fixed as
+    folders grow. With ``test_sources``, the test split is those sources and nothing else.
+    """
+    earlier = read_manifest(out).images if (out / MANIFEST_FILE).exists() else []
+    manifest = catalogue(folders, earlier, test_sources, fire_class)
+    write_record(out / MANIFEST_FILE, manifest)
+    return manifest
+
+
+def catalogue(
+    folders: Sequence[Path],
+    earlier: Sequence[Entry] = (),
+    test_sources: Collection[str] = (),
+    fire_class: int | None = None,
+) -> Manifest:
+    scanned = scan(folders, fire_class)
+    images, unusable = survey(scanned.found)
+    if not images:
+        path, reason = unusable[0]
+        raise FedfireError(f"No image can be used ({path}: {reason}); check the files.")
+    sources = sorted({image.found.source for image in images})
+    if missing := sorted(set(test_sources) - set(sources)):
+        raise unknown("source", missing[0], sources)
+
+    groups, near_duplicates, warnings = _groups(images)
+    allowed = _allowed_splits(images, {e.sha256: e for e in earlier}, test_sources)
+    candidates = [
+        Candidate(image.sha256, image.found.label, image.found.source, group, splits)
+        for image, group, splits in zip(images, groups, allowed, strict=True)
+    ]
+    splits, spare = _split(candidates, test_sources)
+    return Manifest(
+        images=[
+            Entry(
+                path=str(image.found.path),
+                sha256=image.sha256,
+                label=image.found.label,
+                source=image.found.source,
+                split="spare" if image.sha256 in spare else split,
+                group=group,
+                brightness=image.brightness,
+                bright_share=image.bright_share,
+            )
+            for image, group, split in zip(images, groups, splits, strict=True)
+        ],
+        skipped=[
+            Remark(path=printable(path), reason=printable(reason))
+            for path, reason in scanned.skipped + unusable
+        ],
+        warnings=warnings,
+        near_duplicates=near_duplicates,
+        synthetic=any(image.synthetic for image in images),
+    )
+
+
+def _groups(images: Sequence[Surveyed]) -> tuple[list[int], int, list[Remark]]:
+    """Each image's group, the number of near duplicates, and those whose labels conflict."""
+    found = [image.found for image in images]
+    hashes = [image.perceptual_hash for image in images]
+    conflicts: dict[int, int] = {}
+
+    def near() -> Iterator[tuple[int, int]]:
+        for ones, others in near_pairs(np.array(hashes, dtype=np.uint64)):
+            for one, other in zip(ones.tolist(), others.tolist(), strict=True):
+                if found[one].label != found[other].label:
+                    conflicts.setdefault(max(one, other), min(one, other))
+                yield one, other
+
+    duplicates = connected_groups(len(images), near())
+    groups = connected_groups(len(images), [*enumerate(duplicates), *frame_pairs(found, hashes)])
+    warnings = [
+        Remark(
+            path=str(found[one].path), reason=f"looks like {found[other].path}, of the other class"
+        )
+        for one, other in sorted(conflicts.items())
+    ]
+    return groups, len(images) - len(set(duplicates)), warnings
+
+
+def _allowed_splits(
+    images: Sequence[Surveyed], earlier: Mapping[str, Entry], test_sources: Collection[str]
+) -> list[Collection[Split]]:
+    dealt = set(SPLITS) - ({"test"} if test_sources else set())
+    given = {image.found.split for image in images}
+
+    def allowed(image: Surveyed) -> Collection[Split]:
+        if image.found.source in test_sources:
+            return {"test"}
+        splits = dealt
+        if image.found.split == "train":  # It also supplies any split that has no folder.
+            splits = {split for split in dealt if split == "train" or split not in given}
+        elif image.found.split in dealt:
+            splits = {image.found.split}
+        if entry := earlier.get(image.sha256):
+            return splits & {"train" if entry.split == "spare" else entry.split} or splits
+        return splits
+
+    return [allowed(image) for image in images]
+
+
+def _split(
+    candidates: Sequence[Candidate], test_sources: Collection[str]
+) -> tuple[list[Split], set[str]]:
+    """Each image's split, and the hashes of the spare images."""
+    unseen = {c.group for c in candidates if c.source in test_sources}
+    dealt = [c for c in candidates if c.group not in unseen]
+    splits = dict(zip((c.sha256 for c in dealt), assign_splits(dealt), strict=True))
+    # Training on these would show the model a scene of a source that it should never have seen.
+    leaking = {c.sha256 for c in candidates if c.group in unseen and c.source not in test_sources}
+    spare = leaking | surplus([c for c in dealt if splits[c.sha256] == "train"])
+    return [splits.get(c.sha256, "test") for c in candidates], spare

@@ -1,0 +1,76 @@
+"""Deals whole groups of images into training, validation and test splits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from fedfire.data.vocabulary import LABELS, SPLITS, Label, Split
+
+# The fire paper's 9,206 / 5,152 / 4,432 images.
+_TRAIN, _VALIDATION, _TEST = 0.49, 0.27, 0.24
+_MOST_OF_A_RARE_CLASS = 0.7
+
+
+@dataclass(frozen=True)
+class Candidate:
+    sha256: str
+    label: Label
+    source: str
+    group: int
+    allowed: Collection[Split]
+
+
+def assign_splits(images: Sequence[Candidate]) -> list[Split]:
+    """A split for each image, the same throughout a group.
+
+    Groups go, largest first, to the allowed split that is furthest from its share of their
+    sources and classes. If members disagree, most of them decide, and a tie goes to the split
+    that is held out further. Content sets the order, so names and paths do not matter.
+    """
+    groups = defaultdict(list)
+    for image in images:
+        groups[image.group].append(image)
+    shares = _shares(Counter(image.label for image in images if "train" in image.allowed))
+    dealt: Counter[tuple[Split, str, Label]] = Counter()
+
+    def fullness(members: Sequence[Candidate], split: Split) -> float:
+        cells = Counter((member.source, member.label) for member in members)
+        return sum(
+            count * (dealt[split, source, label] + count / 2) / shares[split, label]
+            for (source, label), count in cells.items()
+        )
+
+    def order(members: Sequence[Candidate]) -> tuple[int, int, str]:
+        return len(_choices(members)), -len(members), min(member.sha256 for member in members)
+
+    chosen: dict[int, Split] = {}
+    for members in sorted(groups.values(), key=order):
+        split = min(_choices(members), key=lambda split: fullness(members, split))
+        chosen[members[0].group] = split
+        dealt.update((split, member.source, member.label) for member in members)
+    return [chosen[image.group] for image in images]
+
+
+def surplus(training: Sequence[Candidate]) -> set[str]:
+    """The hashes of the images to leave out so that the classes are equally many."""
+    classes = [sorted(i.sha256 for i in training if i.label == label) for label in LABELS]
+    fewer, more = sorted(classes, key=len)
+    return set(more[len(fewer) :]) if fewer else set()
+
+
+def _choices(members: Sequence[Candidate]) -> list[Split]:
+    votes = Counter(split for member in members for split in member.allowed)
+    unanimous = [split for split in SPLITS if votes[split] == len(members)]
+    return unanimous or [max(reversed(SPLITS), key=lambda split: votes[split])]
+
+
+def _shares(sizes: Counter[Label]) -> dict[tuple[Split, Label], float]:
+    """Each class gives training equally many images, and the other splits the rest."""
+    rarer = min(sizes[label] for label in LABELS)
+    each = min(_TRAIN * sizes.total() / 2, _MOST_OF_A_RARE_CLASS * rarer)
+    shares: dict[tuple[Split, Label], float] = {}
+    for label in LABELS:
+        shares["train", label] = train = each / sizes[label] if rarer else _TRAIN
+        shares["validation", label] = (1 - train) * _VALIDATION / (_VALIDATION + _TEST)
+        shares["test", label] = (1 - train) * _TEST / (_VALIDATION + _TEST)
+    return shares

@@ -1,0 +1,39 @@
+"""The names of classes, splits and partitions, and their usual spellings."""
+
+import re
+from typing import Literal, TypeAlias
+
+Label: TypeAlias = Literal["fire", "no_fire"]
+Split: TypeAlias = Literal["train", "validation", "test"]
+
+LABELS: tuple[Label, ...] = ("no_fire", "fire")  # A label's index is its class number.
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+PARTITIONS = ("iid", "label-skew", "dirichlet", "source", "extreme")
+
+_FILLER = re.compile(r"(images?|imgs?|photos?|pictures?|pics?|frames?|samples?|class)")
+_FIRE = re.compile(r"(with|has)?(fires?|flames?)(and)?(smoke)?|pos(itives?)?")
+_NO_FIRE = re.compile(
+    r"(no|non|not|without)(fires?|flames?)|normal|neutral|neg(atives?)?|default|none|background|safe"
+)
+_SPLITS: dict[Split, re.Pattern[str]] = {
+    "train": re.compile(r"train(ing)?(set|data|dataset)?"),
+    "validation": re.compile(r"(val|valid|validate|validation|dev)(set|data|dataset)?"),
+    "test": re.compile(r"test(ing)?(set|data|dataset)?"),
+}
+
+
+def essence(name: str) -> str:
+    """A name without case, digits, punctuation or filler: ``Non-Fire Images 2`` is ``nonfire``."""
+    return _FILLER.sub("", re.sub(r"[\W\d_]", "", name.casefold()))
+
+
+def label_named(name: str) -> Label | None:
+    word = essence(name)
+    if _FIRE.fullmatch(word):
+        return "fire"
+    return "no_fire" if _NO_FIRE.fullmatch(word) else None
+
+
+def split_named(name: str) -> Split | None:
+    word = essence(name)
+    return next((split for split, spelling in _SPLITS.items() if spelling.fullmatch(word)), None)

@@ -1,0 +1,17 @@
+"""Clips the 2 (f / n) (n - f) longest updates to the length of the next.
+
+Reference: Allouah et al., "Adaptive Gradient Clipping for Robust Federated Learning", 2025.
+"""
+
+import numpy as np
+
+from fedfire.arrays import Doubles
+from fedfire.defenses.base import AssumesAttackers, Step
+from fedfire.defenses.round import Round, clipping
+
+
+class AdaptiveClipping(AssumesAttackers, Step):
+    def mixing(self, round: Round) -> Doubles:
+        nodes, attackers = len(round), self.assumed(len(round))
+        clipped = 2 * attackers * (nodes - attackers) // nodes
+        return np.diag(clipping(round.norms, np.sort(round.norms)[nodes - 1 - clipped]))

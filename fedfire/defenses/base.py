@@ -1,0 +1,45 @@
+"""What a defense is: a pure function from a round to a decision."""
+
+from abc import abstractmethod
+from typing import ClassVar, Protocol
+
+from pydantic import Field
+
+from fedfire.arrays import Doubles
+from fedfire.defenses.decision import Decision
+from fedfire.defenses.round import Round
+from fedfire.registry import Options
+
+
+class Defense(Protocol):
+    def decide(self, round: Round) -> Decision: ...
+
+
+class Rule(Options):
+    """Whatever may differ between processors must come through ``round.score``.
+
+    Everything else uses only ``+ - * /``, square roots, comparisons and stable sorts, so that
+    anyone who has the scores reaches the same decision.
+    """
+
+    remembers: ClassVar[bool] = False
+
+    @abstractmethod
+    def decide(self, round: Round) -> Decision: ...
+
+
+class Step(Options):
+    @abstractmethod
+    def mixing(self, round: Round) -> Doubles:
+        """The matrix that gives the next stage's updates from this one's."""
+
+
+class AssumesAttackers(Options):
+    """For rules that need a count of attackers. They are never told the true one."""
+
+    attackers: int | None = Field(None, ge=0)
+
+    def assumed(self, nodes: int) -> int:
+        """Three in ten by default, and never half."""
+        count = max(1, 3 * nodes // 10) if self.attackers is None else self.attackers
+        return min(count, (nodes - 1) // 2)

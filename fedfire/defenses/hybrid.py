@@ -1,0 +1,54 @@
+"""Each round, the rule from a pool whose aggregate does best on the reference set.
+
+Reference: "Advancing Hybrid Defense for Byzantine Attacks in Federated Learning", equations 17
+and 18.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from fedfire.defenses import RULES
+from fedfire.defenses.base import AssumesAttackers, Rule
+from fedfire.defenses.decision import Decision
+from fedfire.defenses.round import Round
+
+
+class Hybrid(AssumesAttackers, Rule):
+    """Without a reference set, the choice is random. A tie goes to the earlier rule."""
+
+    pool: str = "median/trimmed-mean/krum/centered-clipping/signguard/dnc/fedavg"
+    by: Literal["risk", "accuracy"] = "risk"
+
+    def decide(self, round: Round) -> Decision:
+        names = list(self.rules)
+        if (reference := round.reference) is None:
+            chosen = names[round.random("hybrid").integers(len(names))]
+            return replace(self.rules[chosen].decide(round), chosen=chosen)
+        decisions = [rule.decide(round) for rule in self.rules.values()]
+
+        def faults() -> list[float]:
+            trials = [reference.trial(decision.aggregate(round)) for decision in decisions]
+            return [trial.risk if self.by == "risk" else 1 - trial.accuracy for trial in trials]
+
+        best = round.score("hybrid", faults).argmin()
+        return replace(decisions[best], chosen=names[best])
+
+    @cached_property
+    def rules(self) -> dict[str, Rule]:
+        rules = {name: RULES.create(name) for name in self.pool.split("/")}
+        return {
+            name: rule.model_copy(update={"attackers": self.attackers})
+            if isinstance(rule, AssumesAttackers)
+            else rule
+            for name, rule in rules.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_pool(self) -> Self:
+        for name, rule in self.rules.items():
+            if rule.remembers or isinstance(rule, Hybrid):
+                raise ValueError(f"{name} cannot be in a pool, whose rules are plain and stateless")
+        return self

@@ -1,0 +1,58 @@
+"""A few labelled examples on which a step can be tried, whatever the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedfire.arrays import Doubles, Integers, Matrix, Vector
+
+_LEAST_PROBABILITY = 1e-30
+
+
+@dataclass(frozen=True)
+class Reference:
+    """``predict`` gives each example's class probabilities once a step has been taken."""
+
+    labels: Integers
+    predict: Callable[[Vector], Matrix]
+
+    def trial(self, step: Vector) -> "Trial":
+        with np.errstate(all="ignore"):
+            probabilities = np.nan_to_num(self.predict(step).astype(np.float64)).clip(0, 1)
+        return Trial(probabilities, self.labels, self._importance)
+
+    @cached_property
+    def _importance(self) -> Doubles:
+        counts = np.bincount(self.labels)
+        importance: Doubles = 1 / counts[self.labels] / np.count_nonzero(counts)
+        return importance
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Figures of merit in which every class counts alike."""
+
+    probabilities: Doubles
+    labels: Integers
+    importance: Doubles
+
+    @property
+    def risk(self) -> float:
+        """The cross-entropy."""
+        return float(self.importance @ -np.log(self._right.clip(_LEAST_PROBABILITY)))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.importance @ (self.probabilities.argmax(axis=1) == self.labels))
+
+    @property
+    def brier(self) -> float:
+        """From 0 to 1. Of two classes, a shrug scores 0.25 and always the same answer 0.5."""
+        squares = np.square(self.probabilities).sum(axis=1) - 2 * self._right + 1
+        return float(self.importance @ squares) / 2
+
+    @property
+    def _right(self) -> Doubles:
+        return self.probabilities[np.arange(len(self.labels)), self.labels]

@@ -1,0 +1,53 @@
+"""Ends a run: takes the selected model, and uses the test split for the only time."""
+
+import hashlib
+from collections import Counter, defaultdict
+from statistics import fmean
+
+from fedfire.data.manifest import Manifest, class_numbers
+from fedfire.determinism import one_thread
+from fedfire.errors import FedfireError
+from fedfire.experiments.division import attacker_names
+from fedfire.learning.examples import FIRE
+from fedfire.learning.metrics import Rates, rates_by_source
+from fedfire.rounds.kit import Kit
+from fedfire.rounds.results import Model, Summary
+from fedfire.rounds.run_folder import RunFolder
+from fedfire.rounds.state import State
+from fedfire.vision.cache import cached_features
+
+
+def finish(folder: RunFolder, kit: Kit, state: State, manifest: Manifest) -> Summary:
+    sizes: list[int] = []
+    rejections: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in folder.records():
+        sizes += record.payload_bytes.values()
+        for node, why in record.rejected.items():
+            rejections[node][why] += 1
+    if not sizes:
+        raise FedfireError(f"Every update was rejected; see rounds.jsonl in {folder.path} for why.")
+
+    weights = state.weights if state.best is None else state.best
+    threshold, test = kit.settings.threshold, manifest.split("test")
+    model = Model(kit.head, weights, kit.backbone.info.fingerprint, threshold).pack()
+    features, labels = cached_features(kit.backbone, test)[:, 0], class_numbers(test)
+    with one_thread():
+        alarms = kit.head.probabilities(weights, features)[:, FIRE] >= threshold
+    summary = Summary(
+        rounds=state.round,
+        model_sha256=hashlib.sha256(model).hexdigest(),
+        uplink_bytes_per_update=round(fmean(sizes)),
+        attackers=attacker_names(kit.settings),
+        evicted={node: eviction.round for node, eviction in sorted(state.evicted.items())},
+        test=Rates.of(alarms, labels) if test else None,
+        test_by_source=rates_by_source(alarms, labels, [entry.source for entry in test]),
+        selected_round=state.selection.round if state.selection else state.round,
+        validation=state.selection.validation if state.selection else None,
+        eviction_reasons={node: e.reason for node, e in sorted(state.evicted.items())},
+        rejections={node: dict(counts) for node, counts in sorted(rejections.items())},
+        backbone=kit.backbone.info.name,
+        parameters=kit.head.layout.size,
+        synthetic=manifest.synthetic,
+    )
+    folder.finish(model, summary)
+    return summary

@@ -1,0 +1,56 @@
+"""The round loop of a fixed server."""
+
+import logging
+
+from flwr.app import ArrayRecord, ConfigRecord
+from flwr.serverapp import Grid
+
+from fedfire.errors import FedfireError
+from fedfire.flower.grid import exchange
+from fedfire.flower.strategy import FireStrategy
+from fedfire.rounds.admit import Rejection
+from fedfire.rounds.run_folder import RunFolder
+from fedfire.rounds.selection import is_finished
+
+_ATTEMPTS = 3
+
+log = logging.getLogger(__name__)
+
+
+def run_rounds(grid: Grid, strategy: FireStrategy, folder: RunFolder) -> None:
+    """Train until the run is finished, saving each round, and validate the last model."""
+    settings = strategy.kit.settings
+    folder.rewind(strategy.state)
+    while not is_finished(strategy.state, settings):
+        requests = folder.reinstatement_requests()
+        reinstated = [node for node in requests if node in strategy.state.evicted]
+        for node in reinstated:
+            strategy.state = strategy.state.reinstating(node)
+        _train_round(grid, strategy)
+        record = strategy.record.model_copy(update={"reinstated": reinstated})
+        folder.save_round(strategy.state, record)
+        for request in requests.values():
+            request.unlink()
+        log.info("%s", record.describe())
+    number = strategy.state.round
+    messages = strategy.configure_evaluate(number, ArrayRecord(), ConfigRecord(), grid)
+    strategy.aggregate_evaluate(number, exchange(grid, messages, settings.timeout))
+
+
+def _train_round(grid: Grid, strategy: FireStrategy) -> None:
+    """A round that nobody answers does not count, so an outage costs the run nothing."""
+    before, number = strategy.state, strategy.state.round + 1
+    for _ in range(_ATTEMPTS):
+        strategy.state = before
+        messages = strategy.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
+        replies = exchange(grid, messages, strategy.kit.settings.timeout)
+        strategy.aggregate_train(number, replies)
+        absences = {Rejection.NO_REPLY, Rejection.FAILED}
+        if strategy.record.admitted or set(strategy.record.rejected.values()) - absences:
+            return
+    failures = [reply.error.reason for reply in replies if reply.has_error()]
+    cause = next(iter(failures), "no update in time" if messages else strategy.roster.last_failure)
+    raise FedfireError(
+        f"No node answered in round {number} ({str(cause).rstrip('.')}); "
+        "mend that, and run the same command to resume."
+    )

@@ -1,0 +1,1 @@
+"""The head that is trained on frozen features, local training, and metrics."""

@@ -1,0 +1,43 @@
+"""How often fires are found, and how often an alarm is false."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from fedfire.arrays import Integers
+from fedfire.learning.examples import FIRE, NO_FIRE
+
+Rate = Annotated[float, Field(ge=0, le=1)] | None
+
+
+class Rates(BaseModel):
+    """A rate is None where there is no example of its class."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    fire_recall: Rate = None
+    false_alarm_rate: Rate = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def balanced_accuracy(self) -> float | None:
+        if self.fire_recall is None or self.false_alarm_rate is None:
+            return None
+        return (self.fire_recall + 1 - self.false_alarm_rate) / 2
+
+    @classmethod
+    def of(cls, alarms: NDArray[np.bool_], labels: Integers) -> Self:
+        def share(label: int) -> float | None:
+            return float(alarms[labels == label].mean()) if label in labels else None
+
+        return cls(fire_recall=share(FIRE), false_alarm_rate=share(NO_FIRE))
+
+
+def rates_by_source(
+    alarms: NDArray[np.bool_], labels: Integers, sources: Sequence[str]
+) -> dict[str, Rates]:
+    names = np.array(sources)
+    return {s: Rates.of(alarms[names == s], labels[names == s]) for s in sorted(set(sources))}

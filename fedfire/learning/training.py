@@ -1,0 +1,63 @@
+"""A node's work in one round."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.config import Experiment
+from fedfire.learning.adam import Adam
+from fedfire.learning.head import Head
+
+Epoch: TypeAlias = tuple[Matrix, Integers]
+
+
+@dataclass(frozen=True)
+class LocalResult:
+    """``update`` is the weights before minus the weights after; the norms follow each step."""
+
+    update: Vector
+    weight_norms: list[float]
+
+
+def train_locally(
+    head: Head,
+    start: Vector,
+    draw_epoch: Callable[[], Epoch],
+    settings: Experiment,
+    random: np.random.Generator,
+) -> LocalResult:
+    """Epochs of Adam, or with the ``gradient`` algorithm one gradient over all the examples.
+
+    FedProx adds a pull towards ``start`` (Li et al., "Federated Optimization in Heterogeneous
+    Networks", 2020).
+    """
+    class_weights = np.array([1, settings.fire_weight], np.float32)
+    weights, gradient = start.copy(), np.empty_like(start)
+
+    def draw() -> tuple[Matrix, Integers, Vector, Matrix]:
+        features, labels = draw_epoch()
+        kept = random.random((len(labels), head.hidden), np.float32) >= settings.dropout
+        return features, labels, class_weights[labels], kept / np.float32(1 - settings.dropout)
+
+    if settings.algorithm == "gradient":
+        head.gradient(weights, *draw(), out=gradient)
+        after = start - settings.server_learning_rate * gradient
+        return LocalResult(gradient, [float(np.linalg.norm(after))])
+
+    adam = Adam(weights, gradient, settings.learning_rate, settings.weight_decay)
+    norms = []
+    for _ in range(settings.local_epochs):
+        features, labels, importance, dropout = draw()
+        for first in range(0, len(labels), settings.batch_size):
+            rows = slice(first, first + settings.batch_size)
+            head.gradient(
+                weights, features[rows], labels[rows], importance[rows], dropout[rows], gradient
+            )
+            if settings.proximal:
+                gradient += settings.proximal * (weights - start)
+            adam.step()
+            norms.append(float(weights @ weights) ** 0.5)
+    return LocalResult(start - weights, norms)

@@ -1,0 +1,34 @@
+"""Progress bars on standard error, and work spread over the cores."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_WORKERS = 8  # Each may hold a decoded photograph of several hundred megabytes.
+_BATCH = 256
+
+
+def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+    """Show a bar once the work has taken a second. A log gets a line every ten."""
+    interval = 0.2 if sys.stderr.isatty() else 10
+    yield from tqdm(items, title, total, delay=1, mininterval=interval, unit="")
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], title: str, workers: int | None = None
+) -> Iterator[Result]:
+    """Map in order, with progress, holding only one batch of results at a time."""
+
+    def results() -> Iterator[Result]:
+        with ThreadPoolExecutor(workers or min(os.cpu_count() or 1, _MAX_WORKERS)) as pool:
+            for start in range(0, len(items), _BATCH):
+                yield from pool.map(work, items[start : start + _BATCH])
+
+    return track(results(), title, len(items))

@@ -1,0 +1,1 @@
+"""A round, from a node's work to the stored result, whatever carries the messages."""

@@ -1,0 +1,112 @@
+"""Turns untrusted replies into a finite matrix of updates, or into named rejections."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from fedfire.arrays import Layout, Matrix, Vector
+from fedfire.compression.codec import Codec, PayloadError, WrongLengthError
+from fedfire.rounds.report import MAX_STATEMENT_BYTES, Report, Statement
+
+LARGEST_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
+
+
+class Rejection(StrEnum):
+    NO_REPLY = "no-reply"
+    FAILED = "failed"
+    DUPLICATE = "duplicate"
+    MALFORMED = "malformed"
+    WRONG_ROUND = "wrong-round"
+    FALSE_COUNT = "false-count"
+    WRONG_LENGTH = "wrong-length"
+    CORRUPT = "corrupt"
+    NOT_FINITE = "not-finite"
+    TOO_LARGE = "too-large"
+
+
+Reply = TypeVar("Reply")
+# For each node that was asked, all that came from it.
+Reports: TypeAlias = Mapping[str, Sequence[Report | Rejection]]
+
+
+@dataclass(frozen=True)
+class Admission:
+    """``updates`` has a row for each of ``names``, which are sorted."""
+
+    names: Sequence[str]
+    updates: Matrix
+    rejected: Mapping[str, Rejection]
+    statements: Mapping[str, Statement] = field(default_factory=dict)
+    payload_bytes: Mapping[str, int] = field(default_factory=dict)
+
+
+def admit(
+    replies: Mapping[str, Sequence[Reply | Rejection]],
+    decode: Callable[[str, Reply, Vector], Rejection | None],
+    rows: Matrix,
+) -> Admission:
+    """``decode`` fills a row with a node's update. ``rows`` has room for every node."""
+    names: list[str] = []
+    rejected = {}
+    for name, received in sorted(replies.items()):
+        problem: Rejection | None
+        if len(received) != 1:
+            problem = Rejection.DUPLICATE if received else Rejection.NO_REPLY
+        elif isinstance(reply := received[0], Rejection):
+            problem = reply
+        else:
+            with np.errstate(all="ignore"):
+                row = rows[len(names)]
+                problem = decode(name, reply, row) or _check_values(row)
+        if problem:
+            rejected[name] = problem
+        else:
+            names.append(name)
+    return Admission(names, rows[: len(names)], rejected)
+
+
+def admit_reports(
+    reports: Reports, round: int, examples: Mapping[str, int], codec: Codec, layout: Layout
+) -> Admission:
+    """``examples`` has the count that each node gave when it joined."""
+    statements, sizes = {}, {}
+
+    def decode(name: str, report: Report, row: Vector) -> Rejection | None:
+        if len(report.statement) > MAX_STATEMENT_BYTES:
+            return Rejection.MALFORMED
+        try:
+            statements[name] = statement = Statement.model_validate_json(report.statement)
+            if statement.round != round:
+                return Rejection.WRONG_ROUND
+            if not 0 < statement.examples == examples[name]:
+                return Rejection.FALSE_COUNT
+            row[:] = codec.decode(report.payload, layout)
+        except ValidationError:
+            return Rejection.MALFORMED
+        except WrongLengthError:
+            return Rejection.WRONG_LENGTH
+        except PayloadError:
+            return Rejection.CORRUPT
+        sizes[name] = len(report.payload)
+        return None
+
+    admitted = admit(reports, decode, np.empty((len(reports), layout.size), np.float32))
+    return Admission(
+        admitted.names,
+        admitted.updates,
+        admitted.rejected,
+        {name: statements[name] for name in admitted.names},
+        {name: sizes[name] for name in admitted.names},
+    )
+
+
+def _check_values(row: Vector) -> Rejection | None:
+    if row @ row < LARGEST_VALUE:  # One quick pass clears every ordinary update.
+        return None
+    if not np.isfinite(row).all():
+        return Rejection.NOT_FINITE
+    return Rejection.TOO_LARGE if np.abs(row).max() > LARGEST_VALUE else None

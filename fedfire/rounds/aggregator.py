@@ -1,0 +1,86 @@
+"""Measures, decides and applies: the only place where the model and the state change."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.defenses.base import Defense
+from fedfire.defenses.reference import Reference
+from fedfire.defenses.round import Round
+from fedfire.determinism import one_thread
+from fedfire.rounds.admit import Admission
+from fedfire.rounds.heterogeneity import heterogeneity
+from fedfire.rounds.optimizer import ServerOptimizer
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.selection import median_rates, selecting
+from fedfire.rounds.state import Eviction, State
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Labelled examples. ``predict`` gives their class probabilities under some weights."""
+
+    labels: Integers
+    predict: Callable[[Vector], Matrix]
+
+
+@dataclass(frozen=True)
+class Aggregator:
+    """Pure: a state and the admitted updates give the next state."""
+
+    defense: Defense
+    seed: int = 0
+    reference: Probe | None = None
+    optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
+    nodes: int = 1
+
+    def round(self, state: State, names: Sequence[str], updates: Matrix) -> Round:
+        reference = self.reference and self.trials(state, self.reference)
+        return Round(
+            state.round + 1, self.seed, names, updates, state.previous, state.memory, reference
+        )
+
+    def trials(self, state: State, probe: Probe) -> Reference:
+        def predict(step: Vector) -> Matrix:
+            return probe.predict(self.optimizer.step(state, step)[0])
+
+        return Reference(probe.labels, predict)
+
+    def conclude(self, state: State, admission: Admission) -> tuple[State, RoundRecord]:
+        number, names = state.round + 1, list(admission.names)
+        record = RoundRecord(round=number, admitted=names, rejected=dict(admission.rejected))
+        if not names:
+            return replace(state, round=number), record
+        round = self.round(state, names, admission.updates)
+        with one_thread(), np.errstate(all="ignore"):
+            decision = self.defense.decide(round)
+            aggregate = decision.aggregate(round)
+            weights, moments = self.optimizer.step(state, aggregate)
+
+        trusted = [s for n, s in admission.statements.items() if n not in decision.evictions]
+        validation = median_rates([statement.validation for statement in trusted], self.nodes)
+        evictions = {n: Eviction(round=number, reason=r) for n, r in decision.evictions.items()}
+        memory = {**state.memory, **decision.memory}
+        after = replace(
+            selecting(state, validation),
+            round=number,
+            weights=weights,
+            previous=aggregate,
+            moments=moments,
+            memory={name: memory[name] for name in memory if name not in evictions},
+            evicted={**state.evicted, **evictions},
+            credited={**state.credited, **dict.fromkeys(names, number)},
+        )
+        shares = [] if decision.by_rank else decision.node_weights.round(6).tolist()
+        details = {
+            "weights": dict(zip(names, shares, strict=False)),
+            "suspects": dict(decision.suspects),
+            "evictions": dict(decision.evictions),
+            "chosen": decision.chosen,
+            "validation": validation,
+            "heterogeneity": heterogeneity([statement.weight_norms for statement in trusted]),
+            "payload_bytes": dict(admission.payload_bytes),
+        }
+        return after, record.model_copy(update=details)

@@ -1,0 +1,36 @@
+"""What a node carries between rounds, on disk: its error-feedback residual and its momentum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from fedfire.arrays import Vector
+from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
+
+Carry: TypeAlias = Mapping[str, Vector]
+
+
+class _Header(Record):
+    round: int
+
+
+@dataclass(frozen=True)
+class CarryFile:
+    """Holds the carry from before and after the last update, which may never have arrived."""
+
+    path: Path
+
+    def load(self, credited: int) -> Carry:
+        """``credited`` is the last round in which the server admitted this node's update."""
+        if not (credited and self.path.exists()):
+            return {}
+        header, tensors = read_tensors(self.path, _Header)
+        side = "after/" if header.round == credited else "before/"
+        return {name.removeprefix(side): t for name, t in tensors.items() if name.startswith(side)}
+
+    def save(self, round: int, before: Carry, after: Carry) -> None:
+        if after:
+            tensors = {f"before/{name}": tensor for name, tensor in before.items()}
+            tensors |= {f"after/{name}": tensor for name, tensor in after.items()}
+            write_atomically(self.path, pack_tensors(_Header(round=round), tensors))

@@ -1,0 +1,24 @@
+"""How differently the nodes' weight norms move during local training.
+
+Reference: "Advancing Hybrid Defense for Byzantine Attacks in Federated Learning", equation 20.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+SEQUENCE_LENGTH = 20
+
+
+def resample(norms: Sequence[float]) -> list[float]:
+    """To one length, since nodes take different numbers of steps; to six digits, to save bytes."""
+    positions = np.linspace(0, len(norms) - 1, SEQUENCE_LENGTH)
+    values = np.nan_to_num(np.interp(positions, np.arange(len(norms)), norms)).clip(0, 1e30)
+    return [float(f"{value:.6g}") for value in values]
+
+
+def heterogeneity(sequences: Sequence[Sequence[float]]) -> float | None:
+    """The mean, over pairs of nodes, of the mean squared difference of their sequences."""
+    if len(sequences) < 2:
+        return None
+    return float(2 * np.var(sequences, axis=0, ddof=1).mean())

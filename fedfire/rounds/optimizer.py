@@ -1,0 +1,30 @@
+"""How the server steps along an aggregate, with arithmetic that is exact on every processor.
+
+Reference for FedAdam: Reddi et al., "Adaptive Federated Optimization", 2021.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedfire.arrays import Matrix, Vector
+from fedfire.rounds.state import State
+
+_BETA1, _BETA2, _TAU = 0.9, 0.99, 1e-3
+
+
+@dataclass(frozen=True)
+class ServerOptimizer:
+    learning_rate: float = 1
+    adaptive: bool = False
+
+    def step(self, state: State, aggregate: Vector) -> tuple[Vector, Matrix | None]:
+        """The next weights, and the next moments."""
+        if not self.adaptive:
+            step = aggregate if self.learning_rate == 1 else self.learning_rate * aggregate
+            return state.weights - step, None
+        first, second = np.zeros((2, 1), np.float32) if state.moments is None else state.moments
+        first = _BETA1 * first + (1 - _BETA1) * aggregate
+        second = _BETA2 * second + (1 - _BETA2) * aggregate * aggregate
+        weights = state.weights - self.learning_rate * first / (np.sqrt(second) + _TAU)
+        return weights, np.stack([first, second])

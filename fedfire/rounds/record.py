@@ -1,0 +1,36 @@
+"""What happened in one round."""
+
+from fedfire.learning.metrics import Rates
+from fedfire.rounds.admit import Rejection
+from fedfire.storage import Record
+
+
+class RoundRecord(Record):
+    """``validation`` is for the model that the round began with.
+
+    ``weights`` says what each update counted for; rules that work by coordinate leave it empty.
+    """
+
+    round: int
+    admitted: list[str]
+    rejected: dict[str, Rejection]
+    weights: dict[str, float] = {}
+    suspects: dict[str, str] = {}
+    evictions: dict[str, str] = {}
+    reinstated: list[str] = []
+    chosen: str | None = None
+    validation: Rates = Rates()
+    heterogeneity: float | None = None
+    payload_bytes: dict[str, int] = {}
+
+    def describe(self) -> str:
+        notes = [f"{len(self.admitted)} update{'s' * (len(self.admitted) != 1)}"]
+        if (score := self.validation.balanced_accuracy) is not None:
+            notes.append(f"validation before it {score:.3f}")
+        if self.chosen:
+            notes.append(f"chose {self.chosen}")
+        notes += [f"{node} reinstated" for node in self.reinstated]
+        notes += [f"{node} rejected ({why})" for node, why in self.rejected.items()]
+        notes += [f"{node} left out" for node in self.suspects if node not in self.evictions]
+        notes += [f"{node} evicted: {why}" for node, why in self.evictions.items()]
+        return f"Round {self.round}: {'; '.join(notes)}"

@@ -1,0 +1,153 @@
+"""A run on disk. Killed at any moment, it goes on from its last whole round."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from filelock import FileLock, Timeout
+
+from fedfire.config import Experiment
+from fedfire.errors import FedfireError
+from fedfire.rounds.carry import CarryFile
+from fedfire.rounds.kit import KIT_FILES
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.results import Summary
+from fedfire.rounds.state import State
+from fedfire.storage import (
+    Record,
+    parse_record,
+    read_record,
+    remove_partial_files,
+    write_atomically,
+    write_record,
+)
+
+MODEL_FILE = "model.safetensors"
+_CONFIG, _SUMMARY = "config.json", "summary.json"
+_CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
+_NODES, _REQUESTS = "nodes", "reinstate"
+_WITHOUT_EFFECT = {"weights", "seed_images", "timeout"}  # The digests stand for the two paths.
+
+
+class RunConfig(Record):
+    """``images`` digests the data set without its paths; ``backbone`` is a fingerprint."""
+
+    settings: Experiment
+    dataset: Path
+    images: str
+    backbone: str
+
+    def differences(self, other: "RunConfig") -> list[str]:
+        mine, theirs = (
+            c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
+            | {"images": c.images, "backbone weights": c.backbone}
+            for c in (self, other)
+        )
+        return [key for key in mine if mine[key] != theirs[key]]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @contextmanager
+    def claimed(self, config: RunConfig, *, overwrite: bool = False) -> Iterator[None]:
+        """Be the only writer of a new run, or of an earlier one with the same configuration."""
+        self._refuse_foreign_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise FedfireError(f"Another command is writing {self.path}; wait for it.") from None
+        try:
+            remove_partial_files(self.path)
+            if overwrite:
+                self._clear()
+            elif (self.path / _CONFIG).exists():
+                self._refuse_another_run(config)
+            if not self.is_finished:
+                write_record(self.path / _CONFIG, config)
+            yield
+        finally:
+            lock.release()
+
+    def config(self) -> RunConfig:
+        if not (self.path / _CONFIG).is_file():
+            raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
+        return read_record(self.path / _CONFIG, RunConfig)
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / _SUMMARY).exists()
+
+    def summary(self) -> Summary:
+        if not self.is_finished:
+            self.config()
+            raise FedfireError(f"{self.path} is unfinished; run its command again to resume it.")
+        return read_record(self.path / _SUMMARY, Summary)
+
+    def state(self) -> State | None:
+        return State.read(self.path / _CHECKPOINT) if (self.path / _CHECKPOINT).exists() else None
+
+    def records(self) -> list[RoundRecord]:
+        return [parse_record(line, RoundRecord, self.path / _ROUNDS) for line in self._lines()]
+
+    def carry_file(self, node: str) -> CarryFile:
+        return CarryFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
+
+    def rewind(self, state: State) -> None:
+        """Drop the record of a round whose checkpoint was never written."""
+        write_atomically(self.path / _ROUNDS, b"".join(self._lines()[: state.round]))
+
+    def save_round(self, state: State, record: RoundRecord) -> None:
+        with (self.path / _ROUNDS).open("ab") as file:
+            file.write(record.model_dump_json().encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        write_atomically(self.path / _CHECKPOINT, state.pack())
+
+    def finish(self, model: bytes, summary: Summary) -> None:
+        write_atomically(self.path / MODEL_FILE, model)
+        write_record(self.path / _SUMMARY, summary)
+
+    def request_reinstatement(self, node: str) -> None:
+        """Leave word for whichever process runs the next round."""
+        self.config()
+        if self.is_finished:
+            raise FedfireError(f"{self.path} has finished; a new run starts with nobody evicted.")
+        if (state := self.state()) is None:
+            raise FedfireError(f"{self.path} has had no round yet, so nobody is evicted.")
+        state.reinstating(node)
+        write_atomically(self.path / _REQUESTS / quote(node, safe=""), b"")
+
+    def reinstatement_requests(self) -> dict[str, Path]:
+        return {unquote(p.name): p for p in sorted((self.path / _REQUESTS).glob("[!.]*"))}
+
+    def _lines(self) -> list[bytes]:
+        content = (self.path / _ROUNDS).read_bytes() if (self.path / _ROUNDS).exists() else b""
+        return [line for line in content.splitlines(keepends=True) if line.endswith(b"\n")]
+
+    def _refuse_foreign_files(self) -> None:
+        if (self.path / _CONFIG).exists():
+            self.config()  # Another program's config.json must not be taken for ours.
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise FedfireError(f"{self.path} holds something that is not a run; use a new folder.")
+
+    def _refuse_another_run(self, config: RunConfig) -> None:
+        if differences := self.config().differences(config):
+            raise FedfireError(
+                f"{self.path} holds a run that differs in {', '.join(differences)}; "
+                "use a new folder, or --overwrite to replace that run."
+            )
+
+    def _clear(self) -> None:
+        # In this order, a kill leaves a run that can be resumed.
+        for name in (_SUMMARY, _CHECKPOINT, MODEL_FILE, _ROUNDS, *KIT_FILES):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (_NODES, _REQUESTS):
+            shutil.rmtree(self.path / name, ignore_errors=True)

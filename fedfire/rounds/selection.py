@@ -1,0 +1,43 @@
+"""Chooses the model, and when to stop, from the rates that nodes report."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from statistics import median
+
+from fedfire.config import Experiment
+from fedfire.learning.metrics import Rates
+from fedfire.rounds.state import Selection, State
+
+_WITNESSES = 3  # Among fewer, one liar moves the median as far as it likes.
+
+
+def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
+    """Each class's median over the nodes that hold it, or None if they are too few."""
+
+    def combined(rates: list[float | None]) -> float | None:
+        known = [rate for rate in rates if rate is not None]
+        return median(known) if len(known) >= min(_WITNESSES, nodes) else None
+
+    return Rates(
+        fire_recall=combined([report.fire_recall for report in reports]),
+        false_alarm_rate=combined([report.false_alarm_rate for report in reports]),
+    )
+
+
+def selecting(state: State, validation: Rates) -> State:
+    """The state once its model has had this validation."""
+    score = validation.balanced_accuracy
+    if score is None or state.round == 0:
+        return state
+    if state.selection and score <= (state.selection.validation.balanced_accuracy or 0):
+        return state
+    selection = Selection(round=state.round, validation=validation)
+    return replace(state, selection=selection, best=state.weights)
+
+
+def is_finished(state: State, settings: Experiment) -> bool:
+    if settings.rounds:
+        return state.round >= settings.rounds
+    validated = state.round - 1  # Nodes report on a model while they train the next.
+    stale = state.selection is not None and validated - state.selection.round >= settings.patience
+    return stale or state.round >= settings.max_rounds

@@ -1,0 +1,98 @@
+"""Everything that one round hands to the next, as explicit and serialisable data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from fedfire.arrays import Matrix, Vector
+from fedfire.defenses.round import Memory
+from fedfire.errors import FedfireError
+from fedfire.learning.metrics import Rates
+from fedfire.storage import Record, pack_tensors, read_tensors
+
+_MEMORY = "memory/"
+
+
+class Eviction(BaseModel):
+    round: int
+    reason: str
+
+
+class Selection(BaseModel):
+    """The round whose model the nodes' validation liked best."""
+
+    round: int
+    validation: Rates
+
+
+class _Header(Record):
+    round: int
+    evicted: dict[str, Eviction]
+    credited: dict[str, int]
+    selection: Selection | None
+
+
+@dataclass(frozen=True)
+class State:
+    """The state after ``round`` rounds.
+
+    ``previous`` is the last aggregate, ``moments`` the server optimizer's and ``memory`` the
+    defense's. ``credited`` is the last round in which each node's update was admitted. ``best``
+    holds the weights of the ``selection``.
+    """
+
+    round: int
+    weights: Vector
+    previous: Vector
+    moments: Matrix | None = None
+    memory: Memory = field(default_factory=dict)
+    evicted: Mapping[str, Eviction] = field(default_factory=dict)
+    credited: Mapping[str, int] = field(default_factory=dict)
+    selection: Selection | None = None
+    best: Vector | None = None
+
+    @classmethod
+    def initial(cls, weights: Vector) -> Self:
+        return cls(0, weights, np.zeros_like(weights))
+
+    def reinstating(self, node: str) -> Self:
+        """The state in which an evicted node starts again with a clean slate."""
+        if node not in self.evicted:
+            evicted = ", ".join(self.evicted) or "nobody"
+            raise FedfireError(f"{node!r} is not evicted; the evicted are: {evicted}.")
+        return replace(self, evicted={n: e for n, e in self.evicted.items() if n != node})
+
+    def pack(self) -> bytes:
+        header = _Header(
+            round=self.round,
+            evicted=dict(sorted(self.evicted.items())),
+            credited=dict(sorted(self.credited.items())),
+            selection=self.selection,
+        )
+        own = {
+            "weights": self.weights,
+            "previous": self.previous,
+            "moments": self.moments,
+            "best": self.best,
+        }
+        tensors = {name: tensor for name, tensor in own.items() if tensor is not None}
+        return pack_tensors(header, tensors | {_MEMORY + n: m for n, m in self.memory.items()})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        header, tensors = read_tensors(path, _Header)
+        return cls(
+            header.round,
+            tensors["weights"],
+            tensors["previous"],
+            tensors.get("moments"),
+            {n.removeprefix(_MEMORY): t for n, t in tensors.items() if n.startswith(_MEMORY)},
+            header.evicted,
+            header.credited,
+            header.selection,
+            tensors.get("best"),
+        )

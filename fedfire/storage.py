@@ -1,0 +1,98 @@
+"""Versioned records and tensor files that are either whole or absent."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
+import platformdirs
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from fedfire.errors import FedfireError, first_problem
+
+
+class Record(BaseModel):
+    """The base of everything that is stored as JSON."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+
+
+Stored = TypeVar("Stored", bound=Record)
+
+# safetensors writes several metadata keys in an arbitrary order, so there is just one.
+METADATA_KEY = "fedfire"
+
+
+def cache_folder() -> Path:
+    """Where exported backbones, features and the demo's data are kept."""
+    return Path(os.environ.get("FEDFIRE_CACHE") or platformdirs.user_cache_dir("fedfire"))
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear what a killed writer left. The caller must be the folder's only writer."""
+    for path in folder.rglob(".*.partial"):
+        path.unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: Record) -> None:
+    write_atomically(path, record.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_record(path: Path, kind: type[Stored]) -> Stored:
+    return parse_record(path.read_bytes(), kind, path)
+
+
+def parse_record(content: str | bytes, kind: type[Stored], path: Path) -> Stored:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("format",):
+            raise FedfireError(f"{path} has a newer format; upgrade fedfire to open it.") from None
+        raise _damaged(path, first_problem(error)) from None
+
+
+def pack_tensors(record: Record, tensors: Mapping[str, NDArray[np.generic]]) -> bytes:
+    """A safetensors file with a record inside. Equal contents give equal bytes."""
+    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    return safetensors.numpy.save(contiguous, {METADATA_KEY: record.model_dump_json()})
+
+
+def read_tensors(path: Path, kind: type[Stored]) -> tuple[Stored, dict[str, NDArray[np.float32]]]:
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            record = parse_record((file.metadata() or {}).get(METADATA_KEY, ""), kind, path)
+            return record, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise _damaged(path, str(error)) from None
+
+
+def _damaged(path: Path, problem: str) -> FedfireError:
+    return FedfireError(
+        f"{path} is damaged or not fedfire's ({problem}); restore it or make it again."
+    )

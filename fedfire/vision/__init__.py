@@ -1,0 +1,1 @@
+"""Frozen backbones, their cached features, and the detector built on them."""

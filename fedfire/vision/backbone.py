@@ -1,0 +1,47 @@
+"""An exported backbone: pixels in, pooled features out, without torch."""
+
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from fedfire.arrays import Pixels, Vector
+from fedfire.storage import Record
+from fedfire.vision.runtime import IMAGE, open_graph
+
+Pooling: TypeAlias = Literal["average", "pyramid"]
+Pool: TypeAlias = Literal["mean", "max", "warm", "token"]
+
+FEATURES = "features"
+POOLED = "pooled"  # The features before each block is standardised.
+VARIANCE_FLOOR = 1e-5
+
+
+class Block(BaseModel):
+    """A run of features: one pool over the feature map that the graph calls ``map``."""
+
+    pool: Pool
+    map: str
+    size: int
+
+
+class BackboneInfo(Record):
+    name: str
+    pooling: Pooling
+    weights: str
+    fingerprint: str = Field(pattern="^[0-9a-f]{64}$")
+    blocks: list[Block]
+
+    @property
+    def width(self) -> int:
+        return sum(block.size for block in self.blocks)
+
+
+class Backbone:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._session, self.info = open_graph(path, BackboneInfo, path)
+
+    def features(self, image: Pixels) -> Vector:
+        features: Vector = self._session.run([FEATURES], {IMAGE: image})[0][0]
+        return features

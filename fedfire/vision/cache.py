@@ -1,0 +1,87 @@
+"""Features on disk, by backbone fingerprint, image content and view."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from fedfire.arrays import Matrix, Vector
+from fedfire.data.images import decode, read_content
+from fedfire.errors import FedfireError
+from fedfire.progress import map_in_threads
+from fedfire.storage import cache_folder
+from fedfire.vision.backbone import Backbone
+from fedfire.vision.views import PLAIN, render
+
+_IMAGES_PER_COMMIT = 32
+
+
+class Listed(Protocol):
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def sha256(self) -> str: ...
+
+
+def cached_features(
+    backbone: Backbone, images: Sequence[Listed], views: Sequence[str] = (PLAIN,)
+) -> Matrix:
+    """Features by image and view. Only missing ones are computed, and kept as they come."""
+    features = np.empty((len(images), len(views), backbone.info.width), np.float32)
+    with _database(backbone.info.fingerprint) as database:
+        missing: dict[int, list[str]] = {}
+        for row, image in enumerate(images):
+            query = "SELECT view, vector FROM features WHERE image = ?"
+            stored = dict(database.execute(query, [image.sha256]))
+            for column, view in enumerate(views):
+                if len(stored.get(view, b"")) == features[row, column].nbytes:
+                    features[row, column] = np.frombuffer(stored[view], "<f4")
+                else:
+                    missing.setdefault(row, []).append(view)
+
+        def extract(row: int) -> dict[str, Vector]:
+            return _extract(backbone, images[row], missing[row])
+
+        fresh: list[tuple[str, str, bytes]] = []
+        extracted = map_in_threads(extract, list(missing), "Extracting features")
+        for done, (row, vectors) in enumerate(zip(missing, extracted, strict=True), start=1):
+            for view, vector in vectors.items():
+                features[row, views.index(view)] = vector
+                fresh.append((images[row].sha256, view, vector.astype("<f4").tobytes()))
+            if done % _IMAGES_PER_COMMIT == 0 or done == len(missing):
+                with database:
+                    database.executemany("REPLACE INTO features VALUES (?, ?, ?)", fresh)
+                fresh.clear()
+    return features
+
+
+def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[str, Vector]:
+    path = Path(listed.path)
+    content = read_content(path)
+    if hashlib.sha256(content).hexdigest() != listed.sha256:
+        raise FedfireError(f"{path} has changed; run `fedfire data prepare` again.")
+    image = decode(content, path)
+    return {v: backbone.features(np.asarray(render(image, v, listed.sha256))) for v in views}
+
+
+@contextmanager
+def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
+    path = cache_folder() / "features-1" / f"{fingerprint}.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS features "
+                "(image TEXT, view TEXT, vector BLOB, PRIMARY KEY (image, view))"
+            )
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise FedfireError(
+            f"The feature cache {path} cannot be used ({error}); delete it, or set "
+            "FEDFIRE_CACHE to a writable folder with free space."
+        ) from None

@@ -1,0 +1,39 @@
+"""Opens fedfire's ONNX graphs in ONNX Runtime."""
+
+from pathlib import Path
+
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as failures
+
+from fedfire.errors import FedfireError
+from fedfire.storage import METADATA_KEY, Stored, parse_record
+
+SIDE = 224
+IMAGE = "image"  # The one input: RGB bytes of shape (height, width, 3).
+
+_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "CPUExecutionProvider")
+_UNREADABLE = (
+    failures.InvalidProtobuf,
+    failures.InvalidGraph,
+    failures.InvalidArgument,
+    failures.NoSuchFile,
+    failures.Fail,
+)
+
+onnxruntime.disable_telemetry_events()
+
+
+def open_graph(
+    graph: Path | bytes, kind: type[Stored], origin: Path
+) -> tuple[onnxruntime.InferenceSession, Stored]:
+    """A session that uses one thread for each call, and the record in the graph's metadata."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    try:
+        session = onnxruntime.InferenceSession(graph, options, providers)
+    except _UNREADABLE:
+        raise FedfireError(f"{origin} is not an ONNX model; restore it or make it again.") from None
+    record = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
+    return session, parse_record(record, kind, origin)

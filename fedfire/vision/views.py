@@ -1,0 +1,39 @@
+"""Altered views of a training image, which take away cues that are not flames.
+
+Public fire images are mostly blurry video frames and the others clean photographs, and cameras
+turn grey at night. A view's name is part of the cache's key, so a changed view needs a new name.
+"""
+
+import io
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from fedfire.determinism import stream
+
+PLAIN, GREY = "plain", "grey"
+
+
+def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
+    """The same image and view always give the same pixels."""
+    return _VIEWS[view](image, stream(sha256, view))
+
+
+def _video(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    side = int(random.integers(100, 225))
+    image = ImageOps.mirror(image.resize((side, side), Image.Resampling.BILINEAR))
+    image = ImageEnhance.Color(image).enhance(random.uniform(0.5, 1.1))
+    image = ImageEnhance.Contrast(image).enhance(random.uniform(0.6, 1.1))
+    image = ImageEnhance.Brightness(image).enhance(random.uniform(0.6, 1.5))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=int(random.integers(20, 71)))
+    return Image.open(encoded)
+
+
+_VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
+    PLAIN: lambda image, _: image,
+    "video": _video,
+    GREY: lambda image, _: image.convert("L").convert("RGB"),
+}
+ALL_VIEWS = tuple(_VIEWS)
