@@ -24,7 +24,7 @@ class AttackPlan:
             match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})?)?", when.strip() if timed else "1")
             if not match or int(match[1]) > int(match[2] or sys.maxsize):
                 raise FedfireError(
-                    f"{when!r} names no rounds; write '{attack}@5' for 5 onwards, or '{attack}@5-9'."
+                    f"{when!r} names no rounds; write '{attack}@5' for 5 on, or '{attack}@5-9'."
                 )
             stop = int(match[2]) + 1 if match[2] else sys.maxsize
             phases.append((range(max(int(match[1]), first_round), stop), ATTACKS.create(attack)))

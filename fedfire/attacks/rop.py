@@ -26,4 +26,5 @@ class Rop(OmniscientAttack):
         ahead = unit(self.history * insight.previous + (1 - self.history) * insight.mean)
         sideways = unit(np.ones_like(ahead) - ahead.sum() * ahead)
         turn = math.radians(self.angle)
-        return insight.previous + self.z * (math.sin(turn) * sideways + math.cos(turn) * ahead)
+        direction = math.sin(turn) * sideways + math.cos(turn) * ahead
+        return (insight.previous + self.z * direction).astype(np.float32)

@@ -9,6 +9,7 @@ Learning from Non-IID Data", 2019; Vigna, "Quasi-Succinct Indices", 2013.
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
@@ -34,10 +35,9 @@ class Compact(Codec):
         return b"".join(form.pack(update[part]) for form, part in parts)
 
     def unpack(self, body: memoryview, layout: Layout) -> Vector:
-        tensors, start = [], 0
-        for form in self._forms(layout):
-            tensors.append(form.unpack(body[start : (start := start + form.length)]))
-        return np.concatenate(tensors)
+        forms = self._forms(layout)
+        parts = zip(forms, accumulate(form.length for form in forms), strict=True)
+        return np.concatenate([form.unpack(body[end - form.length : end]) for form, end in parts])
 
     def _forms(self, layout: Layout) -> "list[_Whole | _Signs]":
         sizes = [part.stop - part.start for part in layout.slices.values()]

@@ -1,7 +1,7 @@
 """Divides examples among the nodes of a simulated federation."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -26,12 +26,13 @@ def plan_shares(kinds: Kinds, partition: str, nodes: int, seed: int, alpha: floa
     if partition == "source":
         order = random.permutation(nodes)
         return {kind: share[order] for kind, share in _by_source(Counter(kinds), nodes).items()}
-    weights = {
+    plans: dict[str, Callable[[], Doubles]] = {
         "iid": lambda: np.ones((2, nodes)),
         "label-skew": lambda: _label_skew(nodes),
         "dirichlet": lambda: random.dirichlet(np.full(nodes, alpha), size=2),
         "extreme": lambda: _extreme(nodes)[:, random.permutation(nodes)],
-    }[partition]()
+    }
+    weights = plans[partition]()
     return {(source, label): weights[label] / weights[label].sum() for source, label in kinds}
 
 
@@ -63,7 +64,8 @@ def _label_skew(nodes: int) -> Doubles:
     leans_to_fire = np.arange(nodes) % 2 == 0
     sizes = 1 / np.where(leans_to_fire, leans_to_fire.sum(), (~leans_to_fire).sum())
     fire = np.where(leans_to_fire, _MAJORITY, 1 - _MAJORITY)
-    return np.array([1 - fire, fire]) * sizes
+    weights: Doubles = np.array([1 - fire, fire]) * sizes
+    return weights
 
 
 def _extreme(nodes: int) -> Doubles:

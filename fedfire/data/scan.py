@@ -128,7 +128,7 @@ def _rows_by_image(
 
 
 class _ImageNames:
-    """Looks up a path as it was typed: in any case, with either slash, in part or from elsewhere."""
+    """Looks up a path as it was typed: in any case, with either slash, in part or from afar."""
 
     def __init__(self, images: Sequence[Path]) -> None:
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)

@@ -48,7 +48,7 @@ class Decision:
 
 def mean_of(kept: NDArray[np.bool_]) -> Doubles:
     """Equal weights for the kept rows. With none kept, the model stays as it is."""
-    return kept / max(1, np.count_nonzero(kept))
+    return kept / max(1, int(kept.sum()))
 
 
 def lowest(scores: Doubles, count: int) -> NDArray[np.bool_]:

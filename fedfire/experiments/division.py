@@ -48,7 +48,8 @@ class Division:
         size = max(settings.reference_size, _USUAL_REFERENCE_SIZE)
         held, validation = _set_aside(validation, size, stream(settings.seed, "reference"))
         reference = held[: settings.reference_size]
-        dealt, seeds = _deal(training, validation, settings), []
+        dealt = _deal(training, validation, settings)
+        seeds: list[Entry] = []
         needy = any(lacks_a_class(class_numbers(own)) for own in dealt[0] if own)
         if needy and not settings.seed_images:
             random = stream(settings.seed, "seeds")

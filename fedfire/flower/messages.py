@@ -61,7 +61,7 @@ class Instruction:
     def of(cls, message: Message) -> "Instruction":
         parts = read_report(message)
         if isinstance(parts, Rejection):
-            raise ValueError("The message is not one of fedfire's.")  # noqa: TRY004
+            raise ValueError("The message is not one of fedfire's.")
         order = _Order.model_validate_json(parts.statement)
         return cls(order.round, order.credited, np.frombuffer(parts.payload, "<f4"))
 

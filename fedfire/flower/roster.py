@@ -30,7 +30,7 @@ class Roster:
         newcomers = sorted(connected - set(self.ids.values()))
         sent = {str(id): instruction(grid, id, PREPARE, RecordDict()) for id in newcomers}
         replies = by_sender(sent, exchange(grid, list(sent.values()), self._timeout))
-        for id, reply in ((int(id), reply) for id in replies for reply in replies[id]):
+        for id, reply in ((int(sender), own[0]) for sender, own in replies.items() if own):
             if (ready := read_answer(reply, Readiness)) is None:
                 self.last_failure = reply.error.reason or "" if reply.has_error() else "bad reply"
             elif ready.backbone != self._backbone:

@@ -40,7 +40,8 @@ def train_locally(
     def draw() -> tuple[Matrix, Integers, Vector, Matrix]:
         features, labels = draw_epoch()
         kept = random.random((len(labels), head.hidden), np.float32) >= settings.dropout
-        return features, labels, class_weights[labels], kept / np.float32(1 - settings.dropout)
+        dropout = np.divide(kept, 1 - settings.dropout, dtype=np.float32)
+        return features, labels, class_weights[labels], dropout
 
     if settings.algorithm == "gradient":
         head.gradient(weights, *draw(), out=gradient)

@@ -37,7 +37,7 @@ class Aggregator:
     nodes: int = 1
 
     def round(self, state: State, names: Sequence[str], updates: Matrix) -> Round:
-        reference = self.reference and self.trials(state, self.reference)
+        reference = self.trials(state, self.reference) if self.reference else None
         return Round(
             state.round + 1, self.seed, names, updates, state.previous, state.memory, reference
         )

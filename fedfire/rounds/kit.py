@@ -32,7 +32,7 @@ class _Header(Record):
 
 @dataclass(frozen=True)
 class Kit:
-    """``reference`` is for the defense; ``seeds`` are public examples for sites that lack a class."""
+    """``reference`` is for the defense; ``seeds`` are public, for sites that lack a class."""
 
     settings: Experiment
     backbone: Backbone

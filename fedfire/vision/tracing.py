@@ -88,7 +88,7 @@ def export_backbone(
 
 def _warmth(pixels: Tensor) -> Tensor:
     """High where a pixel is bright and between red and yellow, as flames and lamps are."""
-    red, green, blue = pixels.split(1, dim=1)
+    red, green, blue = pixels.chunk(3, dim=1)
     glow = red * red * (red - blue).relu()
     return glow * glow * (red >= 0.98 * green)
 
