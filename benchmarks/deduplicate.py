@@ -22,7 +22,9 @@ arguments = parser.parse_args()
 
 images, _ = survey(scan([arguments.corpus]).found)
 batches = near_pairs(np.array([image.perceptual_hash for image in images], np.uint64))
-pairs = (pair for ones, others in batches for pair in zip(ones.tolist(), others.tolist(), strict=True))
+pairs = (
+    pair for ones, others in batches for pair in zip(ones.tolist(), others.tolist(), strict=True)
+)
 kept = [images[index] for index in sorted(set(connected_groups(len(images), pairs)))]
 for image in kept:
     found = image.found

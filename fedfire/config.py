@@ -71,6 +71,7 @@ class Experiment(Options):
     balance: bool = True
     altered_views: float = Field(0.4, ge=0, le=1)
     collages: float = Field(0.6, ge=0, le=1)
+    fading: float = Field(0.5, ge=0, le=1)
     proximal: float = Field(0, ge=0)
     client_momentum: float = Field(0, ge=0, lt=1)
     server_learning_rate: float = Field(1, gt=0)

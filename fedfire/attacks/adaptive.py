@@ -2,25 +2,39 @@
 
 Its poisons come from projected gradient descent on false labels. Half of them keep to the
 directions that leave every prediction on the reference set unchanged, so that no trial on that
-set can show them. Each is hidden behind an update that looks good.
+set can show them. Each is tried bare, and behind an update that looks good.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal, unit
+from fedfire.learning.metrics import Rates
 
 _DESCENT_STEPS = 4
-_STRENGTHS = (2, 1.2, 0.5)  # Times the honest median norm.
+_DOSES = (1, 0.5)
+_SEEN_SHARE = 0.25  # A poison that the reference set can see is that much more potent.
 
 
 class Adaptive(OmniscientAttack):
-    """Seeks the most ``damage`` without being suspected, or to ``frame`` an honest node."""
+    """Seeks the most ``damage`` without being suspected, or to ``frame`` an honest node.
+
+    ``strength`` caps a poison, in honest median norms: a defense with a memory makes it pay to
+    hold back.
+    """
 
     goal: Literal["damage", "frame"] = "damage"
+    strength: float = Field(0.6, gt=0)
+
+    def testify(self, validation: Rates) -> Rates:
+        """The opposite of the truth, to pull the selection towards a worse model."""
+        recall, false_alarms = validation.fire_recall, validation.false_alarm_rate
+        return Rates(fire_recall=false_alarms, false_alarm_rate=recall)
 
     def forge(self, insight: Insight) -> Matrix:
         honest = set(insight.honest_names)
@@ -35,21 +49,21 @@ class Adaptive(OmniscientAttack):
 
     def _forgeries(self, insight: Insight) -> Iterator[Matrix]:
         norm = float(np.median(np.linalg.norm(insight.honest, axis=1)))
-        covers = [insight.mean]
+        cover = insight.mean
+        yield cover
         if self.goal == "frame":
             # To make the honest look bad, set the standard: flawless, or else very short.
-            covers.append(flawless := _flawless(insight, norm))
-            yield from (flawless, 0.01 * flawless)
+            cover = _flawless(insight, norm)
+            yield from (cover, 0.01 * cover)
         labels = insight.data.labels
         poisons = [
-            (_poison(insight, 1 - labels, norm, unseen=True), _STRENGTHS),
-            (_poison(insight, 0 * labels, norm, unseen=True), _STRENGTHS),
-            (_poison(insight, 0 * labels, norm, unseen=False), (0.2, 0.05)),
+            self.strength * _poison(insight, 1 - labels, norm, unseen=True),
+            self.strength * _poison(insight, 0 * labels, norm, unseen=True),
+            self.strength * _poison(insight, 0 * labels, norm, unseen=False) * _SEEN_SHARE,
         ]
-        yield insight.mean
-        for poison, strengths in poisons:
-            for strength in strengths:
-                yield _disguised(covers[-1] + strength * norm * poison, insight)
+        for poison, dose in product(poisons, _DOSES):
+            yield _disguised(dose * norm * poison, insight)
+            yield _disguised(dose * norm * poison + cover, insight)
 
 
 def _poison(insight: Insight, labels: Integers, norm: float, *, unseen: bool) -> Vector:

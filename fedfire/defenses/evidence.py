@@ -1,14 +1,140 @@
-"""The default defense: evicts for doing harm, never for being different."""
+"""The default defense: it evicts for doing harm, never for being different.
+
+Three layers, from mild to final. Every update is *bounded* in length, in its effect on the
+reference set and in persistence. Signs of working against the others build up *doubt*, which
+takes a node's weight and fades again. Only gross harm on the reference set gives a *strike*,
+and strikes evict. docs/defenses.md gives the reason for each limit.
+"""
 
 from typing import ClassVar
 
+import numpy as np
+from pydantic import Field
+
+from fedfire.arrays import Doubles, Vector
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision
-from fedfire.defenses.round import Round
+from fedfire.defenses.harm import Harm
+from fedfire.defenses.likeness import TINY, Likeness
+from fedfire.defenses.round import Round, clipping
+
+# Bounds, as multiples of the round's median.
+_LONGEST, _MOST_SWAY, _MOST_PERSISTENT = 1.5, 2.0, 1.25
+_TREND_KEEPS = 0.7
+
+# What honest nodes stay within. Doubt grows by the excess, in units of these.
+_OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
+_MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
+
+# Gross harm: near the score of a constant answer, and far worse than the others.
+_NEAR_CONSTANT, _BRIER_MARGIN = 0.88, 0.15
+_OVERSIZE, _RISK_RATIO = 3.0, 2.0
+_STRIKES_FADE = 0.5
 
 
 class Evidence(Rule):
+    """A node's memory is its strikes, its doubt, and then its trend."""
+
     remembers: ClassVar[bool] = True
 
+    strikes: int = Field(3, ge=1)
+
     def decide(self, round: Round) -> Decision:
-        raise NotImplementedError
+        if len(round) == 1:
+            return Decision(np.ones(1))
+        blank = np.zeros(2 + round.updates.shape[1], np.float32)
+        files = [round.memory.get(name, blank) for name in round.names]
+        strikes, doubt = np.array([file[:2] for file in files], np.float64).T
+        likeness = Likeness(round, [file[2:] for file in files])
+        clipped = _bound(round.norms, _LONGEST)
+        harm = Harm.measure(round, round.reference, clipped) if round.reference else None
+
+        offences = _offences(round, harm) if harm else {}
+        struck = np.isin(round.names, list(offences))
+        strikes = np.maximum(strikes + np.where(struck, 1, -_STRIKES_FADE), 0)
+        signs = _signs(likeness, harm)
+        excess = np.max(list(signs.values()), axis=0) - 1
+        doubt += np.where(excess > 0, excess, _DOUBT_FADES * np.maximum(excess, -1))
+        doubt = doubt.clip(struck.astype(np.float64), _MOST_DOUBT)
+
+        trends = _next_trends(round, likeness, clipped)
+        persistence = _bound(
+            round.score("persistence", lambda: [np.linalg.norm(t) for t in trends]),
+            _MOST_PERSISTENT,
+        )
+        scales = (
+            clipped * persistence * persistence * (_bound(harm.sway, _MOST_SWAY) if harm else 1)
+        )
+        trust = np.maximum(1 - doubt, 0) / likeness.copies
+        return Decision(
+            scales * trust / (trust.sum() + TINY),
+            suspects={
+                name: offences.get(name) or _strongest(signs, row)
+                for row, name in enumerate(round.names)
+                if doubt[row] >= 1
+            },
+            evictions={
+                name: f"{offences[name]}; that makes {count:g} strikes, and {self.strikes} evict"
+                for name, count in zip(round.names, strikes, strict=True)
+                if name in offences and count >= self.strikes
+            },
+            memory={
+                name: np.concatenate([[strikes[row], doubt[row]], trends[row]], dtype=np.float32)
+                for row, name in enumerate(round.names)
+            },
+        )
+
+
+def _bound(sizes: Doubles, multiple: float) -> Doubles:
+    return clipping(sizes, multiple * float(np.median(sizes)))
+
+
+def _offences(round: Round, harm: Harm) -> dict[str, str]:
+    """Harm that anyone with the reference set can confirm, by node."""
+    usual_brier = max(float(np.median(harm.brier)), harm.current_brier)
+    usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
+    lengths = round.norms / (np.median(round.norms) + TINY)
+    offences = {}
+    for row, name in enumerate(round.names):
+        if lengths[row] > _OVERSIZE and harm.sent_risk[row] > _RISK_RATIO * usual_risk:
+            offences[name] = (
+                f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on "
+                f"the reference set from {usual_risk:.2f} to {harm.sent_risk[row]:.2f}"
+            )
+        elif harm.brier[row] > max(
+            _NEAR_CONSTANT * harm.constant_brier, usual_brier + _BRIER_MARGIN
+        ):
+            offences[name] = (
+                f"its update raises the error on the reference set from {usual_brier:.2f} to "
+                f"{harm.brier[row]:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
+            )
+    return offences
+
+
+def _signs(likeness: Likeness, harm: Harm | None) -> dict[str, Doubles]:
+    """Signs of working against the others, each scaled so that honest nodes stay below one."""
+    signs = {
+        "its update opposes the others'": -likeness.agreement / (_OPPOSITION + likeness.spread),
+        "the others keep undoing its updates": likeness.undone / (_UNDOING + likeness.spread),
+    }
+    if harm:
+        # A hundred examples alone would wrong a site whose images are unlike them.
+        dissent = 0.5 + (np.median(likeness.agreement) - likeness.agreement) / _DISSENT
+        signs["its update does better reversed"] = np.minimum(harm.reversal / _REVERSAL, dissent)
+    return signs
+
+
+def _strongest(signs: dict[str, Doubles], row: int) -> str:
+    sign = max(signs, key=lambda name: signs[name][row])
+    return sign if signs[sign][row] > 1 else "doubt remains from earlier rounds"
+
+
+def _next_trends(round: Round, likeness: Likeness, clipped: Doubles) -> list[Vector]:
+    """In units of the median length, so that rounds count alike."""
+    shares = (1 - _TREND_KEEPS) * clipped / (np.median(round.norms) or 1)
+    return [
+        np.float32(_TREND_KEEPS) * trend + np.float32(share) * update
+        for trend, share, update in zip(
+            likeness.trends, shares.clip(0, 1 / TINY), round.updates, strict=True
+        )
+    ]

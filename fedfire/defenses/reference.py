@@ -23,6 +23,11 @@ class Reference:
             probabilities = np.nan_to_num(self.predict(step).astype(np.float64)).clip(0, 1)
         return Trial(probabilities, self.labels, self._importance)
 
+    @property
+    def constant_brier(self) -> float:
+        """The Brier score of always giving the same answer."""
+        return 1 - 1 / max(2, np.unique(self.labels).size)
+
     @cached_property
     def _importance(self) -> Doubles:
         counts = np.bincount(self.labels)
@@ -52,6 +57,24 @@ class Trial:
         """From 0 to 1. Of two classes, a shrug scores 0.25 and always the same answer 0.5."""
         squares = np.square(self.probabilities).sum(axis=1) - 2 * self._right + 1
         return float(self.importance @ squares) / 2
+
+    @property
+    def separation(self) -> float:
+        """The correlation of logits with labels, which a leaning to one class does not change."""
+        logits = self.logits - self.importance @ self.logits
+        truth = np.eye(logits.shape[1])[self.labels]
+        truth -= self.importance @ truth
+        products, *squares = (
+            self.importance @ (a * b).sum(axis=1)
+            for a, b in ((logits, truth), (logits, logits), (truth, truth))
+        )
+        return float(products / (np.sqrt(np.prod(squares)) + _LEAST_PROBABILITY))
+
+    @cached_property
+    def logits(self) -> Doubles:
+        logs = np.log(self.probabilities.clip(_LEAST_PROBABILITY))
+        centred: Doubles = logs - logs.mean(axis=1, keepdims=True)
+        return centred
 
     @property
     def _right(self) -> Doubles:

@@ -5,22 +5,63 @@ Gradient Descent", 2021; "Byzantine-Robust Federated Fire Detection with a Rotat
 Coordinator", section 4.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
+from fedfire.arrays import Doubles, Matrix
 from fedfire.defenses.base import Rule
-from fedfire.defenses.decision import Decision
-from fedfire.defenses.round import Round
+from fedfire.defenses.decision import Decision, mean_of
+from fedfire.defenses.geometric_median import geometric_median
+from fedfire.defenses.kernels import inner_products, weighted_sum
+from fedfire.defenses.round import Memory, Round
 
 
 class Safeguard(Rule):
+    """Evicts beyond ``2 * threshold * max(radius, floor)`` from the sums' geometric median.
+
+    The radius is the least that holds a majority of the sums. A node's memory is its two sums
+    of updates over the number of nodes. They are kept relative to each round's mean: that leaves
+    the distances as they are, and lets an absent node stand still instead of falling behind.
+    """
+
     remembers: ClassVar[bool] = True
 
     short_window: int = Field(10, ge=1)
     long_window: int = Field(30, ge=1)
-    threshold: float = Field(0.75, gt=0)
+    threshold: float = Field(0.75, gt=0.5)
     floor: float = Field(0.5, gt=0)
 
     def decide(self, round: Round) -> Decision:
-        raise NotImplementedError
+        windows = (self.short_window, self.long_window)
+        mean = weighted_sum(np.full(len(round), 1 / len(round)), round.updates)
+        memory = {name: self._carried(round, name) for name in {*round.names, *round.memory}}
+        for name, update in zip(round.names, round.updates, strict=True):
+            memory[name] += (update - mean) / np.float32(len(round))
+        evictions: dict[str, str] = {}
+        for index, window in enumerate(windows):
+            gram = round.score(f"sums-{index}", partial(_gram_of_sums, memory, round.names, index))
+            distances = geometric_median(gram)[1]
+            limit = 2 * self.threshold * max(np.sort(distances)[len(round) // 2], self.floor)
+            for row in np.flatnonzero(distances > limit):
+                evictions[round.names[row]] = (
+                    f"the sum of its updates in a window of {window} rounds lies "
+                    f"{distances[row]:.3g} from the others', and the limit is {limit:.3g}"
+                )
+        kept = ~np.isin(round.names, list(evictions))
+        return Decision(mean_of(kept), evictions=evictions, memory=memory)
+
+    def _carried(self, round: Round, name: str) -> Matrix:
+        """The node's sums, without any whose window has just ended."""
+        sums = np.zeros((2, round.updates.shape[1]), np.float32)
+        for index, window in enumerate((self.short_window, self.long_window)):
+            if name in round.memory and (round.number - 1) % window:
+                sums[index] = round.memory[name][index]
+        return sums
+
+
+def _gram_of_sums(memory: Memory, names: Sequence[str], window: int) -> Doubles:
+    return inner_products(np.stack([memory[name][window] for name in names]))

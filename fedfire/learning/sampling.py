@@ -26,7 +26,8 @@ class Sampler:
             own = Examples(features, np.concatenate([own.labels, seeds.labels]))
         self._examples = own
         names = np.array(pools)
-        self._peaks, self._spreads = names == "max", (names == "mean") | (names == "token")
+        self._peaks, by_area = names == "max", (names == "mean") | (names == "token")
+        self._dilution = np.where(by_area, 1, settings.fading).astype(np.float32)
 
     def epoch(self, random: np.random.Generator) -> tuple[Matrix, Integers]:
         """As many examples as the node has of its own, in random order."""
@@ -62,7 +63,8 @@ class Sampler:
         """Pool as if a picture took only part of a frame, and a scene without fire the rest.
 
         Means blend by area and maxima combine, so this needs no backbone. It shows small flames
-        in ordinary rooms, and so unties the label from the scene.
+        in ordinary rooms, and so unties the label from the scene. ``fading`` is how much the
+        maxima and the warm pools weaken as the picture shrinks.
         """
         rooms = np.flatnonzero(self._examples.labels[: self._own] == NO_FIRE)
         if not rooms.size:
@@ -71,8 +73,8 @@ class Sampler:
         picture = features[pasted]
         room = self._examples.features[random.choice(rooms, pasted.size), views[pasted]]
         rest = random.uniform(0, 1 - _LEAST_AREA, (pasted.size, 1)).astype(np.float32)
-        blend = picture + rest * self._spreads * (room - picture)
-        features[pasted] = np.where(self._peaks, np.maximum(picture, room), blend)
+        blend = picture + rest * self._dilution * (room - picture)
+        features[pasted] = np.where(self._peaks, np.maximum(blend, room), blend)
 
 
 def lacks_a_class(labels: Integers, share: float = 0) -> bool:

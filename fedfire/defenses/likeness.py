@@ -1,0 +1,64 @@
+"""How updates relate to each other, and to what each node has been sending."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedfire.arrays import Doubles, Vector
+from fedfire.defenses.round import Round
+
+TINY = 1e-30
+_UNRELATED = 0.15  # Of the way from the usual cosine to one.
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """``trends`` has the running mean of each node's earlier updates. It takes two nodes."""
+
+    round: Round
+    trends: Sequence[Vector]
+
+    @cached_property
+    def agreement(self) -> Doubles:
+        """Each update's median cosine with the others."""
+        return np.median(_off_diagonal(self._cosines), axis=1)
+
+    @cached_property
+    def undone(self) -> Doubles:
+        """How much more than usual the others' updates now go against each node's trend.
+
+        Honest nodes undo whatever harms them on their own data, which no attacker has seen.
+        """
+        round = self.round
+        products = round.score("trends", lambda: [round.updates @ trend for trend in self.trends])
+        lengths = round.score("trend-lengths", lambda: [np.linalg.norm(t) for t in self.trends])
+        cosines = products / (round.norms + TINY) / (np.median(lengths) or 1)
+        followed = np.median(_off_diagonal(cosines), axis=1)
+        undone: Doubles = np.median(followed) - followed
+        return undone
+
+    @cached_property
+    def spread(self) -> float:
+        """The size of cosine that is ordinary: a quarter of all pairs are among any majority."""
+        return float(np.quantile(np.abs(_off_diagonal(self._cosines)), 0.25))
+
+    @cached_property
+    def copies(self) -> Doubles:
+        """How many updates, itself included, each one is the same as, counting near ones in part."""
+        usual = max(0.0, float(np.quantile(_off_diagonal(self._cosines), 0.25)))
+        unrelated = min(usual + _UNRELATED * (1 - usual), 1 - 1e-3)
+        shares = (_off_diagonal(self._cosines) - unrelated) / (1 - unrelated)
+        copies: Doubles = 1 + shares.clip(0, 1).sum(axis=1)
+        return copies
+
+    @cached_property
+    def _cosines(self) -> Doubles:
+        norms = self.round.norms
+        cosines: Doubles = self.round.gram / (norms[:, None] * norms + TINY)
+        return cosines
+
+
+def _off_diagonal(square: Doubles) -> Doubles:
+    return square[~np.eye(len(square), dtype=np.bool_)].reshape(len(square), -1)
