@@ -27,7 +27,8 @@ _OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
 _MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
-_NEAR_CONSTANT, _BRIER_MARGIN = 0.88, 0.15
+_BRIER_MARGIN, _SEPARATION_KEPT = 0.15, 0.5
+_NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
 _OVERSIZE, _RISK_RATIO = 3.0, 2.0
 _STRIKES_FADE = 0.5
 
@@ -49,7 +50,7 @@ class Evidence(Rule):
         clipped = _bound(round.norms, _LONGEST)
         harm = Harm.measure(round, round.reference, clipped) if round.reference else None
 
-        offences = _offences(round, harm) if harm else {}
+        offences = _offences(round, harm, strikes) if harm else {}
         struck = np.isin(round.names, list(offences))
         strikes = np.maximum(strikes + np.where(struck, 1, -_STRIKES_FADE), 0)
         signs = _signs(likeness, harm)
@@ -62,12 +63,10 @@ class Evidence(Rule):
             round.score("persistence", lambda: [np.linalg.norm(t) for t in trends]),
             _MOST_PERSISTENT,
         )
-        scales = (
-            clipped * persistence * persistence * (_bound(harm.sway, _MOST_SWAY) if harm else 1)
-        )
-        trust = np.maximum(1 - doubt, 0) / likeness.copies
+        sway = _bound(harm.sway, _MOST_SWAY) if harm else 1
+        weights = np.maximum(1 - doubt, 0) * np.square(persistence * sway) / likeness.copies
         return Decision(
-            scales * trust / (trust.sum() + TINY),
+            clipped * weights / (weights.sum() + TINY),
             suspects={
                 name: offences.get(name) or _strongest(signs, row)
                 for row, name in enumerate(round.names)
@@ -89,26 +88,29 @@ def _bound(sizes: Doubles, multiple: float) -> Doubles:
     return clipping(sizes, multiple * float(np.median(sizes)))
 
 
-def _offences(round: Round, harm: Harm) -> dict[str, str]:
+def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
     """Harm that anyone with the reference set can confirm, by node."""
     usual_brier = max(float(np.median(harm.brier)), harm.current_brier)
     usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
     lengths = round.norms / (np.median(round.norms) + TINY)
-    offences = {}
-    for row, name in enumerate(round.names):
-        if lengths[row] > _OVERSIZE and harm.sent_risk[row] > _RISK_RATIO * usual_risk:
-            offences[name] = (
-                f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on "
-                f"the reference set from {usual_risk:.2f} to {harm.sent_risk[row]:.2f}"
-            )
-        elif harm.brier[row] > max(
-            _NEAR_CONSTANT * harm.constant_brier, usual_brier + _BRIER_MARGIN
-        ):
-            offences[name] = (
-                f"its update raises the error on the reference set from {usual_brier:.2f} to "
-                f"{harm.brier[row]:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
-            )
-    return offences
+    oversize = (lengths > _OVERSIZE) & (harm.sent_risk > _RISK_RATIO * usual_risk)
+    near_constant = harm.constant_brier * np.where(
+        strikes > 0, _NEAR_CONSTANT_AGAIN, _NEAR_CONSTANT
+    )
+    confused = harm.separation < _SEPARATION_KEPT * np.median(harm.separation)
+    wrecking = (harm.brier > usual_brier + _BRIER_MARGIN) & (
+        (harm.brier > near_constant) | confused
+    )
+    return {
+        round.names[row]: (
+            f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on the "
+            f"reference set from {usual_risk:.2f} to {harm.sent_risk[row]:.2f}"
+            if oversize[row]
+            else f"its update raises the error on the reference set from {usual_brier:.2f} to "
+            f"{harm.brier[row]:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
+        )
+        for row in np.flatnonzero(oversize | wrecking)
+    }
 
 
 def _signs(likeness: Likeness, harm: Harm | None) -> dict[str, Doubles]:

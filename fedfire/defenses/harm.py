@@ -19,20 +19,21 @@ class Harm:
     in error and in telling the classes apart alike. The ``current`` figures are for the model as it stands.
     """
 
-    brier: Doubles
-    risk: Doubles
-    sent_risk: Doubles
-    sway: Doubles
-    reversal: Doubles
     current_brier: float
     current_risk: float
     constant_brier: float
+    brier: Doubles
+    risk: Doubles
+    sent_risk: Doubles
+    separation: Doubles
+    sway: Doubles
+    reversal: Doubles
 
     @classmethod
     def measure(cls, round: Round, reference: Reference, clipped: Doubles) -> Self:
         def figures() -> list[list[float]]:
             current = reference.trial(np.zeros_like(round.previous))
-            rows = [[current.brier, current.risk, current.risk, 0, 0]]
+            rows = [[current.brier, current.risk, current.risk, current.separation, 0, 0]]
             for update, factor in zip(round.updates, clipped.astype(np.float32), strict=True):
                 step = factor * update
                 forward, backward = reference.trial(step), reference.trial(-step)
@@ -41,19 +42,11 @@ class Harm:
                 reversal = min(
                     backward.separation - forward.separation, forward.brier - backward.brier
                 )
-                rows.append([forward.brier, forward.risk, sent.risk, sway, reversal])
+                rows.append(
+                    [forward.brier, forward.risk, sent.risk, forward.separation, sway, reversal]
+                )
             return rows
 
         scores = round.score("harm", figures)
-        brier, risk, sent_risk, sway, reversal = scores[1:].T
         current_brier, current_risk = scores[0, :2]
-        return cls(
-            brier,
-            risk,
-            sent_risk,
-            sway,
-            reversal,
-            current_brier,
-            current_risk,
-            reference.constant_brier,
-        )
+        return cls(current_brier, current_risk, reference.constant_brier, *scores[1:].T)

@@ -14,7 +14,8 @@ Pool: TypeAlias = Literal["mean", "max", "warm", "token"]
 
 FEATURES = "features"
 POOLED = "pooled"  # The features before each block is standardised.
-VARIANCE_FLOOR = 1e-5
+WARMTH = "warmth"  # Each pixel's weight in the warm pools.
+VARIANCE_FLOOR, WARMTH_FLOOR = 1e-5, 1e-7
 
 
 class Block(BaseModel):

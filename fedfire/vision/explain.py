@@ -1,17 +1,17 @@
 """Where in a picture a detector sees fire. Each heat map is 224 pixels square.
 
-References: Selvaraju et al., "Grad-CAM", 2017; Zeiler and Fergus, "Visualizing and
-Understanding Convolutional Networks", 2014.
+References: Selvaraju et al., "Grad-CAM", 2017; Draelos and Carin, "Use HiResCAM instead of
+Grad-CAM", 2020; Zeiler and Fergus, "Visualizing and Understanding Convolutional Networks",
+2014.
 """
 
-from collections import defaultdict
 from itertools import product
 
 import numpy as np
 from PIL import Image
 
-from fedfire.arrays import Matrix, Vector
-from fedfire.vision.backbone import POOLED, VARIANCE_FLOOR
+from fedfire.arrays import Matrix
+from fedfire.vision.backbone import POOLED, VARIANCE_FLOOR, WARMTH, WARMTH_FLOOR, Pool
 from fedfire.vision.detector import LOGIT, SENSITIVITY, Detector
 from fedfire.vision.runtime import SIDE
 
@@ -20,30 +20,34 @@ _COVER = (124, 116, 104)  # ImageNet's mean, which the backbone sees as zero.
 
 
 def grad_cam(detector: Detector, image: Image.Image) -> Matrix:
-    """The sum of the Grad-CAMs of all the depths that are pooled, each by its direct path."""
+    """The sum over all the depths that are pooled. With average pooling, the paper's Grad-CAM."""
     cams = [cam for cam in class_activations(detector, image).values() if cam.size > 1]
     heat: Matrix = np.maximum(np.sum([_enlarged(cam * cam.size) for cam in cams], axis=0), 0)
     return heat
 
 
 def class_activations(detector: Detector, image: Image.Image) -> dict[str, Matrix]:
-    """For each pooled map, its channels weighted by their mean gradients, before the ReLU."""
+    """For each pooled map, activation times the fire logit's gradient, summed over channels.
+
+    Gradients are averaged over places, but for a warm pool's: it looks at few places, and that
+    is kept, as in HiResCAM. Each block's deviation counts as a constant, or else standardising
+    would make every block's total zero.
+    """
     backbone = detector.info.backbone
     names = list(dict.fromkeys(block.map for block in backbone.blocks))
-    sensitivity, pooled, *maps = detector.outputs(np.asarray(image), SENSITIVITY, POOLED, *names)
-    # Each pool spreads a channel's gradient over the map with weights that sum to one.
-    totals: dict[str, Vector | float] = defaultdict(float)
+    outputs = detector.outputs(np.asarray(image), SENSITIVITY, POOLED, WARMTH, *names)
+    sensitivity, pooled, warmth, *values = (output[0] for output in outputs)
+    maps = dict(zip(names, values, strict=True))
+    cams = {name: np.zeros_like(channels[0]) for name, channels in maps.items()}
     start = 0
     for block in backbone.blocks:
         part = slice(start, start := start + block.size)
-        gradient = sensitivity[0, part]
+        gradient, channels = sensitivity[part], maps[block.map]
         if backbone.pooling == "pyramid":
-            gradient = _before_standardising(gradient, pooled[0, part])
-        totals[block.map] += gradient
-    return {
-        name: np.tensordot(totals[name], values[0], axes=1) / values[0, 0].size
-        for name, values in zip(names, maps, strict=True)
-    }
+            gradient = (gradient - gradient.mean()) / np.sqrt(pooled[part].var() + VARIANCE_FLOOR)
+        shares = _shares(block.pool, channels.shape[1], warmth[0])
+        cams[block.map] += shares * np.tensordot(gradient, channels, axes=1)
+    return cams
 
 
 def occlusion(detector: Detector, image: Image.Image) -> Matrix:
@@ -69,11 +73,12 @@ def peak(heat: Matrix, size: tuple[int, int]) -> tuple[int, int] | None:
     return (x, y) if heat.any() else None
 
 
-def _before_standardising(gradient: Vector, values: Vector) -> Vector:
-    deviation = np.sqrt(values.var() + VARIANCE_FLOOR)
-    standard = (values - values.mean()) / deviation
-    result: Vector = gradient - gradient.mean() - standard * (gradient * standard).mean()
-    return result / np.float32(deviation)
+def _shares(pool: Pool, side: int, warmth: Matrix) -> Matrix:
+    weights = np.ones((side, side), np.float32)
+    if pool == "warm":
+        weights = warmth.reshape(side, -1, side, SIDE // side).mean(axis=(1, 3)) + WARMTH_FLOOR
+    shares: Matrix = weights / weights.sum()
+    return shares
 
 
 def _span(start: int, unit: int) -> slice:

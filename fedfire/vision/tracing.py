@@ -15,6 +15,8 @@ from fedfire.vision.backbone import (
     FEATURES,
     POOLED,
     VARIANCE_FLOOR,
+    WARMTH,
+    WARMTH_FLOOR,
     BackboneInfo,
     Block,
     Pool,
@@ -28,7 +30,7 @@ _RESIZED = "resized"
 
 
 class Pooled(nn.Module):
-    """From RGB bytes at the network's size to features, pooled values and the pooled maps."""
+    """From RGB bytes at the network's size to features, and what explains them."""
 
     def __init__(self, network: Network, pooling: Pooling) -> None:
         super().__init__()
@@ -50,7 +52,12 @@ class Pooled(nn.Module):
             features = [
                 functional.layer_norm(p, [int(p.shape[1])], eps=VARIANCE_FLOOR) for p in pooled
             ]
-        return torch.cat(features, 1), torch.cat(pooled, 1), *(maps[name] for name in self.pools)
+        return (
+            torch.cat(features, 1),
+            torch.cat(pooled, 1),
+            warmth,
+            *(maps[name] for name in self.pools),
+        )
 
 
 def export_backbone(
@@ -60,7 +67,7 @@ def export_backbone(
     blank = torch.zeros(SIDE, SIDE, 3, dtype=torch.uint8)
     traced = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        _, _, *maps = module(blank)
+        _, _, _, *maps = module(blank)
         # The tracing exporter takes a second; the newer one takes many, and another package.
         torch.onnx.export(
             module,
@@ -69,7 +76,7 @@ def export_backbone(
             dynamo=False,
             opset_version=_OPSET,
             input_names=[_RESIZED],
-            output_names=[FEATURES, POOLED, *module.pools],
+            output_names=[FEATURES, POOLED, WARMTH, *module.pools],
         )
     blocks = [
         Block(pool=pool, map=map_name, size=values.shape[1])
@@ -98,7 +105,10 @@ def _pool(values: Tensor, pool: Pool, warmth: Tensor) -> Tensor:
         return values.flatten(2).amax(2)
     if pool == "warm":
         # A small flame would vanish in a mean. Without any warm pixel, this is the mean.
-        weights = functional.avg_pool2d(warmth, SIDE // int(values.shape[2])).reshape(-1, 1) + 1e-7
+        weights = (
+            functional.avg_pool2d(warmth, SIDE // int(values.shape[2])).reshape(-1, 1)
+            + WARMTH_FLOOR
+        )
         return (values.flatten(2) @ (weights / weights.sum()))[..., 0]
     return functional.adaptive_avg_pool2d(values, 1).flatten(1)
 
