@@ -14,12 +14,12 @@ from pydantic import Field
 from fedfire.arrays import Doubles, Vector
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision
-from fedfire.defenses.harm import Harm
+from fedfire.defenses.harm import STRETCH, Harm
 from fedfire.defenses.likeness import TINY, Likeness
 from fedfire.defenses.round import Round, clipping
 
 # Bounds, as multiples of the round's median.
-_LONGEST, _MOST_SWAY, _MOST_PERSISTENT = 1.5, 2.0, 1.25
+_LONGEST, _MOST_SWAY, _MOST_PERSISTENT = 1.5, 1.4, 1.25
 _TREND_KEEPS = 0.7
 
 # What honest nodes stay within. Doubt grows by the excess, in units of these.
@@ -27,9 +27,9 @@ _OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
 _MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
-_BRIER_MARGIN, _SEPARATION_KEPT = 0.15, 0.5
+_BRIER_MARGIN, _CLEAR_SEPARATION, _SEPARATION_KEPT = 0.15, 0.4, 0.25
 _NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
-_OVERSIZE, _RISK_RATIO = 3.0, 2.0
+_OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # A shrug between two classes scores 0.69.
 _STRIKES_FADE = 0.5
 
 
@@ -93,24 +93,28 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
     usual_brier = max(float(np.median(harm.brier)), harm.current_brier)
     usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
     lengths = round.norms / (np.median(round.norms) + TINY)
-    oversize = (lengths > _OVERSIZE) & (harm.sent_risk > _RISK_RATIO * usual_risk)
-    near_constant = harm.constant_brier * np.where(
-        strikes > 0, _NEAR_CONSTANT_AGAIN, _NEAR_CONSTANT
-    )
-    confused = harm.separation < _SEPARATION_KEPT * np.median(harm.separation)
-    wrecking = (harm.brier > usual_brier + _BRIER_MARGIN) & (
-        (harm.brier > near_constant) | confused
-    )
-    return {
-        round.names[row]: (
-            f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on the "
-            f"reference set from {usual_risk:.2f} to {harm.sent_risk[row]:.2f}"
-            if oversize[row]
-            else f"its update raises the error on the reference set from {usual_brier:.2f} to "
-            f"{harm.brier[row]:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
-        )
-        for row in np.flatnonzero(oversize | wrecking)
-    }
+    bar = harm.constant_brier * np.where(strikes > 0, _NEAR_CONSTANT_AGAIN, _NEAR_CONSTANT)
+    usual_separation = float(np.median(harm.stretched))
+    erased = min(_SEPARATION_KEPT * usual_separation, harm.current_separation)
+    offences = {}
+    for row, name in enumerate(round.names):
+        risk, brier = harm.sent_risk[row], harm.brier[row]
+        if lengths[row] > _OVERSIZE and risk > max(_RISK_RATIO * usual_risk, _LEAST_RISK):
+            offences[name] = (
+                f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on "
+                f"the reference set from {usual_risk:.2f} to {risk:.2f}"
+            )
+        elif brier > max(bar[row], usual_brier + _BRIER_MARGIN):
+            offences[name] = (
+                f"its update raises the error on the reference set from {usual_brier:.2f} to "
+                f"{brier:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
+            )
+        elif usual_separation > _CLEAR_SEPARATION and harm.stretched[row] < erased:
+            offences[name] = (
+                f"its update, taken {STRETCH} times, brings the agreement with the reference set's "
+                f"labels from {usual_separation:.2f} down to {harm.stretched[row]:.2f}"
+            )
+    return offences
 
 
 def _signs(likeness: Likeness, harm: Harm | None) -> dict[str, Doubles]:

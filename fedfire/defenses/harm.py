@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.arrays import Doubles
-from fedfire.defenses.reference import Reference
+from fedfire.arrays import Doubles, Vector
+from fedfire.defenses.reference import Reference, Trial
 from fedfire.defenses.round import Round
+
+STRETCH = 3
 
 
 @dataclass(frozen=True)
@@ -15,17 +17,19 @@ class Harm:
     """One figure for each update, tried alone and at its clipped length.
 
     ``brier`` and ``risk`` are the losses after it, and ``sent_risk`` that after it unclipped.
-    ``sway`` is how far it moves the logits. ``reversal`` is how much better its opposite would do,
-    in error and in telling the classes apart alike. The ``current`` figures are for the model as it stands.
+    ``stretched`` is the classes' separation after it is taken several times over. ``sway`` is
+    how far it moves the logits. ``reversal`` is how much better its opposite would do, in error
+    and in separation alike. The ``current`` figures are for the model as it stands.
     """
 
+    constant_brier: float
     current_brier: float
     current_risk: float
-    constant_brier: float
+    current_separation: float
     brier: Doubles
     risk: Doubles
     sent_risk: Doubles
-    separation: Doubles
+    stretched: Doubles
     sway: Doubles
     reversal: Doubles
 
@@ -33,20 +37,24 @@ class Harm:
     def measure(cls, round: Round, reference: Reference, clipped: Doubles) -> Self:
         def figures() -> list[list[float]]:
             current = reference.trial(np.zeros_like(round.previous))
-            rows = [[current.brier, current.risk, current.risk, current.separation, 0, 0]]
-            for update, factor in zip(round.updates, clipped.astype(np.float32), strict=True):
-                step = factor * update
-                forward, backward = reference.trial(step), reference.trial(-step)
-                sent = forward if factor == 1 else reference.trial(update)
-                sway = float(np.sqrt(np.square(forward.logits - current.logits).mean()))
-                reversal = min(
-                    backward.separation - forward.separation, forward.brier - backward.brier
-                )
-                rows.append(
-                    [forward.brier, forward.risk, sent.risk, forward.separation, sway, reversal]
-                )
-            return rows
+            pairs = zip(round.updates, clipped.tolist(), strict=True)
+            return [
+                [current.brier, current.risk, current.separation, 0, 0, 0],
+                *(_figures(reference, current, update, factor) for update, factor in pairs),
+            ]
 
         scores = round.score("harm", figures)
-        current_brier, current_risk = scores[0, :2]
-        return cls(current_brier, current_risk, reference.constant_brier, *scores[1:].T)
+        return cls(reference.constant_brier, *scores[0, :3], *scores[1:].T)
+
+
+def _figures(reference: Reference, current: Trial, update: Vector, factor: float) -> list[float]:
+    step = np.float32(factor) * update
+    forward, backward = reference.trial(step), reference.trial(-step)
+    return [
+        forward.brier,
+        forward.risk,
+        (forward if factor == 1 else reference.trial(update)).risk,
+        reference.trial(STRETCH * step).separation,
+        float(np.sqrt(np.square(forward.logits - current.logits).mean())),
+        min(backward.separation - forward.separation, forward.brier - backward.brier),
+    ]

@@ -36,7 +36,7 @@ class Likeness:
         lengths = round.score("trend-lengths", lambda: [np.linalg.norm(t) for t in self.trends])
         cosines = products / (round.norms + TINY) / (np.median(lengths) or 1)
         followed = np.median(_off_diagonal(cosines), axis=1)
-        undone: Doubles = np.median(followed) - followed
+        undone: Doubles = min(0.0, float(np.median(followed))) - followed
         return undone
 
     @cached_property

@@ -50,5 +50,6 @@ def _largest_cluster(points: Doubles) -> NDArray[np.bool_]:
         before, near = near, distances(centres) <= width
         if (near == before).all():
             break
-    cluster: NDArray[np.bool_] = near[near.sum(axis=1).argmax()]
+    # Of equally large clusters, the position decides, so that the nodes' order cannot.
+    cluster: NDArray[np.bool_] = near[np.lexsort([*centres.round(9).T, near.sum(axis=1)])[-1]]
     return cluster

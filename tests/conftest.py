@@ -1,0 +1,106 @@
+"""Small drawn scenes and an untrained MobileNet-V2, so that the tests download nothing."""
+
+import logging
+import os
+import sys
+
+# Before Flower, Ray or the hub's client is imported. The proxy is a closed port of this machine.
+os.environ |= {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+OUTSIDE = dict(os.environ)
+os.environ |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")
+os.environ["no_proxy"] = "127.0.0.1,localhost"
+
+import hypothesis
+import numpy as np
+import pytest
+
+from fedfire.cli.main import main
+from fedfire.config import experiment
+from fedfire.data.prepare import prepare
+from fedfire.data.synthetic import draw_scene, draw_scenes
+from fedfire.experiments.simulation import simulate
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=40
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ["FEDFIRE_CACHE"] = str(folder)
+    return folder
+
+
+@pytest.fixture
+def outside_environment(cache):
+    """The environment without the closed proxy, for tests that were told to download."""
+    return OUTSIDE | {"FEDFIRE_CACHE": str(cache)}
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    import safetensors.torch
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    network, random = torchvision.models.mobilenet_v2(), np.random.default_rng(0)
+    scenes = np.stack([draw_scene(random, fire=n % 2 == 0) for n in range(16)])
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1  # Without fitted statistics, the signal dies in the deep layers.
+    with torch.no_grad():
+        network.train()((torch.from_numpy(scenes).permute(0, 3, 1, 2) / 255 - 0.45) / 0.225)
+    path = tmp_path_factory.mktemp("weights") / "untrained.safetensors"
+    safetensors.torch.save_file(network.state_dict(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images") / "scenes"
+    draw_scenes(folder, 150)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dataset(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dataset")
+    prepare([scenes], folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def settings(weights):
+    return lambda **changes: experiment({"weights": weights, "rounds": 3}, changes)
+
+
+@pytest.fixture(scope="session")
+def run(dataset, settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    simulate(dataset, folder, settings(rounds=25))
+    return folder
+
+
+@pytest.fixture
+def fedfire(monkeypatch, capsys):
+    """Runs a command, and gives its exit status, standard output and standard error."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fedfire", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        if isinstance(stop.value.code, str):
+            return 1, out, err + stop.value.code
+        return int(stop.value.code or 0), out, err
+
+    yield call
+    logging.getLogger("fedfire").handlers.clear()

@@ -1,0 +1,68 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fedfire.data.images import MAX_BYTES, UnreadableImageError, images_among, read_image
+from tests.support.pictures import picture
+
+
+def difference(one, other):
+    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("a.JPG", "RGB"),
+        ("a.jpeg", "CMYK"),
+        ("feu-été-火.png", "RGBA"),
+        ("a.png", "P"),
+        ("a.png", "L"),
+        ("a.webp", "RGB"),
+        ("a.BMP", "RGB"),
+        ("a.tif", "RGB"),
+    ],
+)
+def test_every_usual_format_and_mode_reads_as_rgb(tmp_path, name, mode):
+    stored = picture(1, (96, 64)).convert(mode)
+    stored.save(tmp_path / name, quality=98)
+    (path,) = images_among([tmp_path])
+    assert difference(read_image(path), stored.convert("RGB")) < 4
+
+
+def test_sixteen_bits_are_scaled_rather_than_clipped(tmp_path):
+    grey = np.asarray(picture(1).convert("L"))
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    assert (np.asarray(read_image(tmp_path / "deep.png"))[..., 1] == grey).all()
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    upright, exif = picture(1, (40, 80)), Image.Exif()
+    exif[0x0112] = 6
+    upright.rotate(90, expand=True).save(tmp_path / "phone.jpg", exif=exif, quality=98)
+    assert difference(read_image(tmp_path / "phone.jpg"), upright) < 6
+
+
+def huge_png(content):
+    header = b"IHDR" + struct.pack(">II", 9000, 9000) + content[24:29]
+    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda content: b"", "empty"),
+        (lambda content: content[: len(content) // 2], "truncated"),
+        (lambda content: b"<html>", "not a JPEG"),
+        (huge_png, "megapixels"),
+        (lambda content: content.ljust(MAX_BYTES + 1), "MiB"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, spoil, reason):
+    picture(1).save(path := tmp_path / "bad.png")
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(UnreadableImageError, match=f"bad.png.*{reason}"):
+        read_image(path)

@@ -1,0 +1,89 @@
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from fedfire.data.manifest import read_manifest
+from fedfire.data.prepare import prepare
+from fedfire.errors import FedfireError
+from tests.support.pictures import picture, save
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    sizes = {"hall/fire": 40, "hall/no_fire": 30, "depot/fire": 20, "depot/no_fire": 50}
+    names = [f"{folder}/{n}x.png" for folder, size in sizes.items() for n in range(size)]
+    return save(tmp_path / "corpus", names)
+
+
+def splits(manifest):
+    return {entry.sha256: entry.split.replace("spare", "train") for entry in manifest.images}
+
+
+def test_training_is_balanced_and_the_shares_are_the_papers(corpus, tmp_path):
+    manifest = prepare([corpus], tmp_path / "set")
+    classes = Counter(entry.label for entry in manifest.split("train"))
+    assert classes["fire"] == classes["no_fire"]
+    for split, share in {"train": 0.49, "validation": 0.27, "test": 0.24}.items():
+        assert len(manifest.split(split)) / 140 == pytest.approx(share, abs=0.03)
+    assert read_manifest(tmp_path / "set") == manifest
+
+
+def test_no_image_is_copied_or_changed(corpus, tmp_path):
+    before = {path: path.read_bytes() for path in corpus.rglob("*.*")}
+    prepare([corpus], tmp_path / "set")
+    assert {path: path.read_bytes() for path in corpus.rglob("*.*")} == before
+    assert [path.name for path in (tmp_path / "set").iterdir()] == ["manifest.json"]
+
+
+def test_near_duplicates_and_frames_of_a_video_share_a_split(corpus, tmp_path):
+    for quality in range(80, 92):
+        picture(500, (64, 64)).save(corpus / f"hall/fire/copy{quality}y.jpg", quality=quality)
+    save(corpus, [f"depot/fire/stove_mp4-{n}.png" for n in range(12)], first_seed=600)
+    manifest = prepare([corpus], tmp_path / "set")
+    for prefix in ("copy", "stove"):
+        alike = [e for e in manifest.images if Path(e.path).name.startswith(prefix)]
+        assert len(alike) == 12
+        assert len({splits(manifest)[entry.sha256] for entry in alike}) == 1
+    assert manifest.near_duplicates == 11
+
+
+def test_copies_conflicts_and_broken_files_are_skipped_with_a_reason(corpus, tmp_path):
+    shutil.copy(corpus / "hall/fire/0x.png", corpus / "hall/fire/zz.png")
+    shutil.copy(corpus / "hall/fire/1x.png", corpus / "hall/no_fire/other.png")
+    picture(2).save(corpus / "hall/no_fire/alike.jpg", quality=95)
+    (corpus / "hall/fire/empty.jpg").touch()
+    manifest = prepare([corpus], tmp_path / "set")
+    reasons = {Path(remark.path).name: remark.reason for remark in manifest.skipped}
+    assert reasons.keys() == {"zz.png", "1x.png", "other.png", "empty.jpg"}
+    assert "exact copy" in reasons["zz.png"]
+    assert "conflicting" in reasons["other.png"]
+    assert ["other class" in remark.reason for remark in manifest.warnings] == [True]
+
+
+def test_splits_stay_as_a_folder_grows_and_wherever_it_lies(corpus, tmp_path):
+    first = prepare([corpus], tmp_path / "set")
+    moved = corpus.rename(tmp_path / "moved")
+    assert prepare([moved], tmp_path / "other").digest() == first.digest()
+    save(moved, [f"hall/fire/new{n}x.png" for n in range(30)], first_seed=700)
+    assert splits(first).items() < splits(prepare([moved], tmp_path / "set")).items()
+
+
+def test_given_split_folders_are_kept(tmp_path):
+    names = [
+        f"{s}/{c}/{n}x.png"
+        for s in ("train", "test")
+        for c in ("fire", "normal")
+        for n in range(12)
+    ]
+    manifest = prepare([save(tmp_path / "in", names)], tmp_path / "set")
+    given = Counter((Path(e.path).parts[-3], splits(manifest)[e.sha256]) for e in manifest.images)
+    assert given.keys() == {("test", "test"), ("train", "train"), ("train", "validation")}
+
+
+def test_a_test_source_is_never_trained_on(corpus, tmp_path):
+    manifest = prepare([corpus], tmp_path / "set", test_sources=["depot"])
+    assert all((entry.source == "depot") == (entry.split == "test") for entry in manifest.images)
+    with pytest.raises(FedfireError, match="did you mean 'depot'"):
+        prepare([corpus], tmp_path / "set", test_sources=["depo"])

@@ -1,0 +1,132 @@
+"""A bad reply is recorded against its node, and counts exactly as if the node were silent."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from flwr.app import ConfigRecord, Error, Message, RecordDict
+
+from fedfire.compression import CODECS
+from fedfire.errors import FedfireError
+from fedfire.experiments.simulation import serve, simulate, simulated_client_app
+from fedfire.flower.grid import LocalGrid
+from fedfire.flower.messages import read_report, report_content
+from fedfire.rounds.run_folder import RunFolder
+
+
+class FaultyGrid(LocalGrid):
+    """Passes the training replies of some nodes through ``fault``, which gives what arrives."""
+
+    def __init__(self, folder, fault, faulty=(3,), **own_config):
+        configs = [{"partition-id": n, **(own_config if n in faulty else {})} for n in range(5)]
+        super().__init__(simulated_client_app(), configs, {"out": str(folder)})
+        self.fault, self.faulty = fault, [self.get_node_ids()[n] for n in faulty]
+
+    def pull_messages(self, message_ids):
+        arriving = []
+        for reply in super().pull_messages(message_ids):
+            metadata = reply.metadata
+            if metadata.src_node_id not in self.faulty or metadata.message_type.startswith("query"):
+                arriving.append(reply)
+            elif metadata.message_type == "train":
+                arriving += self.fault(reply)
+        return arriving
+
+
+def with_content(content):
+    return lambda reply: [Message(content=content, metadata=reply.metadata)]
+
+
+def with_payload(change):
+    def fault(reply):
+        report = read_report(reply)
+        return with_content(report_content(replace(report, payload=change(report.payload))))(reply)
+
+    return fault
+
+
+def with_value(value):
+    def change(payload):
+        update = np.frombuffer(payload[5:], "<f4").copy()
+        update[7] = value
+        return CODECS.create("float32").encode(update, None)
+
+    return with_payload(change)
+
+
+def with_statement(**changes):
+    def fault(reply):
+        report = read_report(reply)
+        statement = json.dumps(json.loads(report.statement) | changes).encode()
+        return with_content(report_content(replace(report, statement=statement)))(reply)
+
+    return fault
+
+
+def undecodable(reply):
+    raise ValueError("Flower cannot inflate this")
+
+
+FAULTS = [
+    ("not-finite", with_value(np.nan)),
+    ("not-finite", with_value(-np.inf)),
+    ("too-large", with_value(1e38)),
+    ("wrong-length", with_payload(lambda payload: payload[:-4])),
+    ("wrong-length", with_payload(lambda payload: b"")),
+    ("corrupt", with_payload(lambda payload: payload[:-4] + b"junk")),
+    ("false-count", with_statement(examples=10**9)),
+    ("false-count", with_statement(examples=-1)),
+    ("malformed", with_statement(examples=float("nan"))),
+    ("malformed", with_statement(validation={"fire_recall": 7})),
+    ("malformed", with_statement(weight_norms=[float("inf")] * 20)),
+    ("malformed", with_content(RecordDict({"fedfire": ConfigRecord({"json": 1, "bytes": "x"})}))),
+    ("wrong-round", with_statement(round=0)),
+    ("duplicate", lambda reply: [reply, reply]),
+    ("failed", lambda reply: [Message(error=Error(2, "boom"), metadata=reply.metadata)]),
+    ("no-reply", lambda reply: []),
+    ("no-reply", undecodable),
+]
+
+
+@pytest.fixture(scope="module")
+def chosen(settings):
+    return settings(defense="fedavg", rounds=2, timeout=0.01)
+
+
+@pytest.fixture(scope="module")
+def without_the_node(dataset, chosen, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("silent")
+    simulate(dataset, folder, chosen.model_copy(update={"attack": "silent", "attackers": 1}))
+    return RunFolder(folder).state().weights
+
+
+@pytest.mark.parametrize(("rejection", "fault"), FAULTS)
+def test_a_bad_reply_neither_stops_nor_poisons_the_run(
+    dataset, chosen, tmp_path, without_the_node, rejection, fault
+):
+    summary = serve(FaultyGrid(tmp_path, fault), dataset, RunFolder(tmp_path), chosen)
+    assert summary.rejections == {"node-3": {rejection: 2}}
+    assert (RunFolder(tmp_path).state().weights == without_the_node).all()
+
+
+def test_an_outage_of_every_node_costs_the_run_nothing(dataset, chosen, tmp_path):
+    grid = FaultyGrid(tmp_path / "run", lambda reply: [], faulty=range(5))
+    with pytest.raises(FedfireError, match="No node answered in round 1"):
+        serve(grid, dataset, RunFolder(tmp_path / "run"), chosen)
+    assert simulate(dataset, tmp_path / "run", chosen) == simulate(
+        dataset, tmp_path / "other", chosen
+    )
+
+
+def test_a_nodes_own_configuration_can_turn_an_attack_on(dataset, chosen, tmp_path):
+    grid = FaultyGrid(tmp_path, lambda reply: [reply], attack="silent")
+    assert serve(grid, dataset, RunFolder(tmp_path), chosen).rejections == {
+        "node-3": {"no-reply": 2}
+    }
+
+
+def test_the_run_config_cannot(dataset, chosen, tmp_path):
+    configs = [{"partition-id": number} for number in range(5)]
+    grid = LocalGrid(simulated_client_app(), configs, {"out": str(tmp_path), "attack": "silent"})
+    assert serve(grid, dataset, RunFolder(tmp_path), chosen).rejections == {}

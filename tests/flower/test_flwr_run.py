@@ -1,0 +1,41 @@
+"""On Flower's own simulation engine, through a real SuperLink."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from fedfire.experiments.simulation import simulate
+from fedfire.rounds.run_folder import RunFolder
+from tests.support.superlink import local_flower
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def flwr_run(tmp_path_factory):
+    with local_flower(tmp_path_factory.mktemp("home")) as run:
+        yield run
+
+
+def test_five_nodes_give_the_bytes_of_simulate(flwr_run, dataset, settings, weights, tmp_path):
+    changes = {"compression": "compact", "attack": "alie@2-2/sign-flip@3", "rounds": 4}
+    expected = simulate(dataset, tmp_path / "simulate", settings(**changes))
+    log = flwr_run(
+        ROOT, nodes=5, dataset=dataset, weights=weights, out=tmp_path / "flwr", **changes
+    )
+    assert expected.model_sha256 in log
+    assert RunFolder(tmp_path / "flwr").records() == RunFolder(tmp_path / "simulate").records()
+
+
+def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
+    log = flwr_run(ROOT, weights=weights, rounds=1, preset="paper")
+    assert "Round 1: 2 updates" in log
+    assert "SYNTHETIC" in log
+    assert RunFolder(Path(re.search(r"The run is in (.+)", log)[1].strip())).summary().synthetic
+
+
+def test_the_manuals_example_evicts_its_liar(flwr_run):
+    log = flwr_run(ROOT / "docs/examples/own-app", nodes=5)
+    assert len(re.findall(r"Evicted \d+: its update", log)) == 1
+    assert float(re.search(r"Median accuracy: ([\d.]+)", log)[1]) > 0.9

@@ -1,0 +1,38 @@
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedfire.config import experiment
+from fedfire.learning.metrics import Rates
+from fedfire.rounds.selection import is_finished, median_rates, selecting
+from fedfire.rounds.state import State
+
+RATE = st.floats(0, 1)
+
+
+def rates(recall, false_alarms=0.0):
+    return Rates(fire_recall=recall, false_alarm_rate=false_alarms)
+
+
+@given(st.lists(RATE, min_size=2, max_size=6), RATE)
+def test_one_liar_cannot_move_a_rate_beyond_the_honest_ones(honest, lie):
+    combined = median_rates([rates(recall) for recall in (*honest, lie)], nodes=5)
+    assert min(honest) <= combined.fire_recall <= max(honest)
+
+
+def test_a_class_that_too_few_nodes_hold_gives_no_score():
+    reports = [rates(1), rates(1), rates(None), rates(None), rates(None)]
+    assert median_rates(reports, nodes=5).balanced_accuracy is None
+    assert median_rates(reports[:2], nodes=2).balanced_accuracy == 1
+
+
+def test_the_best_model_is_kept_and_patience_runs_out():
+    state, settings = State.initial(np.zeros(1, "f")), experiment(patience=3)
+    recalls = iter([1, 0.5, 0.8, 0.8, 0.7, 0.6, 0.9])
+    while not is_finished(state, settings):
+        state = selecting(state, rates(next(recalls)))
+        state = replace(state, round=state.round + 1, weights=state.weights + 1)
+    assert (state.round, state.selection.round, state.best) == (6, 2, [2])
+    assert not is_finished(state, experiment(patience=3, rounds=7))
