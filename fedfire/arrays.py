@@ -16,6 +16,16 @@ Integers: TypeAlias = NDArray[np.int64]
 Pixels: TypeAlias = NDArray[np.uint8]
 
 
+_CACHE_LINE = 64
+
+
+def aligned_zeros(size: int) -> Vector:
+    """NumPy aligns to 16 bytes only, so that half of all 32-byte loads can straddle a line."""
+    room = np.zeros(size + _CACHE_LINE, np.float32)
+    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[start : start + size]
+
+
 @dataclass(frozen=True)
 class Layout:
     """The names and shapes of the tensors that lie end to end in a flat vector."""

@@ -23,7 +23,7 @@ def test_the_paper_preset_is_the_papers_recipe():
         2,
         50,
     )
-    assert not (paper.altered_views or paper.collages or paper.balance or paper.weight_decay)
+    assert not any((paper.altered_views, paper.collages, paper.balance, paper.weight_decay))
 
 
 def test_later_layers_win_and_blanks_change_nothing():

@@ -46,7 +46,7 @@ class Likeness:
 
     @cached_property
     def copies(self) -> Doubles:
-        """How many updates, itself included, each one is the same as, counting near ones in part."""
+        """How many updates each is the same as, itself included and near ones in part."""
         usual = max(0.0, float(np.quantile(_off_diagonal(self._cosines), 0.25)))
         unrelated = min(usual + _UNRELATED * (1 - usual), 1 - 1e-3)
         shares = (_off_diagonal(self._cosines) - unrelated) / (1 - unrelated)

@@ -46,7 +46,7 @@ class Safeguard(Rule):
             gram = round.score(f"sums-{index}", partial(_gram_of_sums, memory, round.names, index))
             distances = geometric_median(gram)[1]
             limit = 2 * self.threshold * max(np.sort(distances)[len(round) // 2], self.floor)
-            for row in np.flatnonzero(distances > limit):
+            for row in np.flatnonzero(distances > limit).tolist():
                 evictions[round.names[row]] = (
                     f"the sum of its updates in a window of {window} rounds lies "
                     f"{distances[row]:.3g} from the others', and the limit is {limit:.3g}"

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from fedfire.arrays import Vector
+from fedfire.arrays import Vector, aligned_zeros
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
-_PIECE = 28_000
+_PIECE = 65_536
 
 
 class Adam:
@@ -23,7 +23,7 @@ class Adam:
         self._learning_rate, self._shrink = learning_rate, 1 - learning_rate * weight_decay
         self._steps = 0
         # The moments are kept without their (1 - beta) factors, which saves two passes.
-        vectors = (weights, gradient, np.zeros_like(weights), np.zeros_like(weights))
+        vectors = (weights, gradient, aligned_zeros(weights.size), aligned_zeros(weights.size))
         self._pieces = [
             [vector[start : start + _PIECE] for vector in vectors]
             for start in range(0, weights.size, _PIECE)

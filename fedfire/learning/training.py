@@ -6,17 +6,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.arrays import Integers, Matrix, Vector, aligned_zeros
 from fedfire.config import Experiment
 from fedfire.learning.adam import Adam
 from fedfire.learning.head import Head
+
+_NORMS_AN_EPOCH = 20
 
 Epoch: TypeAlias = tuple[Matrix, Integers]
 
 
 @dataclass(frozen=True)
 class LocalResult:
-    """``update`` is the weights before minus the weights after; the norms follow each step."""
+    """``update`` is the weights before minus the weights after; the norms trace its course."""
 
     update: Vector
     weight_norms: list[float]
@@ -35,7 +37,8 @@ def train_locally(
     Networks", 2020).
     """
     class_weights = np.array([1, settings.fire_weight], np.float32)
-    weights, gradient = start.copy(), np.empty_like(start)
+    weights, gradient = aligned_zeros(start.size), aligned_zeros(start.size)
+    weights[:] = start
 
     def draw() -> tuple[Matrix, Integers, Vector, Matrix]:
         features, labels = draw_epoch()
@@ -52,6 +55,7 @@ def train_locally(
     norms = []
     for _ in range(settings.local_epochs):
         features, labels, importance, dropout = draw()
+        stride = settings.batch_size * max(1, len(labels) // settings.batch_size // _NORMS_AN_EPOCH)
         for first in range(0, len(labels), settings.batch_size):
             rows = slice(first, first + settings.batch_size)
             head.gradient(
@@ -60,5 +64,6 @@ def train_locally(
             if settings.proximal:
                 gradient += settings.proximal * (weights - start)
             adam.step()
-            norms.append(float(weights @ weights) ** 0.5)
+            if first % stride == 0:
+                norms.append(float(weights @ weights) ** 0.5)
     return LocalResult(start - weights, norms)

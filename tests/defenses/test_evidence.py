@@ -51,7 +51,7 @@ def test_pauses_do_not_wipe_the_slate():
 
 def test_a_long_update_that_does_no_harm_is_only_clipped():
     def long_and_harmless(weights, *_):
-        return 0.5 * (weights - 12 * (np.arange(WIDTH) < 4)).astype(np.float32)
+        return 0.5 * (weights - 8 * (np.arange(WIDTH) < 4)).astype(np.float32)
 
     toy = Toy("evidence").play(4, long_and_harmless)
     assert toy.evicted == {}

@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from itertools import cycle
+from unittest import mock
 
 import pytest
 
@@ -14,14 +16,15 @@ from fedfire.compression import CODECS
 from fedfire.defenses import RULES
 from fedfire.experiments.simulation import simulate
 from fedfire.rounds.run_folder import RunFolder
-from tests.rounds.test_run_folder import contents
+from tests.support.folders import contents
 
 
 class KilledError(BaseException):
     pass
 
 
-def kill_at_write(monkeypatch, number):
+@contextmanager
+def killed_at_write(number):
     """Stops the process, as it were, at its n-th sync to disk."""
     syncs = iter(range(1, 10**6))
 
@@ -29,7 +32,8 @@ def kill_at_write(monkeypatch, number):
         if next(syncs) == number:
             raise KilledError
 
-    monkeypatch.setattr(os, "fsync", fsync)
+    with mock.patch("os.fsync", fsync), pytest.raises(KilledError):
+        yield
 
 
 def test_the_federation_learns_and_sums_itself_up(run):
@@ -71,28 +75,26 @@ def test_every_algorithm_learns(dataset, settings, tmp_path, algorithm):
     ("defense", "compression"), list(zip(RULES.names, cycle(CODECS.names[::-1])))
 )
 def test_every_defense_resumes_to_the_same_bytes_with_a_node_missing(
-    dataset, settings, tmp_path, monkeypatch, defense, compression
+    dataset, settings, tmp_path, defense, compression
 ):
     chosen = settings(
         defense=defense, compression=compression, attack="silent@2-2/noise@3", rounds=5
     )
     simulate(dataset, tmp_path / "whole", chosen)
-    with monkeypatch.context() as patch, pytest.raises(KilledError):
-        kill_at_write(patch, 22 if CODECS.create(compression).error_feedback else 12)
+    with killed_at_write(22 if CODECS.create(compression).error_feedback else 12):
         simulate(dataset, tmp_path / "killed", chosen)
     assert 0 < RunFolder(tmp_path / "killed").state().round < 5
     simulate(dataset, tmp_path / "killed", chosen)
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
 
 
-def test_a_kill_at_any_write_resumes_to_the_same_bytes(dataset, settings, tmp_path, monkeypatch):
+def test_a_kill_at_any_write_resumes_to_the_same_bytes(dataset, settings, tmp_path):
     chosen = settings(
         compression="compact", algorithm="fedadam", client_momentum=0.5, nodes=2, rounds=2
     )
     simulate(dataset, tmp_path / "whole", chosen)
     for number in range(1, 16):
-        with monkeypatch.context() as patch, pytest.raises(KilledError):
-            kill_at_write(patch, number)
+        with killed_at_write(number):
             simulate(dataset, tmp_path / str(number), chosen)
         simulate(dataset, tmp_path / str(number), chosen)
         assert contents(tmp_path / str(number)) == contents(tmp_path / "whole")
@@ -132,10 +134,9 @@ def test_every_attack_reaches_the_model_from_its_round_on(
     assert (RunFolder(tmp_path).state().weights != unattacked.state().weights).any()
 
 
-def test_an_operator_can_reinstate_a_node(dataset, settings, tmp_path, monkeypatch, fedfire):
+def test_an_operator_can_reinstate_a_node(dataset, settings, tmp_path, fedfire):
     chosen = settings(attack="scaling:gamma=-100@1-4", rounds=8)
-    with monkeypatch.context() as patch, pytest.raises(KilledError):
-        kill_at_write(patch, 16)
+    with killed_at_write(16):
         simulate(dataset, tmp_path, chosen)
     assert "the evicted are: node-3" in fedfire("reinstate", tmp_path, "node-2")[2]
     assert fedfire("reinstate", tmp_path, "node-3")[0] == 0

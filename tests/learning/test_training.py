@@ -8,7 +8,7 @@ from fedfire.config import experiment
 from fedfire.learning.head import Head
 from fedfire.learning.training import train_locally
 
-HEAD = Head(300, 100)  # Large enough for Adam to work in more than one piece.
+HEAD = Head(700, 100)  # Large enough for Adam to work in more than one piece.
 RANDOM = np.random.default_rng(0)
 START = HEAD.initial_weights(RANDOM)
 FEATURES = RANDOM.standard_normal((41, HEAD.inputs), np.float32)

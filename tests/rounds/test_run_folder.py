@@ -5,10 +5,7 @@ import pytest
 from fedfire.errors import FedfireError
 from fedfire.experiments.simulation import simulate
 from fedfire.rounds.run_folder import RunFolder
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
+from tests.support.folders import contents
 
 
 @pytest.fixture

@@ -40,7 +40,8 @@ def test_the_graph_computes_what_was_trained(run, images):
 
 
 def test_the_export_matches_predict_with_onnx_runtime_alone(run, images, fedfire, tmp_path):
-    assert fedfire("export", run, "--out", file := tmp_path / "detector.onnx")[0] == 0
+    file = tmp_path / "detector.onnx"
+    assert fedfire("export", run, "--out", file)[0] == 0
     onnx.checker.check_model(file)
     alone = subprocess.check_output([sys.executable, "-c", ALONE, file, *images], text=True)
     for model in (run, file):

@@ -7,7 +7,8 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedfire.flower import RobustStrategy
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 
 
 def examples(seed: int) -> tuple[np.ndarray, np.ndarray]:
