@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint proto
 
 demo: .venv/installed
 	$(BIN)/fedfire demo
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+proto: .venv/installed
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/chain/wire.proto
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

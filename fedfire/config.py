@@ -47,6 +47,7 @@ class Experiment(Options):
     rounds: int | None = Field(None, ge=1)
     max_rounds: int = Field(50, ge=1)
     patience: int = Field(10, ge=1)
+    rotate: bool = False
     timeout: float = Field(600, gt=0)
 
     partition: str = "iid"

@@ -1,6 +1,7 @@
 """Versioned records and tensor files that are either whole or absent."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Mapping
@@ -41,10 +42,11 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        temporary.touch(mode)
         with temporary.open("wb") as file:
             file.write(content)
             file.flush()
@@ -52,6 +54,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in a folder outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -84,12 +95,20 @@ def pack_tensors(record: Record, tensors: Mapping[str, NDArray[np.generic]]) -> 
 
 
 def read_tensors(path: Path, kind: type[Stored]) -> tuple[Stored, dict[str, NDArray[np.float32]]]:
+    return unpack_tensors(path.read_bytes(), kind, path)
+
+
+def unpack_tensors(
+    content: bytes, kind: type[Stored], origin: Path
+) -> tuple[Stored, dict[str, NDArray[np.float32]]]:
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            record = parse_record((file.metadata() or {}).get(METADATA_KEY, ""), kind, path)
-            return record, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = safetensors.numpy.load(content)
     except safetensors.SafetensorError as error:
-        raise _damaged(path, str(error)) from None
+        raise _damaged(origin, str(error)) from None
+    # The library gives the metadata only of files. It follows the header's length, as JSON.
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    record = (header.get("__metadata__") or {}).get(METADATA_KEY, "")
+    return parse_record(record, kind, origin), tensors
 
 
 def _damaged(path: Path, problem: str) -> FedfireError:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fedfire.cli import data, detect, train
+from fedfire.cli import data, detect, federation, node, train
 from fedfire.cli.output import plain
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
@@ -19,6 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(data.app, name="data")
+app.add_typer(federation.app, name="federation")
 for command in (
     train.demo,
     train.simulate,
@@ -27,6 +28,7 @@ for command in (
     detect.evaluate,
     detect.explain,
     detect.export,
+    node.node,
 ):
     app.command()(command)
 

@@ -7,23 +7,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedfire.attacks import ATTACKS
+from fedfire.cli.options import Assignments, Backbone, Config, Weights, assignments
 from fedfire.cli.output import Json, say, say_json, suggest
 from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
-from fedfire.errors import FedfireError
-from fedfire.vision.names import BACKBONES
 
 Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops early, or at 50.")]
-Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
-Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]
 
 
 def simulate(
     dataset: Annotated[Path, Argument(help="Made by `fedfire data prepare`.")],
     out: Annotated[Path, Option(help="The run's folder. An unfinished run resumes.")],
-    config: Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")] = None,
+    config: Config = None,
     rounds: Rounds = None,
     nodes: Annotated[int | None, Option(help="5 by default.")] = None,
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
@@ -40,15 +37,14 @@ def simulate(
     attack: Annotated[str | None, Option(help=f"{', '.join(ATTACKS.names)}.")] = None,
     attackers: Annotated[int | None, Option(help="1 by default, given an attack.")] = None,
     attack_from: Annotated[int | None, Option(help="The attack's first round.")] = None,
+    rotate: Annotated[bool | None, Option("--rotate", help="Rotate the coordinator.")] = None,
     fireless: Annotated[int | None, Option(help="So many nodes hold no fire image.")] = None,
     seed_images: Annotated[
         Path | None, Option(help="Public images for nodes that lack a class.")
     ] = None,
     backbone: Backbone = None,
     weights: Weights = None,
-    set_: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
-    ] = None,
+    set_: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
 ) -> None:
@@ -58,7 +54,7 @@ def simulate(
 
     settings = experiment(
         read_settings(config) if config else {},
-        dict(map(_assignment, set_ or [])),
+        assignments(set_, "--set"),
         {name: value for name, value in flags.items() if name in Experiment.model_fields},
     )
     from fedfire.experiments.simulation import simulate
@@ -104,10 +100,3 @@ def reinstate(
 
     RunFolder(run).request_reinstatement(node)
     say(f"{node} takes part again from the next round.")
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise FedfireError(f"--set {text} has no value; write it as --set KEY=VALUE.")
-    return key, value

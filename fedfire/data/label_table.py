@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class Row:
 
     @property
     def label(self) -> Label | None:
-        written = self.written_label.casefold()
+        written = unicodedata.normalize("NFKC", self.written_label).casefold()
         flagged = (label for label, flag in _FLAGS.items() if flag.fullmatch(written))
         return next(flagged, None) or label_named(written)
 

@@ -15,6 +15,7 @@ from fedfire.determinism import stream
 
 Memory: TypeAlias = Mapping[str, Matrix]  # One array for each node, of the rule's own choosing.
 Scores: TypeAlias = dict[str, Doubles]
+Audit: TypeAlias = Callable[[str, Callable[[], ArrayLike]], Doubles]
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Round:
     """``updates`` has one finite row for each of ``names``. ``previous`` is the last aggregate.
 
     ``scores`` fills as the defense measures. Given another party's scores, a round measures
-    nothing and leads to that party's decision.
+    nothing and leads to that party's decision. An ``audit`` supplies each score instead, and may
+    check it by measuring.
     """
 
     number: int
@@ -34,13 +36,16 @@ class Round:
     reference: Reference | None = None
     scores: Scores = field(default_factory=dict)
     stage: int = 0
+    audit: Audit | None = None
 
     def __len__(self) -> int:
         return len(self.names)
 
     def score(self, name: str, measure: Callable[[], ArrayLike]) -> Doubles:
         if (key := f"{self.stage}/{name}") not in self.scores:
-            self.scores[key] = np.asarray(measure(), np.float64)
+            self.scores[key] = (
+                self.audit(key, measure) if self.audit else np.asarray(measure(), np.float64)
+            )
         return self.scores[key]
 
     def random(self, purpose: str) -> np.random.Generator:

@@ -46,19 +46,19 @@ class Division:
             )
         # Always as many, so that runs with smaller reference sets validate on the same images.
         size = max(settings.reference_size, _USUAL_REFERENCE_SIZE)
-        held, validation = _set_aside(validation, size, stream(settings.seed, "reference"))
+        held, validation = set_aside(validation, size, stream(settings.seed, "reference"))
         reference = held[: settings.reference_size]
         dealt = _deal(training, validation, settings)
         seeds: list[Entry] = []
         needy = any(lacks_a_class(class_numbers(own)) for own in dealt[0] if own)
         if needy and not settings.seed_images:
             random = stream(settings.seed, "seeds")
-            seeds, training = _set_aside(training, settings.seed_examples, random)
+            seeds, training = set_aside(training, settings.seed_examples, random)
             dealt = _deal(training, validation, settings)
         return cls(*dealt, reference, seeds)
 
 
-def _set_aside(
+def set_aside(
     entries: Sequence[Entry], count: int, random: np.random.Generator
 ) -> tuple[list[Entry], list[Entry]]:
     """A sample whose classes alternate, of at most half of the rarer class; and the rest."""

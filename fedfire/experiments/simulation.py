@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from fedfire.config import Experiment
 from fedfire.data.manifest import Entry, Manifest, read_manifest
 from fedfire.data.prepare import catalogue
+from fedfire.errors import FedfireError
 from fedfire.experiments.collusion import Collusion
 from fedfire.experiments.division import Division, attacker_names, node_names
-from fedfire.experiments.outcome import finish
 from fedfire.experiments.sites import SimulatedSites, run_folder_for
 from fedfire.flower.client import create_client_app
 from fedfire.flower.grid import LocalGrid
@@ -19,6 +19,7 @@ from fedfire.flower.roster import Roster
 from fedfire.flower.server import run_rounds
 from fedfire.flower.strategy import FireStrategy
 from fedfire.rounds.kit import Kit
+from fedfire.rounds.outcome import finish
 from fedfire.rounds.results import Summary
 from fedfire.rounds.run_folder import RunConfig, RunFolder
 from fedfire.rounds.site import examples_of
@@ -82,7 +83,11 @@ def serve(
         if strategy.state.round:
             log.info("Resuming after round %d.", strategy.state.round)
         run_rounds(grid, strategy, folder)
-        return finish(folder, kit, strategy.state, manifest)
+        if not strategy.state.credited:
+            raise FedfireError(
+                f"Every update was rejected; rounds.jsonl in {folder.path} says why."
+            )
+        return finish(folder, kit, strategy.state, manifest, attacker_names(settings))
 
 
 def _public_seeds(folder: Path, manifest: Manifest) -> list[Entry]:

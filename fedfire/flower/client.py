@@ -1,24 +1,25 @@
 """The ClientApp's handlers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import Mod
 
 from fedfire.flower.messages import (
     Census,
     Instruction,
     Readiness,
-    Verdict,
     answer_content,
     report_content,
 )
+from fedfire.rounds.report import Verdict
 from fedfire.rounds.site import Site
 
 
-def create_client_app(open_site: Callable[[Context], Site]) -> ClientApp:
+def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] = ()) -> ClientApp:
     """``open_site`` makes the site that a node's configuration describes."""
-    app = ClientApp()
+    app = ClientApp(mods=list(mods))
 
     @app.query("count")
     def count(message: Message, context: Context) -> Message:

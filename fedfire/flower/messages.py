@@ -9,7 +9,6 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from pydantic import Field, ValidationError
 
 from fedfire.arrays import Vector
-from fedfire.learning.metrics import Rates
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.report import MAX_STATEMENT_BYTES, Report
 from fedfire.storage import Record
@@ -31,10 +30,6 @@ class Readiness(Record):
     name: str = Field(pattern=r"^[\w.-]{1,64}$")
     examples: int = Field(ge=0)
     backbone: str
-
-
-class Verdict(Record):
-    validation: Rates
 
 
 class _Order(Record):

@@ -9,11 +9,12 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedfire.flower.grid import by_sender, instruction
-from fedfire.flower.messages import EVALUATE, TRAIN, Instruction, Verdict, read_answer, read_report
+from fedfire.flower.messages import EVALUATE, TRAIN, Instruction, read_answer, read_report
 from fedfire.flower.roster import Roster
 from fedfire.rounds.admit import Reports, admit_reports
 from fedfire.rounds.kit import Kit
 from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.report import Verdict
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
 

@@ -70,9 +70,9 @@ def admit(
 
 
 def admit_reports(
-    reports: Reports, round: int, examples: Mapping[str, int], codec: Codec, layout: Layout
+    reports: Reports, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
 ) -> Admission:
-    """``examples`` has the count that each node gave when it joined."""
+    """``examples`` has the count that each node gave when it joined, if nodes do."""
     statements, sizes = {}, {}
 
     def decode(name: str, report: Report, row: Vector) -> Rejection | None:
@@ -82,7 +82,7 @@ def admit_reports(
             statements[name] = statement = Statement.model_validate_json(report.statement)
             if statement.round != round:
                 return Rejection.WRONG_ROUND
-            if not 0 < statement.examples == examples[name]:
+            if statement.examples <= 0 or (examples and statement.examples != examples[name]):
                 return Rejection.FALSE_COUNT
             row[:] = codec.decode(report.payload, layout)
         except ValidationError:

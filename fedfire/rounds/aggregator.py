@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.defenses.base import Defense
+from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
-from fedfire.defenses.round import Round
+from fedfire.defenses.round import Audit, Round
 from fedfire.determinism import one_thread
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.heterogeneity import heterogeneity
@@ -16,6 +18,8 @@ from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import Eviction, State
+
+Ruling: TypeAlias = tuple[Round, Decision]
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,27 @@ class Aggregator:
         return Reference(probe.labels, predict)
 
     def conclude(self, state: State, admission: Admission) -> tuple[State, RoundRecord]:
+        return self.apply(state, admission, self.decide(state, admission))
+
+    def decide(
+        self, state: State, admission: Admission, audit: Audit | None = None
+    ) -> Ruling | None:
+        """None if no update was admitted."""
+        if not admission.names:
+            return None
+        round = replace(self.round(state, admission.names, admission.updates), audit=audit)
+        with one_thread(), np.errstate(all="ignore"):
+            return round, self.defense.decide(round)
+
+    def apply(
+        self, state: State, admission: Admission, ruling: Ruling | None
+    ) -> tuple[State, RoundRecord]:
         number, names = state.round + 1, list(admission.names)
         record = RoundRecord(round=number, admitted=names, rejected=dict(admission.rejected))
-        if not names:
+        if not ruling:
             return replace(state, round=number), record
-        round = self.round(state, names, admission.updates)
-        with one_thread(), np.errstate(all="ignore"):
-            decision = self.defense.decide(round)
+        round, decision = ruling
+        with np.errstate(all="ignore"):
             aggregate = decision.aggregate(round)
             weights, moments = self.optimizer.step(state, aggregate)
 

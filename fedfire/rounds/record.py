@@ -12,6 +12,7 @@ class RoundRecord(Record):
     """
 
     round: int
+    coordinator: str | None = None
     admitted: list[str]
     rejected: dict[str, Rejection]
     weights: dict[str, float] = {}
@@ -33,4 +34,5 @@ class RoundRecord(Record):
         notes += [f"{node} rejected ({why})" for node, why in self.rejected.items()]
         notes += [f"{node} left out" for node in self.suspects if node not in self.evictions]
         notes += [f"{node} evicted: {why}" for node, why in self.evictions.items()]
-        return f"Round {self.round}: {'; '.join(notes)}"
+        led = f", led by {self.coordinator}" if self.coordinator else ""
+        return f"Round {self.round}{led}: {'; '.join(notes)}"

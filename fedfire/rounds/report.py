@@ -23,6 +23,12 @@ class Statement(Record):
     )
 
 
+class Verdict(Record):
+    """A node's validation of the last model."""
+
+    validation: Rates
+
+
 @dataclass(frozen=True)
 class Report:
     """Untrusted bytes: a ``Statement`` as JSON, and the update as its codec packed it."""

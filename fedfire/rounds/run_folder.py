@@ -71,10 +71,13 @@ class RunFolder:
             elif (self.path / _CONFIG).exists():
                 self._refuse_another_run(config)
             if not self.is_finished:
-                write_record(self.path / _CONFIG, config)
+                self.describe(config)
             yield
         finally:
             lock.release()
+
+    def describe(self, config: RunConfig) -> None:
+        write_record(self.path / _CONFIG, config)
 
     def config(self) -> RunConfig:
         if not (self.path / _CONFIG).is_file():
@@ -105,11 +108,15 @@ class RunFolder:
         write_atomically(self.path / _ROUNDS, b"".join(self._lines()[: state.round]))
 
     def save_round(self, state: State, record: RoundRecord) -> None:
+        self.append(record)
+        write_atomically(self.path / _CHECKPOINT, state.pack())
+
+    def append(self, record: RoundRecord) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / _ROUNDS).open("ab") as file:
             file.write(record.model_dump_json().encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        write_atomically(self.path / _CHECKPOINT, state.pack())
 
     def finish(self, model: bytes, summary: Summary) -> None:
         write_atomically(self.path / MODEL_FILE, model)

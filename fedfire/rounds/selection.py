@@ -35,9 +35,9 @@ def selecting(state: State, validation: Rates) -> State:
     return replace(state, selection=selection, best=state.weights)
 
 
-def is_finished(state: State, settings: Experiment) -> bool:
+def is_finished(state: State, settings: Experiment, began_after: int = 0) -> bool:
     if settings.rounds:
-        return state.round >= settings.rounds
+        return state.round - began_after >= settings.rounds
     validated = state.round - 1  # Nodes report on a model while they train the next.
     stale = state.selection is not None and validated - state.selection.round >= settings.patience
-    return stale or state.round >= settings.max_rounds
+    return stale or state.round - began_after >= settings.max_rounds

@@ -12,7 +12,8 @@ from fedfire.arrays import Matrix, Vector
 from fedfire.defenses.round import Memory
 from fedfire.errors import FedfireError
 from fedfire.learning.metrics import Rates
-from fedfire.storage import Record, pack_tensors, read_tensors
+from fedfire.rotation.election import Rotation
+from fedfire.storage import Record, pack_tensors, unpack_tensors
 
 _MEMORY = "memory/"
 
@@ -34,6 +35,7 @@ class _Header(Record):
     evicted: dict[str, Eviction]
     credited: dict[str, int]
     selection: Selection | None
+    rotation: Rotation | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class State:
     credited: Mapping[str, int] = field(default_factory=dict)
     selection: Selection | None = None
     best: Vector | None = None
+    rotation: Rotation | None = None
 
     @classmethod
     def initial(cls, weights: Vector) -> Self:
@@ -72,6 +75,7 @@ class State:
             evicted=dict(sorted(self.evicted.items())),
             credited=dict(sorted(self.credited.items())),
             selection=self.selection,
+            rotation=self.rotation,
         )
         own = {
             "weights": self.weights,
@@ -84,7 +88,11 @@ class State:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        header, tensors = read_tensors(path, _Header)
+        return cls.unpack(path.read_bytes(), path)
+
+    @classmethod
+    def unpack(cls, content: bytes, origin: Path) -> Self:
+        header, tensors = unpack_tensors(content, _Header, origin)
         return cls(
             header.round,
             tensors["weights"],
@@ -95,4 +103,5 @@ class State:
             header.credited,
             header.selection,
             tensors.get("best"),
+            header.rotation,
         )

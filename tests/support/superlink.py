@@ -5,14 +5,22 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import psutil
 
+# Below the ports that the system hands to outgoing connections, which could take one meanwhile.
+_PORTS = count(10_000 + os.getpid() % 20 * 1_000)
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+
+def free_port(room_above=0):
+    for port in _PORTS:
+        with suppress(OSError):
+            for wanted in (port, port + room_above):
+                socket.create_server(("127.0.0.1", wanted)).close()
+            return port
+    raise AssertionError
 
 
 @contextmanager

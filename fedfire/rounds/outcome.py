@@ -6,8 +6,6 @@ from statistics import fmean
 
 from fedfire.data.manifest import Manifest, class_numbers
 from fedfire.determinism import one_thread
-from fedfire.errors import FedfireError
-from fedfire.experiments.division import attacker_names
 from fedfire.learning.examples import FIRE
 from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.rounds.kit import Kit
@@ -17,15 +15,15 @@ from fedfire.rounds.state import State
 from fedfire.vision.cache import cached_features
 
 
-def finish(folder: RunFolder, kit: Kit, state: State, manifest: Manifest) -> Summary:
+def finish(
+    folder: RunFolder, kit: Kit, state: State, manifest: Manifest, attackers: list[str] | None
+) -> Summary:
     sizes: list[int] = []
     rejections: dict[str, Counter[str]] = defaultdict(Counter)
     for record in folder.records():
         sizes += record.payload_bytes.values()
         for node, why in record.rejected.items():
             rejections[node][why] += 1
-    if not sizes:
-        raise FedfireError(f"Every update was rejected; see rounds.jsonl in {folder.path} for why.")
 
     weights = state.weights if state.best is None else state.best
     threshold, test = kit.settings.threshold, manifest.split("test")
@@ -36,8 +34,8 @@ def finish(folder: RunFolder, kit: Kit, state: State, manifest: Manifest) -> Sum
     summary = Summary(
         rounds=state.round,
         model_sha256=hashlib.sha256(model).hexdigest(),
-        uplink_bytes_per_update=round(fmean(sizes)),
-        attackers=attacker_names(kit.settings),
+        uplink_bytes_per_update=round(fmean(sizes or [0])),
+        attackers=attackers,
         evicted={node: eviction.round for node, eviction in sorted(state.evicted.items())},
         test=Rates.of(alarms, labels) if test else None,
         test_by_source=rates_by_source(alarms, labels, [entry.source for entry in test]),

@@ -1,0 +1,195 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Update(_message.Message):
+    __slots__ = ("node", "statement", "payload", "answered_before", "signature")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    STATEMENT_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    statement: bytes
+    payload: bytes
+    answered_before: bool
+    signature: bytes
+    def __init__(self, node: _Optional[str] = ..., statement: _Optional[bytes] = ..., payload: _Optional[bytes] = ..., answered_before: _Optional[bool] = ..., signature: _Optional[bytes] = ...) -> None: ...
+
+class Order(_message.Message):
+    __slots__ = ("content", "signature")
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    content: bytes
+    signature: bytes
+    def __init__(self, content: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+
+class Score(_message.Message):
+    __slots__ = ("name", "shape", "values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Accusation(_message.Message):
+    __slots__ = ("proposals",)
+    PROPOSALS_FIELD_NUMBER: _ClassVar[int]
+    proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
+    def __init__(self, proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ...) -> None: ...
+
+class Body(_message.Message):
+    __slots__ = ("updates", "scores", "orders", "accusation", "scheduled")
+    UPDATES_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    ACCUSATION_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULED_FIELD_NUMBER: _ClassVar[int]
+    updates: _containers.RepeatedCompositeFieldContainer[Update]
+    scores: _containers.RepeatedCompositeFieldContainer[Score]
+    orders: _containers.RepeatedCompositeFieldContainer[Order]
+    accusation: Accusation
+    scheduled: bool
+    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ...) -> None: ...
+
+class Header(_message.Message):
+    __slots__ = ("height", "coordinator", "time", "parent", "body", "decision", "state", "electorate")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    COORDINATOR_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    ELECTORATE_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    coordinator: str
+    time: int
+    parent: bytes
+    body: bytes
+    decision: bytes
+    state: bytes
+    electorate: bytes
+    def __init__(self, height: _Optional[int] = ..., coordinator: _Optional[str] = ..., time: _Optional[int] = ..., parent: _Optional[bytes] = ..., body: _Optional[bytes] = ..., decision: _Optional[bytes] = ..., state: _Optional[bytes] = ..., electorate: _Optional[bytes] = ...) -> None: ...
+
+class Block(_message.Message):
+    __slots__ = ("header", "body")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    header: bytes
+    body: bytes
+    def __init__(self, header: _Optional[bytes] = ..., body: _Optional[bytes] = ...) -> None: ...
+
+class Proposal(_message.Message):
+    __slots__ = ("height", "attempt", "backed_in", "value", "proposer", "signature", "block")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    BACKED_IN_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    PROPOSER_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    attempt: int
+    backed_in: int
+    value: bytes
+    proposer: str
+    signature: bytes
+    block: Block
+    def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., backed_in: _Optional[int] = ..., value: _Optional[bytes] = ..., proposer: _Optional[str] = ..., signature: _Optional[bytes] = ..., block: _Optional[_Union[Block, _Mapping]] = ...) -> None: ...
+
+class Vote(_message.Message):
+    __slots__ = ("height", "step", "attempt", "voter", "value", "signature")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    VOTER_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    step: int
+    attempt: int
+    voter: str
+    value: bytes
+    signature: bytes
+    def __init__(self, height: _Optional[int] = ..., step: _Optional[int] = ..., attempt: _Optional[int] = ..., voter: _Optional[str] = ..., value: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+
+class Commit(_message.Message):
+    __slots__ = ("block", "votes", "electorate")
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    VOTES_FIELD_NUMBER: _ClassVar[int]
+    ELECTORATE_FIELD_NUMBER: _ClassVar[int]
+    block: Block
+    votes: _containers.RepeatedCompositeFieldContainer[Vote]
+    electorate: bytes
+    def __init__(self, block: _Optional[_Union[Block, _Mapping]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., electorate: _Optional[bytes] = ...) -> None: ...
+
+class Snapshot(_message.Message):
+    __slots__ = ("affairs", "state")
+    AFFAIRS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    affairs: bytes
+    state: bytes
+    def __init__(self, affairs: _Optional[bytes] = ..., state: _Optional[bytes] = ...) -> None: ...
+
+class Pledge(_message.Message):
+    __slots__ = ("height", "attempt", "step", "locked_in", "locked_value", "votes", "silent_through")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    LOCKED_IN_FIELD_NUMBER: _ClassVar[int]
+    LOCKED_VALUE_FIELD_NUMBER: _ClassVar[int]
+    VOTES_FIELD_NUMBER: _ClassVar[int]
+    SILENT_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    attempt: int
+    step: int
+    locked_in: int
+    locked_value: bytes
+    votes: _containers.RepeatedCompositeFieldContainer[Vote]
+    silent_through: int
+    def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., step: _Optional[int] = ..., locked_in: _Optional[int] = ..., locked_value: _Optional[bytes] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., silent_through: _Optional[int] = ...) -> None: ...
+
+class Envelope(_message.Message):
+    __slots__ = ("rules", "committed", "proposals", "votes", "orders")
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    COMMITTED_FIELD_NUMBER: _ClassVar[int]
+    PROPOSALS_FIELD_NUMBER: _ClassVar[int]
+    VOTES_FIELD_NUMBER: _ClassVar[int]
+    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    rules: int
+    committed: int
+    proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
+    votes: _containers.RepeatedCompositeFieldContainer[Vote]
+    orders: _containers.RepeatedCompositeFieldContainer[Order]
+    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ...) -> None: ...
+
+class Ask(_message.Message):
+    __slots__ = ("committed", "superlink_port")
+    COMMITTED_FIELD_NUMBER: _ClassVar[int]
+    SUPERLINK_PORT_FIELD_NUMBER: _ClassVar[int]
+    committed: int
+    superlink_port: int
+    def __init__(self, committed: _Optional[int] = ..., superlink_port: _Optional[int] = ...) -> None: ...
+
+class Piece(_message.Message):
+    __slots__ = ("commit", "landmark", "snapshot")
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
+    LANDMARK_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    commit: Commit
+    landmark: Commit
+    snapshot: bytes
+    def __init__(self, commit: _Optional[_Union[Commit, _Mapping]] = ..., landmark: _Optional[_Union[Commit, _Mapping]] = ..., snapshot: _Optional[bytes] = ...) -> None: ...
+
+class Answer(_message.Message):
+    __slots__ = ("json",)
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    json: str
+    def __init__(self, json: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,225 @@
+"""``fedfire federation``: found one, look at it, and give it orders."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from fedfire.cli.options import (
+    Assignments,
+    Backbone,
+    Config,
+    Routes,
+    Trust,
+    Weights,
+    assignments,
+    check_trust,
+)
+from fedfire.cli.output import Json, say, say_json, say_table, suggest
+from fedfire.errors import FedfireError, unknown
+
+if TYPE_CHECKING:
+    from fedfire.node.admin import Console
+
+_FIRST_PORT = 7450
+_LINKS = ("peer", "superlink")
+
+AdminBundle = Annotated[Path, Argument(metavar="ADMIN", help="The admin's bundle.")]
+NodeName = Annotated[str, Argument(metavar="NODE")]
+Patience = Annotated[float, Option(min=0, help="Seconds to wait for the nodes.")]
+
+app = Typer(help="Found a federation of real nodes, and manage it.", no_args_is_help=True)
+
+
+@app.command()
+def init(
+    out: Annotated[
+        Path, Argument(help="A new folder, for a bundle for each node and the admin's.")
+    ],
+    node: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=HOST:PORT", help="A site, and where peers reach it. Repeatable."),
+    ] = None,
+    nodes: Annotated[
+        int, Option(min=1, max=100, help="Without --node: so many on this machine.")
+    ] = 5,
+    public_images: Annotated[
+        Path | None,
+        Option(help="Labelled images that may be shared: the reference set and the seeds."),
+    ] = None,
+    dataset: Annotated[
+        Path | None, Option(help="For a trial: give each bundle its share of this.")
+    ] = None,
+    config: Config = None,
+    set_: Assignments = None,
+    backbone: Backbone = None,
+    weights: Weights = None,
+    every_hours: Annotated[
+        float | None, Option(min=0, help="Start campaigns on a schedule.")
+    ] = None,
+    link: Annotated[str, Option(help="peer, or superlink for the paper's way.")] = "peer",
+    trust_coordinators: Trust = False,
+) -> None:
+    """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
+    from fedfire.config import experiment, read_settings
+    from fedfire.node.founding import found
+
+    if link not in _LINKS:
+        raise unknown("link", link, _LINKS)
+    check_trust(link, trust_coordinators)
+    local = {f"node-{n}": f"127.0.0.1:{_FIRST_PORT + n}" for n in range(nodes)}
+    addresses = assignments(node, "--node") or local
+    settings = experiment(
+        {"compression": "compact", "timeout": 60 if link == "peer" else 300},
+        read_settings(config) if config else {},
+        assignments(set_, "--set"),
+        {"nodes": len(addresses), "rotate": True, "backbone": backbone, "weights": weights},
+    )
+    found(
+        out,
+        addresses,
+        settings,
+        public_images=public_images or settings.seed_images,
+        dataset=dataset,
+        link="peer" if link == "peer" else "superlink",
+        every_seconds=every_hours and 3600 * every_hours,
+    )
+    count = len(addresses)
+    say(f"Wrote {count} bundles and the admin's to {out}. Give each site its own, and no other.")
+    if count < 4:
+        say("Fewer than four sites tolerate no fault: if one is down or lies, training stops.")
+    else:
+        say(f"Training goes on while {2 * count // 3 + 1} of the {count} are up and honest.")
+    if not (public_images or settings.seed_images or dataset):
+        say(
+            "Without --public-images, nobody is evicted for harm and sites without fires get no seeds."
+        )
+    suggest("node", out / next(iter(addresses)), *(() if dataset else ("--data", "FOLDER")))
+
+
+@app.command()
+def status(
+    bundle: Annotated[Path, Argument(help="Any bundle of the federation.")],
+    peer: Routes = None,
+    json: Json = False,
+) -> None:
+    """Show the round, the coordinator, and each node's standing."""
+    from fedfire.node.admin import view
+
+    statuses = _console(bundle, peer).survey()
+    common = view(statuses)
+    if json:
+        say_json({name: own and own.model_dump() for name, own in statuses.items()})
+        return
+    doing = f"training, led by {common.coordinator}" if common.training else "idle"
+    say(f"Campaign {common.campaign}, round {common.round}, block {common.committed}: {doing}.")
+    rows = []
+    for name, standing in common.standings.items():
+        own = statuses.get(name)
+        health = ("ready" if own.ready else "starting") if own else "no answer"
+        marks = ("yes" if mark else "no" for mark in (standing.votes, standing.may_coordinate))
+        rows.append([name, standing.address, health, *marks, own and own.committed])
+    say_table(["node", "address", "health", "votes", "coordinates", "block"], rows, names=5)
+    for name, standing in common.standings.items():
+        if standing.reason:
+            say(f"{name}: {standing.reason}")
+        if (own := statuses.get(name)) and own.abstaining:
+            say(f"{name} abstains: {own.abstaining}")
+    for objection in common.objections:
+        say(objection)
+    if common.model:
+        say(f"On {common.node}, the campaign's model is in {common.model}")
+
+
+@app.command()
+def start(
+    admin: AdminBundle,
+    wait: Annotated[bool, Option("--wait", help="Until the campaign has ended.")] = False,
+    patience: Patience = 120,
+    peer: Routes = None,
+) -> None:
+    """Start a campaign, once all nodes are ready or the patience has run out."""
+    from fedfire.node.admin import view
+
+    console = _console(admin, peer)
+    console.wait_until(
+        lambda statuses: all(own and own.ready for own in statuses.values()), patience
+    )
+    if view(console.survey()).training:
+        raise FedfireError("A campaign is on; wait for its end.")
+    console.order("start", patience)
+    say("The campaign has begun.")
+    if wait:
+        console.wait_until(
+            lambda s: any(s.values()) and not view(s).training and bool(view(s).model), math.inf
+        )
+        status(admin, peer)
+
+
+@app.command()
+def join(
+    admin: AdminBundle,
+    seat: Annotated[str, Argument(metavar="NAME=HOST:PORT")],
+    patience: Patience = 120,
+    peer: Routes = None,
+) -> None:
+    """Add a site, with a bundle beside the admin's; or give a member a new address."""
+    from fedfire.node.bundle import Bundle
+    from fedfire.node.founding import seat_for
+
+    ((name, address),) = assignments([seat], "The site").items()
+    _console(admin, peer).order("join", patience, name, seat_for(Bundle(admin), name, address))
+    say(f"{name} is a member at {address}. Its bundle is {admin.absolute().with_name(name)}")
+
+
+@app.command()
+def revoke(
+    admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
+) -> None:
+    """Take a site out: its key is refused from the next block on."""
+    _member_console(admin, node, peer).order("revoke", patience, node)
+    say(f"{node} is no longer a member.")
+
+
+@app.command()
+def reinstate(
+    admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
+) -> None:
+    """Undo an eviction."""
+    _member_console(admin, node, peer).order("reinstate", patience, node)
+    say(f"{node} takes part from the next round.")
+
+
+@app.command()
+def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
+    """Verify a node's stored history: votes, hashes, and every decision from its scores."""
+    from fedfire.node.audit import audit
+    from fedfire.node.bundle import Bundle
+    from fedfire.node.store import Store
+
+    opened = Bundle(bundle)
+    result = audit(Store(opened.state_folder, opened.rules))
+    ledger = result.ledger
+    if result.first:
+        say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
+    say(
+        f"Replayed {ledger.height - result.first} blocks, up to block {ledger.height}, round {ledger.state.round}."
+    )
+    say(f"The history is sound. Its head is {ledger.head.hex()}")
+
+
+def _console(bundle: Path, routes: list[str] | None) -> "Console":
+    from fedfire.node.admin import Console
+    from fedfire.node.bundle import Bundle
+
+    return Console(Bundle(bundle), assignments(routes, "--peer"))
+
+
+def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "Console":
+    from fedfire.node.admin import view
+
+    console = _console(bundle, routes)
+    if node not in (members := view(console.survey()).standings):
+        raise unknown("node", node, members)
+    return console

@@ -1,0 +1,109 @@
+"""Asks a federation how it is, and gives it the admin's orders."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Literal
+
+import grpc
+from pydantic import ValidationError
+
+from fedfire.chain import wire_pb2 as wire
+from fedfire.chain.charter import Member, Order
+from fedfire.errors import FedfireError
+from fedfire.node.bundle import ADMIN, Bundle
+from fedfire.node.peers import Peer
+from fedfire.node.status import Status
+
+_CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
+
+
+class Console:
+    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say."""
+
+    def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
+        self._bundle, self._routes = bundle, routes or {}
+        self._addresses = {n: m.address for n, m in bundle.charter.electorate.members.items()}
+
+    def survey(self) -> dict[str, Status | None]:
+        """What each member says, or None where it does not answer."""
+        statuses = self._ask(self._addresses | dict(self._routes))
+        if any(statuses.values()):
+            known, self._addresses = (
+                self._addresses,
+                {n: s.address for n, s in view(statuses).standings.items()},
+            )
+            news = {
+                n: a
+                for n, a in self._addresses.items()
+                if known.get(n) != a and n not in self._routes
+            }
+            statuses |= self._ask(news)
+        return {name: statuses.get(name) for name in self._addresses}
+
+    def wait_until(
+        self, is_done: Callable[[dict[str, Status | None]], bool], seconds: float
+    ) -> bool:
+        deadline = time.monotonic() + seconds
+        while not (done := is_done(self.survey())) and time.monotonic() < deadline:
+            time.sleep(0.25)
+        return done
+
+    def order(
+        self,
+        action: Literal["start", "join", "revoke", "reinstate"],
+        seconds: float,
+        node: str | None = None,
+        member: Member | None = None,
+    ) -> None:
+        """Returns once it is committed."""
+        if self._bundle.name != ADMIN:
+            raise FedfireError(f"{self._bundle.path} is a node's bundle; orders need the admin's.")
+        order = Order(
+            serial=view(self.survey()).orders + 1, action=action, node=node, member=member
+        )
+        signed = wire.Order(content=order.model_dump_json().encode())
+        self._bundle.notary.sign(signed, self._bundle.key)
+        taken = False
+        for name, address in (self._addresses | dict(self._routes)).items():
+            with self._peer(name, address) as peer, suppress(grpc.RpcError):
+                peer.submit(signed, _CALL_SECONDS)
+                taken = True
+                break
+        if not taken:
+            raise FedfireError("No node took the order, perhaps as another is waiting; try again.")
+        if not self.wait_until(
+            lambda s: any(s.values()) and view(s).orders >= order.serial, seconds
+        ):
+            raise FedfireError(
+                "The order is with the nodes but not yet committed; it will be once a quorum is "
+                "up, which `fedfire federation status` shows."
+            )
+
+    def _ask(self, addresses: Mapping[str, str]) -> dict[str, Status | None]:
+        def ask(name: str) -> Status | None:
+            with (
+                self._peer(name, addresses[name]) as peer,
+                suppress(grpc.RpcError, ValidationError),
+            ):
+                return Status.model_validate_json(peer.status(_CALL_SECONDS))
+            return None
+
+        with ThreadPoolExecutor(16) as pool:
+            return dict(zip(addresses, pool.map(ask, addresses), strict=True))
+
+    def _peer(self, name: str, address: str) -> closing[Peer]:
+        return closing(Peer(self._bundle, name, address, _LARGEST_STATUS))
+
+
+def view(statuses: Mapping[str, Status | None]) -> Status:
+    """The median node's, by progress, so that one liar cannot set it."""
+    answers = sorted(
+        filter(None, statuses.values()), key=lambda status: (status.committed, status.orders)
+    )
+    if not answers:
+        raise FedfireError(
+            "No node answers; start them with `fedfire node`, or check the addresses."
+        )
+    return answers[len(answers) // 2]

@@ -1,0 +1,75 @@
+"""A node's or the admin's folder: its key, and what the federation shares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fedfire.chain.charter import Charter, Electorate
+from fedfire.chain.rulebook import Rulebook
+from fedfire.chain.signing import Notary, PrivateKey, sha256
+from fedfire.errors import FedfireError
+from fedfire.node.credentials import identity, key_from_pem
+from fedfire.rounds.kit import Kit
+from fedfire.storage import Record, file_sha256, read_record
+
+ADMIN = "admin"
+CHARTER, AUTHORITY, AUTHORITY_KEY = "charter.json", "authority.crt", "authority.key"
+KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
+
+
+class Seat(Record):
+    """Where a node that joined later was first advertised. The charter does not know it."""
+
+    address: str
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+
+    @cached_property
+    def charter(self) -> Charter:
+        if not (self.path / CHARTER).is_file():
+            raise FedfireError(
+                f"{self.path} is not a bundle; `fedfire federation init` makes them."
+            )
+        return read_record(self.path / CHARTER, Charter)
+
+    @cached_property
+    def notary(self) -> Notary:
+        return Notary(sha256(self.read(CHARTER)))
+
+    @cached_property
+    def name(self) -> str:
+        try:
+            return identity(self.read(CERTIFICATE))[0]
+        except ValueError:
+            raise FedfireError(f"{self.path / CERTIFICATE} is damaged; restore it.") from None
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        try:
+            return key_from_pem(self.read(KEY))
+        except ValueError:
+            raise FedfireError(f"{self.path / KEY} is damaged; restore it.") from None
+
+    @cached_property
+    def rules(self) -> Rulebook:
+        for name, digest in self.charter.files.items():
+            if file_sha256(self.path / name) != digest:
+                raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
+        return Rulebook(self.charter, self.notary, Kit.read(self.path, self.charter.settings))
+
+    def listening_address(self, electorate: Electorate) -> str:
+        """The advertised port on every interface, unless the federation is all on this machine."""
+        seat = electorate.members.get(self.name) or self.charter.electorate.members.get(self.name)
+        host, _, port = (seat or read_record(self.path / SEAT, Seat)).address.rpartition(":")
+        is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
+        return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"
+
+    @property
+    def state_folder(self) -> Path:
+        return self.path / "state"
+
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()

@@ -1,0 +1,125 @@
+"""The site's own work: its images, its signed updates, and the models that campaigns end with."""
+
+import logging
+import shutil
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.chain import wire_pb2 as wire
+from fedfire.chain.ledger import Ledger
+from fedfire.data.manifest import MANIFEST_FILE, Manifest, read_manifest
+from fedfire.data.prepare import prepare
+from fedfire.errors import FedfireError
+from fedfire.flower.signed import own_update
+from fedfire.node.bundle import Bundle
+from fedfire.rounds.carry import CarryFile
+from fedfire.rounds.outcome import finish
+from fedfire.rounds.report import Report
+from fedfire.rounds.run_folder import RunConfig, RunFolder
+from fedfire.rounds.site import Site, examples_of
+
+_CAMPAIGNS_KEPT = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pen:
+    """Signs for one block. ``was_there`` says that the node stood ready for the one before."""
+
+    bundle: Bundle
+    site: Site
+    ledger: Ledger
+    was_there: bool
+
+    def sign(self, report: Report) -> wire.Update:
+        update = wire.Update(
+            node=self.bundle.name,
+            statement=report.statement,
+            payload=report.payload,
+            answered_before=self.was_there,
+        )
+        self.bundle.notary.sign(update, self.bundle.key, self.ledger.head)
+        return update
+
+
+def open_site(bundle: Bundle, manifest: Manifest, attack: str | None) -> Site:
+    """Spare images are trained on too: the sampler balances the classes without losing any."""
+    kit, training = bundle.rules.kit, [e for e in manifest.images if e.split in {"train", "spare"}]
+    return Site(
+        bundle.name,
+        kit,
+        examples_of(training, kit.backbone, altered=bool(kit.settings.altered_views)),
+        examples_of(manifest.split("validation"), kit.backbone),
+        CarryFile(bundle.state_folder / "carry.safetensors"),
+        AttackPlan.parse(attack),
+    )
+
+
+class Contributor:
+    """Safe to call from any thread; the work itself is done one piece at a time."""
+
+    def __init__(self, bundle: Bundle, data: Path, attack: str | None) -> None:
+        self._bundle, self._data, self.attack = bundle, data.absolute(), attack
+        is_prepared = (data / MANIFEST_FILE).exists()
+        self.dataset = self._data if is_prepared else bundle.state_folder.absolute() / "dataset"
+        self._lock, self.is_ready = threading.RLock(), False
+        self._loaded: tuple[int, Manifest, Site] | None = None
+        self._last: tuple[bytes, wire.Update] | None = None
+
+    def get_ready(self, campaign: int) -> tuple[Manifest, Site]:
+        """Each campaign looks for new images, and extracts their features."""
+        with self._lock:
+            if not self._loaded or self._loaded[0] < campaign:
+                self._loaded = None  # Or both sets of features would be in memory at once.
+                is_prepared = self.dataset == self._data
+                manifest = (
+                    read_manifest(self._data)
+                    if is_prepared
+                    else prepare([self._data], self.dataset)
+                )
+                self._loaded = campaign, manifest, open_site(self._bundle, manifest, self.attack)
+                self.is_ready = True
+                log.info("Ready with %d training images.", len(self._loaded[2].training))
+            return self._loaded[1:]
+
+    def update(self, ledger: Ledger, was_there: bool) -> wire.Update:
+        with self._lock:
+            if not self._last or self._last[0] != ledger.head:
+                pen = Pen(
+                    self._bundle, self.get_ready(ledger.affairs.campaign)[1], ledger, was_there
+                )
+                task = ledger.task(self._bundle.charter.settings)
+                if not (update := task and own_update(pen, task)):
+                    raise FedfireError("This node has no update for that block.")
+                self._last = ledger.head, update
+            return self._last[1]
+
+    def campaign_folder(self, campaign: int) -> RunFolder:
+        return RunFolder(self._bundle.state_folder / "campaigns" / f"{campaign:06}")
+
+    def publish(self, ledger: Ledger) -> None:
+        """Write an ended campaign as a run folder, which ``predict`` and ``export`` take."""
+        folder, kit = self.campaign_folder(ledger.affairs.campaign), self._bundle.rules.kit
+        with self._lock:
+            if ledger.affairs.is_training or not ledger.affairs.campaign or folder.is_finished:
+                return
+            manifest, _ = self.get_ready(ledger.affairs.campaign)
+            fingerprint = kit.backbone.info.fingerprint
+            folder.describe(
+                RunConfig(
+                    settings=kit.settings,
+                    dataset=self.dataset,
+                    images=manifest.digest(),
+                    backbone=fingerprint,
+                )
+            )
+            kit.write(folder.path)
+            summary = finish(folder, kit, ledger.state, manifest, attackers=None)
+            log.info(
+                "The campaign has ended. Its model, %s, is in %s", summary.model_sha256, folder.path
+            )
+            for old in sorted(folder.path.parent.iterdir())[:-_CAMPAIGNS_KEPT]:
+                shutil.rmtree(old)

@@ -1,0 +1,51 @@
+"""Votes, and how many of them decide."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+NOTHING = b""
+
+
+class Step(IntEnum):
+    PROPOSE = 0
+    PREVOTE = 1
+    PRECOMMIT = 2
+
+
+class Vote(NamedTuple):
+    """``value`` is a block's hash, or ``NOTHING``."""
+
+    step: Step
+    attempt: int
+    voter: str
+    value: bytes
+
+
+def quorum(voters: int) -> int:
+    return 2 * voters // 3 + 1
+
+
+class Tally:
+    """A voter who votes two ways counts for both, since others may have counted either."""
+
+    def __init__(self, needed: int) -> None:
+        self._needed = needed
+        self._voters: dict[tuple[int, Step], dict[bytes, set[str]]] = defaultdict(dict)
+        self.reached: dict[str, int] = {}  # Each voter's latest attempt.
+
+    def add(self, vote: Vote) -> None:
+        self._voters[vote.attempt, vote.step].setdefault(vote.value, set()).add(vote.voter)
+        self.reached[vote.voter] = max(vote.attempt, self.reached.get(vote.voter, 0))
+
+    def winner(self, attempt: int, step: Step) -> bytes | None:
+        choices = self._voters.get((attempt, step), {})
+        return next((v for v, voters in choices.items() if len(voters) >= self._needed), None)
+
+    def has_turnout(self, attempt: int, step: Step) -> bool:
+        return len(set().union(*self._voters.get((attempt, step), {}).values())) >= self._needed
+
+    def votes(self, attempt: int, step: Step) -> Iterator[Vote]:
+        for value, voters in self._voters.get((attempt, step), {}).items():
+            yield from (Vote(step, attempt, voter, value) for voter in sorted(voters))

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.federation import Federation
+
+
+@pytest.fixture
+def federation(tmp_path, dataset, settings):
+    def make(namespaces=None, link="peer", every_seconds=None, **changes):
+        chosen = settings(**{"compression": "compact", "timeout": 20, "rotate": True, **changes})
+        return Federation(
+            tmp_path, dataset, chosen, namespaces, link=link, every_seconds=every_seconds
+        )
+
+    return make

@@ -1,0 +1,123 @@
+"""Real node processes, watched through the folders that they write."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from fedfire.chain import wire_pb2 as wire
+from fedfire.node.admin import Console
+from fedfire.node.bundle import Bundle
+from fedfire.node.founding import found
+from fedfire.rounds.run_folder import RunFolder
+from tests.support.superlink import free_port
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = int(os.environ.get("PATIENCE", 600))
+
+
+class Federation:
+    def __init__(self, folder, dataset, settings, namespaces=None, **options):
+        self.folder, self.namespaces, self.processes = folder / "federation", namespaces, {}
+        self.numbers = range(settings.nodes)
+        ports = {f"node-{n}": free_port(room_above=1000) for n in self.numbers}
+        hosts = namespaces.hosts if namespaces else ["127.0.0.1"] * settings.nodes
+        addresses = {name: f"{host}:{ports[name]}" for name, host in zip(ports, hosts, strict=True)}
+        found(self.folder, addresses, settings, dataset=dataset, **options)
+        self.admin, self.seen = self.folder / "admin", {}
+        self.console = Console(Bundle(self.admin))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        for process in self.processes.values():
+            process.terminate()
+        for number, process in self.processes.items():
+            process.wait()
+            if failure:
+                print(f"node-{number}:\n{self.log(number)[-3000:]}")
+
+    def bundle(self, number):
+        return self.folder / f"node-{number}"
+
+    def launch(self, *numbers, options=(), rogue=False):
+        program = ["tests.support.rogue"] if rogue else ["fedfire", "node"]
+        for number in numbers or self.numbers:
+            prefix = self.namespaces.inside(number) if self.namespaces else []
+            command = [*prefix, sys.executable, "-m", *program, self.bundle(number), *options]
+            with (self.folder / f"{number}.log").open("a") as log:
+                self.processes[number] = subprocess.Popen(command, cwd=ROOT, stderr=log)
+        return self
+
+    def kill(self, *numbers):
+        for number in numbers:
+            self.processes[number].kill()
+        for number in numbers:
+            self.processes[number].wait()
+
+    def wipe(self, number):
+        self.kill(number)
+        shutil.rmtree(self.bundle(number) / "state")
+
+    def command(self, name, *arguments):
+        prefix = self.namespaces.inside() if self.namespaces else []
+        words = [
+            *prefix,
+            sys.executable,
+            "-m",
+            "fedfire",
+            "federation",
+            name,
+            self.admin,
+            *arguments,
+        ]
+        return subprocess.check_output(words, text=True, timeout=PATIENCE)
+
+    def log(self, number):
+        return (self.folder / f"{number}.log").read_text()
+
+    def tell(self, number, mischief):
+        (self.bundle(number) / "mischief.new").write_text(mischief)
+        (self.bundle(number) / "mischief.new").replace(self.bundle(number) / "mischief")
+
+    def height(self, number):
+        state = self.bundle(number) / "state"
+        stored = [*state.glob("blocks/[0-9]*"), *state.glob("snapshots/[0-9]*")]
+        return max((int(path.name) for path in stored), default=0)
+
+    def wait(self, is_done):
+        """Meanwhile, every block that any node stores must be the one first seen at its height."""
+        deadline = time.monotonic() + PATIENCE
+        while not is_done():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+            self.compare_blocks()
+        self.compare_blocks()
+
+    def compare_blocks(self):
+        for path in self.folder.glob("*/state/blocks/[0-9]*"):
+            if path not in self.seen:
+                with suppress(FileNotFoundError):
+                    self.seen[path] = header = wire.Commit.FromString(
+                        path.read_bytes()
+                    ).block.header
+                    assert self.seen.setdefault(path.name, header) == header
+
+    def advance(self, blocks, numbers=None):
+        numbers = numbers or self.numbers
+        goal = max(map(self.height, self.numbers)) + blocks
+        self.wait(lambda: min(map(self.height, numbers)) >= goal)
+
+    def run(self, number, campaign=1):
+        return RunFolder(self.bundle(number) / "state/campaigns" / f"{campaign:06}")
+
+    def summary(self, numbers=None, campaign=1):
+        """Waits for the campaign's end, on which all must agree."""
+        runs = [self.run(number, campaign) for number in numbers or self.numbers]
+        self.wait(lambda: all(run.is_finished for run in runs))
+        assert len({(run.path / "model.safetensors").read_bytes() for run in runs}) == 1
+        return runs[0].summary()

@@ -1,0 +1,120 @@
+"""A real node that misbehaves as coordinator, once for each word put in its file ``mischief``.
+
+python -m tests.support.rogue BUNDLE
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.chain import wire_pb2 as wire
+from fedfire.chain.signing import sha256
+from fedfire.defenses import round as rounds
+from fedfire.logs import log_to_stderr
+from fedfire.node.bundle import Bundle
+from fedfire.node.process import run_node
+from fedfire.node.replica import Replica
+from fedfire.rotation.votes import Step
+
+FOLDER = Path(sys.argv[1])
+
+
+def told_to(word):
+    order = FOLDER / "mischief"
+    if told := order.exists() and order.read_text() == word:
+        order.unlink()
+    return told
+
+
+def die_if_told(phase):
+    if told_to(f"die {phase}"):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Rogue(Replica):
+    leading = None
+
+    def _lead(self, sitting, attempt, again):
+        if self.ledger.affairs.is_training:
+            self.leading = sitting
+            die_if_told("when elected")
+            if told_to("stall"):
+                return
+        super()._lead(sitting, attempt, again)
+
+    def build(self, body):
+        if self.leading is not self.sitting:
+            return super().build(body)
+        die_if_told("after collecting")
+        others = [update for update in body.updates if update.node != self.name]
+        if told_to("alter an update"):
+            others[0].payload = others[1].payload
+        if told_to("forge an update"):
+            self.rules.notary.sign(others[0], self._key, self.ledger.head)
+        if told_to("omit one"):
+            body.updates.remove(next(u for u in others if u.node == self.ledger.succession[1]))
+        if told_to("omit two"):
+            body.updates.remove(others[0])
+            body.updates.remove(others[1])
+        if told_to("lie about scores"):
+            return self.built_with_gram(body, lambda gram: gram * np.linspace(1, 1.1, len(gram)))
+        block = super().build(body)
+        if told_to("lie about the decision"):
+            header = wire.Header.FromString(block.header)
+            header.decision = header.state = sha256(b"the model I would rather have")
+            block.header = header.SerializeToString()
+        return block
+
+    def built_with_gram(self, body, change):
+        measure = rounds.inner_products
+        rounds.inner_products = lambda rows: change(measure(rows))
+        try:
+            return super().build(body)
+        finally:
+            rounds.inner_products = measure
+
+    def offer(self, attempt, block, backed_in=-1):
+        peers = list(self._around._network._lines)
+        if self.leading is self.sitting and told_to("say two things"):
+            header = wire.Header.FromString(block.header)
+            header.time += 1
+            self.show(peers[:2], attempt, block)
+            self.show(
+                peers[2:], attempt, wire.Block(header=header.SerializeToString(), body=block.body)
+            )
+            return
+        if self.leading is self.sitting and told_to("die half-way through proposing"):
+            self.show(peers[:2], attempt, block)
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().offer(attempt, block, backed_in)
+
+    def show(self, peers, attempt, block):
+        envelope = self.envelope()
+        envelope.proposals.insert(0, self.signed_proposal(attempt, block))
+        for name in peers:
+            self._around._network.peer(name).gossip(envelope, 10)
+
+    def _carry_out(self, effects):
+        pledge = self._pledged
+        if self.leading is self.sitting and pledge.height == self.sitting.height:
+            if pledge.step == Step.PREVOTE:
+                die_if_told("after its prevote")
+            elif pledge.step == Step.PRECOMMIT:
+                die_if_told("after its precommit")
+        super()._carry_out(effects)
+
+    def _move_on(self, *arguments, **options):
+        if self.leading is self.sitting:
+            die_if_told("after storing the block")
+        super()._move_on(*arguments, **options)
+
+
+if told_to("have other last bits"):
+    exact = rounds.inner_products
+    rounds.inner_products = lambda rows: exact(np.ascontiguousarray(rows[:, ::-1]))
+
+log_to_stderr()
+run_node(Bundle(FOLDER), FOLDER / "data", None, {}, None, Rogue)
