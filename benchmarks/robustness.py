@@ -10,7 +10,7 @@ sweep, parts = Sweep.from_arguments(__doc__, seeds=[0, 1, 2])
 PARTITIONS = ["iid", "label-skew", "source", "extreme"]
 EVERY_ATTACK = [name for name in ATTACKS.names if name != "silent"] + ["adaptive:goal=frame"]
 LATE = ["hide-fire@8", "label-flip@8", "sign-flip@5-8/alie@9-12/hide-fire@16"]
-SOME_ATTACKS = ["hide-fire", "label-flip", "sign-flip", "alie", "adaptive"]
+SOME_ATTACKS = ["hide-fire", "label-flip", "alie", "adaptive"]
 CONDITIONS = [{"compression": "top-k"}, {"compression": "compact"}, {"fireless": 2}]
 
 
@@ -51,9 +51,15 @@ def conditions():
 def long_runs():
     row("100 rounds, no attack", *PARTITIONS)
     row("default", *(against_the_honest(None, partition=name, rounds=100) for name in PARTITIONS))
+
+
+def long_conditions():
+    row("100 rounds, no attack", "extreme")
     for condition in CONDITIONS:
-        cell = against_the_honest(None, partition="extreme", rounds=100, **condition)
-        row(*condition.items(), "", "", "", cell)
+        row(
+            *condition.items(),
+            against_the_honest(None, partition="extreme", rounds=100, **condition),
+        )
 
 
 def thirty():
@@ -82,6 +88,9 @@ def safeguard():
         )
 
 
-TABLES = {table.__name__: table for table in (attacks, conditions, long_runs, thirty, safeguard)}
+TABLES = {
+    table.__name__: table
+    for table in (attacks, conditions, long_runs, long_conditions, thirty, safeguard)
+}
 for part in parts or TABLES:
     TABLES[part]()

@@ -27,7 +27,7 @@ _OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
 _MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
-_BRIER_MARGIN, _CLEAR_SEPARATION, _SEPARATION_KEPT = 0.15, 0.4, 0.25
+_BRIER_MARGIN, _CLEAR_SEPARATION, _SEPARATION_KEPT, _MARGIN_KEPT = 0.15, 0.4, 0.25, 0.35
 _NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
 _OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # A shrug between two classes scores 0.69.
 _STRIKES_FADE = 0.5
@@ -96,6 +96,8 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
     bar = harm.constant_brier * np.where(strikes > 0, _NEAR_CONSTANT_AGAIN, _NEAR_CONSTANT)
     usual_separation = float(np.median(harm.stretched))
     erased = min(_SEPARATION_KEPT * usual_separation, harm.current_separation)
+    # A tiny honest site may overshoot when stretched, but its own step keeps the classes apart.
+    dulled = harm.margin < _MARGIN_KEPT * np.median(harm.margin)
     offences = {}
     for row, name in enumerate(round.names):
         risk, brier = harm.sent_risk[row], harm.brier[row]
@@ -109,7 +111,7 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
                 f"its update raises the error on the reference set from {usual_brier:.2f} to "
                 f"{brier:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
             )
-        elif usual_separation > _CLEAR_SEPARATION and harm.stretched[row] < erased:
+        elif usual_separation > _CLEAR_SEPARATION and dulled[row] and harm.stretched[row] < erased:
             offences[name] = (
                 f"its update, taken {STRETCH} times, brings the agreement with the reference set's "
                 f"labels from {usual_separation:.2f} down to {harm.stretched[row]:.2f}"

@@ -17,9 +17,10 @@ class Harm:
     """One figure for each update, tried alone and at its clipped length.
 
     ``brier`` and ``risk`` are the losses after it, and ``sent_risk`` that after it unclipped.
-    ``stretched`` is the classes' separation after it is taken several times over. ``sway`` is
-    how far it moves the logits. ``reversal`` is how much better its opposite would do, in error
-    and in separation alike. The ``current`` figures are for the model as it stands.
+    ``margin`` is how far apart it leaves the classes, and ``stretched`` their separation after it
+    is taken several times over. ``sway`` is how far it moves the logits. ``reversal`` is how much
+    better its opposite would do, in error and in separation alike. The ``current`` figures are for
+    the model as it stands.
     """
 
     constant_brier: float
@@ -29,6 +30,7 @@ class Harm:
     brier: Doubles
     risk: Doubles
     sent_risk: Doubles
+    margin: Doubles
     stretched: Doubles
     sway: Doubles
     reversal: Doubles
@@ -39,7 +41,7 @@ class Harm:
             current = reference.trial(np.zeros_like(round.previous))
             pairs = zip(round.updates, clipped.tolist(), strict=True)
             return [
-                [current.brier, current.risk, current.separation, 0, 0, 0],
+                [current.brier, current.risk, current.separation, 0, 0, 0, 0],
                 *(_figures(reference, current, update, factor) for update, factor in pairs),
             ]
 
@@ -54,6 +56,7 @@ def _figures(reference: Reference, current: Trial, update: Vector, factor: float
         forward.brier,
         forward.risk,
         (forward if factor == 1 else reference.trial(update)).risk,
+        forward.margin,
         reference.trial(STRETCH * step).separation,
         float(np.sqrt(np.square(forward.logits - current.logits).mean())),
         min(backward.separation - forward.separation, forward.brier - backward.brier),

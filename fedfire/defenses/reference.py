@@ -1,5 +1,6 @@
 """A few labelled examples on which a step can be tried, whatever the model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,16 +60,15 @@ class Trial:
         return float(self.importance @ squares) / 2
 
     @property
+    def margin(self) -> float:
+        """The covariance of logits and labels, which a leaning to one class does not change."""
+        return self._covariance(self.logits, self._truth)
+
+    @property
     def separation(self) -> float:
-        """The correlation of logits with labels, which a leaning to one class does not change."""
-        logits = self.logits - self.importance @ self.logits
-        truth = np.eye(logits.shape[1])[self.labels]
-        truth -= self.importance @ truth
-        products, *squares = (
-            self.importance @ (a * b).sum(axis=1)
-            for a, b in ((logits, truth), (logits, logits), (truth, truth))
-        )
-        return float(products / (np.sqrt(np.prod(squares)) + _LEAST_PROBABILITY))
+        """Their correlation, which confidence does not change either."""
+        variances = (self._covariance(values, values) for values in (self.logits, self._truth))
+        return self.margin / (math.sqrt(math.prod(variances)) + _LEAST_PROBABILITY)
 
     @cached_property
     def logits(self) -> Doubles:
@@ -79,3 +79,11 @@ class Trial:
     @property
     def _right(self) -> Doubles:
         return self.probabilities[np.arange(len(self.labels)), self.labels]
+
+    @property
+    def _truth(self) -> Doubles:
+        return np.eye(self.probabilities.shape[1])[self.labels]
+
+    def _covariance(self, one: Doubles, other: Doubles) -> float:
+        products = (one - self.importance @ one) * (other - self.importance @ other)
+        return float(self.importance @ products.sum(axis=1))

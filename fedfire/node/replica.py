@@ -117,7 +117,7 @@ class Replica:
         return accepted
 
     def give_up_on_coordinator(self) -> None:
-        self._ring(self.sitting, Timer(self.sitting.consensus.pledge.attempt, Step.PROPOSE))
+        self._ring(self.sitting.height, Timer(self.sitting.consensus.pledge.attempt, Step.PROPOSE))
 
     def catch_up(self, commit: wire.Commit) -> None:
         if wire.Header.FromString(commit.block.header).height > self.ledger.height:
@@ -255,7 +255,9 @@ class Replica:
             if sitting is not self.sitting:
                 return
             if isinstance(effect, Timer):
-                self._around.later(self._patience(effect), partial(self._ring, sitting, effect))
+                self._around.later(
+                    self._patience(effect), partial(self._ring, sitting.height, effect)
+                )
             elif isinstance(effect, Propose):
                 self._lead(sitting, effect.attempt, effect.again)
             elif isinstance(effect, Commit):
@@ -274,9 +276,10 @@ class Replica:
         first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
         return first * (1 + timer.attempt / 4)
 
-    def _ring(self, sitting: Sitting, timer: Timer) -> None:
-        if sitting is self.sitting:
-            self._carry_out(sitting.consensus.on_timer(timer))
+    def _ring(self, height: int, timer: Timer) -> None:
+        """By height, since a timer that held its sitting would keep a whole state in memory."""
+        if height == self.sitting.height:
+            self._carry_out(self.sitting.consensus.on_timer(timer))
 
     def _lead(self, sitting: Sitting, attempt: int, again: Backed) -> None:
         def is_still_my_turn() -> bool:

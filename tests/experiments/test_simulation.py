@@ -53,6 +53,11 @@ def test_the_federation_learns_and_sums_itself_up(run):
     assert [record.round for record in RunFolder(run).records()] == list(range(1, 26))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_tiny_honest_sites_are_not_evicted(dataset, settings, tmp_path, seed):
+    assert simulate(dataset, tmp_path, settings(rounds=40, seed=seed)).evicted == {}
+
+
 def test_without_a_number_of_rounds_it_stops_early(dataset, settings, tmp_path):
     summary = simulate(dataset, tmp_path, settings(patience=2).model_copy(update={"rounds": None}))
     assert summary.rounds < 50

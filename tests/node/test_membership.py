@@ -78,7 +78,7 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
 
 def test_a_schedule_starts_campaigns_and_old_ones_are_pruned(federation):
     with federation(nodes=2, rounds=1, every_seconds=1).launch() as nodes:
-        nodes.wait(lambda: "campaigns/000007" in nodes.log(0) or nodes.run(0, 9).is_finished)
+        nodes.wait(lambda: nodes.log(0).count("The campaign has ended") > 6)
         nodes.wait(lambda: not nodes.run(0, 1).path.exists())
         assert view(nodes.console.survey()).orders == 0
 

@@ -1,6 +1,5 @@
 """Real node processes, watched through the folders that they write."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from fedfire.rounds.run_folder import RunFolder
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = int(os.environ.get("PATIENCE", 600))
+PATIENCE = 300
 
 
 class Federation:
