@@ -70,6 +70,10 @@ class Ledger:
         )
 
     @cached_property
+    def digest(self) -> bytes:
+        return _digest(self.affairs.model_dump_json().encode(), self.state.pack())
+
+    @property
     def snapshot(self) -> wire.Snapshot:
         return wire.Snapshot(
             affairs=self.affairs.model_dump_json().encode(), state=self.state.pack()
@@ -110,7 +114,7 @@ class Ledger:
             del members[order.node]
             memory = {name: own for name, own in self.state.memory.items() if name in members}
             ledger = replace(ledger._seating(members), state=replace(self.state, memory=memory))
-        if order.node in self.state.evicted and order.action != "join":
+        if order.node and order.node in self.state.evicted and order.action != "join":
             ledger = replace(ledger, state=ledger.state.reinstating(order.node))
         return ledger
 
@@ -129,4 +133,8 @@ class Ledger:
 
 
 def snapshot_digest(snapshot: wire.Snapshot) -> bytes:
-    return sha256(sha256(snapshot.affairs) + sha256(snapshot.state))
+    return _digest(snapshot.affairs, snapshot.state)
+
+
+def _digest(affairs: bytes, state: bytes) -> bytes:
+    return sha256(sha256(affairs) + sha256(state))

@@ -36,7 +36,7 @@ def is_whole(block: wire.Block, value: bytes) -> bool:
 def review(
     rules: Rulebook, ledger: Ledger, proposal: wire.Proposal, now: float | None
 ) -> Outcome | Objection:
-    """For a signed proposal of a new, whole block. Without ``now``, only what is exact is judged."""
+    """For a signed proposal of a new, whole block. Without ``now``, only exact faults count."""
     block = proposal.block
     header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
     if (header.height, header.parent) != (ledger.height + 1, ledger.head):

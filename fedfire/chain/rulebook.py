@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from fedfire.chain import wire_pb2 as wire
 from fedfire.chain.charter import Charter, Order
-from fedfire.chain.ledger import Affairs, Ledger, snapshot_digest
+from fedfire.chain.ledger import Affairs, Ledger
 from fedfire.chain.scores import Scrutiny, audit_of, decision_digest, publish
 from fedfire.chain.signing import Notary, sha256
 from fedfire.defenses.round import Audit, Scores
@@ -73,7 +73,7 @@ class Rulebook:
         body.MergeFrom(draft)
         content = body.SerializeToString()
         header.body, header.decision = sha256(content), outcome.decision
-        header.state = snapshot_digest(outcome.ledger.snapshot)
+        header.state = outcome.ledger.digest
         header.electorate = outcome.ledger.electorate.digest()
         return wire.Block(header=header.SerializeToString(), body=content)
 
@@ -82,7 +82,7 @@ class Rulebook:
         header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
         outcome = self._outcome(ledger, header, body, audit_of(body.scores, scrutiny))
         after = replace(outcome.ledger, height=header.height, head=sha256(block.header))
-        results = (outcome.decision, snapshot_digest(after.snapshot), after.electorate.digest())
+        results = (outcome.decision, after.digest, after.electorate.digest())
         claims = (header.decision, header.state, header.electorate)
         return replace(outcome, ledger=after) if results == claims else None
 

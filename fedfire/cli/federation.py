@@ -93,7 +93,7 @@ def init(
         say(f"Training goes on while {2 * count // 3 + 1} of the {count} are up and honest.")
     if not (public_images or settings.seed_images or dataset):
         say(
-            "Without --public-images, nobody is evicted for harm and sites without fires get no seeds."
+            "Without --public-images there is no reference set to evict by, and there are no seeds."
         )
     suggest("node", out / next(iter(addresses)), *(() if dataset else ("--data", "FOLDER")))
 
@@ -203,9 +203,7 @@ def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     ledger = result.ledger
     if result.first:
         say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
-    say(
-        f"Replayed {ledger.height - result.first} blocks, up to block {ledger.height}, round {ledger.state.round}."
-    )
+    say(f"Replayed {ledger.height - result.first} blocks, up to round {ledger.state.round}.")
     say(f"The history is sound. Its head is {ledger.head.hex()}")
 
 

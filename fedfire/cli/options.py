@@ -41,5 +41,6 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
 def check_trust(link: str, trusted: bool) -> None:
     if link == "superlink" and not trusted:
         raise FedfireError(
-            f"On the superlink link {_SUPERLINK_RISK}; on a trusted network, add --trust-coordinators."
+            f"On the superlink link {_SUPERLINK_RISK}; "
+            "on a trusted network, add --trust-coordinators."
         )

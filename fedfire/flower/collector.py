@@ -1,4 +1,4 @@
-"""The ServerApp on an elected node's fresh SuperLink. It collects one round, and decides nothing."""
+"""The ServerApp on an elected node's fresh SuperLink. It only collects one round."""
 
 import time
 from pathlib import Path

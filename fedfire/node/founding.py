@@ -122,8 +122,8 @@ def check_seats(addresses: Mapping[str, str]) -> None:
             TypeAdapter(dict[Name, Address]).validate_python({name: address})
         except ValidationError:
             raise FedfireError(
-                f"{name}={address} is not NAME=HOST:PORT, with a name of lower-case letters, digits "
-                "and hyphens; write it like depot=10.0.0.7:7450."
+                f"{name}={address} is not NAME=HOST:PORT, with a name of lower-case letters, "
+                "digits and hyphens; write it like depot=10.0.0.7:7450."
             ) from None
     if ADMIN in addresses or len(set(addresses.values())) < len(addresses):
         raise FedfireError(f"Each node needs its own address, and a name other than {ADMIN!r}.")

@@ -59,7 +59,7 @@ def run_node(
         raise FedfireError(f"Another node is running on {bundle.path}; stop it first.") from None
     except BrokenChainError as error:
         raise FedfireError(
-            f"{error} Delete {bundle.state_folder}, and the node will fetch the state from its peers."
+            f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
         ) from None
 
 

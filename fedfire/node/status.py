@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from fedfire.chain.ledger import Ledger, snapshot_digest
+from fedfire.chain.ledger import Ledger
 from fedfire.storage import Record
 
 
@@ -47,7 +47,7 @@ class Status(Record):
 def facts_of(ledger: Ledger) -> dict[str, object]:
     return {
         "committed": ledger.height,
-        "state_sha256": snapshot_digest(ledger.snapshot).hex(),
+        "state_sha256": ledger.digest.hex(),
         "round": ledger.state.round,
         "campaign": ledger.affairs.campaign,
         "training": ledger.affairs.is_training,

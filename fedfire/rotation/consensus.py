@@ -179,7 +179,7 @@ class Consensus:
 
     def _cast(self, value: bytes) -> None:
         self.pledge = self.pledge._replace(step=Step(self.pledge.step + 1))
-        if self._me in self._voters:
+        if self._me and self._me in self._voters:
             vote = Vote(self.pledge.step, self.pledge.attempt, self._me, value)
             self._effects.append(vote)
             self._count(vote)

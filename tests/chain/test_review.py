@@ -12,6 +12,7 @@ from fedfire.chain.review import Objection, is_proven, review
 from fedfire.chain.signing import Notary, sha256
 from fedfire.node.bundle import Bundle
 from fedfire.node.contributor import Contributor
+from fedfire.node.docket import without_block
 from fedfire.node.founding import found
 
 NAMES = [f"node-{n}" for n in range(5)]
@@ -103,6 +104,7 @@ def test_false_or_malformed_scores_cost_the_turn_only(table, change):
 def test_nobody_can_be_framed(table):
     other = table.block(updates=table.updates[:4])
     one, two, later = table.proposal(table.block()), table.proposal(other), table.proposal(other, 1)
+    one, two, later = map(without_block, (one, two, later))
     assert is_proven(table.rules, table.ledger, [one, two])
     swapped = table.proposal(table.block())
     swapped.block.CopyFrom(with_scores(swapped.block, lambda scores: scores.pop()))
