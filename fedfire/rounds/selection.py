@@ -28,7 +28,8 @@ def selecting(state: State, validation: Rates) -> State:
     """The state once its model has had this validation."""
     score = validation.balanced_accuracy
     if score is None or state.round == 0:
-        return state
+        # Or an eviction that leaves too few witnesses would freeze the choice at an early model.
+        return replace(state, selection=None, best=None)
     if state.selection and score <= (state.selection.validation.balanced_accuracy or 0):
         return state
     selection = Selection(round=state.round, validation=validation)

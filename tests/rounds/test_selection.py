@@ -28,6 +28,11 @@ def test_a_class_that_too_few_nodes_hold_gives_no_score():
     assert median_rates(reports[:2], nodes=2).balanced_accuracy == 1
 
 
+def test_an_early_model_does_not_stand_once_later_ones_cannot_be_scored():
+    state = selecting(replace(State.initial(np.zeros(1, "f")), round=1), rates(0.6))
+    assert selecting(replace(state, round=2), rates(None)).best is None
+
+
 def test_the_best_model_is_kept_and_patience_runs_out():
     state, settings = State.initial(np.zeros(1, "f")), experiment(patience=3)
     recalls = iter([1, 0.5, 0.8, 0.8, 0.7, 0.6, 0.9])
