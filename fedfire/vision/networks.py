@@ -1,12 +1,13 @@
 """The backbones as torch modules that give their feature maps at several depths."""
 
 import socket
+import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import huggingface_hub
 import safetensors.torch
-import torch
 import torchvision
 from torch import Tensor, nn
 
@@ -107,9 +108,10 @@ def _download(name: str) -> Mapping[str, Tensor]:
             )
             return _read(Path(file))
         official = torchvision.models.MobileNet_V2_Weights[BACKBONES[name]]
-        tensors: Mapping[str, torch.Tensor] = official.get_state_dict(
-            check_hash=True, weights_only=True
-        )
+        with redirect_stdout(sys.stderr):  # It announces the download among the results.
+            tensors: Mapping[str, Tensor] = official.get_state_dict(
+                check_hash=True, weights_only=True
+            )
     except (OSError, RuntimeError) as error:
         raise DownloadError(
             f"The weights of {name} cannot be downloaded ({str(error).splitlines()[0]}); "
