@@ -18,6 +18,7 @@ from fedfire.cli.options import (
 )
 from fedfire.cli.output import Json, say, say_json, say_table, suggest
 from fedfire.errors import FedfireError, unknown
+from fedfire.rotation.votes import quorum
 
 if TYPE_CHECKING:
     from fedfire.node.admin import Console
@@ -90,7 +91,7 @@ def init(
     if count < 4:
         say("Fewer than four sites tolerate no fault: if one is down or lies, training stops.")
     else:
-        say(f"Training goes on while {2 * count // 3 + 1} of the {count} are up and honest.")
+        say(f"Training goes on while {quorum(count)} of the {count} are up and honest.")
     if not (public_images or settings.seed_images or dataset):
         say(
             "Without --public-images there is no reference set to evict by, and there are no seeds."

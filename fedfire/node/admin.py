@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from fedfire.chain import wire_pb2 as wire
 from fedfire.chain.charter import Member, Order
 from fedfire.errors import FedfireError
-from fedfire.node.bundle import ADMIN, Bundle
+from fedfire.node.bundle import Bundle
 from fedfire.node.peers import Peer
 from fedfire.node.status import Status
 
@@ -58,8 +58,7 @@ class Console:
         member: Member | None = None,
     ) -> None:
         """Returns once it is committed."""
-        if self._bundle.name != ADMIN:
-            raise FedfireError(f"{self._bundle.path} is a node's bundle; orders need the admin's.")
+        self._bundle.require_admin()
         order = Order(
             serial=view(self.survey()).orders + 1, action=action, node=node, member=member
         )

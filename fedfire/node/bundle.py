@@ -71,5 +71,9 @@ class Bundle:
     def state_folder(self) -> Path:
         return self.path / "state"
 
+    def require_admin(self) -> None:
+        if self.name != ADMIN:
+            raise FedfireError(f"{self.path} is a node's bundle; orders need the admin's.")
+
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()

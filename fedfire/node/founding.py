@@ -99,8 +99,7 @@ def found(
 def seat_for(admin: Bundle, name: str, address: str) -> Member:
     """With the key of the bundle of that name beside the admin's, which is made if it is new."""
     check_seats({name: address})
-    if admin.name != ADMIN:
-        raise FedfireError(f"{admin.path} is a node's bundle; orders need the admin's.")
+    admin.require_admin()
     folder = admin.path.absolute().with_name(name)
     if not (folder / CERTIFICATE).exists():
         issue(admin, name, new_key(), folder)
