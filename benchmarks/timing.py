@@ -13,3 +13,10 @@ def best_milliseconds(rivals: Mapping[str, Callable[[], object]], turns: int) ->
             work()
             best[name] = min(best[name], 1000 * (time.process_time() - start))
     return best
+
+
+def row(*cells: object) -> None:
+    print(
+        "| " + " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells) + " |",
+        flush=True,
+    )

@@ -1,6 +1,5 @@
 """One model of an experiment, which flags, TOML files and Flower's run config all fill."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self, TypeVar
@@ -13,6 +12,7 @@ from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.registry import Options
+from fedfire.tables import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
 
 Choice = TypeVar("Choice")
@@ -112,7 +112,7 @@ def experiment(*layers: Mapping[str, object], **settings: object) -> Experiment:
     given: dict[str, object] = {}
     for layer in (*layers, settings):
         for written, value in layer.items():
-            if (key := _key(written)) not in KEYS:
+            if (key := plain_key(written)) not in KEYS:
                 raise unknown("setting", written, KEYS)
             if value is not None and value != "":
                 given[key] = _tidy(key, value)
@@ -124,13 +124,11 @@ def experiment(*layers: Mapping[str, object], **settings: object) -> Experiment:
 
 def read_settings(path: Path) -> dict[str, object]:
     """The settings in a TOML file. Its paths start at its own folder."""
-    try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise FedfireError(f"{path} is not TOML in UTF-8 ({error}); mend it.") from None
     return {
-        key: path.parent / Path(str(value)).expanduser() if value and _key(key) in _PATHS else value
-        for key, value in settings.items()
+        key: path.parent / Path(str(value)).expanduser()
+        if value and plain_key(key) in _PATHS
+        else value
+        for key, value in read_toml(path).items()
     }
 
 
@@ -153,10 +151,6 @@ def _choose(kind: str, name: object, choices: Mapping[str, Choice]) -> Choice:
     if str(name) not in choices:
         raise unknown(kind, str(name), choices)
     return choices[str(name)]
-
-
-def _key(written: str) -> str:
-    return written.strip().lower().replace("_", "-")
 
 
 def _tidy(key: str, value: object) -> object:

@@ -15,7 +15,7 @@ _MAX_WORKERS = 8  # Each may hold a decoded photograph of several hundred megaby
 _BATCH = 256
 
 
-def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def track(items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
     """Show a bar once the work has taken a second. A log gets a line every ten."""
     interval = 0.2 if sys.stderr.isatty() else 10
     yield from tqdm(items, title, total, delay=1, mininterval=interval, unit="")

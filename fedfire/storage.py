@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 import platformdirs
 import safetensors
 import safetensors.numpy
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -54,6 +56,18 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusively(folder: Path, otherwise: str) -> Iterator[None]:
+    """Be the only process that works in a folder, or fail at once with that message."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise FedfireError(otherwise) from None
+    with held:
+        yield
 
 
 def sync_folder(folder: Path) -> None:

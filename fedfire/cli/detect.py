@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, suggest
-from fedfire.cli.results import SYNTHETIC, say_rates
+from fedfire.cli.results import say_rates
+from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
     from fedfire.vision.detector import Detector
 
-Model = Annotated[Path, Argument(help="A run folder, or an exported detector.")]
 Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
 
 log = logging.getLogger(__name__)
@@ -102,15 +103,15 @@ def explain(
 
 
 def export(
-    run: Annotated[Path, Argument(help="A finished run.")],
+    run: Annotated[Path, Argument(help="A finished run, or a bundle for its latest campaign.")],
     out: Annotated[Path, Option(help="The ONNX file.")] = Path("detector.onnx"),
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
-    from fedfire.rounds.export import detector_graph
+    from fedfire.rounds.export import detector_bytes
     from fedfire.storage import write_atomically
 
-    graph = detector_graph(run)
+    graph = detector_bytes(run)
     if out.exists() and not overwrite and out.read_bytes() != graph:
         raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
     write_atomically(out, graph)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fedfire.cli import data, detect, federation, node, train
+from fedfire.cli import data, detect, federation, node, train, watch
 from fedfire.cli.output import plain
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.add_typer(data.app, name="data")
 app.add_typer(federation.app, name="federation")
+app.add_typer(watch.app, name="model")
 for command in (
     train.demo,
     train.simulate,
@@ -28,6 +29,8 @@ for command in (
     detect.evaluate,
     detect.explain,
     detect.export,
+    watch.watch,
+    watch.calibrate,
     node.node,
 ):
     app.command()(command)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from fedfire.errors import FedfireError
 from fedfire.vision.names import BACKBONES
@@ -13,6 +13,9 @@ _SUPERLINK_RISK = (
     "the nodes run, and can read their footage"
 )
 
+Model = Annotated[
+    Path, Argument(help="A run folder, an exported detector, or a bundle for its latest campaign.")
+]
 Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
 Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]
 Config = Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")]

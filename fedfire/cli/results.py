@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from fedfire.cli.output import say, say_table
+from fedfire.data.vocabulary import SYNTHETIC
 
 if TYPE_CHECKING:
     from fedfire.learning.metrics import Rates
     from fedfire.rounds.results import Summary
-
-SYNTHETIC = "SYNTHETIC: trained on drawn scenes. It says nothing about real fires."
 
 
 def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:

@@ -9,6 +9,7 @@ Split: TypeAlias = Literal["train", "validation", "test"]
 LABELS: tuple[Label, ...] = ("no_fire", "fire")  # A label's index is its class number.
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 PARTITIONS = ("iid", "label-skew", "dirichlet", "source", "extreme")
+SYNTHETIC = "SYNTHETIC: trained on drawn scenes. It says nothing about real fires."
 
 _FILLER = re.compile(r"(images?|imgs?|photos?|pictures?|pics?|frames?|samples?|class)")
 _FIRE = re.compile(r"(with|has)?(fires?|flames?)(and)?(smoke)?|pos(itives?)?")

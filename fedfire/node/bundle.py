@@ -10,10 +10,11 @@ from fedfire.chain.signing import Notary, PrivateKey, sha256
 from fedfire.errors import FedfireError
 from fedfire.node.credentials import identity, key_from_pem
 from fedfire.rounds.kit import Kit
+from fedfire.rounds.run_folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.storage import Record, file_sha256, read_record
 
 ADMIN = "admin"
-CHARTER, AUTHORITY, AUTHORITY_KEY = "charter.json", "authority.crt", "authority.key"
+AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
 KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
 
 
@@ -70,6 +71,9 @@ class Bundle:
     @property
     def state_folder(self) -> Path:
         return self.path / "state"
+
+    def campaign_folder(self, campaign: int) -> RunFolder:
+        return RunFolder(self.path / CAMPAIGNS / f"{campaign:06}")
 
     def require_admin(self) -> None:
         if self.name != ADMIN:

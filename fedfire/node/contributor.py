@@ -17,7 +17,7 @@ from fedfire.node.bundle import Bundle
 from fedfire.rounds.carry import CarryFile
 from fedfire.rounds.outcome import finish
 from fedfire.rounds.report import Report
-from fedfire.rounds.run_folder import RunConfig, RunFolder
+from fedfire.rounds.run_folder import RunConfig
 from fedfire.rounds.site import Site, examples_of
 
 _CAMPAIGNS_KEPT = 5
@@ -97,12 +97,9 @@ class Contributor:
                 self._last = ledger.head, update
             return self._last[1]
 
-    def campaign_folder(self, campaign: int) -> RunFolder:
-        return RunFolder(self._bundle.state_folder / "campaigns" / f"{campaign:06}")
-
     def publish(self, ledger: Ledger) -> None:
         """Write an ended campaign as a run folder, which ``predict`` and ``export`` take."""
-        folder, kit = self.campaign_folder(ledger.affairs.campaign), self._bundle.rules.kit
+        folder, kit = self._bundle.campaign_folder(ledger.affairs.campaign), self._bundle.rules.kit
         with self._lock:
             if ledger.affairs.is_training or not ledger.affairs.campaign or folder.is_finished:
                 return

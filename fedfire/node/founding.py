@@ -21,7 +21,6 @@ from fedfire.node.bundle import (
     AUTHORITY,
     AUTHORITY_KEY,
     CERTIFICATE,
-    CHARTER,
     DATA,
     KEY,
     SEAT,
@@ -30,6 +29,7 @@ from fedfire.node.bundle import (
 )
 from fedfire.node.credentials import certify, certify_authority, identity, key_from_pem, key_to_pem
 from fedfire.rounds.kit import KIT_FILES, Kit
+from fedfire.rounds.run_folder import CHARTER
 from fedfire.rounds.site import examples_of
 from fedfire.storage import file_sha256, write_atomically, write_record
 from fedfire.vision.catalogue import obtain_backbone

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import grpc
-from filelock import FileLock, Timeout
 from google.protobuf.message import DecodeError
 
 from fedfire.attacks.plan import AttackPlan
@@ -31,7 +30,7 @@ from fedfire.node.network import Network
 from fedfire.node.replica import Replica
 from fedfire.node.status import Status, facts_of
 from fedfire.node.store import Store
-from fedfire.storage import remove_partial_files
+from fedfire.storage import exclusively, remove_partial_files
 
 _HEARTBEAT_SECONDS = 1
 _NEWCOMERS = 8  # So many can join before the nodes need a restart, to accept larger blocks.
@@ -50,13 +49,11 @@ def run_node(
     replica: type[Replica] = Replica,
 ) -> None:
     AttackPlan.parse(attack)
-    bundle.state_folder.mkdir(exist_ok=True)
+    taken = f"Another node is running on {bundle.path}; stop it first."
     try:
-        with FileLock(bundle.state_folder / ".lock", blocking=False), suppress(KeyboardInterrupt):
+        with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
             remove_partial_files(bundle.state_folder)
             Node(bundle, data, routes, attack, replica).run(listen)
-    except Timeout:
-        raise FedfireError(f"Another node is running on {bundle.path}; stop it first.") from None
     except BrokenChainError as error:
         raise FedfireError(
             f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
@@ -138,7 +135,7 @@ class Node:
             self._stood_ready_for = ledger.height
         self._network.follow(ledger.electorate)
         if outcome.record:
-            self._contributor.campaign_folder(ledger.affairs.campaign).append(outcome.record)
+            self._bundle.campaign_folder(ledger.affairs.campaign).append(outcome.record)
             log.info("%s", outcome.record.describe())
         else:
             self._loop.beside(partial(self._settle_in, ledger))
@@ -187,7 +184,7 @@ class Node:
     def _status(self) -> Status:
         replica, ledger = self._replica, self._replica.ledger
         consensus, silent = replica.sitting.consensus, replica.silent_through
-        folder = self._contributor.campaign_folder(ledger.affairs.campaign)
+        folder = self._bundle.campaign_folder(ledger.affairs.campaign)
         abstaining = None
         if silent is None:
             abstaining = "it has no record of its votes, and has yet to hear from enough peers"

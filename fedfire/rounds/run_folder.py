@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from filelock import FileLock, Timeout
-
 from fedfire.config import Experiment
 from fedfire.errors import FedfireError
 from fedfire.rounds.carry import CarryFile
@@ -19,6 +17,7 @@ from fedfire.rounds.results import Summary
 from fedfire.rounds.state import State
 from fedfire.storage import (
     Record,
+    exclusively,
     parse_record,
     read_record,
     remove_partial_files,
@@ -26,8 +25,9 @@ from fedfire.storage import (
     write_record,
 )
 
-MODEL_FILE = "model.safetensors"
-_CONFIG, _SUMMARY = "config.json", "summary.json"
+MODEL_FILE, SUMMARY_FILE = "model.safetensors", "summary.json"
+CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, and its runs.
+_CONFIG = "config.json"
 _CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
 _NODES, _REQUESTS = "nodes", "reinstate"
 _WITHOUT_EFFECT = {"weights", "seed_images", "timeout"}  # The digests stand for the two paths.
@@ -58,13 +58,7 @@ class RunFolder:
     def claimed(self, config: RunConfig, *, overwrite: bool = False) -> Iterator[None]:
         """Be the only writer of a new run, or of an earlier one with the same configuration."""
         self._refuse_foreign_files()
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise FedfireError(f"Another command is writing {self.path}; wait for it.") from None
-        try:
+        with exclusively(self.path, f"Another command is writing {self.path}; wait for it."):
             remove_partial_files(self.path)
             if overwrite:
                 self._clear()
@@ -73,8 +67,6 @@ class RunFolder:
             if not self.is_finished:
                 self.describe(config)
             yield
-        finally:
-            lock.release()
 
     def describe(self, config: RunConfig) -> None:
         write_record(self.path / _CONFIG, config)
@@ -86,13 +78,13 @@ class RunFolder:
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / _SUMMARY).exists()
+        return (self.path / SUMMARY_FILE).exists()
 
     def summary(self) -> Summary:
         if not self.is_finished:
             self.config()
             raise FedfireError(f"{self.path} is unfinished; run its command again to resume it.")
-        return read_record(self.path / _SUMMARY, Summary)
+        return read_record(self.path / SUMMARY_FILE, Summary)
 
     def state(self) -> State | None:
         return State.read(self.path / _CHECKPOINT) if (self.path / _CHECKPOINT).exists() else None
@@ -120,7 +112,7 @@ class RunFolder:
 
     def finish(self, model: bytes, summary: Summary) -> None:
         write_atomically(self.path / MODEL_FILE, model)
-        write_record(self.path / _SUMMARY, summary)
+        write_record(self.path / SUMMARY_FILE, summary)
 
     def request_reinstatement(self, node: str) -> None:
         """Leave word for whichever process runs the next round."""
@@ -154,7 +146,7 @@ class RunFolder:
 
     def _clear(self) -> None:
         # In this order, a kill leaves a run that can be resumed.
-        for name in (_SUMMARY, _CHECKPOINT, MODEL_FILE, _ROUNDS, *KIT_FILES):
+        for name in (SUMMARY_FILE, _CHECKPOINT, MODEL_FILE, _ROUNDS, *KIT_FILES):
             (self.path / name).unlink(missing_ok=True)
         for name in (_NODES, _REQUESTS):
             shutil.rmtree(self.path / name, ignore_errors=True)

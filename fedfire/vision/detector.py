@@ -1,5 +1,6 @@
 """A whole detector, from pixels to an alarm, as one ONNX graph."""
 
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +35,11 @@ class Prediction:
 class Detector:
     def __init__(self, graph: Path | bytes, origin: Path) -> None:
         self._session, self.info = open_graph(graph, DetectorInfo, origin)
+        self._is_retired = False
+
+    def retire(self) -> None:
+        """Ends, from another thread, any long work with this detector at its next image."""
+        self._is_retired = True
 
     def predict(self, image: Pixels) -> Prediction:
         """``image`` is RGB, of shape (height, width, 3) and any size."""
@@ -41,5 +47,7 @@ class Detector:
         return Prediction(float(probability[0]), bool(fire[0]))
 
     def outputs(self, image: Pixels, *names: str) -> list[Matrix]:
+        if self._is_retired:
+            raise CancelledError
         values: list[Matrix] = self._session.run(list(names), {IMAGE: image})
         return values

@@ -13,10 +13,9 @@ from PIL import Image
 from fedfire.arrays import Matrix
 from fedfire.vision.backbone import POOLED, VARIANCE_FLOOR, WARMTH, WARMTH_FLOOR, Pool
 from fedfire.vision.detector import LOGIT, SENSITIVITY, Detector
-from fedfire.vision.runtime import SIDE
+from fedfire.vision.runtime import NEUTRAL, SIDE
 
 _PATCH, _STRIDE = 64, 16
-_COVER = (124, 116, 104)  # ImageNet's mean, which the backbone sees as zero.
 
 
 def grad_cam(detector: Detector, image: Image.Image) -> Matrix:
@@ -58,7 +57,7 @@ def occlusion(detector: Detector, image: Image.Image) -> Matrix:
     corners = range(-_PATCH // 2, SIDE - _PATCH // 2 + 1, _STRIDE)
     for top, left in product(corners, corners):
         covered = pixels.copy()
-        covered[_span(top, 1), _span(left, 1)] = _COVER
+        covered[_span(top, 1), _span(left, 1)] = NEUTRAL
         cells = _span(top, _STRIDE), _span(left, _STRIDE)
         falls[cells] += whole - detector.outputs(covered, LOGIT)[0][0]
         counts[cells] += 1

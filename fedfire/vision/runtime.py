@@ -9,6 +9,7 @@ from fedfire.errors import FedfireError
 from fedfire.storage import METADATA_KEY, Stored, parse_record
 
 SIDE = 224
+NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 IMAGE = "image"  # The one input: RGB bytes of shape (height, width, 3).
 
 _PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "CPUExecutionProvider")

@@ -37,8 +37,7 @@ def predictions(
 
 
 def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluation:
-    """On all the labelled images of a folder, or on the test split of a data set."""
-    labelled = _test_split(folder) if (folder / MANIFEST_FILE).exists() else scan([folder])
+    labelled = held_out_images(folder)
     skipped, scored, alarms = list(labelled.skipped), [], []
     results = predictions(
         detector, [image.path for image in labelled.found], GREY if grey else PLAIN
@@ -61,6 +60,9 @@ def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluat
     )
 
 
-def _test_split(dataset: Path) -> Scan:
-    entries = read_manifest(dataset).split("test")
+def held_out_images(folder: Path) -> Scan:
+    """All the labelled images of a folder, or the test split of a data set."""
+    if not (folder / MANIFEST_FILE).exists():
+        return scan([folder])
+    entries = read_manifest(folder).split("test")
     return Scan([Found(Path(entry.path), entry.label, entry.source, "test") for entry in entries])

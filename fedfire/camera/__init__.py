@@ -1,0 +1,1 @@
+"""Watching cameras: streams, the alarm rule, outputs, and the models on duty."""

@@ -1,0 +1,102 @@
+"""Events and each camera's state, to an MQTT broker."""
+
+import ssl
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from fedfire.camera.events import Event, Standing
+from fedfire.camera.home_assistant import discovery
+from fedfire.camera.outbox import Output, UndeliveredError, snapshot_of
+from fedfire.camera.settings import Broker, slug
+from fedfire.errors import FedfireError
+
+_KEEPALIVE_SECONDS, _ACKNOWLEDGE_SECONDS = 15, 10
+
+
+class MqttOutput(Output):
+    """An event is delivered once the broker has acknowledged it."""
+
+    def __init__(
+        self, broker: Broker, site: str, standings: Callable[[], Mapping[str, Standing]]
+    ) -> None:
+        self._site, self._base, self._standings = site, f"fedfire/{slug(site)}", standings
+        self._discovery = (
+            discovery(broker.discovery, site, self._base, standings()) if broker.discovery else {}
+        )
+        self._retained: dict[str, str] = {}
+        self._trouble = "no connection"
+        self._client = client = Client(CallbackAPIVersion.VERSION2, f"fedfire-{slug(site)}")
+        client.will_set(f"{self._base}/status", "offline", qos=1, retain=True)
+        client.username_pw_set(
+            broker.username, broker.password.get_secret_value() if broker.password else None
+        )
+        if is_secure := broker.tls or bool(broker.authority):
+            try:
+                client.tls_set_context(ssl.create_default_context(cafile=broker.authority))
+            except OSError:
+                raise FedfireError(f"{broker.authority} is no PEM certificate; mend it.") from None
+        client.on_connect = lambda _client, _data, _flags, reason, _more: self._greeted(reason)
+        client.reconnect_delay_set(1, 4)
+        port = broker.port or (8883 if is_secure else 1883)
+        client.connect_async(broker.host, port, _KEEPALIVE_SECONDS)
+        client.loop_start()
+
+    def deliver(self, event: Event) -> None:
+        if not self._retained:
+            self.tend()
+        camera = f"{self._base}/cameras/{slug(event.camera or '')}"
+        if jpeg := snapshot_of(event):
+            self._publish(f"{camera}/snapshot", jpeg, retain=True)
+        if event.event in {"alarm", "clear"}:  # So that a late alarm still trips the sensor.
+            self._retain({f"{camera}/available": "online"})
+            self._retain({f"{camera}/fire": _switch(event.event == "alarm")})
+        self._publish(f"{self._base}/events", event.line(site=self._site), retain=False)
+
+    def tend(self) -> None:
+        wanted = dict(self._discovery)
+        for name, standing in self._standings().items():
+            camera = f"{self._base}/cameras/{slug(name)}"
+            # A camera that burns during its alarm goes on showing that alarm.
+            wanted[f"{camera}/available"] = (
+                "online" if standing.sees or standing.alarm else "offline"
+            )
+            wanted[f"{camera}/fire"] = (
+                _switch(standing.alarm) if standing.sees or standing.alarm else "None"
+            )
+            wanted[f"{camera}/fault"] = _switch(bool(standing.fault))
+        with suppress(UndeliveredError):
+            self._retain(wanted | {f"{self._base}/status": "online"})
+
+    def close(self) -> None:
+        with suppress(UndeliveredError):  # A broker sends no will after an orderly goodbye.
+            self._retain({f"{self._base}/status": "offline"})
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def _greeted(self, reason: ReasonCode) -> None:
+        self._trouble = str(reason).lower() if reason.is_failure else "no connection"
+        self._retained = {}  # A restarted broker may have forgotten everything.
+
+    def _retain(self, wanted: Mapping[str, str]) -> None:
+        retained = self._retained
+        for topic, payload in wanted.items():
+            if retained.get(topic) != payload:
+                self._publish(topic, payload, retain=True)
+                retained[topic] = payload
+
+    def _publish(self, topic: str, payload: str | bytes, *, retain: bool) -> None:
+        if self._client.is_connected():
+            with suppress(RuntimeError, ValueError):  # The connection was lost meanwhile.
+                sent = self._client.publish(topic, payload, qos=1, retain=retain)
+                sent.wait_for_publish(_ACKNOWLEDGE_SECONDS)
+                if sent.is_published():
+                    return
+        raise UndeliveredError(self._trouble)
+
+
+def _switch(is_on: bool) -> str:
+    return "ON" if is_on else "OFF"

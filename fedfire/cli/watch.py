@@ -1,0 +1,179 @@
+"""The commands for cameras: ``watch``, ``calibrate`` and ``model``."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer, echo
+
+from fedfire.cli.options import Model
+from fedfire.cli.output import Json, say, say_json, say_table
+from fedfire.errors import FedfireError, unknown
+
+if TYPE_CHECKING:
+    from fedfire.camera.calibration import Calibration
+    from fedfire.camera.shelf import Shelf
+
+_CONFIG = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
+
+log = logging.getLogger(__name__)
+
+app = Typer(help="List, pin or roll back the models of a watch.", no_args_is_help=True)
+
+
+def watch(
+    model: Model,
+    sources: Annotated[
+        list[str] | None,
+        Argument(help="rtsp:// or http:// addresses, /dev/video0, videos, or folders."),
+    ] = None,
+    config: Annotated[Path | None, _CONFIG] = None,
+    threshold: Annotated[
+        float | None, Option(help="For the sources named here. The model's by default.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="For /health and /metrics.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Watch cameras, and print an event a line. It supplements certified fire alarms."""
+    from fedfire.camera.settings import Watch, read_watch
+    from fedfire.camera.watcher import watch_cameras
+
+    if not model.exists() and ":" in str(model):
+        raise FedfireError("The first argument is an address; name the model before the cameras.")
+    site = (read_watch(config) if config else Watch()).adding(sources or [], threshold)
+    site, stopped = site.model_copy(update={"listen": listen or site.listen}), threading.Event()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        all_read = watch_cameras(
+            model, site, lambda e: echo(e.line()) if json else say(e.describe()), stopped
+        )
+    except KeyboardInterrupt:
+        return
+    raise Exit(not all_read)
+
+
+def calibrate(
+    model: Model,
+    footage: Annotated[
+        list[Path], Argument(help="The camera's ordinary videos or frames, without any fire.")
+    ],
+    false_alarms_a_day: Annotated[float, Option(help="At most so many.")] = 1,
+    config: Annotated[Path | None, _CONFIG] = None,
+    camera: Annotated[str | None, Option(help="Which camera of --config gets the result.")] = None,
+    json: Json = False,
+) -> None:
+    """Find the threshold at which a camera's ordinary footage gives few enough false alarms."""
+    from fedfire.camera.calibration import calibrate
+    from fedfire.camera.settings import Camera, read_watch
+    from fedfire.camera.shelf import Footage
+    from fedfire.rounds.export import open_detector
+
+    if not 1e-6 <= false_alarms_a_day <= 1e6:
+        raise FedfireError("--false-alarms-a-day must be above 0; one a week is 0.14.")
+    if not config:
+        if camera:
+            raise FedfireError("--camera names a camera in a file; add --config.")
+        plain = Camera.model_validate({"source": "footage"})
+        result = calibrate(open_detector(model), plain, footage, false_alarms_a_day)
+        _say_calibration(result, f"Pass it to watch as --threshold {result.threshold}", json)
+        return
+
+    cameras, shelf = read_watch(config).cameras, _shelf(config)
+    if not camera and len(cameras) != 1:
+        raise FedfireError(f"{config} has {len(cameras)} cameras; name one with --camera.")
+    if (name := camera or next(iter(cameras))) not in cameras:
+        raise unknown("camera", name, cameras)
+    if cameras[name].threshold:
+        raise FedfireError(f"{config} fixes the threshold of {name}; remove that line first.")
+    shelf.stock(model)
+    detector = shelf.duty().detector
+    result = calibrate(detector, cameras[name], footage, false_alarms_a_day)
+    with shelf.changing() as register:
+        paths = [path.absolute() for path in footage]
+        register.footage[name] = Footage(paths=paths, false_alarms_a_day=false_alarms_a_day)
+        register.set_threshold(detector.info.model_sha256, name, result.threshold)
+    stored = (
+        f"It is set for {name} and the model on duty, {detector.info.model_sha256:.12}. "
+        "Keep the footage: each new model is calibrated on it."
+    )
+    _say_calibration(result, stored, json)
+
+
+@app.command("list")
+def list_models(config: Annotated[Path, _CONFIG], json: Json = False) -> None:
+    """Show the model on duty, earlier ones, and those that were refused."""
+    register = _shelf(config).register()
+    if json:
+        say_json(register.model_dump(mode="json"))
+        return
+    roles = dict.fromkeys(register.rolled_back, "rolled back")
+    roles |= {m.sha256: "pinned" if register.pinned else "on duty" for m in register.models[-1:]}
+    say_table(
+        ["model", "role", "added", "from"],
+        (
+            [m.sha256[:12], roles.get(m.sha256, "earlier"), f"{m.added:%Y-%m-%d %H:%M}", m.origin]
+            for m in reversed(register.models)
+        ),
+        names=4,
+    )
+    for sha256, reason in register.refused.items():
+        say(f"Refused {sha256:.12}: {reason}")
+
+
+@app.command()
+def pin(
+    config: Annotated[Path, _CONFIG],
+    model: Annotated[
+        str | None, Argument(help="The start of a kept model's hash, or a model's path.")
+    ] = None,
+) -> None:
+    """Put a model on duty, unchecked, or hold the one that is; and adopt no other."""
+    say(
+        f"The model {_shelf(config).pin(model).sha256:.12} is on duty, until `fedfire model unpin`."
+    )
+
+
+@app.command()
+def unpin(config: Annotated[Path, _CONFIG]) -> None:
+    """Check and adopt new models again."""
+    _shelf(config).unpin()
+    say("New models are checked and adopted again.")
+
+
+@app.command()
+def rollback(config: Annotated[Path, _CONFIG]) -> None:
+    """Go back to the model before. The one that is left is not adopted again."""
+    say(f"The model {_shelf(config).roll_back().sha256:.12} is on duty again.")
+
+
+def _shelf(config: Path) -> "Shelf":
+    from fedfire.camera.settings import read_watch
+    from fedfire.camera.watcher import shelf_of
+
+    return shelf_of(read_watch(config).state or config.parent)
+
+
+def _say_calibration(result: "Calibration", use: str, json: bool) -> None:
+    if not result.supported:
+        log.warning(
+            "The footage is too short to support %g false alarms a day: it has %.3g hours, and "
+            "that takes %.3g. It shows only that they are fewer than %.0f a day.",
+            *(result.false_alarms_a_day, result.footage_hours),
+            *(result.needed_hours, result.supported_a_day + 0.5),
+        )
+    if json:
+        say_json(result.model_dump())
+        return
+    say(f"Threshold: {result.threshold}")
+    say(
+        f"At most {result.alarms_in_footage} alarms in {result.footage_hours:.3g} hours of footage."
+    )
+    if result.supported:
+        say(f"That supports {result.false_alarms_a_day:g} a day or fewer, with 95% confidence.")
+    else:
+        say(f"Too short to support {result.false_alarms_a_day:g} a day.")
+    say(use)

@@ -1,0 +1,78 @@
+"""Videos of drawn scenes, and ``fedfire watch`` as a process."""
+
+import json
+import subprocess
+import sys
+import threading
+
+import av
+import httpx
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.services import wait_for
+from tests.support.superlink import free_port
+
+
+def write_video(path, pictures, rate=10, **options):
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", rate, {"g": str(rate), "bf": "0", **options})
+        for number, pixels in enumerate(pictures):
+            if not number:
+                stream.height, stream.width, _ = pixels.shape
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        video.mux(stream.encode())
+    return path
+
+
+def with_noise(picture, frames):
+    random, pixels = np.random.default_rng(0), np.asarray(picture)
+    for _ in range(frames):
+        yield (pixels + random.normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+class Watching:
+    def __init__(self, model, *arguments, prefix=()):
+        self.port, self.events, self.log = free_port(), [], []
+        command = ["watch", model, *arguments, "--json", "--listen", f"127.0.0.1:{self.port}"]
+        self.process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "fedfire", *command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self._readers = [
+            threading.Thread(
+                target=self.events.extend, args=[map(json.loads, self.process.stdout)]
+            ),
+            threading.Thread(target=self.log.extend, args=[self.process.stderr]),
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    def __enter__(self):
+        wait_for(lambda: any("/health" in line for line in self.log) or self.process.poll())
+        assert self.process.poll() is None, self.log
+        return self
+
+    def __exit__(self, failure, *_):
+        self.process.terminate()
+        self.process.wait()
+        for reader in self._readers:
+            reader.join()
+        if failure:
+            print(self.events, "".join(self.log))
+
+    def kinds(self):
+        return [event["event"] for event in self.events]
+
+    def until(self, kind, count=1):
+        wait_for(lambda: self.kinds().count(kind) >= count)
+        return [event for event in self.events if event["event"] == kind][count - 1]
+
+    def get(self, path):
+        return httpx.get(f"http://127.0.0.1:{self.port}{path}", timeout=30)
+
+    def metric(self, name):
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        return [s.value for family in families for s in family.samples if s.name == name]
