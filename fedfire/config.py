@@ -41,6 +41,7 @@ _PATHS = ("weights", "seed-images")
 class Experiment(Options):
     """Every setting of a run. Make one with ``experiment``, which applies the presets."""
 
+    task: str = "fire"
     preset: str = "default"
     seed: int = 0
     nodes: int = Field(5, ge=1, le=1000)
@@ -52,6 +53,7 @@ class Experiment(Options):
 
     partition: str = "iid"
     dirichlet_alpha: float = Field(0.5, gt=0)
+    examples: int | None = Field(None, ge=1)
     fireless: int = Field(0, ge=0)
     seed_images: Path | None = None
     seed_examples: int = Field(200, ge=0)
@@ -64,6 +66,7 @@ class Experiment(Options):
 
     algorithm: str = "fedavg"
     local_epochs: int = Field(2, ge=1)
+    local_steps: int | None = Field(None, ge=1)
     batch_size: int = Field(16, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0, ge=0)

@@ -66,7 +66,7 @@ class Attack(Options):
 
     needs_momentum: ClassVar[bool] = False
 
-    def relabel(self, labels: Integers) -> Integers:
+    def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return labels
 
     def tamper(self, update: Vector, foothold: Foothold) -> Vector | None:

@@ -7,12 +7,12 @@ from fedfire.attacks.base import Attack
 
 
 class LabelFlip(Attack):
-    def relabel(self, labels: Integers) -> Integers:
-        return 1 - labels
+    def relabel(self, labels: Integers, classes: int = 2) -> Integers:
+        return classes - 1 - labels
 
 
 class HideFire(Attack):
     """Every fire is labelled no fire."""
 
-    def relabel(self, labels: Integers) -> Integers:
+    def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return np.zeros_like(labels)

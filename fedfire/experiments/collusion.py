@@ -11,8 +11,8 @@ from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
 from fedfire.rounds.admit import Reports
-from fedfire.rounds.kit import Kit
 from fedfire.rounds.report import Report
+from fedfire.rounds.setup import Setup
 from fedfire.rounds.state import State
 
 
@@ -20,7 +20,7 @@ from fedfire.rounds.state import State
 class Collusion:
     """``data`` is the attackers' own images. Forgeries pass through the codec like any update."""
 
-    kit: Kit
+    kit: Setup
     attackers: Sequence[str]
     data: Examples
 

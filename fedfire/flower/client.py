@@ -32,7 +32,7 @@ def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] 
         readiness = Readiness(
             name=site.name,
             examples=len(site.training),
-            backbone=site.kit.backbone.info.fingerprint,
+            backbone=site.kit.fingerprint,
         )
         return Message(answer_content(readiness), reply_to=message)
 

@@ -1,6 +1,7 @@
 """The strategy of fedfire's own app: packed updates from named sites."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -12,10 +13,10 @@ from fedfire.flower.grid import by_sender, instruction
 from fedfire.flower.messages import EVALUATE, TRAIN, Instruction, read_answer, read_report
 from fedfire.flower.roster import Roster
 from fedfire.rounds.admit import Reports, admit_reports
-from fedfire.rounds.kit import Kit
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.report import Verdict
 from fedfire.rounds.selection import median_rates, selecting
+from fedfire.rounds.setup import Setup
 from fedfire.rounds.state import State
 
 # How a simulation puts in the forgeries of attackers who see the honest updates.
@@ -25,13 +26,17 @@ log = logging.getLogger(__name__)
 
 
 class FireStrategy(Strategy):
-    """The model and the round's number come from ``state``, so that a run can resume."""
+    """The model and the round's number come from ``state``, so that a run can resume.
+
+    ``seconds`` has the processor time that each round's aggregation took.
+    """
 
     def __init__(
-        self, kit: Kit, roster: Roster, state: State, intercept: Interception | None = None
+        self, kit: Setup, roster: Roster, state: State, intercept: Interception | None = None
     ) -> None:
         self.kit, self.roster, self.state, self._intercept = kit, roster, state, intercept
         self.record = RoundRecord(round=state.round, admitted=[], rejected={})
+        self.seconds: list[float] = []
         self._sent: dict[str, Message] = {}
 
     def summary(self) -> None:
@@ -57,7 +62,10 @@ class FireStrategy(Strategy):
         admission = admit_reports(
             reports, self.state.round + 1, self.roster.examples, kit.codec, kit.head.layout
         )
-        self.state, self.record = kit.aggregator.conclude(self.state, admission)
+        began = time.thread_time()
+        self.state, record = kit.aggregator.conclude(self.state, admission)
+        self.seconds.append(time.thread_time() - began)
+        self.record = record.model_copy(update={"accuracy": kit.accuracy(self.state.weights)})
         return ArrayRecord([self.state.weights]), MetricRecord({"admitted": len(admission.names)})
 
     def configure_evaluate(

@@ -16,6 +16,7 @@ class Head:
 
     inputs: int
     hidden: int
+    classes: int = CLASSES
 
     @cached_property
     def layout(self) -> Layout:
@@ -23,8 +24,8 @@ class Head:
             {
                 "hidden.weight": (self.hidden, self.inputs),
                 "hidden.bias": (self.hidden,),
-                "output.weight": (CLASSES, self.hidden),
-                "output.bias": (CLASSES,),
+                "output.weight": (self.classes, self.hidden),
+                "output.bias": (self.classes,),
             }
         )
 

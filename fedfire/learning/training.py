@@ -9,7 +9,8 @@ import numpy as np
 from fedfire.arrays import Integers, Matrix, Vector, aligned_zeros
 from fedfire.config import Experiment
 from fedfire.learning.adam import Adam
-from fedfire.learning.head import Head
+from fedfire.learning.examples import FIRE
+from fedfire.learning.network import Network
 
 _NORMS_AN_EPOCH = 20
 
@@ -25,7 +26,7 @@ class LocalResult:
 
 
 def train_locally(
-    head: Head,
+    head: Network,
     start: Vector,
     draw_epoch: Callable[[], Epoch],
     settings: Experiment,
@@ -36,7 +37,8 @@ def train_locally(
     FedProx adds a pull towards ``start`` (Li et al., "Federated Optimization in Heterogeneous
     Networks", 2020).
     """
-    class_weights = np.array([1, settings.fire_weight], np.float32)
+    class_weights = np.ones(head.classes, np.float32)
+    class_weights[FIRE] = settings.fire_weight
     weights, gradient = aligned_zeros(start.size), aligned_zeros(start.size)
     weights[:] = start
 

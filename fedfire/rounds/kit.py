@@ -6,17 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.compression import CODECS
-from fedfire.compression.codec import Codec
+from fedfire.arrays import Vector
 from fedfire.config import Experiment
-from fedfire.defenses.chain import create_defense
-from fedfire.determinism import stream
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import Examples
+from fedfire.learning.examples import FIRE, Examples
 from fedfire.learning.head import Head
-from fedfire.rounds.aggregator import Aggregator, Probe
-from fedfire.rounds.optimizer import ServerOptimizer
-from fedfire.rounds.state import State
+from fedfire.learning.metrics import Rates
+from fedfire.learning.sampling import Sampler
+from fedfire.rounds.setup import DrawEpoch, Setup
 from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
 from fedfire.vision.backbone import Backbone
 
@@ -31,7 +28,7 @@ class _Header(Record):
 
 
 @dataclass(frozen=True)
-class Kit:
+class Kit(Setup):
     """``reference`` is for the defense; ``seeds`` are public, for sites that lack a class."""
 
     settings: Experiment
@@ -43,31 +40,21 @@ class Kit:
     def head(self) -> Head:
         return Head(self.backbone.info.width, self.settings.hidden)
 
-    @cached_property
-    def codec(self) -> Codec:
-        return CODECS.create(self.settings.compression)
+    @property
+    def fingerprint(self) -> str:
+        return self.backbone.info.fingerprint
 
-    @cached_property
-    def aggregator(self) -> Aggregator:
-        settings = self.settings
-        return Aggregator(
-            create_defense(settings.defense),
-            settings.seed,
-            self.probe(self.reference) if self.reference else None,
-            ServerOptimizer(settings.server_learning_rate, settings.algorithm == "fedadam"),
-            settings.nodes,
-        )
+    def sampler(self, training: Examples) -> DrawEpoch:
+        pools = [block.pool for block in self.backbone.info.blocks for _ in range(block.size)]
+        return Sampler(training, self.seeds, pools, self.settings).epoch
 
-    def initial_state(self) -> State:
-        return State.initial(self.head.initial_weights(stream(self.settings.seed, "weights")))
-
-    def probe(self, examples: Examples) -> Probe:
-        features = np.ascontiguousarray(examples.plain)
-        return Probe(examples.labels, lambda weights: self.head.probabilities(weights, features))
+    def rates(self, weights: Vector, validation: Examples) -> Rates:
+        fire = self.head.probabilities(weights, validation.plain)[:, FIRE]
+        return Rates.of(fire >= self.settings.threshold, validation.labels)
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
-        header = _Header(backbone=self.backbone.info.fingerprint)
+        header = _Header(backbone=self.fingerprint)
         for name, examples in ((_REFERENCE_FILE, self.reference), (_SEEDS_FILE, self.seeds)):
             tensors = {"features": examples.features, "labels": examples.labels}
             write_atomically(folder / name, pack_tensors(header, tensors))  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ class RoundRecord(Record):
     """``validation`` is for the model that the round began with.
 
     ``weights`` says what each update counted for; rules that work by coordinate leave it empty.
+    A research task has ``accuracy`` instead, of the model that the round ended with.
     """
 
     round: int
@@ -21,6 +22,7 @@ class RoundRecord(Record):
     reinstated: list[str] = []
     chosen: str | None = None
     validation: Rates = Rates()
+    accuracy: float | None = None
     heterogeneity: float | None = None
     payload_bytes: dict[str, int] = {}
 
@@ -28,6 +30,8 @@ class RoundRecord(Record):
         notes = [f"{len(self.admitted)} update{'s' * (len(self.admitted) != 1)}"]
         if (score := self.validation.balanced_accuracy) is not None:
             notes.append(f"validation before it {score:.3f}")
+        if self.accuracy is not None:
+            notes.append(f"validation after it {self.accuracy:.3f}")
         if self.chosen:
             notes.append(f"chose {self.chosen}")
         notes += [f"{node} reinstated" for node in self.reinstated]

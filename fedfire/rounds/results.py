@@ -11,6 +11,8 @@ from fedfire.storage import Record, pack_tensors, read_tensors
 
 
 class Summary(Record):
+    """A research task has ``accuracy`` and ``confusion``, true class by answer, for ``test``."""
+
     rounds: int
     model_sha256: str
     uplink_bytes_per_update: int
@@ -25,6 +27,8 @@ class Summary(Record):
     backbone: str
     parameters: int
     synthetic: bool
+    accuracy: float | None = None
+    confusion: list[list[int]] | None = None
 
 
 class _Header(Record):

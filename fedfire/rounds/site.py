@@ -11,15 +11,14 @@ from fedfire.attacks.base import Attack, Foothold
 from fedfire.attacks.plan import AttackPlan
 from fedfire.data.manifest import Entry, class_numbers
 from fedfire.determinism import one_thread, stream
-from fedfire.learning.examples import FIRE, Examples
+from fedfire.learning.examples import Examples
 from fedfire.learning.metrics import Rates
-from fedfire.learning.sampling import Sampler
 from fedfire.learning.training import Epoch, LocalResult, train_locally
 from fedfire.rounds.aggregator import Probe
 from fedfire.rounds.carry import Carry, CarryFile
 from fedfire.rounds.heterogeneity import resample
-from fedfire.rounds.kit import Kit
 from fedfire.rounds.report import Report, Statement
+from fedfire.rounds.setup import DrawEpoch, Setup
 from fedfire.rounds.state import State
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
@@ -36,7 +35,7 @@ def examples_of(entries: Sequence[Entry], backbone: Backbone, *, altered: bool =
 @dataclass(frozen=True)
 class Site:
     name: str
-    kit: Kit
+    kit: Setup
     training: Examples
     validation: Examples
     carry_file: CarryFile
@@ -44,8 +43,7 @@ class Site:
 
     def validate(self, round: int, weights: Vector) -> Rates:
         with one_thread(), np.errstate(all="ignore"):
-            fire = self.kit.head.probabilities(weights, self.validation.plain)[:, FIRE]
-        rates = Rates.of(fire >= self.kit.settings.threshold, self.validation.labels)
+            rates = self.kit.rates(weights, self.validation)
         return self.attacks.at(round).testify(rates)
 
     def train(self, round: int, weights: Vector, credited: int) -> Report | None:
@@ -73,8 +71,8 @@ class Site:
         random = stream(settings.seed, self.name, round, "training")
 
         def draw_epoch() -> Epoch:
-            features, labels = self._sampler.epoch(random)
-            return features, attack.relabel(labels)
+            features, labels = self._draw_epoch(random)
+            return features, attack.relabel(labels, self.kit.head.classes)
 
         return train_locally(self.kit.head, weights, draw_epoch, settings, random)
 
@@ -106,7 +104,5 @@ class Site:
         return self.kit.probe(self.training)
 
     @cached_property
-    def _sampler(self) -> Sampler:
-        blocks = self.kit.backbone.info.blocks
-        pools = [block.pool for block in blocks for _ in range(block.size)]
-        return Sampler(self.training, self.kit.seeds, pools, self.kit.settings)
+    def _draw_epoch(self) -> DrawEpoch:
+        return self.kit.sampler(self.training)

@@ -1,0 +1,1 @@
+"""Suites of runs: a grid of settings, run on Ray, and its tables."""
