@@ -1,0 +1,1 @@
+"""A federation on EC2 instances, in a network of its own."""
