@@ -37,11 +37,15 @@ for command in (
 
 
 def main() -> None:
+    run(app, "fedfire")
+
+
+def run(commands: typer.Typer, name: str) -> None:
     for switch in ("FLWR_TELEMETRY_ENABLED=0", "HF_HUB_DISABLE_TELEMETRY=1"):
         os.environ.setdefault(*switch.split("="))
     log_to_stderr()
     try:
-        app(prog_name="fedfire")
+        commands(prog_name=name)
     except FedfireError as error:
         sys.exit(f"Error: {plain(error)}")
     except OSError as error:

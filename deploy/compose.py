@@ -1,0 +1,5 @@
+"""``python -m deploy compose``."""
+
+from typer import Typer
+
+app = Typer(no_args_is_help=True)

@@ -1,0 +1,92 @@
+"""The one description of a federation, which every target reads."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from deploy.ec2.settings import Ec2Settings
+from fedfire.attacks.plan import AttackPlan
+from fedfire.cli.options import assignments
+from fedfire.config import Experiment, experiment
+from fedfire.errors import FedfireError, first_problem, unknown
+from fedfire.tables import Location, Table, plain_key, read_table
+
+DEPLOYMENTS = Path("runs/deploy")
+SERVER = "server"
+
+
+class Description(Table):
+    """``data`` is a data set or labelled images, dealt to the nodes; the demo's by default."""
+
+    name: str = Field("fedfire", pattern=r"^[a-z][a-z0-9-]{0,31}$")
+    topology: Literal["rotating", "fixed"] = "rotating"
+    nodes: int = Field(5, ge=1, le=100)
+    data: Location | None = None
+    weights: Location | None = None
+    public_images: Location | None = None
+    settings: dict[str, bool | int | float | str] = {}
+    attackers: dict[str, str] = {}
+    ec2: Ec2Settings = Ec2Settings()
+
+    @property
+    def node_names(self) -> list[str]:
+        return [f"node-{number}" for number in range(self.nodes)]
+
+    @property
+    def members(self) -> list[str]:
+        """Each runs one process: the server first, if there is one."""
+        return [SERVER] * (self.topology == "fixed") + self.node_names
+
+    def folder(self, target: str) -> Path:
+        """Where a target keeps this deployment's keys and state."""
+        return (DEPLOYMENTS / self.name / target).absolute()
+
+    def experiment(self) -> Experiment:
+        rotate = self.topology == "rotating"
+        return experiment(
+            {"compression": "compact", "timeout": 60 if rotate else 300},
+            self.settings,
+            {"nodes": self.nodes, "rotate": rotate, "weights": self.weights},
+        )
+
+    @field_validator("name", "topology", mode="before")
+    @classmethod
+    def _tidy(cls, given: object) -> object:
+        return given.strip().lower() if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        elsewhere = {"nodes": "nodes", "weights": "weights", "rotate": "topology"}
+        elsewhere |= {"seed-images": "public-images", "attack": "attackers"}
+        for key in map(plain_key, self.settings):
+            if key in elsewhere:
+                raise ValueError(f"{key} is no setting here; use {elsewhere[key]} above [settings]")
+        return self
+
+
+def describe(
+    file: Path | None = None,
+    *,
+    set_: list[str] | None = None,
+    attack: list[str] | None = None,
+    **flags: object,
+) -> Description:
+    """``flags`` are fields of a description. Unless they are None, they win over the file."""
+    written = read_table(file, Description) if file else Description()
+    given = {key: value for key, value in flags.items() if value is not None}
+    given["settings"] = {
+        plain_key(key): value
+        for key, value in (written.settings | assignments(set_, "--set")).items()
+    }
+    given["attackers"] = written.attackers | assignments(attack, "--attack")
+    try:
+        description = Description.model_validate(dict(written) | given)
+    except ValidationError as error:
+        raise FedfireError(f"In the options, {first_problem(error)}.") from None
+    description.experiment()
+    for node, spec in description.attackers.items():
+        AttackPlan.parse(spec)
+        if node not in description.node_names:
+            raise unknown("node", node, description.node_names)
+    return description

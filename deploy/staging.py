@@ -1,0 +1,124 @@
+"""Founds a described federation once, as one self-contained folder for each member."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from deploy.description import SERVER, Description
+from fedfire.data.manifest import MANIFEST_FILE, read_manifest
+from fedfire.errors import FedfireError
+from fedfire.experiments.demo import demo_dataset, own_dataset, with_reachable_backbone
+from fedfire.node.bundle import ADMIN, DATA
+from fedfire.node.founding import found
+from fedfire.storage import Record, exclusively, read_record, write_record
+
+PORT = 7450
+_BUNDLES, _STAGED = "bundles", "staged.json"
+_FREE_TO_CHANGE = {"attackers", "ec2"}
+
+
+class Staged(Record):
+    description: Description
+    addresses: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Member:
+    """``port`` is None for the nodes of a fixed server, which only call out."""
+
+    name: str
+    bundle: Path
+    port: int | None
+    attack: str | None = None
+
+    @property
+    def command(self) -> str:
+        return "server" if self.name == SERVER else "node"
+
+    @property
+    def options(self) -> list[str]:
+        return ["--attack", self.attack] if self.attack else []
+
+    def arguments(self, bundle: PurePath | str) -> list[str]:
+        """What follows ``fedfire``, once the bundle lies at that place."""
+        return [self.command, str(bundle), *self.options]
+
+
+def stage(description: Description, address_of: Callable[[str], str], folder: Path) -> list[Member]:
+    """``address_of`` gives a member's HOST:PORT, and is asked only the first time.
+
+    The first campaign begins by itself once all are ready, so the admin's key stays here.
+    """
+    with exclusively(folder, f"Another command is setting up {folder}; wait for it."):
+        if earlier := staged(folder):
+            _refuse_changes(earlier.description, description, folder)
+            record = earlier.model_copy(update={"description": description})
+            write_record(folder / _BUNDLES / _STAGED, record)
+        else:
+            _found(description, address_of, folder)
+    return members(folder)
+
+
+def staged(folder: Path) -> Staged | None:
+    path = folder / _BUNDLES / _STAGED
+    return read_record(path, Staged) if path.exists() else None
+
+
+def members(folder: Path) -> list[Member]:
+    if not (record := staged(folder)):
+        raise FedfireError(f"Nothing is deployed in {folder}; run `up`, or give its --name.")
+    ports = {name: int(address.rpartition(":")[2]) for name, address in record.addresses.items()}
+    return [
+        Member(n, folder / _BUNDLES / n, ports.get(n), record.description.attackers.get(n))
+        for n in record.description.members
+    ]
+
+
+def admin_bundle(folder: Path) -> Path:
+    return folder / _BUNDLES / ADMIN
+
+
+def _found(description: Description, address_of: Callable[[str], str], folder: Path) -> None:
+    folder.chmod(0o700)
+    is_fixed, names = description.topology == "fixed", description.node_names
+    addresses = {name: address_of(name) for name in ([SERVER] if is_fixed else names)}
+    dataset = own_dataset(description.data) if description.data else demo_dataset()
+    settings = description.experiment()
+    shutil.rmtree(draft := folder / ".draft", ignore_errors=True)
+    found(
+        draft,
+        {name: addresses[SERVER if is_fixed else name] for name in names},
+        settings if description.data else with_reachable_backbone(settings),
+        public_images=description.public_images,
+        dataset=dataset,
+        server=addresses.get(SERVER),
+        start=True,
+    )
+    for number, name in enumerate(names):
+        _move_images_in(draft / name / DATA, slice(number, None, len(names)))
+    write_record(draft / _STAGED, Staged(description=description, addresses=addresses))
+    draft.replace(folder / _BUNDLES)
+
+
+def _move_images_in(share: Path, of_the_tests: slice) -> None:
+    """The test split is dealt out too, so that no image is at two sites."""
+    manifest, images = read_manifest(share), []
+    (share / "images").mkdir()
+    own = [entry for entry in manifest.images if entry.split != "test"]
+    for entry in own + manifest.split("test")[of_the_tests]:
+        path = f"images/{entry.sha256}{Path(entry.path).suffix.lower()}"
+        shutil.copyfile(entry.path, share / path)
+        images.append(entry.model_copy(update={"path": path}))
+    write_record(share / MANIFEST_FILE, manifest.model_copy(update={"images": images}))
+
+
+def _refuse_changes(before: Description, now: Description, folder: Path) -> None:
+    changed = [key for key, value in now if value != getattr(before, key)]
+    if now.experiment() == before.experiment():
+        changed = [key for key in changed if key != "settings"]
+    if differences := [key for key in changed if key not in _FREE_TO_CHANGE]:
+        raise FedfireError(
+            f"{folder} holds a federation that differs in {', '.join(differences)}; "
+            "repeat its options, or use another --name."
+        )
