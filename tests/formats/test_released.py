@@ -1,0 +1,88 @@
+"""Today's code opens all that a release stored."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from fedfire.chain.signing import key_text
+from fedfire.data.manifest import read_manifest
+from fedfire.data.prepare import prepare
+from fedfire.experiments.simulation import simulate
+from fedfire.node.bundle import Bundle
+from fedfire.node.store import Store
+from fedfire.rounds.carry import CarryFile
+from fedfire.rounds.kit import Kit
+from fedfire.rounds.run_folder import RunFolder
+from tests.support.folders import contents
+from tests.support.tiny import RELEASED, WEIGHTS
+
+
+@pytest.fixture
+def old(tmp_path):
+    """A copy, whose data set has been prepared again where its images now lie."""
+    copy = shutil.copytree(RELEASED, tmp_path / "old")
+    prepare([copy / "scenes"], copy / "dataset")
+    return copy
+
+
+def settings_of(run):
+    return RunFolder(run).config().settings.model_copy(update={"weights": WEIGHTS})
+
+
+def test_a_data_set_keeps_its_images_labels_and_splits(old):
+    stored, today = read_manifest(RELEASED / "dataset"), read_manifest(old / "dataset")
+    assert (len(stored.images), stored.digest()) == (60, today.digest())
+
+
+def test_an_unfinished_run_resumes_to_the_end_that_the_release_reached(old):
+    resumed, finished = RunFolder(old / "unfinished"), RunFolder(old / "finished")
+    start = resumed.state().weights
+    summary = simulate(old / "dataset", resumed.path, settings_of(resumed.path))
+    assert (summary.rounds, summary.evicted) == (8, {"node-0": 4, "node-3": 1})
+    assert resumed.records()[:6] == finished.records()[:6]
+    # Training differs in its last bits between processors.
+    error = resumed.state().weights - finished.state().weights
+    assert np.linalg.norm(error) < 0.1 * np.linalg.norm(finished.state().weights - start)
+
+
+def test_a_finished_run_opens_whole_and_stays_as_it_is(old):
+    run, before = RunFolder(old / "finished"), contents(old / "finished")
+    assert simulate(old / "dataset", run.path, settings_of(run.path)) == run.summary()
+    assert contents(run.path) == before
+    assert run.state().pack() == (run.path / "checkpoint.safetensors").read_bytes()
+    assert Kit.read(run.path, run.config().settings).reference.features.shape == (8, 1, 24)
+    assert run.carry_file("node-1").load(8)["residual"].shape == (650,)
+
+
+@pytest.mark.parametrize(
+    ("model", "summary"),
+    [
+        ("finished", "finished"),
+        ("detector.onnx", "finished"),
+        ("bundle", "bundle/state/campaigns/000001"),
+    ],
+)
+def test_a_model_scores_as_it_did(fedfire, old, model, summary):
+    result = json.loads(fedfire("evaluate", old / model, old / "dataset", "--json")[1])
+    assert (
+        result.items() >= json.loads((old / summary / "summary.json").read_text())["test"].items()
+    )
+
+
+def test_a_chain_replays_to_the_hashes_that_its_nodes_signed(fedfire, old):
+    status, out, _ = fedfire("federation", "audit", old / "bundle")
+    assert (status, out.splitlines()[0]) == (0, "Replayed 17 blocks, up to round 15.")
+
+
+def test_a_bundle_opens_whole(old):
+    bundle = Bundle(old / "bundle")
+    store = Store(bundle.state_folder, bundle.rules)
+    ledger = store.load()
+    assert (store.heights("snapshots"), ledger.height) == ([16], 17)
+    assert ledger.electorate.key(bundle.name) == key_text(bundle.key.public_key())
+    assert store.pledge().height == 17
+    assert store.locked_block() == next(store.commits_after(16)).block
+    assert CarryFile(bundle.state_folder / "carry.safetensors").load(15)["residual"].any()
+    assert read_manifest(bundle.path / "data").synthetic
