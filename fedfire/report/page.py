@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedfire.report.words import percent, plural, size, visible
+from fedfire.report.words import percent, plural, size, spans, visible
 
 
 def render(template_name: str, **values: object) -> str:
@@ -29,7 +29,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.filters.update(percent=percent, plural=plural, size=size)
+    environment.filters.update(percent=percent, plural=plural, size=size, spans=spans)
     style = environment.get_template("style.css").render()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     environment.globals.update(style=Markup(style), style_sha256=digest)

@@ -17,7 +17,7 @@ from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from fedfire.report.page import data_address
 from fedfire.report.words import visible
@@ -29,7 +29,7 @@ _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----")
 _INK, _FAINT = "#30363d", "#e3e6ea"
 _WIDTH, _HEIGHT, _LINE = 4.6, 2.9, 0.22  # Inches.
 _CHARACTERS = 48  # Of a legend, in that width.
-_MOST_MARKERS = 12
+_MOST_MARKERS = 20
 _STYLE = {
     "font.size": 11,
     "font.family": "DejaVu Sans",
@@ -77,6 +77,7 @@ def line_plot(
     percent: bool = False,
     log_x: bool = False,
     log_y: bool = False,
+    from_zero: bool = False,
     marks: Mapping[str, Sequence[float]] | None = None,
 ) -> Plot:
     """``marks`` names vertical lines. With ``percent``, a ``y`` of 1 reads 100%."""
@@ -102,7 +103,11 @@ def line_plot(
                 axes.set(**{scale: "log"})
                 axis.set_major_formatter("{x:g}")
                 ratio = np.divide(*axis.get_view_interval()[::-1])
-                axis.set_minor_formatter("{x:g}" if ratio < 10 else "")
+                if 5 < ratio < 300:
+                    axis.set_major_locator(LogLocator(subs=[1, 2, 5] if ratio < 50 else [1, 3]))
+                axis.set_minor_formatter("{x:g}" if ratio <= 5 else "")
+        if from_zero:
+            axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         if percent:
             axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -1,7 +1,8 @@
 """Numbers and names as a reader wants them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import groupby
 
 # What XML or UTF-8 cannot hold, and what would turn the surrounding text around.
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -31,3 +32,12 @@ def listed(names: Collection[str], most: int = 4) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1} others"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def spans(rounds: Sequence[int]) -> str:
+    """Such as "rounds 2-5 and 9", for rounds in order."""
+    runs = [[r for _, r in run] for _, run in groupby(enumerate(rounds), lambda p: p[1] - p[0])]
+    words = [f"{run[0]}" + f"\N{EN DASH}{run[-1]}" * (len(run) > 1) for run in runs]
+    if len(words) > 4:
+        return f"{len(rounds)} rounds from {rounds[0]} to {rounds[-1]}"
+    return f"round{'s' * (len(rounds) > 1)} {listed(words)}"

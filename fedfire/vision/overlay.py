@@ -14,7 +14,7 @@ _PANEL, _CAPTION = 448, 28
 def side_by_side(image: Image.Image, caption: str, heats: Mapping[str, Matrix]) -> Image.Image:
     """The picture, then a panel for each heat map with a ring at its peak."""
     picture = image.resize(_fitted(image.size))
-    panels = {caption: picture} | {title: _overlay(picture, heat) for title, heat in heats.items()}
+    panels = {caption: picture} | {title: overlaid(picture, heat) for title, heat in heats.items()}
     sheet = Image.new("RGB", (_PANEL * len(panels), picture.height + _CAPTION), "white")
     for number, (title, panel) in enumerate(panels.items()):
         sheet.paste(panel, (number * _PANEL, _CAPTION))
@@ -29,7 +29,7 @@ def _fitted(size: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _overlay(picture: Image.Image, heat: Matrix) -> Image.Image:
+def overlaid(picture: Image.Image, heat: Matrix) -> Image.Image:
     levels = Image.fromarray((255 * heat / (heat.max() or 1)).astype(np.uint8)).resize(picture.size)
     # Blue to green, so that the heat cannot be mistaken for a flame.
     colours = ImageOps.colorize(levels, "#10104a", "#b4ff32", mid="#00b4b4")

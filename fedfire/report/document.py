@@ -1,0 +1,71 @@
+"""The report of one run."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from fedfire.data.manifest import read_manifest
+from fedfire.data.tasks import TASKS
+from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.errors import FedfireError
+from fedfire.report import curves
+from fedfire.report.examination import Examination
+from fedfire.report.page import render
+from fedfire.report.run import Run
+from fedfire.report.timeline import Timeline
+from fedfire.report.verdict import findings, headline
+
+
+def run_page(run: Run, *, pictures: bool = True) -> str:
+    timeline, test = Timeline.of(run), _test(run, pictures)
+    sizes = [size for record in run.records for size in record.payload_bytes.values()]
+    return render(
+        "run.html",
+        run=run,
+        settings=run.settings.model_dump(by_alias=True, exclude={"weights", "seed_images"}),
+        synthetic=SYNTHETIC if _is_synthetic(run) else None,
+        headline=headline(run),
+        findings=findings(run, timeline, test.get("counts", {})),
+        timeline=timeline,
+        accuracy=curves.accuracy_plot(run),
+        errors=curves.errors_plot(run),
+        rules=curves.rules_plot(run),
+        heterogeneity=curves.heterogeneity_plot(run),
+        traffic=curves.bytes_plot(run),
+        sent=sum(sizes),
+        updates=len(sizes),
+        test=test,
+        pictures=pictures,
+        version=version("fedfire"),
+        now=datetime.now(UTC),
+    )
+
+
+def _test(run: Run, pictures: bool) -> dict[str, Any]:
+    """Empty until the run has itself used the test split."""
+    if run.summary and run.summary.confusion:
+        return {"classes": TASKS[run.settings.task].classes, "confusion": run.summary.confusion}
+    if not (run.summary and run.summary.test):
+        return {}
+    try:
+        examination = Examination.of(run.folder)
+        return {
+            "classes": ["Fire", "No fire"],
+            "confusion": examination.confusion,
+            "counts": examination.counts,
+            "trade_off": examination.trade_off(),
+            "mistakes": examination.worst_mistakes(pictures=pictures),
+        }
+    except FedfireError as error:
+        return {"obstacle": str(error)}
+    except OSError as error:
+        return {"obstacle": f"Cannot read {error.filename}: {error.strerror}."}
+
+
+def _is_synthetic(run: Run) -> bool:
+    if summary := run.summary or run.earlier:
+        return summary.synthetic
+    try:
+        return read_manifest(run.folder.config().dataset).synthetic
+    except (FedfireError, OSError):
+        return False

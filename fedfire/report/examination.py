@@ -1,0 +1,136 @@
+"""A finished detector on its test split, picture by picture."""
+
+import hashlib
+import io
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from fedfire.arrays import Vector
+from fedfire.data.images import decode, read_content
+from fedfire.data.manifest import MANIFEST_FILE, Entry, class_numbers, read_manifest
+from fedfire.determinism import one_thread
+from fedfire.errors import FedfireError
+from fedfire.learning.examples import FIRE, NO_FIRE
+from fedfire.learning.metrics import rates_by_source
+from fedfire.report.page import data_address
+from fedfire.report.plots import Plot, Series, line_plot
+from fedfire.rounds.export import open_detector
+from fedfire.rounds.kit import BACKBONE_FILE
+from fedfire.rounds.results import Model
+from fedfire.rounds.run_folder import MODEL_FILE, RunFolder
+from fedfire.vision.backbone import Backbone
+from fedfire.vision.cache import cached_features
+from fedfire.vision.detector import Detector
+from fedfire.vision.explain import grad_cam
+from fedfire.vision.overlay import overlaid
+
+_MISTAKES_OF_A_KIND = 4
+_FRAME = (320, 240)
+
+
+class Mistake(NamedTuple):
+    """``pictures`` has the addresses of the picture and its heat map, unless they are left out."""
+
+    name: str
+    source: str
+    probability: float
+    pictures: list[str]
+
+
+@dataclass(frozen=True)
+class Examination:
+    run: Path
+    entries: list[Entry]
+    probabilities: Vector
+    threshold: float
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> "Examination":
+        """Fails unless the data set still gives the figures of the run's summary."""
+        summary, dataset = folder.summary(), folder.config().dataset
+        if not (dataset / MANIFEST_FILE).is_file():
+            raise FedfireError(
+                f"The data set is not at {dataset}, where the run had it; put it back there."
+            )
+        entries, model = read_manifest(dataset).split("test"), Model.read(folder.path / MODEL_FILE)
+        features = cached_features(Backbone(folder.path / BACKBONE_FILE), entries)[:, 0]
+        with one_thread():
+            fire = model.head.probabilities(model.weights, features)[:, FIRE]
+        sources = [entry.source for entry in entries]
+        rates = rates_by_source(fire >= model.threshold, class_numbers(entries), sources)
+        if rates != summary.test_by_source:
+            raise FedfireError(f"The data set at {dataset} has changed since the run.")
+        return cls(folder.path, entries, fire, model.threshold)
+
+    @property
+    def confusion(self) -> list[list[int]]:
+        """True class by answer, with fire first."""
+        alarms, labels = self.probabilities >= self.threshold, class_numbers(self.entries)
+        rows = (alarms[labels == label] for label in (FIRE, NO_FIRE))
+        return [[int(row.sum()), int((~row).sum())] for row in rows]
+
+    @property
+    def counts(self) -> Counter[tuple[str, str]]:
+        return Counter((entry.source, entry.label) for entry in self.entries)
+
+    def trade_off(self) -> Plot:
+        labels, thresholds = class_numbers(self.entries), [n / 100 for n in range(1, 100)]
+        alarms = self.probabilities[:, None] >= np.array(thresholds, np.float32)
+        kinds = {"Fires missed": ~alarms[labels == FIRE], "False alarms": alarms[labels == NO_FIRE]}
+        return line_plot(
+            [
+                Series(n, thresholds, wrong.mean(0).tolist())
+                for n, wrong in kinds.items()
+                if wrong.size
+            ],
+            "Threshold",
+            "Share of pictures",
+            percent=True,
+            from_zero=True,
+            marks={f"In use: {self.threshold:g}": [self.threshold]},
+        )
+
+    def worst_mistakes(self, *, pictures: bool) -> dict[str, list[Mistake]]:
+        detector = open_detector(self.run) if pictures else None
+        return {
+            kind: [
+                Mistake(Path(e.path).name, e.source, p, _pictures(detector, e) if detector else [])
+                for e, p in self._surest_wrong(label)
+            ]
+            for kind, label in (("Fires missed", "fire"), ("False alarms", "no_fire"))
+        }
+
+    def _surest_wrong(self, label: str) -> list[tuple[Entry, float]]:
+        """One from each group, or a single video would take every place."""
+        order = self.probabilities.argsort(kind="stable")
+        worst: dict[int, tuple[Entry, float]] = {}
+        for row in order if label == "fire" else order[::-1]:
+            entry, probability = self.entries[row], self.probabilities[row]
+            if entry.label == label and (probability >= self.threshold) != (label == "fire"):
+                worst.setdefault(entry.group, (entry, float(probability)))
+        return list(worst.values())[:_MISTAKES_OF_A_KIND]
+
+
+def _pictures(detector: Detector, entry: Entry) -> list[str]:
+    """Empty if the file has gone or changed, which the cached features would not show."""
+    try:
+        content = read_content(Path(entry.path))
+    except FedfireError:
+        return []
+    if hashlib.sha256(content).hexdigest() != entry.sha256:
+        return []
+    image = decode(content, Path(entry.path))
+    scale = min(frame / side for frame, side in zip(_FRAME, image.size, strict=True))
+    small = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+    return [_address(small), _address(overlaid(small, grad_cam(detector, image)))]
+
+
+def _address(image: Image.Image) -> str:
+    """Of the pixels alone: a camera's comments stay behind."""
+    Image.fromarray(np.asarray(image)).save(out := io.BytesIO(), "JPEG", quality=80)
+    return data_address("image/jpeg", out.getvalue())

@@ -1,0 +1,101 @@
+"""What is known of a run, read without disturbing whichever process is writing it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from fedfire.chain.charter import Charter
+from fedfire.config import Experiment
+from fedfire.errors import FedfireError
+from fedfire.experiments.division import attacker_names
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.results import Summary
+from fedfire.rounds.run_folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.storage import read_record
+
+
+class Eviction(NamedTuple):
+    round: int
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """``records`` are in order, but may have gaps. ``earlier`` is of the campaign before."""
+
+    name: str
+    folder: RunFolder
+    settings: Experiment
+    summary: Summary | None
+    records: list[RoundRecord]
+    attackers: list[str] | None
+    earlier: Summary | None = None
+
+    @property
+    def is_fire(self) -> bool:
+        return self.settings.task == "fire"
+
+    @property
+    def last_round(self) -> int:
+        if self.summary:
+            return self.summary.rounds
+        return self.records[-1].round if self.records else 0
+
+    @property
+    def rounds(self) -> range:
+        """This run's or campaign's, with a record or without."""
+        first = self.records[0].round if self.records else self.last_round + 1
+        return range(first, self.last_round + 1)
+
+    @cached_property
+    def last_asked(self) -> dict[str, int]:
+        return {node: r.round for r in self.records for node in (*r.admitted, *r.rejected)}
+
+    @cached_property
+    def evictions(self) -> list[Eviction]:
+        """In order. Only a summary tells of a cheating coordinator, or of an earlier campaign."""
+        found = {(r.round, node): why for r in self.records for node, why in r.evictions.items()}
+        if summary := self.summary or self.earlier:
+            for node, round in summary.evicted.items():
+                if self.last_asked.get(node, 0) <= round:
+                    found[round, node] = summary.eviction_reasons[node]
+        return sorted(Eviction(*key, why) for key, why in found.items())
+
+    @cached_property
+    def evicted(self) -> dict[str, Eviction]:
+        """Those that have not been reinstated."""
+        return {e.node: e for e in self.evictions if self.last_asked.get(e.node, 0) <= e.round}
+
+
+def read_run(path: Path) -> Run:
+    """``path`` is a run folder, a campaign's folder, or a bundle for its newest campaign."""
+    if not path.is_dir():
+        raise FedfireError(f"{path} is not a folder; name a run folder or a node's bundle.")
+    if (path / CHARTER).exists():
+        if not (campaigns := _campaigns(path)):
+            raise FedfireError(
+                f"{path} holds no round yet; name the bundle of a node that has begun to train."
+            )
+        path = campaigns[-1]
+    folder, whole = RunFolder(path), path.resolve()
+    # The summary comes first, because a run that has one has all its records.
+    summary = folder.summary() if folder.is_finished else None
+    # A node that was restored may have written a round twice.
+    by_round = {record.round: record for record in folder.records()}
+    records = [by_round[round] for round in sorted(by_round)]
+    bundle = whole.parent.parent.parent
+    if whole in _campaigns(bundle) and (bundle / CHARTER).exists():
+        settings = read_record(bundle / CHARTER, Charter).settings
+        before = [RunFolder(other) for other in _campaigns(bundle) if other < whole]
+        earlier = next((other.summary() for other in before[::-1] if other.is_finished), None)
+        name = f"{bundle.name}, campaign {whole.name.lstrip('0')}"
+        return Run(name, folder, settings, summary, records, None, earlier)
+    settings = folder.config().settings
+    attackers = summary.attackers if summary else attacker_names(settings)
+    return Run(whole.name, folder, settings, summary, records, attackers)
+
+
+def _campaigns(bundle: Path) -> list[Path]:
+    return sorted((bundle / CAMPAIGNS).glob("[0-9]" * 6))

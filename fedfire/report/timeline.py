@@ -1,0 +1,162 @@
+"""What each node did in each round, as a grid of bounded width and as CSV."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from statistics import fmean
+from typing import NamedTuple
+
+from fedfire.report.run import Run
+from fedfire.report.spreadsheet import csv_bytes
+from fedfire.report.words import spans
+from fedfire.rounds.admit import Rejection
+from fedfire.rounds.record import RoundRecord
+
+_MOST_COLUMNS = 50
+_ABSENCES = {Rejection.NO_REPLY: "no reply came", Rejection.FAILED: "it answered with an error"}
+
+
+class Part(Enum):
+    """A node's part in a round, with its sign and its meaning, from the gravest down."""
+
+    evicted = "\N{MULTIPLICATION SIGN}", "Evicted"
+    suspect = "?", "Suspect, and left out"
+    rejected = "!", "Bad reply"
+    absent = "\N{EN DASH}", "Absent"
+    counted = "", "Counted"
+    discounted = "↓", "Under half an equal share"
+    out = "", "Out since its eviction"
+    unasked = "", "Not asked"
+    unrecorded = "·", "No record"
+
+    def __init__(self, sign: str, meaning: str) -> None:
+        self.sign, self.meaning = sign, meaning
+
+
+INCIDENTS = (Part.evicted, Part.suspect, Part.rejected, Part.absent)
+
+
+class Turn(NamedTuple):
+    record: RoundRecord
+    part: Part
+    reason: str = ""
+
+
+class Cell(NamedTuple):
+    part: Part
+    led: bool = False
+    reason: str = ""
+
+
+class Incident(NamedTuple):
+    """All the rounds in which a node had that part, and the latest reason."""
+
+    node: str
+    part: Part
+    rounds: list[int]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A column stands for ``step`` rounds, from the one in ``columns`` on."""
+
+    columns: range
+    rows: dict[str, list[Cell]]
+    incidents: list[Incident]
+
+    @classmethod
+    def of(cls, run: Run) -> "Timeline":
+        columns = run.rounds[:: -(-len(run.rounds) // _MOST_COLUMNS) or 1]
+        rows, incidents = (
+            {},
+            [Incident(e.node, Part.evicted, [e.round], e.reason) for e in run.evictions],
+        )
+        for node, turns in _turns(run).items():
+            by_column: dict[int, list[Turn]] = defaultdict(list)
+            for turn in turns:
+                by_column[(turn.record.round - columns.start) // columns.step].append(turn)
+            rows[node] = [_cell(node, by_column[n]) for n in range(len(columns))]
+            for part in INCIDENTS[1:]:
+                if such := [turn for turn in turns if turn.part is part]:
+                    rounds = [turn.record.round for turn in such]
+                    incidents.append(Incident(node, part, rounds, such[-1].reason))
+        incidents.sort(key=lambda incident: INCIDENTS.index(incident.part))
+        return cls(columns, rows, incidents)
+
+    @property
+    def parts(self) -> list[Part]:
+        shown = {cell.part for row in self.rows.values() for cell in row}
+        return sorted(shown, key=lambda part: (part in INCIDENTS, list(Part).index(part)))
+
+    @property
+    def gravest_first(self) -> list[str]:
+        return list(dict.fromkeys([*(i.node for i in self.incidents), *self.rows]))
+
+
+def timeline_csv(run: Run) -> bytes:
+    return csv_bytes(
+        ["node", "round", "part", "coordinator", "weight", "bytes", "reason"],
+        (
+            [
+                node,
+                record.round,
+                part.name,
+                int(record.coordinator == node),
+                record.weights.get(node),
+                record.payload_bytes.get(node),
+                reason,
+            ]
+            for node, turns in _turns(run).items()
+            for record, part, reason in turns
+        ),
+    )
+
+
+def _turns(run: Run) -> dict[str, list[Turn]]:
+    nodes = sorted({*run.last_asked, *run.evicted}, key=_naturally)
+    turns: dict[str, list[Turn]] = {node: [] for node in nodes}
+    pending = run.evictions[::-1]
+    out: set[str] = set()
+    for record in run.records:
+        asked = dict(_asked(record))
+        while pending and pending[-1].round <= record.round:
+            round, node, reason = pending.pop()
+            out.add(node)
+            if round == record.round:
+                asked[node] = Turn(record, Part.evicted, reason)
+        out -= {node for node, turn in asked.items() if turn.part is not Part.evicted}
+        for node in nodes:
+            idle = Part.out if node in out else Part.unasked
+            turns[node].append(asked.get(node) or Turn(record, idle))
+    return turns
+
+
+def _asked(record: RoundRecord) -> Iterator[tuple[str, Turn]]:
+    half = fmean(record.weights.values() or [0]) / 2
+    for node in record.admitted:
+        if node in record.suspects:
+            yield node, Turn(record, Part.suspect, record.suspects[node])
+        else:
+            is_slight = node in record.weights and record.weights[node] <= half
+            yield node, Turn(record, Part.discounted if is_slight else Part.counted)
+    for node, why in record.rejected.items():
+        part = Part.absent if why in _ABSENCES else Part.rejected
+        yield node, Turn(record, part, _ABSENCES.get(why, why.value))
+
+
+def _cell(node: str, turns: Sequence[Turn]) -> Cell:
+    """The gravest incident, or else the commonest part."""
+    parts = [turn.part for turn in turns] or [Part.unrecorded]
+    led = any(turn.record.coordinator == node for turn in turns)
+    for part in INCIDENTS:
+        if part in parts:
+            such = [turn for turn in turns if turn.part is part]
+            return Cell(part, led, f"{spans([t.record.round for t in such])}: {such[-1].reason}")
+    return Cell(max(dict.fromkeys(parts), key=parts.count), led)
+
+
+def _naturally(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name), name
