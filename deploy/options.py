@@ -25,5 +25,6 @@ Attack = Annotated[
 Wait = Annotated[
     bool, Option("--wait", help="Until the campaign has ended. Exits with 1 if it fails.")
 ]
+Purge = Annotated[bool, Option("--purge", help="Also delete the keys, the history and the models.")]
 Who = Annotated[str | None, Argument(metavar="[MEMBER]", help="All by default.")]
 Out = Annotated[Path | None, Option(help="A new folder; by default runs/NAME-CAMPAIGN.")]

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from deploy.description import SERVER, Description
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
-from fedfire.errors import FedfireError
+from fedfire.errors import FedfireError, unknown
 from fedfire.experiments.demo import demo_dataset, own_dataset, with_reachable_backbone
 from fedfire.node.bundle import ADMIN, DATA
 from fedfire.node.founding import found
@@ -73,6 +73,14 @@ def members(folder: Path) -> list[Member]:
         Member(n, folder / _BUNDLES / n, ports.get(n), record.description.attackers.get(n))
         for n in record.description.members
     ]
+
+
+def chosen(folder: Path, name: str | None) -> list[Member]:
+    """That member, or all."""
+    everyone = members(folder)
+    if not (named := [member for member in everyone if name in (None, member.name)]):
+        raise unknown("member", str(name), (member.name for member in everyone))
+    return named
 
 
 def admin_bundle(folder: Path) -> Path:

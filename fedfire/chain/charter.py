@@ -34,7 +34,10 @@ class Electorate(Record):
 
 
 class Charter(Record):
-    """The hash of its file names the federation. ``files`` pins the kit and the authority."""
+    """The hash of its file names the federation. ``files`` pins the kit and the authority.
+
+    With a ``server`` the federation is fixed, and its nodes' addresses are the server's.
+    """
 
     rules: int
     settings: Experiment
@@ -43,6 +46,7 @@ class Charter(Record):
     files: dict[str, str]
     link: Literal["peer", "superlink"] = "peer"
     every_seconds: float | None = None
+    server: Member | None = None
 
 
 class Order(Record):

@@ -86,16 +86,20 @@ class Rulebook:
         claims = (header.decision, header.state, header.electorate)
         return replace(outcome, ledger=after) if results == claims else None
 
+    def conclude(
+        self, ledger: Ledger, updates: Sequence[wire.Update], audit: Audit | None = None
+    ) -> Outcome:
+        """The next round of a campaign, or its end, from updates that are authentic."""
+        if ledger.task(self.kit.settings) == "train":
+            return self._train(ledger, updates, audit)
+        return self._end(ledger, updates)
+
     def _outcome(
         self, before: Ledger, header: wire.Header, body: wire.Body, audit: Audit | None
     ) -> Outcome:
         rotation, outcome = before.rotation, Outcome(before)
-        if task := before.task(self.kit.settings):
-            outcome = (
-                self._train(before, body.updates, audit)
-                if task == "train"
-                else self._end(before, body.updates)
-            )
+        if before.affairs.is_training:
+            outcome = self.conclude(before, body.updates, audit)
             answered = [update.node for update in body.updates if update.statement]
             protesting = [update.node for update in body.updates if update.answered_before]
             rotation = rotation.after(header.coordinator, before.retained, answered, protesting)

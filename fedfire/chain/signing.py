@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fedfire.chain import wire_pb2 as wire
 
 PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
-Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote
+Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote | wire.Call
 
 _SCHEME = ec.ECDSA(hashes.SHA256())
 
@@ -43,7 +43,7 @@ class Notary:
         if key is None:
             return False
         try:
-            _public_key(key).verify(message.signature, self._text(message, parent), _SCHEME)
+            public_key(key).verify(message.signature, self._text(message, parent), _SCHEME)
         except InvalidSignature:
             return False
         return True
@@ -66,10 +66,12 @@ class Notary:
                 )
             case wire.Vote():
                 fields = ("vote", message.height, message.step, message.attempt, message.value)
+            case wire.Call():
+                fields = ("call", message.caller, message.topic, message.content)
         parts = (field if isinstance(field, bytes) else str(field).encode() for field in fields)
         return self.federation + b"".join(map(sha256, parts))
 
 
 @lru_cache(1024)
-def _public_key(text: str) -> ec.EllipticCurvePublicKey:
+def public_key(text: str) -> ec.EllipticCurvePublicKey:
     return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), bytes.fromhex(text))

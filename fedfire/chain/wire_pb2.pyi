@@ -188,6 +188,26 @@ class Piece(_message.Message):
     snapshot: bytes
     def __init__(self, commit: _Optional[_Union[Commit, _Mapping]] = ..., landmark: _Optional[_Union[Commit, _Mapping]] = ..., snapshot: _Optional[bytes] = ...) -> None: ...
 
+class Call(_message.Message):
+    __slots__ = ("caller", "topic", "content", "signature")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    TOPIC_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    caller: str
+    topic: str
+    content: bytes
+    signature: bytes
+    def __init__(self, caller: _Optional[str] = ..., topic: _Optional[str] = ..., content: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+
+class Ending(_message.Message):
+    __slots__ = ("snapshot", "rounds")
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    snapshot: Snapshot
+    rounds: bytes
+    def __init__(self, snapshot: _Optional[_Union[Snapshot, _Mapping]] = ..., rounds: _Optional[bytes] = ...) -> None: ...
+
 class Answer(_message.Message):
     __slots__ = ("json",)
     JSON_FIELD_NUMBER: _ClassVar[int]

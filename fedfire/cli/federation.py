@@ -1,22 +1,26 @@
 """``fedfire federation``: found one, look at it, and give it orders."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from fedfire.cli.enrolment import join, renew, request
+from fedfire.cli.health import doctor, status
 from fedfire.cli.options import (
+    AdminBundle,
     Assignments,
     Backbone,
     Config,
+    Patience,
     Routes,
     Trust,
     Weights,
     assignments,
     check_trust,
+    open_console,
 )
-from fedfire.cli.output import Json, say, say_json, say_table, suggest
+from fedfire.cli.output import say, suggest
 from fedfire.errors import FedfireError, unknown
 from fedfire.rotation.votes import quorum
 
@@ -26,9 +30,7 @@ if TYPE_CHECKING:
 _FIRST_PORT = 7450
 _LINKS = ("peer", "superlink")
 
-AdminBundle = Annotated[Path, Argument(metavar="ADMIN", help="The admin's bundle.")]
 NodeName = Annotated[str, Argument(metavar="NODE")]
-Patience = Annotated[float, Option(min=0, help="Seconds to wait for the nodes.")]
 
 app = Typer(help="Found a federation of real nodes, and manage it.", no_args_is_help=True)
 
@@ -40,7 +42,7 @@ def init(
     ],
     node: Annotated[
         list[str] | None,
-        Option(metavar="NAME=HOST:PORT", help="A site, and where peers reach it. Repeatable."),
+        Option(metavar="NAME=HOST:PORT", help="A site; with --server, just NAME. Repeatable."),
     ] = None,
     nodes: Annotated[
         int, Option(min=1, max=100, help="Without --node: so many on this machine.")
@@ -61,21 +63,33 @@ def init(
     ] = None,
     link: Annotated[str, Option(help="peer, or superlink for the paper's way.")] = "peer",
     trust_coordinators: Trust = False,
+    server: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Have a fixed server, which sites reach here.")
+    ] = None,
+    request: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.csr", help="A site has made its own key. Repeatable."),
+    ] = None,
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
     from fedfire.config import experiment, read_settings
+    from fedfire.node.enrolment import read_requests
     from fedfire.node.founding import found
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
     check_trust(link, trust_coordinators)
     local = {f"node-{n}": f"127.0.0.1:{_FIRST_PORT + n}" for n in range(nodes)}
-    addresses = assignments(node, "--node") or local
+    if server and link != "peer":
+        raise FedfireError("--link is for a rotating coordinator; leave it out with --server.")
+    addresses = (
+        dict.fromkeys(node or local, server) if server else assignments(node, "--node") or local
+    )
     settings = experiment(
-        {"compression": "compact", "timeout": 60 if link == "peer" else 300},
+        {"compression": "compact", "timeout": 60 if link == "peer" and not server else 300},
         read_settings(config) if config else {},
         assignments(set_, "--set"),
-        {"nodes": len(addresses), "rotate": True, "backbone": backbone, "weights": weights},
+        {"nodes": len(addresses), "rotate": not server, "backbone": backbone, "weights": weights},
     )
     found(
         out,
@@ -85,10 +99,14 @@ def init(
         dataset=dataset,
         link="peer" if link == "peer" else "superlink",
         every_seconds=every_hours and 3600 * every_hours,
+        server=server,
+        own_keys=read_requests(request or []),
     )
     count = len(addresses)
     say(f"Wrote {count} bundles and the admin's to {out}. Give each site its own, and no other.")
-    if count < 4:
+    if server:
+        say(f"The server's is {out / 'server'}. Sites run the code that it sends, so guard it.")
+    elif count < 4:
         say("Fewer than four sites tolerate no fault: if one is down or lies, training stops.")
     else:
         say(f"Training goes on while {quorum(count)} of the {count} are up and honest.")
@@ -96,41 +114,10 @@ def init(
         say(
             "Without --public-images there is no reference set to evict by, and there are no seeds."
         )
-    suggest("node", out / next(iter(addresses)), *(() if dataset else ("--data", "FOLDER")))
-
-
-@app.command()
-def status(
-    bundle: Annotated[Path, Argument(help="Any bundle of the federation.")],
-    peer: Routes = None,
-    json: Json = False,
-) -> None:
-    """Show the round, the coordinator, and each node's standing."""
-    from fedfire.node.admin import view
-
-    statuses = _console(bundle, peer).survey()
-    common = view(statuses)
-    if json:
-        say_json({name: own and own.model_dump() for name, own in statuses.items()})
-        return
-    doing = f"training, led by {common.coordinator}" if common.training else "idle"
-    say(f"Campaign {common.campaign}, round {common.round}, block {common.committed}: {doing}.")
-    rows = []
-    for name, standing in common.standings.items():
-        own = statuses.get(name)
-        health = ("ready" if own.ready else "starting") if own else "no answer"
-        marks = ("yes" if mark else "no" for mark in (standing.votes, standing.may_coordinate))
-        rows.append([name, standing.address, health, *marks, own and own.committed])
-    say_table(["node", "address", "health", "votes", "coordinates", "block"], rows, names=5)
-    for name, standing in common.standings.items():
-        if standing.reason:
-            say(f"{name}: {standing.reason}")
-        if (own := statuses.get(name)) and own.abstaining:
-            say(f"{name} abstains: {own.abstaining}")
-    for objection in common.objections:
-        say(objection)
-    if common.model:
-        say(f"On {common.node}, the campaign's model is in {common.model}")
+    if server:
+        suggest("server", out / "server")
+    else:
+        suggest("node", out / next(iter(addresses)), *(() if dataset else ("--data", "FOLDER")))
 
 
 @app.command()
@@ -143,7 +130,7 @@ def start(
     """Start a campaign, once all nodes are ready or the patience has run out."""
     from fedfire.node.admin import view
 
-    console = _console(admin, peer)
+    console = open_console(admin, peer)
     console.wait_until(
         lambda statuses: all(own and own.ready for own in statuses.values()), patience
     )
@@ -152,26 +139,7 @@ def start(
     console.order("start", patience)
     say("The campaign has begun.")
     if wait:
-        console.wait_until(
-            lambda s: any(s.values()) and not view(s).training and bool(view(s).model), math.inf
-        )
-        status(admin, peer)
-
-
-@app.command()
-def join(
-    admin: AdminBundle,
-    seat: Annotated[str, Argument(metavar="NAME=HOST:PORT")],
-    patience: Patience = 120,
-    peer: Routes = None,
-) -> None:
-    """Add a site, with a bundle beside the admin's; or give a member a new address."""
-    from fedfire.node.bundle import Bundle
-    from fedfire.node.founding import seat_for
-
-    ((name, address),) = assignments([seat], "The site").items()
-    _console(admin, peer).order("join", patience, name, seat_for(Bundle(admin), name, address))
-    say(f"{name} is a member at {address}. Its bundle is {admin.absolute().with_name(name)}")
+        status(admin, peer, wait=True, patience=patience)
 
 
 @app.command()
@@ -208,17 +176,14 @@ def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     say(f"The history is sound. Its head is {ledger.head.hex()}")
 
 
-def _console(bundle: Path, routes: list[str] | None) -> "Console":
-    from fedfire.node.admin import Console
-    from fedfire.node.bundle import Bundle
-
-    return Console(Bundle(bundle), assignments(routes, "--peer"))
+for command in (status, doctor, request, join, renew):
+    app.command()(command)
 
 
 def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "Console":
     from fedfire.node.admin import view
 
-    console = _console(bundle, routes)
+    console = open_console(bundle, routes)
     if node not in (members := view(console.survey()).standings):
         raise unknown("node", node, members)
     return console

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fedfire.cli import data, detect, federation, node, report, train, watch
+from fedfire.cli import bench, data, detect, federation, node, report, train, watch
 from fedfire.cli.output import plain
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
@@ -25,6 +25,7 @@ for command in (
     train.demo,
     train.simulate,
     train.reinstate,
+    bench.bench,
     report.report,
     detect.predict,
     detect.evaluate,
@@ -33,6 +34,7 @@ for command in (
     watch.watch,
     watch.calibrate,
     node.node,
+    node.server,
 ):
     app.command()(command)
 

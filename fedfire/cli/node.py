@@ -1,4 +1,4 @@
-"""``fedfire node``."""
+"""``fedfire node`` and ``fedfire server``."""
 
 import signal
 from pathlib import Path
@@ -9,26 +9,48 @@ from typer import Argument, Option
 from fedfire.cli.options import Routes, Trust, assignments, check_trust
 from fedfire.errors import FedfireError
 
+Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
+
 
 def node(
     bundle: Annotated[Path, Argument(help="This site's bundle. Its history is kept inside.")],
     data: Annotated[Path | None, Option(help="This site's labelled images, or a data set.")] = None,
-    listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")
-    ] = None,
+    listen: Listen = None,
     peer: Routes = None,
     attack: Annotated[str | None, Option(help="For trials: make this node an attacker.")] = None,
     trust_coordinators: Trust = False,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
-    from fedfire.node.bundle import ADMIN, DATA, Bundle
+    from fedfire.fixed.node import run_fixed_node
+    from fedfire.node.bundle import ADMIN, DATA, SERVER, Bundle
     from fedfire.node.process import run_node
 
     opened = Bundle(bundle)
     check_trust(opened.charter.link, trust_coordinators)
-    if opened.name == ADMIN:
-        raise FedfireError(f"{bundle} is the admin's bundle; name a node's.")
+    if opened.name in (ADMIN, opened.charter.server and SERVER):
+        raise FedfireError(f"{bundle} is the {opened.name}'s bundle; name a node's.")
+    if opened.charter.server and listen:
+        raise FedfireError("The node of a fixed server only calls out; leave out --listen.")
     if not (data := data or bundle / DATA).is_dir():
         raise FedfireError(f"{data} is not a folder; name this site's images with --data.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run_node(opened, data, listen, assignments(peer, "--peer"), attack)
+    if opened.charter.server:
+        run_fixed_node(opened, data, assignments(peer, "--peer"), attack)
+    else:
+        run_node(opened, data, listen, assignments(peer, "--peer"), attack)
+
+
+def server(
+    bundle: Annotated[Path, Argument(help="The server's bundle. The run is kept inside.")],
+    listen: Listen = None,
+) -> None:
+    """Run the server of a fixed federation, until it is stopped or a run fails."""
+    from fedfire.fixed.server import run_server
+    from fedfire.node.bundle import SERVER, Bundle
+
+    if not (opened := Bundle(bundle)).charter.server or opened.name != SERVER:
+        raise FedfireError(
+            f"{bundle} is not a server's bundle; `fedfire federation init --server` makes one."
+        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run_server(opened, listen)

@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fedfire.errors import FedfireError
 from fedfire.vision.names import BACKBONES
+
+if TYPE_CHECKING:
+    from fedfire.node.admin import Console
 
 _SUPERLINK_RISK = (
     "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
@@ -26,6 +29,8 @@ Routes = Annotated[
     list[str] | None,
     Option(metavar="NAME=HOST:PORT", help="Reach a node here instead. Repeatable."),
 ]
+AdminBundle = Annotated[Path, Argument(metavar="ADMIN", help="The admin's bundle.")]
+Patience = Annotated[float, Option(min=0, help="Seconds to wait for the nodes.")]
 Trust = Annotated[
     bool,
     Option("--trust-coordinators", help=f"Accept that on the superlink link {_SUPERLINK_RISK}."),
@@ -39,6 +44,13 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
         if not equals:
             raise FedfireError(f"{option} {text} has no value; write it as KEY=VALUE.")
     return pairs
+
+
+def open_console(bundle: Path, routes: list[str] | None) -> "Console":
+    from fedfire.fixed.calls import console_of
+    from fedfire.node.bundle import Bundle
+
+    return console_of(Bundle(bundle), assignments(routes, "--peer"))
 
 
 def check_trust(link: str, trusted: bool) -> None:

@@ -48,7 +48,7 @@ def create_signing_app(open_signer: Callable[[Context], Signer]) -> ClientApp:
         message.content = Instruction(state.round + 1, credited, state.weights).content()
         report = read_report(app(message, context))
         update = signer.sign(report if isinstance(report, Report) else Report(b"", b""))
-        return Message(_content(update), reply_to=message)
+        return Message(update_content(update), reply_to=message)
 
     return create_client_app(lambda context: open_signer(context).site, [from_own_ledger])
 
@@ -64,7 +64,7 @@ def collect(grid: Grid, task: str, committed: int, timeout: float) -> list[wire.
         instruction(grid, id, task, RecordDict({_ASK: ConfigRecord({"committed": committed})}))
         for id in grid.get_node_ids()
     ]
-    return [update for reply in exchange(grid, messages, timeout) if (update := _update_in(reply))]
+    return [update for reply in exchange(grid, messages, timeout) if (update := update_in(reply))]
 
 
 class PeerGrid(OwnGrid):
@@ -93,16 +93,16 @@ class PeerGrid(OwnGrid):
         return [
             Message(Error(0, str(failure)), reply_to=message)
             if (failure := call.exception())
-            else Message(_content(call.result()), reply_to=message)
+            else Message(update_content(call.result()), reply_to=message)
             for message, call in done
         ]
 
 
-def _content(update: wire.Update) -> RecordDict:
+def update_content(update: wire.Update) -> RecordDict:
     return RecordDict({_UPDATE: ConfigRecord({"bytes": update.SerializeToString()})})
 
 
-def _update_in(reply: Message) -> wire.Update | None:
+def update_in(reply: Message) -> wire.Update | None:
     if reply.has_error():
         log.warning("No update from a node: %.300r", reply.error.reason)
         return None

@@ -15,16 +15,22 @@ from fedfire.errors import FedfireError
 from fedfire.node.bundle import Bundle
 from fedfire.node.peers import Peer
 from fedfire.node.status import Status
+from fedfire.rotation.votes import quorum
 
 _CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
 
 
 class Console:
-    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say."""
+    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say.
+
+    For each member, ``heard_at`` has the time of its last answer, and ``troubles`` the last error.
+    """
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
         self._bundle, self._routes = bundle, routes or {}
         self._addresses = {n: m.address for n, m in bundle.charter.electorate.members.items()}
+        self.heard_at: dict[str, float] = {}
+        self.troubles: dict[str, str] = {}
 
     def survey(self) -> dict[str, Status | None]:
         """What each member says, or None where it does not answer."""
@@ -50,6 +56,27 @@ class Console:
             time.sleep(0.25)
         return done
 
+    def await_end(self, patience: float) -> None:
+        """Until every member that answers has the campaign's model.
+
+        Raises if the run has failed, or if too few have answered for ``patience`` seconds.
+        """
+        hopeful_at = time.monotonic()
+        while not (any((statuses := self.survey()).values()) and _has_ended(view(statuses))):
+            if self.can_go_on(statuses):
+                hopeful_at = time.monotonic()
+            elif time.monotonic() - hopeful_at > patience:
+                missing = ", ".join(name for name, own in statuses.items() if not own)
+                raise FedfireError(f"The campaign cannot go on without {missing}; see their logs.")
+            time.sleep(0.5)
+        self.wait_until(lambda s: all(own.model for own in s.values() if own), patience)
+
+    def can_go_on(self, statuses: Mapping[str, Status | None]) -> bool:
+        if not any(statuses.values()) or not (common := view(statuses)).campaign:
+            return all(statuses.values())
+        voters = [name for name, standing in common.standings.items() if standing.votes]
+        return sum(bool(statuses.get(name)) for name in voters) >= quorum(len(voters))
+
     def order(
         self,
         action: Literal["start", "join", "revoke", "reinstate"],
@@ -62,15 +89,7 @@ class Console:
         order = Order(
             serial=view(self.survey()).orders + 1, action=action, node=node, member=member
         )
-        signed = wire.Order(content=order.model_dump_json().encode())
-        self._bundle.notary.sign(signed, self._bundle.key)
-        taken = False
-        for name, address in (self._addresses | dict(self._routes)).items():
-            with self._peer(name, address) as peer, suppress(grpc.RpcError):
-                peer.submit(signed, _CALL_SECONDS)
-                taken = True
-                break
-        if not taken:
+        if not self._submit(sign_order(self._bundle, order)):
             raise FedfireError("No node took the order, perhaps as another is waiting; try again.")
         if not self.wait_until(
             lambda s: any(s.values()) and view(s).orders >= order.serial, seconds
@@ -80,13 +99,21 @@ class Console:
                 "up, which `fedfire federation status` shows."
             )
 
+    def _submit(self, order: wire.Order) -> bool:
+        for name, address in (self._addresses | dict(self._routes)).items():
+            with self._peer(name, address) as peer, suppress(grpc.RpcError):
+                peer.submit(order, _CALL_SECONDS)
+                return True
+        return False
+
     def _ask(self, addresses: Mapping[str, str]) -> dict[str, Status | None]:
         def ask(name: str) -> Status | None:
-            with (
-                self._peer(name, addresses[name]) as peer,
-                suppress(grpc.RpcError, ValidationError),
-            ):
-                return Status.model_validate_json(peer.status(_CALL_SECONDS))
+            with self._peer(name, addresses[name]) as peer, suppress(ValidationError):
+                try:
+                    answer, self.heard_at[name] = peer.status(_CALL_SECONDS), time.time()
+                    return Status.model_validate_json(answer)
+                except grpc.RpcError as error:
+                    self.troubles[name] = f"{name} does not answer ({error.details():.200})."
             return None
 
         with ThreadPoolExecutor(16) as pool:
@@ -96,6 +123,16 @@ class Console:
         return closing(Peer(self._bundle, name, address, _LARGEST_STATUS))
 
 
+def sign_order(admin: Bundle, order: Order) -> wire.Order:
+    signed = wire.Order(content=order.model_dump_json().encode())
+    admin.notary.sign(signed, admin.key)
+    return signed
+
+
+def _has_ended(status: Status) -> bool:
+    return bool(status.campaign) and not status.training
+
+
 def view(statuses: Mapping[str, Status | None]) -> Status:
     """The median node's, by progress, so that one liar cannot set it."""
     answers = sorted(
@@ -103,6 +140,6 @@ def view(statuses: Mapping[str, Status | None]) -> Status:
     )
     if not answers:
         raise FedfireError(
-            "No node answers; start them with `fedfire node`, or check the addresses."
+            "No node answers; start the members, or ask `fedfire federation doctor` why."
         )
     return answers[len(answers) // 2]

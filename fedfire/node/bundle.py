@@ -1,10 +1,12 @@
 """A node's or the admin's folder: its key, and what the federation shares."""
 
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fedfire.chain.charter import Charter, Electorate
+from fedfire.chain import wire_pb2 as wire
+from fedfire.chain.charter import RULES_VERSION, Charter, Electorate
 from fedfire.chain.rulebook import Rulebook
 from fedfire.chain.signing import Notary, PrivateKey, sha256
 from fedfire.errors import FedfireError
@@ -13,9 +15,10 @@ from fedfire.rounds.kit import Kit
 from fedfire.rounds.run_folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.storage import Record, file_sha256, read_record
 
-ADMIN = "admin"
+ADMIN, SERVER = "admin", "server"
 AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
 KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
+OPENING = "opening.order"
 
 
 class Seat(Record):
@@ -61,9 +64,24 @@ class Bundle:
                 raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
         return Rulebook(self.charter, self.notary, Kit.read(self.path, self.charter.settings))
 
+    @property
+    def rules_mismatch(self) -> str | None:
+        if self.charter.rules == RULES_VERSION:
+            return None
+        return (
+            f"the federation pins rules version {self.charter.rules}, and this fedfire has "
+            f"version {RULES_VERSION}; install the federation's release"
+        )
+
+    @cached_property
+    def opening_order(self) -> wire.Order | None:
+        """The admin's order to start, given at the founding for when all are ready."""
+        return wire.Order.FromString(self.read(OPENING)) if (self.path / OPENING).exists() else None
+
     def listening_address(self, electorate: Electorate) -> str:
         """The advertised port on every interface, unless the federation is all on this machine."""
-        seat = electorate.members.get(self.name) or self.charter.electorate.members.get(self.name)
+        founders = self.charter.electorate.members
+        seat = self.charter.server or electorate.members.get(self.name) or founders.get(self.name)
         host, _, port = (seat or read_record(self.path / SEAT, Seat)).address.rpartition(":")
         is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
         return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"
@@ -74,6 +92,11 @@ class Bundle:
 
     def campaign_folder(self, campaign: int) -> RunFolder:
         return RunFolder(self.path / CAMPAIGNS / f"{campaign:06}")
+
+    def fresh_flower_home(self) -> Path:
+        shutil.rmtree(home := self.state_folder.absolute() / "flower", ignore_errors=True)
+        home.mkdir(0o700)
+        return home
 
     def require_admin(self) -> None:
         if self.name != ADMIN:

@@ -19,6 +19,7 @@ from fedfire.rounds.outcome import finish
 from fedfire.rounds.report import Report
 from fedfire.rounds.run_folder import RunConfig
 from fedfire.rounds.site import Site, examples_of
+from fedfire.storage import write_record
 
 _CAMPAIGNS_KEPT = 5
 
@@ -63,8 +64,7 @@ class Contributor:
 
     def __init__(self, bundle: Bundle, data: Path, attack: str | None) -> None:
         self._bundle, self._data, self.attack = bundle, data.absolute(), attack
-        is_prepared = (data / MANIFEST_FILE).exists()
-        self.dataset = self._data if is_prepared else bundle.state_folder.absolute() / "dataset"
+        self.dataset = bundle.state_folder.absolute() / "dataset"
         self._lock, self.is_ready = threading.RLock(), False
         self._loaded: tuple[int, Manifest, Site] | None = None
         self._last: tuple[bytes, wire.Update] | None = None
@@ -74,12 +74,7 @@ class Contributor:
         with self._lock:
             if not self._loaded or self._loaded[0] < campaign:
                 self._loaded = None  # Or both sets of features would be in memory at once.
-                is_prepared = self.dataset == self._data
-                manifest = (
-                    read_manifest(self._data)
-                    if is_prepared
-                    else prepare([self._data], self.dataset)
-                )
+                manifest = self._take_stock()
                 self._loaded = campaign, manifest, open_site(self._bundle, manifest, self.attack)
                 self.is_ready = True
                 log.info("Ready with %d training images.", len(self._loaded[2].training))
@@ -98,25 +93,39 @@ class Contributor:
             return self._last[1]
 
     def publish(self, ledger: Ledger) -> None:
-        """Write an ended campaign as a run folder, which ``predict`` and ``export`` take."""
-        folder, kit = self._bundle.campaign_folder(ledger.affairs.campaign), self._bundle.rules.kit
+        campaign = ledger.affairs.campaign
         with self._lock:
-            if ledger.affairs.is_training or not ledger.affairs.campaign or folder.is_finished:
-                return
-            manifest, _ = self.get_ready(ledger.affairs.campaign)
-            fingerprint = kit.backbone.info.fingerprint
-            folder.describe(
-                RunConfig(
-                    settings=kit.settings,
-                    dataset=self.dataset,
-                    images=manifest.digest(),
-                    backbone=fingerprint,
-                )
-            )
-            kit.write(folder.path)
-            summary = finish(folder, kit, ledger.state, manifest, attackers=None)
-            log.info(
-                "The campaign has ended. Its model, %s, is in %s", summary.model_sha256, folder.path
-            )
-            for old in sorted(folder.path.parent.iterdir())[:-_CAMPAIGNS_KEPT]:
-                shutil.rmtree(old)
+            is_due = campaign and not ledger.affairs.is_training
+            if is_due and not self._bundle.campaign_folder(campaign).is_finished:
+                publish(self._bundle, ledger, self.dataset, self.get_ready(campaign)[0])
+
+    def _take_stock(self) -> Manifest:
+        if not (self._data / MANIFEST_FILE).exists():
+            return prepare([self._data], self.dataset)
+        write_record(self.dataset / MANIFEST_FILE, manifest := located(self._data))
+        return manifest
+
+
+def located(dataset: Path) -> Manifest:
+    """A share that holds its images has relative paths, so that it can be moved."""
+    manifest = read_manifest(dataset)
+    images = [e.model_copy(update={"path": str(dataset / e.path)}) for e in manifest.images]
+    return manifest.model_copy(update={"images": images})
+
+
+def publish(bundle: Bundle, ledger: Ledger, dataset: Path, manifest: Manifest) -> None:
+    """Write an ended campaign as a run folder, which ``predict`` and ``export`` take."""
+    folder, kit = bundle.campaign_folder(ledger.affairs.campaign), bundle.rules.kit
+    folder.describe(
+        RunConfig(
+            settings=kit.settings,
+            dataset=dataset,
+            images=manifest.digest(),
+            backbone=kit.fingerprint,
+        )
+    )
+    kit.write(folder.path)
+    summary = finish(folder, kit, ledger.state, manifest, attackers=None)
+    log.info("The campaign has ended. Its model, %s, is in %s", summary.model_sha256, folder.path)
+    for old in sorted(folder.path.parent.iterdir())[:-_CAMPAIGNS_KEPT]:
+        shutil.rmtree(old)

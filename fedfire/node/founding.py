@@ -1,41 +1,29 @@
 """Makes a federation: a bundle for its admin, and one for each node."""
 
-import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter, ValidationError
-
-from fedfire.chain.charter import RULES_VERSION, Address, Charter, Electorate, Member, Name
-from fedfire.chain.signing import PrivateKey, key_text, new_key
+from fedfire.chain.charter import RULES_VERSION, Charter, Electorate, Member, Order
+from fedfire.chain.signing import PrivateKey, new_key
 from fedfire.config import Experiment
-from fedfire.data.manifest import MANIFEST_FILE, Manifest, read_manifest
+from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, read_manifest
 from fedfire.data.prepare import catalogue
 from fedfire.determinism import stream
-from fedfire.errors import FedfireError
+from fedfire.errors import FedfireError, unknown
 from fedfire.experiments.division import Division, set_aside
-from fedfire.node.bundle import (
-    ADMIN,
-    AUTHORITY,
-    AUTHORITY_KEY,
-    CERTIFICATE,
-    DATA,
-    KEY,
-    SEAT,
-    Bundle,
-    Seat,
-)
-from fedfire.node.credentials import certify, certify_authority, identity, key_from_pem, key_to_pem
-from fedfire.rounds.kit import KIT_FILES, Kit
+from fedfire.node.admin import sign_order
+from fedfire.node.bundle import ADMIN, AUTHORITY, AUTHORITY_KEY, DATA, OPENING, SERVER, Bundle
+from fedfire.node.credentials import certify_authority, key_to_pem
+from fedfire.node.enrolment import PRIVATE, SHARED_FILES, check_seats, issue, public_text, seat_for
+from fedfire.rounds.kit import Kit
 from fedfire.rounds.run_folder import CHARTER
 from fedfire.rounds.site import examples_of
 from fedfire.storage import file_sha256, write_atomically, write_record
 from fedfire.vision.catalogue import obtain_backbone
 
-_PRIVATE = 0o600
-_SHARED_FILES = (*KIT_FILES, AUTHORITY)
+__all__ = ["check_seats", "found", "issue", "seat_for"]
 
 
 def found(
@@ -47,9 +35,19 @@ def found(
     dataset: Path | None = None,
     link: Literal["peer", "superlink"] = "peer",
     every_seconds: float | None = None,
+    server: str | None = None,
+    own_keys: Mapping[str, str] | None = None,
+    start: bool = False,
 ) -> None:
-    """With a ``dataset``, each bundle gets its share of it, as in a simulation."""
-    check_seats(addresses)
+    """With a ``dataset``, each bundle gets its share of it, as in a simulation.
+
+    A ``server``'s address makes the federation fixed. ``own_keys`` are the public keys of sites
+    that made theirs. With ``start``, the first campaign begins once all are ready.
+    """
+    check_seats(addresses, is_fixed=bool(server))
+    members = [*addresses, *[SERVER] * bool(server)]
+    if strangers := sorted(set(own_keys or ()) - set(addresses)):
+        raise unknown("node", strangers[0], addresses)
     if out.exists() and any(out.iterdir()):
         raise FedfireError(f"{out} is not empty, and keys are never replaced; use a new folder.")
     if settings.attack:
@@ -68,64 +66,38 @@ def found(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         admin, authority = Path(scratch, "out", ADMIN), new_key()
-        keys = {name: new_key() for name in (ADMIN, *addresses)}
+        keys: dict[str, PrivateKey | str] = {name: new_key() for name in (ADMIN, *members)}
+        keys |= own_keys or {}
         kit.write(admin)
         write_atomically(admin / AUTHORITY, certify_authority(authority))
-        write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority), _PRIVATE)
-        members = {
-            n: Member(key=key_text(keys[n].public_key()), address=addresses[n])
-            for n in sorted(addresses)
+        write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority), PRIVATE)
+        seats = {
+            n: Member(key=public_text(keys[n]), address=addresses[n]) for n in sorted(addresses)
         }
         charter = Charter(
             rules=RULES_VERSION,
             settings=kit.settings,
-            electorate=Electorate(members=members, voters=sorted(members)),
-            admin_key=key_text(keys[ADMIN].public_key()),
-            files={name: file_sha256(admin / name) for name in _SHARED_FILES},
+            electorate=Electorate(members=seats, voters=sorted(seats)),
+            admin_key=public_text(keys[ADMIN]),
+            files={name: file_sha256(admin / name) for name in SHARED_FILES},
             link=link,
             every_seconds=every_seconds,
+            server=Member(key=public_text(keys[SERVER]), address=server) if server else None,
         )
         write_record(admin / CHARTER, charter)
         for name, key in keys.items():
             issue(Bundle(admin), name, key, admin.with_name(name))
         if manifest and division:
             for number, name in enumerate(addresses):
-                write_record(
-                    admin.with_name(name) / DATA / MANIFEST_FILE, _share(manifest, division, number)
-                )
+                own = [*division.training[number], *division.validation[number]]
+                _write_share(admin.with_name(name), own + manifest.split("test"), manifest)
+        if server:
+            _write_share(admin.with_name(SERVER), [], manifest)
+        if start:
+            opening = sign_order(Bundle(admin), Order(serial=1, action="start"))
+            for name in members:
+                write_atomically(admin.with_name(name) / OPENING, opening.SerializeToString())
         admin.parent.replace(out)
-
-
-def seat_for(admin: Bundle, name: str, address: str) -> Member:
-    """With the key of the bundle of that name beside the admin's, which is made if it is new."""
-    check_seats({name: address})
-    admin.require_admin()
-    folder = admin.path.absolute().with_name(name)
-    if not (folder / CERTIFICATE).exists():
-        issue(admin, name, new_key(), folder)
-    write_record(folder / SEAT, Seat(address=address))
-    return Member(key=identity((folder / CERTIFICATE).read_bytes())[1], address=address)
-
-
-def issue(admin: Bundle, name: str, key: PrivateKey, folder: Path) -> None:
-    authority = key_from_pem(admin.read(AUTHORITY_KEY))
-    write_atomically(folder / KEY, key_to_pem(key), _PRIVATE)
-    write_atomically(folder / CERTIFICATE, certify(name, key.public_key(), authority))
-    for file in (*_SHARED_FILES, CHARTER) if folder != admin.path else ():
-        shutil.copyfile(admin.path / file, folder / file)
-
-
-def check_seats(addresses: Mapping[str, str]) -> None:
-    for name, address in addresses.items():
-        try:
-            TypeAdapter(dict[Name, Address]).validate_python({name: address})
-        except ValidationError:
-            raise FedfireError(
-                f"{name}={address} is not NAME=HOST:PORT, with a name of lower-case letters, "
-                "digits and hyphens; write it like depot=10.0.0.7:7450."
-            ) from None
-    if ADMIN in addresses or len(set(addresses.values())) < len(addresses):
-        raise FedfireError(f"Each node needs its own address, and a name other than {ADMIN!r}.")
 
 
 def _kit(
@@ -150,8 +122,7 @@ def _kit(
     )
 
 
-def _share(manifest: Manifest, division: Division, number: int) -> Manifest:
-    images = [*division.training[number], *division.validation[number], *manifest.split("test")]
-    return Manifest(
-        images=images, skipped=[], warnings=[], near_duplicates=0, synthetic=manifest.synthetic
-    )
+def _write_share(bundle: Path, images: list[Entry], whole: Manifest | None) -> None:
+    synthetic = bool(whole and whole.synthetic)
+    share = Manifest(images=images, skipped=[], warnings=[], near_duplicates=0, synthetic=synthetic)
+    write_record(bundle / DATA / MANIFEST_FILE, share)

@@ -118,4 +118,4 @@ class SuperLinkLink(PeerLink):
             "attack": self._contributor.attack or "",
             "was-there": was_there,
         }
-        flower.start_supernode(address, node_config)
+        flower.start_supernode(address, node_config, "--insecure")

@@ -27,8 +27,9 @@ from fedfire.node.history import serve_history, take_history
 from fedfire.node.links import PeerLink, SuperLinkLink
 from fedfire.node.loop import Loop
 from fedfire.node.network import Network
+from fedfire.node.opening import open_when_ready
 from fedfire.node.replica import Replica
-from fedfire.node.status import Status, facts_of
+from fedfire.node.status import Presence, Status, facts_of
 from fedfire.node.store import Store
 from fedfire.storage import exclusively, remove_partial_files
 
@@ -82,12 +83,7 @@ class Node:
         self._early: dict[tuple[str, bool], wire.Envelope] = {}
         self._fetching = threading.Lock()
         self._stood_ready_for, self._last_beat_at = -1, -1
-        self._mismatch = None
-        if bundle.charter.rules != RULES_VERSION:
-            self._mismatch = (
-                f"the federation pins rules version {bundle.charter.rules}, and this fedfire has "
-                f"version {RULES_VERSION}; install the federation's release"
-            )
+        self._mismatch, self._routes = bundle.rules_mismatch, routes
 
     def run(self, listen: str | None = None) -> None:
         """Until an interrupt, or a fault of this node's own."""
@@ -103,6 +99,7 @@ class Node:
                 else:
                     self._network.follow(ledger.electorate)
                     self._loop.beside(partial(self._settle_in, ledger))
+                    self._loop.beside(partial(open_when_ready, self._bundle, self._routes, self))
                     self._loop.later(0, self._replica.start)
                     self._loop.later(0, self._beat)
                 self._loop.run()
@@ -184,7 +181,7 @@ class Node:
     def _status(self) -> Status:
         replica, ledger = self._replica, self._replica.ledger
         consensus, silent = replica.sitting.consensus, replica.silent_through
-        folder = self._bundle.campaign_folder(ledger.affairs.campaign)
+        ready = self._contributor.is_ready and silent is not None
         abstaining = None
         if silent is None:
             abstaining = "it has no record of its votes, and has yet to hear from enough peers"
@@ -192,10 +189,9 @@ class Node:
             abstaining = f"it has no record of its votes, so it casts none up to block {silent}"
         own = {
             "node": replica.name,
-            "ready": self._contributor.is_ready and silent is not None,
+            **dict(Presence.of(self._bundle, ledger.affairs.campaign, ready=ready)),
             "abstaining": self._mismatch or abstaining,
             "coordinator": consensus.proposer(max(0, consensus.pledge.attempt)),
-            "model": str(folder.path) if folder.is_finished else None,
             "objections": list(replica.objections),
         }
         return Status.model_validate(own | facts_of(ledger))

@@ -1,10 +1,14 @@
 """What a node says of itself and of the others."""
 
+import time
+from functools import cache
+from importlib.metadata import version
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedfire.chain.ledger import Ledger
+from fedfire.node.bundle import Bundle
 from fedfire.storage import Record
 
 
@@ -26,22 +30,48 @@ class Standing(BaseModel):
         )
 
 
-class Status(Record):
+class Presence(Record):
     """``ready`` means that it has its features and has found its peers."""
 
-    node: str
     ready: bool
+    campaign: int
+    model: str | None
+    clock: float | None = Field(None, allow_inf_nan=False)
+    versions: str | None = None
+    backbone: str | None = None
+
+    @staticmethod
+    def of(bundle: Bundle, campaign: int, *, ready: bool) -> "Presence":
+        folder = bundle.campaign_folder(campaign)
+        return Presence(
+            ready=ready,
+            campaign=campaign,
+            model=str(folder.path) if folder.is_finished else None,
+            clock=time.time(),
+            versions=own_versions(),
+            backbone=bundle.rules.kit.fingerprint,
+        )
+
+
+class Status(Presence):
+    """Only a fixed server has a ``failure``."""
+
+    node: str
     abstaining: str | None
     committed: int
     state_sha256: str
     round: int
-    campaign: int
     training: bool
     coordinator: str
     orders: int
-    model: str | None
     standings: dict[str, Standing]
     objections: list[str]
+    failure: str | None = None
+
+
+@cache
+def own_versions() -> str:
+    return f"fedfire {version('fedfire')}, Flower {version('flwr')}"
 
 
 def facts_of(ledger: Ledger) -> dict[str, object]:

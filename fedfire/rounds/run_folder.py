@@ -97,7 +97,10 @@ class RunFolder:
 
     def rewind(self, state: State) -> None:
         """Drop the record of a round whose checkpoint was never written."""
-        write_atomically(self.path / _ROUNDS, b"".join(self._lines()[: state.round]))
+        self.keep_rounds(state.round)
+
+    def keep_rounds(self, count: int) -> None:
+        write_atomically(self.path / _ROUNDS, b"".join(self._lines()[:count]))
 
     def save_round(self, state: State, record: RoundRecord) -> None:
         self.append(record)

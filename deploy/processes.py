@@ -1,0 +1,69 @@
+"""Members as processes of this machine, which outlive the command that starts them."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from deploy.staging import Member
+from fedfire.storage import Record, read_record, write_record
+
+_SECONDS_TO_STOP = 30
+
+
+class _Started(Record):
+    """The number alone may be another process's by now."""
+
+    pid: int
+    arguments: list[str]
+
+
+@dataclass(frozen=True)
+class Processes:
+    folder: Path
+
+    def log(self, member: Member) -> Path:
+        return self.folder / f"{member.name}.log"
+
+    def running(self, member: Member) -> psutil.Process | None:
+        with suppress(FileNotFoundError, psutil.Error):
+            started = read_record(self._record(member), _Started)
+            if (process := psutil.Process(started.pid)).cmdline()[1:] == started.arguments:
+                return process
+        return None
+
+    def start(self, member: Member) -> None:
+        """One that is running with other options is restarted."""
+        arguments = ["-m", "fedfire", *member.arguments(member.bundle)]
+        if (process := self.running(member)) and process.cmdline()[1:] == arguments:
+            return
+        self.stop([member])
+        with self.log(member).open("ab") as log:
+            started = subprocess.Popen(
+                [sys.executable, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        write_record(self._record(member), _Started(pid=started.pid, arguments=arguments))
+
+    def stop(self, members: list[Member]) -> int:
+        """Counts those that were running. All that they started ends too."""
+        roots, family = list(filter(None, map(self.running, members))), []
+        for root in roots:
+            with suppress(psutil.NoSuchProcess):
+                family += root.children(recursive=True)
+                root.terminate()
+        for process in psutil.wait_procs(roots, _SECONDS_TO_STOP)[1] + family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        for member in members:
+            self._record(member).unlink(missing_ok=True)
+        return len(roots)
+
+    def _record(self, member: Member) -> Path:
+        return self.folder / f"{member.name}.process"

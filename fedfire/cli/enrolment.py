@@ -1,0 +1,66 @@
+"""``fedfire federation request``, ``join`` and ``renew``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedfire.cli.options import AdminBundle, Patience, Routes, assignments, open_console
+from fedfire.cli.output import say
+from fedfire.errors import FedfireError
+
+
+def request(
+    folder: Annotated[Path, Argument(help="Where this site's bundle will be.")],
+    name: Annotated[str, Argument(help="The site's name.")],
+) -> None:
+    """At a site: make its own key, and a request for the admin to sign."""
+    from fedfire.node.enrolment import make_request
+
+    say(f"Send {make_request(folder, name)} to the admin, for `init` or `join` with --request.")
+    say(f"Then copy the files of the bundle that you get into {folder}")
+
+
+def join(
+    admin: AdminBundle,
+    seat: Annotated[str, Argument(metavar="NAME=HOST:PORT", help="With a server, just NAME.")],
+    patience: Patience = 120,
+    peer: Routes = None,
+    request: Annotated[
+        Path | None, Option(metavar="FILE.csr", help="The site has made its own key.")
+    ] = None,
+) -> None:
+    """Add a site, with a bundle beside the admin's; or give a member a new address or key."""
+    from fedfire.node.bundle import Bundle
+    from fedfire.node.enrolment import read_requests, seat_for
+
+    server = (opened := Bundle(admin)).charter.server
+    ((name, address),) = (
+        {seat: server.address} if server else assignments([seat], "The site")
+    ).items()
+    keys = read_requests([request] if request else [])
+    if keys and name not in keys:
+        raise FedfireError(f"{request} is for {next(iter(keys))!r}, not {name!r}; check the name.")
+    member = seat_for(opened, name, address, keys.get(name))
+    open_console(admin, peer).order("join", patience, name, member)
+    where = "" if server else f" at {address}"
+    say(f"{name} is a member{where}. Its bundle is {admin.absolute().with_name(name)}")
+
+
+def renew(
+    admin: AdminBundle,
+    members: Annotated[
+        list[Path], Argument(metavar="MEMBER...", help="Its node.crt, or its whole bundle.")
+    ],
+    host: Annotated[
+        list[str] | None, Option(help="A further name or address of the server. Repeatable.")
+    ] = None,
+) -> None:
+    """Replace certificates by new ones for the same keys. The federation need not be up."""
+    from fedfire.node import enrolment
+    from fedfire.node.bundle import CERTIFICATE, Bundle
+
+    for member in members:
+        path = member / CERTIFICATE if member.is_dir() else member
+        say(f"Renewed {path}, of {enrolment.renew(Bundle(admin), path, host or [])}.")
+    say("Put each in its member's bundle, and restart the members one at a time.")

@@ -1,0 +1,1 @@
+"""A federation around a trusted server: a SuperLink, and a SuperNode at each site."""
