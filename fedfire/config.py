@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
+from fedfire.data.tasks import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
@@ -35,13 +36,27 @@ _ALGORITHMS: dict[str, dict[str, object]] = {
     "gradient": {"server-learning-rate": 0.03},
     "centralized": {"nodes": 1},
 }
+_RESEARCH: dict[str, object] = {
+    "nodes": 30,
+    "partition": "dirichlet",
+    "local-epochs": 1,
+    "local-steps": 20,
+    "batch-size": 100,
+    "dropout": 0,
+    "fire-weight": 1,
+}
+_TASKS: dict[str, dict[str, object]] = {
+    FIRE_TASK: {},
+    **dict.fromkeys(TASKS, _RESEARCH),
+    "har": _RESEARCH | {"partition": "source", "hidden": 64},
+}
 _PATHS = ("weights", "seed-images")
 
 
 class Experiment(Options):
     """Every setting of a run. Make one with ``experiment``, which applies the presets."""
 
-    task: str = "fire"
+    task: str = FIRE_TASK
     preset: str = "default"
     seed: int = 0
     nodes: int = Field(5, ge=1, le=1000)
@@ -91,6 +106,10 @@ class Experiment(Options):
     def attack_plan(self) -> AttackPlan:
         return AttackPlan.parse(self.attack, self.attack_from)
 
+    @property
+    def uses_torch(self) -> bool:
+        return self.task in TASKS and TASKS[self.task].has_images
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         _choose("partition", self.partition, dict.fromkeys(PARTITIONS))
@@ -104,7 +123,16 @@ class Experiment(Options):
                 raise ValueError(f"{name} must be fewer than the {self.nodes} nodes")
         if self.algorithm == "centralized" and self.nodes != 1:
             raise ValueError("the centralized algorithm has exactly one node")
+        self._check_task()
         return self
+
+    def _check_task(self) -> None:
+        usual = _choose("task", self.task, _TASKS).get("partition")
+        if self.task == FIRE_TASK:
+            if self.examples or self.local_steps:
+                raise ValueError("examples and local-steps are only for the research tasks")
+        elif self.partition not in (possible := sorted({"iid", "dirichlet", str(usual)})):
+            raise ValueError(f"the partitions of {self.task} are {', '.join(possible)}")
 
 
 KEYS = [name.replace("_", "-") for name in Experiment.model_fields]
@@ -127,11 +155,13 @@ def experiment(*layers: Mapping[str, object], **settings: object) -> Experiment:
 
 def read_settings(path: Path) -> dict[str, object]:
     """The settings in a TOML file. Its paths start at its own folder."""
+    return settings_beside(path.parent, read_toml(path))
+
+
+def settings_beside(folder: Path, settings: Mapping[str, object]) -> dict[str, object]:
     return {
-        key: path.parent / Path(str(value)).expanduser()
-        if value and plain_key(key) in _PATHS
-        else value
-        for key, value in read_toml(path).items()
+        key: folder / Path(str(value)).expanduser() if value and plain_key(key) in _PATHS else value
+        for key, value in settings.items()
     }
 
 
@@ -139,6 +169,7 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
     """Defaults that follow from other settings."""
     implied = {
         **_choose("preset", given.get("preset", "default"), _PRESETS),
+        **_choose("task", given.get("task", FIRE_TASK), _TASKS),
         **_choose("algorithm", given.get("algorithm", "fedavg"), _ALGORITHMS),
     }
     if given.get("backbone") == "facebook/dinov2-small":

@@ -6,6 +6,8 @@ from flwr.serverapp import Grid, ServerApp
 from fedfire.cli.output import say
 from fedfire.cli.results import say_summary
 from fedfire.config import Experiment, experiment
+from fedfire.data.task_data import download_folder
+from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
 from fedfire.experiments.demo import demo_dataset, with_reachable_backbone
 from fedfire.experiments.simulation import serve
@@ -23,7 +25,10 @@ def main(grid: Grid, context: Context) -> None:
     log_to_stderr()
     config = context.run_config
     settings = _settings(context, await_simulated_nodes(grid, _SECONDS_TO_CONNECT))
-    if not (dataset := absolute_path(config, "dataset")):
+    dataset = absolute_path(config, "dataset")
+    if settings.task != FIRE_TASK:
+        dataset = dataset or download_folder(settings.task)
+    elif not dataset:
         dataset, settings = demo_dataset(), with_reachable_backbone(settings)
     folder = run_folder_for(config, context.run_id)
     overwrite = str(config.get("overwrite")).lower() == "true"

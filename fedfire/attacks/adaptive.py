@@ -57,7 +57,7 @@ class Adaptive(OmniscientAttack):
             yield from (cover, 0.01 * cover)
         labels = insight.data.labels
         poisons = [
-            self.strength * _poison(insight, 1 - labels, norm, unseen=True),
+            self.strength * _poison(insight, labels.max(initial=1) - labels, norm, unseen=True),
             self.strength * _poison(insight, 0 * labels, norm, unseen=True),
             self.strength * _poison(insight, 0 * labels, norm, unseen=False) * _SEEN_SHARE,
         ]

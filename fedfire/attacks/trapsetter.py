@@ -14,26 +14,30 @@ from fedfire.attacks.base import Attack, Foothold, Insight, OmniscientAttack, un
 
 
 class _Trap(Attack):
+    """``data`` is the share of the attackers' examples on which the weights are tried."""
+
     radius: float = Field(0.3, gt=0)
     zeta: float = Field(1e-3, gt=0)
     grid: int = Field(5, ge=3, le=51)
+    data: float = Field(1, ge=0, le=1)
 
     def _set_trap(self, expected: Vector, foothold: Foothold) -> Vector:
         back = -unit(expected)
         aside = unit(foothold.random.standard_normal(expected.size, np.float32))
+        data = foothold.data.part(self.data)
 
         def merit(step: Vector) -> tuple[float, float]:
-            trial = foothold.data.trial(step)
+            trial = data.trial(step)
             return trial.accuracy, -trial.risk  # Nearby weights often tie on accuracy.
 
         ticks = np.linspace(-1, 1, self.grid).tolist()
         within = ((a, b) for a, b in product(ticks, ticks) if a * a + b * b <= 1)
-        trap = min((expected - self.radius * (a * back + b * aside) for a, b in within), key=merit)
+        steps = (expected - self.radius * (a * back + b * aside) for a, b in within)
+        blind: Vector = expected - self.radius * aside
+        trap = min(steps, key=merit) if data.labels.size else blind
         honest = foothold.nodes - foothold.attackers
-        forged: Vector = (
-            self.zeta * foothold.nodes * trap - honest * expected
-        ) / foothold.attackers
-        return forged
+        forged = (self.zeta * foothold.nodes * trap - honest * expected) / foothold.attackers
+        return forged.astype(np.float32, copy=False)
 
 
 class TrapSetter(_Trap, OmniscientAttack):

@@ -1,1 +1,9 @@
-"""Suites of runs: a grid of settings, run on Ray, and its tables."""
+"""Suites: grids of simulations, run on Ray and summed up in tables."""
+
+from pathlib import Path
+
+SHIPPED = Path(__file__).with_name("suites")
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))

@@ -34,6 +34,8 @@ def say_summary(summary: "Summary") -> None:
     if summary.test:
         say("On the test split:")
         say_rates(summary.test, summary.test_by_source)
+    elif summary.accuracy is not None:
+        say(f"Accuracy on the test split: {summary.accuracy:.3f}")
     else:
         say("The data set has no test split, so the model is untested.")
     if summary.synthetic:

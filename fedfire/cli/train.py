@@ -9,8 +9,10 @@ from typer import Argument, Option
 from fedfire.attacks import ATTACKS
 from fedfire.cli.options import Assignments, Backbone, Config, Weights, assignments
 from fedfire.cli.output import Json, say, say_json, suggest
+from fedfire.cli.report import report
 from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
+from fedfire.data.tasks import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
 
@@ -18,7 +20,10 @@ Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops 
 
 
 def simulate(
-    dataset: Annotated[Path, Argument(help="Made by `fedfire data prepare`.")],
+    dataset: Annotated[
+        Path,
+        Argument(help="Made by `fedfire data prepare`. For another task, an .npz or a folder."),
+    ],
     out: Annotated[Path, Option(help="The run's folder. An unfinished run resumes.")],
     config: Config = None,
     rounds: Rounds = None,
@@ -47,6 +52,7 @@ def simulate(
     set_: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
+    task: Annotated[str | None, Option(help=f"fire, or {', '.join(TASKS)}.")] = None,
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
     flags = dict(locals())
@@ -64,7 +70,10 @@ def simulate(
         say_json(summary.model_dump())
     else:
         say_summary(summary)
-        suggest("export", out, "--out", "detector.onnx")
+        if settings.task == FIRE_TASK:
+            suggest("export", out, "--out", "detector.onnx")
+        else:
+            suggest("report", out)
 
 
 def demo(
@@ -89,6 +98,7 @@ def demo(
     manifest = read_manifest(dataset)
     fires = (entry for entry in manifest.split("test") + manifest.images if entry.label == "fire")
     suggest("explain", out, next(fires).path, "--out", out / "explanations")
+    report(out)
 
 
 def reinstate(

@@ -8,26 +8,34 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fedfire.defenses import RULES
 from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Round
+from fedfire.determinism import stream
 
 
 class Hybrid(AssumesAttackers, Rule):
-    """Without a reference set, the choice is random. A tie goes to the earlier rule."""
+    """Without a reference set, the choice is random. A tie goes to the earlier rule.
+
+    With ``size``, a run uses only so many rules of the pool, drawn by its seed.
+    """
 
     pool: str = "median/trimmed-mean/krum/centered-clipping/signguard/dnc/fedavg"
     by: Literal["risk", "accuracy"] = "risk"
+    size: int | None = Field(None, ge=1)
 
     def decide(self, round: Round) -> Decision:
         names = list(self.rules)
+        if self.size:
+            drawn = stream(round.seed, "pool").permutation(names)[: self.size]
+            names = [name for name in names if name in drawn]
         if (reference := round.reference) is None:
             chosen = names[round.random("hybrid").integers(len(names))]
             return replace(self.rules[chosen].decide(round), chosen=chosen)
-        decisions = [rule.decide(round) for rule in self.rules.values()]
+        decisions = [self.rules[name].decide(round) for name in names]
 
         def faults() -> list[float]:
             trials = [reference.trial(decision.aggregate(round)) for decision in decisions]

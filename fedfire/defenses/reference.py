@@ -24,6 +24,12 @@ class Reference:
             probabilities = np.nan_to_num(self.predict(step).astype(np.float64)).clip(0, 1)
         return Trial(probabilities, self.labels, self._importance)
 
+    def part(self, share: float) -> "Reference":
+        """Evenly spaced examples."""
+        size = len(self.labels)
+        rows = np.linspace(0, size, round(share * size), endpoint=False).astype(np.int64)
+        return Reference(self.labels[rows], lambda step: self.predict(step)[rows])
+
     @property
     def constant_brier(self) -> float:
         """The Brier score of always giving the same answer."""

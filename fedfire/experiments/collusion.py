@@ -10,6 +10,7 @@ from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
+from fedfire.learning.head import Head
 from fedfire.rounds.admit import Reports
 from fedfire.rounds.report import Report
 from fedfire.rounds.setup import Setup
@@ -83,6 +84,8 @@ class Collusion:
     def _unseen(self, direction: Vector) -> Vector:
         """First-layer weights at right angles to every reference example change none of them."""
         layout, unseen = self.kit.head.layout, np.zeros_like(direction)
+        if not isinstance(self.kit.head, Head):
+            return unseen  # A convolution shares its weights among the inputs.
         weights, basis = layout.split(direction)["hidden.weight"], self._reference_basis
         layout.split(unseen)["hidden.weight"][:] = weights - (weights @ basis) @ basis.T
         return unseen

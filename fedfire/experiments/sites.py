@@ -1,16 +1,17 @@
 """The sites of a simulation, made from a run folder on this machine."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.data.manifest import read_manifest
+from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
-from fedfire.experiments.division import Division, attacker_names, node_names
-from fedfire.rounds.kit import Kit
+from fedfire.experiments.division import attacker_names, node_names
+from fedfire.experiments.fire_scenario import FireHoldings
+from fedfire.experiments.scenario import Holdings
+from fedfire.experiments.task_scenario import TaskScenario
 from fedfire.rounds.run_folder import RunConfig, RunFolder
-from fedfire.rounds.site import Site, examples_of
+from fedfire.rounds.site import Site
 from fedfire.storage import cache_folder
 
 
@@ -51,27 +52,23 @@ class _Run:
     def __init__(self, folder: RunFolder, config: RunConfig) -> None:
         self.folder, self.config = folder, config
         self._sites: dict[tuple[int, str], Site] = {}
+        self._holdings: Holdings = (
+            FireHoldings(folder.path, config)
+            if config.settings.task == FIRE_TASK
+            else TaskScenario(config.dataset, config.settings)
+        )
 
     def site(self, number: int, own_attack: str) -> Site:
         if (number, own_attack) not in self._sites:
-            settings, backbone = self.config.settings, self._kit.backbone
+            settings, holdings = self.config.settings, self._holdings
             name = node_names(settings)[number]
             planned = settings.attack_plan if name in attacker_names(settings) else AttackPlan()
-            altered = bool(settings.altered_views)
             self._sites[number, own_attack] = Site(
                 name,
-                self._kit,
-                examples_of(self._division.training[number], backbone, altered=altered),
-                examples_of(self._division.validation[number], backbone),
+                holdings.kit,
+                holdings.training(number),
+                holdings.validation(number),
                 self.folder.carry_file(name),
                 AttackPlan.parse(own_attack) if own_attack else planned,
             )
         return self._sites[number, own_attack]
-
-    @cached_property
-    def _kit(self) -> Kit:
-        return Kit.read(self.folder.path, self.config.settings)
-
-    @cached_property
-    def _division(self) -> Division:
-        return Division.of(read_manifest(self.config.dataset), self.config.settings)

@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
+from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
 from fedfire.rounds.kit import BACKBONE_FILE
 from fedfire.rounds.results import Model
@@ -53,6 +54,8 @@ def model_version(model: Path) -> tuple[Path, int, int] | None:
 def detector_graph(run: Path) -> bytes:
     folder = RunFolder(run)
     summary, config = folder.summary(), folder.config()
+    if config.settings.task != FIRE_TASK:
+        raise FedfireError(f"{run} learnt {config.settings.task}; name a run that detects fire.")
     if file_sha256(run / MODEL_FILE) != summary.model_sha256:
         raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
     model, backbone = Model.read(run / MODEL_FILE), Backbone(run / BACKBONE_FILE)

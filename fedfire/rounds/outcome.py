@@ -18,34 +18,46 @@ from fedfire.vision.cache import cached_features
 def finish(
     folder: RunFolder, kit: Kit, state: State, manifest: Manifest, attackers: list[str] | None
 ) -> Summary:
-    sizes: list[int] = []
-    rejections: dict[str, Counter[str]] = defaultdict(Counter)
-    for record in folder.records():
-        sizes += record.payload_bytes.values()
-        for node, why in record.rejected.items():
-            rejections[node][why] += 1
-
     weights = state.weights if state.best is None else state.best
     threshold, test = kit.settings.threshold, manifest.split("test")
     model = Model(kit.head, weights, kit.backbone.info.fingerprint, threshold).pack()
     features, labels = cached_features(kit.backbone, test)[:, 0], class_numbers(test)
     with one_thread():
         alarms = kit.head.probabilities(weights, features)[:, FIRE] >= threshold
-    summary = Summary(
+    summary = summarise(folder, state, model, attackers, kit.backbone.info.name).model_copy(
+        update={
+            "test": Rates.of(alarms, labels) if test else None,
+            "test_by_source": rates_by_source(alarms, labels, [entry.source for entry in test]),
+            "synthetic": manifest.synthetic,
+        }
+    )
+    folder.finish(model, summary)
+    return summary
+
+
+def summarise(
+    folder: RunFolder, state: State, model: bytes, attackers: list[str] | None, backbone: str
+) -> Summary:
+    """All but the test."""
+    sizes: list[int] = []
+    rejections: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in folder.records():
+        sizes += record.payload_bytes.values()
+        for node, why in record.rejected.items():
+            rejections[node][why] += 1
+    return Summary(
         rounds=state.round,
         model_sha256=hashlib.sha256(model).hexdigest(),
         uplink_bytes_per_update=round(fmean(sizes or [0])),
         attackers=attackers,
         evicted={node: eviction.round for node, eviction in sorted(state.evicted.items())},
-        test=Rates.of(alarms, labels) if test else None,
-        test_by_source=rates_by_source(alarms, labels, [entry.source for entry in test]),
+        test=None,
+        test_by_source={},
         selected_round=state.selection.round if state.selection else state.round,
         validation=state.selection.validation if state.selection else None,
         eviction_reasons={node: e.reason for node, e in sorted(state.evicted.items())},
         rejections={node: dict(counts) for node, counts in sorted(rejections.items())},
-        backbone=kit.backbone.info.name,
-        parameters=kit.head.layout.size,
-        synthetic=manifest.synthetic,
+        backbone=backbone,
+        parameters=state.weights.size,
+        synthetic=False,
     )
-    folder.finish(model, summary)
-    return summary

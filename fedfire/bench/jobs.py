@@ -1,0 +1,83 @@
+"""One cell's work, and its result on disk under a name that only equal work shares."""
+
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from fedfire.bench.figures import figures_of
+from fedfire.config import Experiment
+from fedfire.data.manifest import read_manifest
+from fedfire.data.prepare import catalogue
+from fedfire.data.task_data import TaskData, download_folder
+from fedfire.data.tasks import FIRE_TASK
+from fedfire.errors import FedfireError
+from fedfire.experiments.simulation import local_grid, serve
+from fedfire.rounds.run_folder import RunFolder
+from fedfire.storage import Record, file_sha256
+
+
+class Result(Record):
+    """``seconds`` is the whole run's processor time."""
+
+    settings: Experiment
+    model_sha256: str
+    figures: dict[str, float]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    dataset: Path
+    settings: Experiment
+
+    def run(self) -> Result:
+        began, seconds = time.process_time(), list[float]()
+        with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
+            folder = RunFolder(Path(path))
+            grid = local_grid(folder, self.settings)
+            summary = serve(grid, self.dataset, folder, self.settings, timed=seconds.extend)
+            return Result(
+                settings=self.settings,
+                model_sha256=summary.model_sha256,
+                figures=figures_of(summary, folder.records(), seconds),
+                seconds=time.process_time() - began,
+            )
+
+
+def jobs_for(experiments: Iterable[Experiment], datasets: Mapping[str, Path]) -> list[Job]:
+    """Keys follow the contents of files, so data may move, and changed data is run again."""
+
+    @cache
+    def dataset_of(task: str) -> tuple[Path, str]:
+        if task != FIRE_TASK:
+            path = datasets.get(task, download_folder(task))
+            return path.absolute(), TaskData.read(task, path).digest()
+        if task not in datasets:
+            raise FedfireError("The fire task needs --data, a folder from `fedfire data prepare`.")
+        return datasets[task].absolute(), read_manifest(datasets[task]).digest()
+
+    @cache
+    def digest_of(path: Path | None) -> str | None:
+        if path is None:
+            return None
+        return catalogue([path]).digest() if path.is_dir() else file_sha256(path)
+
+    def job(settings: Experiment) -> Job:
+        path, digest = dataset_of(settings.task)
+        facts = settings.model_dump(exclude={"timeout"}, exclude_defaults=True) | {
+            "weights": digest_of(settings.weights),
+            "seed_images": digest_of(settings.seed_images),
+            "data": digest,
+            "fedfire": version("fedfire"),
+        }
+        key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+        return Job(key, path, settings)
+
+    return [job(settings) for settings in experiments]

@@ -1,0 +1,110 @@
+"""A suite's results as CSV and as a page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedfire.bench.figures import is_share
+from fedfire.bench.suite import Suite, View
+from fedfire.bench.tables import Outcome, Tabulation, tabulate
+from fedfire.report.page import render
+from fedfire.report.plots import Plot, Series, bar_plot, line_plot
+from fedfire.report.spreadsheet import csv_bytes
+from fedfire.storage import write_atomically
+
+_LOGARITHMIC_RATIO = 50
+
+
+def tabulations(suite: Suite, outcomes: Sequence[Outcome]) -> list[Tabulation]:
+    rows = [key for key in varied_keys(outcomes) if key != "seed"] or ["task"]
+    views = suite.tables or [View(title=suite.title, rows=rows)]
+    return [table for view in views if (table := tabulate(view, outcomes)).rows]
+
+
+def varied_keys(outcomes: Sequence[Outcome]) -> list[str]:
+    return [key for key in _keys(outcomes) if len({o.at(key) for o in outcomes}) > 1]
+
+
+def write_results(folder: Path, suite: Suite, outcomes: Sequence[Outcome]) -> None:
+    tables = tabulations(suite, outcomes)
+    write_atomically(folder / "runs.csv", _runs_csv(outcomes))
+    write_atomically(folder / "tables.csv", _tables_csv(tables))
+    varied = varied_keys(outcomes)
+    page = render(
+        "suite.html",
+        suite=suite,
+        tables=[(table, _plot(table)) for table in tables],
+        outcomes=outcomes,
+        finished=sum(bool(outcome.result) for outcome in outcomes),
+        failures=[(describe(o, varied), o.failure) for o in outcomes if o.failure],
+        grid={
+            key: ", ".join(dict.fromkeys(str(outcome.at(key)) for outcome in outcomes))
+            for key in _keys(outcomes)
+            if key not in {"weights", "seed-images"}
+        },
+    )
+    write_atomically(folder / "report.html", page.encode())
+
+
+def describe(outcome: Outcome, keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={outcome.at(key)}" for key in keys) or "the only run"
+
+
+def _keys(outcomes: Sequence[Outcome]) -> list[str]:
+    return list(dict.fromkeys(key for outcome in outcomes for key in outcome.cell.point))
+
+
+def _runs_csv(outcomes: Sequence[Outcome]) -> bytes:
+    keys = _keys(outcomes)
+    figures = list(dict.fromkeys(name for o in outcomes if o.result for name in o.result.figures))
+    rows = (
+        [
+            *map(outcome.at, keys),
+            *(outcome.result and outcome.result.figures.get(name) for name in figures),
+            outcome.result and outcome.result.model_sha256,
+            outcome.failure,
+        ]
+        for outcome in outcomes
+    )
+    return csv_bytes([*keys, *figures, "model-sha256", "failure"], rows)
+
+
+def _tables_csv(tables: Sequence[Tabulation]) -> bytes:
+    rows = (
+        [table.view.title, _label(row), column, s.figure, s.mean, s.deviation, len(s.values)]
+        for table in tables
+        for row, statistics in table.rows.items()
+        for column, s in zip(table.columns, statistics, strict=True)
+    )
+    return csv_bytes(["table", "row", "column", "figure", "mean", "deviation", "seeds"], rows)
+
+
+def _plot(table: Tabulation) -> Plot | None:
+    view, figure = table.view, table.view.figures[0]
+    if not view.plot or not table.columns:
+        return None
+    name = "share of rounds" if figure == "chose-*" else figure
+    x = [column for column in table.columns if not isinstance(column, str)]
+    if view.plot == "lines" and len(x) == len(table.columns):
+        series = [
+            Series(_label(row), x, [s.mean for s in each], [s.deviation or 0 for s in each])
+            for row, each in table.rows.items()
+        ]
+        wide = 0 < _LOGARITHMIC_RATIO * min(x) < max(x)
+        return line_plot(series, view.columns or "", name, percent=is_share(figure), log_x=wide)
+    by_column = dict(
+        zip(map(str, table.columns), zip(*table.rows.values(), strict=True), strict=True)
+    )
+    stacked = figure == "chose-*"
+    deviations = {column: [s.deviation or 0 for s in each] for column, each in by_column.items()}
+    return bar_plot(
+        list(map(_label, table.rows)),
+        {column: [s.mean for s in each] for column, each in by_column.items()},
+        name,
+        deviations=None if stacked else deviations,
+        stacked=stacked,
+        percent=is_share(figure),
+    )
+
+
+def _label(row: Sequence[object]) -> str:
+    return ", ".join(map(str, row))

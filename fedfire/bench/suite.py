@@ -1,0 +1,130 @@
+"""A suite's TOML file: a grid of settings, and the tables to make of its results."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fedfire.bench import SHIPPED, shipped_names
+from fedfire.bench.figures import FIGURES
+from fedfire.config import KEYS, Experiment, experiment, settings_beside
+from fedfire.errors import FedfireError, unknown
+from fedfire.tables import Table, plain_key, read_table
+
+MOST_CELLS = 100_000
+_PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
+
+Value: TypeAlias = bool | int | float | str
+Key = Annotated[str, AfterValidator(plain_key)]
+Axis = Annotated[
+    list[Value],
+    BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+    Field(min_length=1),
+]
+Grid: TypeAlias = Mapping[str, Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run. ``point`` is its place in the grid, in the suite's own words."""
+
+    point: Mapping[str, Value]
+    settings: Experiment
+
+
+class View(Table):
+    """A table of results. For each seed, it ``combines`` the axes that it does not show."""
+
+    title: str
+    rows: list[Key] = Field(min_length=1)
+    columns: Key | None = None
+    figures: list[Key] = Field(["accuracy"], min_length=1)
+    where: dict[Key, Axis] = {}
+    combine: Literal["mean", "worst"] = "mean"
+    plot: Literal["lines", "bars"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for figure in self.figures:
+            if not any(fnmatchcase(figure, known) for known in FIGURES):
+                raise ValueError(str(unknown("figure", figure, FIGURES)))
+        if self.columns and len(self.figures) > 1:
+            raise ValueError("a table with columns shows one figure")
+        if self.plot == "lines" and not self.columns:
+            raise ValueError("lines need columns to run along")
+        return self
+
+
+class Suite(Table):
+    """Each of ``parts`` is laid over ``grid``, and ``quick`` over them."""
+
+    title: str
+    about: str = ""
+    grid: dict[Key, Axis]
+    parts: list[dict[Key, Axis]] = [{}]
+    quick: dict[Key, Axis] = {}
+    tables: list[View] = []
+
+    def cells(self, changes: Grid, *, quick: bool = False, folder: Path = Path()) -> list[Cell]:
+        """``changes`` replace whole axes. Paths in the suite start at ``folder``."""
+        common = {**(self.quick if quick else {}), **changes}
+        grids = [{**self.grid, **part, **common} for part in self.parts]
+        if sum(math.prod(map(len, grid.values())) for grid in grids) > MOST_CELLS:
+            raise FedfireError(f"The grid has over {MOST_CELLS:,} cells; split the suite.")
+        _check_keys(grids, self.tables)
+        cells = {}
+        for point in (point for grid in grids for point in _points(grid)):
+            given = _settings(point)
+            own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
+            cells[repr(point)] = Cell(point, _experiment(given | own, point))
+        return list(cells.values())
+
+
+def find_suite(name: str) -> tuple[Suite, Path]:
+    """A shipped suite by its name, or anyone's by its path."""
+    path = SHIPPED / f"{name.lower()}.toml" if name.lower() in shipped_names() else Path(name)
+    if not (path.suffix or path.is_file()):
+        raise unknown("suite", name, shipped_names())
+    return read_table(path, Suite), path
+
+
+def _points(grid: Grid) -> Iterator[dict[str, Value]]:
+    """Seed by seed, so that an interrupted suite already has whole tables."""
+    axes = {"seed": [0], **grid}
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def _settings(point: Mapping[str, Value]) -> dict[str, object]:
+    def filled(value: Value) -> Value:
+        if not isinstance(value, str):
+            return value
+        return _PLACEHOLDER.sub(lambda match: str(point.get(plain_key(match[1]), match[0])), value)
+
+    return {key: filled(value) for key, value in point.items() if key in KEYS}
+
+
+def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experiment:
+    honest = {key: given[key] for key in given.keys() - {"attack", "attackers"}}
+    if str(given.get("attack", "none")).lower() == "none":
+        return experiment(honest)
+    if (share := point.get("share")) is None:
+        return experiment(given)
+    if isinstance(share, str) or not 0 <= share < 1:
+        raise FedfireError(f"The share {share!r} is not from 0 to below 1; write it as 0.3.")
+    attackers = round(share * experiment(honest).nodes)
+    return experiment(given, attackers=attackers) if attackers else experiment(honest)
+
+
+def _check_keys(grids: Sequence[Grid], tables: Sequence[View]) -> None:
+    texts = " ".join(str(value) for grid in grids for axis in grid.values() for value in axis)
+    known = [*KEYS, "share", *map(plain_key, _PLACEHOLDER.findall(texts))]
+    shown = (key for view in tables for key in [*view.rows, view.columns or "seed", *view.where])
+    for key in (*(key for grid in grids for key in grid), *shown):
+        if key not in known:
+            raise unknown("setting", key, known)

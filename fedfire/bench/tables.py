@@ -1,0 +1,116 @@
+"""Means and deviations over the seeds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from statistics import fmean, stdev
+
+from fedfire.bench.figures import is_share
+from fedfire.bench.jobs import Result
+from fedfire.bench.suite import Cell, Value, View
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A cell with its result, with the reason why it failed, or with neither if it has not run."""
+
+    cell: Cell
+    result: Result | None = None
+    failure: str | None = None
+
+    def at(self, key: str) -> Value:
+        if key in self.cell.point:
+            return self.cell.point[key]
+        value = getattr(self.cell.settings, key.replace("-", "_"), None)
+        return value if isinstance(value, bool | int | float) else str(value or "none")
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """``values`` has one for each of the ``seeds`` whose runs have the figure."""
+
+    figure: str
+    values: Sequence[float]
+    seeds: int
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.values) if self.values else None
+
+    @property
+    def deviation(self) -> float | None:
+        return stdev(self.values) if len(self.values) > 1 else None
+
+    def __str__(self) -> str:
+        if self.mean is None:
+            return "-"
+        text = self._number(self.mean)
+        if self.deviation:
+            text += f" ± {self._number(self.deviation)}"
+        return text + f" ({len(self.values)} of {self.seeds})" * (len(self.values) < self.seeds)
+
+    def _number(self, value: float) -> str:
+        if is_share(self.figure):
+            return f"{100 * value:.1f}"
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Tabulation:
+    view: View
+    columns: list[Value]
+    rows: dict[tuple[Value, ...], list[Statistic]]
+
+    @property
+    def heading(self) -> list[str]:
+        return [*self.view.rows, *map(str, self.columns)]
+
+    @property
+    def legend(self) -> str:
+        """What the numbers are."""
+        view = self.view
+        if not view.columns:
+            return "Shares are in percent." * any(map(is_share, view.figures))
+        return f"{view.figures[0]}{', in percent,' * is_share(view.figures[0])} by {view.columns}"
+
+
+def tabulate(view: View, outcomes: Sequence[Outcome]) -> Tabulation:
+    shown = [o for o in outcomes if all(o.at(key) in axis for key, axis in view.where.items())]
+    known = sorted({name for o in shown if o.result for name in o.result.figures})
+    figures = [
+        name
+        for figure in view.figures
+        for name in ([n for n in known if fnmatchcase(n, figure)] if "*" in figure else [figure])
+    ]
+    # By row, column and seed. Dictionaries keep the order of the grid.
+    groups: dict[tuple[Value, ...], dict[Value, dict[int, list[Outcome]]]] = {}
+    columns: dict[Value, str] = {}
+    for outcome in shown:
+        row = groups.setdefault(tuple(map(outcome.at, view.rows)), {})
+        for figure in figures:
+            column = outcome.at(view.columns) if view.columns else figure
+            columns[column] = figure
+            row.setdefault(column, defaultdict(list))[outcome.cell.settings.seed].append(outcome)
+    combine: Callable[[list[float]], float] = min if view.combine == "worst" else fmean
+    rows = {
+        name: [
+            _statistic(figure, row.get(column, {}), combine) for column, figure in columns.items()
+        ]
+        for name, row in groups.items()
+    }
+    return Tabulation(view, list(columns), rows)
+
+
+def _statistic(
+    figure: str, by_seed: Mapping[int, list[Outcome]], combine: Callable[[list[float]], float]
+) -> Statistic:
+    values = []
+    for outcomes in by_seed.values():
+        # A mean or a worst case over some of the cells would pass for one over all of them.
+        if len(results := [o.result for o in outcomes if o.result]) == len(outcomes):
+            absent = 0 if figure.startswith("chose-") else None
+            figures = (result.figures.get(figure, absent) for result in results)
+            if known := [value for value in figures if value is not None]:
+                values.append(combine(known))
+    return Statistic(figure, values, len(by_seed))

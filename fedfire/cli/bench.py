@@ -1,0 +1,92 @@
+"""The command that runs a suite."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedfire.bench import shipped_names
+from fedfire.cli.options import Weights, assignments
+from fedfire.cli.output import say, say_table
+from fedfire.data.tasks import FIRE_TASK, TASKS
+from fedfire.errors import FedfireError
+
+
+def bench(
+    suite: Annotated[str, Argument(help=f"A TOML file, or {', '.join(shipped_names())}.")],
+    data: Annotated[
+        list[str] | None,
+        Option(metavar="[TASK=]PATH", help="A task's data. Research tasks are downloaded without."),
+    ] = None,
+    quick: Annotated[bool, Option("--quick", help="The quick size, not the paper's.")] = False,
+    set_: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Replace an axis. Repeat it for more values."),
+    ] = None,
+    weights: Weights = None,
+    out: Annotated[Path, Option(help="The results of all suites.")] = Path("runs/bench"),
+    workers: Annotated[
+        int | None, Option(min=1, help="Runs at once. One a core otherwise.")
+    ] = None,
+    ray: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Use this Ray cluster instead of one machine.")
+    ] = None,
+) -> None:
+    """Run a grid of simulations over several seeds. Finished runs are never repeated."""
+    from fedfire.bench.output import tabulations, write_results
+    from fedfire.bench.runner import Runner
+    from fedfire.bench.suite import find_suite
+
+    plan, path = find_suite(suite)
+    changes = _axes(set_ or []) | ({"weights": [str(weights)]} if weights else {})
+    cells = plan.cells(changes, quick=quick, folder=path.parent)
+    runner = Runner(cells, _datasets(data or [], {c.settings.task for c in cells}), out / "cells")
+    folder = out / f"{path.stem}{'-quick' * quick}"
+    try:
+        runner.run(ray, workers)
+    finally:
+        outcomes = runner.outcomes()
+        write_results(folder, plan, outcomes)
+    for table in tabulations(plan, outcomes):
+        say(f"{table.view.title}: {table.legend}".removesuffix(": "))
+        rows = ([*map(str, row), *each] for row, each in table.rows.items())
+        say_table(table.heading, rows, names=len(table.view.rows))
+        say()
+    say(f"The report is {folder / 'report.html'}, with CSV files beside it.")
+    if failed := sum(bool(outcome.failure) for outcome in outcomes):
+        raise FedfireError(
+            f"{failed} of {len(outcomes)} cells failed, and the report says why; "
+            "the same command tries only those again."
+        )
+
+
+def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
+    from fedfire.tables import plain_key
+
+    axes: dict[str, list[bool | int | float | str]] = {}
+    for text in texts:
+        ((key, written),) = assignments([text], "--set").items()
+        value = written
+        with suppress(ValueError):  # Numbers and truth values, as they would be in the file.
+            value = json.loads(written)
+        axes.setdefault(plain_key(key), []).append(
+            value if isinstance(value, int | float) else written
+        )
+    return axes
+
+
+def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
+    datasets = {}
+    for text in texts:
+        task, _, path = text.partition("=")
+        if (task := task.lower()) not in {FIRE_TASK, *TASKS}:
+            if len(tasks) > 1:
+                raise FedfireError(
+                    f"The suite has the tasks {', '.join(sorted(tasks))}; "
+                    f"write --data TASK={text}, or choose one with --set task=TASK."
+                )
+            (task,), path = tasks, text
+        datasets[task] = Path(path).expanduser()
+    return datasets

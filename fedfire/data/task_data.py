@@ -1,0 +1,80 @@
+"""A research task's examples, from an ``.npz`` file or a folder of its official files."""
+
+import hashlib
+import tarfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedfire.arrays import Integers, Matrix
+from fedfire.data.task_files import PUBLICATIONS, Arrays
+from fedfire.data.tasks import TASKS, Task
+from fedfire.errors import FedfireError
+from fedfire.storage import cache_folder
+
+_UNREADABLE = (EOFError, LookupError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+def download_folder(task: str) -> Path:
+    return cache_folder() / "tasks" / task
+
+
+@dataclass(frozen=True)
+class TaskData:
+    """Images keep their official ``is_test``. Windows of sensor data have a ``subject`` instead."""
+
+    task: Task
+    arrays: Arrays
+
+    @classmethod
+    def read(cls, name: str, path: Path) -> Self:
+        task = TASKS[name]
+        keys = ("x", "y", "is_test" if task.has_images else "subject")
+        try:
+            if path.suffix.lower() == ".npz" or path.is_file():
+                with path.open("rb") as file:
+                    arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            else:
+                arrays = PUBLICATIONS[name].arrays(path)
+            data = cls(task, {key: arrays[key] for key in keys})
+            data._check()
+        except _UNREADABLE as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise FedfireError(
+                f"{path} is not {task.title} ({cause}); name a folder for its official files, or "
+                f"an .npz file with the arrays {', '.join(keys)}."
+            ) from None
+        return data
+
+    @cached_property
+    def labels(self) -> Integers:
+        return self.arrays["y"].astype(np.int64)
+
+    def features(self, rows: Integers) -> Matrix:
+        """A flat row for each example, with values around zero."""
+        values: NDArray[Any] = self.arrays["x"][rows].astype(np.float32)
+        scaled = (values - 128) / 64 if self.task.has_images else values
+        return scaled.reshape(len(rows), np.prod(self.task.shape))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for array in self.arrays.values():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def _check(self) -> None:
+        x, *columns = self.arrays.values()
+        if x.shape[1:] != self.task.shape or any(c.shape != (len(x),) for c in columns):
+            raise ValueError(f"x needs rows of shape {self.task.shape}, and the others one value")
+        if self.task.has_images and x.dtype != np.uint8:
+            raise ValueError("pixels must be unsigned bytes")
+        if any(a.dtype.kind not in "biuf" or not np.isfinite(a).all() for a in (x, *columns)):
+            raise ValueError("not every value is a finite number")
+        if not np.isin(self.arrays["y"], range(len(self.task.classes))).all():
+            raise ValueError(f"y must count from 0 to {len(self.task.classes) - 1}")

@@ -1,0 +1,41 @@
+"""The hybrid paper's tasks, on which defenses are compared."""
+
+from dataclasses import dataclass
+
+FIRE_TASK = "fire"
+
+
+@dataclass(frozen=True)
+class Task:
+    """``shape`` is one example's. Images are bytes, by row, column and any channel."""
+
+    title: str
+    classes: tuple[str, ...]
+    shape: tuple[int, ...]
+    network: str
+
+    @property
+    def has_images(self) -> bool:
+        return len(self.shape) > 1
+
+
+TASKS = {
+    "har": Task(
+        "UCI-HAR",
+        ("walking", "upstairs", "downstairs", "sitting", "standing", "lying"),
+        (561,),
+        "fully-connected",
+    ),
+    "fashion-mnist": Task(
+        "Fashion-MNIST",
+        ("top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "shoe", "bag", "boot"),
+        (28, 28),
+        "lenet-5",
+    ),
+    "cifar-10": Task(
+        "CIFAR-10",
+        ("airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
+        (32, 32, 3),
+        "vit",
+    ),
+}
