@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 from google.protobuf.message import DecodeError
 
@@ -77,6 +76,7 @@ def _for_the_sites(ledger: Ledger) -> Ledger:
     """Only the selected model. The defense's memory would show each site's updates."""
     state = ledger.state
     selected = state.weights if state.best is None else state.best
-    nothing = np.zeros(0, np.float32)
-    bare = State(state.round, selected, nothing, evicted=state.evicted, selection=state.selection)
+    bare = replace(
+        State.initial(selected), round=state.round, evicted=state.evicted, selection=state.selection
+    )
     return replace(ledger, state=bare)

@@ -1,0 +1,53 @@
+# Build from the checkout's root, with --target edge (the default) or full.
+# The base needs Python 3.11 or later, venv and libstdc++. For a mirror: --secret id=pip,src=pip.conf.
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE} AS builder
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+RUN python3 -m venv /opt/fedfire
+WORKDIR /source
+COPY pyproject.toml constraints.txt docker/requirements.py ./
+
+FROM builder AS package
+COPY README.md ./
+COPY fedfire fedfire
+COPY server_app server_app
+COPY client_app client_app
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    /opt/fedfire/bin/pip install --no-deps --root /package .
+
+FROM builder AS edge-libraries
+# Flower calls uv only to install an app's dependencies, which fedfire switches off.
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    python3 requirements.py edge >requirements.txt \
+    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt \
+    && /opt/fedfire/bin/pip uninstall --yes uv setuptools pip \
+    && find /opt/fedfire -type d \( -name tests -o -name test \) -prune -exec rm -r {} +
+
+FROM builder AS full-libraries
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    python3 requirements.py full >requirements.txt \
+    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt
+
+FROM ${BASE} AS runtime
+# A new volume takes its owner from the folder that it is mounted on.
+RUN echo 'fedfire:x:10001:10001::/home/fedfire:/usr/sbin/nologin' >>/etc/passwd \
+    && echo 'fedfire:x:10001:' >>/etc/group \
+    && install -d -o fedfire -g fedfire /home/fedfire /bundle /bundle/state /cache
+ENV PATH=/opt/fedfire/bin:$PATH FEDFIRE_CACHE=/cache
+WORKDIR /home/fedfire
+ENTRYPOINT ["fedfire"]
+CMD ["--help"]
+
+FROM runtime AS full
+COPY --from=full-libraries /opt/fedfire /opt/fedfire
+COPY --from=package /package /
+RUN install -d -o fedfire -g fedfire /bundles/admin $(seq -f /bundles/node-%g 0 4)
+COPY deploy /opt/deploy/deploy
+ENV PYTHONPATH=/opt/deploy HF_HOME=/cache/huggingface TORCH_HOME=/cache/torch
+USER 10001:10001
+
+FROM runtime AS edge
+COPY --from=edge-libraries /opt/fedfire /opt/fedfire
+COPY --from=package /package /
+USER 10001:10001

@@ -1,0 +1,61 @@
+"""Real containers. FEDFIRE_TEST_IMAGE names an edge image that is built from this checkout."""
+
+import json
+import os
+
+import pytest
+
+from deploy.containers import Project
+from fedfire.experiments.simulation import simulate
+from fedfire.rounds.run_folder import RunFolder
+from tests.support.deploying import deploy
+from tests.support.fixed import wait
+
+IMAGE = os.environ.get("FEDFIRE_TEST_IMAGE")
+
+pytestmark = pytest.mark.skipif(not IMAGE, reason="set FEDFIRE_TEST_IMAGE")
+
+
+@pytest.fixture
+def up(dataset, weights, tmp_path):
+    def start(*options):
+        shared = ("--image", IMAGE, "--data", dataset, "--weights", weights)
+        deploy(tmp_path, "compose", "up", *shared, *options)
+        return Project(tmp_path / "runs/deploy/fedfire/compose")
+
+    yield start
+    deploy(tmp_path, "compose", "down", "--purge")
+
+
+def fetched(folder):
+    deploy(folder, "compose", "fetch")
+    return RunFolder(folder / "runs/fedfire-1")
+
+
+@pytest.mark.parametrize("topology", ["rotating", "fixed"])
+def test_containers_end_with_the_simulations_model(topology, up, dataset, settings, tmp_path):
+    project = up("--topology", topology, "--nodes", 2, "--set", "rounds=2", "--wait")
+    chosen = settings(nodes=2, rounds=2, compression="compact")
+    expected = simulate(dataset, tmp_path / "simulated", chosen)
+    assert fetched(tmp_path).summary().model_sha256 == expected.model_sha256
+
+    look = "id -u; find / -xdev -name node.key; find /bundle -name '*.key'; touch /bundle/x"
+    seen = project.compose("exec", "-T", "node-0", "sh", "-c", look, capture=True)
+    assert seen.stdout.split() == [b"10001", b"/bundle/node.key"]
+    assert b"Read-only" in seen.stderr
+    project.do("exec", "-T", "node-0", "fedfire", "federation", "doctor", "/bundle")
+
+
+def test_a_run_outlives_its_coordinator_and_evicts_an_attacker(up, tmp_path):
+    options = ("--nodes", 6, "--set", "rounds=100", "--attack", "node-3=scaling:gamma=-30@2")
+    project = up(*options)
+
+    def leader():
+        status = json.loads(project.status("--json", capture=True).stdout)["node-0"]
+        return status and status["round"] and status["coordinator"]
+
+    project.do("kill", killed := wait(leader))
+    assert project.status("--wait").returncode == 0
+    run = fetched(tmp_path)
+    assert (run.summary().rounds, list(run.summary().evicted)) == (100, ["node-3"])
+    assert killed not in run.records()[-1].admitted

@@ -1,0 +1,81 @@
+"""The description, what each member is given, and the files that the targets rest on."""
+
+import shutil
+import tomllib
+
+import pytest
+import yaml
+
+from deploy.containers import Project
+from deploy.description import describe
+from deploy.founder import deal
+from deploy.packaging import ROOT, edge_requirements
+from deploy.staging import stage
+from fedfire.data.manifest import read_manifest
+from fedfire.errors import FedfireError
+from fedfire.node.contributor import located
+from fedfire.storage import file_sha256
+
+
+@pytest.fixture
+def file(dataset, weights, tmp_path):
+    path = tmp_path / "federation.toml"
+    path.write_text(f"nodes = 2\ndata = '{dataset}'\nweights = '{weights}'\n")
+    return path
+
+
+def test_flags_win_over_the_file_and_mistakes_are_named(tmp_path):
+    file = tmp_path / "federation.toml"
+    file.write_bytes(b'\xef\xbb\xbfTopology = "Fixed"\r\nnodes = 3\r\n[settings]\r\nrounds = 2\r\n')
+    description = describe(file, nodes=4, set_=["Rounds=7"])
+    assert (description.members[0], len(description.members)) == ("server", 5)
+    assert description.experiment().rounds == 7
+    for mistake, message in [
+        ({"nodes": 0}, "nodes"),
+        ({"name": "../up"}, "name"),
+        ({"set_": ["round=1"]}, "did you mean 'rounds'"),
+        ({"set_": ["attack=sign-flip"]}, "use attackers"),
+        ({"attack": ["node-9=sign-flip"]}, "Unknown node"),
+    ]:
+        with pytest.raises(FedfireError, match=message):
+            describe(file, **mistake)
+
+
+def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
+    folder = tmp_path / "costs $5"
+    everyone = stage(describe(file, topology="fixed"), lambda name: f"{name}:7450", folder)
+    Project(folder).write("test", everyone, "edge")
+    services = yaml.safe_load(Project(folder).file.read_text())["services"]
+    images = []
+    for member in everyone:
+        bind, *volumes = services[member.name]["volumes"]
+        assert (bind["source"], bind["read_only"]) == (str(member.bundle).replace("$", "$$"), True)
+        assert all(volume.startswith(f"{member.name}-") for volume in volumes)
+        assert [path.name for path in member.bundle.rglob("*.key")] == ["node.key"]
+        moved = shutil.move(member.bundle, tmp_path / member.name)
+        own = located(moved / "data").images
+        assert all(file_sha256(moved / entry.path) == entry.sha256 for entry in own)
+        assert len(list(moved.glob("data/images/*"))) == len(own)
+        images += [entry.sha256 for entry in own]
+    assert len(set(images)) == len(images) > 200
+    assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_the_founder_deals_once_and_keeps_no_key(file, tmp_path, cache):
+    volumes = tmp_path / "volumes"
+    with pytest.raises(FedfireError, match="has no volume"):
+        deal(file, volumes)
+    for name in ("admin", "node-0", "node-1"):
+        (volumes / name).mkdir(parents=True)
+    deal(file, volumes)
+    key = (volumes / "node-1/node.key").read_bytes()
+    deal(file, volumes)
+    assert (volumes / "node-1/node.key").read_bytes() == key
+    assert read_manifest(volumes / "node-1/data").split("train")
+    assert not list(cache.rglob("*.key"))
+
+
+def test_the_edge_requirements_are_among_the_projects():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    full = {requirement.replace("[simulation]", "") for requirement in project["dependencies"]}
+    assert set(edge_requirements()) < full
