@@ -1,5 +1,158 @@
 """``python -m deploy ec2``."""
 
-from typer import Typer
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-app = Typer(help="Run a federation on EC2 instances.", no_args_is_help=True)
+from typer import Option, Typer
+
+from deploy import options
+from deploy.description import Description, describe
+from deploy.ec2.settings import Ec2Settings
+from deploy.options import File, Name
+from deploy.results import deliver
+from fedfire.cli.output import Json, say, say_table
+
+if TYPE_CHECKING:
+    from deploy.ec2.account import Account
+    from deploy.ec2.fleet import Fleet
+
+_RESUME = "mend that and run `up` again, or `down` to stop paying for what was made"
+
+Region = Annotated[str | None, Option(help="By default the deployment's, or the AWS profile's.")]
+InstanceType = Annotated[str | None, Option(help="m7i.large by default.")]
+Force = Annotated[bool, Option("--force", help="Even if its keys are not in this checkout.")]
+
+app = Typer(
+    help="Run a federation on EC2 instances. It costs money until `down`.", no_args_is_help=True
+)
+
+
+@app.command()
+def plan(
+    file: File = None,
+    name: Name = None,
+    topology: options.Topology = None,
+    nodes: options.Nodes = None,
+    region: Region = None,
+    instance_type: InstanceType = None,
+) -> None:
+    """Show what `up` would create. This changes nothing."""
+    from deploy.ec2.plan import say_plan
+
+    description = describe(file, name=name, topology=topology, nodes=nodes)
+    description = _with(description, region=region, instance_type=instance_type)
+    with _account(description) as account:
+        say_plan(account, description)
+
+
+@app.command()
+def up(
+    file: File = None,
+    name: Name = None,
+    topology: options.Topology = None,
+    nodes: options.Nodes = None,
+    data: options.Data = None,
+    weights: options.Weights = None,
+    set_: options.Assignments = None,
+    attack: options.Attack = None,
+    region: Region = None,
+    instance_type: InstanceType = None,
+    wait: options.Wait = False,
+) -> None:
+    """Create what is missing, and start the members that are not running."""
+    from deploy.ec2 import deployment
+    from deploy.ec2.fleet import Fleet
+
+    flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
+    description = describe(file, set_=set_, attack=attack, **flags)
+    description = _with(description, region=region, instance_type=instance_type)
+    with _account(description, _RESUME) as account:
+        fleet = Fleet(account, deployment.up(account, description))
+        if wait:
+            fleet.await_end()
+        _say_status(fleet)
+    say()
+    say("This costs money until `python -m deploy ec2 down`.")
+
+
+@app.command()
+def status(file: File = None, name: Name = None, region: Region = None, json: Json = False) -> None:
+    """Show the instances and each node's standing. Exits with 1 if an instance has stopped."""
+    with _fleet(file, name, region) as fleet:
+        if json:
+            _say_lines(fleet.status_json())
+        else:
+            _say_status(fleet)
+        fleet.refuse_the_stopped()
+
+
+@app.command()
+def logs(
+    member: options.Who = None, file: File = None, name: Name = None, region: Region = None
+) -> None:
+    """Print the end of what the members have logged."""
+    with _fleet(file, name, region) as fleet:
+        for who, text in fleet.logs(member):
+            _say_lines(text, f"{who} | ")
+
+
+@app.command()
+def fetch(
+    file: File = None, name: Name = None, region: Region = None, out: options.Out = None
+) -> None:
+    """Copy the latest campaign's model and run folder."""
+    with _fleet(file, name, region) as fleet, tempfile.TemporaryDirectory() as campaigns:
+        fleet.download(Path(campaigns))
+        deliver(Path(campaigns), fleet.name, out)
+
+
+@app.command()
+def down(file: File = None, name: Name = None, region: Region = None, force: Force = False) -> None:
+    """Remove all that `up` made: also the keys, and any model that was not fetched."""
+    from deploy.ec2 import deployment
+
+    description = _with(describe(file, name=name), region=region)
+    with _account(description) as account:
+        done = "Removed" if deployment.down(account, description, force=force) else "There is no"
+    say(f"{done} {account.name} in account {account.number} in {account.region}.")
+
+
+def _with(description: Description, **flags: str | None) -> Description:
+    given = {key: value for key, value in flags.items() if value}
+    settings = Ec2Settings.model_validate(dict(description.ec2) | given)
+    return description.model_copy(update={"ec2": settings})
+
+
+@contextmanager
+def _account(
+    description: Description, remedy: str = "mend that and try again"
+) -> Iterator["Account"]:
+    from deploy.ec2.account import explained
+    from deploy.ec2.ownership import open_account
+
+    with explained(remedy):
+        yield open_account(description)
+
+
+@contextmanager
+def _fleet(file: Path | None, name: str | None, region: str | None) -> Iterator["Fleet"]:
+    from deploy.ec2 import instances
+    from deploy.ec2.fleet import Fleet
+
+    with _account(_with(describe(file, name=name), region=region)) as account:
+        yield Fleet(account, instances.find(account))
+
+
+def _say_status(fleet: "Fleet") -> None:
+    rows = ([one.member, one.id, one.type, one.state, one.address] for one in fleet.instances)
+    say_table(["member", "instance", "type", "state", "address"], rows, names=5)
+    say()
+    _say_lines(fleet.status())
+
+
+def _say_lines(text: str, prefix: str = "") -> None:
+    for line in text.splitlines():
+        say(prefix + line)

@@ -1,13 +1,17 @@
 """The ``[ec2]`` table of a description."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
 
 from fedfire.tables import Table
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class Ec2Settings(Table):
     """Without a region, the one of the AWS profile is used."""
 
-    region: str | None = None
-    instance_type: str = "m7i.large"
+    region: Word | None = None
+    instance_type: Word = "m7i.large"
     disk_gb: int = Field(30, ge=8, le=16_384)

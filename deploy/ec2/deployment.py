@@ -1,0 +1,98 @@
+"""Brings a deployment up and takes it down. Each step looks first, so either can be repeated."""
+
+import logging
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from deploy.description import Description
+from deploy.ec2 import bucket, instances, network, remote, roles, scripts
+from deploy.ec2.account import Account
+from deploy.ec2.instances import Instance
+from deploy.ec2.ownership import folder_of, own_federation, refuse_a_namesake, remember
+from deploy.packaging import CONSTRAINTS, UNITS, build_wheel, edge_requirements
+from deploy.staging import PORT, stage
+from fedfire.storage import exclusively
+
+log = logging.getLogger("fedfire.deploy")
+
+
+def addresses(description: Description) -> dict[str, str]:
+    """Known before anything exists, so that the bundles can be made first."""
+    return {name: network.address(n) for n, name in enumerate(description.members)}
+
+
+def up(account: Account, description: Description) -> list[Instance]:
+    """Returns once every member answers. Whatever can fail for free comes first."""
+    folder, hosts = folder_of(description), addresses(description)
+    refuse_a_namesake(account, folder, "use another --name")
+    machine = instances.choose(account, description.ec2)
+    members = stage(description, lambda name: f"{hosts[name]}:{PORT}", folder)
+    with exclusively(folder, _busy(folder)):
+        software, federation = _software(folder), own_federation(folder)
+        assert federation
+        remember(account, folder)
+        log.info("Setting up in %s. This costs money until `down`.", account.region)
+        place = network.provide(account, federation, machine.zone, PORT)
+        store = bucket.provide(account, federation)
+        role = {member: roles.provide(account, member.name, store) for member in members}
+
+        files = {bucket.SOFTWARE: software} | {bucket.bundle_key(m.name): m.bundle for m in members}
+        for key in sorted(files.keys() - bucket.keys(account, store)):
+            log.info("Uploading %s.", key)
+            bucket.upload(account, store, key, files[key])
+
+        boots = {}
+        for member in members:
+            script = scripts.boot(member, store, account.region)
+            instance = instances.provide(
+                account,
+                machine,
+                place,
+                member.name,
+                address=hosts[member.name],
+                role=role[member],
+                boot_script=script,
+            )
+            log.info("%s is %s.", member.name, instance.id)
+            boots[instance] = script
+        log.info("Waiting for the instances to install fedfire.")
+        remote.run_all(account, boots)
+        remote.run_all(account, dict.fromkeys(boots, scripts.ANSWERS))
+    return [replace(instance, state="running") for instance in boots]
+
+
+def down(account: Account, description: Description, *, force: bool) -> bool:
+    """Says whether there was a deployment. What costs most goes first, and the keys go last."""
+    folder = folder_of(description)
+    if not force:
+        refuse_a_namesake(account, folder, "if it is yours, add --force")
+    federations = network.federations(account) | set(filter(None, [own_federation(folder)]))
+    with exclusively(folder, _busy(folder)):
+        log.info("Taking down %s in %s.", account.name, account.region)
+        instances.remove(account)
+        roles.remove(account)
+        for federation in federations:
+            bucket.remove(account, federation)
+        network.remove(account)
+        shutil.rmtree(folder)
+    with suppress(OSError):  # Another target may have a folder beside it.
+        folder.parent.rmdir()
+    return bool(federations)
+
+
+def _software(folder: Path) -> Path:
+    """Gathered once, so that an instance that comes later runs what the others do."""
+    if not (software := folder / "software").exists():
+        shutil.rmtree(draft := folder / ".software", ignore_errors=True)
+        shutil.copytree(UNITS, draft)
+        shutil.copy(CONSTRAINTS, draft)
+        (draft / "requirements.txt").write_text("\n".join(edge_requirements()))
+        build_wheel(draft)
+        draft.rename(software)
+    return software
+
+
+def _busy(folder: Path) -> str:
+    return f"Another command is working on {folder}; wait for it."

@@ -1,0 +1,162 @@
+"""A VPC with one subnet, which can call out and which nobody outside can call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import IPv4Network
+from typing import Any
+
+from deploy.ec2.account import FEDERATION, Account, tag
+from deploy.ec2.patience import NOT_FOUND, attempts, eventually, ignoring
+from fedfire.errors import FedfireError
+
+BLOCK, ANYWHERE, HTTPS = IPv4Network("10.74.0.0/16"), "0.0.0.0/0", 443
+
+_FIRST_HOST = 10  # AWS keeps the first four addresses of a subnet.
+_VPCS = ("describe_vpcs", "Vpcs")
+_SUBNETS = ("describe_subnets", "Subnets")
+_GATEWAYS = ("describe_internet_gateways", "InternetGateways")
+_GROUPS = ("describe_security_groups", "SecurityGroups")
+
+
+@dataclass(frozen=True)
+class Network:
+    subnet: str
+    group: str
+
+
+def address(number: int) -> str:
+    return str(BLOCK[_FIRST_HOST + number])
+
+
+def federations(account: Account) -> set[str]:
+    """Whose keys the deployment of this name has. Its VPC is made first and removed last."""
+    return {tag(vpc["Tags"], FEDERATION) for vpc in account.own(*_VPCS)}
+
+
+def provide(account: Account, federation: str, zone: str, port: int) -> Network:
+    subnet = _subnet(account, federation, zone)
+    vpc = subnet["VpcId"]
+    table = _tag_defaults(account, vpc)
+    gateway = _gateway(account, vpc)
+    with ignoring("RouteAlreadyExists"):
+        eventually(
+            lambda: account.ec2.create_route(
+                RouteTableId=table, DestinationCidrBlock=ANYWHERE, GatewayId=gateway
+            )
+        )
+    return Network(subnet["SubnetId"], _group(account, vpc, port))
+
+
+def remove(account: Account) -> None:
+    ec2 = account.ec2
+    for group in account.own(*_GROUPS):
+        if group["GroupName"] != "default":
+            _delete(ec2.delete_security_group, GroupId=group["GroupId"])
+    for gateway in account.own(*_GATEWAYS):
+        named = {"InternetGatewayId": gateway["InternetGatewayId"]}
+        for attachment in gateway.get("Attachments", []):
+            _delete(ec2.detach_internet_gateway, **named, VpcId=attachment["VpcId"])
+        _delete(ec2.delete_internet_gateway, **named)
+    for subnet in account.own(*_SUBNETS):
+        _delete(ec2.delete_subnet, SubnetId=subnet["SubnetId"])
+    for vpc in account.own(*_VPCS):
+        _delete(ec2.delete_vpc, VpcId=vpc["VpcId"])
+
+
+def _delete(call: Callable[..., object], **arguments: str) -> None:
+    """An instance's network interface outlives it by a while."""
+    with ignoring(f"{NOT_FOUND}|Gateway.NotAttached"):
+        eventually(partial(call, **arguments), "DependencyViolation")
+
+
+def _subnet(account: Account, federation: str, zone: str) -> Any:
+    ec2, marks = account.ec2, account.tagging("vpc", more={FEDERATION: federation})
+    vpc = (
+        _first(account, _VPCS)
+        or ec2.create_vpc(CidrBlock=str(BLOCK), TagSpecifications=marks)["Vpc"]
+    )
+    create = partial(
+        ec2.create_subnet,
+        VpcId=vpc["VpcId"],
+        CidrBlock=str(BLOCK),
+        AvailabilityZone=zone,
+        TagSpecifications=account.tagging("subnet"),
+    )
+    return eventually(
+        lambda: _first(account, _SUBNETS) or create()["Subnet"],
+        f"{NOT_FOUND}|InvalidSubnet.Conflict",
+    )
+
+
+def _first(account: Account, kind: tuple[str, str], filters: dict[str, str] | None = None) -> Any:
+    return next(iter(account.own(*kind, filters)), None)
+
+
+def _tag_defaults(account: Account, vpc: str) -> str:
+    """Three things come and go with a VPC. Returns the first, its main route table."""
+
+    def default(operation: str, path: str, key: str, value: str) -> str:
+        for _ in attempts():
+            for found in account.described(operation, path, {"vpc-id": vpc, key: value}):
+                return str(found)
+        raise FedfireError(f"AWS does not show all of the new {vpc} yet; run `up` again.")
+
+    defaults = [
+        default("describe_route_tables", "RouteTables[].RouteTableId", "association.main", "true"),
+        default("describe_network_acls", "NetworkAcls[].NetworkAclId", "default", "true"),
+        default("describe_security_groups", "SecurityGroups[].GroupId", "group-name", "default"),
+    ]
+    eventually(lambda: account.ec2.create_tags(Resources=defaults, Tags=account.tags()))
+    return defaults[0]
+
+
+def _gateway(account: Account, vpc: str) -> str:
+    gateways = account.own(*_GATEWAYS) or [
+        account.ec2.create_internet_gateway(TagSpecifications=account.tagging("internet-gateway"))[
+            "InternetGateway"
+        ]
+    ]
+    # A creation that boto3 repeated can have made two.
+    gateway = max(gateways, key=lambda found: bool(found.get("Attachments")))
+    name: str = gateway["InternetGatewayId"]
+    with ignoring("Resource.AlreadyAssociated"):
+        eventually(lambda: account.ec2.attach_internet_gateway(InternetGatewayId=name, VpcId=vpc))
+    return name
+
+
+def _group(account: Account, vpc: str, port: int) -> str:
+    ec2, where = account.ec2, {"vpc-id": vpc, "group-name": "members"}
+
+    def find_or_create() -> Any:
+        return _first(account, _GROUPS, where) or ec2.create_security_group(
+            GroupName="members",
+            Description="fedfire: open only between members",
+            VpcId=vpc,
+            TagSpecifications=account.tagging("security-group"),
+        )
+
+    group: str = eventually(find_or_create, f"{NOT_FOUND}|InvalidGroup.Duplicate")["GroupId"]
+    world, members = (
+        {"IpRanges": [{"CidrIp": ANYWHERE}]},
+        {"UserIdGroupPairs": [{"GroupId": group}]},
+    )
+
+    def allow(authorize: Callable[..., object], to: int, whom: Any) -> None:
+        rule = {"IpProtocol": "tcp", "FromPort": to, "ToPort": to, **whom}
+        marks = account.tagging("security-group-rule")
+        with ignoring("InvalidPermission.Duplicate"):
+            eventually(
+                lambda: authorize(GroupId=group, IpPermissions=[rule], TagSpecifications=marks)
+            )
+
+    allow(ec2.authorize_security_group_ingress, port, members)
+    allow(ec2.authorize_security_group_egress, port, members)
+    allow(ec2.authorize_security_group_egress, HTTPS, world)
+    everything: Any = {"IpProtocol": "-1", **world}
+    with ignoring("InvalidPermission.NotFound"):
+        eventually(
+            lambda: ec2.revoke_security_group_egress(GroupId=group, IpPermissions=[everything]),
+            "InvalidGroup.NotFound",
+        )
+    return group

@@ -1,0 +1,53 @@
+"""Ties a deployment's keys on this machine to one account and region, and to what is there."""
+
+from pathlib import Path
+
+from deploy.description import Description
+from deploy.ec2 import network
+from deploy.ec2.account import Account
+from deploy.staging import admin_bundle, staged
+from fedfire.errors import FedfireError
+from fedfire.rounds.run_folder import CHARTER
+from fedfire.storage import Record, file_sha256, read_record, write_record
+
+_PLACE = "place.json"
+
+
+class Place(Record):
+    account: str
+    region: str
+
+
+def folder_of(description: Description) -> Path:
+    return description.folder("ec2")
+
+
+def open_account(description: Description) -> Account:
+    """In the region of the first ``up``, as `down` would find nothing in another."""
+    path = folder_of(description) / _PLACE
+    place = read_record(path, Place) if path.exists() else None
+    region = description.ec2.region or (place.region if place else None)
+    account = Account(description.name, region)
+    if place and (place.account, place.region) != (account.number, account.region):
+        raise FedfireError(
+            f"{description.name} is in account {place.account} in {place.region}, not in "
+            f"{account.number} in {account.region}; go there, or use another --name."
+        )
+    return account
+
+
+def remember(account: Account, folder: Path) -> None:
+    write_record(folder / _PLACE, Place(account=account.number, region=account.region))
+
+
+def own_federation(folder: Path) -> str | None:
+    return file_sha256(admin_bundle(folder) / CHARTER) if staged(folder) else None
+
+
+def refuse_a_namesake(account: Account, folder: Path, remedy: str) -> None:
+    """A colleague may have used the same name in the same account."""
+    if network.federations(account) - {own_federation(folder)}:
+        raise FedfireError(
+            f"{account.region} has a deployment named {account.name} whose keys are not in "
+            f"{folder}; {remedy}."
+        )

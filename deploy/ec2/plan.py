@@ -1,0 +1,39 @@
+"""What ``up`` makes, for people."""
+
+from deploy.description import Description
+from deploy.ec2 import instances, network
+from deploy.ec2.account import DEPLOYMENT, Account
+from deploy.ec2.deployment import addresses
+from deploy.ec2.ownership import folder_of, refuse_a_namesake
+from deploy.staging import PORT
+from fedfire.cli.output import say, say_table
+
+
+def say_plan(account: Account, description: Description) -> None:
+    refuse_a_namesake(account, folder_of(description), "use another --name")
+    machine, hosts = instances.choose(account, description.ec2), addresses(description)
+    existing = {instance.member: instance for instance in instances.find(account)}
+    count, settings = len(hosts), description.ec2
+    say(f"In account {account.number}, in {machine.zone}, tagged {DEPLOYMENT}={account.name}:")
+    say()
+    say_table(
+        ["what", "count", "about"],
+        [
+            ["VPC", 1, f"{network.BLOCK}, with a subnet and an internet gateway"],
+            ["security group", 1, f"port {PORT} between members, and HTTPS outwards"],
+            ["bucket", 1, "private and encrypted, for the wheel, the bundles and their images"],
+            ["role", count, "each with an instance profile, and only its own files"],
+            ["instance", count, f"{settings.instance_type}, {machine.image_name}"],
+            ["disk", count, f"{settings.disk_gb} GiB, encrypted"],
+            ["public address", count, "to call out; it accepts no connection"],
+        ],
+        names=3,
+    )
+    say()
+    say_table(
+        ["member", "address", "instance"],
+        ([n, host, existing[n].id if n in existing else "new"] for n, host in hosts.items()),
+        names=3,
+    )
+    say()
+    say("This costs money until `python -m deploy ec2 down`, also after the training has ended.")

@@ -1,0 +1,73 @@
+"""Runs scripts on the instances through Systems Manager, so that they need no SSH and no port."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from deploy.ec2.account import Account
+from deploy.ec2.instances import Instance
+from deploy.ec2.patience import attempts, ignoring
+from fedfire.errors import FedfireError
+
+_REGISTRATION_SECONDS, _DELIVERY_SECONDS, _RUN_SECONDS = 600, 60, 1800
+_UNDER_WAY = {"Pending", "InProgress", "Delayed", "Cancelling"}
+
+
+class RemoteError(FedfireError):
+    """One instance failed, so another may be asked."""
+
+    def __init__(self, instance: Instance, problem: str) -> None:
+        member = instance.member
+        super().__init__(
+            f"{member} {problem}; `logs {member}` may say why, and `up` starts what is not running."
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    account: Account
+    instance: Instance
+    id: str
+
+    def output(self) -> str:
+        """Waits for the script's end. Systems Manager keeps the first 24,000 characters."""
+        for _ in attempts(_DELIVERY_SECONDS + _RUN_SECONDS):
+            with ignoring("InvocationDoesNotExist"):
+                result = self.account.ssm.get_command_invocation(
+                    CommandId=self.id, InstanceId=self.instance.id
+                )
+                if result["Status"] == "Success":
+                    return result["StandardOutputContent"]
+                if result["Status"] not in _UNDER_WAY:
+                    said = (
+                        result["StandardErrorContent"]
+                        .strip()
+                        .partition("\n")[0]
+                        .removeprefix("Error: ")
+                        .rstrip(".")
+                    )
+                    raise RemoteError(self.instance, f"failed ({said or result['StatusDetails']})")
+        raise RemoteError(self.instance, "does not finish")
+
+
+def run_all(account: Account, scripts: Mapping[Instance, str]) -> None:
+    """At the same time, on instances that may be so new that their agents are still unknown."""
+    for job in [start(account, *pair, _REGISTRATION_SECONDS) for pair in scripts.items()]:
+        job.output()
+
+
+def start(account: Account, instance: Instance, script: str, patience: float = 0) -> Job:
+    parameters = {
+        "commands": [shlex.join(["bash", "-c", script])],
+        "executionTimeout": [str(_RUN_SECONDS)],
+    }
+    for _ in attempts(patience):
+        with ignoring("InvalidInstanceId"):
+            sent = account.ssm.send_command(
+                InstanceIds=[instance.id],
+                DocumentName="AWS-RunShellScript",
+                Parameters=parameters,
+                TimeoutSeconds=_DELIVERY_SECONDS,
+            )
+            return Job(account, instance, sent["Command"]["CommandId"])
+    raise RemoteError(instance, "is not known to Systems Manager yet")
