@@ -167,7 +167,8 @@ def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     from fedfire.node.bundle import Bundle
     from fedfire.node.store import Store
 
-    opened = Bundle(bundle)
+    if (opened := Bundle(bundle)).charter.server:
+        raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
     result = audit(Store(opened.state_folder, opened.rules))
     ledger = result.ledger
     if result.first:
