@@ -36,16 +36,17 @@ class Feed:
         pause = 0.0
         while not self._closed.wait(pause):
             self._hang_up.clear()
-            pause = min(_RETRY_SECONDS, 0.5 / self._camera.rate)  # A snapshot address ends at once.
+            pause = _RETRY_SECONDS
             try:
                 for frame in live_frames(self._camera):
                     self._newest.append(frame)
                     self.trouble = "it has stopped sending"
+                    pause = min(_RETRY_SECONDS, 0.5 / self._camera.rate)  # For snapshot addresses.
                     if self._closed.is_set() or self._hang_up.is_set():
                         break
             except SourceError as error:
                 self.trouble = str(error)
-                pause = _REFUSED_RETRY_SECONDS if "401" in self.trouble else _RETRY_SECONDS
+                pause = _REFUSED_RETRY_SECONDS if "401" in self.trouble else pause
             except Exception as error:  # noqa: BLE001
                 # Whatever a camera sends, try again. Only the type: the text may hold the address.
-                self.trouble, pause = f"it cannot be read ({type(error).__name__})", _RETRY_SECONDS
+                self.trouble = f"it cannot be read ({type(error).__name__})"

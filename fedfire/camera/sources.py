@@ -56,7 +56,10 @@ def live_frames(camera: Camera) -> Iterator[Frame]:
         yield from _new_images(camera.path, camera.rate)
         return
     kind, options = ("v4l2", {}) if camera.path else (None, _STREAM_OPTIONS)
-    with _opened(camera.source.get_secret_value(), kind, options) as container:
+    address = camera.source.get_secret_value()
+    if address.startswith("http") and is_image_name(address):
+        address += "#"  # FFmpeg would go by the suffix, and then need a length that cameras omit.
+    with _opened(address, kind, options) as container:
         yield from video_frames(_in_real_time(container), None, glimpsed=camera.close_up)
 
 

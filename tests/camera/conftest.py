@@ -1,15 +1,32 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from fedfire.data.images import read_image
+from fedfire.experiments.simulation import simulate
 from fedfire.rounds.export import open_detector
 from tests.support.watching import with_noise, write_video
 
 
 @pytest.fixture(scope="session")
-def pictures(run, scenes):
+def unbiased(settings):
+    """On an untrained backbone, the default's leaning to fire would call most scenes a fire."""
+    return partial(
+        settings, rounds=25, fire_weight=1, collages=0, nodes=1, local_epochs=3, altered_views=0
+    )
+
+
+@pytest.fixture(scope="session")
+def model(dataset, unbiased, tmp_path_factory):
+    simulate(dataset, folder := tmp_path_factory.mktemp("model"), unbiased())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pictures(model, scenes):
     """The scenes of each class that the model is surest of."""
-    detector = open_detector(run)
+    detector = open_detector(model)
 
     def ranked(label):
         images = [read_image(path) for path in sorted((scenes / label).iterdir())[:40]]

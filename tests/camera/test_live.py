@@ -17,7 +17,7 @@ from tests.support.watching import Watching
 HALL = "fedfire/depot/cameras/hall"
 
 
-def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(run, videos, tmp_path):
+def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, tmp_path):
     with RtspServer(tmp_path) as server, Broker(tmp_path) as broker, Subscriber(broker) as heard:
         address = server.address("hall")
         (config := tmp_path / "site.toml").write_text(f"""
@@ -25,7 +25,7 @@ def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(run, videos, tmp
             mqtt = {{ host = "127.0.0.1", port = {broker.port} }}
             cameras.hall = {{ source = "{address}", dead-seconds = 3, rate = 5, clear-frames = 3 }}
         """)
-        with Watching(run, "--config", config) as first:
+        with Watching(model, "--config", config) as first:
             first.until("fault")
             with Camera(videos["fire"], address):
                 first.until("alarm")
@@ -38,7 +38,7 @@ def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(run, videos, tmp
             shown = first.get("/health").text + first.get("/metrics").text
             first.process.kill()
 
-        with Watching(run, "--config", config) as second, Camera(videos["calm"], address):
+        with Watching(model, "--config", config) as second, Camera(videos["calm"], address):
             second.until("clear")
             broker.start()
             wait_for(lambda: len(heard.events()) == len(first.events + second.events))
@@ -86,7 +86,7 @@ def jpeg(picture, noise):
     return out.getvalue()
 
 
-def test_http_cameras_are_told_apart_and_a_webhook_gets_every_event(run, pictures, tmp_path):
+def test_http_cameras_are_told_apart_and_a_webhook_gets_every_event(model, pictures, tmp_path):
     scenes = {
         "/fire.jpg": (pictures["fire"], 1),
         "/still": (pictures["calm"], 1),
@@ -119,7 +119,7 @@ def test_http_cameras_are_told_apart_and_a_webhook_gets_every_event(run, picture
         )
         hook = f"webhook = {{ url = '{address}/', headers.Authorization = 'Bearer token' }}"
         (config := tmp_path / "site.toml").write_text(f"log = 'events.jsonl'\n{cameras}{hook}")
-        with Watching(run, "--config", config) as watch:
+        with Watching(model, "--config", config) as watch:
             watch.until("fault")
             wait_for(lambda: min(watch.metric("fedfire_frames_total")[1::2]) > 8)
             wait_for(lambda: [p["id"] for p in posts[2:]] == [e["id"] for e in watch.events])
@@ -150,11 +150,11 @@ def uploads(pictures, tmp_path):
 
 
 def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
-    fedfire, run, dataset, settings, videos, uploads, tmp_path
+    fedfire, model, dataset, settings, unbiased, videos, uploads, tmp_path
 ):
     poisoned = settings(rounds=6, attack="hide-fire", attackers=4, defense="fedavg")
     bad = simulate(dataset, tmp_path / "bad", poisoned).model_sha256
-    good = simulate(dataset, tmp_path / "good", settings(rounds=25, seed=1)).model_sha256
+    good = simulate(dataset, tmp_path / "good", unbiased(seed=1)).model_sha256
     (config := tmp_path / "site.toml").write_text(f"""
         cameras.hall = {{ source = "uploads", follow = true, dead-seconds = 60 }}
         [check]
@@ -163,18 +163,18 @@ def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
         least-recall = 0.5
         most-false-alarms = 0.5
     """)
-    model = tmp_path / "detector.onnx"
+    published = tmp_path / "detector.onnx"
 
     def publish(source):
-        assert fedfire("export", source, "--out", model, "--overwrite")[0] == 0
+        assert fedfire("export", source, "--out", published, "--overwrite")[0] == 0
 
     def register():
         return json.loads(fedfire("model", "list", "--config", config, "--json")[1])
 
-    publish(run)
-    fedfire("calibrate", model, videos["calm"], "--config", config)
+    publish(model)
+    fedfire("calibrate", published, videos["calm"], "--config", config)
     original = register()["models"][0]["sha256"]
-    with Watching(model, "--config", config) as watch:
+    with Watching(published, "--config", config) as watch:
         publish(tmp_path / "bad")
         refusal = watch.until("refused")
         assert refusal["model"] == bad
@@ -190,7 +190,7 @@ def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
         assert watch.until("adopted", 3)["model"] == bad
         wait_for(lambda: register()["models"][-1]["thresholds"])
 
-        publish(run)
+        publish(model)
         before = watch.metric("fedfire_frames_total")[0]
         wait_for(lambda: watch.metric("fedfire_frames_total")[0] > before + 6)
         assert watch.kinds().count("adopted") == 3

@@ -18,8 +18,8 @@ def events(out):
     return [json.loads(line) for line in out.splitlines()]
 
 
-def test_a_video_raises_an_alarm_with_a_snapshot_and_clears(fedfire, run, videos):
-    status, out, _ = fedfire("watch", run, videos["story"], videos["calm"], "--json")
+def test_a_video_raises_an_alarm_with_a_snapshot_and_clears(fedfire, model, videos):
+    status, out, _ = fedfire("watch", model, videos["story"], videos["calm"], "--json")
     alarm, clear = events(out)
     assert status == 0
     assert (alarm["event"], alarm["camera"], alarm["seconds"]) == ("alarm", "story.mp4", 4)
@@ -27,23 +27,23 @@ def test_a_video_raises_an_alarm_with_a_snapshot_and_clears(fedfire, run, videos
     assert Image.open(alarm["snapshot"]).size == (160, 160)
 
 
-def test_a_folder_plays_in_counting_order_past_a_bad_file(fedfire, run, pictures, tmp_path):
+def test_a_folder_plays_in_counting_order_past_a_bad_file(fedfire, model, pictures, tmp_path):
     for number in range(1, 13):
         pictures["fire" if number in (9, 10, 11) else "calm"].save(tmp_path / f"{number}.png")
     (tmp_path / "5.png").write_text("not a picture")
-    status, out, err = fedfire("watch", run, tmp_path, "--json")
+    status, out, err = fedfire("watch", model, tmp_path, "--json")
     assert (status, [event["file"] for event in events(out)]) == (0, [str(tmp_path / "11.png")])
     assert "5.png" in err
 
 
-def test_an_unreadable_video_is_a_fault_and_not_silence(fedfire, run, tmp_path):
+def test_an_unreadable_video_is_a_fault_and_not_silence(fedfire, model, tmp_path):
     (tmp_path / "broken.mp4").write_bytes(b"\0" * 1000)
-    status, out, _ = fedfire("watch", run, tmp_path / "broken.mp4", "--json")
+    status, out, _ = fedfire("watch", model, tmp_path / "broken.mp4", "--json")
     assert (status, [event["event"] for event in events(out)]) == (1, ["fault"])
 
 
-def test_a_mask_hides_its_part_only(run):
-    detector = open_detector(run)
+def test_a_mask_hides_its_part_only(model):
+    detector = open_detector(model)
     noise = np.random.default_rng(0).integers(0, 256, (3, 80, 80, 3), np.uint8)
     noise[1, :, 41:] = noise[0, :, 41:]
     gaze = Gaze([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
@@ -51,10 +51,10 @@ def test_a_mask_hides_its_part_only(run):
     assert scores[0] == scores[1] != scores[2]
 
 
-def test_doubtful_frames_are_saved_once(fedfire, run, videos, tmp_path):
+def test_doubtful_frames_are_saved_once(fedfire, model, videos, tmp_path):
     cameras = "".join(f"cameras.{n}.source = '{videos[n]}'\n" for n in ("story", "calm"))
     (config := tmp_path / "site.toml").write_text(f"{cameras}[doubtful]")
-    fedfire("watch", run, "--config", config)
+    fedfire("watch", model, "--config", config)
     assert [path.name[:5] for path in tmp_path.glob("site-state/doubtful/*")] == ["story"]
 
 
@@ -77,14 +77,14 @@ def test_an_album_keeps_to_its_budget_and_to_its_own_files(tmp_path):
 
 
 def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(
-    fedfire, run, videos, tmp_path
+    fedfire, model, videos, tmp_path
 ):
     (config := tmp_path / "site.toml").write_text(f"cameras.hall.source = '{videos['fire']}'")
-    assert "ALARM" in fedfire("watch", run, "--config", config)[1]
-    status, out, err = fedfire("calibrate", run, videos["fire"], "--config", config, "--json")
+    assert "ALARM" in fedfire("watch", model, "--config", config)[1]
+    status, out, err = fedfire("calibrate", model, videos["fire"], "--config", config, "--json")
     assert (status, json.loads(out)["supported"]) == (0, False)
     assert "too short" in err
-    assert fedfire("watch", run, "--config", config)[:2] == (0, "")
+    assert fedfire("watch", model, "--config", config)[:2] == (0, "")
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(
         ["RUN", "rtmp://127.0.0.1:9/?password=hunter2"],
     ],
 )
-def test_a_mistyped_address_does_not_show_its_password(fedfire, run, arguments):
-    status, out, err = fedfire("watch", *(run if word == "RUN" else word for word in arguments))
+def test_a_mistyped_address_does_not_show_its_password(fedfire, model, arguments):
+    status, out, err = fedfire("watch", *(model if word == "RUN" else word for word in arguments))
     assert status == 1
     assert "hunter2" not in out + err
 
@@ -130,8 +130,8 @@ def test_a_config_from_notepad_is_the_same(tmp_path, monkeypatch):
     assert read_watch(path) == clean
 
 
-def test_watch_imports_neither_torch_nor_flower(run, videos):
-    command = [sys.executable, "-X", "importtime", "-m", "fedfire", "watch", run, videos["fire"]]
+def test_watch_imports_neither_torch_nor_flower(model, videos):
+    command = [sys.executable, "-X", "importtime", "-m", "fedfire", "watch", model, videos["fire"]]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     modules = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "ALARM" in done.stdout
