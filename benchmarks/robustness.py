@@ -2,10 +2,11 @@
 
 from statistics import fmean
 
-from benchmarks.sweep import Sweep, accuracies, mean_accuracy, row
+from benchmarks.sweep import Sweep
+from benchmarks.timing import row
 from fedfire.attacks import ATTACKS
 
-sweep, parts = Sweep.from_arguments(__doc__, seeds=[0, 1, 2])
+sweep, parts = Sweep.from_arguments(__doc__)
 
 PARTITIONS = ["iid", "label-skew", "source", "extreme"]
 EVERY_ATTACK = [name for name in ATTACKS.names if name != "silent"] + ["adaptive:goal=frame"]
@@ -20,15 +21,14 @@ def against_the_honest(attack, **settings):
     momentum = {"client-momentum": 0.9} if attack == "rop" else {}
     alone = {**settings, **momentum, "defense": "fedavg", "attack": attack and "silent"}
     runs = sweep.run({**settings, "attack": attack})
-    pairs = zip(accuracies(runs), accuracies(sweep.run(alone)), strict=True)
-    changes = [100 * (ours - yardstick) for ours, yardstick in pairs]
-    rounds = sorted({n for run in runs for node, n in run.evicted.items() if node in run.attackers})
-    caught = sum(bool(run.attackers) and set(run.attackers) <= run.evicted.keys() for run in runs)
-    wronged = sum(node not in run.attackers for run in runs for node in run.evicted)
+    pairs = zip(runs, sweep.run(alone), strict=True)
+    changes = [100 * (ours["accuracy"] - yardstick["accuracy"]) for ours, yardstick in pairs]
+    caught = [run["eviction-round"] for run in runs if run.get("attackers-evicted") == 1]
+    wronged = sum(run["honest-evicted"] for run in runs)
     return (
         f"{fmean(changes):+.1f} ({min(changes):+.1f})"
-        + f", {caught} out by {rounds[-1] if rounds else 0}" * bool(caught)
-        + f", {wronged} HONEST EVICTED" * bool(wronged)
+        + f", {len(caught)} out by {max(caught, default=0):g}" * bool(caught)
+        + f", {wronged:g} HONEST EVICTED" * bool(wronged)
     )
 
 
@@ -72,20 +72,11 @@ def thirty():
 
 
 def safeguard():
-    gradient = {"preset": "paper", "algorithm": "gradient", "defense": "safeguard"}
-    stealth = [f"stealth-flip:alpha={alpha}" for alpha in (0.8, 0.65, 0.5, 0.3, 0.2)]
-    row("attack", "eviction round by seed", "honest nodes evicted")
-    for attack in ["sign-flip", "scaling", "noise", "local-ipm", *stealth]:
-        runs = sweep.run({**gradient, "attack": attack, "rounds": 30})
-        rounds = " ".join(str(run.evicted.get("node-3", "never")) for run in runs)
-        row(attack, rounds, sum(len(run.evicted.keys() - {"node-3"}) for run in runs))
+    gradient = {"preset": "paper", "algorithm": "gradient", "defense": "safeguard", "rounds": 100}
+    row("SafeguardSGD, no attack", "honest nodes evicted, by seed")
     for partition in PARTITIONS:
-        runs = sweep.run({**gradient, "partition": partition, "rounds": 100})
-        row(
-            f"none, {partition}",
-            mean_accuracy(runs),
-            " ".join(str(len(run.evicted)) for run in runs),
-        )
+        runs = sweep.run({**gradient, "partition": partition})
+        row(partition, " ".join(f"{run['honest-evicted']:g}" for run in runs))
 
 
 TABLES = {

@@ -13,6 +13,8 @@ from fedfire.errors import FedfireError
 _STORE_BYTES = 100 * 2**20  # Only settings and figures pass through it.
 _RETRIES_AFTER_A_CRASH = 1
 
+log = logging.getLogger(__name__)
+
 
 def run_jobs(
     jobs: Sequence[Job], address: str | None, workers: int | None
@@ -69,6 +71,8 @@ def _connected(address: str | None, workers: int | None) -> Iterator[None]:
     except (ConnectionError, RuntimeError) as error:
         raise FedfireError(f"Ray did not start ({error}); check `ray status`.") from None
     try:
+        if address:
+            log.info("Ray has %d nodes.", sum(node["Alive"] for node in ray.nodes()))  # type: ignore[no-untyped-call]
         yield
     finally:
         ray.shutdown()

@@ -48,7 +48,9 @@ def figures_of(
         "false-alarm-rate": test and test.false_alarm_rate,
         "bytes": summary.uplink_bytes_per_update,
         "attackers-evicted": _mean(name in summary.evicted for name in attackers),
-        "eviction-round": _mean(summary.evicted.get(name) for name in attackers),
+        "eviction-round": max(
+            (summary.evicted[name] for name in attackers & summary.evicted.keys()), default=None
+        ),
         "honest-evicted": len(summary.evicted.keys() - attackers),
         "attacker-counted": _mean(any(map(each.get, attackers)) for each in weighed),
         "heterogeneity": _mean(r.heterogeneity for r in records[:_HETEROGENEITY_ROUNDS]),

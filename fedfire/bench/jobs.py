@@ -19,7 +19,7 @@ from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
 from fedfire.experiments.simulation import local_grid, serve
 from fedfire.rounds.run_folder import RunFolder
-from fedfire.storage import Record, file_sha256
+from fedfire.storage import Record, file_sha256, read_record, write_record
 
 
 class Result(Record):
@@ -33,9 +33,21 @@ class Result(Record):
 
 @dataclass(frozen=True)
 class Job:
-    key: str
+    """``file`` is where its result is kept."""
+
+    file: Path
     dataset: Path
     settings: Experiment
+
+    def kept(self) -> Result | None:
+        try:
+            return read_record(self.file, Result)
+        except (FileNotFoundError, FedfireError):  # A damaged one is run again.
+            return None
+
+    def keep(self, result: Result) -> Result:
+        write_record(self.file, result)
+        return result
 
     def run(self) -> Result:
         began, seconds = time.process_time(), list[float]()
@@ -51,8 +63,10 @@ class Job:
             )
 
 
-def jobs_for(experiments: Iterable[Experiment], datasets: Mapping[str, Path]) -> list[Job]:
-    """Keys follow the contents of files, so data may move, and changed data is run again."""
+def jobs_for(
+    experiments: Iterable[Experiment], datasets: Mapping[str, Path], out: Path
+) -> list[Job]:
+    """Names follow the contents of files, so data may move, and changed data is run again."""
 
     @cache
     def dataset_of(task: str) -> tuple[Path, str]:
@@ -78,6 +92,6 @@ def jobs_for(experiments: Iterable[Experiment], datasets: Mapping[str, Path]) ->
             "fedfire": version("fedfire"),
         }
         key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
-        return Job(key, path, settings)
+        return Job(out / "cells" / f"{key}.json", path, settings)
 
     return [job(settings) for settings in experiments]

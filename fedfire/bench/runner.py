@@ -2,52 +2,41 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from fedfire.bench.cluster import run_jobs
-from fedfire.bench.jobs import Job, Result, jobs_for
+from fedfire.bench.jobs import Result, jobs_for
 from fedfire.bench.suite import Cell
 from fedfire.bench.tables import Outcome
-from fedfire.errors import FedfireError
 from fedfire.progress import track
-from fedfire.storage import read_record, write_record
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    """Results are kept in ``store`` as they come, where every suite finds them."""
+    """Results are kept in ``out`` as they come, where every suite finds them."""
 
-    def __init__(self, cells: Sequence[Cell], datasets: Mapping[str, Path], store: Path) -> None:
-        self._cells, self._store = cells, store
-        self._jobs = jobs_for((cell.settings for cell in cells), datasets)
-        self._results: dict[str, Result] = {}
-        self._failures: dict[str, str] = {}
-        for job in self._jobs:
-            with suppress(FileNotFoundError, FedfireError):  # A damaged one is run again.
-                self._results[job.key] = read_record(self._path(job), Result)
+    def __init__(self, cells: Sequence[Cell], datasets: Mapping[str, Path], out: Path) -> None:
+        self._cells, self._jobs = cells, jobs_for((c.settings for c in cells), datasets, out)
+        self._results = {job.file: job.kept() for job in self._jobs}
+        self._failures: dict[Path, str] = {}
 
     def run(self, address: str | None = None, workers: int | None = None) -> None:
-        distinct = {job.key: job for job in self._jobs}
-        pending = [job for key, job in distinct.items() if key not in self._results]
+        distinct = {job.file: job for job in self._jobs}.values()
+        pending = [job for job in distinct if not self._results[job.file]]
         log.info("%d runs, of which %d are left to do.", len(distinct), len(pending))
         if not pending:
             return
-        self._store.mkdir(parents=True, exist_ok=True)
+        pending[0].file.parent.mkdir(parents=True, exist_ok=True)  # Or fail before the first run.
         for job, outcome in track(run_jobs(pending, address, workers), "Runs", len(pending)):
             if isinstance(outcome, Result):
-                write_record(self._path(job), outcome)
-                self._results[job.key] = outcome
+                self._results[job.file] = job.keep(outcome)
             else:
                 log.warning("A run failed: %s", outcome)
-                self._failures[job.key] = outcome
+                self._failures[job.file] = outcome
 
     def outcomes(self) -> list[Outcome]:
         return [
-            Outcome(cell, self._results.get(job.key), self._failures.get(job.key))
+            Outcome(cell, self._results[job.file], self._failures.get(job.file))
             for cell, job in zip(self._cells, self._jobs, strict=True)
         ]
-
-    def _path(self, job: Job) -> Path:
-        return self._store / f"{job.key}.json"

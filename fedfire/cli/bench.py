@@ -42,7 +42,7 @@ def bench(
     plan, path = find_suite(suite)
     changes = _axes(set_ or []) | ({"weights": [str(weights)]} if weights else {})
     cells = plan.cells(changes, quick=quick, folder=path.parent)
-    runner = Runner(cells, _datasets(data or [], {c.settings.task for c in cells}), out / "cells")
+    runner = Runner(cells, _datasets(data or [], {c.settings.task for c in cells}), out)
     folder = out / f"{path.stem}{'-quick' * quick}"
     try:
         runner.run(ray, workers)

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Vector
+from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.round import Round
 
 TINY = 1e-30
 _UNRELATED = 0.15  # Of the way from the usual cosine to one.
+_TRENDS_A_PASS = 64
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Likeness:
         Honest nodes undo whatever harms them on their own data, which no attacker has seen.
         """
         round = self.round
-        products = round.score("trends", lambda: [round.updates @ trend for trend in self.trends])
+        products = round.score("trends", self._trend_products)
         lengths = round.score("trend-lengths", lambda: [np.linalg.norm(t) for t in self.trends])
         cosines = products / (round.norms + TINY) / (np.median(lengths) or 1)
         followed = np.median(_off_diagonal(cosines), axis=1)
@@ -52,6 +53,12 @@ class Likeness:
         shares = (_off_diagonal(self._cosines) - unrelated) / (1 - unrelated)
         copies: Doubles = 1 + shares.clip(0, 1).sum(axis=1)
         return copies
+
+    def _trend_products(self) -> Matrix:
+        """Several trends at once, since each pass reads all the updates."""
+        starts = range(0, len(self.trends), _TRENDS_A_PASS)
+        batches = (np.stack(self.trends[start : start + _TRENDS_A_PASS]) for start in starts)
+        return np.concatenate([batch @ self.round.updates.T for batch in batches])
 
     @cached_property
     def _cosines(self) -> Doubles:

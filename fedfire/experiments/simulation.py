@@ -39,7 +39,7 @@ def local_grid(folder: RunFolder, settings: Experiment) -> LocalGrid:
     node_configs = [
         {"partition-id": n, "num-partitions": settings.nodes} for n in range(settings.nodes)
     ]
-    return LocalGrid(simulated_client_app(), node_configs, {"out": str(folder.path)})
+    return LocalGrid(simulated_client_app(), node_configs, {"out": str(folder.path)}, (OSError,))
 
 
 def simulated_client_app() -> "ClientApp":

@@ -1,0 +1,93 @@
+import statistics
+
+import pytest
+
+from fedfire.bench import shipped_names
+from fedfire.bench.jobs import Result, jobs_for
+from fedfire.bench.output import tabulations, write_results
+from fedfire.bench.suite import find_suite
+from fedfire.bench.tables import Outcome
+from fedfire.errors import FedfireError
+from tests.support.tasks import write_task
+
+
+def suite_of(folder, text):
+    (folder / "mine.toml").write_text(f"title = 'Mine'\n{text}")
+    return find_suite(str(folder / "mine.toml"))[0]
+
+
+def finished(cell, **figures):
+    return Outcome(
+        cell, Result(settings=cell.settings, model_sha256="", figures=figures, seconds=0)
+    )
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_shipped_suite_has_two_sizes_and_fills_every_table(name, tmp_path):
+    suite, _ = find_suite(name)
+    quick, full = suite.cells({}, quick=True), suite.cells({"seed": [0]})
+    assert len(quick) <= len(full)
+    assert sum(c.settings.rounds for c in quick) < sum(c.settings.rounds or 50 for c in full)
+    outcomes = [finished(cell, accuracy=0.5, **{"chose-krum": 1}) for cell in quick]
+    assert len(tabulations(suite, outcomes)) == len(suite.tables)
+
+
+def test_shares_placeholders_and_parts_become_settings(tmp_path):
+    suite = suite_of(
+        tmp_path,
+        "parts = [{}, { attack = 'none' }]\n[Grid]\nNodes = 10\nShare = [0.3, 0.4]\n"
+        "attack = 'ipm:epsilon={e}'\ne = 2\n[quick]\nnodes = 20",
+    )
+
+    def attacks(*arguments, **size):
+        return [(c.settings.attack, c.settings.attackers) for c in suite.cells(*arguments, **size)]
+
+    assert attacks({}) == [("ipm:epsilon=2", 3), ("ipm:epsilon=2", 4), (None, 0), (None, 0)]
+    assert attacks({"share": [0.1], "e": [5]}, quick=True) == [("ipm:epsilon=5", 2), (None, 0)]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[grid]\ndefence = 'krum'", "did you mean 'defense'"),
+        ("[grid]\ndefense = ['krum', 'krun']", "did you mean 'krum'"),
+        ("[grid]\nseed = []", "at least 1"),
+        ("[grid]\nattack = 'ipm'\nshare = 30", "0.3"),
+        ("[grid]\n[[tables]]\ntitle = ''\nrows = ['seed']\nfigures = ['acuracy']", "'accuracy'"),
+        (f"[grid]\nseed = {[*range(400)]}\nnodes = {[*range(1, 400)]}", "100,000"),
+    ],
+    ids=range(6),
+)
+def test_a_mistake_is_named_before_anything_runs(text, complaint, tmp_path):
+    with pytest.raises(FedfireError, match=complaint):
+        suite_of(tmp_path, text).cells({})
+
+
+def test_tables_combine_within_a_seed_and_leave_out_incomplete_seeds(tmp_path):
+    suite = suite_of(
+        tmp_path,
+        "[grid]\nseed = [0, 1, 2]\nattack = ['ipm', 'alie']\n"
+        "[[tables]]\ntitle = '=<b>'\nrows = ['defense']\ncombine = 'worst'\nplot = 'bars'",
+    )
+    cells = suite.cells({})
+    outcomes = [
+        finished(c, accuracy=a) for c, a in zip(cells, [0.9, 0.7, 0.6, 0.8, 1], strict=False)
+    ]
+    outcomes.append(Outcome(cells[5], failure="<script>"))
+    ((worst,),) = tabulations(suite, outcomes)[0].rows.values()
+    assert (worst.mean, worst.deviation) == pytest.approx((0.65, statistics.stdev([0.7, 0.6])))
+    assert str(worst) == "65.0 ± 7.1 (2 of 3)"
+    write_results(tmp_path, suite, outcomes)
+    page = (tmp_path / "report.html").read_text()
+    assert ("<b>" in page, "<script>" in page, "&lt;script&gt;" in page) == (False, False, True)
+    assert '"\'=<b>"' in (tmp_path / "tables.csv").read_text()
+
+
+def test_a_result_follows_the_contents_of_the_data_and_not_its_path(tmp_path):
+    (cell,) = suite_of(tmp_path, "grid.task = 'har'").cells({})
+    moved = write_task(tmp_path, "har").rename(tmp_path / "moved.npz")
+
+    def key(path):
+        return jobs_for([cell.settings], {"har": path}, tmp_path)[0].file
+
+    assert key(moved) == key(write_task(tmp_path, "har")) != key(write_task(tmp_path, "har", 366))
