@@ -55,15 +55,19 @@ class OwnGrid(Grid):
 
 
 class LocalGrid(OwnGrid):
-    """Calls a ClientApp in this process, once for each message, in order."""
+    """Calls a ClientApp in this process, once for each message, in order.
+
+    An error among ``fatal`` is this process's own, so it is raised and held against no node.
+    """
 
     def __init__(
         self,
         app: ClientApp,
         node_configs: Sequence[Mapping[str, UserConfigValue]],
         run_config: Mapping[str, UserConfigValue],
+        fatal: tuple[type[Exception], ...] = (),
     ) -> None:
-        self._app = app
+        self._app, self._fatal = app, fatal
         self._contexts = {
             id: Context(0, id, dict(node_config), RecordDict(), dict(run_config))
             for id, node_config in enumerate(node_configs, start=_FIRST_NODE_ID)
@@ -75,7 +79,9 @@ class LocalGrid(OwnGrid):
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         replies = {
-            m.metadata.message_id: answer(self._app, m, self._contexts[m.metadata.dst_node_id])
+            m.metadata.message_id: answer(
+                self._app, m, self._contexts[m.metadata.dst_node_id], self._fatal
+            )
             for m in messages
         }
         self._replies |= replies
@@ -85,10 +91,14 @@ class LocalGrid(OwnGrid):
         return [self._replies.pop(id) for id in message_ids if id in self._replies]
 
 
-def answer(app: ClientApp, message: Message, context: Context) -> Message:
+def answer(
+    app: ClientApp, message: Message, context: Context, fatal: tuple[type[Exception], ...] = ()
+) -> Message:
     """The app's reply, or an error reply as a SuperNode would send."""
     try:
         return app(message, context)
+    except fatal:
+        raise
     except Exception as error:  # noqa: BLE001
         return Message(Error(_CLIENT_APP_RAISED, str(error) or repr(error)), reply_to=message)
 
