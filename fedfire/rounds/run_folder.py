@@ -108,7 +108,10 @@ class RunFolder:
 
     def append(self, record: RoundRecord) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / _ROUNDS).open("ab") as file:
+        with (self.path / _ROUNDS).open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            if file.read(1) not in {b"", b"\n"}:  # A full disk or a kill cut the last line short.
+                file.truncate(sum(map(len, self._lines())))
             file.write(record.model_dump_json().encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
