@@ -27,6 +27,7 @@ Axis = Annotated[
     BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
     Field(min_length=1),
 ]
+_AnyCase = BeforeValidator(lambda word: plain_key(str(word)))
 Grid: TypeAlias = Mapping[str, Sequence[Value]]
 
 
@@ -46,8 +47,8 @@ class View(Table):
     columns: Key | None = None
     figures: list[Key] = Field(["accuracy"], min_length=1)
     where: dict[Key, Axis] = {}
-    combine: Literal["mean", "worst"] = "mean"
-    plot: Literal["lines", "bars"] | None = None
+    combine: Annotated[Literal["mean", "worst"], _AnyCase] = "mean"
+    plot: Annotated[Literal["lines", "bars"], _AnyCase] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -116,7 +117,7 @@ def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experim
     if (share := point.get("share")) is None:
         return experiment(given)
     if isinstance(share, str) or not 0 <= share < 1:
-        raise FedfireError(f"The share {share!r} is not from 0 to below 1; write it as 0.3.")
+        raise FedfireError(f"The share {share!r} is no number below 1; write it as 0.3, unquoted.")
     attackers = round(share * experiment(honest).nodes)
     return experiment(given, attackers=attackers) if attackers else experiment(honest)
 
