@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import av
 import numpy as np
 
-from benchmarks.sweep import row
+from benchmarks.timing import row
 from fedfire.rounds.export import open_detector
 from fedfire.vision.explain import grad_cam, occlusion, peak
 

@@ -9,7 +9,7 @@ import torch
 import torchvision
 from torch import nn
 
-from benchmarks.sweep import row
+from benchmarks.timing import row
 from benchmarks.timing import best_milliseconds
 from fedfire.config import experiment
 from fedfire.determinism import one_thread

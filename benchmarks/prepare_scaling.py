@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageChops
 
-from benchmarks.sweep import row
+from benchmarks.timing import row
 from fedfire.data.images import images_among
 
 parser = argparse.ArgumentParser(description=__doc__)

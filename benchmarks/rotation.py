@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.sweep import row
+from benchmarks.timing import row
 from fedfire.config import experiment
 from fedfire.experiments.simulation import simulate
 from tests.support.federation import Federation
