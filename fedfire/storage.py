@@ -5,9 +5,9 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NoReturn, TypeVar
 
 import numpy as np
 import platformdirs
@@ -39,6 +39,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FEDFIRE_CACHE") or platformdirs.user_cache_dir("fedfire"))
 
 
+def in_cache(kind: str, name: str) -> Path:
+    """A file's place in the cache, whose folder is there."""
+    folder = cache_folder() / kind
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FedfireError(
+            f"The cache {folder} cannot be made ({error.strerror}); "
+            "set FEDFIRE_CACHE to a writable folder with free space."
+        ) from None
+    return folder / name
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -54,8 +67,11 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:  # It names the temporary file, or on a full disk none.
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 @contextmanager
@@ -97,9 +113,10 @@ def parse_record(content: str | bytes, kind: type[Stored], path: Path) -> Stored
     try:
         return kind.model_validate_json(content)
     except ValidationError as error:
-        if error.errors()[0]["loc"] == ("format",):
+        problem = error.errors()[0]
+        if problem["loc"] == ("format",) and str(problem["input"]).isdecimal():
             raise FedfireError(f"{path} has a newer format; upgrade fedfire to open it.") from None
-        raise _damaged(path, first_problem(error)) from None
+        raise damaged(path, first_problem(error)) from None
 
 
 def pack_tensors(record: Record, tensors: Mapping[str, NDArray[np.generic]]) -> bytes:
@@ -117,15 +134,26 @@ def unpack_tensors(
 ) -> tuple[Stored, dict[str, NDArray[np.float32]]]:
     try:
         tensors = safetensors.numpy.load(content)
-    except safetensors.SafetensorError as error:
-        raise _damaged(origin, str(error)) from None
+    except (safetensors.SafetensorError, KeyError) as error:  # The latter for a type NumPy lacks.
+        raise damaged(origin, str(error)) from None
     # The library gives the metadata only of files. It follows the header's length, as JSON.
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     record = (header.get("__metadata__") or {}).get(METADATA_KEY, "")
-    return parse_record(record, kind, origin), tensors
+    return parse_record(record, kind, origin), _Tensors(tensors, origin)
 
 
-def _damaged(path: Path, problem: str) -> FedfireError:
+class _Tensors(dict[str, NDArray[np.float32]]):
+    """Asking for a tensor that the file lacks is the file's fault."""
+
+    def __init__(self, tensors: Mapping[str, NDArray[np.float32]], origin: Path) -> None:
+        super().__init__(tensors)
+        self._origin = origin
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise damaged(self._origin, f"it has no {name}")
+
+
+def damaged(path: Path, problem: str) -> FedfireError:
     return FedfireError(
         f"{path} is damaged or not fedfire's ({problem}); restore it or make it again."
     )

@@ -110,12 +110,15 @@ def export(
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
     from fedfire.rounds.export import detector_bytes
     from fedfire.storage import write_atomically
+    from fedfire.vision.detector import Detector
 
+    if out.exists() and not out.is_file():
+        raise FedfireError(f"--out cannot be {out}; name a file, such as detector.onnx.")
     graph = detector_bytes(run)
     if out.exists() and not overwrite and out.read_bytes() != graph:
         raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
+    _announced(Detector(graph, run))  # Or something else could replace a detector that works.
     write_atomically(out, graph)
-    _open(out)
     say(f"Wrote {out} ({len(graph) / 1e6:.1f} MB).")
     suggest("predict", out, "PICTURE.jpg")
 
@@ -123,7 +126,10 @@ def export(
 def _open(model: Path) -> "Detector":
     from fedfire.rounds.export import open_detector
 
-    detector = open_detector(model)
+    return _announced(open_detector(model))
+
+
+def _announced(detector: "Detector") -> "Detector":
     if detector.info.synthetic:
         log.warning(SYNTHETIC)
     return detector

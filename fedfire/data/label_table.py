@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +25,8 @@ _HEADINGS = {
     "split": re.compile(r"split|set|subset"),
 }
 _FLAGS: dict[Label, re.Pattern[str]] = {
-    "fire": re.compile(r"1([.,]0+)?|yes|y|true"),
-    "no_fire": re.compile(r"0([.,]0+)?|no|n|false"),
+    "fire": re.compile(r"1([.,]0+)?(e\+?0+)?|yes|y|true"),
+    "no_fire": re.compile(r"0([.,]0+)?(e\+?0+)?|no|n|false"),
 }
 
 
@@ -48,9 +49,17 @@ def read_label_table(path: Path) -> list[Row] | None:
     """The table's rows, or None if it has no columns of files and labels."""
     if path.stat().st_size > MAX_BYTES:
         raise FedfireError(f"{path} is over {MAX_BYTES // 2**20} MiB; split it or move it away.")
-    text = str(charset_normalizer.from_path(path).best() or "")
+    text = _text(path.read_bytes())
     tables = (_rows(text, separator, path) for separator in _SEPARATORS)
     return next((rows for rows in tables if rows is not None), None)
+
+
+def _text(content: bytes) -> str:
+    """The library alone takes UTF-8 with a few unusual signs for a code page. NULs mean UTF-16."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    return str(charset_normalizer.from_bytes(content).best() or "")
 
 
 def _rows(text: str, separator: str, path: Path) -> list[Row] | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.arrays import Integers
 from fedfire.data.vocabulary import LABELS, Label, Split
@@ -15,6 +15,7 @@ from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record
 
 MANIFEST_FILE = "manifest.json"
+IF_MOVED = "if the images have moved, run `fedfire data prepare` on them with the same --out"
 
 
 class Entry(BaseModel):
@@ -22,14 +23,14 @@ class Entry(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    path: str
+    path: str = Field(pattern=r"^[^\x00]*$")
     sha256: str
     label: Label
     source: str
     split: Split | Literal["spare"]
     group: int
-    brightness: float
-    bright_share: float
+    brightness: float = Field(ge=0, le=1)
+    bright_share: float = Field(ge=0, le=1)
 
 
 class Remark(BaseModel):

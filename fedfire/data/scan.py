@@ -149,4 +149,5 @@ class _ImageNames:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return PurePosixPath(unicodedata.normalize("NFC", path.replace("\\", "/").casefold())).parts
+    plain = path.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ").casefold()
+    return PurePosixPath(unicodedata.normalize("NFC", plain)).parts

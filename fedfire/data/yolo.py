@@ -68,8 +68,10 @@ def _class_names(path: Path) -> dict[int, str]:
     try:
         # BaseLoader builds only strings, lists and mappings, so a class named "no" stays text.
         document = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except yaml.YAMLError:
-        raise FedfireError(f"{path} is not valid YAML; mend it or move it away.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" near line {mark.line + 1}" if mark else ""
+        raise FedfireError(f"{path} is not valid YAML{where}; mend it or move it away.") from None
     names = document.get("names") if isinstance(document, dict) else None
     if isinstance(names, dict):
         return {int(number): str(name) for number, name in names.items() if number.isdecimal()}

@@ -23,6 +23,7 @@ from fedfire.rounds.export import open_detector
 from fedfire.rounds.kit import BACKBONE_FILE
 from fedfire.rounds.results import Model
 from fedfire.rounds.run_folder import MODEL_FILE, RunFolder
+from fedfire.storage import damaged, file_sha256
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.detector import Detector
@@ -57,6 +58,8 @@ class Examination:
             raise FedfireError(
                 f"The data set is not at {dataset}, where the run had it; put it back there."
             )
+        if file_sha256(folder.path / MODEL_FILE) != summary.model_sha256:
+            raise damaged(folder.path / MODEL_FILE, "it is not the model that the run made")
         entries, model = read_manifest(dataset).split("test"), Model.read(folder.path / MODEL_FILE)
         features = cached_features(Backbone(folder.path / BACKBONE_FILE), entries)[:, 0]
         with one_thread():

@@ -1,14 +1,18 @@
 """What a node carries between rounds, on disk: its error-feedback residual and its momentum."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from fedfire.arrays import Vector
+from fedfire.errors import FedfireError
 from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
 
 Carry: TypeAlias = Mapping[str, Vector]
+
+log = logging.getLogger(__name__)
 
 
 class _Header(Record):
@@ -25,7 +29,11 @@ class CarryFile:
         """``credited`` is the last round in which the server admitted this node's update."""
         if not (credited and self.path.exists()):
             return {}
-        header, tensors = read_tensors(self.path, _Header)
+        try:
+            header, tensors = read_tensors(self.path, _Header)
+        except FedfireError:  # Or the node would fail in every round, for want of one residual.
+            log.warning("%s is damaged, so this node goes on without its carry.", self.path)
+            return {}
         side = "after/" if header.round == credited else "before/"
         return {name.removeprefix(side): t for name, t in tensors.items() if name.startswith(side)}
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.arrays import Vector
+from fedfire.arrays import Matrix, Vector
 from fedfire.config import Experiment
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import FIRE, Examples
+from fedfire.learning.examples import FIRE, NO_FIRE, Examples
 from fedfire.learning.head import Head
 from fedfire.learning.metrics import Rates
 from fedfire.learning.sampling import Sampler
 from fedfire.rounds.setup import DrawEpoch, Setup
-from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
+from fedfire.storage import Record, damaged, pack_tensors, read_tensors, write_atomically
 from fedfire.vision.backbone import Backbone
 
 BACKBONE_FILE = "backbone.onnx"
@@ -67,6 +67,18 @@ class Kit(Setup):
             header, tensors = read_tensors(folder / name, _Header)
             if header.backbone != backbone.info.fingerprint:
                 raise FedfireError(f"{folder / name} is from another backbone; restore {folder}.")
-            return Examples(tensors["features"], tensors["labels"].astype(np.int64))
+            features, labels = tensors["features"], tensors["labels"]
+            if not _are_examples(features, labels, backbone.info.width):
+                raise damaged(folder / name, "its features and labels do not fit together")
+            return Examples(features, labels.astype(np.int64))
 
         return cls(settings, backbone, examples(_REFERENCE_FILE), examples(_SEEDS_FILE))
+
+
+def _are_examples(features: Matrix, labels: Vector, width: int) -> bool:
+    return (
+        (features.dtype.name, features.ndim, labels.dtype.name) == ("float32", 3, "int64")
+        and features.shape[1] > 0
+        and (labels.shape, features.shape[2]) == (features.shape[:1], width)
+        and bool(np.isin(labels, (NO_FIRE, FIRE)).all() and np.isfinite(features).all())
+    )

@@ -13,7 +13,7 @@ from fedfire.defenses.round import Memory
 from fedfire.errors import FedfireError
 from fedfire.learning.metrics import Rates
 from fedfire.rotation.election import Rotation
-from fedfire.storage import Record, pack_tensors, unpack_tensors
+from fedfire.storage import Record, damaged, pack_tensors, unpack_tensors
 
 _MEMORY = "memory/"
 
@@ -93,6 +93,10 @@ class State:
     @classmethod
     def unpack(cls, content: bytes, origin: Path) -> Self:
         header, tensors = unpack_tensors(content, _Header, origin)
+        size = tensors["weights"].size
+        shapes = {"weights": (size,), "previous": (size,), "best": (size,), "moments": (2, size)}
+        if header.round < 0 or any(shapes.get(n, t.shape) != t.shape for n, t in tensors.items()):
+            raise damaged(origin, "its parts do not fit together")
         return cls(
             header.round,
             tensors["weights"],

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Protocol
 import numpy as np
 
 from fedfire.arrays import Matrix, Vector
-from fedfire.data.images import decode, read_content
+from fedfire.data.images import UnreadableImageError, decode, read_content
+from fedfire.data.manifest import IF_MOVED
 from fedfire.errors import FedfireError
 from fedfire.progress import map_in_threads
-from fedfire.storage import cache_folder
+from fedfire.storage import in_cache
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.views import PLAIN, render
 
@@ -36,11 +38,11 @@ def cached_features(
     with _database(backbone.info.fingerprint) as database:
         missing: dict[int, list[str]] = {}
         for row, image in enumerate(images):
-            query = "SELECT view, vector FROM features WHERE image = ?"
+            query = "SELECT view, CAST(vector AS BLOB) FROM features WHERE image = ?"
             stored = dict(database.execute(query, [image.sha256]))
             for column, view in enumerate(views):
-                if len(stored.get(view, b"")) == features[row, column].nbytes:
-                    features[row, column] = np.frombuffer(stored[view], "<f4")
+                if _is_whole(stored.get(view) or b"", features[row, column].nbytes):
+                    features[row, column] = np.frombuffer(stored[view], "<f4", features.shape[2])
                 else:
                     missing.setdefault(row, []).append(view)
 
@@ -52,7 +54,7 @@ def cached_features(
         for done, (row, vectors) in enumerate(zip(missing, extracted, strict=True), start=1):
             for view, vector in vectors.items():
                 features[row, views.index(view)] = vector
-                fresh.append((images[row].sha256, view, vector.astype("<f4").tobytes()))
+                fresh.append((images[row].sha256, view, _sealed(vector.astype("<f4").tobytes())))
             if done % _IMAGES_PER_COMMIT == 0 or done == len(missing):
                 with database:
                     database.executemany("REPLACE INTO features VALUES (?, ?, ?)", fresh)
@@ -60,9 +62,22 @@ def cached_features(
     return features
 
 
+def _sealed(values: bytes) -> bytes:
+    """SQLite notices damage to its own structure, but not to a value."""
+    return values + zlib.crc32(values).to_bytes(4, "little")
+
+
+def _is_whole(stored: bytes, size: int) -> bool:
+    """The first release stored no checksum."""
+    return len(stored) == size or (len(stored) > size and stored == _sealed(stored[:size]))
+
+
 def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[str, Vector]:
     path = Path(listed.path)
-    content = read_content(path)
+    try:
+        content = read_content(path)
+    except UnreadableImageError as error:
+        raise UnreadableImageError(path, f"{error.reason}; {IF_MOVED}") from None
     if hashlib.sha256(content).hexdigest() != listed.sha256:
         raise FedfireError(f"{path} has changed; run `fedfire data prepare` again.")
     image = decode(content, path)
@@ -71,8 +86,7 @@ def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[s
 
 @contextmanager
 def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
-    path = cache_folder() / "features-1" / f"{fingerprint}.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = in_cache("features-1", f"{fingerprint}.sqlite")
     try:
         with closing(sqlite3.connect(path, timeout=120)) as database:
             database.execute(

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from fedfire.errors import FedfireError, unknown
-from fedfire.storage import cache_folder, file_sha256, write_atomically
+from fedfire.storage import file_sha256, in_cache, write_atomically
 from fedfire.vision.backbone import Backbone, Pooling
 from fedfire.vision.names import BACKBONES
 
@@ -26,16 +27,17 @@ def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) ->
     origin = f"sha256:{file_sha256(weights)}" if weights else BACKBONES[name]
     identity = json.dumps([_GRAPH_VERSION, name, pooling, origin])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()
-    path = cache_folder() / "backbones" / f"{fingerprint}.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                from fedfire.vision.networks import load_network
-                from fedfire.vision.tracing import export_backbone
+    path = in_cache("backbones", f"{fingerprint}.onnx")
+    with suppress(FedfireError):  # Absent or damaged.
+        return Backbone(path)
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(FedfireError):  # Another process may have just made it.
+            return Backbone(path)
+        from fedfire.vision.networks import load_network
+        from fedfire.vision.tracing import export_backbone
 
-                network = load_network(name, weights)
-                write_atomically(path, export_backbone(network, name, pooling, origin, fingerprint))
+        network = load_network(name, weights)
+        write_atomically(path, export_backbone(network, name, pooling, origin, fingerprint))
     return Backbone(path)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fedfire.data.images import UnreadableImageError, read_image
-from fedfire.data.manifest import MANIFEST_FILE, Remark, read_manifest
+from fedfire.data.manifest import IF_MOVED, MANIFEST_FILE, Remark, read_manifest
 from fedfire.data.scan import Found, Scan, scan
 from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
@@ -50,7 +50,9 @@ def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluat
             alarms.append(result.fire)
     if not scored:
         cause = "".join(f" ({path}: {reason})" for path, reason in skipped[:1])
-        raise FedfireError(f"{folder} has no image to test on{cause}; name another folder.")
+        is_dataset = bool(skipped) and (folder / MANIFEST_FILE).exists()
+        remedy = IF_MOVED if is_dataset else "name another folder"
+        raise FedfireError(f"{folder} has no image to test on{cause}; {remedy}.")
     labels = np.array([LABELS.index(image.label) for image in scored])
     return Evaluation(
         overall=Rates.of(np.array(alarms), labels),

@@ -1,0 +1,192 @@
+"""What is fuzzed. Each target takes a random stream and a copy of a release's fixtures."""
+
+import struct
+import zlib
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from fedfire.arrays import Layout
+from fedfire.chain import wire_pb2 as wire
+from fedfire.chain.commits import BrokenChainError
+from fedfire.chain.review import Objection, review
+from fedfire.chain.signing import sha256
+from fedfire.compression import CODECS
+from fedfire.data.images import read_image
+from fedfire.data.manifest import read_manifest
+from fedfire.data.statistics import statistics
+from fedfire.errors import FedfireError
+from fedfire.experiments.simulation import simulate
+from fedfire.node.audit import audit
+from fedfire.node.bundle import Bundle
+from fedfire.node.store import Store
+from fedfire.report.document import run_page
+from fedfire.report.run import read_run
+from fedfire.report.timeline import timeline_csv
+from fedfire.rounds.admit import admit_reports
+from fedfire.rounds.export import open_detector
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.report import Report
+from fedfire.rounds.run_folder import RunFolder
+from tests.stress import mutations
+from tests.support.tiny import RELEASED, WEIGHTS
+
+MESSAGES = FedfireError, OSError  # What a command turns into one sentence.
+STRUCTURES = {
+    ".json": mutations.of_json,
+    ".jsonl": mutations.of_lines,
+    ".safetensors": mutations.of_tensors,
+}
+
+
+@cache
+def chain():
+    """The released rules, and each ledger with the commit that followed it."""
+    store = Store(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").rules)
+    ledgers = [store.base(0), *(outcome.ledger for outcome in store.replay(store.base(0)))]
+    return store.rules, list(zip(ledgers, [*store.commits_after(0), None], strict=True))
+
+
+def damage(folder, patterns, random):
+    path = random.choice(sorted(folder.glob(random.choice(patterns.split()))))
+    mutate = random.choice([mutations.of_bytes, *[STRUCTURES.get(path.suffix)] * 3])
+    path.write_bytes((mutate or mutations.of_bytes)(path.read_bytes(), random))
+
+
+def sealed(body):
+    """With a true checksum, as a node that means it would send."""
+    return struct.pack("<BI", 1, zlib.crc32(body)) + body
+
+
+def updates(random, _):
+    codec = CODECS.create(random.choice(CODECS.names))
+    layout = Layout({str(n): (random.choice([1, 3, 512, 513, 2001]),) for n in range(3)})
+    update = np.random.default_rng(random.getrandbits(32)).standard_normal(layout.size, np.float32)
+    good = codec.encode(update, layout)
+    bad = random.choice([bytes, sealed, sealed])(mutations.of_bytes(good[5:], random))
+    statement = wire.Body.FromString(chain()[1][1][1].block.body).updates[0].statement
+    reports = {"bad": [Report(statement, bad)], "good": [Report(statement, good)]}
+    admission = admit_reports(reports, 1, None, codec, layout)
+    assert sorted([*admission.names, *admission.rejected]) == ["bad", "good"]
+    assert (np.abs(admission.updates) <= 1e12).all()
+    assert (admission.updates[-1] == codec.decode(good, layout)).all()
+
+
+def rounds(random, _):
+    """Whatever one node sends, the state stays finite and the round's record can be read again."""
+    rules, steps = chain()
+    kit, (ledger, commit) = rules.kit, random.choice(steps[1:16])
+    sent = wire.Body.FromString(commit.block.body).updates
+    if random.random() < 0.5:
+        mutate = random.choice([mutations.of_json, mutations.of_bytes])
+        sent[0].statement = mutate(sent[0].statement, random)
+    else:
+        sent[0].payload = sealed(mutations.of_bytes(sent[0].payload[5:], random))
+    reports = {update.node: [Report(update.statement, update.payload)] for update in sent}
+    admission = admit_reports(reports, ledger.state.round + 1, None, kit.codec, kit.head.layout)
+    state, record = kit.aggregator.conclude(ledger.state, admission)
+    assert set(record.rejected) <= {sent[0].node}
+    assert np.isfinite(state.weights).all()
+    assert RoundRecord.model_validate_json(record.model_dump_json()) == record
+    assert state.unpack(state.pack(), RELEASED).pack() == state.pack()
+
+
+def proposals(random, _):
+    """A peer objects to a changed block, or else reaches the model that it should."""
+    rules, steps = chain()
+    ledger, commit = random.choice(steps[:-1])
+    header = wire.Header.FromString(commit.block.header)
+    body = wire.Body.FromString(commit.block.body)
+    mutations.of_message(random.choice([header, body, body, body]), random)
+    header.body = sha256(content := body.SerializeToString())
+    block = wire.Block(header=header.SerializeToString(), body=content)
+    proposal = wire.Proposal(proposer=header.coordinator, block=block)
+    verdict = review(rules, ledger, proposal, random.choice([None, header.time]))
+    after = steps[ledger.height + 1][0].state.weights.tobytes()
+    assert isinstance(verdict, Objection) or verdict.ledger.state.weights.tobytes() == after
+
+
+def history(random, folder):
+    """A damaged store is refused, or gives a state that the federation committed."""
+    damage(folder / "bundle/state", "blocks/* snapshots/* landmarks/* pledge locked", random)
+    store = Store(folder / "bundle/state", chain()[0])
+    with suppress(BrokenChainError):
+        store.pledge(), store.locked_block()
+        for ledger in (store.load(), audit(store).ledger):
+            assert ledger.digest == chain()[1][ledger.height][0].digest
+
+
+def bundles(random, folder):
+    damage(folder / "bundle", "charter.json charter.json node.* *.safetensors", random)
+    with suppress(*MESSAGES):
+        bundle = Bundle(folder / "bundle")
+        assert bundle.name
+        assert bundle.key
+        Store(bundle.state_folder, bundle.rules).load()
+
+
+def manifests(random, folder):
+    damage(folder, "dataset/manifest.json", random)
+    with suppress(*MESSAGES):
+        statistics(read_manifest(folder / "dataset"))
+        simulate(folder / "dataset", folder / "new", _settings().model_copy(update={"rounds": 1}))
+
+
+def resuming(random, folder):
+    damage(folder / "unfinished", "checkpoint.* checkpoint.* nodes/* *.json*", random)
+    with suppress(*MESSAGES):
+        summary = simulate(folder / "dataset", folder / "unfinished", _settings())
+        assert not any("failed" in counts for counts in summary.rejections.values())
+
+
+def kits(random, folder):
+    damage(folder / "finished", "reference.* seeds.*", random)
+    with suppress(*MESSAGES):
+        kit = chain()[0].kit.read(folder / "finished", _settings())
+        for examples in (kit.reference, kit.seeds):
+            assert kit.probe(examples).predict(kit.initial_state().weights).shape[1] == 2
+            assert set(examples.labels) <= {0, 1}
+            assert len(examples.labels) == len(examples.features)
+
+
+def detectors(random, folder):
+    model, files = random.choice(
+        [("finished", "finished/*.json finished/model.* finished/*.onnx"), ("detector.onnx",) * 2]
+    )
+    damage(folder, files, random)
+    with suppress(*MESSAGES):
+        detector, image = (
+            open_detector(folder / model),
+            read_image(folder / "scenes/fire/scene-0000.png"),
+        )
+        assert 0 <= detector.predict(np.asarray(image)).probability <= 1
+
+
+def reports(random, folder):
+    damage(folder / "finished", "rounds.jsonl rounds.jsonl summary.json model.*", random)
+    with suppress(*MESSAGES):
+        run = read_run(folder / "finished")
+        assert timeline_csv(run)
+        assert run_page(run, pictures=False).encode()
+
+
+@cache
+def _settings():
+    settings = RunFolder(RELEASED / "unfinished").config().settings
+    return settings.model_copy(update={"weights": WEIGHTS})
+
+
+# How many cases of each make one helping.
+TARGETS = {
+    updates: 500,
+    rounds: 100,
+    proposals: 200,
+    history: 30,
+    bundles: 30,
+    manifests: 10,
+    resuming: 25,
+    kits: 40,
+    detectors: 30,
+    reports: 2,
+}
