@@ -44,6 +44,7 @@ def main() -> None:
 
 
 def run(commands: typer.Typer, name: str) -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     for switch in ("FLWR_TELEMETRY_ENABLED=0", "HF_HUB_DISABLE_TELEMETRY=1"):
         os.environ.setdefault(*switch.split("="))
     log_to_stderr()
