@@ -76,7 +76,7 @@ def read_run(path: Path) -> Run:
     if (path / CHARTER).exists():
         if not (campaigns := _campaigns(path)):
             raise FedfireError(
-                f"{path} holds no round yet; name the bundle of a node that has begun to train."
+                f"{path} holds no round yet; wait for one, or with a fixed server name its bundle."
             )
         path = campaigns[-1]
     folder, whole = RunFolder(path), path.resolve()
