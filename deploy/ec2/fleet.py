@@ -14,7 +14,7 @@ from deploy.description import SERVER
 from deploy.ec2 import bucket, network, remote, scripts
 from deploy.ec2.account import Account
 from deploy.ec2.instances import Instance
-from deploy.ec2.remote import RemoteError
+from deploy.ec2.remote import BRIEF, LONG, RemoteError
 from fedfire.errors import FedfireError, unknown
 from fedfire.storage import write_atomically
 
@@ -46,7 +46,7 @@ class Fleet:
         return answer.decode(errors="replace")
 
     def await_end(self) -> None:
-        while not self._ask_any(lambda instance: self._run(instance, scripts.AWAIT_END)):
+        while not self._ask_any(lambda instance: self._run(instance, scripts.AWAIT_END, LONG)):
             log.info("The campaign goes on.")
 
     def refuse_the_stopped(self) -> None:
@@ -86,14 +86,16 @@ class Fleet:
                 return ask(instance)
         return ask(last)
 
-    def _run(self, instance: Instance, script: str) -> str:
+    def _run(self, instance: Instance, script: str, seconds: int = BRIEF) -> str:
         _refuse_if_stopped(instance)
-        return remote.start(self._account, instance, script).output()
+        return remote.start(self._account, instance, script, seconds).output()
 
     def _through_bucket(self, instance: Instance, script: str) -> bytes:
         """For output that is too long for Systems Manager."""
         key = bucket.outbox_key(instance.member, uuid.uuid4().hex)
-        self._run(instance, scripts.into_bucket(script, self._bucket, key, self._account.region))
+        self._run(
+            instance, scripts.into_bucket(script, self._bucket, key, self._account.region), LONG
+        )
         return bucket.take(self._account, self._bucket, key)
 
 

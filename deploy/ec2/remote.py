@@ -9,7 +9,9 @@ from deploy.ec2.instances import Instance
 from deploy.ec2.patience import attempts, ignoring
 from fedfire.errors import FedfireError
 
-_REGISTRATION_SECONDS, _DELIVERY_SECONDS, _RUN_SECONDS = 600, 60, 1800
+BRIEF, LONG = 120, 1800  # Seconds that a script may take. A hung instance is waited for as long.
+
+_REGISTRATION_SECONDS, _DELIVERY_SECONDS = 600, 60
 _UNDER_WAY = {"Pending", "InProgress", "Delayed", "Cancelling"}
 
 
@@ -28,10 +30,11 @@ class Job:
     account: Account
     instance: Instance
     id: str
+    seconds: int
 
     def output(self) -> str:
         """Waits for the script's end. Systems Manager keeps the first 24,000 characters."""
-        for _ in attempts(_DELIVERY_SECONDS + _RUN_SECONDS):
+        for _ in attempts(self.seconds):
             with ignoring("InvocationDoesNotExist"):
                 result = self.account.ssm.get_command_invocation(
                     CommandId=self.id, InstanceId=self.instance.id
@@ -52,22 +55,25 @@ class Job:
 
 def run_all(account: Account, scripts: Mapping[Instance, str]) -> None:
     """At the same time, on instances that may be so new that their agents are still unknown."""
-    for job in [start(account, *pair, _REGISTRATION_SECONDS) for pair in scripts.items()]:
+    for job in [start(account, *pair, LONG, _REGISTRATION_SECONDS) for pair in scripts.items()]:
         job.output()
 
 
-def start(account: Account, instance: Instance, script: str, patience: float = 0) -> Job:
+def start(
+    account: Account, instance: Instance, script: str, seconds: int, patience: int = 0
+) -> Job:
     parameters = {
         "commands": [shlex.join(["bash", "-c", script])],
-        "executionTimeout": [str(_RUN_SECONDS)],
+        "executionTimeout": [str(seconds)],
     }
+    delivery = max(patience, _DELIVERY_SECONDS)
     for _ in attempts(patience):
         with ignoring("InvalidInstanceId"):
             sent = account.ssm.send_command(
                 InstanceIds=[instance.id],
                 DocumentName="AWS-RunShellScript",
                 Parameters=parameters,
-                TimeoutSeconds=_DELIVERY_SECONDS,
+                TimeoutSeconds=delivery,
             )
-            return Job(account, instance, sent["Command"]["CommandId"])
+            return Job(account, instance, sent["Command"]["CommandId"], delivery + seconds)
     raise RemoteError(instance, "is not known to Systems Manager yet")

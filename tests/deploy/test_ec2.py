@@ -111,10 +111,12 @@ def test_down_spares_other_deployments_and_things_that_only_look_like_its_own(aw
     before = aws.inventory()
 
     aws.succeed(*UP)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    assert "in eu-west-1, not in" in aws("down", "--region", "us-east-1")[2]
     assert "Removed" in aws.succeed("down")
     assert aws.inventory() == before
     assert [path.name for path in local_leftovers()] == ["fedfire-2"]
-    assert "There is no fedfire" in aws.succeed("down")
+    assert "There is no fedfire" in aws.succeed("down", "--region", "eu-west-1")
 
 
 def test_a_namesake_is_neither_joined_nor_removed_without_force(aws, monkeypatch):
@@ -128,16 +130,6 @@ def test_a_namesake_is_neither_joined_nor_removed_without_force(aws, monkeypatch
         assert (status, "whose keys are not in" in err) == (1, True)
     assert aws.inventory() == theirs
     aws.succeed("down", "--force")
-    assert aws.inventory() == empty
-
-
-def test_the_region_is_remembered_so_that_down_cannot_miss(aws, monkeypatch):
-    empty = aws.inventory()
-    aws.succeed(*UP)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-west-2")
-    status, _, err = aws("down", "--region", "us-west-2")
-    assert (status, "in eu-west-1, not in" in err) == (1, True)
-    aws.succeed("down")
     assert aws.inventory() == empty
 
 

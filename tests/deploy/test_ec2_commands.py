@@ -5,8 +5,6 @@ import re
 import tarfile
 from pathlib import Path
 
-import pytest
-
 from tests.support import ec2
 from tests.support.ec2 import UP, running
 
@@ -52,16 +50,16 @@ def test_status_and_logs_get_round_members_that_are_down(aws):
     assert "did you mean 'node-2'" in aws("logs", "node2")[2]
 
 
-@pytest.mark.parametrize("failing", ["dnf install", "--check", "--wait"])
-def test_up_fails_with_a_boot_a_silent_member_or_a_run(aws, failing):
+def test_up_fails_with_a_boot_a_silent_member_or_a_run(aws):
     def agent(member, script):
         if failing in script:
             raise OSError("it broke")
         return "Campaign 1"
 
     answer(aws, agent)
-    status, _, err = aws(*UP, "--topology", "fixed", "--wait")
-    assert (status, "server failed (it broke); `logs server`" in err) == (1, True)
+    for failing in ("dnf install", "--check", "--wait"):
+        status, _, err = aws(*UP, "--wait")
+        assert (status, "node-0 failed (it broke); `logs node-0`" in err) == (1, True), failing
 
 
 def test_fetch_takes_the_last_campaign_and_only_its_plain_files(aws, tmp_path):
