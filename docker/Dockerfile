@@ -17,11 +17,12 @@ RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     /opt/fedfire/bin/pip install --no-deps --root /package .
 
 FROM builder AS edge-libraries
-# Flower calls uv only to install an app's dependencies, which fedfire switches off.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     python3 requirements.py edge >requirements.txt \
-    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt \
-    && /opt/fedfire/bin/pip uninstall --yes uv setuptools pip \
+    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt
+# Nothing is installed at run time, and Python does not use ONNX Runtime's C library.
+RUN /opt/fedfire/bin/pip uninstall --yes uv setuptools pip \
+    && find /opt/fedfire -name 'libonnxruntime.so.*' -delete \
     && find /opt/fedfire -type d \( -name tests -o -name test \) -prune -exec rm -r {} +
 
 FROM builder AS full-libraries
