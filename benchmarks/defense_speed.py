@@ -9,8 +9,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDic
 from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedMedian, FedTrimmedAvg, Krum, MultiKrum
 
-from benchmarks.timing import row
-from benchmarks.timing import best_milliseconds
+from benchmarks.timing import best_milliseconds, row
 from fedfire.determinism import one_thread
 from fedfire.flower import RobustStrategy
 from fedfire.flower.grid import LocalGrid

@@ -9,8 +9,7 @@ import torch
 import torchvision
 from torch import nn
 
-from benchmarks.timing import row
-from benchmarks.timing import best_milliseconds
+from benchmarks.timing import best_milliseconds, row
 from fedfire.config import experiment
 from fedfire.determinism import one_thread
 from fedfire.learning.examples import Examples

@@ -14,7 +14,7 @@ from fedfire.node.bundle import Bundle
 from fedfire.rounds.state import State
 from fedfire.storage import sync_folder, write_atomically
 
-_ENDING, _ROUNDS = "ending", "rounds.jsonl"
+_ENDING = "ending"
 
 
 class Archive:
@@ -49,7 +49,7 @@ class Archive:
             folder.keep_rounds(outcome.record.round - affairs.began_after - 1)
             folder.append(outcome.record)
         else:
-            rounds = (folder.path / _ROUNDS).read_bytes()
+            rounds = folder.rounds_file.read_bytes()
             ending = wire.Ending(snapshot=_for_the_sites(ledger).snapshot, rounds=rounds)
             write_atomically(folder.path / _ENDING, ending.SerializeToString())
         self.save(ledger)
@@ -68,7 +68,7 @@ def unpack_ending(bundle: Bundle, content: bytes) -> Ledger:
     """Writes the campaign's rounds into a site's bundle."""
     ending = wire.Ending.FromString(content)
     ledger = restore(bundle, ending.snapshot, Path("the server's answer"))
-    write_atomically(bundle.campaign_folder(ledger.affairs.campaign).path / _ROUNDS, ending.rounds)
+    write_atomically(bundle.campaign_folder(ledger.affairs.campaign).rounds_file, ending.rounds)
     return ledger
 
 

@@ -60,7 +60,7 @@ class Desk:
         if call.topic == SURVEY:
             return Overview(server=self._status(), nodes=self.present()).model_dump_json().encode()
         if call.topic == ENDING:
-            return self._archive.ending(int(call.content))
+            return self._archive.ending(int(call.content[:9]))
         if call.topic == ORDER:
             self.obey(wire.Order.FromString(call.content))
             return b""

@@ -44,6 +44,7 @@ class _Node:
 
     def run(self) -> None:
         log.info("%s calls the server at %s.", self._bundle.name, self._line.address)
+        _ = self._bundle.key, self._bundle.rules  # Damage must end the node, and not just a thread.
         threading.Thread(target=self._keep_checking_in, daemon=True).start()
         try:
             self._contributor.get_ready(0)

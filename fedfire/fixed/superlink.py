@@ -19,6 +19,7 @@ from fedfire.storage import write_atomically
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_START = 300
+_LIMITS = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class SuperLink:
         )
         try:
             with httpx.Client(
-                base_url=origin, verify=self.trust, trust_env=False, timeout=120
+                base_url=origin, verify=self.trust, trust_env=False, timeout=120, limits=_LIMITS
             ) as client:
                 _await_health(client, program)
                 control = Control(client)

@@ -113,7 +113,7 @@ class Console:
                     answer, self.heard_at[name] = peer.status(_CALL_SECONDS), time.time()
                     return Status.model_validate_json(answer)
                 except grpc.RpcError as error:
-                    self.troubles[name] = f"{name} does not answer ({error.details():.200})."
+                    self.troubles[name] = f"{name} does not answer ({error.details()!s:.200})."
             return None
 
         with ThreadPoolExecutor(16) as pool:

@@ -89,8 +89,12 @@ class RunFolder:
     def state(self) -> State | None:
         return State.read(self.path / _CHECKPOINT) if (self.path / _CHECKPOINT).exists() else None
 
+    @property
+    def rounds_file(self) -> Path:
+        return self.path / _ROUNDS
+
     def records(self) -> list[RoundRecord]:
-        return [parse_record(line, RoundRecord, self.path / _ROUNDS) for line in self._lines()]
+        return [parse_record(line, RoundRecord, self.rounds_file) for line in self._lines()]
 
     def carry_file(self, node: str) -> CarryFile:
         return CarryFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
@@ -100,7 +104,7 @@ class RunFolder:
         self.keep_rounds(state.round)
 
     def keep_rounds(self, count: int) -> None:
-        write_atomically(self.path / _ROUNDS, b"".join(self._lines()[:count]))
+        write_atomically(self.rounds_file, b"".join(self._lines()[:count]))
 
     def save_round(self, state: State, record: RoundRecord) -> None:
         self.append(record)
@@ -108,7 +112,7 @@ class RunFolder:
 
     def append(self, record: RoundRecord) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / _ROUNDS).open("a+b") as file:
+        with self.rounds_file.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             if file.read(1) not in {b"", b"\n"}:  # A full disk or a kill cut the last line short.
                 file.truncate(sum(map(len, self._lines())))
@@ -134,7 +138,7 @@ class RunFolder:
         return {unquote(p.name): p for p in sorted((self.path / _REQUESTS).glob("[!.]*"))}
 
     def _lines(self) -> list[bytes]:
-        content = (self.path / _ROUNDS).read_bytes() if (self.path / _ROUNDS).exists() else b""
+        content = self.rounds_file.read_bytes() if self.rounds_file.exists() else b""
         return [line for line in content.splitlines(keepends=True) if line.endswith(b"\n")]
 
     def _refuse_foreign_files(self) -> None:

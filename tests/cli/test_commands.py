@@ -97,7 +97,9 @@ def test_offline_the_demo_names_its_stand_in_and_its_next_command_works(fedfire,
     assert "out of reach" in err.splitlines()[0]
     assert "SYNTHETIC" in err.splitlines()[1]
     assert "SYNTHETIC" in out
-    assert fedfire(*shlex.split(out.splitlines()[-1])[2:])[0] == 0
+    assert out.endswith(f" {(tmp_path / 'runs/demo-1/report.html').as_uri()}\n")
+    assert "SYNTHETIC" in (tmp_path / "runs/demo-1/report.html").read_text()
+    assert fedfire(*shlex.split(out.splitlines()[-2])[2:])[0] == 0
     assert len(list(tmp_path.glob("runs/demo-1/explanations/*.png"))) == 1
 
 
