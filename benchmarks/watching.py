@@ -91,11 +91,12 @@ def memory():
     clip = as_from_a_camera(videos[0], "hd", (1280, 720), rate=10, frames=300)
     stack.enter_context(Camera(clip, server.address("hall")))
     watch = watching(["hall"])
-    row("minutes", "MB", "frames scored")
+    row("minutes", "MB", "frames scored", "faults")
     for minute in range(1, arguments.minutes + 1):
         time.sleep(60)
         resident = psutil.Process(watch.process.pid).memory_info().rss
-        row(minute, resident // 10**6, int(watch.metric("fedfire_frames_total")[0]))
+        faults = [event["reason"] for event in watch.events if event["event"] == "fault"]
+        row(minute, resident // 10**6, int(watch.metric("fedfire_frames_total")[0]), faults)
 
 
 with ExitStack() as stack:

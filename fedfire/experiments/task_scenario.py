@@ -64,7 +64,7 @@ class TaskKit(Setup):
 
     def answers(self, weights: Vector, examples: Examples) -> Integers:
         with one_thread(), np.errstate(all="ignore"):
-            return np.argmax(self.head.probabilities(weights, examples.plain), axis=1)
+            return np.asarray(self.head.probabilities(weights, examples.plain).argmax(axis=1))
 
 
 class TaskScenario:

@@ -10,20 +10,19 @@ from fedfire.chain.signing import PrivateKey, new_key
 from fedfire.config import Experiment
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, read_manifest
 from fedfire.data.prepare import catalogue
+from fedfire.data.tasks import FIRE_TASK
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError, unknown
 from fedfire.experiments.division import Division, set_aside
 from fedfire.node.admin import sign_order
 from fedfire.node.bundle import ADMIN, AUTHORITY, AUTHORITY_KEY, DATA, OPENING, SERVER, Bundle
 from fedfire.node.credentials import certify_authority, key_to_pem
-from fedfire.node.enrolment import PRIVATE, SHARED_FILES, check_seats, issue, public_text, seat_for
+from fedfire.node.enrolment import PRIVATE, SHARED_FILES, check_seats, issue, public_text
 from fedfire.rounds.kit import Kit
 from fedfire.rounds.run_folder import CHARTER
 from fedfire.rounds.site import examples_of
 from fedfire.storage import file_sha256, write_atomically, write_record
 from fedfire.vision.catalogue import obtain_backbone
-
-__all__ = ["check_seats", "found", "issue", "seat_for"]
 
 
 def found(
@@ -50,6 +49,8 @@ def found(
         raise unknown("node", strangers[0], addresses)
     if out.exists() and any(out.iterdir()):
         raise FedfireError(f"{out} is not empty, and keys are never replaced; use a new folder.")
+    if settings.task != FIRE_TASK:
+        raise FedfireError(f"Real nodes train only on fire; simulate {settings.task} instead.")
     if settings.attack:
         raise FedfireError(
             "A federation's settings hold no attack; give one node --attack instead."

@@ -41,6 +41,11 @@ def test_flags_win_over_the_file_and_mistakes_are_named(tmp_path):
             describe(file, **mistake)
 
 
+def test_real_nodes_refuse_a_research_task(file, tmp_path):
+    with pytest.raises(FedfireError, match="only on fire"):
+        stage(describe(file, set_=["task=har"]), lambda name: f"{name}:7450", tmp_path / "d")
+
+
 def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
     folder = tmp_path / "costs $5"
     everyone = stage(describe(file, topology="fixed"), lambda name: f"{name}:7450", folder)
