@@ -95,7 +95,7 @@ class Outbox:
         self._thread.join(1)
         self._output.close()
         if self._waiting:
-            log.warning("%d events for %s are kept for the next start.", len(self), self.name)
+            log.warning("Events kept for %s until the next start: %d.", self.name, len(self))
 
     def _run(self) -> None:
         pause = _RETRY_SECONDS
