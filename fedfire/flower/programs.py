@@ -14,7 +14,10 @@ import psutil
 
 Program: TypeAlias = "subprocess.Popen[bytes]"
 
-_APP = """from {module} import client, server
+# `flwr run` looks for assignments, and does not follow an import.
+_APP = """import {module} as apps
+server = apps.server
+client = apps.client
 """
 _PROJECT = """[project]
 name = "fedfire-round"
