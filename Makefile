@@ -7,7 +7,8 @@ demo: .venv/installed
 	$(BIN)/fedfire demo
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/python -m compileall -q fedfire deploy
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -37,8 +37,12 @@ def as_from_a_camera(video, name, size=None, rate=None, frames=None):
         return write_video(folder / f"{name}.mp4", pictures, rate, preset="veryfast", **limit)
 
 
-def watching(names, prefix=()):
-    cameras = "".join(f"cameras.{name}.source = '{server.address(name)}'\n" for name in names)
+def watching(names, prefix=(), frozen_seconds=120):
+    cameras = "".join(
+        f"cameras.{name}.source = '{server.address(name)}'\n"
+        f"cameras.{name}.frozen-seconds = {frozen_seconds}\n"
+        for name in names
+    )
     mqtt = f"mqtt = {{ host = '127.0.0.1', port = {broker.port} }}\n[doubtful]"
     (folder / "site.toml").write_text(cameras + mqtt)
     return stack.enter_context(
@@ -90,13 +94,13 @@ def load():
 def memory():
     clip = as_from_a_camera(videos[0], "hd", (1280, 720), rate=10, frames=300)
     stack.enter_context(Camera(clip, server.address("hall")))
-    watch = watching(["hall"])
+    watch = watching(["hall"], frozen_seconds=0)  # A clip that loops has no new pictures.
     row("minutes", "MB", "frames scored", "faults")
     for minute in range(1, arguments.minutes + 1):
         time.sleep(60)
         resident = psutil.Process(watch.process.pid).memory_info().rss
-        faults = [event["reason"] for event in watch.events if event["event"] == "fault"]
-        row(minute, resident // 10**6, int(watch.metric("fedfire_frames_total")[0]), faults)
+        frames, faults = watch.metric("fedfire_frames_total")[0], watch.kinds().count("fault")
+        row(minute, resident // 10**6, int(frames), faults)
 
 
 with ExitStack() as stack:

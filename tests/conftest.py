@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 
 # Before Flower, Ray or the hub's client is imported. The proxy is a closed port of this machine.
@@ -14,6 +15,8 @@ os.environ |= {
 OUTSIDE = dict(os.environ)
 os.environ |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")
 os.environ["no_proxy"] = "127.0.0.1,localhost"
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import hypothesis
 import numpy as np
@@ -29,6 +32,11 @@ hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("FEDFIRE_TEST_SLOW"):
+        pytest.skip("set FEDFIRE_TEST_SLOW=1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,7 @@ import csv
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -9,7 +10,7 @@ from fedfire.config import experiment
 from fedfire.experiments.simulation import simulate
 from tests.support.namespaces import Namespaces, can_make_namespaces
 from tests.support.ray import ray_environment, two_nodes
-from tests.support.services import wait_for
+from tests.support.services import PATIENCE, wait_for
 from tests.support.tasks import write_task
 
 SUITE = """
@@ -42,6 +43,9 @@ def test_a_suite_outlives_an_interruption_and_a_failed_cell(bench, tmp_path):
         (kept,) = wait_for(lambda: list(cells.glob("*.json")))
         written = kept.stat().st_mtime_ns
         first.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            first.wait(PATIENCE)
+        first.terminate()
     assert first.returncode == 130
     assert [bool(row["model-sha256"]) for row in rows(tmp_path)] == [True, False]
 
@@ -56,6 +60,7 @@ def test_a_suite_outlives_an_interruption_and_a_failed_cell(bench, tmp_path):
 
 
 @pytest.mark.skipif(not can_make_namespaces(), reason="needs network namespaces")
+@pytest.mark.slow
 def test_a_cluster_of_two_nodes_gives_the_same_models(bench, tmp_path):
     with Namespaces(2) as namespaces, two_nodes(namespaces, tmp_path) as (address, environment):
         command = [*namespaces.inside(0), *bench, "--ray", address]

@@ -12,6 +12,9 @@ from fedfire.camera.settings import read_watch
 from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
 from fedfire.rounds.export import open_detector
+from tests.support.tiny import RELEASED
+
+NEVER_CERTAIN = RELEASED / "detector.onnx"  # The untrained backbone's scores often saturate.
 
 
 def events(out):
@@ -42,8 +45,8 @@ def test_an_unreadable_video_is_a_fault_and_not_silence(fedfire, model, tmp_path
     assert (status, [event["event"] for event in events(out)]) == (1, ["fault"])
 
 
-def test_a_mask_hides_its_part_only(model):
-    detector = open_detector(model)
+def test_a_mask_hides_its_part_only():
+    detector = open_detector(NEVER_CERTAIN)
     noise = np.random.default_rng(0).integers(0, 256, (3, 80, 80, 3), np.uint8)
     noise[1, :, 41:] = noise[0, :, 41:]
     gaze = Gaze([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
@@ -76,12 +79,11 @@ def test_an_album_keeps_to_its_budget_and_to_its_own_files(tmp_path):
     assert len({image.group for image in catalogue([tmp_path]).images}) <= 2  # Of the hour.
 
 
-def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(
-    fedfire, model, videos, tmp_path
-):
-    (config := tmp_path / "site.toml").write_text(f"cameras.hall.source = '{videos['fire']}'")
+def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(fedfire, tmp_path):
+    model, footage = NEVER_CERTAIN, RELEASED / "scenes/fire"
+    (config := tmp_path / "site.toml").write_text(f"cameras.hall.source = '{footage}'")
     assert "ALARM" in fedfire("watch", model, "--config", config)[1]
-    status, out, err = fedfire("calibrate", model, videos["fire"], "--config", config, "--json")
+    status, out, err = fedfire("calibrate", model, footage, "--config", config, "--json")
     assert (status, json.loads(out)["supported"]) == (0, False)
     assert "too short" in err
     assert fedfire("watch", model, "--config", config)[:2] == (0, "")

@@ -80,7 +80,7 @@ def test_down_clears_what_is_not_yet_tagged_or_attached(aws):
         assert (aws.inventory(), local_leftovers()) == (empty, []), last
 
 
-@pytest.mark.skipif(not os.environ.get("FEDFIRE_TEST_SLOW"), reason="needs FEDFIRE_TEST_SLOW")
+@pytest.mark.skipif(not os.environ.get("FEDFIRE_TEST_EVERY_CALL"), reason="takes ten minutes")
 @pytest.mark.parametrize(("moment", "topology"), [("before", "rotating"), ("after", "fixed")])
 def test_every_call_of_up_and_down_may_fail(aws, moment, topology):
     aws.succeed(*UP, "--name", "bystander")

@@ -1,16 +1,12 @@
 """Real SuperLinks and SuperNodes, which start a process for each message. It takes minutes."""
 
-import os
-
 import psutil
 import pytest
 
 from fedfire.experiments.simulation import simulate
 from tests.support.fixed import Fixed, wait
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("FEDFIRE_TEST_SLOW"), reason="set FEDFIRE_TEST_SLOW=1"
-)
+pytestmark = pytest.mark.slow
 
 
 def test_a_killed_server_and_a_killed_node_resume_the_run(dataset, settings, tmp_path, fedfire):

@@ -28,6 +28,7 @@ def test_five_nodes_give_the_bytes_of_simulate(flwr_run, dataset, settings, weig
     assert RunFolder(tmp_path / "flwr").records() == RunFolder(tmp_path / "simulate").records()
 
 
+@pytest.mark.slow
 def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
     log = flwr_run(ROOT, weights=weights, rounds=1, preset="paper")
     assert "Round 1: 2 updates" in log

@@ -25,6 +25,7 @@ def test_the_coordinator_is_killed_at_each_phase(federation):
             nodes.launch(victim, rogue=True).advance(2)
 
 
+@pytest.mark.slow
 def test_all_restart_then_one_is_wiped_then_one_is_evicted_and_another_crashes(federation):
     with federation(rounds=ENDLESS) as nodes:
         nodes.launch().command("start")
@@ -44,6 +45,7 @@ def test_all_restart_then_one_is_wiped_then_one_is_evicted_and_another_crashes(f
 
 
 @pytest.mark.skipif(not can_make_namespaces(), reason="needs root and iproute2")
+@pytest.mark.slow
 def test_a_thin_link_and_partitions(federation):
     with Namespaces(5) as network, federation(network, rounds=ENDLESS) as nodes:
         network.throttle("1mbit")

@@ -48,6 +48,7 @@ def test_peers_end_with_the_fixed_servers_model_and_evictions(
         path.write_bytes(whole)
 
 
+@pytest.mark.slow
 def test_the_papers_way_ends_with_the_same_model(federation, dataset, settings, tmp_path, fedfire):
     chosen = {"rounds": 1, "nodes": 2, "compression": "compact"}
     with federation(link="superlink", timeout=300, **chosen) as nodes:

@@ -11,7 +11,9 @@ from pathlib import Path
 import psutil
 
 # Below the ports that the system hands to outgoing connections, which could take one meanwhile.
-_PORTS = count(10_000 + os.getpid() % 20 * 1_000)
+# Each of the two workers has its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = count(10_000 + (2 * os.getppid() + _WORKER) % 10 * 2_000)
 
 
 def free_port(room_above=0):
