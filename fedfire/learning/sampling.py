@@ -70,11 +70,13 @@ class Sampler:
         if not rooms.size:
             return
         pasted = np.flatnonzero(random.random(len(features)) < self._settings.collages)
-        picture = features[pasted]
-        room = self._examples.features[random.choice(rooms, pasted.size), views[pasted]]
-        rest = random.uniform(0, 1 - _LEAST_AREA, (pasted.size, 1)).astype(np.float32)
-        blend = picture + rest * self._dilution * (room - picture)
-        features[pasted] = np.where(self._peaks, np.maximum(blend, room), blend)
+        chosen = random.choice(rooms, pasted.size)
+        rests = random.uniform(0, 1 - _LEAST_AREA, pasted.size).astype(np.float32)
+        # Row by row, the work stays in the processor's cache.
+        for row, other, rest in zip(pasted, chosen, rests, strict=True):
+            picture, room = features[row], self._examples.features[other, views[row]]
+            picture += rest * self._dilution * (room - picture)
+            np.maximum(picture, room, out=picture, where=self._peaks)
 
 
 def lacks_a_class(labels: Integers, share: float = 0) -> bool:
