@@ -47,6 +47,7 @@ def run(commands: typer.Typer, name: str) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     for switch in ("FLWR_TELEMETRY_ENABLED=0", "HF_HUB_DISABLE_TELEMETRY=1"):
         os.environ.setdefault(*switch.split("="))
+    typer.core.HAS_RICH = False  # Or plain help escapes its brackets for Rich.
     log_to_stderr()
     try:
         commands(prog_name=name)

@@ -115,3 +115,8 @@ def test_only_an_unnamed_backbone_gives_way_to_the_stand_in(tmp_path, monkeypatc
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     assert with_reachable_backbone(experiment()).backbone == "timm/resnet18.a1_in1k"
     assert with_reachable_backbone(experiment(backbone="mobilenet-v2")).backbone == "mobilenet-v2"
+
+
+def test_help_describes_the_arguments(fedfire):
+    words = " ".join(fedfire("reinstate", "--help")[1].split())
+    assert "NODE The evicted node's name. [required]" in words
