@@ -8,7 +8,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -22,18 +22,22 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path)
 parser.add_argument("videos", type=Path, help="a folder of MP4 files")
 parser.add_argument("part", choices=["alarms", "load", "memory"])
+parser.add_argument("--lead-in", type=int, default=4, help="seconds of a calm scene before each")
+parser.add_argument("--rate", type=int, default=25, help="frames a second, for the load")
 parser.add_argument("--minutes", type=int, default=30)
 arguments = parser.parse_args()
 videos = sorted(arguments.videos.glob("*.mp4"))
 
 
-def as_from_a_camera(video, name, size=None, rate=None, frames=None):
+def as_from_a_camera(video, name, size=None, rate=None, frames=None, lead_in=0):
     """With a key frame each second, and at about 2 Mbit/s for 720p."""
-    with av.open(video) as source:
-        rate = rate or round(source.streams.video[0].average_rate)
-        decoded = islice(source.decode(video=0), frames)
-        pictures = (frame.reformat(*size or (), format="rgb24").to_ndarray() for frame in decoded)
-        limit = {"b": "2M"} if size else {}
+    with av.open(video) as source, av.open(videos[-1]) as calm:
+        stream, limit = source.streams.video[0], {"b": "2M"} if size else {}
+        rate, size = rate or round(stream.average_rate), size or (stream.width, stream.height)
+        decoded = chain(
+            islice(calm.decode(video=0), lead_in * rate), islice(source.decode(video=0), frames)
+        )
+        pictures = (frame.reformat(*size, format="rgb24").to_ndarray() for frame in decoded)
         return write_video(folder / f"{name}.mp4", pictures, rate, preset="veryfast", **limit)
 
 
@@ -51,7 +55,8 @@ def watching(names, prefix=(), frozen_seconds=120):
 
 
 def alarms():
-    clips = {f"camera{n}": as_from_a_camera(video, n) for n, video in enumerate(videos)}
+    lead_in = arguments.lead_in
+    clips = {f"camera{n}": as_from_a_camera(v, n, lead_in=lead_in) for n, v in enumerate(videos)}
     heard, watch = stack.enter_context(Subscriber(broker)), watching(clips)
     wait_for(lambda: watch.kinds().count("fault") == len(clips))
     cameras = {n: stack.enter_context(Camera(clip, server.address(n))) for n, clip in clips.items()}
@@ -60,7 +65,7 @@ def alarms():
     for video, (name, camera) in zip(videos, cameras.items(), strict=True):
         times = {
             kind: [
-                datetime.fromisoformat(event["time"]).timestamp() - camera.began
+                datetime.fromisoformat(event["time"]).timestamp() - camera.began - lead_in
                 for event in heard.events()
                 if (event["event"], event["camera"]) == (kind, name)
             ]
@@ -70,7 +75,7 @@ def alarms():
 
 
 def load():
-    clip = as_from_a_camera(videos[0], "hd", (1280, 720), rate=25, frames=250)
+    clip = as_from_a_camera(videos[0], "hd", (1280, 720), rate=arguments.rate, frames=250)
     names = [f"camera{number}" for number in range(8)]
     for name in names:
         stack.enter_context(Camera(clip, server.address(name)))
@@ -82,12 +87,12 @@ def load():
     rates = [
         (n - b) / 30 for n, b in zip(watch.metric("fedfire_frames_total"), before, strict=True)
     ]
-    row("8 x 720p, 25 frames/s", "least scored a second", "% of one core", "MB")
+    row(f"8 x 720p, {arguments.rate} frames/s", "least scored a second", "% of one core", "MB")
     row("fedfire", min(rates), round(process.cpu_percent()), process.memory_info().rss // 10**6)
     began = time.thread_time()
     with av.open(clip) as video:
         video.streams.video[0].codec_context.thread_count = 1
-        seconds = sum(1 for _ in video.decode(video=0)) / 25
+        seconds = sum(1 for _ in video.decode(video=0)) / arguments.rate
     row("decoding alone", "-", round(800 * (time.thread_time() - began) / seconds), "-")
 
 

@@ -24,14 +24,12 @@ def flickering_spot(
     glimpses: Sequence[Pixels], watched: NDArray[np.bool_]
 ) -> tuple[float, float] | None:
     """Its x and y, as shares of the frame."""
-    cells = np.nonzero((glimpses[-1][..., 0] >= _LEAST_RED // 2) & watched)
-    red, green, blue = np.stack([g[cells] for g in glimpses]).astype(np.int16).transpose(2, 0, 1)
+    red, green, blue = np.stack(glimpses).transpose(3, 0, 1, 2).astype(np.int16, order="C")
     is_warm = (red >= _LEAST_RED) & (red + 4 >= green) & (red - blue >= _LEAST_WARMTH)
-    warm = is_warm.mean(axis=0) >= _WARM_SHARE
+    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(glimpses)
+    warm &= (red[-1] >= _LEAST_RED // 2) & watched
     flickers = np.zeros(watched.shape, np.uint8)
-    flickers[cells[0][warm], cells[1][warm]] = (
-        _reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
-    )
+    flickers[warm] = _reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
     if flickers.sum() < _LEAST_CELLS:
         return None
     nearby = np.pad(flickers, _REACH)

@@ -36,11 +36,16 @@ class Gaze:
     def pixels(self, frame: Frame) -> Pixels:
         return frame.pixels(self._converter)
 
-    def look(self, detector: Detector, pixels: Pixels, glimpses: Sequence[Pixels]) -> Sighting:
-        views = [masked := self._masked(pixels)]
+    def look(
+        self, detector: Detector, pixels: Pixels, glimpses: Sequence[Pixels], enough: float = 1
+    ) -> Sighting:
+        """The view with the higher score. A close-up that scores ``enough`` spares the other."""
+        masked, sightings = self._masked(pixels), []
         if spot := glimpses and flickering_spot(glimpses, self._watched):
-            views.append(_close_up(masked, *spot))
-        return max((Sighting(score(detector, v), v) for v in views), key=lambda seen: seen.score)
+            sightings.append(Sighting(score(detector, near := _close_up(masked, *spot)), near))
+        if not any(seen.score >= enough for seen in sightings):
+            sightings.append(Sighting(score(detector, masked), masked))
+        return max(sightings, key=lambda seen: seen.score)
 
     def _masked(self, pixels: Pixels) -> Pixels:
         if not self._polygons:

@@ -85,8 +85,8 @@ class Lookout:
             )
 
     def _see(self, frame: Frame, pixels: Pixels, duty: Duty, now: float) -> Iterator[Event]:
-        sighting = self._gaze.look(duty.detector, pixels, frame.glimpses)
         threshold = duty.threshold(self.name, self.camera)
+        sighting = self._gaze.look(duty.detector, pixels, frame.glimpses, threshold)
         self.frames, self.score = self.frames + 1, sighting.score
         changed, had_fault = self._rule.observe(sighting.score, threshold), self.standing.fault
         self.standing = Standing(alarm=self._rule.is_on, sees=True)
