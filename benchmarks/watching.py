@@ -24,6 +24,7 @@ parser.add_argument("videos", type=Path, help="a folder of MP4 files")
 parser.add_argument("part", choices=["alarms", "load", "memory"])
 parser.add_argument("--lead-in", type=int, default=4, help="seconds of a calm scene before each")
 parser.add_argument("--rate", type=int, default=25, help="frames a second, for the load")
+parser.add_argument("--crf", default="12", help="x264's, for the alarms; 12 is nearly lossless")
 parser.add_argument("--minutes", type=int, default=30)
 arguments = parser.parse_args()
 videos = sorted(arguments.videos.glob("*.mp4"))
@@ -32,7 +33,7 @@ videos = sorted(arguments.videos.glob("*.mp4"))
 def as_from_a_camera(video, name, size=None, rate=None, frames=None, lead_in=0):
     """With a key frame each second, and at about 2 Mbit/s for 720p."""
     with av.open(video) as source, av.open(videos[-1]) as calm:
-        stream, limit = source.streams.video[0], {"b": "2M"} if size else {}
+        stream, limit = source.streams.video[0], {"b": "2M"} if size else {"crf": arguments.crf}
         rate, size = rate or round(stream.average_rate), size or (stream.width, stream.height)
         decoded = chain(
             islice(calm.decode(video=0), lead_in * rate), islice(source.decode(video=0), frames)
@@ -61,17 +62,15 @@ def alarms():
     wait_for(lambda: watch.kinds().count("fault") == len(clips))
     cameras = {n: stack.enter_context(Camera(clip, server.address(n))) for n, clip in clips.items()}
     time.sleep(max(av.open(clip).duration for clip in clips.values()) / 1e6)
-    row("video", "seconds from its start to a picture", "to an alarm", "alarms")
-    for video, (name, camera) in zip(videos, cameras.items(), strict=True):
-        times = {
-            kind: [
-                datetime.fromisoformat(event["time"]).timestamp() - camera.began - lead_in
-                for event in heard.events()
-                if (event["event"], event["camera"]) == (kind, name)
-            ]
-            for kind in ("recovery", "alarm")
-        }
-        row(video.name, times["recovery"][0], min(times["alarm"], default="-"), len(times["alarm"]))
+    row("video", "seconds from its start to an alarm", "alarms", "frames scored")
+    frames = watch.metric("fedfire_frames_total")
+    for video, (name, camera), scored in zip(videos, cameras.items(), frames, strict=True):
+        delays = [
+            datetime.fromisoformat(event["time"]).timestamp() - camera.began - lead_in
+            for event in heard.events()
+            if (event["event"], event["camera"]) == ("alarm", name)
+        ]
+        row(video.name, min(delays, default="-"), len(delays), int(scored))
 
 
 def load():
