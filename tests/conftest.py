@@ -12,9 +12,14 @@ os.environ |= {
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-OUTSIDE = dict(os.environ)
-os.environ |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")
-os.environ["no_proxy"] = "127.0.0.1,localhost"
+CLOSED = dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")
+CLOSED["no_proxy"] = "127.0.0.1,localhost"
+# xdist's workers inherit the closed proxy, so the real settings travel under other names.
+OUTSIDE = os.environ | {
+    name: os.environ.setdefault(f"FEDFIRE_OUTSIDE_{name}", os.environ.get(name, ""))
+    for name in CLOSED
+}
+os.environ |= CLOSED
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
