@@ -17,12 +17,14 @@ from fedfire.experiments.division import Division, set_aside
 from fedfire.node.admin import sign_order
 from fedfire.node.bundle import ADMIN, AUTHORITY, AUTHORITY_KEY, DATA, OPENING, SERVER, Bundle
 from fedfire.node.credentials import certify_authority, key_to_pem
-from fedfire.node.enrolment import PRIVATE, SHARED_FILES, check_seats, issue, public_text
+from fedfire.node.enrolment import PRIVATE, SHARED_FILES, check_seats, issue, public_text, seat_for
 from fedfire.rounds.kit import Kit
 from fedfire.rounds.run_folder import CHARTER
 from fedfire.rounds.site import examples_of
 from fedfire.storage import file_sha256, write_atomically, write_record
 from fedfire.vision.catalogue import obtain_backbone
+
+__all__ = ["check_seats", "found", "issue", "seat_for"]  # A release had them all here.
 
 
 def found(
