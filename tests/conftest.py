@@ -26,6 +26,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 import hypothesis
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from fedfire.cli.main import main
 from fedfire.config import experiment
@@ -44,9 +45,26 @@ def pytest_runtest_setup(item):
         pytest.skip("set FEDFIRE_TEST_SLOW=1")
 
 
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """Gives a folder that the first worker to ask fills for all of them."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def folder_of(name, fill):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / f"{name}.done").exists():
+                (shared / name).mkdir(exist_ok=True)
+                fill(shared / name)
+                (shared / f"{name}.done").touch()
+        return shared / name
+
+    return folder_of
+
+
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
+def cache(once):
+    folder = once("cache", lambda _: None)
     os.environ["FEDFIRE_CACHE"] = str(folder)
     return folder
 
@@ -57,8 +75,7 @@ def outside_environment(cache):
     return OUTSIDE | {"FEDFIRE_CACHE": str(cache)}
 
 
-@pytest.fixture(scope="session")
-def weights(tmp_path_factory):
+def save_untrained_weights(folder):
     import safetensors.torch
     import torch
     import torchvision
@@ -71,23 +88,22 @@ def weights(tmp_path_factory):
             layer.momentum = 1  # Without fitted statistics, the signal dies in the deep layers.
     with torch.no_grad():
         network.train()((torch.from_numpy(scenes).permute(0, 3, 1, 2) / 255 - 0.45) / 0.225)
-    path = tmp_path_factory.mktemp("weights") / "untrained.safetensors"
-    safetensors.torch.save_file(network.state_dict(), path)
-    return path
+    safetensors.torch.save_file(network.state_dict(), folder / "untrained.safetensors")
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("images") / "scenes"
-    draw_scenes(folder, 150)
-    return folder
+def weights(once):
+    return once("weights", save_untrained_weights) / "untrained.safetensors"
 
 
 @pytest.fixture(scope="session")
-def dataset(scenes, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dataset")
-    prepare([scenes], folder)
-    return folder
+def scenes(once):
+    return once("images", lambda folder: draw_scenes(folder / "scenes", 150)) / "scenes"
+
+
+@pytest.fixture(scope="session")
+def dataset(scenes, once):
+    return once("dataset", lambda folder: prepare([scenes], folder))
 
 
 @pytest.fixture(scope="session")
@@ -96,10 +112,8 @@ def settings(weights):
 
 
 @pytest.fixture(scope="session")
-def run(dataset, settings, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    simulate(dataset, folder, settings(rounds=25))
-    return folder
+def run(dataset, settings, once):
+    return once("run", lambda folder: simulate(dataset, folder, settings(rounds=25)))
 
 
 @pytest.fixture

@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
 from fedfire.config import experiment
 from fedfire.data.prepare import prepare
 from fedfire.experiments.simulation import simulate
+from fedfire.rounds.run_folder import RunFolder
 
 CORPUS, WEIGHTS = os.environ.get("FEDFIRE_TEST_CORPUS"), os.environ.get("FEDFIRE_TEST_WEIGHTS")
 
@@ -15,13 +17,15 @@ pytestmark = pytest.mark.skipif(not (CORPUS and WEIGHTS), reason="needs the real
 
 
 @pytest.fixture(scope="module")
-def train(tmp_path_factory):
-    prepare([Path(CORPUS)], dataset := tmp_path_factory.mktemp("corpus"))
+def train(once, tmp_path_factory):
+    dataset = once("corpus", lambda folder: prepare([Path(CORPUS)], folder))
 
     def run(**changes):
         settings = experiment({"weights": WEIGHTS, "rounds": 20}, changes)
-        return simulate(dataset, tmp_path_factory.mktemp("run"), settings)
+        simulate(dataset, folder := tmp_path_factory.mktemp("run"), settings)
+        return RunFolder(folder)
 
+    once("corpus-features", lambda _: run(rounds=1))
     return run
 
 
@@ -29,20 +33,24 @@ def train(tmp_path_factory):
     "changes", [{}, {"compression": "compact"}, {"fireless": 2}, {"partition": "extreme"}]
 )
 def test_honest_federations_learn_and_lose_nobody(train, changes):
-    summary = train(**changes)
+    summary = train(**changes).summary()
     assert summary.test.balanced_accuracy > 0.9
     assert summary.evicted == {}
 
 
 @pytest.mark.parametrize("attack", ["hide-fire", "label-flip", "scaling", "ipm"])
 def test_gross_attackers_are_evicted_within_five_rounds(train, attack):
-    evicted = train(attack=attack, attack_from=4, rounds=8, partition="label-skew").evicted
-    assert list(evicted) == ["node-3"]
+    run = train(attack=attack, attack_from=4, rounds=8, partition="label-skew")
+    assert list(run.summary().evicted) == ["node-3"]
 
 
-def test_evidence_beats_the_mean_under_the_adaptive_attack(train):
-    defended = train(attack="adaptive:strength=2").test.balanced_accuracy
-    assert (
-        defended
-        > train(attack="adaptive:strength=2", defense="fedavg").test.balanced_accuracy + 0.01
-    )
+def test_evidence_holds_steady_where_the_adaptive_attack_wrecks_the_mean(train):
+    """Over all rounds, since the mean's best one is luck that differs between processors."""
+
+    def steadiness(run):
+        return fmean(record.validation.balanced_accuracy for record in run.records()[1:])
+
+    defended = train(attack="adaptive:strength=2")
+    assert defended.summary().test.balanced_accuracy > 0.9
+    assert steadiness(defended) > 0.85
+    assert steadiness(train(attack="adaptive:strength=2", defense="fedavg")) < 0.75

@@ -18,9 +18,8 @@ def unbiased(settings):
 
 
 @pytest.fixture(scope="session")
-def model(dataset, unbiased, tmp_path_factory):
-    simulate(dataset, folder := tmp_path_factory.mktemp("model"), unbiased())
-    return folder
+def model(dataset, unbiased, once):
+    return once("model", lambda folder: simulate(dataset, folder, unbiased()))
 
 
 @pytest.fixture(scope="session")
