@@ -1,6 +1,7 @@
 """Events and each camera's state, to an MQTT broker."""
 
 import ssl
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -28,7 +29,7 @@ class MqttOutput(Output):
             discovery(broker.discovery, site, self._base, standings()) if broker.discovery else {}
         )
         self._retained: dict[str, str] = {}
-        self._trouble = "no connection"
+        self._trouble, self._last_tried = "no connection", ""
         self._client = client = Client(CallbackAPIVersion.VERSION2, f"fedfire-{slug(site)}")
         client.will_set(f"{self._base}/status", "offline", qos=1, retain=True)
         client.username_pw_set(
@@ -40,6 +41,7 @@ class MqttOutput(Output):
             except OSError:
                 raise FedfireError(f"{broker.authority} is no PEM certificate; mend it.") from None
         client.on_connect = lambda _client, _data, _flags, reason, _more: self._greeted(reason)
+        client.on_connect_fail = lambda *_: self._unreachable(sys.exception())
         client.reconnect_delay_set(1, 4)
         port = broker.port or (8883 if is_secure else 1883)
         client.connect_async(broker.host, port, _KEEPALIVE_SECONDS)
@@ -49,12 +51,17 @@ class MqttOutput(Output):
         if not self._retained:
             self.tend()
         camera = f"{self._base}/cameras/{slug(event.camera or '')}"
-        if jpeg := snapshot_of(event):
-            self._publish(f"{camera}/snapshot", jpeg, retain=True)
+        # An automation wants the picture first. But a broker hangs up on a message over its size
+        # limit, so a second try sends the event first.
+        is_first_try, self._last_tried = event.id != self._last_tried, event.id
+        if is_first_try:
+            self._show(camera, event)
         if event.event in {"alarm", "clear"}:  # So that a late alarm still trips the sensor.
             self._retain({f"{camera}/available": "online"})
             self._retain({f"{camera}/fire": _switch(event.event == "alarm")})
         self._publish(f"{self._base}/events", event.line(site=self._site), retain=False)
+        if not is_first_try:
+            self._show(camera, event)
 
     def tend(self) -> None:
         wanted = dict(self._discovery)
@@ -81,14 +88,23 @@ class MqttOutput(Output):
         self._trouble = str(reason).lower() if reason.is_failure else "no connection"
         self._retained = {}  # A restarted broker may have forgotten everything.
 
+    def _unreachable(self, error: BaseException | None) -> None:
+        self._trouble = getattr(error, "strerror", None) or "no connection"
+
+    def _show(self, camera: str, event: Event) -> None:
+        """Without acknowledgement, or paho would send it again on each new connection."""
+        if jpeg := snapshot_of(event):
+            self._client.publish(f"{camera}/snapshot", jpeg, qos=0, retain=True)
+
     def _retain(self, wanted: Mapping[str, str]) -> None:
         retained = self._retained
         for topic, payload in wanted.items():
             if retained.get(topic) != payload:
+                retained.pop(topic, None)  # Unacknowledged, it may still arrive.
                 self._publish(topic, payload, retain=True)
                 retained[topic] = payload
 
-    def _publish(self, topic: str, payload: str | bytes, *, retain: bool) -> None:
+    def _publish(self, topic: str, payload: str, *, retain: bool) -> None:
         if self._client.is_connected():
             with suppress(RuntimeError, ValueError):  # The connection was lost meanwhile.
                 sent = self._client.publish(topic, payload, qos=1, retain=retain)

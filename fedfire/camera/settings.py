@@ -92,6 +92,18 @@ class Broker(Table):
     authority: Location | None = None
     discovery: str = Field("homeassistant", pattern=r"^[^+#\x00]*$")
 
+    @field_validator("host")
+    @classmethod
+    def _check(cls, host: str) -> str:
+        """paho's thread would die of a name that cannot be looked up at all."""
+        if host.count(":") == 1:
+            raise ValueError("it has a port; give that as `port`")
+        try:
+            host.encode("idna")
+        except UnicodeError:
+            raise ValueError("a part of the name is empty or too long; mend it") from None
+        return host
+
 
 class Webhook(Table):
     url: Secret

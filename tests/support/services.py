@@ -119,10 +119,10 @@ class Camera:
 class Broker(Service):
     """It keeps its subscribers' sessions across a restart."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *settings):
         self.folder, self.port = folder, free_port()
         lines = [f"listener {self.port} 127.0.0.1", "allow_anonymous true", "persistence true"]
-        (folder / "mosquitto.conf").write_text("\n".join([*lines, "user root", ""]))
+        (folder / "mosquitto.conf").write_text("\n".join([*lines, *settings, "user root", ""]))
         self.command = [program("mosquitto"), "-c", "mosquitto.conf"]
 
 
