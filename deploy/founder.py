@@ -14,6 +14,7 @@ from fedfire.cli.output import say
 from fedfire.errors import FedfireError
 from fedfire.node.bundle import ADMIN, Bundle
 from fedfire.storage import cache_folder
+from fedfire.words import plural
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -38,7 +39,7 @@ def deal(
             )
             Bundle(volumes / name).state_folder.mkdir(exist_ok=True)
         dealt.touch()
-        say(f"Founded a federation of {description.nodes} nodes.")
+        say(f"Founded a federation of {plural(description.nodes, 'node')}.")
     shutil.rmtree(folder, ignore_errors=True)
 
 

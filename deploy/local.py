@@ -20,6 +20,7 @@ from fedfire.cli.options import open_console
 from fedfire.cli.output import Json, say
 from fedfire.errors import FedfireError
 from fedfire.storage import exclusively
+from fedfire.words import plural
 
 _TARGET = "local"
 _PORTS = range(30_000, 32_768)  # Below those that the system hands to outgoing connections.
@@ -90,7 +91,7 @@ def down(
     if not admin_bundle(folder := _folder(file, name)).exists():
         say(f"Nothing is deployed in {folder}")
         return
-    say(f"Stopped {Processes(folder).stop(members(folder))} members.")
+    say(f"Stopped {plural(Processes(folder).stop(members(folder)), 'member')}.")
     if purge:
         shutil.rmtree(folder)
 

@@ -23,6 +23,7 @@ from fedfire.cli.options import (
 from fedfire.cli.output import say, suggest
 from fedfire.errors import FedfireError, unknown
 from fedfire.rotation.votes import quorum
+from fedfire.words import plural
 
 if TYPE_CHECKING:
     from fedfire.node.admin import Console
@@ -173,7 +174,8 @@ def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     ledger = result.ledger
     if result.first:
         say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
-    say(f"Replayed {ledger.height - result.first} blocks, up to round {ledger.state.round}.")
+    blocks = plural(ledger.height - result.first, "block")
+    say(f"Replayed {blocks}, up to round {ledger.state.round}.")
     say(f"The history is sound. Its head is {ledger.head.hex()}")
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fedfire.cli.output import say, say_table
 from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.words import plural
 
 if TYPE_CHECKING:
     from fedfire.learning.metrics import Rates
@@ -21,7 +22,7 @@ def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:
 
 def say_summary(summary: "Summary") -> None:
     ratio = 4 * summary.parameters / max(1, summary.uplink_bytes_per_update)
-    say(f"Trained for {summary.rounds} rounds on {summary.backbone}.")
+    say(f"Trained for {plural(summary.rounds, 'round')} on {summary.backbone}.")
     say(f"Selected the model of round {summary.selected_round}: {summary.model_sha256}")
     say(f"Each update took {summary.uplink_bytes_per_update:,} bytes (compressed {ratio:.0f}x).")
     if summary.attackers:

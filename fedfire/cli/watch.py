@@ -160,8 +160,8 @@ def _shelf(config: Path) -> "Shelf":
 def _say_calibration(result: "Calibration", use: str, json: bool) -> None:
     if not result.supported:
         log.warning(
-            "The footage is too short to support %g false alarms a day: it has %.3g hours, and "
-            "that takes %.3g. It shows only that they are fewer than %.0f a day.",
+            "The footage is too short to support a rate of %g a day: it has %.3g hours, and that "
+            "takes %.3g. It shows only that false alarms are fewer than %.0f a day.",
             *(result.false_alarms_a_day, result.footage_hours),
             *(result.needed_hours, result.supported_a_day + 0.5),
         )

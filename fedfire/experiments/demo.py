@@ -16,6 +16,7 @@ from fedfire.errors import DownloadError
 from fedfire.storage import cache_folder
 from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.names import DEFAULT_BACKBONE
+from fedfire.words import plural
 
 _SAMPLE = {"cctv-fire": 200, "indoor-yolo": 300, "houses": 500}
 _SCENES_PER_CLASS = 300
@@ -48,7 +49,8 @@ def own_dataset(folder: Path) -> Path:
         return folder
     dataset = cache_folder() / "demo" / hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
     if skipped := prepare([folder], dataset).skipped:
-        log.warning("Skipped %d files; `fedfire data info %s` says why.", len(skipped), dataset)
+        files = plural(len(skipped), "file")
+        log.warning("Skipped %s; `fedfire data info %s` says why.", files, dataset)
     return dataset
 
 

@@ -21,6 +21,7 @@ from fedfire.node.contributor import located
 from fedfire.node.credentials import identity, is_issued_by, validity
 from fedfire.node.status import Status, own_versions
 from fedfire.storage import cache_folder
+from fedfire.words import plural
 
 _NOTICE = timedelta(days=30)
 _FLOWERS_SKEW_SECONDS = 5
@@ -135,7 +136,7 @@ class Doctor:
         if not counts or (len(counts) < len(LABELS) and not self.bundle.rules.kit.seeds):
             raise FedfireError("A class has no training images, nor seeds; add images of both.")
         held = " and ".join(f"{counts[label]} {label}" for label in LABELS)
-        return f"{held} to train on; {len(manifest.skipped)} files skipped."
+        return f"{held} to train on; {plural(len(manifest.skipped), 'file')} skipped."
 
     def _disk(self) -> str:
         frees = []

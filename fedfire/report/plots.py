@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from fedfire.report.page import data_address
-from fedfire.report.words import visible
+from fedfire.words import visible
 
 _COLOURS = ("#0b63a8", "#d4560a", "#00866b", "#a2479b", "#9a7400", "#3fa0d8", "#30363d")
 _DASHES = ("-", "--", "-.", ":")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from fedfire.report.run import Run
 from fedfire.report.spreadsheet import csv_bytes
-from fedfire.report.words import spans
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.record import RoundRecord
+from fedfire.words import spans
 
 _MOST_COLUMNS = 50
 _ABSENCES = {Rejection.NO_REPLY: "no reply came", Rejection.FAILED: "it answered with an error"}
