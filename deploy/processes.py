@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from deploy.staging import Member
+from fedfire.families import descendants, kill_all
 from fedfire.storage import Record, read_record, write_record
 
 _SECONDS_TO_STOP = 30
@@ -53,14 +54,12 @@ class Processes:
 
     def stop(self, members: list[Member]) -> int:
         """Counts those that were running. All that they started ends too."""
-        roots, family = list(filter(None, map(self.running, members))), []
+        roots = list(filter(None, map(self.running, members)))
+        family = [process for root in roots for process in descendants(root.pid)]
         for root in roots:
             with suppress(psutil.NoSuchProcess):
-                family += root.children(recursive=True)
                 root.terminate()
-        for process in psutil.wait_procs(roots, _SECONDS_TO_STOP)[1] + family:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_all(psutil.wait_procs(roots, _SECONDS_TO_STOP)[1] + family)
         for member in members:
             self._record(member).unlink(missing_ok=True)
         return len(roots)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-import psutil
+from fedfire.families import descendants, kill_all
 
 Program: TypeAlias = "subprocess.Popen[bytes]"
 
@@ -74,15 +74,12 @@ class Programs:
     def stop(self, grace: float = 0) -> None:
         """Given a moment, a SuperNode signs off. Otherwise its key is barred for a minute."""
         while self._started:
-            program, family = self._started.pop(), []
-            if program.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    family = psutil.Process(program.pid).children(recursive=True)
+            program = self._started.pop()
+            family = descendants(program.pid) if program.poll() is None else []
             with suppress(subprocess.TimeoutExpired):
                 program.communicate(timeout=grace)
-            for member in (program, *family):
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+            program.kill()
+            kill_all(family)
             program.wait()
 
 

@@ -5,21 +5,18 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
 from importlib.metadata import entry_points
 
-import psutil
+from fedfire.families import descendants, kill_all
 
 _GRACE_SECONDS = 10
 
 
 def _end_with_the_parent() -> None:
     os.read(0, 1)
-    family = psutil.Process().children(recursive=True)
+    family = descendants(os.getpid())
     os.kill(os.getpid(), signal.SIGTERM)
-    for member in family:  # An app that is sending when its SuperLink ends would retry for ever.
-        with suppress(psutil.NoSuchProcess):
-            member.kill()
+    kill_all(family)  # An app that is sending when its SuperLink ends would retry for ever.
     time.sleep(_GRACE_SECONDS)
     os._exit(1)
 
