@@ -1,5 +1,7 @@
 """What waits for a block: the admin's orders, and proof that a coordinator spoke twice."""
 
+from collections.abc import Iterable
+
 from fedfire.chain import wire_pb2 as wire
 from fedfire.chain.ledger import Ledger
 from fedfire.chain.review import PROOF_LIFETIME, is_proven
@@ -49,6 +51,28 @@ class Docket:
     def double_talk(self, ledger: Ledger) -> list[wire.Proposal]:
         pairs = (seen for seen in self._proposals.values() if len(seen) > 1)
         return next((pair for pair in pairs if is_proven(self._rules, ledger, pair)), [])
+
+    def draft(
+        self,
+        ledger: Ledger,
+        updates: Iterable[wire.Update],
+        conviction: wire.Proposal | None,
+        now: int,
+    ) -> wire.Body:
+        """The next block: the genuine updates, and all that waits."""
+        rules = self._rules
+        countable = (update for update in updates if rules.may_count(ledger, update))
+        genuine = {u.node: u for u in countable if rules.is_authentic(ledger, u)}
+        body = wire.Body(
+            updates=[genuine[name] for name in sorted(genuine)],
+            orders=self.orders(ledger),
+            scheduled=rules.is_due(ledger, now),
+        )
+        if conviction and conviction.ByteSize() < rules.largest_body(ledger) // 2:
+            body.accusation.proposals.append(conviction)
+        else:
+            body.accusation.proposals.extend(self.double_talk(ledger))
+        return body
 
     def tidy(self, ledger: Ledger) -> None:
         self._orders = {n: order for n, order in self._orders.items() if n > ledger.affairs.orders}

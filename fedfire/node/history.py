@@ -4,9 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 
 from fedfire.chain import wire_pb2 as wire
 from fedfire.chain.commits import BrokenChainError
+from fedfire.chain.ledger import Ledger
 from fedfire.node.store import Store
 
 _PIECE = 2**16
+_VECTORS_OF_THE_MODEL, _VECTORS_OF_A_MEMBER = 8, 4  # Twice what any defense keeps.
+
+
+def largest_snapshot(ledger: Ledger, newcomers: int) -> int:
+    members = len(ledger.electorate.members) + newcomers
+    vectors = _VECTORS_OF_THE_MODEL + _VECTORS_OF_A_MEMBER * members
+    return vectors * ledger.state.weights.nbytes + 2**24
 
 
 def serve_history(store: Store, after: int) -> Iterator[wire.Piece]:

@@ -32,13 +32,11 @@ class PeerLink:
         def own(_: wire.Ask) -> "Future[wire.Update]":
             return self._worker.submit(self._contributor.update, ledger, was_there)
 
-        timeout = self._settings.timeout
-        others = [
-            partial(self._network.peer(name).collect, timeout=timeout)
-            for name in self._others(ledger)
-        ]
+        others = [partial(self._network.collect, name) for name in self._others(ledger)]
         grid = PeerGrid(dict(enumerate([*others, own], start=2)))
-        return collect(grid, str(ledger.task(self._settings)), ledger.height, timeout)
+        return collect(
+            grid, str(ledger.task(self._settings)), ledger.height, self._settings.timeout
+        )
 
     def answer(
         self,
@@ -77,9 +75,7 @@ class SuperLinkLink(PeerLink):
                 log.warning("The SuperLink did not start: %s", flower.last_words())
                 return []
             ask = wire.Ask(committed=ledger.height, superlink_port=port)
-            calls = [
-                self._network.peer(name).collect(ask, self._settings.timeout) for name in others
-            ]
+            calls = [self._network.collect(name, ask) for name in others]
             try:
                 self._attach(flower, local, ledger, was_there)
                 task = str(ledger.task(self._settings))

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from fedfire.chain import wire_pb2 as wire
 from fedfire.chain.charter import Electorate
+from fedfire.errors import FedfireError
 from fedfire.node.bundle import Bundle
 from fedfire.node.peers import GOSSIP_SECONDS, Courier, Peer
 
@@ -54,6 +56,15 @@ class Network:
 
     def peer(self, name: str) -> Peer:
         return self._lines[name].peer
+
+    def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
+        """A block may have revoked or moved that member since the coordinator listed it."""
+        try:
+            return self.peer(name).collect(ask, self._bundle.charter.settings.timeout)
+        except (KeyError, ValueError):  # The latter is gRPC's word for a closed channel.
+            failed: Future[wire.Update] = Future()
+            failed.set_exception(FedfireError(f"{name} is no longer a member."))
+            return failed
 
     def tell(self, envelope: wire.Envelope) -> None:
         for line in self._lines.values():

@@ -23,7 +23,7 @@ from fedfire.errors import FedfireError
 from fedfire.node.bundle import Bundle
 from fedfire.node.contributor import Contributor
 from fedfire.node.gate import Gate
-from fedfire.node.history import serve_history, take_history
+from fedfire.node.history import largest_snapshot, serve_history, take_history
 from fedfire.node.links import PeerLink, SuperLinkLink
 from fedfire.node.loop import Loop
 from fedfire.node.network import Network
@@ -36,7 +36,6 @@ from fedfire.storage import exclusively, remove_partial_files
 _HEARTBEAT_SECONDS = 1
 _NEWCOMERS = 8  # So many can join before the nodes need a restart, to accept larger blocks.
 _FETCH_SECONDS = 600
-_VECTORS_IN_A_STATE = 8, 4  # For the model, and for each member; twice what any defense keeps.
 
 log = logging.getLogger(__name__)
 
@@ -180,17 +179,12 @@ class Node:
 
     def _status(self) -> Status:
         replica, ledger = self._replica, self._replica.ledger
-        consensus, silent = replica.sitting.consensus, replica.silent_through
-        ready = self._contributor.is_ready and silent is not None
-        abstaining = None
-        if silent is None:
-            abstaining = "it has no record of its votes, and has yet to hear from enough peers"
-        elif silent > ledger.height:
-            abstaining = f"it has no record of its votes, so it casts none up to block {silent}"
+        consensus = replica.sitting.consensus
+        ready = self._contributor.is_ready and replica.silent_through is not None
         own = {
             "node": replica.name,
             **dict(Presence.of(self._bundle, ledger.affairs.campaign, ready=ready)),
-            "abstaining": self._mismatch or abstaining,
+            "abstaining": self._mismatch or replica.voice.why_silent(ledger),
             "coordinator": consensus.proposer(max(0, consensus.pledge.attempt)),
             "objections": list(replica.objections),
         }
@@ -227,18 +221,14 @@ class Node:
 
     def _fetch(self) -> None:
         ledger = self._replica.ledger
-        if not (ahead := self._network.ahead_of(ledger.height)) or not self._fetching.acquire(
-            False
-        ):
+        ahead = self._network.ahead_of(ledger.height)
+        if not ahead or not self._fetching.acquire(blocking=False):
             return
-        vectors = _VECTORS_IN_A_STATE[0] + _VECTORS_IN_A_STATE[1] * (
-            len(ledger.electorate.members) + _NEWCOMERS
-        )
         peer = random.choice(ahead)
         try:
             take_history(
                 peer.fetch(ledger.height, _FETCH_SECONDS),
-                vectors * ledger.state.weights.nbytes + 2**24,
+                largest_snapshot(ledger, _NEWCOMERS),
                 lambda *proof: self._loop.call(partial(self._replica.leap, *proof)),
                 lambda commit: self._loop.call(partial(self._replica.catch_up, commit)),
             )

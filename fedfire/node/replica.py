@@ -18,8 +18,9 @@ from fedfire.node.bundle import Bundle
 from fedfire.node.docket import Docket
 from fedfire.node.sitting import Sitting, signed_copy
 from fedfire.node.store import Store
+from fedfire.node.voice import Voice
 from fedfire.rotation.consensus import Backed, Commit, Effect, Propose, Timer
-from fedfire.rotation.votes import Step, Vote, quorum
+from fedfire.rotation.votes import Step, Vote
 
 _MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
 
@@ -41,32 +42,22 @@ class Surroundings(Protocol):
 
 
 class Replica:
-    """``silent_through`` is None until a node without a pledge knows what it may have voted on."""
-
     def __init__(self, bundle: Bundle, store: Store, surroundings: Surroundings) -> None:
         self.name, self._key, self.rules = bundle.name, bundle.key, bundle.rules
         self._store, self._around = store, surroundings
         self._docket = Docket(self.rules)
         self._pledged = pledge = store.pledge()
-        self.silent_through = pledge.silent_through if pledge else None
-        self._witnesses: set[str] = set()
-        self._has_voted_before = False
         self._certificate: Sequence[wire.Vote] = []
         self.objections: deque[str] = deque(maxlen=5)
         self.ledger = store.load()
-        self.sitting = Sitting(self.ledger, self.rules.notary, self._voice)
+        self.voice = Voice(self.name, pledge, self.ledger)
+        self.sitting = self._next_sitting()
         if pledge and pledge.height == self.sitting.height:
-            self.sitting.resume(self._voice, pledge, store.locked_block())
-        elif (
-            pledge and pledge.height > self.sitting.height
-        ):  # Blocks were lost, but not the pledge.
-            self.silent_through = max(pledge.height, pledge.silent_through)
-            self.sitting = Sitting(self.ledger, self.rules.notary, None)
+            self.sitting.resume(self.voice.after(self.ledger), pledge, store.locked_block())
 
     @property
-    def _voice(self) -> str | None:
-        may_speak = self.silent_through is not None and self.ledger.height >= self.silent_through
-        return self.name if may_speak else None
+    def silent_through(self) -> int | None:
+        return self.voice.silent_through
 
     def start(self) -> None:
         if self.sitting.consensus.is_started:
@@ -101,12 +92,12 @@ class Replica:
             self._docket.add_order(order, self.ledger)
         for signed in envelope.votes[:most]:
             if vote := self.sitting.accept(signed):
-                self._has_voted_before |= vote.voter == self.name
+                self.voice.has_voted_before |= vote.voter == self.name
                 self._carry_out(self.sitting.consensus.on_vote(vote))
         for proposal in envelope.proposals[:_MOST_ITEMS]:
             self._consider(proposal)
         if envelope.committed <= self.ledger.height and sender in self.ledger.electorate.voters:
-            self._witnesses.add(sender)
+            self.voice.witnesses.add(sender)
             self._orient()
         self.wake()
 
@@ -120,39 +111,18 @@ class Replica:
         self._ring(self.sitting.height, Timer(self.sitting.consensus.pledge.attempt, Step.PROPOSE))
 
     def catch_up(self, commit: wire.Commit) -> None:
-        if wire.Header.FromString(commit.block.header).height > self.ledger.height:
+        if self._is_ahead(commit):
             self._adopt(commit, advance(self.rules, self.ledger, commit), live=False)
 
     def leap(self, landmarks: Iterable[wire.Commit], snapshot: wire.Snapshot) -> None:
-        ahead = [
-            c
-            for c in landmarks
-            if wire.Header.FromString(c.block.header).height > self.ledger.height
-        ]
-        if ahead:
+        if ahead := list(filter(self._is_ahead, landmarks)):
             ledger = leap(self.rules.notary, self.ledger, ahead, snapshot)
             self._store.adopt(ahead, ledger)
             log.info("Took over a verified snapshot of block %d.", ledger.height)
             self._move_on(Outcome(ledger), ahead[-1].votes, live=False)
 
     def draft(self, updates: Iterable[wire.Update]) -> wire.Body:
-        ledger, rules = self.ledger, self.rules
-        genuine = {
-            u.node: u
-            for u in updates
-            if rules.may_count(ledger, u) and rules.is_authentic(ledger, u)
-        }
-        body = wire.Body(
-            updates=[genuine[name] for name in sorted(genuine)],
-            orders=self._docket.orders(ledger),
-            scheduled=rules.is_due(ledger, int(time.time())),
-        )
-        proof = self.sitting.conviction
-        if proof and proof.ByteSize() < rules.largest_body(ledger) // 2:
-            body.accusation.proposals.append(proof)
-        else:
-            body.accusation.proposals.extend(self._docket.double_talk(ledger))
-        return body
+        return self._docket.draft(self.ledger, updates, self.sitting.conviction, int(time.time()))
 
     def signed_proposal(
         self, attempt: int, block: wire.Block, backed_in: int = -1
@@ -177,57 +147,35 @@ class Replica:
     def build(self, body: wire.Body) -> wire.Block:
         return self.rules.build(self.ledger, body, self.name, int(time.time()))
 
-    def _orient(self) -> None:
-        """After a wipe, stay silent on every block that the forgotten votes could concern.
+    def _is_ahead(self, commit: wire.Commit) -> bool:
+        return wire.Header.FromString(commit.block.header).height > self.ledger.height
 
-        Those are at most two beyond what the witnesses have committed: to vote on a block, this
-        node had seen a quorum vote for the one before, and one honest witness was among it.
-        """
-        voters = self.ledger.electorate.voters
-        others = set(voters) - {self.name}
-        needed = min(len(others), len(voters) - quorum(len(voters)) + 2)
-        if self.silent_through is None and len(self._witnesses & others) >= needed:
-            is_founding = self.ledger.height == 0 and not self._has_voted_before
-            self.silent_through = 0 if is_founding else self.ledger.height + 2
-            self.sitting = Sitting(self.ledger, self.rules.notary, self._voice)
+    def _next_sitting(self) -> Sitting:
+        return Sitting(self.ledger, self.rules.notary, self.voice.after(self.ledger))
+
+    def _orient(self) -> None:
+        if self.voice.orient(self.ledger):
+            self.sitting = self._next_sitting()
             self._save_pledge()
 
     def _consider(self, proposal: wire.Proposal) -> None:
-        sitting, attempt = self.sitting, proposal.attempt
+        sitting, attempt, value = self.sitting, proposal.attempt, proposal.value
         consensus, key = sitting.consensus, self.ledger.electorate.key(proposal.proposer)
-        is_current = proposal.height == sitting.height and proposal.proposer == consensus.proposer(
-            attempt
-        )
-        is_last = proposal.height == self.ledger.height and attempt <= _attempt_of(
-            self._certificate
-        )
+        has_the_turn = proposal.proposer == consensus.proposer(attempt)
+        is_current = proposal.height == sitting.height and has_the_turn
+        last_attempt = self._certificate[0].attempt if self._certificate else -1
+        is_last = proposal.height == self.ledger.height and attempt <= last_attempt
         in_reach = is_last or (is_current and attempt <= consensus.pledge.attempt + 1)
-        if (
-            not in_reach
-            or len(proposal.value) != 32
-            or not self.rules.notary.is_signed(proposal, key)
-        ):
+        if not in_reach or len(value) != 32 or not self.rules.notary.is_signed(proposal, key):
             return
         self._docket.add_proposal(proposal)
-        if (
-            not is_current
-            or attempt in sitting.reviewed
-            or not is_whole(proposal.block, proposal.value)
-        ):
+        if not is_current or attempt in sitting.reviewed or not is_whole(proposal.block, value):
             return
         sitting.reviewed.add(attempt)
-        sitting.blocks[proposal.value] = wire.Block(
-            header=proposal.block.header, body=proposal.block.body
-        )
+        sitting.blocks[value] = wire.Block(header=proposal.block.header, body=proposal.block.body)
         acceptable = proposal.backed_in < 0 and self._review(proposal)
-        self._carry_out(
-            consensus.on_proposal(attempt, proposal.value, proposal.backed_in, acceptable)
-        )
-        if (
-            sitting is self.sitting
-            and consensus.commit
-            and consensus.commit.value == proposal.value
-        ):
+        self._carry_out(consensus.on_proposal(attempt, value, proposal.backed_in, acceptable))
+        if sitting is self.sitting and consensus.commit and consensus.commit.value == value:
             self._commit(consensus.commit)
 
     def _review(self, proposal: wire.Proposal) -> bool:
@@ -283,10 +231,8 @@ class Replica:
 
     def _lead(self, sitting: Sitting, attempt: int, again: Backed) -> None:
         def is_still_my_turn() -> bool:
-            return sitting is self.sitting and sitting.consensus.pledge[:2] == (
-                attempt,
-                Step.PROPOSE,
-            )
+            is_proposing = sitting.consensus.pledge[:2] == (attempt, Step.PROPOSE)
+            return sitting is self.sitting and is_proposing
 
         def propose(updates: list[wire.Update]) -> None:
             if not is_still_my_turn():
@@ -325,16 +271,10 @@ class Replica:
         self._move_on(outcome, commit.votes, live=live)
 
     def _move_on(self, outcome: Outcome, certificate: Sequence[wire.Vote], *, live: bool) -> None:
-        self.ledger, self._certificate = (
-            outcome.ledger,
-            certificate[: len(self.ledger.electorate.voters)],
-        )
-        self.sitting = Sitting(self.ledger, self.rules.notary, self._voice)
+        self._certificate = certificate[: len(self.ledger.electorate.voters)]
+        self.ledger = outcome.ledger
+        self.sitting = self._next_sitting()
         self._docket.tidy(self.ledger)
         self._around.committed(outcome, live=live)
         self._around.tell(self.envelope())
         self._around.later(0, self.wake)
-
-
-def _attempt_of(certificate: Sequence[wire.Vote]) -> int:
-    return certificate[0].attempt if certificate else -1

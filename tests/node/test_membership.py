@@ -12,6 +12,7 @@ from fedfire.config import experiment
 from fedfire.node.admin import view
 from fedfire.node.bundle import Bundle
 from fedfire.node.founding import found
+from fedfire.node.network import Network
 from fedfire.node.peers import Peer
 from tests.support.superlink import free_port
 
@@ -74,6 +75,15 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
         "node-4",
     ]
     assert "scene-0050" in (nodes.bundle(4) / "state/dataset/manifest.json").read_text()
+
+
+def test_asking_a_member_that_has_just_gone_fails_only_that_call(federation):
+    bundle = Bundle(federation(nodes=2).bundle(0))
+    with closing(Network(bundle, {}, 2**20)) as network:
+        network.follow(bundle.charter.electorate)
+        network.peer("node-1").close()
+        for name in ("node-1", "revoked"):
+            assert "no longer a member" in str(network.collect(name, wire.Ask()).exception())
 
 
 def test_a_schedule_starts_campaigns_and_old_ones_are_pruned(federation):
