@@ -50,8 +50,7 @@ def up(
     project.write(f"{description.name}-{federation:.8}", everyone, image)
     if not image:
         project.do("build", "admin")
-    project.do("up", "--detach", "--no-build")
-    _await_answers(project)
+    _start(project)
     raise Exit(project.status(*["--wait"] * wait).returncode)
 
 
@@ -97,12 +96,16 @@ def _project(file: Path | None, name: str | None) -> Project:
     return Project(folder)
 
 
-def _await_answers(project: Project) -> None:
+def _start(project: Project) -> None:
+    """Returns once all members answer."""
+    began = time.time()
+    project.do("up", "--detach", "--no-build")
     deadline = time.monotonic() + _SECONDS_TO_ANSWER
     while time.monotonic() < deadline:
-        if (survey := project.status("--json", capture=True).stdout) and all(
-            json.loads(survey).values()
-        ):
+        survey = project.status("--json", capture=True).stdout
+        if survey and all(json.loads(survey).values()):
             return
+        if crash := project.crash_since(began):
+            raise FedfireError(crash)
         time.sleep(2)
     raise FedfireError("Not every member answers; `status` shows which, and `logs` why.")

@@ -20,6 +20,7 @@ from fedfire.storage import write_atomically
 
 BUNDLE = "/bundle"
 _SERVICES = ROOT / "docker" / "services.yaml"
+_LAST_WORDS = re.compile(r"^(\S+) +\| (?:Error: (.*)|Traceback )", re.MULTILINE)
 _RUN_FILE = re.compile(rf"{CAMPAIGNS}/\d{{6}}/\w[\w.-]*")
 
 
@@ -74,6 +75,13 @@ class Project:
     def status(self, *options: str, capture: bool = False) -> subprocess.CompletedProcess[bytes]:
         asked = ("admin", "status", BUNDLE, *options)
         return self.compose("run", "--rm", "-T", *asked, capture=capture)
+
+    def crash_since(self, began: float) -> str | None:
+        """From the logs, as a member that its engine keeps restarting looks like a slow one."""
+        logs = self.compose("logs", "--no-color", "--since", f"{began:.3f}", capture=True)
+        if said := _LAST_WORDS.search((logs.stdout + logs.stderr).decode(errors="replace")):
+            return f"The container {said[1]} has stopped: {said[2] or '`logs` says why.'}"
+        return None
 
     def copy_campaigns(self, member: Member, out: Path) -> None:
         """From its volume, so the member need not be running."""

@@ -18,10 +18,10 @@ pytestmark = pytest.mark.skipif(not IMAGE, reason="set FEDFIRE_TEST_IMAGE")
 
 @pytest.fixture
 def up(dataset, weights, tmp_path):
-    def start(*options):
+    def start(*options, status=0):
         shared = ("--image", IMAGE, "--data", dataset, "--weights", weights)
-        deploy(tmp_path, "compose", "up", *shared, *options)
-        return Project(tmp_path / "runs/deploy/fedfire/compose")
+        done = deploy(tmp_path, "compose", "up", *shared, *options, status=status)
+        return done.stderr if status else Project(tmp_path / "runs/deploy/fedfire/compose")
 
     yield start
     deploy(tmp_path, "compose", "down", "--purge")
@@ -59,3 +59,10 @@ def test_a_run_outlives_its_coordinator_and_evicts_an_attacker(up, tmp_path):
     run = fetched(tmp_path)
     assert (run.summary().rounds, list(run.summary().evicted)) == (100, ["node-3"])
     assert killed not in run.records()[-1].admitted
+
+
+def test_up_names_a_member_that_cannot_start(up, tmp_path):
+    project = up("--nodes", 2, "--set", "rounds=1")
+    deploy(tmp_path, "compose", "down")
+    (project.folder / "bundles/node-1/reference.safetensors").write_text("damaged")
+    assert "reference.safetensors" in up("--nodes", 2, "--set", "rounds=1", status=1)
