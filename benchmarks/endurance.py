@@ -81,7 +81,8 @@ def crowd(folder):
     command = [sys.executable, "-m", "fedfire", "simulate", arguments.dataset, "--out", run.path]
     command += ["--nodes", "300", "--rounds", str(rounds + 1)]
     command += ["--weights", arguments.weights] * bool(arguments.weights)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as simulation:
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as simulation:
         for round, _ in enumerate((n for n in simulation.stderr if n.startswith("Round")), 1):
             if round == 1:
                 gauge = Gauge(simulation.pid, run.path)

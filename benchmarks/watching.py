@@ -42,14 +42,12 @@ def as_from_a_camera(video, name, size=None, rate=None, frames=None, lead_in=0):
         return write_video(folder / f"{name}.mp4", pictures, rate, preset="veryfast", **limit)
 
 
-def watching(names, prefix=(), frozen_seconds=120):
+def watching(names, prefix=(), setting=""):
     cameras = "".join(
-        f"cameras.{name}.source = '{server.address(name)}'\n"
-        f"cameras.{name}.frozen-seconds = {frozen_seconds}\n"
-        for name in names
+        f"[cameras.{name}]\nsource = '{server.address(name)}'\n{setting}\n" for name in names
     )
     mqtt = f"mqtt = {{ host = '127.0.0.1', port = {broker.port} }}\n[doubtful]"
-    (folder / "site.toml").write_text(cameras + mqtt)
+    (folder / "site.toml").write_text(f"{mqtt}\n{cameras}")
     return stack.enter_context(
         Watching(arguments.model, "--config", folder / "site.toml", prefix=prefix)
     )
@@ -98,7 +96,7 @@ def load():
 def memory():
     clip = as_from_a_camera(videos[0], "hd", (1280, 720), rate=10, frames=300)
     stack.enter_context(Camera(clip, server.address("hall")))
-    watch = watching(["hall"], frozen_seconds=0)  # A clip that loops has no new pictures.
+    watch = watching(["hall"], setting="frozen-seconds = 0")  # A looping clip has no new pictures.
     row("minutes", "MB", "frames scored", "faults")
     for minute in range(1, arguments.minutes + 1):
         time.sleep(60)

@@ -23,6 +23,15 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     log_to_stderr()
+    try:
+        _run(grid, context)
+    except FedfireError as error:
+        # It must fail the run, and Flower prints a traceback; at least keep ours out of that.
+        remedy = str(error).replace("--overwrite", "overwrite=true in the run config")
+        raise FedfireError(remedy) from None
+
+
+def _run(grid: Grid, context: Context) -> None:
     config = context.run_config
     settings = _settings(context, await_simulated_nodes(grid, _SECONDS_TO_CONNECT))
     dataset = absolute_path(config, "dataset")

@@ -1,6 +1,7 @@
 """On Flower's own simulation engine, through a real SuperLink."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,14 @@ def test_five_nodes_give_the_bytes_of_simulate(flwr_run, dataset, settings, weig
     )
     assert expected.model_sha256 in log
     assert RunFolder(tmp_path / "flwr").records() == RunFolder(tmp_path / "simulate").records()
+
+
+@pytest.mark.slow
+def test_a_mistake_gets_a_remedy_that_flwr_run_can_take(flwr_run, dataset, weights, run, tmp_path):
+    taken = shutil.copytree(run, tmp_path / "run")
+    log = flwr_run(ROOT, dataset=dataset, weights=weights, out=taken)
+    assert "overwrite=true in the run config" in log
+    assert "run_folder.py" not in log
 
 
 @pytest.mark.slow
