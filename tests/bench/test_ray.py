@@ -36,6 +36,7 @@ def alone(tmp_path, seed):
     return simulate(tmp_path / "har.npz", tmp_path / f"alone-{seed}", settings).model_sha256
 
 
+@pytest.mark.slow
 def test_a_suite_outlives_an_interruption_and_a_failed_cell(bench, tmp_path):
     environment, cells = ray_environment(tmp_path), tmp_path / "out/cells"
     endless = ["--workers", "1", "--set", "seed=0", "--set", "rounds=2", "--set", "rounds=99999"]

@@ -16,7 +16,9 @@ def processes_in(folder):
     ]
 
 
-@pytest.mark.parametrize(("topology", "nodes"), [("rotating", 2), ("fixed", 1)])
+@pytest.mark.parametrize(
+    ("topology", "nodes"), [("rotating", 2), pytest.param("fixed", 1, marks=pytest.mark.slow)]
+)
 def test_up_ends_with_the_simulations_model_and_down_leaves_no_process(
     topology, nodes, dataset, weights, settings, tmp_path
 ):

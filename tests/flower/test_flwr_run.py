@@ -45,6 +45,7 @@ def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
     assert RunFolder(Path(re.search(r"The run is in (.+)", log)[1].strip())).summary().synthetic
 
 
+@pytest.mark.slow
 def test_the_manuals_example_evicts_its_liar(flwr_run):
     log = flwr_run(ROOT / "docs/examples/own-app", nodes=5)
     assert len(re.findall(r"Evicted \d+: its update", log)) == 1

@@ -1,5 +1,7 @@
 """A really misbehaving coordinator among real processes."""
 
+import pytest
+
 from fedfire.node.admin import view
 
 CONVICTING = {
@@ -11,6 +13,7 @@ CONVICTING = {
 COSTING_THE_TURN = {"lie about scores": "not what this node measures", "omit two": "4 are needed"}
 
 
+@pytest.mark.slow
 def test_each_cheat_is_caught_and_nothing_else_is(federation):
     with federation(rounds=10_000, timeout=4) as nodes:
         nodes.tell(1, "have other last bits")

@@ -15,11 +15,14 @@ PHASES = [
 ENDLESS = 10_000
 
 
-def test_the_coordinator_is_killed_at_each_phase(federation):
+@pytest.mark.parametrize(
+    "phases", [PHASES[2:4], pytest.param(PHASES[:2] + PHASES[4:], marks=pytest.mark.slow)]
+)
+def test_the_coordinator_is_killed_at_each_phase(federation, phases):
     with federation(rounds=ENDLESS) as nodes:
         nodes.launch(rogue=True).command("start")
-        for turn, phase in enumerate(PHASES):
-            nodes.tell(victim := turn % 5, f"die {phase}")
+        for turn, phase in enumerate(phases):
+            nodes.tell(victim := turn, f"die {phase}")
             nodes.wait(nodes.processes[victim].poll)
             nodes.advance(2, set(nodes.numbers) - {victim})
             nodes.launch(victim, rogue=True).advance(2)
