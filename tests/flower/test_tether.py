@@ -5,11 +5,12 @@ import psutil
 
 PROGRAM = """
 import subprocess, sys, time
-from fedfire.flower.tether import _end_with_the_parent
+from fedfire.flower import tether
 
+tether._GRACE_SECONDS = 0
 stubborn = [sys.executable, "-c", "import time; time.sleep(600)"]
 print(subprocess.Popen(stubborn, start_new_session=True).pid, flush=True)
-_end_with_the_parent()
+tether._end_with_the_parent()
 """
 
 
