@@ -54,7 +54,7 @@ class _Node:
                     self._take_home(status.campaign - status.training)
                 time.sleep(0.5)
         finally:
-            self._programs.stop(_SECONDS_TO_SIGN_OFF)
+            self._stop_supernode(_SECONDS_TO_SIGN_OFF)
 
     def _keep_checking_in(self) -> None:
         trouble = None
@@ -81,8 +81,7 @@ class _Node:
                 return
             if status.training and program.poll() is not None:
                 log.warning("The SuperNode has stopped: %s", self._programs.last_words())
-            self._programs.stop(_SECONDS_TO_SIGN_OFF * status.training)
-            self._supernode = None
+            self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
             time.sleep(_CHECK_IN_SECONDS * status.training)
         elif status.training:
             self._contributor.get_ready(status.campaign)
@@ -104,6 +103,12 @@ class _Node:
             *("--root-certificates", bundle / AUTHORITY),
             *("--auth-supernode-private-key", home / KEY),
         )
+
+    def _stop_supernode(self, grace: float) -> None:
+        """Its copy of the key goes with it, since ``state`` gets backed up and passed around."""
+        self._programs.stop(grace)
+        self._supernode = None
+        (self._programs.home / KEY).unlink(missing_ok=True)
 
     def _take_home(self, campaign: int) -> None:
         if campaign and not self._bundle.campaign_folder(campaign).is_finished:

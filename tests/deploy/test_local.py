@@ -38,6 +38,8 @@ def test_up_ends_with_the_simulations_model_and_down_leaves_no_process(
         deploy(tmp_path, "local", "down")
     assert not psutil.wait_procs(map(psutil.Process, processes_in(tmp_path)), 60)[1]
 
+    assert not list(tmp_path.glob("**/bundles/node-*/state/**/*.key"))
+
     deploy(tmp_path, "local", "fetch")
     chosen = settings(nodes=nodes, rounds=1, compression="compact")
     assert (
