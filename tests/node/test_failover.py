@@ -21,8 +21,8 @@ ENDLESS = 10_000
 def test_the_coordinator_is_killed_at_each_phase(federation, phases):
     with federation(rounds=ENDLESS) as nodes:
         nodes.launch(rogue=True).command("start")
-        for turn, phase in enumerate(phases):
-            nodes.tell(victim := turn, f"die {phase}")
+        for victim, phase in enumerate(phases):
+            nodes.tell(victim, f"die {phase}")
             nodes.wait(nodes.processes[victim].poll)
             nodes.advance(2, set(nodes.numbers) - {victim})
             nodes.launch(victim, rogue=True).advance(2)
