@@ -17,7 +17,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 proto: .venv/installed
-	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/chain/wire.proto
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/consensus/wire.proto
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

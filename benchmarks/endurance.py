@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.timing import row
 from fedfire.config import experiment
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
 from tests.support.federation import Federation
 
 parser = argparse.ArgumentParser(description=__doc__)

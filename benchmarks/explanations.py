@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from benchmarks.timing import row
-from fedfire.rounds.export import open_detector
+from fedfire.runs.export import open_detector
 from fedfire.vision.explain import grad_cam, occlusion, peak
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.timing import row
 from fedfire.config import experiment
-from fedfire.experiments.simulation import simulate
+from fedfire.simulation.run import simulate
 from tests.support.federation import Federation
 from tests.support.namespaces import Namespaces
 

@@ -1,5 +1,5 @@
 """From a node's config to its features, its training, any attack, and compression."""
 
-from fedfire.experiments.simulation import simulated_client_app
+from fedfire.simulation.run import simulated_client_app
 
 app = simulated_client_app()

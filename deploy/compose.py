@@ -16,8 +16,8 @@ from deploy.results import deliver
 from deploy.staging import PORT, admin_bundle, chosen, members, stage
 from fedfire.cli.output import Json, say
 from fedfire.errors import FedfireError
-from fedfire.node.bundle import Bundle
-from fedfire.rounds.run_folder import SUMMARY_FILE
+from fedfire.federation.bundle import Bundle
+from fedfire.runs.folder import SUMMARY_FILE
 
 _TARGET = "compose"
 _SECONDS_TO_ANSWER = 300

@@ -14,8 +14,8 @@ import yaml
 from deploy.packaging import ROOT
 from deploy.staging import Member, admin_bundle
 from fedfire.errors import FedfireError
-from fedfire.node.bundle import Bundle
-from fedfire.rounds.run_folder import CAMPAIGNS
+from fedfire.federation.bundle import Bundle
+from fedfire.runs.folder import CAMPAIGNS
 from fedfire.storage import write_atomically
 
 BUNDLE = "/bundle"

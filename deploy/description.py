@@ -10,7 +10,7 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.cli.options import assignments
 from fedfire.config import Experiment, experiment
 from fedfire.errors import FedfireError, first_problem, unknown
-from fedfire.tables import Location, Table, plain_key, read_table
+from fedfire.toml_config import Location, Table, plain_key, read_table
 
 DEPLOYMENTS = Path("runs/deploy")
 SERVER = "server"

@@ -12,9 +12,9 @@ from deploy.staging import PORT, admin_bundle, stage
 from fedfire.cli.main import run
 from fedfire.cli.output import say
 from fedfire.errors import FedfireError
-from fedfire.node.bundle import ADMIN, Bundle
+from fedfire.federation.bundle import ADMIN, Bundle
+from fedfire.formatting import plural
 from fedfire.storage import cache_folder
-from fedfire.words import plural
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

@@ -19,8 +19,8 @@ from fedfire.cli import health
 from fedfire.cli.options import open_console
 from fedfire.cli.output import Json, say
 from fedfire.errors import FedfireError
+from fedfire.formatting import plural
 from fedfire.storage import exclusively
-from fedfire.words import plural
 
 _TARGET = "local"
 _PORTS = range(30_000, 32_768)  # Below those that the system hands to outgoing connections.

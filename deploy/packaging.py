@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedfire.errors import FedfireError
 from fedfire.storage import write_atomically
-from fedfire.tables import read_toml
+from fedfire.toml_config import read_toml
 
 ROOT = Path(__file__).parents[1]
 CONSTRAINTS = ROOT / "constraints.txt"

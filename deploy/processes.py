@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from deploy.staging import Member
-from fedfire.families import descendants, kill_all
+from fedfire.process_tree import descendants, kill_all
 from fedfire.storage import Record, read_record, write_record
 
 _SECONDS_TO_STOP = 30

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedfire.cli.output import say, suggest
 from fedfire.errors import FedfireError
-from fedfire.rounds.run_folder import SUMMARY_FILE, RunFolder
+from fedfire.runs.folder import SUMMARY_FILE, RunFolder
 
 
 def deliver(campaigns: Path, name: str, out: Path | None) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 from deploy.description import SERVER, Description
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
 from fedfire.errors import FedfireError, unknown
-from fedfire.experiments.demo import demo_dataset, own_dataset, with_reachable_backbone
-from fedfire.node.bundle import ADMIN, DATA
-from fedfire.node.founding import found
+from fedfire.federation.bundle import ADMIN, DATA
+from fedfire.federation.provisioning import found
 from fedfire.storage import Record, exclusively, read_record, write_record
+from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
 PORT = 7450
 _BUNDLES, _STAGED = "bundles", "staged.json"

@@ -8,12 +8,12 @@ from pydantic import Field, ValidationError, model_validator
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
-from fedfire.data.tasks import FIRE_TASK, TASKS
+from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.registry import Options
-from fedfire.tables import plain_key, read_toml
+from fedfire.toml_config import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
 
 Choice = TypeVar("Choice")

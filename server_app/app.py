@@ -6,14 +6,14 @@ from flwr.serverapp import Grid, ServerApp
 from fedfire.cli.output import say
 from fedfire.cli.results import say_summary
 from fedfire.config import Experiment, experiment
+from fedfire.data.research_sets import FIRE_TASK
 from fedfire.data.task_data import download_folder
-from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
-from fedfire.experiments.demo import demo_dataset, with_reachable_backbone
-from fedfire.experiments.simulation import serve
-from fedfire.experiments.sites import absolute_path, run_folder_for
 from fedfire.flower.roster import await_simulated_nodes
 from fedfire.logs import log_to_stderr
+from fedfire.simulation.clients import absolute_path, run_folder_for
+from fedfire.simulation.run import serve
+from fedfire.tasks.demo import demo_dataset, with_reachable_backbone
 
 _SECONDS_TO_CONNECT = 300
 

@@ -32,7 +32,7 @@ from fedfire.cli.main import main
 from fedfire.config import experiment
 from fedfire.data.prepare import prepare
 from fedfire.data.synthetic import draw_scene, draw_scenes
-from fedfire.experiments.simulation import simulate
+from fedfire.simulation.run import simulate
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40

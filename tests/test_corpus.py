@@ -8,8 +8,8 @@ import pytest
 
 from fedfire.config import experiment
 from fedfire.data.prepare import prepare
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 
 CORPUS, WEIGHTS = os.environ.get("FEDFIRE_TEST_CORPUS"), os.environ.get("FEDFIRE_TEST_WEIGHTS")
 

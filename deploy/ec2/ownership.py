@@ -7,7 +7,7 @@ from deploy.ec2 import network
 from deploy.ec2.account import Account
 from deploy.staging import admin_bundle, staged
 from fedfire.errors import FedfireError
-from fedfire.rounds.run_folder import CHARTER
+from fedfire.runs.folder import CHARTER
 from fedfire.storage import Record, file_sha256, read_record, write_record
 
 _PLACE = "place.json"

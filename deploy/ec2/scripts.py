@@ -5,7 +5,7 @@ from pathlib import Path
 
 from deploy.ec2.bucket import SOFTWARE, bundle_key
 from deploy.staging import Member
-from fedfire.rounds.run_folder import CAMPAIGNS, SUMMARY_FILE
+from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
 BUNDLE, BOOT_LOG = "/var/lib/fedfire/bundle", "/var/log/fedfire-boot.log"
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from fedfire.tables import Table
+from fedfire.toml_config import Table
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 

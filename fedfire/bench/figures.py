@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.results import Summary
+from fedfire.runs.results import Summary
 
 _HETEROGENEITY_ROUNDS = 10  # As in the hybrid paper.
 

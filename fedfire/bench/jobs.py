@@ -14,11 +14,11 @@ from fedfire.bench.figures import figures_of
 from fedfire.config import Experiment
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import catalogue
+from fedfire.data.research_sets import FIRE_TASK
 from fedfire.data.task_data import TaskData, download_folder
-from fedfire.data.tasks import FIRE_TASK
 from fedfire.errors import FedfireError
-from fedfire.experiments.simulation import local_grid, serve
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import local_grid, serve
 from fedfire.storage import Record, file_sha256, read_record, write_record
 
 

@@ -15,7 +15,7 @@ from fedfire.bench import SHIPPED, shipped_names
 from fedfire.bench.figures import FIGURES
 from fedfire.config import KEYS, Experiment, experiment, settings_beside
 from fedfire.errors import FedfireError, unknown
-from fedfire.tables import Table, plain_key, read_table
+from fedfire.toml_config import Table, plain_key, read_table
 
 MOST_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")

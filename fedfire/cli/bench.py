@@ -10,7 +10,7 @@ from typer import Argument, Option
 from fedfire.bench import shipped_names
 from fedfire.cli.options import Weights, assignments
 from fedfire.cli.output import say, say_table
-from fedfire.data.tasks import FIRE_TASK, TASKS
+from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.errors import FedfireError
 
 
@@ -63,7 +63,7 @@ def bench(
 
 
 def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
-    from fedfire.tables import plain_key
+    from fedfire.toml_config import plain_key
 
     axes: dict[str, list[bool | int | float | str]] = {}
     for text in texts:

@@ -108,7 +108,7 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
-    from fedfire.rounds.export import detector_bytes
+    from fedfire.runs.export import detector_bytes
     from fedfire.storage import write_atomically
     from fedfire.vision.detector import Detector
 
@@ -124,7 +124,7 @@ def export(
 
 
 def _open(model: Path) -> "Detector":
-    from fedfire.rounds.export import open_detector
+    from fedfire.runs.export import open_detector
 
     return _announced(open_detector(model))
 

@@ -15,7 +15,7 @@ def request(
     name: Annotated[str, Argument(help="The site's name.")],
 ) -> None:
     """At a site: make its own key, and a request for the admin to sign."""
-    from fedfire.node.enrolment import make_request
+    from fedfire.federation.enrolment import make_request
 
     say(f"Send {make_request(folder, name)} to the admin, for `init` or `join` with --request.")
     say(f"Then copy the files of the bundle that you get into {folder}")
@@ -31,8 +31,8 @@ def join(
     ] = None,
 ) -> None:
     """Add a site, with a bundle beside the admin's; or give a member a new address or key."""
-    from fedfire.node.bundle import Bundle
-    from fedfire.node.enrolment import read_requests, seat_for
+    from fedfire.federation.bundle import Bundle
+    from fedfire.federation.enrolment import read_requests, seat_for
 
     server = (opened := Bundle(admin)).charter.server
     ((name, address),) = (
@@ -57,8 +57,8 @@ def renew(
     ] = None,
 ) -> None:
     """Replace certificates by new ones for the same keys. The federation need not be up."""
-    from fedfire.node import enrolment
-    from fedfire.node.bundle import CERTIFICATE, Bundle
+    from fedfire.federation import enrolment
+    from fedfire.federation.bundle import CERTIFICATE, Bundle
 
     for member in members:
         path = member / CERTIFICATE if member.is_dir() else member

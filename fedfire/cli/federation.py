@@ -21,12 +21,12 @@ from fedfire.cli.options import (
     open_console,
 )
 from fedfire.cli.output import say, suggest
+from fedfire.consensus.votes import quorum
 from fedfire.errors import FedfireError, unknown
-from fedfire.rotation.votes import quorum
-from fedfire.words import plural
+from fedfire.formatting import plural
 
 if TYPE_CHECKING:
-    from fedfire.node.admin import Console
+    from fedfire.federation.admin import Console
 
 _FIRST_PORT = 7450
 _LINKS = ("peer", "superlink")
@@ -74,8 +74,8 @@ def init(
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
     from fedfire.config import experiment, read_settings
-    from fedfire.node.enrolment import read_requests
-    from fedfire.node.founding import found
+    from fedfire.federation.enrolment import read_requests
+    from fedfire.federation.provisioning import found
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
@@ -129,7 +129,7 @@ def start(
     peer: Routes = None,
 ) -> None:
     """Start a campaign, once all nodes are ready or the patience has run out."""
-    from fedfire.node.admin import view
+    from fedfire.federation.admin import view
 
     console = open_console(admin, peer)
     console.wait_until(
@@ -164,9 +164,9 @@ def reinstate(
 @app.command()
 def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     """Verify a node's stored history: votes, hashes, and every decision from its scores."""
-    from fedfire.node.audit import audit
-    from fedfire.node.bundle import Bundle
-    from fedfire.node.store import Store
+    from fedfire.consensus.audit import audit
+    from fedfire.consensus.block_store import Store
+    from fedfire.federation.bundle import Bundle
 
     if (opened := Bundle(bundle)).charter.server:
         raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
@@ -184,7 +184,7 @@ for command in (status, doctor, request, join, renew):
 
 
 def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "Console":
-    from fedfire.node.admin import view
+    from fedfire.federation.admin import view
 
     console = open_console(bundle, routes)
     if node not in (members := view(console.survey()).standings):

@@ -12,7 +12,7 @@ from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.node.status import Status
+    from fedfire.federation.status import Status
 
 AnyBundle = Annotated[Path, Argument(help="Any bundle of the federation.")]
 
@@ -30,8 +30,8 @@ def status(
     patience: Patience = 120,
 ) -> None:
     """Show the round, the coordinator, and each node's standing."""
-    from fedfire.node.admin import view
-    from fedfire.node.bundle import Bundle
+    from fedfire.federation.admin import view
+    from fedfire.federation.bundle import Bundle
 
     console, opened = open_console(bundle, peer), Bundle(bundle)
     if wait:
@@ -48,7 +48,7 @@ def status(
 
 
 def say_status(statuses: "Mapping[str, Status | None]", *, is_fixed: bool) -> None:
-    from fedfire.node.admin import view
+    from fedfire.federation.admin import view
 
     common = view(statuses)
     doing = f"training, led by {common.coordinator}" if common.training else "idle"
@@ -82,8 +82,8 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check certificates, peers, clocks, versions, the backbone, data and disk."""
-    from fedfire.node.bundle import Bundle
-    from fedfire.node.doctor import Doctor
+    from fedfire.federation.bundle import Bundle
+    from fedfire.federation.doctor import Doctor
 
     assignments(peer, "--peer")
     _ = (opened := Bundle(bundle)).charter  # Without one, every check would say the same.

@@ -9,7 +9,7 @@ from fedfire.errors import FedfireError
 from fedfire.vision.names import BACKBONES
 
 if TYPE_CHECKING:
-    from fedfire.node.admin import Console
+    from fedfire.federation.admin import Console
 
 _SUPERLINK_RISK = (
     "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
@@ -47,8 +47,8 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
 
 
 def open_console(bundle: Path, routes: list[str] | None) -> "Console":
-    from fedfire.fixed.calls import console_of
-    from fedfire.node.bundle import Bundle
+    from fedfire.federation.bundle import Bundle
+    from fedfire.hub.client import console_of
 
     return console_of(Bundle(bundle), assignments(routes, "--peer"))
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from fedfire.cli.output import say, say_table
 from fedfire.data.vocabulary import SYNTHETIC
-from fedfire.words import plural
+from fedfire.formatting import plural
 
 if TYPE_CHECKING:
     from fedfire.learning.metrics import Rates
-    from fedfire.rounds.results import Summary
+    from fedfire.runs.results import Summary
 
 
 def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:

@@ -12,7 +12,7 @@ from fedfire.cli.output import Json, say, say_json, suggest
 from fedfire.cli.report import report
 from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
-from fedfire.data.tasks import FIRE_TASK, TASKS
+from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
 
@@ -63,7 +63,7 @@ def simulate(
         assignments(set_, "--set"),
         {name: value for name, value in flags.items() if name in Experiment.model_fields},
     )
-    from fedfire.experiments.simulation import simulate
+    from fedfire.simulation.run import simulate
 
     summary = simulate(dataset, out, settings, overwrite=overwrite)
     if json:
@@ -88,8 +88,8 @@ def demo(
     """Train five nodes on a small public download, and show the result."""
     from fedfire.config import experiment
     from fedfire.data.manifest import read_manifest
-    from fedfire.experiments.demo import demo_dataset, own_dataset, with_reachable_backbone
-    from fedfire.experiments.simulation import simulate
+    from fedfire.simulation.run import simulate
+    from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
     settings = experiment(rounds=rounds, backbone=backbone, weights=weights, compression="compact")
     dataset = own_dataset(data) if data else demo_dataset()
@@ -106,7 +106,7 @@ def reinstate(
     node: Annotated[str, Argument(help="The evicted node's name.")],
 ) -> None:
     """Let an evicted node take part again, with a clean slate."""
-    from fedfire.rounds.run_folder import RunFolder
+    from fedfire.runs.folder import RunFolder
 
     RunFolder(run).request_reinstatement(node)
     say(f"{node} takes part again from the next round.")

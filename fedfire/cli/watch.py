@@ -13,8 +13,8 @@ from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
-    from fedfire.camera.calibration import Calibration
-    from fedfire.camera.shelf import Shelf
+    from fedfire.watch.calibration import Calibration
+    from fedfire.watch.model_registry import Shelf
 
 _CONFIG = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
 
@@ -39,8 +39,8 @@ def watch(
     json: Json = False,
 ) -> None:
     """Watch cameras, and print an event a line. It supplements certified fire alarms."""
-    from fedfire.camera.settings import Watch, read_watch
-    from fedfire.camera.watcher import watch_cameras
+    from fedfire.watch.settings import Watch, read_watch
+    from fedfire.watch.watcher import watch_cameras
 
     if not model.exists() and ":" in str(model):
         raise FedfireError("The first argument is an address; name the model before the cameras.")
@@ -67,10 +67,10 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Find the threshold at which a camera's ordinary footage gives few enough false alarms."""
-    from fedfire.camera.calibration import calibrate
-    from fedfire.camera.settings import Camera, read_watch
-    from fedfire.camera.shelf import Footage
-    from fedfire.rounds.export import open_detector
+    from fedfire.runs.export import open_detector
+    from fedfire.watch.calibration import calibrate
+    from fedfire.watch.model_registry import Footage
+    from fedfire.watch.settings import Camera, read_watch
 
     if not 1e-6 <= false_alarms_a_day <= 1e6:
         raise FedfireError("--false-alarms-a-day must be above 0; one a week is 0.14.")
@@ -151,8 +151,8 @@ def rollback(config: Annotated[Path, _CONFIG]) -> None:
 
 
 def _shelf(config: Path) -> "Shelf":
-    from fedfire.camera.settings import read_watch
-    from fedfire.camera.watcher import shelf_of
+    from fedfire.watch.settings import read_watch
+    from fedfire.watch.watcher import shelf_of
 
     return shelf_of(read_watch(config).state or config.parent)
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.arrays import Integers, Matrix
+from fedfire.data.research_sets import TASKS, Task
 from fedfire.data.task_files import PUBLICATIONS, Arrays
-from fedfire.data.tasks import TASKS, Task
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder
 

@@ -13,8 +13,8 @@ from fedfire.flower.messages import (
     answer_content,
     report_content,
 )
-from fedfire.rounds.report import Verdict
-from fedfire.rounds.site import Site
+from fedfire.rounds.client import Site
+from fedfire.rounds.messages import Verdict
 
 
 def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] = ()) -> ClientApp:

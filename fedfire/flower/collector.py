@@ -6,7 +6,7 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedfire.chain import wire_pb2 as wire
+from fedfire.consensus import wire_pb2 as wire
 from fedfire.flower.signed import collect
 from fedfire.storage import write_atomically
 

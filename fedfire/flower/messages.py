@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from fedfire.arrays import Vector
 from fedfire.rounds.admit import Rejection
-from fedfire.rounds.report import MAX_STATEMENT_BYTES, Report
+from fedfire.rounds.messages import MAX_STATEMENT_BYTES, Report
 from fedfire.storage import Record
 
 COUNT, PREPARE, TRAIN, EVALUATE = "query.count", "query.prepare", "train", "evaluate"

@@ -10,14 +10,14 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid, ServerApp
 
-from fedfire.chain import wire_pb2 as wire
-from fedfire.chain.signing import sha256
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.signing import sha256
 from fedfire.flower.client import create_client_app
 from fedfire.flower.grid import instruction
 from fedfire.flower.messages import Instruction, read_report
 from fedfire.flower.signed import update_content, update_in
-from fedfire.rounds.report import Report
-from fedfire.rounds.site import Site
+from fedfire.rounds.client import Site
+from fedfire.rounds.messages import Report
 
 _POLL_SECONDS = 0.25
 _APP_FAILURES = {1, 2}  # Flower's codes. After any other error, the node may come back.

@@ -9,12 +9,12 @@ from flwr.serverapp import Grid
 from fedfire.errors import FedfireError
 from fedfire.flower.grid import exchange
 from fedfire.flower.strategy import FireStrategy
-from fedfire.rotation.election import Rotation
 from fedfire.rounds.admit import Rejection
+from fedfire.rounds.election import Rotation
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.run_folder import RunFolder
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import State
+from fedfire.runs.folder import RunFolder
 
 _ATTEMPTS = 3
 _ABSENCES = {Rejection.NO_REPLY, Rejection.FAILED}

@@ -11,14 +11,14 @@ from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
-from fedfire.chain import wire_pb2 as wire
-from fedfire.chain.ledger import Ledger
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.state import Ledger
 from fedfire.errors import FedfireError
 from fedfire.flower.client import create_client_app
 from fedfire.flower.grid import LocalGrid, OwnGrid, exchange, instruction
 from fedfire.flower.messages import Instruction, read_report
-from fedfire.rounds.report import Report
-from fedfire.rounds.site import Site
+from fedfire.rounds.client import Site
+from fedfire.rounds.messages import Report
 
 _ASK, _UPDATE = "ask", "update"
 

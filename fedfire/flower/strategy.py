@@ -13,11 +13,11 @@ from fedfire.flower.grid import by_sender, instruction
 from fedfire.flower.messages import EVALUATE, TRAIN, Instruction, read_answer, read_report
 from fedfire.flower.roster import Roster
 from fedfire.rounds.admit import Reports, admit_reports
+from fedfire.rounds.messages import Verdict
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.report import Verdict
 from fedfire.rounds.selection import median_rates, selecting
-from fedfire.rounds.setup import Setup
 from fedfire.rounds.state import State
+from fedfire.tasks.base import Setup
 
 # How a simulation puts in the forgeries of attackers who see the honest updates.
 Interception: TypeAlias = Callable[[State, Reports], Reports]

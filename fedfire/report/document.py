@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fedfire.data.manifest import read_manifest
-from fedfire.data.tasks import TASKS
+from fedfire.data.research_sets import TASKS
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
 from fedfire.report import curves

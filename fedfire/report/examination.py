@@ -19,11 +19,11 @@ from fedfire.learning.examples import FIRE, NO_FIRE
 from fedfire.learning.metrics import rates_by_source
 from fedfire.report.page import data_address
 from fedfire.report.plots import Plot, Series, line_plot
-from fedfire.rounds.export import open_detector
-from fedfire.rounds.kit import BACKBONE_FILE
-from fedfire.rounds.results import Model
-from fedfire.rounds.run_folder import MODEL_FILE, RunFolder
+from fedfire.runs.export import open_detector
+from fedfire.runs.folder import MODEL_FILE, RunFolder
+from fedfire.runs.results import Model
 from fedfire.storage import damaged, file_sha256
+from fedfire.tasks.fire import BACKBONE_FILE
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.detector import Detector

@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.chain.charter import Charter
 from fedfire.config import Experiment
+from fedfire.consensus.charter import Charter
 from fedfire.errors import FedfireError
-from fedfire.experiments.division import attacker_names
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.results import Summary
-from fedfire.rounds.run_folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.runs.results import Summary
 from fedfire.storage import read_record
+from fedfire.tasks.fire_division import attacker_names
 
 
 class Eviction(NamedTuple):

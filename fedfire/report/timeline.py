@@ -8,11 +8,11 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
+from fedfire.formatting import spans
 from fedfire.report.run import Run
 from fedfire.report.spreadsheet import csv_bytes
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.record import RoundRecord
-from fedfire.words import spans
 
 _MOST_COLUMNS = 50
 _ABSENCES = {Rejection.NO_REPLY: "no reply came", Rejection.FAILED: "it answered with an error"}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from fedfire.formatting import listed, percent, plural
 from fedfire.learning.metrics import Rates
 from fedfire.report.curves import accuracies
 from fedfire.report.run import Run
 from fedfire.report.timeline import Part, Timeline
-from fedfire.words import listed, percent, plural
 
 _NEAR_CHANCE = 0.1  # Above the accuracy of a guess.
 _WEAK_SOURCE = 0.1  # More errors than on all sources together.

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fedfire.arrays import Layout, Matrix, Vector
 from fedfire.compression.codec import Codec, PayloadError, WrongLengthError
-from fedfire.rounds.report import MAX_STATEMENT_BYTES, Report, Statement
+from fedfire.rounds.messages import MAX_STATEMENT_BYTES, Report, Statement
 
 LARGEST_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
 

@@ -12,7 +12,7 @@ from fedfire.arrays import Matrix, Vector
 from fedfire.defenses.round import Memory
 from fedfire.errors import FedfireError
 from fedfire.learning.metrics import Rates
-from fedfire.rotation.election import Rotation
+from fedfire.rounds.election import Rotation
 from fedfire.storage import Record, damaged, pack_tensors, unpack_tensors
 
 _MEMORY = "memory/"

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from fedfire.config import experiment
-from fedfire.experiments.simulation import simulate
+from fedfire.simulation.run import simulate
 from tests.support.namespaces import Namespaces, can_make_namespaces
 from tests.support.ray import ray_environment, two_nodes
 from tests.support.services import PATIENCE, wait_for

@@ -10,7 +10,7 @@ from fedfire.attacks import ATTACKS
 from fedfire.compression import CODECS
 from fedfire.config import experiment
 from fedfire.defenses import RULES
-from fedfire.experiments.demo import with_reachable_backbone
+from fedfire.tasks.demo import with_reachable_backbone
 
 
 @pytest.fixture(autouse=True)

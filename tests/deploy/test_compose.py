@@ -6,8 +6,8 @@ import os
 import pytest
 
 from deploy.containers import Project
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 from tests.support.deploying import deploy
 from tests.support.fixed import wait
 

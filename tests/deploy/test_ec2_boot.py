@@ -11,8 +11,8 @@ import pytest
 
 from deploy.description import describe
 from deploy.packaging import CONSTRAINTS, build_wheel, edge_requirements
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 from tests.support.aws import REGION, mocked_aws
 from tests.support.instances import Instances
 

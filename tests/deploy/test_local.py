@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 from tests.support.deploying import deploy
 
 

@@ -13,7 +13,7 @@ from deploy.packaging import ROOT, edge_requirements
 from deploy.staging import stage
 from fedfire.data.manifest import read_manifest
 from fedfire.errors import FedfireError
-from fedfire.node.contributor import located
+from fedfire.federation.site import located
 from fedfire.storage import file_sha256
 
 

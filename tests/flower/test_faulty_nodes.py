@@ -9,10 +9,10 @@ from flwr.app import ConfigRecord, Error, Message, RecordDict
 
 from fedfire.compression import CODECS
 from fedfire.errors import FedfireError
-from fedfire.experiments.simulation import serve, simulate, simulated_client_app
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import read_report, report_content
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import serve, simulate, simulated_client_app
 
 
 class FaultyGrid(LocalGrid):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 from tests.support.superlink import local_flower
 
 ROOT = Path(__file__).parents[2]

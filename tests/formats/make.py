@@ -8,14 +8,14 @@ from pathlib import Path
 from unittest import mock
 
 import torch
+from fedfire.experiments.simulation import simulate
+from fedfire.rounds.export import detector_graph
+from fedfire.rounds.run_folder import RunFolder
 from PIL import Image, PngImagePlugin
 
 from fedfire.config import experiment
 from fedfire.data.prepare import prepare
 from fedfire.data.synthetic import draw_scenes
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.export import detector_graph
-from fedfire.rounds.run_folder import RunFolder
 from fedfire.vision.networks import Network
 from fedfire.vision.tracing import export_backbone
 from tests.support.federation import Federation

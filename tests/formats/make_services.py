@@ -6,10 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from fedfire.experiments.simulation import simulate
+
 from deploy.ec2.ownership import Place
 from fedfire.bench.jobs import jobs_for
 from fedfire.config import experiment
-from fedfire.experiments.simulation import simulate
 from fedfire.storage import write_record
 from tests.support.deploying import deploy
 from tests.support.tasks import write_task

@@ -6,15 +6,15 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.chain.signing import key_text
+from fedfire.consensus.block_store import Store
+from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
-from fedfire.experiments.simulation import simulate
-from fedfire.node.bundle import Bundle
-from fedfire.node.store import Store
-from fedfire.rounds.carry import CarryFile
-from fedfire.rounds.kit import Kit
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.federation.bundle import Bundle
+from fedfire.rounds.client_state import CarryFile
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
+from fedfire.tasks.fire import Kit
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, WEIGHTS
 

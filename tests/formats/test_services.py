@@ -8,9 +8,9 @@ import pytest
 from deploy.ec2.ownership import Place
 from deploy.staging import members
 from fedfire.bench.jobs import Result
-from fedfire.fixed.archive import Archive, unpack_ending
-from fedfire.node.bundle import Bundle
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.federation.bundle import Bundle
+from fedfire.hub.state_store import Archive, unpack_ending
+from fedfire.runs.folder import RunFolder
 from fedfire.storage import read_record
 from tests.support.tiny import RELEASED
 

@@ -10,11 +10,11 @@ from playwright.sync_api import sync_playwright
 from fedfire.data.images import read_image
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
-from fedfire.data.tasks import TASKS
-from fedfire.experiments.simulation import simulate
+from fedfire.data.research_sets import TASKS
 from fedfire.report.curves import accuracy_plot
 from fedfire.report.run import read_run
-from fedfire.rounds.export import open_detector
+from fedfire.runs.export import open_detector
+from fedfire.simulation.run import simulate
 from fedfire.storage import exclusively
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, tiny_settings

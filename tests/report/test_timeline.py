@@ -12,7 +12,7 @@ from fedfire.report.spreadsheet import csv_bytes
 from fedfire.report.timeline import Timeline, timeline_csv
 from fedfire.report.verdict import findings
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
 
 
 def story(*rounds, attackers=None):

@@ -17,7 +17,7 @@ from random import Random
 import psutil
 
 from fedfire.data.prepare import prepare
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.folder import RunFolder
 from tests.stress.targets import TARGETS
 from tests.support.tiny import RELEASED
 

@@ -8,27 +8,27 @@ from functools import cache
 import numpy as np
 
 from fedfire.arrays import Layout
-from fedfire.chain import wire_pb2 as wire
-from fedfire.chain.commits import BrokenChainError
-from fedfire.chain.review import Objection, review
-from fedfire.chain.signing import sha256
 from fedfire.compression import CODECS
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.audit import audit
+from fedfire.consensus.block_store import Store
+from fedfire.consensus.signing import sha256
+from fedfire.consensus.state_sync import BrokenChainError
+from fedfire.consensus.validation import Objection, review
 from fedfire.data.images import read_image
 from fedfire.data.manifest import read_manifest
 from fedfire.data.statistics import statistics
 from fedfire.errors import FedfireError
-from fedfire.experiments.simulation import simulate
-from fedfire.node.audit import audit
-from fedfire.node.bundle import Bundle
-from fedfire.node.store import Store
+from fedfire.federation.bundle import Bundle
 from fedfire.report.document import run_page
 from fedfire.report.run import read_run
 from fedfire.report.timeline import timeline_csv
 from fedfire.rounds.admit import admit_reports
-from fedfire.rounds.export import open_detector
+from fedfire.rounds.messages import Report
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.report import Report
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.runs.export import open_detector
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.run import simulate
 from tests.stress import mutations
 from tests.support.tiny import RELEASED, WEIGHTS
 

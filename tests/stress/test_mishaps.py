@@ -15,8 +15,8 @@ import pytest
 
 from fedfire.data.manifest import read_manifest
 from fedfire.data.scan import scan
-from fedfire.rounds.carry import CarryFile
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.rounds.client_state import CarryFile
+from fedfire.runs.folder import RunFolder
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.catalogue import obtain_backbone

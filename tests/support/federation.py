@@ -7,11 +7,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.chain import wire_pb2 as wire
-from fedfire.node.admin import Console
-from fedfire.node.bundle import Bundle
-from fedfire.node.founding import found
-from fedfire.rounds.run_folder import RunFolder
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.federation.admin import Console
+from fedfire.federation.bundle import Bundle
+from fedfire.federation.provisioning import found
+from fedfire.runs.folder import RunFolder
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -5,9 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from fedfire.fixed.calls import console_of
-from fedfire.node.bundle import Bundle
-from fedfire.node.founding import found
+from fedfire.federation.bundle import Bundle
+from fedfire.federation.provisioning import found
+from fedfire.hub.client import console_of
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.chain import wire_pb2 as wire
-from fedfire.chain.signing import sha256
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.replica import Replica
+from fedfire.consensus.signing import sha256
+from fedfire.consensus.votes import Step
 from fedfire.defenses import round as rounds
+from fedfire.federation.bundle import Bundle
 from fedfire.logs import log_to_stderr
-from fedfire.node.bundle import Bundle
-from fedfire.node.process import run_node
-from fedfire.node.replica import Replica
-from fedfire.rotation.votes import Step
+from fedfire.peer.node import run_node
 
 FOLDER = Path(sys.argv[1])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedfire.data.tasks import TASKS
+from fedfire.data.research_sets import TASKS
 
 
 def task_arrays(name, count):

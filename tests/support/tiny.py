@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedfire.config import experiment
 from fedfire.data.prepare import prepare
-from fedfire.experiments.simulation import simulate
+from fedfire.simulation.run import simulate
 
 RELEASED = Path(__file__).parents[1] / "formats" / "943e00e"
 WEIGHTS = RELEASED / "finished" / "backbone.onnx"

@@ -9,8 +9,8 @@ import pytest
 
 from fedfire.data.images import read_image
 from fedfire.errors import FedfireError
-from fedfire.rounds.export import detector_graph, open_detector
-from fedfire.rounds.results import Model
+from fedfire.runs.export import detector_graph, open_detector
+from fedfire.runs.results import Model
 from fedfire.vision.backbone import Backbone
 
 ALONE = """

@@ -4,9 +4,9 @@ import torch
 from PIL import Image, ImageDraw
 
 from fedfire.data.images import read_image
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.export import open_detector
-from fedfire.rounds.results import Model
+from fedfire.runs.export import open_detector
+from fedfire.runs.results import Model
+from fedfire.simulation.run import simulate
 from fedfire.vision.explain import class_activations, occlusion, peak
 from fedfire.vision.networks import load_network
 from fedfire.vision.tracing import Pooled

@@ -1,1 +1,0 @@
-"""Watching cameras: streams, the alarm rule, outputs, and the models on duty."""

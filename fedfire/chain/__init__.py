@@ -1,1 +1,0 @@
-"""Checked rounds: signed updates, blocks that chain by hash, and proofs of cheating."""

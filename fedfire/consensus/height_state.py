@@ -1,0 +1,97 @@
+"""All that a node knows of the block that is being decided."""
+
+from collections import Counter
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.signing import Notary
+from fedfire.consensus.state import Ledger
+from fedfire.consensus.state_machine import Outcome
+from fedfire.consensus.tendermint import Backed, Consensus, Pledge
+from fedfire.consensus.validation import is_whole
+from fedfire.consensus.votes import Step, Vote
+
+_MOST_VOTES_AHEAD, _MOST_VOTES_IN_A_STEP = 8, 2
+
+
+class Sitting:
+    """``me`` is None for a node that must not vote on this block."""
+
+    def __init__(self, ledger: Ledger, notary: Notary, me: str | None) -> None:
+        self.ledger, self.height, self._notary = ledger, ledger.height + 1, notary
+        self.consensus = Consensus(me, ledger.electorate.voters, ledger.succession)
+        self.votes: dict[Vote, wire.Vote] = {}
+        self.blocks: dict[bytes, wire.Block] = {}
+        self.outcomes: dict[bytes, Outcome] = {}
+        self.reviewed: set[int] = set()
+        self.conviction: wire.Proposal | None = None
+
+    def resume(self, me: str | None, pledge: wire.Pledge, locked: wire.Block | None) -> None:
+        lock = Backed(pledge.locked_in, pledge.locked_value)
+        promised = Pledge(pledge.attempt, Step(pledge.step), lock)
+        self.consensus = Consensus(
+            me, self.ledger.electorate.voters, self.ledger.succession, promised
+        )
+        if locked and is_whole(locked, lock.value):
+            self.blocks[lock.value] = locked
+        for signed in pledge.votes:
+            self.votes[vote := plain(signed)] = signed
+            self.consensus.tally.add(vote)
+
+    def pledge(self, silent_through: int) -> wire.Pledge:
+        attempt, step, lock = self.consensus.pledge
+        return wire.Pledge(
+            height=self.height,
+            attempt=attempt,
+            step=step,
+            locked_in=lock.attempt,
+            locked_value=lock.value,
+            votes=self.gossip(),
+            silent_through=silent_through,
+        )
+
+    def gossip(self) -> list[wire.Vote]:
+        return [self.votes[vote] for vote in self.consensus.gossip()]
+
+    def accept(self, signed: wire.Vote) -> Vote | None:
+        """The vote, if it is new, genuine, and not part of a flood."""
+        electorate = self.ledger.electorate
+        if signed.height != self.height or signed.step not in (Step.PREVOTE, Step.PRECOMMIT):
+            return None
+        vote = plain(signed)
+        if (
+            vote in self.votes
+            or vote.voter not in electorate.voters
+            or len(vote.value) not in (0, 32)
+        ):
+            return None
+        if self._is_surplus(vote) or not self._notary.is_signed(signed, electorate.key(vote.voter)):
+            return None
+        self.votes[vote] = signed_copy(vote, self.height, signed.signature)
+        return vote
+
+    def certificate(self, attempt: int, value: bytes) -> list[wire.Vote]:
+        precommits = self.consensus.tally.votes(attempt, Step.PRECOMMIT)
+        return [self.votes[vote] for vote in precommits if vote.value == value]
+
+    def _is_surplus(self, vote: Vote) -> bool:
+        horizon = self.consensus.pledge.attempt + 1
+        own = Counter(
+            "ahead" if other.attempt > horizon else (other.step, other.attempt)
+            for other in self.votes
+            if other.voter == vote.voter
+        )
+        if vote.attempt > horizon:
+            return own["ahead"] >= _MOST_VOTES_AHEAD
+        # A liar's further vote may be what completed a quorum that others have seen.
+        shared = any(
+            other.value == vote.value and other.voter != vote.voter for other in self.votes
+        )
+        return own[vote.step, vote.attempt] >= _MOST_VOTES_IN_A_STEP and not shared
+
+
+def plain(vote: wire.Vote) -> Vote:
+    return Vote(Step(vote.step), vote.attempt, vote.voter, vote.value)
+
+
+def signed_copy(vote: Vote, height: int, signature: bytes = b"") -> wire.Vote:
+    return wire.Vote(height=height, signature=signature, **vote._asdict())

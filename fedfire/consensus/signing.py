@@ -1,0 +1,77 @@
+"""Signatures, each bound to one federation and one purpose."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from fedfire.consensus import wire_pb2 as wire
+
+PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
+Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote | wire.Call
+
+_SCHEME = ec.ECDSA(hashes.SHA256())
+
+
+def sha256(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def new_key() -> PrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_text(key: ec.EllipticCurvePublicKey) -> str:
+    form = serialization.PublicFormat.CompressedPoint
+    return key.public_bytes(serialization.Encoding.X962, form).hex()
+
+
+@dataclass(frozen=True)
+class Notary:
+    """An update's ``parent`` is the hash of the block before, which also fixes its height."""
+
+    federation: bytes
+
+    def sign(self, message: Signable, key: PrivateKey, parent: bytes = b"") -> None:
+        message.signature = key.sign(self._text(message, parent), _SCHEME)
+
+    def is_signed(self, message: Signable, key: str | None, parent: bytes = b"") -> bool:
+        if key is None:
+            return False
+        try:
+            public_key(key).verify(message.signature, self._text(message, parent), _SCHEME)
+        except InvalidSignature:
+            return False
+        return True
+
+    def _text(self, message: Signable, parent: bytes) -> bytes:
+        fields: tuple[bytes | str | int, ...]
+        match message:
+            case wire.Update():
+                claim = int(message.answered_before)
+                fields = ("update", parent, message.node, message.statement, message.payload, claim)
+            case wire.Order():
+                fields = ("order", message.content)
+            case wire.Proposal():
+                fields = (
+                    "proposal",
+                    message.height,
+                    message.attempt,
+                    message.backed_in,
+                    message.value,
+                )
+            case wire.Vote():
+                fields = ("vote", message.height, message.step, message.attempt, message.value)
+            case wire.Call():
+                fields = ("call", message.caller, message.topic, message.content)
+        parts = (field if isinstance(field, bytes) else str(field).encode() for field in fields)
+        return self.federation + b"".join(map(sha256, parts))
+
+
+@lru_cache(1024)
+def public_key(text: str) -> ec.EllipticCurvePublicKey:
+    return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), bytes.fromhex(text))

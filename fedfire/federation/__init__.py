@@ -1,0 +1,1 @@
+"""What both topologies share: bundles, keys, admin commands, status and the doctor."""

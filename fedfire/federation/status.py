@@ -1,0 +1,86 @@
+"""What a node says of itself and of the others."""
+
+import time
+from functools import cache
+from importlib.metadata import version
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from fedfire.consensus.state import Ledger
+from fedfire.federation.bundle import Bundle
+from fedfire.storage import Record
+
+
+class Standing(BaseModel):
+    address: str
+    votes: bool
+    may_coordinate: bool
+    reason: str | None
+
+    @classmethod
+    def of(cls, node: str, ledger: Ledger) -> Self:
+        eviction, is_eligible = ledger.state.evicted.get(node), ledger.rotation.is_eligible(node)
+        absent = None if is_eligible else "has missed rounds lately"
+        return cls(
+            address=ledger.electorate.members[node].address,
+            votes=node in ledger.electorate.voters,
+            may_coordinate=is_eligible and not eviction,
+            reason=f"evicted in round {eviction.round}: {eviction.reason}" if eviction else absent,
+        )
+
+
+class Presence(Record):
+    """``ready`` means that it has its features and has found its peers."""
+
+    ready: bool
+    campaign: int
+    model: str | None
+    clock: float | None = Field(None, allow_inf_nan=False)
+    versions: str | None = None
+    backbone: str | None = None
+
+    @staticmethod
+    def of(bundle: Bundle, campaign: int, *, ready: bool) -> "Presence":
+        folder = bundle.campaign_folder(campaign)
+        return Presence(
+            ready=ready,
+            campaign=campaign,
+            model=str(folder.path) if folder.is_finished else None,
+            clock=time.time(),
+            versions=own_versions(),
+            backbone=bundle.rules.kit.fingerprint,
+        )
+
+
+class Status(Presence):
+    """Only a fixed server has a ``failure``."""
+
+    node: str
+    abstaining: str | None
+    committed: int
+    state_sha256: str
+    round: int
+    training: bool
+    coordinator: str
+    orders: int
+    standings: dict[str, Standing]
+    objections: list[str]
+    failure: str | None = None
+
+
+@cache
+def own_versions() -> str:
+    return f"fedfire {version('fedfire')}, Flower {version('flwr')}"
+
+
+def facts_of(ledger: Ledger) -> dict[str, object]:
+    return {
+        "committed": ledger.height,
+        "state_sha256": ledger.digest.hex(),
+        "round": ledger.state.round,
+        "campaign": ledger.affairs.campaign,
+        "training": ledger.affairs.is_training,
+        "orders": ledger.affairs.orders,
+        "standings": {node: Standing.of(node, ledger) for node in ledger.electorate.members},
+    }

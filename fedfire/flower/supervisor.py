@@ -1,0 +1,109 @@
+"""Starts and ends Flower's own programs, with nothing phoning home or being installed."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from fedfire.process_tree import descendants, kill_all
+
+Program: TypeAlias = "subprocess.Popen[bytes]"
+
+# `flwr run` looks for assignments, and does not follow an import.
+_APP = """import {module} as apps
+server = apps.server
+client = apps.client
+"""
+_PROJECT = """[project]
+name = "fedfire-round"
+version = "1.0.0"
+
+[tool.flwr.app]
+publisher = "fedfire"
+
+[tool.flwr.app.components]
+serverapp = "round_app:server"
+clientapp = "round_app:client"
+
+[tool.flwr.app.config]
+"""
+
+
+class Programs:
+    """``home`` is theirs to write in, and has their ``log``."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._started: list[Program] = []
+
+    def start(self, program: str, *arguments: object) -> Program:
+        environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            "no_proxy": "*",
+            "FLWR_HOME": str(self.home),
+            "FLWR_LOG_LEVEL": "WARNING",
+            "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+            "FLWR_DISABLE_UPDATE_CHECK": "1",
+            "FLWR_TELEMETRY_ENABLED": "0",
+            "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
+        }
+        command = [
+            sys.executable,
+            "-m",
+            "fedfire.flower.parent_watchdog",
+            program,
+            *map(str, arguments),
+        ]
+        with (self.home / "log").open("ab") as log:
+            self._started.append(
+                subprocess.Popen(
+                    command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
+                )
+            )
+        return self._started[-1]
+
+    def start_supernode(
+        self, superlink: str, node_config: Mapping[str, object], *security: object
+    ) -> Program:
+        (config := self.home / "node.toml").write_text(toml(node_config), "utf-8")
+        options = ("--superlink", superlink, "--port", free_port(), "--node-config", config)
+        return self.start("flower-supernode", *options, *security)
+
+    def last_words(self) -> str:
+        return repr((self.home / "log").read_text(errors="replace")[-1000:])
+
+    def stop(self, grace: float = 0) -> None:
+        """Given a moment, a SuperNode signs off. Otherwise its key is barred for a minute."""
+        while self._started:
+            program = self._started.pop()
+            family = descendants(program.pid) if program.poll() is None else []
+            with suppress(subprocess.TimeoutExpired):
+                program.communicate(timeout=grace)
+            program.kill()
+            kill_all(family)
+            program.wait()
+
+
+def app_files(module: str, run_config: Mapping[str, object]) -> dict[str, bytes]:
+    """A Flower app that only names the ``server`` and the ``client`` of an installed module."""
+    return {
+        "round_app.py": _APP.format(module=module).encode(),
+        "pyproject.toml": (_PROJECT + toml(run_config)).encode(),
+    }
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+def toml(values: Mapping[str, object]) -> str:
+    """JSON's scalars are TOML's too."""
+    return "".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()
+    )

@@ -1,0 +1,1 @@
+"""The fixed server and its sites."""

@@ -1,0 +1,90 @@
+"""Members' calls to the server itself, beside Flower's: what they carry, and the caller's end."""
+
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import httpx
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.errors import FedfireError
+from fedfire.federation.admin import Console
+from fedfire.federation.bundle import AUTHORITY, SERVER, Bundle
+from fedfire.federation.pki import host_name
+from fedfire.federation.status import Presence, Status
+from fedfire.storage import Record
+
+ROUTE = "/fedfire/v1/call"
+CHECK_IN, SURVEY, ORDER, ENDING = "check-in", "survey", "order", "ending"
+_CALL_SECONDS = 20
+
+
+class Overview(Record):
+    """``nodes`` has those that have checked in lately."""
+
+    server: Status
+    nodes: dict[str, Presence]
+
+
+class Line:
+    """The other end must hold the federation's certificate for the server."""
+
+    def __init__(self, bundle: Bundle, routes: Mapping[str, str]) -> None:
+        assert bundle.charter.server
+        self._bundle, self.address = bundle, routes.get(SERVER, bundle.charter.server.address)
+        trust = ssl.create_default_context(cafile=bundle.path / AUTHORITY)
+        self._client = httpx.Client(verify=trust, trust_env=False, timeout=_CALL_SECONDS)
+
+    def call(self, topic: str, content: bytes = b"") -> bytes:
+        call = wire.Call(caller=self._bundle.name, topic=topic, content=content)
+        self._bundle.notary.sign(call, self._bundle.key)
+        try:
+            response = self._client.post(
+                f"https://{self.address}{ROUTE}",
+                content=call.SerializeToString(),
+                extensions={"sni_hostname": host_name(SERVER)},
+            )
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise FedfireError(f"The server at {self.address} does not answer ({error}).") from None
+        if not response.is_success:
+            raise FedfireError(f"The server refuses: {response.text[:200]}")
+        return response.content
+
+
+class FixedConsole(Console):
+    """The server speaks for its nodes, and for itself as the member ``server``."""
+
+    def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
+        super().__init__(bundle, routes)
+        self._line = Line(bundle, routes or {})
+
+    def survey(self) -> dict[str, Status | None]:
+        try:
+            overview = Overview.model_validate_json(self._line.call(SURVEY))
+        except FedfireError as error:
+            self.troubles[SERVER] = str(error)
+            return {SERVER: None}
+        statuses: dict[str, Status | None] = {SERVER: overview.server}
+        for name in overview.server.standings:
+            statuses[name] = None
+            if own := overview.nodes.get(name):
+                statuses[name] = overview.server.model_copy(update={**dict(own), "node": name})
+        self.heard_at = dict.fromkeys(statuses, time.time())
+        return statuses
+
+    def can_go_on(self, statuses: Mapping[str, Status | None]) -> bool:
+        if (server := statuses[SERVER]) and server.failure:
+            raise FedfireError(server.failure)
+        return bool(server and (server.campaign or all(statuses.values())))
+
+    def _submit(self, order: wire.Order) -> bool:
+        with suppress(FedfireError):
+            self._line.call(ORDER, order.SerializeToString())
+            return True
+        return False
+
+
+def console_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> Console:
+    """For a federation of either topology."""
+    return (FixedConsole if bundle.charter.server else Console)(bundle, routes)

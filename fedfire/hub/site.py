@@ -1,0 +1,121 @@
+"""A site of a fixed federation: it checks in, and runs a SuperNode while a campaign is on."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import AUTHORITY, KEY, Bundle
+from fedfire.federation.pki import key_to_openssh
+from fedfire.federation.site import Contributor
+from fedfire.federation.status import Presence, Status
+from fedfire.flower.supervisor import Program, Programs
+from fedfire.hub.client import CHECK_IN, ENDING, Line
+from fedfire.hub.state_store import unpack_ending
+from fedfire.storage import exclusively, remove_partial_files, write_atomically
+
+_CHECK_IN_SECONDS, _SECONDS_TO_SIGN_OFF = 2, 5
+
+log = logging.getLogger(__name__)
+
+
+def run_fixed_node(
+    bundle: Bundle, data: Path, routes: Mapping[str, str], attack: str | None
+) -> None:
+    AttackPlan.parse(attack)
+    if mismatch := bundle.rules_mismatch:
+        raise FedfireError(f"The node cannot run: {mismatch}.")
+    taken = f"Another node is running on {bundle.path}; stop it first."
+    with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
+        remove_partial_files(bundle.state_folder)
+        _Node(bundle, Contributor(bundle, data, attack), Line(bundle, routes)).run()
+
+
+class _Node:
+    def __init__(self, bundle: Bundle, contributor: Contributor, line: Line) -> None:
+        self._bundle, self._contributor, self._line = bundle, contributor, line
+        self._programs = Programs(bundle.fresh_flower_home())
+        self._supernode: tuple[int, Program] | None = None  # With the campaign that it is for.
+        self._status: Status | None = None  # The server's, while it answers.
+
+    def run(self) -> None:
+        log.info("%s calls the server at %s.", self._bundle.name, self._line.address)
+        _ = self._bundle.key, self._bundle.rules  # Damage must end the node, and not just a thread.
+        threading.Thread(target=self._keep_checking_in, daemon=True).start()
+        try:
+            self._contributor.get_ready(0)
+            while True:
+                if status := self._status:
+                    self._take_part(status)
+                    self._take_home(status.campaign - status.training)
+                time.sleep(0.5)
+        finally:
+            self._stop_supernode(_SECONDS_TO_SIGN_OFF)
+
+    def _keep_checking_in(self) -> None:
+        trouble = None
+        while True:
+            campaign = self._status.campaign if self._status else 0
+            own = Presence.of(self._bundle, campaign, ready=self._contributor.is_ready)
+            try:
+                answer = self._line.call(CHECK_IN, own.model_dump_json().encode())
+                self._status = Status.model_validate_json(answer)
+                if trouble:
+                    log.info("The server answers.")
+                trouble = None
+            except (FedfireError, ValueError) as error:
+                if trouble != str(error):
+                    log.warning("%s", trouble := str(error))
+                self._status = None
+            time.sleep(_CHECK_IN_SECONDS)
+
+    def _take_part(self, status: Status) -> None:
+        """The SuperNode connects only once the campaign's images are ready."""
+        if self._supernode:
+            campaign, program = self._supernode
+            if (status.campaign, status.training, program.poll()) == (campaign, True, None):
+                return
+            if status.training and program.poll() is not None:
+                log.warning("The SuperNode has stopped: %s", self._programs.last_words())
+            self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
+            time.sleep(_CHECK_IN_SECONDS * status.training)
+        elif status.training:
+            self._contributor.get_ready(status.campaign)
+            self._supernode = status.campaign, self._start_supernode()
+            log.info("Taking part in campaign %d.", status.campaign)
+
+    def _start_supernode(self) -> Program:
+        bundle, home = self._bundle.path.absolute(), self._programs.home
+        write_atomically(home / KEY, key_to_openssh(self._bundle.key), 0o600)
+        (home / "log").unlink(missing_ok=True)
+        node_config = {
+            "bundle": str(bundle),
+            "dataset": str(self._contributor.dataset),
+            "attack": self._contributor.attack or "",
+        }
+        return self._programs.start_supernode(
+            self._line.address,
+            node_config,
+            *("--root-certificates", bundle / AUTHORITY),
+            *("--auth-supernode-private-key", home / KEY),
+        )
+
+    def _stop_supernode(self, grace: float) -> None:
+        """Its copy of the key goes with it, since ``state`` gets backed up and passed around."""
+        self._programs.stop(grace)
+        self._supernode = None
+        (self._programs.home / KEY).unlink(missing_ok=True)
+
+    def _take_home(self, campaign: int) -> None:
+        if campaign and not self._bundle.campaign_folder(campaign).is_finished:
+            try:
+                ending = self._line.call(ENDING, str(campaign).encode())
+            except FedfireError as error:
+                log.warning("%s", error)
+                time.sleep(_CHECK_IN_SECONDS)
+            else:
+                self._contributor.publish(unpack_ending(self._bundle, ending))

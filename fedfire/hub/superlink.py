@@ -1,0 +1,83 @@
+"""A SuperLink on loopback for one run, with TLS and node authentication."""
+
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import httpx
+
+from fedfire.consensus.charter import Member
+from fedfire.consensus.signing import new_key, public_key
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
+from fedfire.federation.pki import certify, certify_authority, key_to_pem
+from fedfire.flower.control import Control
+from fedfire.flower.supervisor import Program, Programs, app_files, free_port
+from fedfire.storage import write_atomically
+
+_LOOPBACK = "127.0.0.1"
+_SECONDS_TO_START = 300
+_LIMITS = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up.
+
+
+@dataclass(frozen=True)
+class Run:
+    """``has_completed`` raises if the run has failed."""
+
+    origin: str
+    has_completed: Callable[[], bool]
+
+
+class SuperLink:
+    """Its certificate is from a throwaway authority, which only this process trusts."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._programs = bundle, Programs(home := bundle.fresh_flower_home())
+        authority, key = new_key(), new_key()
+        write_atomically(home / AUTHORITY, certify_authority(authority))
+        write_atomically(home / KEY, key_to_pem(key), 0o600)
+        certificate = certify("superlink", key.public_key(), authority, [_LOOPBACK])
+        write_atomically(home / CERTIFICATE, certificate)
+        self.trust = ssl.create_default_context(cafile=home / AUTHORITY)
+
+    @contextmanager
+    def running(self, members: Mapping[str, Member]) -> Iterator[Run]:
+        """It admits these members, and runs the ledger's campaign."""
+        home, port = self._programs.home, free_port()
+        origin = f"https://{_LOOPBACK}:{port}"
+        (home / "log").unlink(missing_ok=True)
+        program = self._programs.start(
+            "flower-superlink",
+            *("--host", _LOOPBACK, "--port", port, "--enable-supernode-auth"),
+            *("--ssl-ca-certfile", home / AUTHORITY),
+            *("--ssl-certfile", home / CERTIFICATE, "--ssl-keyfile", home / KEY),
+        )
+        try:
+            with httpx.Client(
+                base_url=origin, verify=self.trust, trust_env=False, timeout=120, limits=_LIMITS
+            ) as client:
+                _await_health(client, program)
+                control = Control(client)
+                for name, member in members.items():
+                    control.register(name, public_key(member.key))
+                config = {"bundle": str(self._bundle.path.absolute())}
+                run = control.start(app_files("fedfire.hub.apps", config))
+                yield Run(origin, lambda: control.has_completed(run))
+        except httpx.HTTPError:
+            raise FedfireError(
+                f"The SuperLink has stopped ({self._programs.last_words()}); start the server "
+                "again to resume."
+            ) from None
+        finally:
+            self._programs.stop()
+
+
+def _await_health(client: httpx.Client, program: Program) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_START
+    while program.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            client.get("/health")
+            return
+        time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""The daemon of a rotating federation's node, and its gRPC."""

@@ -1,0 +1,101 @@
+"""Calls to peers, over gRPC with mutual TLS."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+
+import grpc
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
+from fedfire.federation.pki import host_name
+
+SERVICE = wire.DESCRIPTOR.services_by_name["Peer"].full_name
+KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 60_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+]
+GOSSIP_SECONDS = 20
+
+
+class Peer:
+    """The other end must hold the federation's certificate for ``name``."""
+
+    def __init__(self, bundle: Bundle, name: str, address: str, largest_message: int) -> None:
+        self.name, self.address = name, address
+        credentials = grpc.ssl_channel_credentials(*map(bundle.read, (AUTHORITY, KEY, CERTIFICATE)))
+        options = [
+            ("grpc.ssl_target_name_override", host_name(name)),
+            ("grpc.max_receive_message_length", largest_message),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.initial_reconnect_backoff_ms", 200),
+            ("grpc.max_reconnect_backoff_ms", 1000),
+            *KEEPALIVE,
+        ]
+        self._channel = grpc.secure_channel(address, credentials, options)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def gossip(self, envelope: wire.Envelope, timeout: float) -> None:
+        self._call("Gossip", wire.Answer)(envelope, timeout)
+
+    def collect(self, ask: wire.Ask, timeout: float) -> "Future[wire.Update]":
+        call: Future[wire.Update] = self._call("Collect", wire.Update).future(ask, timeout)
+        return call
+
+    def fetch(self, committed: int, timeout: float) -> Iterator[wire.Piece]:
+        method = self._channel.unary_stream(f"/{SERVICE}/Fetch", _serialise, wire.Piece.FromString)
+        yield from method(wire.Ask(committed=committed), timeout)
+
+    def submit(self, order: wire.Order, timeout: float) -> None:
+        self._call("Submit", wire.Answer)(order, timeout)
+
+    def status(self, timeout: float) -> str:
+        return str(self._call("Status", wire.Answer)(wire.Ask(), timeout).json)
+
+    def _call(
+        self, name: str, answer: type[wire.Answer | wire.Update]
+    ) -> "grpc.UnaryUnaryMultiCallable":
+        return self._channel.unary_unary(f"/{SERVICE}/{name}", _serialise, answer.FromString)
+
+
+class Courier:
+    """Delivers the newest envelope to one peer, so that a slow peer holds up nobody else."""
+
+    def __init__(self, peer: Peer, timeout: float, tries: int = 1) -> None:
+        self._peer, self._timeout, self._tries = peer, timeout, tries
+        self._waiting: wire.Envelope | None = None
+        self._changed, self._is_closed = threading.Condition(), False
+        threading.Thread(target=self._deliver, daemon=True).start()
+
+    def post(self, envelope: wire.Envelope) -> None:
+        with self._changed:
+            self._waiting = envelope
+            self._changed.notify()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.post(wire.Envelope())
+
+    def _deliver(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting is not None)
+                envelope, self._waiting = self._waiting or wire.Envelope(), None
+            for _ in range(self._tries):
+                if self._is_closed:
+                    return
+                with suppress(grpc.RpcError, ValueError):  # The latter, once the channel is closed.
+                    self._peer.gossip(envelope, self._timeout)
+                    break
+                time.sleep(0.3)
+                if self._waiting is not None:
+                    break
+
+
+def _serialise(message: wire.Envelope | wire.Ask | wire.Order) -> bytes:
+    return bytes(message.SerializeToString())

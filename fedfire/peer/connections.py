@@ -1,0 +1,86 @@
+"""A node's connections to the current members, and what it last heard from each."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import Electorate
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import Bundle
+from fedfire.peer.client import GOSSIP_SECONDS, Courier, Peer
+
+_SILENCE_SECONDS = 5
+
+
+@dataclass
+class _Line:
+    peer: Peer
+    chatter: Courier
+    freight: Courier  # Apart, so that votes need not wait for a block on a thin link.
+    heard_at: float
+    committed: int = 0
+
+    def close(self) -> None:
+        self.chatter.close()
+        self.freight.close()
+        self.peer.close()
+
+
+class Network:
+    """``routes`` replaces the advertised addresses of some peers, as seen from this node."""
+
+    def __init__(self, bundle: Bundle, routes: Mapping[str, str], largest_message: int) -> None:
+        self._bundle, self._routes, self._largest = bundle, routes, largest_message
+        self._lines: dict[str, _Line] = {}
+
+    def follow(self, electorate: Electorate) -> None:
+        wanted = {name: self._routes.get(name, m.address) for name, m in electorate.members.items()}
+        wanted.pop(self._bundle.name, None)
+        lines = {}
+        for name, line in self._lines.items():
+            if wanted.get(name) == line.peer.address:
+                lines[name] = line
+            else:
+                line.close()
+        patience = 2 * self._bundle.charter.settings.timeout + GOSSIP_SECONDS
+        for name in wanted.keys() - lines.keys():
+            peer = Peer(self._bundle, name, wanted[name], self._largest)
+            couriers = Courier(peer, GOSSIP_SECONDS), Courier(peer, patience, tries=10)
+            lines[name] = _Line(peer, *couriers, time.monotonic())
+        self._lines = lines
+
+    def close(self) -> None:
+        self.follow(Electorate(members={}, voters=[]))
+
+    def peer(self, name: str) -> Peer:
+        return self._lines[name].peer
+
+    def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
+        """A block may have revoked or moved that member since the coordinator listed it."""
+        try:
+            return self.peer(name).collect(ask, self._bundle.charter.settings.timeout)
+        except (KeyError, ValueError):  # The latter is gRPC's word for a closed channel.
+            failed: Future[wire.Update] = Future()
+            failed.set_exception(FedfireError(f"{name} is no longer a member."))
+            return failed
+
+    def tell(self, envelope: wire.Envelope) -> None:
+        for line in self._lines.values():
+            line.chatter.post(envelope)
+
+    def propose(self, envelope: wire.Envelope) -> None:
+        for line in self._lines.values():
+            line.freight.post(envelope)
+
+    def heard(self, name: str, committed: int) -> None:
+        if line := self._lines.get(name):
+            line.heard_at, line.committed = time.monotonic(), committed
+
+    def is_silent(self, name: str) -> bool:
+        line = self._lines.get(name)
+        return line is not None and time.monotonic() - line.heard_at > _SILENCE_SECONDS
+
+    def ahead_of(self, height: int) -> list[Peer]:
+        return [line.peer for line in self._lines.values() if line.committed > height]

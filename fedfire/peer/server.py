@@ -1,0 +1,133 @@
+"""The node's gRPC server: who may call it, how often, and with how much."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import grpc
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, KEY, Bundle
+from fedfire.federation.pki import identity
+from fedfire.peer.client import KEEPALIVE, SERVICE
+
+CALLS_A_SECOND, BURST, CALLS_AT_ONCE = 100, 300, 6
+_FETCH_COSTS = 50
+
+
+class Desk(Protocol):
+    """Each method may refuse with a ``FedfireError``."""
+
+    def member_key(self, name: str) -> str | None: ...
+
+    def gossip(self, caller: str, envelope: wire.Envelope) -> None: ...
+
+    def answer(self, caller: str, ask: wire.Ask, is_waiting: Callable[[], bool]) -> wire.Update: ...
+
+    def history(self, after: int) -> Iterator[wire.Piece]: ...
+
+    def submit(self, order: wire.Order) -> None: ...
+
+    def status_json(self) -> str: ...
+
+
+@dataclass
+class _Allowance:
+    calls: float = BURST
+    at: float = field(default_factory=time.monotonic)
+    running: int = 0
+
+    def take(self, cost: int) -> bool:
+        now = time.monotonic()
+        self.calls, self.at = min(BURST, self.calls + (now - self.at) * CALLS_A_SECOND), now
+        if allowed := self.calls >= cost and self.running < CALLS_AT_ONCE:
+            self.calls -= cost
+            self.running += 1
+        return allowed
+
+
+class Gate:
+    def __init__(self, bundle: Bundle, desk: Desk, largest_message: int, callers: int) -> None:
+        self._bundle, self._desk = bundle, desk
+        self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
+        self._lock = threading.Lock()
+        options = [
+            ("grpc.max_receive_message_length", largest_message),
+            ("grpc.so_reuseport", 0),
+            *KEEPALIVE,
+        ]
+        threads = callers * CALLS_AT_ONCE
+        self._server = grpc.server(ThreadPoolExecutor(threads), None, None, options, threads)
+        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
+        methods = {
+            "Gossip": unary(self._gossip, wire.Envelope.FromString, wire.Answer.SerializeToString),
+            "Collect": unary(self._collect, wire.Ask.FromString, wire.Update.SerializeToString),
+            "Fetch": stream(self._fetch, wire.Ask.FromString, wire.Piece.SerializeToString),
+            "Submit": unary(self._submit, wire.Order.FromString, wire.Answer.SerializeToString),
+            "Status": unary(self._status, wire.Ask.FromString, wire.Answer.SerializeToString),
+        }
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(SERVICE, methods)]
+        )
+
+    def open(self, address: str) -> None:
+        read = self._bundle.read
+        credentials = grpc.ssl_server_credentials(
+            [(read(KEY), read(CERTIFICATE))], read(AUTHORITY), True
+        )
+        try:
+            self._server.add_secure_port(address, credentials)
+        except RuntimeError:
+            raise FedfireError(f"Cannot listen on {address}; free it, or pass --listen.") from None
+        self._server.start()
+
+    def close(self) -> None:
+        self._server.stop(0).wait(5)
+
+    def _gossip(self, envelope: wire.Envelope, call: "grpc.ServicerContext") -> wire.Answer:
+        with self._admitted(call) as caller:
+            self._desk.gossip(caller, envelope)
+        return wire.Answer()
+
+    def _collect(self, ask: wire.Ask, call: "grpc.ServicerContext") -> wire.Update:
+        with self._admitted(call) as caller:
+            return self._desk.answer(caller, ask, call.is_active)
+
+    def _fetch(self, ask: wire.Ask, call: "grpc.ServicerContext") -> Iterator[wire.Piece]:
+        with self._admitted(call, _FETCH_COSTS):
+            yield from self._desk.history(ask.committed)
+
+    def _submit(self, order: wire.Order, call: "grpc.ServicerContext") -> wire.Answer:
+        with self._admitted(call):
+            self._desk.submit(order)
+        return wire.Answer()
+
+    def _status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
+        with self._admitted(call):
+            return wire.Answer(json=self._desk.status_json())
+
+    @contextmanager
+    def _admitted(self, call: "grpc.ServicerContext", cost: int = 1) -> Iterator[str]:
+        """TLS has shown a certificate of the authority's. Its key must still be a member's."""
+        name, key = identity(call.auth_context()["x509_pem_cert"][0])
+        if key != (
+            self._bundle.charter.admin_key if name == ADMIN else self._desk.member_key(name)
+        ):
+            call.abort(grpc.StatusCode.PERMISSION_DENIED, f"{name} is not a member")
+        with self._lock:
+            allowed = self._allowances[name].take(cost)
+        if not allowed:
+            call.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls")
+        try:
+            yield name
+        except FedfireError as error:
+            call.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
+        finally:
+            with self._lock:
+                self._allowances[name].running -= 1

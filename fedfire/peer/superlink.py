@@ -1,0 +1,72 @@
+"""Flower's own programs, for one round of the paper's way."""
+
+import logging
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.flower.supervisor import Programs, app_files, toml
+from fedfire.storage import write_atomically
+
+log = logging.getLogger(__name__)
+
+
+class FlowerProcesses(Programs):
+    """While it is open it is in ``running``, so that a stopping node can end it."""
+
+    def __init__(self, running: "set[FlowerProcesses]") -> None:
+        self._running = running
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        super().__init__(Path(self._scratch.name))
+
+    def __enter__(self) -> Self:
+        self._running.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._running.discard(self)
+
+    def start_superlink(self, host: str, port: int, local_address: str, deadline: float) -> bool:
+        superlink = self.start(
+            "flower-superlink", "--insecure", "--host", host.strip("[]"), "--port", port
+        )
+        while superlink.poll() is None and time.time() < deadline:
+            with suppress(OSError):
+                socket.create_connection(
+                    (local_address.rpartition(":")[0].strip("[]"), port), 1
+                ).close()
+                return True
+            time.sleep(0.1)
+        return False
+
+    def collect(
+        self, superlink: str, task: str, committed: int, nodes: int, deadline: float
+    ) -> list[wire.Update]:
+        app, out = self.home / "app", self.home / "updates"
+        config = {
+            "task": task,
+            "committed": committed,
+            "nodes": nodes,
+            "deadline": deadline,
+            "out": str(out),
+        }
+        for name, content in app_files("fedfire.peer.superlink_apps", config).items():
+            write_atomically(app / name, content)
+        connection = toml({"address": superlink, "insecure": True})
+        (self.home / "config.toml").write_text(f"[superlink.elected]\n{connection}")
+        submission = self.start("flwr", "run", app, "elected")
+        while not out.exists() and not submission.poll() and time.time() < deadline + 5:
+            time.sleep(0.05)
+        if not out.exists():
+            log.warning("Flower collected nothing: %s", self.last_words())
+            return []
+        return list(wire.Body.FromString(out.read_bytes()).updates)
+
+    def stop(self, grace: float = 0) -> None:
+        super().stop(grace)
+        self._scratch.cleanup()

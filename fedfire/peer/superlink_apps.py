@@ -1,0 +1,26 @@
+"""The apps that run on an elected node's SuperLink and on the SuperNodes attached to it."""
+
+from functools import cache
+from pathlib import Path
+
+from fedfire.consensus.block_store import Store
+from fedfire.data.manifest import read_manifest
+from fedfire.federation.bundle import Bundle
+from fedfire.federation.site import Pen, open_site
+from fedfire.flower.collector import create_collector_app
+from fedfire.flower.signed import create_signing_app
+
+
+@cache
+def _pen(folder: str, dataset: str, attack: str, was_there: bool) -> Pen:
+    bundle = Bundle(Path(folder))
+    site = open_site(bundle, read_manifest(Path(dataset)), attack)
+    return Pen(bundle, site, Store(bundle.state_folder, bundle.rules).load(), was_there)
+
+
+server = create_collector_app()
+client = create_signing_app(
+    lambda context: _pen(
+        *(context.node_config[key] for key in ("bundle", "dataset", "attack", "was-there"))
+    )
+)

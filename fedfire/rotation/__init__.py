@@ -1,1 +1,0 @@
-"""Election, voting and failover: state machines with no I/O and no clock."""

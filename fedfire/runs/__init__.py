@@ -1,0 +1,1 @@
+"""The run folder, its summary, and the export of its detector."""

@@ -1,0 +1,162 @@
+"""A run on disk. Killed at any moment, it goes on from its last whole round."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from fedfire.config import Experiment
+from fedfire.errors import FedfireError
+from fedfire.rounds.client_state import CarryFile
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.state import State
+from fedfire.runs.results import Summary
+from fedfire.storage import (
+    Record,
+    exclusively,
+    parse_record,
+    read_record,
+    remove_partial_files,
+    write_atomically,
+    write_record,
+)
+from fedfire.tasks.fire import KIT_FILES
+
+MODEL_FILE, SUMMARY_FILE = "model.safetensors", "summary.json"
+CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, and its runs.
+_CONFIG = "config.json"
+_CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
+_NODES, _REQUESTS = "nodes", "reinstate"
+_WITHOUT_EFFECT = {"weights", "seed_images", "timeout"}  # The digests stand for the two paths.
+
+
+class RunConfig(Record):
+    """``images`` digests the data set without its paths; ``backbone`` is a fingerprint."""
+
+    settings: Experiment
+    dataset: Path
+    images: str
+    backbone: str
+
+    def differences(self, other: "RunConfig") -> list[str]:
+        mine, theirs = (
+            c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
+            | {"images": c.images, "backbone weights": c.backbone}
+            for c in (self, other)
+        )
+        return [key for key in mine if mine[key] != theirs[key]]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @contextmanager
+    def claimed(self, config: RunConfig, *, overwrite: bool = False) -> Iterator[None]:
+        """Be the only writer of a new run, or of an earlier one with the same configuration."""
+        self._refuse_foreign_files()
+        with exclusively(self.path, f"Another command is writing {self.path}; wait for it."):
+            remove_partial_files(self.path)
+            if overwrite:
+                self._clear()
+            elif (self.path / _CONFIG).exists():
+                self._refuse_another_run(config)
+            if not self.is_finished:
+                self.describe(config)
+            yield
+
+    def describe(self, config: RunConfig) -> None:
+        write_record(self.path / _CONFIG, config)
+
+    def config(self) -> RunConfig:
+        if not (self.path / _CONFIG).is_file():
+            raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
+        return read_record(self.path / _CONFIG, RunConfig)
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / SUMMARY_FILE).exists()
+
+    def summary(self) -> Summary:
+        if not self.is_finished:
+            self.config()
+            raise FedfireError(f"{self.path} is unfinished; run its command again to resume it.")
+        return read_record(self.path / SUMMARY_FILE, Summary)
+
+    def state(self) -> State | None:
+        return State.read(self.path / _CHECKPOINT) if (self.path / _CHECKPOINT).exists() else None
+
+    @property
+    def rounds_file(self) -> Path:
+        return self.path / _ROUNDS
+
+    def records(self) -> list[RoundRecord]:
+        return [parse_record(line, RoundRecord, self.rounds_file) for line in self._lines()]
+
+    def carry_file(self, node: str) -> CarryFile:
+        return CarryFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
+
+    def rewind(self, state: State) -> None:
+        """Drop the record of a round whose checkpoint was never written."""
+        self.keep_rounds(state.round)
+
+    def keep_rounds(self, count: int) -> None:
+        write_atomically(self.rounds_file, b"".join(self._lines()[:count]))
+
+    def save_round(self, state: State, record: RoundRecord) -> None:
+        self.append(record)
+        write_atomically(self.path / _CHECKPOINT, state.pack())
+
+    def append(self, record: RoundRecord) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self.rounds_file.open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            if file.read(1) not in {b"", b"\n"}:  # A full disk or a kill cut the last line short.
+                file.truncate(sum(map(len, self._lines())))
+            file.write(record.model_dump_json().encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def finish(self, model: bytes, summary: Summary) -> None:
+        write_atomically(self.path / MODEL_FILE, model)
+        write_record(self.path / SUMMARY_FILE, summary)
+
+    def request_reinstatement(self, node: str) -> None:
+        """Leave word for whichever process runs the next round."""
+        self.config()
+        if self.is_finished:
+            raise FedfireError(f"{self.path} has finished; a new run starts with nobody evicted.")
+        if (state := self.state()) is None:
+            raise FedfireError(f"{self.path} has had no round yet, so nobody is evicted.")
+        state.reinstating(node)
+        write_atomically(self.path / _REQUESTS / quote(node, safe=""), b"")
+
+    def reinstatement_requests(self) -> dict[str, Path]:
+        return {unquote(p.name): p for p in sorted((self.path / _REQUESTS).glob("[!.]*"))}
+
+    def _lines(self) -> list[bytes]:
+        content = self.rounds_file.read_bytes() if self.rounds_file.exists() else b""
+        return [line for line in content.splitlines(keepends=True) if line.endswith(b"\n")]
+
+    def _refuse_foreign_files(self) -> None:
+        if (self.path / _CONFIG).exists():
+            self.config()  # Another program's config.json must not be taken for ours.
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise FedfireError(f"{self.path} holds something that is not a run; use a new folder.")
+
+    def _refuse_another_run(self, config: RunConfig) -> None:
+        if differences := self.config().differences(config):
+            raise FedfireError(
+                f"{self.path} holds a run that differs in {', '.join(differences)}; "
+                "use a new folder, or --overwrite to replace that run."
+            )
+
+    def _clear(self) -> None:
+        # In this order, a kill leaves a run that can be resumed.
+        for name in (SUMMARY_FILE, _CHECKPOINT, MODEL_FILE, _ROUNDS, *KIT_FILES):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (_NODES, _REQUESTS):
+            shutil.rmtree(self.path / name, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""What is trained: fire, or a research task."""

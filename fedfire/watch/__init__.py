@@ -1,0 +1,1 @@
+"""Streams, screening, alarms, outputs and the model registry."""

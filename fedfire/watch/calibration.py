@@ -1,0 +1,102 @@
+"""A camera's threshold, from its ordinary footage and a number of false alarms a day.
+
+An alarm lasts at least ``clear-frames``, so a stretch of that length holds at most one beginning.
+Counting stretches that reach a threshold thus bounds the alarms, and never falls as the threshold
+does. The count is taken as Poisson, and its rate is bounded with 95% confidence.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedfire.errors import FedfireError
+from fedfire.progress import track
+from fedfire.vision.detector import Detector
+from fedfire.watch.alarm import AlarmRule
+from fedfire.watch.frame_scorer import Gaze
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources import SourceError, recorded_frames
+
+_DOUBT = 0.05
+_EXPECTED_FOR_NONE = -math.log(_DOUBT)  # The rule of three.
+_DAY = 86_400
+_HIGHEST = 1 - 1e-12
+
+
+class Calibration(BaseModel):
+    """If the footage does not support the figure, it shows at best ``supported_a_day``."""
+
+    threshold: float
+    false_alarms_a_day: float
+    alarms_in_footage: int
+    footage_hours: float
+    needed_hours: float
+    supported: bool
+    supported_a_day: float
+
+
+def calibrate(
+    detector: Detector, camera: Camera, footage: Sequence[Path], false_alarms_a_day: float
+) -> Calibration:
+    scores = track(_scores(detector, camera, footage), "Scoring frames", None)
+    return from_scores(scores, camera, false_alarms_a_day, detector.info.threshold)
+
+
+def from_scores(
+    scores: Iterable[float], camera: Camera, false_alarms_a_day: float, least: float
+) -> Calibration:
+    """Never below ``least``: quiet footage cannot show what a lower threshold would let in."""
+    rule = AlarmRule(camera.alarm_frames, camera.window_frames, camera.clear_frames)
+
+    def level_after(score: float) -> float:
+        rule.observe(score, least)
+        return rule.level
+
+    levels, peaks, frames = map(level_after, scores), [], 0
+    while stretch := list(islice(levels, camera.clear_frames)):
+        peaks.append(max(stretch))
+        frames += len(stretch)
+    if frames < camera.window_frames:
+        raise FedfireError(f"The footage has {frames} frames, too few for any alarm; record more.")
+    days = frames / camera.rate / _DAY
+    allowed = _most_alarms(false_alarms_a_day * days, len(peaks))
+    first_too_many = [*sorted(peaks, reverse=True), 0][max(0, allowed)]
+    # A hundredth more in odds, since another processor or decoder scores a little differently.
+    threshold = max(least, 1.01 * first_too_many / (1 + 0.01 * first_too_many))
+    if threshold > _HIGHEST:
+        raise FedfireError(
+            "The model is certain of fire in this footage, so no threshold would do; mask what "
+            "misleads it, or train on those frames."
+        )
+    return Calibration(
+        threshold=threshold,
+        false_alarms_a_day=false_alarms_a_day,
+        alarms_in_footage=sum(peak >= threshold for peak in peaks),
+        footage_hours=24 * days,
+        needed_hours=24 * _EXPECTED_FOR_NONE / false_alarms_a_day,
+        supported=allowed >= 0,
+        supported_a_day=max(false_alarms_a_day, _EXPECTED_FOR_NONE / days),
+    )
+
+
+def _most_alarms(expected: float, limit: int) -> int:
+    """The largest count that still rules out a higher rate, or -1 if not even none does."""
+    chance = 0.0
+    for count in range(limit + 1):
+        chance += math.exp(count * math.log(expected) - expected - math.lgamma(count + 1))
+        if chance > _DOUBT:
+            return count - 1
+    return limit
+
+
+def _scores(detector: Detector, camera: Camera, footage: Sequence[Path]) -> Iterator[float]:
+    gaze = Gaze(camera.mask)
+    for path in footage:
+        try:
+            for frame in recorded_frames(path, camera):
+                yield gaze.look(detector, gaze.pixels(frame), frame.glimpses).score
+        except SourceError as error:
+            raise FedfireError(f"The footage {path} cannot be read ({error}); check it.") from None

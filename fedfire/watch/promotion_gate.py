@@ -1,0 +1,62 @@
+"""Checks a new model beside the one on duty, on the site's own held-out frames."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.arrays import Doubles, Integers
+from fedfire.data.images import UnreadableImageError, read_image
+from fedfire.data.vocabulary import LABELS
+from fedfire.errors import FedfireError
+from fedfire.learning.metrics import Rates
+from fedfire.vision.detector import Detector
+from fedfire.vision.scoring import held_out_images
+from fedfire.watch.frame_scorer import score
+from fedfire.watch.model_registry import Duty
+from fedfire.watch.settings import Camera, Check
+
+LEAST_OF_A_CLASS = 5
+
+
+class HeldOutTrial:
+    """Scores once, so that any thresholds can be tried."""
+
+    def __init__(self, folder: Path, current: Detector, new: Detector) -> None:
+        rows, labels = [], []
+        for image in held_out_images(folder).found:
+            try:
+                pixels = np.asarray(read_image(image.path))
+            except UnreadableImageError:
+                continue
+            rows.append([score(current, pixels), score(new, pixels)])
+            labels.append(LABELS.index(image.label))
+        self._labels: Integers = np.array(labels, np.int64)
+        without, with_fire = np.bincount(self._labels, minlength=2)
+        if min(without, with_fire) < LEAST_OF_A_CLASS:
+            raise FedfireError(
+                f"{folder} has {with_fire} held-out frames with fire and {without} without, and "
+                f"the check needs {LEAST_OF_A_CLASS} of each; public pictures of fire will do."
+            )
+        self._scores: Doubles = np.array(rows)
+
+    def require(
+        self, check: Check, current: Duty, new: Duty, cameras: Mapping[str, Camera]
+    ) -> None:
+        """Raises unless the new model holds up at every camera's threshold."""
+        for name, camera in cameras.items():
+            thresholds = [duty.threshold(name, camera) for duty in (current, new)]
+            before, after = (Rates.of(own, self._labels) for own in (self._scores >= thresholds).T)
+            if fault := _shortfall(check, before, after):
+                raise FedfireError(f"On the held-out frames, at the threshold of {name}, {fault}.")
+
+
+def _shortfall(check: Check, before: Rates, after: Rates) -> str | None:
+    """Past a limit nothing may get worse, or each model could be a little worse than the last."""
+    found, finds = before.fire_recall or 0, after.fire_recall or 0
+    if finds < max(found - check.tolerance, min(found, check.least_recall)):
+        return f"it finds {finds:.0%} of the fires, and the model on duty {found:.0%}"
+    erred, errs = before.false_alarm_rate or 0, after.false_alarm_rate or 0
+    if errs > min(erred + check.tolerance, max(erred, check.most_false_alarms)):
+        return f"it takes {errs:.0%} of ordinary frames for fire, and the model on duty {erred:.0%}"
+    return None

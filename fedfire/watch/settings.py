@@ -1,0 +1,172 @@
+"""What an operator writes down about a site's cameras and where its events go."""
+
+import hashlib
+import os
+import re
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from fedfire.errors import FedfireError, first_problem
+from fedfire.toml_config import Location, Table, beside_the_file, read_table
+
+DEFAULT_LISTEN = "127.0.0.1:9477"
+_DEVICE = re.compile(r"/dev/(video\d|v4l/)")
+_STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
+
+
+def _from_environment(text: object) -> object:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ValueError(f"the environment has no {match[1]}; set it")
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text) if isinstance(text, str) else text
+
+
+Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3)]
+
+
+class Camera(Table):
+    source: Secret
+    follow: bool = False
+    mask: list[Polygon] = []
+    rate: float = Field(2, gt=0, le=30)
+    threshold: float | None = Field(None, gt=0, lt=1)
+    alarm_frames: int = Field(3, ge=1)
+    window_frames: int = Field(4, ge=1, le=1000)
+    clear_frames: int = Field(20, ge=1)
+    close_up: bool = True
+    dead_seconds: float = Field(10, gt=0)
+    frozen_seconds: float = Field(120, ge=0)
+
+    @property
+    def path(self) -> Path | None:
+        """None for a stream, whose address is never shown."""
+        source = self.source.get_secret_value()
+        return None if _STREAM.match(source) else Path(source)
+
+    @property
+    def is_live(self) -> bool:
+        """A device counts even while it is unplugged."""
+        return self.path is None or self.follow or bool(_DEVICE.match(str(self.path)))
+
+    @field_validator("source")
+    @classmethod
+    def _locate(cls, given: SecretStr, info: ValidationInfo) -> SecretStr:
+        source = given.get_secret_value().strip()
+        if scheme := _STREAM.match(source):
+            return SecretStr(scheme[0].lower() + source[scheme.end() :])
+        if not source:
+            raise ValueError("it is empty; name a stream, a device, a video or a folder")
+        return SecretStr(str(beside_the_file(Path(source), info)))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.alarm_frames > self.window_frames:
+            raise ValueError("alarm-frames cannot be more than window-frames")
+        if self.follow and not self.path:
+            raise ValueError("follow is for folders")
+        return self
+
+
+class Broker(Table):
+    host: str = Field(pattern=r"^[\w.:-]+$")
+    port: int | None = Field(None, ge=1, le=65535)
+    username: str | None = None
+    password: Secret | None = None
+    tls: bool = False
+    authority: Location | None = None
+    discovery: str = Field("homeassistant", pattern=r"^[^+#\x00]*$")
+
+    @field_validator("host")
+    @classmethod
+    def _check(cls, host: str) -> str:
+        """paho's thread would die of a name that cannot be looked up at all."""
+        if host.count(":") == 1:
+            raise ValueError("it has a port; give that as `port`")
+        try:
+            host.encode("idna")
+        except UnicodeError:
+            raise ValueError("a part of the name is empty or too long; mend it") from None
+        return host
+
+
+class Webhook(Table):
+    url: Secret
+    headers: dict[str, Secret] = {}
+
+    @field_validator("url")
+    @classmethod
+    def _check(cls, url: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"https?://\S+", url.get_secret_value(), re.IGNORECASE):
+            raise ValueError("it must begin with http:// or https://, and have no spaces")
+        return url
+
+
+class Pictures(Table):
+    folder: Location | None = None
+    megabytes: float = Field(200, gt=0)
+
+
+class Check(Table):
+    held_out: Location | None = None
+    tolerance: Share = 0.05
+    least_recall: Share = 0.85
+    most_false_alarms: Share = 0.15
+
+
+class Watch(Table):
+    format: Literal[1] = 1
+    site: str = Field(default_factory=socket.gethostname)
+    state: Location | None = None
+    listen: str | None = None
+    cameras: dict[str, Camera] = {}
+    log: Location | None = None
+    mqtt: Broker | None = None
+    webhook: Webhook | None = None
+    snapshots: Pictures = Pictures()
+    doubtful: Pictures | None = None
+    check: Check = Check()
+
+    def adding(self, sources: Sequence[str], threshold: float | None = None) -> Self:
+        """A file's camera has the file's name. Any other has a number, never its address."""
+        cameras = dict(self.cameras)
+        for source in sources:
+            number, is_file = len(cameras) + 1, os.path.exists(source)
+            if source.lower().endswith(".toml") and is_file:
+                raise FedfireError(f"{source} is no camera; pass it with --config.")
+            try:
+                camera = Camera.model_validate({"source": source, "threshold": threshold})
+            except ValidationError as error:
+                raise FedfireError(f"For camera-{number}, {first_problem(error)}.") from None
+            name = Path(source).absolute().name if is_file else f"camera-{number}"
+            cameras[name + f"-{number}" * (name in cameras)] = camera
+        return self.model_copy(update={"cameras": cameras})
+
+
+def read_watch(path: Path) -> Watch:
+    watch = read_table(path, Watch)
+    beside = path.absolute().with_name(f"{path.stem}-state")
+    return watch.model_copy(update={"state": watch.state or beside})
+
+
+def slug(name: str) -> str:
+    """A name that is safe in a topic or a file's name, and differs for different names."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:48]
+    if name and safe == name:
+        return safe
+    return f"{safe}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"

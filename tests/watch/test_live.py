@@ -1,0 +1,199 @@
+import base64
+import io
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fedfire.simulation.run import simulate
+from tests.support.services import Broker, Camera, RtspServer, Subscriber, wait_for
+from tests.support.watching import Watching
+
+HALL = "fedfire/depot/cameras/hall"
+
+
+def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, tmp_path):
+    with RtspServer(tmp_path) as server, Broker(tmp_path) as broker, Subscriber(broker) as heard:
+        address = server.address("hall")
+        (config := tmp_path / "site.toml").write_text(f"""
+            site = "depot"
+            mqtt = {{ host = "127.0.0.1", port = {broker.port} }}
+            cameras.hall = {{ source = "{address}", dead-seconds = 3, rate = 5, clear-frames = 3 }}
+        """)
+        with Watching(model, "--config", config) as first:
+            first.until("fault")
+            with Camera(videos["fire"], address):
+                first.until("alarm")
+                wait_for(lambda: heard.last(f"{HALL}/fire") == b"ON")
+                assert first.get("/health").status_code == 200
+                broker.stop()
+            wait_for(lambda: first.kinds()[-1] == "fault")
+            assert first.get("/health").status_code == 503
+            assert (first.metric("fedfire_camera_up"), first.metric("fedfire_alarm")) == ([0], [1])
+            shown = first.get("/health").text + first.get("/metrics").text
+            first.process.kill()
+
+        with Watching(model, "--config", config) as second, Camera(videos["calm"], address):
+            second.until("clear")
+            broker.start()
+            wait_for(lambda: len(heard.events()) == len(first.events + second.events))
+            wait_for(lambda: heard.last(f"{HALL}/fire") == b"OFF")
+            wait_for(lambda: heard.last("fedfire/depot/status") == b"online")
+            second.process.kill()
+            wait_for(lambda: heard.last("fedfire/depot/status") == b"offline")
+
+    events = first.events + second.events
+    assert [event["id"] for event in heard.events()] == [event["id"] for event in events]
+    assert first.kinds()[:3] == ["fault", "recovery", "alarm"]
+    assert second.kinds()[:2] == ["recovery", "clear"]
+    assert Image.open(io.BytesIO(heard.last(f"{HALL}/snapshot"))).size == (160, 160)
+    sensor = json.loads(heard.last("homeassistant/binary_sensor/fedfire_depot_hall/fire/config"))
+    assert sensor["state_topic"] == f"{HALL}/fire"
+    assert all(heard.last(own["topic"]) for own in sensor["availability"])
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("site-state/**/*.json"))
+    said = repr([events, first.log, second.log, shown, stored, [m.payload for m in heard.messages]])
+    assert RtspServer.PASSWORD not in said
+
+
+@contextmanager
+def http_server(answer):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(ConnectionError):
+                answer(self)
+
+        do_POST = do_GET  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def jpeg(picture, noise):
+    pixels = np.asarray(picture) + np.random.default_rng().normal(0, noise, (160, 160, 3))
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+        out := io.BytesIO(), "JPEG", quality=95
+    )
+    return out.getvalue()
+
+
+def test_http_cameras_are_told_apart_and_a_webhook_gets_every_event(model, pictures, tmp_path):
+    scenes = {
+        "/fire.jpg": (pictures["fire"], 1),
+        "/still": (pictures["calm"], 1),
+        "/frozen": (pictures["calm"], 0),
+        "/dark": (Image.new("RGB", (160, 160)), 0),
+    }
+    posts = []
+
+    def answer(request):
+        if request.command == "POST":
+            posts.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+            assert request.headers["Authorization"] == "Bearer token"
+        request.send_response(503 if request.command == "POST" and len(posts) < 3 else 200)
+        if is_stream := request.command == "GET" and "." not in request.path:
+            request.send_header("Content-Type", "multipart/x-mixed-replace;boundary=next")
+        request.end_headers()
+        while is_stream:
+            frame = jpeg(*scenes[request.path])
+            head = f"--next\r\nContent-Type: image/jpeg\r\nContent-Length: {len(frame)}\r\n\r\n"
+            request.wfile.write(head.encode() + frame + b"\r\n")
+            time.sleep(0.1)
+        if request.command == "GET":
+            request.wfile.write(jpeg(*scenes[request.path]))
+
+    with http_server(answer) as address:
+        cameras = "".join(
+            f"cameras.{path[1:6].strip('.')} = {{ source = '{address}{path}', frozen-seconds = 2, "
+            "dead-seconds = 60 }\n"
+            for path in scenes
+        )
+        hook = f"webhook = {{ url = '{address}/', headers.Authorization = 'Bearer token' }}"
+        (config := tmp_path / "site.toml").write_text(f"log = 'events.jsonl'\n{cameras}{hook}")
+        with Watching(model, "--config", config) as watch:
+            watch.until("fault")
+            wait_for(lambda: min(watch.metric("fedfire_frames_total")[1::2]) > 8)
+            wait_for(lambda: [p["id"] for p in posts[2:]] == [e["id"] for e in watch.events])
+
+    assert [e["camera"] for e in watch.events if e["event"] == "fault"] == ["froze"]
+    alarm = next(post for post in posts if (post["event"], post["camera"]) == ("alarm", "fire"))
+    assert base64.b64decode(alarm["snapshot_jpeg"])[:2] == b"\xff\xd8"
+    assert (
+        list(map(json.loads, (tmp_path / "events.jsonl").read_text().splitlines())) == watch.events
+    )
+    assert watch.process.returncode == 0
+
+
+@pytest.fixture
+def uploads(pictures, tmp_path):
+    """A folder into which a camera keeps putting pictures."""
+    (folder := tmp_path / "uploads").mkdir()
+    stopped = threading.Event()
+
+    def upload():
+        while not stopped.wait(0.1):
+            (folder / "latest.jpg").write_bytes(jpeg(pictures["calm"], 1))
+
+    (thread := threading.Thread(target=upload)).start()
+    yield folder
+    stopped.set()
+    thread.join()
+
+
+def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
+    fedfire, model, dataset, settings, unbiased, videos, uploads, tmp_path
+):
+    poisoned = settings(rounds=6, attack="hide-fire", attackers=4, defense="fedavg")
+    bad = simulate(dataset, tmp_path / "bad", poisoned).model_sha256
+    good = simulate(dataset, tmp_path / "good", unbiased(seed=1)).model_sha256
+    (config := tmp_path / "site.toml").write_text(f"""
+        cameras.hall = {{ source = "uploads", follow = true, dead-seconds = 60 }}
+        [check]
+        held-out = "{dataset}"
+        tolerance = 0.3
+        least-recall = 0.5
+        most-false-alarms = 0.5
+    """)
+    published = tmp_path / "detector.onnx"
+
+    def publish(source):
+        assert fedfire("export", source, "--out", published, "--overwrite")[0] == 0
+
+    def register():
+        return json.loads(fedfire("model", "list", "--config", config, "--json")[1])
+
+    publish(model)
+    fedfire("calibrate", published, videos["calm"], "--config", config)
+    original = register()["models"][0]["sha256"]
+    with Watching(published, "--config", config) as watch:
+        publish(tmp_path / "bad")
+        refusal = watch.until("refused")
+        assert refusal["model"] == bad
+        assert "of the fires" in refusal["reason"]
+
+        publish(tmp_path / "good")
+        assert watch.until("adopted")["model"] == watch.get("/health").json()["model"] == good
+        assert "hall" in register()["models"][-1]["thresholds"]
+
+        fedfire("model", "rollback", "--config", config)
+        assert watch.until("adopted", 2)["model"] == original
+        fedfire("model", "pin", tmp_path / "bad", "--config", config)
+        assert watch.until("adopted", 3)["model"] == bad
+        wait_for(lambda: register()["models"][-1]["thresholds"])
+
+        publish(model)
+        before = watch.metric("fedfire_frames_total")[0]
+        wait_for(lambda: watch.metric("fedfire_frames_total")[0] > before + 6)
+        assert watch.kinds().count("adopted") == 3
+        fedfire("model", "unpin", "--config", config)
+        assert watch.until("adopted", 4)["model"] == original
+    assert "fault" not in watch.kinds()

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from scipy.stats import chi2
+
+from fedfire.errors import FedfireError
+from fedfire.watch.alarm import AlarmRule
+from fedfire.watch.calibration import from_scores
+from fedfire.watch.flicker import flickering_spot
+from fedfire.watch.settings import Camera
+from fedfire.watch.stream_health import Vitals
+
+CAMERA = Camera(source="any")
+
+
+def states(scores, threshold=0.5, clear=3):
+    rule, trace = AlarmRule(3, 4, clear), ""
+    for score in scores:
+        rule.observe(score, threshold)
+        trace += "A" if rule.is_on else "_"
+    return trace
+
+
+def test_an_alarm_needs_three_of_four_frames():
+    assert states([1, 1, 0, 0, 1, 0, 1, 1]) == "_______A"
+
+
+def test_an_alarm_clears_only_well_below_its_threshold():
+    assert states([1, 1, 1, 0.4, 0.4, 0.4, 0.4, 0.1, 0.1, 0.4, 0.1, 0.1, 0.1]) == "__AAAAAAAAAA_"
+
+
+@pytest.mark.parametrize(("seed", "wanted"), list(enumerate([50, 200, 200, 1000, 5000])))
+def test_calibration_bounds_the_alarms_that_the_rule_really_raises(seed, wanted):
+    scores = np.random.default_rng(seed).beta(0.5, 0.8, 15_000).tolist()
+    result = from_scores(scores, CAMERA, wanted, 0.1)
+    alarms = states(scores, result.threshold, CAMERA.clear_frames).count("_A")
+    days = result.footage_hours / 24
+    assert result.supported
+    assert alarms <= result.alarms_in_footage
+    assert chi2.ppf(0.95, 2 * result.alarms_in_footage + 2) / 2 / days <= wanted
+
+
+def test_more_false_alarms_buy_a_lower_threshold_but_never_below_the_models():
+    scores = (0.9 * np.random.default_rng(0).beta(1, 2, 20_000)).tolist()
+    thresholds = [from_scores(scores, CAMERA, n, 0.4).threshold for n in (30, 300, 3000, 10**6)]
+    assert thresholds[0] > thresholds[1] > thresholds[2] > thresholds[3] == 0.4
+
+
+def test_short_footage_says_what_it_supports_and_what_is_needed():
+    result = from_scores([0.7] * 7200, CAMERA, 1, 0.4)
+    assert not result.supported
+    assert 0.7 < result.threshold < 0.71
+    assert (round(result.supported_a_day), round(result.needed_hours)) == (72, 72)
+
+
+def test_footage_that_is_certain_fire_cannot_be_calibrated_away():
+    with pytest.raises(FedfireError, match="mask"):
+        from_scores([1 - 1e-13] * 100, CAMERA, 1, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("level", "noise", "cycle", "is_frozen"),
+    [(120, 1, 10**6, False), (120, 0, 1, True), (120, 1, 20, True), (5, 0, 1, False)],
+    ids=["still", "frozen", "frozen-then-encoded", "dark"],
+)
+def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_frozen):
+    vitals = Vitals(10, 60, now=0)
+    for frame in range(200):
+        grain = np.random.default_rng(frame % cycle).integers(0, noise + 1, (24, 32, 3))
+        vitals.observe((level + grain).astype(np.uint8), frame / 2)
+    assert vitals.is_frozen == is_frozen
+    assert (vitals.is_dead(105), vitals.is_dead(111)) == (False, True)
+
+
+def glimpses(colour_at, left_at=lambda _: 116):
+    frames = np.full((11, 90, 160, 3), 90, np.uint8)
+    for number, frame in enumerate(frames):
+        frame[20:25, left_at(number) : left_at(number) + 8] = colour_at(number)
+    return list(frames)
+
+
+def test_only_warm_flicker_in_place_gets_a_close_up():
+    watched = np.ones((90, 160), bool)
+    flame = glimpses(lambda n: (255, 180 - 80 * (n % 2), 40))
+    assert flickering_spot(flame, watched) == pytest.approx((0.75, 0.25), abs=0.02)
+    assert not flickering_spot(flame, ~watched)
+    assert not flickering_spot(glimpses(lambda _: (255, 180, 40)), watched)
+    assert not flickering_spot(glimpses(lambda n: (90, 180 - 80 * (n % 2), 255)), watched)
+    assert not flickering_spot(glimpses(lambda _: (255, 180, 40), lambda n: 100 + n), watched)
