@@ -46,7 +46,7 @@ def up(
     project = Project(folder := description.folder(_TARGET))
     everyone = stage(description, lambda member: f"{member}:{PORT}", folder)
     # With the federation's hash, so that no other deployment's volumes are taken for its own.
-    federation = Bundle(admin_bundle(folder)).notary.federation.hex()
+    federation = Bundle(admin_bundle(folder)).domain.federation.hex()
     project.write(f"{description.name}-{federation:.8}", everyone, image)
     if not image:
         project.do("build", "admin")

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from deploy.packaging import ROOT
-from deploy.staging import Member, admin_bundle
+from deploy.staging import StagedMember, admin_bundle
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.runs.folder import CAMPAIGNS
@@ -32,7 +32,7 @@ class Project:
     def file(self) -> Path:
         return self.folder / "compose.yaml"
 
-    def write(self, name: str, everyone: list[Member], image: str | None) -> None:
+    def write(self, name: str, everyone: list[StagedMember], image: str | None) -> None:
         """Each container gets its own bundle, read-only, and no port is published."""
         services = {
             member.name: _service("member", member.bundle, image, _volumes(member))
@@ -83,7 +83,7 @@ class Project:
             return f"The container {said[1]} has stopped: {said[2] or '`logs` says why.'}"
         return None
 
-    def copy_campaigns(self, member: Member, out: Path) -> None:
+    def copy_campaigns(self, member: StagedMember, out: Path) -> None:
         """From its volume, so the member need not be running."""
         tar = ("--entrypoint", "tar", member.name, "-c", "-C", BUNDLE, CAMPAIGNS)
         if not (packed := self.compose("run", "--rm", "-T", *tar, capture=True)).returncode:
@@ -104,7 +104,7 @@ def _service(
     }
 
 
-def _volumes(member: Member) -> dict[str, str]:
+def _volumes(member: StagedMember) -> dict[str, str]:
     return {f"{member.name}-state": f"{BUNDLE}/state", f"{member.name}-cache": "/cache"}
 
 

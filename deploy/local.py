@@ -14,9 +14,9 @@ from deploy import options
 from deploy.description import describe
 from deploy.processes import Processes
 from deploy.results import deliver
-from deploy.staging import Member, admin_bundle, chosen, members, stage
+from deploy.staging import StagedMember, admin_bundle, chosen, members, stage
 from fedfire.cli import health
-from fedfire.cli.options import open_console
+from fedfire.cli.options import open_admin_client
 from fedfire.cli.output import Json, say
 from fedfire.errors import FedfireError
 from fedfire.formatting import plural
@@ -107,15 +107,15 @@ def _free_addresses() -> Iterator[str]:
             yield f"127.0.0.1:{port}"
 
 
-def _await_answers(folder: Path, everyone: list[Member]) -> None:
+def _await_answers(folder: Path, everyone: list[StagedMember]) -> None:
     """A member that the admin has revoked is not waited for."""
-    console = open_console(admin_bundle(folder), None)
+    console = open_admin_client(admin_bundle(folder), None)
     while not all(console.survey().values()):
         _refuse_the_stopped(Processes(folder), everyone)
         time.sleep(0.5)
 
 
-def _refuse_the_stopped(processes: Processes, everyone: list[Member]) -> None:
+def _refuse_the_stopped(processes: Processes, everyone: list[StagedMember]) -> None:
     for member in everyone:
         if not processes.running(member):
             last = "".join(_lines(processes.log(member))[-1:]).removeprefix("Error: ")

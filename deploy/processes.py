@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from deploy.staging import Member
+from deploy.staging import StagedMember
 from fedfire.process_tree import descendants, kill_all
 from fedfire.storage import Record, read_record, write_record
 
@@ -26,17 +26,17 @@ class _Started(Record):
 class Processes:
     folder: Path
 
-    def log(self, member: Member) -> Path:
+    def log(self, member: StagedMember) -> Path:
         return self.folder / f"{member.name}.log"
 
-    def running(self, member: Member) -> psutil.Process | None:
+    def running(self, member: StagedMember) -> psutil.Process | None:
         with suppress(FileNotFoundError, psutil.Error):
             started = read_record(self._record(member), _Started)
             if (process := psutil.Process(started.pid)).cmdline()[1:] == started.arguments:
                 return process
         return None
 
-    def start(self, member: Member) -> None:
+    def start(self, member: StagedMember) -> None:
         """One that is running with other options is restarted."""
         arguments = ["-m", "fedfire", *member.arguments(member.bundle)]
         if (process := self.running(member)) and process.cmdline()[1:] == arguments:
@@ -52,7 +52,7 @@ class Processes:
             )
         write_record(self._record(member), _Started(pid=started.pid, arguments=arguments))
 
-    def stop(self, members: list[Member]) -> int:
+    def stop(self, members: list[StagedMember]) -> int:
         """Counts those that were running. All that they started ends too."""
         roots = list(filter(None, map(self.running, members)))
         family = [process for root in roots for process in descendants(root.pid)]
@@ -64,5 +64,5 @@ class Processes:
             self._record(member).unlink(missing_ok=True)
         return len(roots)
 
-    def _record(self, member: Member) -> Path:
+    def _record(self, member: StagedMember) -> Path:
         return self.folder / f"{member.name}.process"

@@ -9,7 +9,7 @@ from deploy.description import SERVER, Description
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
 from fedfire.errors import FedfireError, unknown
 from fedfire.federation.bundle import ADMIN, DATA
-from fedfire.federation.provisioning import found
+from fedfire.federation.provisioning import provision
 from fedfire.storage import Record, exclusively, read_record, write_record
 from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
@@ -24,7 +24,7 @@ class Staged(Record):
 
 
 @dataclass(frozen=True)
-class Member:
+class StagedMember:
     """``port`` is None for the nodes of a fixed server, which only call out."""
 
     name: str
@@ -45,7 +45,9 @@ class Member:
         return [self.command, str(bundle), *self.options]
 
 
-def stage(description: Description, address_of: Callable[[str], str], folder: Path) -> list[Member]:
+def stage(
+    description: Description, address_of: Callable[[str], str], folder: Path
+) -> list[StagedMember]:
     """``address_of`` gives a member's HOST:PORT, and is asked only the first time.
 
     The first campaign begins by itself once all are ready, so the admin's key stays here.
@@ -65,17 +67,17 @@ def staged(folder: Path) -> Staged | None:
     return read_record(path, Staged) if path.exists() else None
 
 
-def members(folder: Path) -> list[Member]:
+def members(folder: Path) -> list[StagedMember]:
     if not (record := staged(folder)):
         raise FedfireError(f"Nothing is deployed in {folder}; run `up`, or give its --name.")
     ports = {name: int(address.rpartition(":")[2]) for name, address in record.addresses.items()}
     return [
-        Member(n, folder / _BUNDLES / n, ports.get(n), record.description.attackers.get(n))
+        StagedMember(n, folder / _BUNDLES / n, ports.get(n), record.description.attackers.get(n))
         for n in record.description.members
     ]
 
 
-def chosen(folder: Path, name: str | None) -> list[Member]:
+def chosen(folder: Path, name: str | None) -> list[StagedMember]:
     """That member, or all."""
     everyone = members(folder)
     if not (named := [member for member in everyone if name in (None, member.name)]):
@@ -94,7 +96,7 @@ def _found(description: Description, address_of: Callable[[str], str], folder: P
     dataset = own_dataset(description.data) if description.data else demo_dataset()
     settings = description.experiment()
     shutil.rmtree(draft := folder / ".draft", ignore_errors=True)
-    found(
+    provision(
         draft,
         {name: addresses[SERVER if is_fixed else name] for name in names},
         settings if description.data else with_reachable_backbone(settings),

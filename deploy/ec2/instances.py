@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deploy.ec2.account import MEMBER, Account, every, tag
-from deploy.ec2.network import Network
+from deploy.ec2.network import Vpc
 from deploy.ec2.patience import NOT_FOUND, attempts, eventually, ignoring
 from deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError
@@ -72,7 +72,7 @@ def find(account: Account, member: str = "*") -> list[Instance]:
 def provide(
     account: Account,
     machine: Machine,
-    network: Network,
+    network: Vpc,
     member: str,
     *,
     address: str,

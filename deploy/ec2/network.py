@@ -20,7 +20,7 @@ _GROUPS = ("describe_security_groups", "SecurityGroups")
 
 
 @dataclass(frozen=True)
-class Network:
+class Vpc:
     subnet: str
     group: str
 
@@ -34,7 +34,7 @@ def federations(account: Account) -> set[str]:
     return {tag(vpc["Tags"], FEDERATION) for vpc in account.own(*_VPCS)}
 
 
-def provide(account: Account, federation: str, zone: str, port: int) -> Network:
+def provide(account: Account, federation: str, zone: str, port: int) -> Vpc:
     subnet = _subnet(account, federation, zone)
     vpc = subnet["VpcId"]
     table = _tag_defaults(account, vpc)
@@ -45,7 +45,7 @@ def provide(account: Account, federation: str, zone: str, port: int) -> Network:
                 RouteTableId=table, DestinationCidrBlock=ANYWHERE, GatewayId=gateway
             )
         )
-    return Network(subnet["SubnetId"], _group(account, vpc, port))
+    return Vpc(subnet["SubnetId"], _group(account, vpc, port))
 
 
 def remove(account: Account) -> None:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from deploy.ec2.bucket import SOFTWARE, bundle_key
-from deploy.staging import Member
+from deploy.staging import StagedMember
 from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
 BUNDLE, BOOT_LOG = "/var/lib/fedfire/bundle", "/var/log/fedfire-boot.log"
@@ -21,7 +21,7 @@ LOGS = f"(cat {BOOT_LOG}; journalctl -q -o short-iso -u 'fedfire-*' -n 1000) | t
 FINISHED = f"shopt -s nullglob; printf '%s\\n' {BUNDLE}/{CAMPAIGNS}/*/{SUMMARY_FILE}"
 
 
-def boot(member: Member, bucket: str, region: str) -> str:
+def boot(member: StagedMember, bucket: str, region: str) -> str:
     facts = {
         "AWS_DEFAULT_REGION": region,
         "SOFTWARE": f"s3://{bucket}/{SOFTWARE}",

@@ -31,7 +31,7 @@ class Adaptive(OmniscientAttack):
     goal: Literal["damage", "frame"] = "damage"
     strength: float = Field(0.6, gt=0)
 
-    def testify(self, validation: Rates) -> Rates:
+    def report_validation(self, validation: Rates) -> Rates:
         """The opposite of the truth, to pull the selection towards a worse model."""
         recall, false_alarms = validation.fire_recall, validation.false_alarm_rate
         return Rates(fire_recall=false_alarms, false_alarm_rate=recall)

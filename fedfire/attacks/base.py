@@ -16,7 +16,7 @@ from fedfire.registry import Options
 
 
 @dataclass(frozen=True)
-class Foothold:
+class LocalView:
     """What any attacker knows. ``data`` tries a step on the attackers' own examples."""
 
     nodes: int
@@ -34,7 +34,7 @@ class Rehearsal:
 
 
 @dataclass(frozen=True)
-class Insight(Foothold):
+class Insight(LocalView):
     """What omniscient attackers know besides: the honest updates, and the defense itself.
 
     ``gradient`` is that of the loss on ``data`` after a step, under the given labels;
@@ -69,11 +69,11 @@ class Attack(Options):
     def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return labels
 
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector | None:
+    def tamper(self, update: Vector, view: LocalView) -> Vector | None:
         """The update to send, or None to send nothing."""
         return update
 
-    def testify(self, validation: Rates) -> Rates:
+    def report_validation(self, validation: Rates) -> Rates:
         """What to report of the model that was received."""
         return validation
 

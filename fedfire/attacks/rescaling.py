@@ -6,25 +6,25 @@ Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinato
 from pydantic import Field
 
 from fedfire.arrays import Vector
-from fedfire.attacks.base import Attack, Foothold
+from fedfire.attacks.base import Attack, LocalView
 
 
 class SignFlip(Attack):
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
         return -update
 
 
 class Scaling(Attack):
     gamma: float = 10
 
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
         return self.gamma * update
 
 
 class StealthFlip(Attack):
     alpha: float = Field(0.5, ge=0, le=1)
 
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
         return (1 - self.alpha) * update
 
 
@@ -33,5 +33,5 @@ class LocalIpm(Attack):
 
     c: float = Field(0.1, gt=0)
 
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
         return -self.c * update

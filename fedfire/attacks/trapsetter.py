@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.arrays import Vector
-from fedfire.attacks.base import Attack, Foothold, Insight, OmniscientAttack, unit
+from fedfire.attacks.base import Attack, Insight, LocalView, OmniscientAttack, unit
 
 
 class _Trap(Attack):
@@ -21,10 +21,10 @@ class _Trap(Attack):
     grid: int = Field(5, ge=3, le=51)
     data: float = Field(1, ge=0, le=1)
 
-    def _set_trap(self, expected: Vector, foothold: Foothold) -> Vector:
+    def _set_trap(self, expected: Vector, view: LocalView) -> Vector:
         back = -unit(expected)
-        aside = unit(foothold.random.standard_normal(expected.size, np.float32))
-        data = foothold.data.part(self.data)
+        aside = unit(view.random.standard_normal(expected.size, np.float32))
+        data = view.data.part(self.data)
 
         def merit(step: Vector) -> tuple[float, float]:
             trial = data.trial(step)
@@ -35,8 +35,8 @@ class _Trap(Attack):
         steps = (expected - self.radius * (a * back + b * aside) for a, b in within)
         blind: Vector = expected - self.radius * aside
         trap = min(steps, key=merit) if data.labels.size else blind
-        honest = foothold.nodes - foothold.attackers
-        forged = (self.zeta * foothold.nodes * trap - honest * expected) / foothold.attackers
+        honest = view.nodes - view.attackers
+        forged = (self.zeta * view.nodes * trap - honest * expected) / view.attackers
         return forged.astype(np.float32, copy=False)
 
 
@@ -48,5 +48,5 @@ class TrapSetter(_Trap, OmniscientAttack):
 class LocalTrapSetter(_Trap):
     """Takes its own update for the honest mean."""
 
-    def tamper(self, update: Vector, foothold: Foothold) -> Vector:
-        return self._set_trap(update, foothold)
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
+        return self._set_trap(update, view)

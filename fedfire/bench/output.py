@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedfire.bench.figures import is_share
 from fedfire.bench.suite import Suite, View
-from fedfire.bench.tables import Outcome, Tabulation, tabulate
+from fedfire.bench.tables import CellResult, Tabulation, tabulate
 from fedfire.report.page import render
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
 from fedfire.report.spreadsheet import csv_bytes
@@ -14,17 +14,17 @@ from fedfire.storage import write_atomically
 _LOGARITHMIC_RATIO = 50
 
 
-def tabulations(suite: Suite, outcomes: Sequence[Outcome]) -> list[Tabulation]:
+def tabulations(suite: Suite, outcomes: Sequence[CellResult]) -> list[Tabulation]:
     rows = [key for key in varied_keys(outcomes) if key != "seed"] or ["task"]
     views = suite.tables or [View(title=suite.title, rows=rows)]
     return [table for view in views if (table := tabulate(view, outcomes)).rows]
 
 
-def varied_keys(outcomes: Sequence[Outcome]) -> list[str]:
+def varied_keys(outcomes: Sequence[CellResult]) -> list[str]:
     return [key for key in _keys(outcomes) if len({o.at(key) for o in outcomes}) > 1]
 
 
-def write_results(folder: Path, suite: Suite, outcomes: Sequence[Outcome]) -> None:
+def write_results(folder: Path, suite: Suite, outcomes: Sequence[CellResult]) -> None:
     tables = tabulations(suite, outcomes)
     write_atomically(folder / "runs.csv", _runs_csv(outcomes))
     write_atomically(folder / "tables.csv", _tables_csv(tables))
@@ -45,15 +45,15 @@ def write_results(folder: Path, suite: Suite, outcomes: Sequence[Outcome]) -> No
     write_atomically(folder / "report.html", page.encode())
 
 
-def describe(outcome: Outcome, keys: Sequence[str]) -> str:
+def describe(outcome: CellResult, keys: Sequence[str]) -> str:
     return " ".join(f"{key}={outcome.at(key)}" for key in keys) or "the only run"
 
 
-def _keys(outcomes: Sequence[Outcome]) -> list[str]:
+def _keys(outcomes: Sequence[CellResult]) -> list[str]:
     return list(dict.fromkeys(key for outcome in outcomes for key in outcome.cell.point))
 
 
-def _runs_csv(outcomes: Sequence[Outcome]) -> bytes:
+def _runs_csv(outcomes: Sequence[CellResult]) -> bytes:
     keys = _keys(outcomes)
     figures = list(dict.fromkeys(name for o in outcomes if o.result for name in o.result.figures))
     rows = (

@@ -7,7 +7,7 @@ from pathlib import Path
 from fedfire.bench.cluster import run_jobs
 from fedfire.bench.jobs import Result, jobs_for
 from fedfire.bench.suite import Cell
-from fedfire.bench.tables import Outcome
+from fedfire.bench.tables import CellResult
 from fedfire.progress import track
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,8 @@ class Runner:
                 log.warning("A run failed: %s", outcome)
                 self._failures[job.file] = outcome
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[CellResult]:
         return [
-            Outcome(cell, self._results[job.file], self._failures.get(job.file))
+            CellResult(cell, self._results[job.file], self._failures.get(job.file))
             for cell, job in zip(self._cells, self._jobs, strict=True)
         ]

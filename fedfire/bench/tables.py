@@ -12,7 +12,7 @@ from fedfire.bench.suite import Cell, Value, View
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellResult:
     """A cell with its result, with the reason why it failed, or with neither if it has not run."""
 
     cell: Cell
@@ -75,7 +75,7 @@ class Tabulation:
         return f"{view.figures[0]}{', in percent,' * is_share(view.figures[0])} by {view.columns}"
 
 
-def tabulate(view: View, outcomes: Sequence[Outcome]) -> Tabulation:
+def tabulate(view: View, outcomes: Sequence[CellResult]) -> Tabulation:
     shown = [o for o in outcomes if all(o.at(key) in axis for key, axis in view.where.items())]
     known = sorted({name for o in shown if o.result for name in o.result.figures})
     figures = [
@@ -84,7 +84,7 @@ def tabulate(view: View, outcomes: Sequence[Outcome]) -> Tabulation:
         for name in ([n for n in known if fnmatchcase(n, figure)] if "*" in figure else [figure])
     ]
     # By row, column and seed. Dictionaries keep the order of the grid.
-    groups: dict[tuple[Value, ...], dict[Value, dict[int, list[Outcome]]]] = {}
+    groups: dict[tuple[Value, ...], dict[Value, dict[int, list[CellResult]]]] = {}
     columns: dict[Value, str] = {}
     for outcome in shown:
         row = groups.setdefault(tuple(map(outcome.at, view.rows)), {})
@@ -103,7 +103,7 @@ def tabulate(view: View, outcomes: Sequence[Outcome]) -> Tabulation:
 
 
 def _statistic(
-    figure: str, by_seed: Mapping[int, list[Outcome]], combine: Callable[[list[float]], float]
+    figure: str, by_seed: Mapping[int, list[CellResult]], combine: Callable[[list[float]], float]
 ) -> Statistic:
     values = []
     for outcomes in by_seed.values():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedfire.cli.options import AdminBundle, Patience, Routes, assignments, open_console
+from fedfire.cli.options import AdminBundle, Patience, Routes, assignments, open_admin_client
 from fedfire.cli.output import say
 from fedfire.errors import FedfireError
 
@@ -42,7 +42,7 @@ def join(
     if keys and name not in keys:
         raise FedfireError(f"{request} is for {next(iter(keys))!r}, not {name!r}; check the name.")
     member = seat_for(opened, name, address, keys.get(name))
-    open_console(admin, peer).order("join", patience, name, member)
+    open_admin_client(admin, peer).order("join", patience, name, member)
     where = "" if server else f" at {address}"
     say(f"{name} is a member{where}. Its bundle is {admin.absolute().with_name(name)}")
 

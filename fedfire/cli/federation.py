@@ -18,7 +18,7 @@ from fedfire.cli.options import (
     Weights,
     assignments,
     check_trust,
-    open_console,
+    open_admin_client,
 )
 from fedfire.cli.output import say, suggest
 from fedfire.consensus.votes import quorum
@@ -26,7 +26,7 @@ from fedfire.errors import FedfireError, unknown
 from fedfire.formatting import plural
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin import Console
+    from fedfire.federation.admin import AdminClient
 
 _FIRST_PORT = 7450
 _LINKS = ("peer", "superlink")
@@ -75,7 +75,7 @@ def init(
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
     from fedfire.config import experiment, read_settings
     from fedfire.federation.enrolment import read_requests
-    from fedfire.federation.provisioning import found
+    from fedfire.federation.provisioning import provision
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
@@ -92,7 +92,7 @@ def init(
         assignments(set_, "--set"),
         {"nodes": len(addresses), "rotate": not server, "backbone": backbone, "weights": weights},
     )
-    found(
+    provision(
         out,
         addresses,
         settings,
@@ -131,7 +131,7 @@ def start(
     """Start a campaign, once all nodes are ready or the patience has run out."""
     from fedfire.federation.admin import view
 
-    console = open_console(admin, peer)
+    console = open_admin_client(admin, peer)
     console.wait_until(
         lambda statuses: all(own and own.ready for own in statuses.values()), patience
     )
@@ -165,28 +165,28 @@ def reinstate(
 def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     """Verify a node's stored history: votes, hashes, and every decision from its scores."""
     from fedfire.consensus.audit import audit
-    from fedfire.consensus.block_store import Store
+    from fedfire.consensus.block_store import BlockStore
     from fedfire.federation.bundle import Bundle
 
     if (opened := Bundle(bundle)).charter.server:
         raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
-    result = audit(Store(opened.state_folder, opened.rules))
-    ledger = result.ledger
+    result = audit(BlockStore(opened.state_folder, opened.rules))
+    federation = result.federation
     if result.first:
         say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
-    blocks = plural(ledger.height - result.first, "block")
-    say(f"Replayed {blocks}, up to round {ledger.state.round}.")
-    say(f"The history is sound. Its head is {ledger.head.hex()}")
+    blocks = plural(federation.height - result.first, "block")
+    say(f"Replayed {blocks}, up to round {federation.state.round}.")
+    say(f"The history is sound. Its head is {federation.head.hex()}")
 
 
 for command in (status, doctor, request, join, renew):
     app.command()(command)
 
 
-def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "Console":
+def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "AdminClient":
     from fedfire.federation.admin import view
 
-    console = open_console(bundle, routes)
+    console = open_admin_client(bundle, routes)
     if node not in (members := view(console.survey()).standings):
         raise unknown("node", node, members)
     return console

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from fedfire.cli.options import Patience, Routes, assignments, open_console
+from fedfire.cli.options import Patience, Routes, assignments, open_admin_client
 from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.errors import FedfireError
 
@@ -33,7 +33,7 @@ def status(
     from fedfire.federation.admin import view
     from fedfire.federation.bundle import Bundle
 
-    console, opened = open_console(bundle, peer), Bundle(bundle)
+    console, opened = open_admin_client(bundle, peer), Bundle(bundle)
     if wait:
         console.await_end(patience)
     common = view(statuses := console.survey())
@@ -87,7 +87,7 @@ def doctor(
 
     assignments(peer, "--peer")
     _ = (opened := Bundle(bundle)).charter  # Without one, every check would say the same.
-    findings = Doctor(opened, lambda: open_console(bundle, peer), data).findings()
+    findings = Doctor(opened, lambda: open_admin_client(bundle, peer), data).findings()
     if json:
         say_json([asdict(finding) for finding in findings])
     else:

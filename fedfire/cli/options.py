@@ -9,7 +9,7 @@ from fedfire.errors import FedfireError
 from fedfire.vision.names import BACKBONES
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin import Console
+    from fedfire.federation.admin import AdminClient
 
 _SUPERLINK_RISK = (
     "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
@@ -46,11 +46,11 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
     return pairs
 
 
-def open_console(bundle: Path, routes: list[str] | None) -> "Console":
+def open_admin_client(bundle: Path, routes: list[str] | None) -> "AdminClient":
     from fedfire.federation.bundle import Bundle
-    from fedfire.hub.client import console_of
+    from fedfire.hub.client import admin_client_of
 
-    return console_of(Bundle(bundle), assignments(routes, "--peer"))
+    return admin_client_of(Bundle(bundle), assignments(routes, "--peer"))
 
 
 def check_trust(link: str, trusted: bool) -> None:

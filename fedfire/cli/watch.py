@@ -14,7 +14,7 @@ from fedfire.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
     from fedfire.watch.calibration import Calibration
-    from fedfire.watch.model_registry import Shelf
+    from fedfire.watch.model_registry import ModelRegistry
 
 _CONFIG = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
 
@@ -82,20 +82,20 @@ def calibrate(
         _say_calibration(result, f"Pass it to watch as --threshold {result.threshold}", json)
         return
 
-    cameras, shelf = read_watch(config).cameras, _shelf(config)
+    cameras, registry = read_watch(config).cameras, _registry(config)
     if not camera and len(cameras) != 1:
         raise FedfireError(f"{config} has {len(cameras)} cameras; name one with --camera.")
     if (name := camera or next(iter(cameras))) not in cameras:
         raise unknown("camera", name, cameras)
     if cameras[name].threshold:
         raise FedfireError(f"{config} fixes the threshold of {name}; remove that line first.")
-    shelf.stock(model)
-    detector = shelf.duty().detector
+    registry.stock(model)
+    detector = registry.active_model().detector
     result = calibrate(detector, cameras[name], footage, false_alarms_a_day)
-    with shelf.changing() as register:
+    with registry.changing() as index:
         paths = [path.absolute() for path in footage]
-        register.footage[name] = Footage(paths=paths, false_alarms_a_day=false_alarms_a_day)
-        register.set_threshold(detector.info.model_sha256, name, result.threshold)
+        index.footage[name] = Footage(paths=paths, false_alarms_a_day=false_alarms_a_day)
+        index.set_threshold(detector.info.model_sha256, name, result.threshold)
     stored = (
         f"It is set for {name} and the model on duty, {detector.info.model_sha256:.12}. "
         "Keep the footage: each new model is calibrated on it."
@@ -106,21 +106,21 @@ def calibrate(
 @app.command("list")
 def list_models(config: Annotated[Path, _CONFIG], json: Json = False) -> None:
     """Show the model on duty, earlier ones, and those that were refused."""
-    register = _shelf(config).register()
+    index = _registry(config).index()
     if json:
-        say_json(register.model_dump(mode="json"))
+        say_json(index.model_dump(mode="json"))
         return
-    roles = dict.fromkeys(register.rolled_back, "rolled back")
-    roles |= {m.sha256: "pinned" if register.pinned else "on duty" for m in register.models[-1:]}
+    roles = dict.fromkeys(index.rolled_back, "rolled back")
+    roles |= {m.sha256: "pinned" if index.pinned else "on duty" for m in index.models[-1:]}
     say_table(
         ["model", "role", "added", "from"],
         (
             [m.sha256[:12], roles.get(m.sha256, "earlier"), f"{m.added:%Y-%m-%d %H:%M}", m.origin]
-            for m in reversed(register.models)
+            for m in reversed(index.models)
         ),
         names=4,
     )
-    for sha256, reason in register.refused.items():
+    for sha256, reason in index.refused.items():
         say(f"Refused {sha256:.12}: {reason}")
 
 
@@ -132,29 +132,28 @@ def pin(
     ] = None,
 ) -> None:
     """Put a model on duty, unchecked, or hold the one that is; and adopt no other."""
-    say(
-        f"The model {_shelf(config).pin(model).sha256:.12} is on duty, until `fedfire model unpin`."
-    )
+    pinned = _registry(config).pin(model)
+    say(f"The model {pinned.sha256:.12} is on duty, until `fedfire model unpin`.")
 
 
 @app.command()
 def unpin(config: Annotated[Path, _CONFIG]) -> None:
     """Check and adopt new models again."""
-    _shelf(config).unpin()
+    _registry(config).unpin()
     say("New models are checked and adopted again.")
 
 
 @app.command()
 def rollback(config: Annotated[Path, _CONFIG]) -> None:
     """Go back to the model before. The one that is left is not adopted again."""
-    say(f"The model {_shelf(config).roll_back().sha256:.12} is on duty again.")
+    say(f"The model {_registry(config).roll_back().sha256:.12} is on duty again.")
 
 
-def _shelf(config: Path) -> "Shelf":
+def _registry(config: Path) -> "ModelRegistry":
     from fedfire.watch.settings import read_watch
-    from fedfire.watch.watcher import shelf_of
+    from fedfire.watch.watcher import registry_of
 
-    return shelf_of(read_watch(config).state or config.parent)
+    return registry_of(read_watch(config).state or config.parent)
 
 
 def _say_calibration(result: "Calibration", use: str, json: bool) -> None:

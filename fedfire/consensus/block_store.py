@@ -8,9 +8,9 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.state import Ledger
-from fedfire.consensus.state_machine import Outcome, Rulebook
-from fedfire.consensus.state_sync import BrokenChainError, advance, as_landmark, leap
+from fedfire.consensus.state import FederationState
+from fedfire.consensus.state_machine import StateMachine, Transition
+from fedfire.consensus.state_sync import BrokenChainError, advance, as_light_block, sync_state
 from fedfire.storage import sync_folder, write_atomically
 
 SNAPSHOT_EVERY = 16
@@ -19,31 +19,31 @@ Stored = TypeVar("Stored", wire.Commit, wire.Snapshot, wire.Pledge, wire.Block)
 
 
 @dataclass(frozen=True)
-class Store:
+class BlockStore:
     """The last two snapshots, the blocks since the older, and the landmarks that vouch for them.
 
     A landmark is the header and votes of a block that changed the electorate or has a snapshot.
     """
 
     path: Path
-    rules: Rulebook
+    rules: StateMachine
 
-    def load(self) -> Ledger:
+    def load(self) -> FederationState:
         """Everything is verified again, so damage is found at the start."""
-        ledger = self.base(max(self.heights("snapshots"), default=0))
-        for outcome in self.replay(ledger):
-            ledger = outcome.ledger
-        return ledger
+        federation = self.base(max(self.heights("snapshots"), default=0))
+        for transition in self.replay(federation):
+            federation = transition.federation
+        return federation
 
-    def base(self, height: int) -> Ledger:
+    def base(self, height: int) -> FederationState:
         if not height:
             return self.rules.genesis()
-        return leap(self.rules.notary, self.rules.genesis(), *self.proof(height))
+        return sync_state(self.rules.domain, self.rules.genesis(), *self.proof(height))
 
-    def replay(self, ledger: Ledger) -> Iterator[Outcome]:
-        for commit in self.commits_after(ledger.height):
-            yield (outcome := advance(self.rules, ledger, commit))
-            ledger = outcome.ledger
+    def replay(self, federation: FederationState) -> Iterator[Transition]:
+        for commit in self.commits_after(federation.height):
+            yield (transition := advance(self.rules, federation, commit))
+            federation = transition.federation
 
     def commits_after(self, height: int) -> Iterator[wire.Commit]:
         while (path := self._file("blocks", height := height + 1)).exists():
@@ -52,31 +52,35 @@ class Store:
     def proof(self, height: int, after: int = 0) -> tuple[list[wire.Commit], wire.Snapshot]:
         """A snapshot, and the landmarks that lead to it."""
         leading = [at for at in self.heights("landmarks") if after < at <= height]
-        landmarks = [_read(self._file("landmarks", at), wire.Commit) for at in leading]
-        return landmarks, _read(self._file("snapshots", height), wire.Snapshot)
+        light_blocks = [_read(self._file("landmarks", at), wire.Commit) for at in leading]
+        return light_blocks, _read(self._file("snapshots", height), wire.Snapshot)
 
-    def append(self, commit: wire.Commit, ledger: Ledger) -> None:
+    def append(self, commit: wire.Commit, federation: FederationState) -> None:
         if commit.electorate:
-            self._write(self._file("landmarks", ledger.height), as_landmark(commit))
-        self._write(self._file("blocks", ledger.height), commit)
-        if ledger.height % SNAPSHOT_EVERY == 0:
-            self.adopt([as_landmark(commit)], ledger, keep_older=True)
+            self._write(self._file("landmarks", federation.height), as_light_block(commit))
+        self._write(self._file("blocks", federation.height), commit)
+        if federation.height % SNAPSHOT_EVERY == 0:
+            self.adopt([as_light_block(commit)], federation, keep_older=True)
 
     def adopt(
-        self, landmarks: Sequence[wire.Commit], ledger: Ledger, *, keep_older: bool = False
+        self,
+        light_blocks: Sequence[wire.Commit],
+        federation: FederationState,
+        *,
+        keep_older: bool = False,
     ) -> None:
-        for landmark in landmarks:
-            height = wire.Header.FromString(landmark.block.header).height
-            self._write(self._file("landmarks", height), landmark)
-        self._write(self._file("snapshots", ledger.height), ledger.snapshot)
+        for light_block in light_blocks:
+            height = wire.Header.FromString(light_block.block.header).height
+            self._write(self._file("landmarks", height), light_block)
+        self._write(self._file("snapshots", federation.height), federation.snapshot)
         snapshots = [0, *self.heights("snapshots")]
-        self._forget_before(snapshots[-2] if keep_older else ledger.height)
+        self._forget_before(snapshots[-2] if keep_older else federation.height)
 
-    def pledge(self) -> wire.Pledge | None:
+    def hard_state(self) -> wire.Pledge | None:
         return _read(self.path / "pledge", wire.Pledge) if (self.path / "pledge").exists() else None
 
-    def save_pledge(self, pledge: wire.Pledge) -> None:
-        self._write(self.path / "pledge", pledge)
+    def save_hard_state(self, hard_state: wire.Pledge) -> None:
+        self._write(self.path / "pledge", hard_state)
 
     def locked_block(self) -> wire.Block | None:
         return _read(self.path / "locked", wire.Block) if (self.path / "locked").exists() else None

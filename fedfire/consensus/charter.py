@@ -22,7 +22,7 @@ class Member(BaseModel):
     address: Address
 
 
-class Electorate(Record):
+class ValidatorSet(Record):
     members: dict[Name, Member]
     voters: list[str]
 
@@ -39,9 +39,11 @@ class Charter(Record):
     With a ``server`` the federation is fixed, and its nodes' addresses are the server's.
     """
 
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
     rules: int
     settings: Experiment
-    electorate: Electorate
+    validators: ValidatorSet = Field(alias="electorate")
     admin_key: str
     files: dict[str, str]
     link: Literal["peer", "superlink"] = "peer"
@@ -49,7 +51,7 @@ class Charter(Record):
     server: Member | None = None
 
 
-class Order(Record):
+class AdminCommand(Record):
     """Orders apply in the order of their ``serial``, so that none can be replayed.
 
     ``join`` also gives a member a new address or key.

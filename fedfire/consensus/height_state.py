@@ -3,42 +3,42 @@
 from collections import Counter
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.signing import Notary
-from fedfire.consensus.state import Ledger
-from fedfire.consensus.state_machine import Outcome
-from fedfire.consensus.tendermint import Backed, Consensus, Pledge
+from fedfire.consensus.signing import SigningDomain
+from fedfire.consensus.state import FederationState
+from fedfire.consensus.state_machine import Transition
+from fedfire.consensus.tendermint import Consensus, HardState, ValidValue
 from fedfire.consensus.validation import is_whole
 from fedfire.consensus.votes import Step, Vote
 
 _MOST_VOTES_AHEAD, _MOST_VOTES_IN_A_STEP = 8, 2
 
 
-class Sitting:
+class HeightState:
     """``me`` is None for a node that must not vote on this block."""
 
-    def __init__(self, ledger: Ledger, notary: Notary, me: str | None) -> None:
-        self.ledger, self.height, self._notary = ledger, ledger.height + 1, notary
-        self.consensus = Consensus(me, ledger.electorate.voters, ledger.succession)
+    def __init__(self, federation: FederationState, domain: SigningDomain, me: str | None) -> None:
+        self.federation, self.height, self._domain = federation, federation.height + 1, domain
+        self.consensus = Consensus(me, federation.validators.voters, federation.succession)
         self.votes: dict[Vote, wire.Vote] = {}
         self.blocks: dict[bytes, wire.Block] = {}
-        self.outcomes: dict[bytes, Outcome] = {}
+        self.transitions: dict[bytes, Transition] = {}
         self.reviewed: set[int] = set()
         self.conviction: wire.Proposal | None = None
 
-    def resume(self, me: str | None, pledge: wire.Pledge, locked: wire.Block | None) -> None:
-        lock = Backed(pledge.locked_in, pledge.locked_value)
-        promised = Pledge(pledge.attempt, Step(pledge.step), lock)
+    def resume(self, me: str | None, hard_state: wire.Pledge, locked: wire.Block | None) -> None:
+        lock = ValidValue(hard_state.locked_in, hard_state.locked_value)
+        promised = HardState(hard_state.attempt, Step(hard_state.step), lock)
         self.consensus = Consensus(
-            me, self.ledger.electorate.voters, self.ledger.succession, promised
+            me, self.federation.validators.voters, self.federation.succession, promised
         )
         if locked and is_whole(locked, lock.value):
             self.blocks[lock.value] = locked
-        for signed in pledge.votes:
+        for signed in hard_state.votes:
             self.votes[vote := plain(signed)] = signed
             self.consensus.tally.add(vote)
 
-    def pledge(self, silent_through: int) -> wire.Pledge:
-        attempt, step, lock = self.consensus.pledge
+    def hard_state(self, silent_through: int) -> wire.Pledge:
+        attempt, step, lock = self.consensus.hard_state
         return wire.Pledge(
             height=self.height,
             attempt=attempt,
@@ -54,17 +54,17 @@ class Sitting:
 
     def accept(self, signed: wire.Vote) -> Vote | None:
         """The vote, if it is new, genuine, and not part of a flood."""
-        electorate = self.ledger.electorate
+        validators = self.federation.validators
         if signed.height != self.height or signed.step not in (Step.PREVOTE, Step.PRECOMMIT):
             return None
         vote = plain(signed)
         if (
             vote in self.votes
-            or vote.voter not in electorate.voters
+            or vote.voter not in validators.voters
             or len(vote.value) not in (0, 32)
         ):
             return None
-        if self._is_surplus(vote) or not self._notary.is_signed(signed, electorate.key(vote.voter)):
+        if self._is_surplus(vote) or not self._domain.is_signed(signed, validators.key(vote.voter)):
             return None
         self.votes[vote] = signed_copy(vote, self.height, signed.signature)
         return vote
@@ -74,7 +74,7 @@ class Sitting:
         return [self.votes[vote] for vote in precommits if vote.value == value]
 
     def _is_surplus(self, vote: Vote) -> bool:
-        horizon = self.consensus.pledge.attempt + 1
+        horizon = self.consensus.hard_state.attempt + 1
         own = Counter(
             "ahead" if other.attempt > horizon else (other.step, other.attempt)
             for other in self.votes

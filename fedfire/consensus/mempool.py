@@ -3,29 +3,29 @@
 from collections.abc import Iterable
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.state import Ledger
-from fedfire.consensus.state_machine import Rulebook
+from fedfire.consensus.state import FederationState
+from fedfire.consensus.state_machine import StateMachine
 from fedfire.consensus.validation import PROOF_LIFETIME, is_proven
 
 _MOST_ORDERS = 16
 
 
-class Docket:
-    def __init__(self, rules: Rulebook) -> None:
+class Mempool:
+    def __init__(self, rules: StateMachine) -> None:
         self._rules = rules
         self._orders: dict[int, wire.Order] = {}
         self._proposals: dict[tuple[int, int, str], list[wire.Proposal]] = {}
 
-    def add_order(self, signed: wire.Order, ledger: Ledger) -> bool:
-        order = self._rules.read_order(signed)
-        if not order or not 0 < order.serial - ledger.affairs.orders <= _MOST_ORDERS:
+    def add_command(self, signed: wire.Order, federation: FederationState) -> bool:
+        order = self._rules.read_command(signed)
+        if not order or not 0 < order.serial - federation.control.orders <= _MOST_ORDERS:
             return False
         return self._orders.setdefault(order.serial, signed).content == signed.content
 
-    def orders(self, ledger: Ledger) -> list[wire.Order]:
+    def orders(self, federation: FederationState) -> list[wire.Order]:
         """Those that can apply next, in order."""
         waiting: list[wire.Order] = []
-        while order := self._orders.get(ledger.affairs.orders + len(waiting) + 1):
+        while order := self._orders.get(federation.control.orders + len(waiting) + 1):
             waiting.append(order)
         return waiting
 
@@ -37,46 +37,48 @@ class Docket:
         if len(seen) < 2 and all(other.value != proposal.value for other in seen):
             seen.append(without_block(proposal))
 
-    def proposals(self, ledger: Ledger, attempt: int) -> list[wire.Proposal]:
+    def proposals(self, federation: FederationState, attempt: int) -> list[wire.Proposal]:
         """Those to show the peers, who may have been told something else."""
         return [
             proposal
             for (height, at, _), seen in self._proposals.items()
             if len(seen) > 1
-            or height == ledger.height
-            or (height > ledger.height and at >= attempt - 1)
+            or height == federation.height
+            or (height > federation.height and at >= attempt - 1)
             for proposal in seen
         ]
 
-    def double_talk(self, ledger: Ledger) -> list[wire.Proposal]:
+    def equivocation(self, federation: FederationState) -> list[wire.Proposal]:
         pairs = (seen for seen in self._proposals.values() if len(seen) > 1)
-        return next((pair for pair in pairs if is_proven(self._rules, ledger, pair)), [])
+        return next((pair for pair in pairs if is_proven(self._rules, federation, pair)), [])
 
     def draft(
         self,
-        ledger: Ledger,
+        federation: FederationState,
         updates: Iterable[wire.Update],
         conviction: wire.Proposal | None,
         now: int,
     ) -> wire.Body:
         """The next block: the genuine updates, and all that waits."""
         rules = self._rules
-        countable = (update for update in updates if rules.may_count(ledger, update))
-        genuine = {u.node: u for u in countable if rules.is_authentic(ledger, u)}
+        countable = (update for update in updates if rules.may_count(federation, update))
+        genuine = {u.node: u for u in countable if rules.is_authentic(federation, u)}
         body = wire.Body(
             updates=[genuine[name] for name in sorted(genuine)],
-            orders=self.orders(ledger),
-            scheduled=rules.is_due(ledger, now),
+            orders=self.orders(federation),
+            scheduled=rules.is_due(federation, now),
         )
-        if conviction and conviction.ByteSize() < rules.largest_body(ledger) // 2:
+        if conviction and conviction.ByteSize() < rules.largest_body(federation) // 2:
             body.accusation.proposals.append(conviction)
         else:
-            body.accusation.proposals.extend(self.double_talk(ledger))
+            body.accusation.proposals.extend(self.equivocation(federation))
         return body
 
-    def tidy(self, ledger: Ledger) -> None:
-        self._orders = {n: order for n, order in self._orders.items() if n > ledger.affairs.orders}
-        oldest = ledger.height - PROOF_LIFETIME
+    def tidy(self, federation: FederationState) -> None:
+        self._orders = {
+            n: order for n, order in self._orders.items() if n > federation.control.orders
+        }
+        oldest = federation.height - PROOF_LIFETIME
         self._proposals = {turn: seen for turn, seen in self._proposals.items() if turn[0] > oldest}
 
 

@@ -31,7 +31,7 @@ def key_text(key: ec.EllipticCurvePublicKey) -> str:
 
 
 @dataclass(frozen=True)
-class Notary:
+class SigningDomain:
     """An update's ``parent`` is the hash of the block before, which also fixes its height."""
 
     federation: bytes

@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
+from pydantic import ConfigDict, Field
+
 from fedfire.config import Experiment
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import Electorate, Member, Order
+from fedfire.consensus.charter import AdminCommand, Member, ValidatorSet
 from fedfire.consensus.signing import sha256
 from fedfire.consensus.votes import quorum
 from fedfire.rounds.election import Rotation
@@ -15,15 +17,17 @@ from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import Eviction, State
 from fedfire.storage import Record, parse_record
 
-Task: TypeAlias = Literal["train", "evaluate"]
+Phase: TypeAlias = Literal["train", "evaluate"]
 
 LEAST_VOTERS = 4  # Fewer tolerate no fault.
 
 
-class Affairs(Record):
+class ControlState(Record):
     """``campaign`` counts those begun; the latest began at a time, after a round."""
 
-    electorate: Electorate
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    validators: ValidatorSet = Field(alias="electorate")
     orders: int = 0
     campaign: int = 0
     is_training: bool = False
@@ -32,17 +36,17 @@ class Affairs(Record):
 
 
 @dataclass(frozen=True)
-class Ledger:
+class FederationState:
     """The state after ``height`` blocks, of which the last has the hash ``head``."""
 
     height: int
     head: bytes
-    affairs: Affairs
+    control: ControlState
     state: State
 
     @property
-    def electorate(self) -> Electorate:
-        return self.affairs.electorate
+    def validators(self) -> ValidatorSet:
+        return self.control.validators
 
     @property
     def rotation(self) -> Rotation:
@@ -50,49 +54,49 @@ class Ledger:
 
     @property
     def retained(self) -> list[str]:
-        return [name for name in sorted(self.electorate.members) if name not in self.state.evicted]
+        return [name for name in sorted(self.validators.members) if name not in self.state.evicted]
 
     @property
     def succession(self) -> list[str]:
-        return self.rotation.succession(self.retained or self.electorate.voters)
+        return self.rotation.succession(self.retained or self.validators.voters)
 
     @property
     def least_updates(self) -> int:
         """A coordinator may leave out as many updates as the quorum may lack votes."""
-        voters = len(self.electorate.voters)
+        voters = len(self.validators.voters)
         return len(self.retained) - (voters - quorum(voters))
 
-    def task(self, settings: Experiment) -> Task | None:
-        if not self.affairs.is_training:
+    def phase(self, settings: Experiment) -> Phase | None:
+        if not self.control.is_training:
             return None
         return (
-            "evaluate" if is_finished(self.state, settings, self.affairs.began_after) else "train"
+            "evaluate" if is_finished(self.state, settings, self.control.began_after) else "train"
         )
 
     @cached_property
     def digest(self) -> bytes:
-        return _digest(self.affairs.model_dump_json().encode(), self.state.pack())
+        return _digest(self.control.model_dump_json().encode(), self.state.pack())
 
     @property
     def snapshot(self) -> wire.Snapshot:
         return wire.Snapshot(
-            affairs=self.affairs.model_dump_json().encode(), state=self.state.pack()
+            affairs=self.control.model_dump_json().encode(), state=self.state.pack()
         )
 
     @classmethod
     def restore(cls, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path) -> Self:
-        affairs = parse_record(snapshot.affairs, Affairs, origin)
-        return cls(height, head, affairs, State.unpack(snapshot.state, origin))
+        control = parse_record(snapshot.affairs, ControlState, origin)
+        return cls(height, head, control, State.unpack(snapshot.state, origin))
 
-    def changing(self, **affairs: object) -> Self:
-        return replace(self, affairs=self.affairs.model_copy(update=affairs))
+    def changing(self, **control: object) -> Self:
+        return replace(self, control=self.control.model_copy(update=control))
 
     def beginning(self, time: int) -> Self:
         """A campaign goes on from the last model, and selects anew on the new images."""
-        if self.affairs.is_training:
+        if self.control.is_training:
             return self
         begun = self.changing(
-            campaign=self.affairs.campaign + 1,
+            campaign=self.control.campaign + 1,
             is_training=True,
             began_at=time,
             began_after=self.state.round,
@@ -103,38 +107,40 @@ class Ledger:
         evicted = {node: Eviction(round=self.state.round, reason=reason), **self.state.evicted}
         return replace(self, state=replace(self.state, evicted=evicted))
 
-    def obeying(self, order: Order, time: int) -> Self:
+    def executing(self, order: AdminCommand, time: int) -> Self:
         """An order that no longer makes sense does nothing but use up its serial."""
-        ledger, members = self.changing(orders=order.serial), dict(self.electorate.members)
+        federation, members = self.changing(orders=order.serial), dict(self.validators.members)
         if order.action == "start":
-            return ledger.beginning(time)
+            return federation.beginning(time)
         if order.action == "join" and order.node and order.member:
-            return ledger._seating(members | {order.node: order.member})
+            return federation._seating(members | {order.node: order.member})
         if order.action == "revoke" and order.node in members and len(members) > 1:
             del members[order.node]
             memory = {name: own for name, own in self.state.memory.items() if name in members}
-            ledger = replace(ledger._seating(members), state=replace(self.state, memory=memory))
+            federation = replace(
+                federation._seating(members), state=replace(self.state, memory=memory)
+            )
         if order.node and order.node in self.state.evicted and order.action != "join":
-            ledger = replace(ledger, state=ledger.state.reinstating(order.node))
-        return ledger
+            federation = replace(federation, state=federation.state.reinstating(order.node))
+        return federation
 
     def with_voters_settled(self) -> Self:
         """The retained vote, and so do the latest evicted if there would be fewer than four."""
-        evicted = [name for name in self.electorate.members if name in self.state.evicted]
+        evicted = [name for name in self.validators.members if name in self.state.evicted]
         evicted.sort(key=lambda name: (-self.state.evicted[name].round, name))
         voters = self.retained + evicted[: max(0, LEAST_VOTERS - len(self.retained))]
         return self.changing(
-            electorate=self.electorate.model_copy(update={"voters": sorted(voters)})
+            validators=self.validators.model_copy(update={"voters": sorted(voters)})
         )
 
     def _seating(self, members: dict[str, Member]) -> Self:
         seated = {"members": dict(sorted(members.items()))}
-        return self.changing(electorate=self.electorate.model_copy(update=seated))
+        return self.changing(validators=self.validators.model_copy(update=seated))
 
 
 def snapshot_digest(snapshot: wire.Snapshot) -> bytes:
     return _digest(snapshot.affairs, snapshot.state)
 
 
-def _digest(affairs: bytes, state: bytes) -> bytes:
-    return sha256(sha256(affairs) + sha256(state))
+def _digest(control: bytes, state: bytes) -> bytes:
+    return sha256(sha256(control) + sha256(state))

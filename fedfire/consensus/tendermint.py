@@ -12,26 +12,26 @@ from typing import NamedTuple, TypeAlias
 from fedfire.consensus.votes import NOTHING, Step, Tally, Vote, quorum
 
 
-class Backed(NamedTuple):
+class ValidValue(NamedTuple):
     """A value, and the attempt in which a quorum prevoted for it."""
 
     attempt: int = -1
     value: bytes = NOTHING
 
 
-class Pledge(NamedTuple):
+class HardState(NamedTuple):
     """What must be on disk before any effect is carried out, if a restart is to be safe."""
 
     attempt: int = -1
     step: Step = Step.PROPOSE
-    lock: Backed = Backed()
+    lock: ValidValue = ValidValue()
 
 
 class Propose(NamedTuple):
     """Send this attempt's proposal: ``again`` if that has a value, or else a new block."""
 
     attempt: int
-    again: Backed
+    again: ValidValue
 
 
 class Timer(NamedTuple):
@@ -63,13 +63,13 @@ class Consensus:
         me: str | None,
         voters: Collection[str],
         succession: Sequence[str],
-        pledge: Pledge | None = None,
+        hard_state: HardState | None = None,
     ) -> None:
         """With ``me`` as None, it only watches."""
         self._me, self._voters, self._succession = me, voters, succession
-        self.pledge = pledge or Pledge()
+        self.hard_state = hard_state or HardState()
         self.tally = Tally(quorum(len(voters)))
-        self._valid = self.pledge.lock
+        self._valid = self.hard_state.lock
         self._offers: dict[int, _Offer] = {}
         self._timers: set[Timer] = set()
         self._effects: list[Effect] = []
@@ -77,15 +77,15 @@ class Consensus:
 
     @property
     def is_started(self) -> bool:
-        return self.pledge.attempt >= 0
+        return self.hard_state.attempt >= 0
 
     def proposer(self, attempt: int) -> str:
         return self._succession[attempt % len(self._succession)]
 
     def gossip(self) -> list[Vote]:
         """The votes that a peer may need to get where this node is."""
-        now = self.pledge.attempt
-        attempts = sorted({now - 1, now, self._valid.attempt, self.pledge.lock.attempt})
+        now = self.hard_state.attempt
+        attempts = sorted({now - 1, now, self._valid.attempt, self.hard_state.lock.attempt})
         return [
             vote
             for attempt in attempts
@@ -113,10 +113,10 @@ class Consensus:
         return self._settle()
 
     def on_timer(self, timer: Timer) -> list[Effect]:
-        if timer.attempt == self.pledge.attempt and not self.commit:
+        if timer.attempt == self.hard_state.attempt and not self.commit:
             if timer.step == Step.PRECOMMIT:
                 self._enter(timer.attempt + 1)
-            elif timer.step == self.pledge.step:
+            elif timer.step == self.hard_state.step:
                 self._cast(NOTHING)
         return self._settle()
 
@@ -130,12 +130,12 @@ class Consensus:
         """Go to an attempt that an honest node must have reached."""
         reached = sorted(self.tally.reached.values(), reverse=True)
         faulty = len(self._voters) - quorum(len(self._voters))
-        if behind := len(reached) > faulty and reached[faulty] > self.pledge.attempt:
+        if behind := len(reached) > faulty and reached[faulty] > self.hard_state.attempt:
             self._enter(reached[faulty])
         return behind
 
     def _advance(self) -> bool:
-        attempt, step, _ = self.pledge
+        attempt, step, _ = self.hard_state
         offer, backed = self._offers.get(attempt), self.tally.winner(attempt, Step.PREVOTE)
         if self.tally.winner(attempt, Step.PRECOMMIT) == NOTHING:
             self._enter(attempt + 1)
@@ -147,9 +147,9 @@ class Consensus:
             and offer.value == backed
             and self._valid.attempt < attempt
         ):
-            self._valid = Backed(attempt, offer.value)
+            self._valid = ValidValue(attempt, offer.value)
             if step == Step.PREVOTE:
-                self.pledge = self.pledge._replace(lock=self._valid)
+                self.hard_state = self.hard_state._replace(lock=self._valid)
                 self._cast(offer.value)
         elif step == Step.PREVOTE and backed == NOTHING:
             self._cast(NOTHING)
@@ -162,7 +162,7 @@ class Consensus:
 
     def _prevote(self, offer: _Offer) -> bytes | None:
         """None while the prevotes that a repeated proposal cites are still missing."""
-        attempt, _, lock = self.pledge
+        attempt, _, lock = self.hard_state
         if offer.backed_in >= 0 and not (
             offer.backed_in < attempt
             and self.tally.winner(offer.backed_in, Step.PREVOTE) == offer.value
@@ -172,15 +172,15 @@ class Consensus:
         return offer.value if free and (offer.acceptable or offer.backed_in >= 0) else NOTHING
 
     def _enter(self, attempt: int) -> None:
-        self.pledge = Pledge(attempt, Step.PROPOSE, self.pledge.lock)
+        self.hard_state = HardState(attempt, Step.PROPOSE, self.hard_state.lock)
         if self.proposer(attempt) == self._me:
             self._effects.append(Propose(attempt, self._valid))
         self._set_timer(Step.PROPOSE)
 
     def _cast(self, value: bytes) -> None:
-        self.pledge = self.pledge._replace(step=Step(self.pledge.step + 1))
+        self.hard_state = self.hard_state._replace(step=Step(self.hard_state.step + 1))
         if self._me and self._me in self._voters:
-            vote = Vote(self.pledge.step, self.pledge.attempt, self._me, value)
+            vote = Vote(self.hard_state.step, self.hard_state.attempt, self._me, value)
             self._effects.append(vote)
             self._count(vote)
 
@@ -191,6 +191,6 @@ class Consensus:
             self._effects.append(self.commit)
 
     def _set_timer(self, step: Step) -> None:
-        if (timer := Timer(self.pledge.attempt, step)) not in self._timers:
+        if (timer := Timer(self.hard_state.attempt, step)) not in self._timers:
             self._timers.add(timer)
             self._effects.append(timer)

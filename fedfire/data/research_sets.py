@@ -6,7 +6,7 @@ FIRE_TASK = "fire"
 
 
 @dataclass(frozen=True)
-class Task:
+class ResearchSet:
     """``shape`` is one example's. Images are bytes, by row, column and any channel."""
 
     title: str
@@ -20,19 +20,19 @@ class Task:
 
 
 TASKS = {
-    "har": Task(
+    "har": ResearchSet(
         "UCI-HAR",
         ("walking", "upstairs", "downstairs", "sitting", "standing", "lying"),
         (561,),
         "fully-connected",
     ),
-    "fashion-mnist": Task(
+    "fashion-mnist": ResearchSet(
         "Fashion-MNIST",
         ("top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "shoe", "bag", "boot"),
         (28, 28),
         "lenet-5",
     ),
-    "cifar-10": Task(
+    "cifar-10": ResearchSet(
         "CIFAR-10",
         ("airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
         (32, 32, 3),

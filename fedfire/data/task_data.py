@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.arrays import Integers, Matrix
-from fedfire.data.research_sets import TASKS, Task
+from fedfire.data.research_sets import TASKS, ResearchSet
 from fedfire.data.task_files import PUBLICATIONS, Arrays
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder
@@ -29,7 +29,7 @@ def download_folder(task: str) -> Path:
 class TaskData:
     """Images keep their official ``is_test``. Windows of sensor data have a ``subject`` instead."""
 
-    task: Task
+    task: ResearchSet
     arrays: Arrays
 
     @classmethod

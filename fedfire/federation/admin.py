@@ -10,17 +10,17 @@ import grpc
 from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import Member, Order
+from fedfire.consensus.charter import AdminCommand, Member
 from fedfire.consensus.votes import quorum
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Status
-from fedfire.peer.client import Peer
+from fedfire.peer.client import PeerClient
 
 _CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
 
 
-class Console:
+class AdminClient:
     """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say.
 
     For each member, ``heard_at`` has the time of its last answer, and ``troubles`` the last error.
@@ -28,7 +28,7 @@ class Console:
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
         self._bundle, self._routes = bundle, routes or {}
-        self._addresses = {n: m.address for n, m in bundle.charter.electorate.members.items()}
+        self._addresses = {n: m.address for n, m in bundle.charter.validators.members.items()}
         self.heard_at: dict[str, float] = {}
         self.troubles: dict[str, str] = {}
 
@@ -86,10 +86,10 @@ class Console:
     ) -> None:
         """Returns once it is committed."""
         self._bundle.require_admin()
-        order = Order(
+        order = AdminCommand(
             serial=view(self.survey()).orders + 1, action=action, node=node, member=member
         )
-        if not self._submit(sign_order(self._bundle, order)):
+        if not self._submit(sign_command(self._bundle, order)):
             raise FedfireError("No node took the order, perhaps as another is waiting; try again.")
         if not self.wait_until(
             lambda s: any(s.values()) and view(s).orders >= order.serial, seconds
@@ -119,13 +119,13 @@ class Console:
         with ThreadPoolExecutor(16) as pool:
             return dict(zip(addresses, pool.map(ask, addresses), strict=True))
 
-    def _peer(self, name: str, address: str) -> closing[Peer]:
-        return closing(Peer(self._bundle, name, address, _LARGEST_STATUS))
+    def _peer(self, name: str, address: str) -> closing[PeerClient]:
+        return closing(PeerClient(self._bundle, name, address, _LARGEST_STATUS))
 
 
-def sign_order(admin: Bundle, order: Order) -> wire.Order:
+def sign_command(admin: Bundle, order: AdminCommand) -> wire.Order:
     signed = wire.Order(content=order.model_dump_json().encode())
-    admin.notary.sign(signed, admin.key)
+    admin.domain.sign(signed, admin.key)
     return signed
 
 

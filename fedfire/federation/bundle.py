@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import RULES_VERSION, Charter, Electorate
-from fedfire.consensus.signing import Notary, PrivateKey, sha256
-from fedfire.consensus.state_machine import Rulebook
+from fedfire.consensus.charter import RULES_VERSION, Charter, ValidatorSet
+from fedfire.consensus.signing import PrivateKey, SigningDomain, sha256
+from fedfire.consensus.state_machine import StateMachine
 from fedfire.errors import FedfireError
 from fedfire.federation.pki import identity, key_from_pem
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
@@ -40,8 +40,8 @@ class Bundle:
         return read_record(self.path / CHARTER, Charter)
 
     @cached_property
-    def notary(self) -> Notary:
-        return Notary(sha256(self.read(CHARTER)))
+    def domain(self) -> SigningDomain:
+        return SigningDomain(sha256(self.read(CHARTER)))
 
     @cached_property
     def name(self) -> str:
@@ -58,11 +58,11 @@ class Bundle:
             raise FedfireError(f"{self.path / KEY} is damaged; restore it.") from None
 
     @cached_property
-    def rules(self) -> Rulebook:
+    def rules(self) -> StateMachine:
         for name, digest in self.charter.files.items():
             if file_sha256(self.path / name) != digest:
                 raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
-        return Rulebook(self.charter, self.notary, Kit.read(self.path, self.charter.settings))
+        return StateMachine(self.charter, self.domain, Kit.read(self.path, self.charter.settings))
 
     @property
     def rules_mismatch(self) -> str | None:
@@ -74,14 +74,14 @@ class Bundle:
         )
 
     @cached_property
-    def opening_order(self) -> wire.Order | None:
+    def start_command(self) -> wire.Order | None:
         """The admin's order to start, given at the founding for when all are ready."""
         return wire.Order.FromString(self.read(OPENING)) if (self.path / OPENING).exists() else None
 
-    def listening_address(self, electorate: Electorate) -> str:
+    def listening_address(self, validators: ValidatorSet) -> str:
         """The advertised port on every interface, unless the federation is all on this machine."""
-        founders = self.charter.electorate.members
-        seat = self.charter.server or electorate.members.get(self.name) or founders.get(self.name)
+        founders = self.charter.validators.members
+        seat = self.charter.server or validators.members.get(self.name) or founders.get(self.name)
         host, _, port = (seat or read_record(self.path / SEAT, Seat)).address.rpartition(":")
         is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
         return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"

@@ -15,7 +15,7 @@ from fedfire.data.manifest import MANIFEST_FILE
 from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
-from fedfire.federation.admin import Console
+from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, DATA, KEY, SERVER, Bundle
 from fedfire.federation.pki import identity, is_issued_by, validity
 from fedfire.federation.site import located
@@ -46,7 +46,7 @@ class Doctor:
     """Each check says what it found, or raises with the cause and the remedy."""
 
     bundle: Bundle
-    open_console: Callable[[], Console]
+    open_admin_client: Callable[[], AdminClient]
     data: Path | None = None
 
     def findings(self) -> list[Finding]:
@@ -150,8 +150,8 @@ class Doctor:
         return f"{min(frees) / 2**30:.1f} GiB free."
 
     @cached_property
-    def _console(self) -> Console:
-        return self.open_console()
+    def _console(self) -> AdminClient:
+        return self.open_admin_client()
 
     @cached_property
     def _statuses(self) -> Mapping[str, Status | None]:

@@ -19,7 +19,7 @@ _AUTHORITYS_LIFETIME = 5 * _LIFETIME  # The charter pins its certificate, so it 
 _PEM = serialization.Encoding.PEM
 
 
-def certify_authority(key: PrivateKey) -> bytes:
+def certify_ca(key: PrivateKey) -> bytes:
     only_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
     builder = (
         _builder(_AUTHORITY, key.public_key(), _AUTHORITYS_LIFETIME)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.config import Experiment
-from fedfire.consensus.charter import RULES_VERSION, Charter, Electorate, Member, Order
+from fedfire.consensus.charter import RULES_VERSION, AdminCommand, Charter, Member, ValidatorSet
 from fedfire.consensus.signing import PrivateKey, new_key
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, read_manifest
 from fedfire.data.prepare import catalogue
 from fedfire.data.research_sets import FIRE_TASK
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError, unknown
-from fedfire.federation.admin import sign_order
+from fedfire.federation.admin import sign_command
 from fedfire.federation.bundle import ADMIN, AUTHORITY, AUTHORITY_KEY, DATA, OPENING, SERVER, Bundle
 from fedfire.federation.enrolment import (
     PRIVATE,
@@ -21,9 +21,8 @@ from fedfire.federation.enrolment import (
     check_seats,
     issue,
     public_text,
-    seat_for,
 )
-from fedfire.federation.pki import certify_authority, key_to_pem
+from fedfire.federation.pki import certify_ca, key_to_pem
 from fedfire.rounds.client import examples_of
 from fedfire.runs.folder import CHARTER
 from fedfire.storage import file_sha256, write_atomically, write_record
@@ -31,10 +30,8 @@ from fedfire.tasks.fire import Kit
 from fedfire.tasks.fire_division import Division, set_aside
 from fedfire.vision.catalogue import obtain_backbone
 
-__all__ = ["check_seats", "found", "issue", "seat_for"]  # A release had them all here.
 
-
-def found(
+def provision(
     out: Path,
     addresses: Mapping[str, str],
     settings: Experiment,
@@ -79,7 +76,7 @@ def found(
         keys: dict[str, PrivateKey | str] = {name: new_key() for name in (ADMIN, *members)}
         keys |= own_keys or {}
         kit.write(admin)
-        write_atomically(admin / AUTHORITY, certify_authority(authority))
+        write_atomically(admin / AUTHORITY, certify_ca(authority))
         write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority), PRIVATE)
         seats = {
             n: Member(key=public_text(keys[n]), address=addresses[n]) for n in sorted(addresses)
@@ -87,7 +84,7 @@ def found(
         charter = Charter(
             rules=RULES_VERSION,
             settings=kit.settings,
-            electorate=Electorate(members=seats, voters=sorted(seats)),
+            validators=ValidatorSet(members=seats, voters=sorted(seats)),
             admin_key=public_text(keys[ADMIN]),
             files={name: file_sha256(admin / name) for name in SHARED_FILES},
             link=link,
@@ -104,7 +101,7 @@ def found(
         if server:
             _write_share(admin.with_name(SERVER), [], manifest)
         if start:
-            opening = sign_order(Bundle(admin), Order(serial=1, action="start"))
+            opening = sign_command(Bundle(admin), AdminCommand(serial=1, action="start"))
             for name in members:
                 write_atomically(admin.with_name(name) / OPENING, opening.SerializeToString())
         admin.parent.replace(out)

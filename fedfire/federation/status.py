@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from fedfire.consensus.state import Ledger
+from fedfire.consensus.state import FederationState
 from fedfire.federation.bundle import Bundle
 from fedfire.storage import Record
 
@@ -19,12 +19,15 @@ class Standing(BaseModel):
     reason: str | None
 
     @classmethod
-    def of(cls, node: str, ledger: Ledger) -> Self:
-        eviction, is_eligible = ledger.state.evicted.get(node), ledger.rotation.is_eligible(node)
+    def of(cls, node: str, federation: FederationState) -> Self:
+        eviction, is_eligible = (
+            federation.state.evicted.get(node),
+            federation.rotation.is_eligible(node),
+        )
         absent = None if is_eligible else "has missed rounds lately"
         return cls(
-            address=ledger.electorate.members[node].address,
-            votes=node in ledger.electorate.voters,
+            address=federation.validators.members[node].address,
+            votes=node in federation.validators.voters,
             may_coordinate=is_eligible and not eviction,
             reason=f"evicted in round {eviction.round}: {eviction.reason}" if eviction else absent,
         )
@@ -74,13 +77,15 @@ def own_versions() -> str:
     return f"fedfire {version('fedfire')}, Flower {version('flwr')}"
 
 
-def facts_of(ledger: Ledger) -> dict[str, object]:
+def facts_of(federation: FederationState) -> dict[str, object]:
     return {
-        "committed": ledger.height,
-        "state_sha256": ledger.digest.hex(),
-        "round": ledger.state.round,
-        "campaign": ledger.affairs.campaign,
-        "training": ledger.affairs.is_training,
-        "orders": ledger.affairs.orders,
-        "standings": {node: Standing.of(node, ledger) for node in ledger.electorate.members},
+        "committed": federation.height,
+        "state_sha256": federation.digest.hex(),
+        "round": federation.state.round,
+        "campaign": federation.control.campaign,
+        "training": federation.control.is_training,
+        "orders": federation.control.orders,
+        "standings": {
+            node: Standing.of(node, federation) for node in federation.validators.members
+        },
     }

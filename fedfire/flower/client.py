@@ -8,16 +8,18 @@ from flwr.clientapp.typing import Mod
 
 from fedfire.flower.messages import (
     Census,
-    Instruction,
     Readiness,
+    TrainRequest,
     answer_content,
     report_content,
 )
-from fedfire.rounds.client import Site
-from fedfire.rounds.messages import Verdict
+from fedfire.rounds.client import Client
+from fedfire.rounds.messages import EvaluateReply
 
 
-def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] = ()) -> ClientApp:
+def create_client_app(
+    open_client: Callable[[Context], Client], mods: Sequence[Mod] = ()
+) -> ClientApp:
     """``open_site`` makes the site that a node's configuration describes."""
     app = ClientApp(mods=list(mods))
 
@@ -28,7 +30,7 @@ def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] 
 
     @app.query("prepare")
     def prepare(message: Message, context: Context) -> Message:
-        site = open_site(context)
+        site = open_client(context)
         readiness = Readiness(
             name=site.name,
             examples=len(site.training),
@@ -38,14 +40,16 @@ def create_client_app(open_site: Callable[[Context], Site], mods: Sequence[Mod] 
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        order = Instruction.of(message)
-        report = open_site(context).train(order.round, order.weights, order.credited)
+        order = TrainRequest.of(message)
+        report = open_client(context).train(order.round, order.weights, order.credited)
         return Message(report_content(report), reply_to=message)
 
     @app.evaluate()
     def evaluate(message: Message, context: Context) -> Message:
-        order = Instruction.of(message)
-        verdict = Verdict(validation=open_site(context).validate(order.round, order.weights))
+        order = TrainRequest.of(message)
+        verdict = EvaluateReply(
+            validation=open_client(context).validate(order.round, order.weights)
+        )
         return Message(answer_content(verdict), reply_to=message)
 
     return app

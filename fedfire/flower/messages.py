@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from fedfire.arrays import Vector
 from fedfire.rounds.admit import Rejection
-from fedfire.rounds.messages import MAX_STATEMENT_BYTES, Report
+from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply
 from fedfire.storage import Record
 
 COUNT, PREPARE, TRAIN, EVALUATE = "query.count", "query.prepare", "train", "evaluate"
@@ -41,7 +41,7 @@ Answer = TypeVar("Answer", bound=Record)
 
 
 @dataclass(frozen=True)
-class Instruction:
+class TrainRequest:
     """All that a server may tell a node. Nothing in it configures the node."""
 
     round: int
@@ -53,7 +53,7 @@ class Instruction:
         return _content(order, self.weights.astype("<f4", copy=False).tobytes())
 
     @classmethod
-    def of(cls, message: Message) -> "Instruction":
+    def of(cls, message: Message) -> "TrainRequest":
         parts = read_report(message)
         if isinstance(parts, Rejection):
             raise ValueError("The message is not one of fedfire's.")
@@ -61,7 +61,7 @@ class Instruction:
         return cls(order.round, order.credited, np.frombuffer(parts.payload, "<f4"))
 
 
-def report_content(report: Report | None) -> RecordDict:
+def report_content(report: TrainReply | None) -> RecordDict:
     return _content(report.statement, report.payload) if report else RecordDict()
 
 
@@ -69,7 +69,7 @@ def answer_content(answer: Record) -> RecordDict:
     return _content(answer.model_dump_json().encode(), b"")
 
 
-def read_report(reply: Message) -> Report | Rejection:
+def read_report(reply: Message) -> TrainReply | Rejection:
     if reply.has_error():
         log.warning("A node failed: %.500r", reply.error.reason)
         return Rejection.FAILED
@@ -78,13 +78,13 @@ def read_report(reply: Message) -> Report | Rejection:
     record = reply.content.config_records.get(_RECORD, ConfigRecord())
     statement, payload = record.get(_JSON), record.get(_BYTES)
     if isinstance(statement, bytes) and isinstance(payload, bytes):
-        return Report(statement, payload)
+        return TrainReply(statement, payload)
     return Rejection.MALFORMED
 
 
 def read_answer(reply: Message, kind: type[Answer]) -> Answer | None:
     report = read_report(reply)
-    if isinstance(report, Rejection) or len(report.statement) > MAX_STATEMENT_BYTES:
+    if isinstance(report, Rejection) or len(report.statement) > MAX_METADATA_BYTES:
         return None
     try:
         return kind.model_validate_json(report.statement)

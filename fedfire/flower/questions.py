@@ -14,21 +14,21 @@ from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.signing import sha256
 from fedfire.flower.client import create_client_app
 from fedfire.flower.grid import instruction
-from fedfire.flower.messages import Instruction, read_report
+from fedfire.flower.messages import TrainRequest, read_report
 from fedfire.flower.signed import update_content, update_in
-from fedfire.rounds.client import Site
-from fedfire.rounds.messages import Report
+from fedfire.rounds.client import Client
+from fedfire.rounds.messages import TrainReply
 
 _POLL_SECONDS = 0.25
 _APP_FAILURES = {1, 2}  # Flower's codes. After any other error, the node may come back.
-_NOTHING = Report(b"", b"")
+_NOTHING = TrainReply(b"", b"")
 
 
 class Respondent(Protocol):
     @property
-    def site(self) -> Site: ...
+    def site(self) -> Client: ...
 
-    def sign(self, report: Report, question: bytes) -> wire.Update: ...
+    def sign(self, report: TrainReply, question: bytes) -> wire.Update: ...
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ def create_asking_app(main: Callable[[Grid, Context], None]) -> ServerApp:
 
 def ask(
     grid: Grid,
-    task: str,
-    instructions: Mapping[str, Instruction],
+    phase: str,
+    instructions: Mapping[str, TrainRequest],
     is_enough: Callable[[Collection[str]], bool],
     timeout: float,
 ) -> dict[str, Answer]:
@@ -72,7 +72,7 @@ def ask(
         for node in grid.get_nodes():
             if node.name in instructions.keys() - sent.keys() - answers.keys():
                 content = instructions[node.name].content()
-                sent[node.name] = instruction(grid, node.node_id, task, content)
+                sent[node.name] = instruction(grid, node.node_id, phase, content)
                 grid.push_messages([sent[node.name]])
         for name, message in list(sent.items()):
             try:
@@ -98,5 +98,5 @@ def _digest(message: Message) -> bytes:
     return sha256(b"".join(map(sha256, parts)))
 
 
-def _report_in(message: Message) -> Report:
-    return report if isinstance(report := read_report(message), Report) else _NOTHING
+def _report_in(message: Message) -> TrainReply:
+    return report if isinstance(report := read_report(message), TrainReply) else _NOTHING

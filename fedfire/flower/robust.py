@@ -18,7 +18,7 @@ from fedfire.errors import FedfireError
 from fedfire.flower.dense import DenseModel, median_metrics
 from fedfire.flower.grid import by_sender, instruction
 from fedfire.rounds.admit import admit
-from fedfire.rounds.aggregator import Aggregator, Probe
+from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.storage import write_atomically
@@ -52,7 +52,7 @@ class RobustStrategy(Strategy):
             assert predict is not None
             return np.asarray(predict(self._model.arrays(weights)))
 
-        probe = Probe(np.asarray(labels, np.int64), probabilities) if predict else None
+        probe = ReferenceSet(np.asarray(labels, np.int64), probabilities) if predict else None
         self._aggregator = Aggregator(create_defense(defense), seed, probe)
         self._defense, self._least = defense, min_available_nodes
         self._file = Path(state_file) if state_file else None

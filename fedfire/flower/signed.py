@@ -12,13 +12,13 @@ from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.state import Ledger
+from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
 from fedfire.flower.client import create_client_app
 from fedfire.flower.grid import LocalGrid, OwnGrid, exchange, instruction
-from fedfire.flower.messages import Instruction, read_report
-from fedfire.rounds.client import Site
-from fedfire.rounds.messages import Report
+from fedfire.flower.messages import TrainRequest, read_report
+from fedfire.rounds.client import Client
+from fedfire.rounds.messages import TrainReply
 
 _ASK, _UPDATE = "ask", "update"
 
@@ -27,12 +27,12 @@ log = logging.getLogger(__name__)
 
 class Signer(Protocol):
     @property
-    def site(self) -> Site: ...
+    def site(self) -> Client: ...
 
     @property
-    def ledger(self) -> Ledger: ...
+    def federation(self) -> FederationState: ...
 
-    def sign(self, report: Report) -> wire.Update: ...
+    def sign(self, report: TrainReply) -> wire.Update: ...
 
 
 def create_signing_app(open_signer: Callable[[Context], Signer]) -> ClientApp:
@@ -40,28 +40,28 @@ def create_signing_app(open_signer: Callable[[Context], Signer]) -> ClientApp:
 
     def from_own_ledger(message: Message, context: Context, app: ClientAppCallable) -> Message:
         signer = open_signer(context)
-        state, site = signer.ledger.state, signer.site
+        state, site = signer.federation.state, signer.site
         asked = (message.content[_ASK]["committed"], message.metadata.message_type)
-        if asked != (signer.ledger.height, signer.ledger.task(site.kit.settings)):
+        if asked != (signer.federation.height, signer.federation.phase(site.kit.settings)):
             raise FedfireError("This node is at another block.")
         credited = state.credited.get(site.name, 0)
-        message.content = Instruction(state.round + 1, credited, state.weights).content()
+        message.content = TrainRequest(state.round + 1, credited, state.weights).content()
         report = read_report(app(message, context))
-        update = signer.sign(report if isinstance(report, Report) else Report(b"", b""))
+        update = signer.sign(report if isinstance(report, TrainReply) else TrainReply(b"", b""))
         return Message(update_content(update), reply_to=message)
 
     return create_client_app(lambda context: open_signer(context).site, [from_own_ledger])
 
 
-def own_update(signer: Signer, task: str) -> wire.Update | None:
+def own_update(signer: Signer, phase: str) -> wire.Update | None:
     grid = LocalGrid(create_signing_app(lambda _: signer), [{}], {})
-    return next(iter(collect(grid, task, signer.ledger.height, timeout=0)), None)
+    return next(iter(collect(grid, phase, signer.federation.height, timeout=0)), None)
 
 
-def collect(grid: Grid, task: str, committed: int, timeout: float) -> list[wire.Update]:
+def collect(grid: Grid, phase: str, committed: int, timeout: float) -> list[wire.Update]:
     """What comes in time. Only a signature says whose an update is, and that is not yet checked."""
     messages = [
-        instruction(grid, id, task, RecordDict({_ASK: ConfigRecord({"committed": committed})}))
+        instruction(grid, id, phase, RecordDict({_ASK: ConfigRecord({"committed": committed})}))
         for id in grid.get_node_ids()
     ]
     return [update for reply in exchange(grid, messages, timeout) if (update := update_in(reply))]

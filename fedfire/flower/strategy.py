@@ -10,17 +10,17 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedfire.flower.grid import by_sender, instruction
-from fedfire.flower.messages import EVALUATE, TRAIN, Instruction, read_answer, read_report
+from fedfire.flower.messages import EVALUATE, TRAIN, TrainRequest, read_answer, read_report
 from fedfire.flower.roster import Roster
-from fedfire.rounds.admit import Reports, admit_reports
-from fedfire.rounds.messages import Verdict
+from fedfire.rounds.admit import Replies, admit_replies
+from fedfire.rounds.messages import EvaluateReply
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
 from fedfire.tasks.base import Setup
 
 # How a simulation puts in the forgeries of attackers who see the honest updates.
-Interception: TypeAlias = Callable[[State, Reports], Reports]
+Interception: TypeAlias = Callable[[State, Replies], Replies]
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +52,14 @@ class FireStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
         kit, received = self.kit, by_sender(self._sent, replies)
-        reports: Reports = {
+        reports: Replies = {
             name: [read_report(reply) for reply in received.get(name, [])]
             for name in self.roster.names
             if name not in self.state.evicted
         }
         if self._intercept:
             reports = self._intercept(self.state, reports)
-        admission = admit_reports(
+        admission = admit_replies(
             reports, self.state.round + 1, self.roster.examples, kit.codec, kit.head.layout
         )
         began = time.thread_time()
@@ -75,7 +75,7 @@ class FireStrategy(Strategy):
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         received = by_sender(self._sent, replies).values()
-        verdicts = [read_answer(own[0], Verdict) for own in received if len(own) == 1]
+        verdicts = [read_answer(own[0], EvaluateReply) for own in received if len(own) == 1]
         rates = median_rates([v.validation for v in verdicts if v], self.kit.settings.nodes)
         self.state = selecting(self.state, rates)
         return MetricRecord(rates.model_dump(exclude_none=True))
@@ -88,7 +88,7 @@ class FireStrategy(Strategy):
                 grid,
                 id,
                 kind,
-                Instruction(number, state.credited.get(name, 0), state.weights).content(),
+                TrainRequest(number, state.credited.get(name, 0), state.weights).content(),
                 str(number),
             )
             for name, id in sorted(self.roster.ids.items())

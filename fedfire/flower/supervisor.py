@@ -34,7 +34,7 @@ clientapp = "round_app:client"
 """
 
 
-class Programs:
+class Supervisor:
     """``home`` is theirs to write in, and has their ``log``."""
 
     def __init__(self, home: Path) -> None:

@@ -7,30 +7,30 @@ from pathlib import Path
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.data.manifest import read_manifest
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.site import open_site
+from fedfire.federation.site import open_client
 from fedfire.flower.questions import create_answering_app, create_asking_app
 from fedfire.hub.campaign import run_campaign
-from fedfire.rounds.client import Site
-from fedfire.rounds.messages import Report
+from fedfire.rounds.client import Client
+from fedfire.rounds.messages import TrainReply
 
 
 @dataclass(frozen=True)
 class _Respondent:
     bundle: Bundle
-    site: Site
+    site: Client
 
-    def sign(self, report: Report, question: bytes) -> wire.Update:
+    def sign(self, report: TrainReply, question: bytes) -> wire.Update:
         update = wire.Update(
             node=self.bundle.name, statement=report.statement, payload=report.payload
         )
-        self.bundle.notary.sign(update, self.bundle.key, question)
+        self.bundle.domain.sign(update, self.bundle.key, question)
         return update
 
 
 @cache
 def _respondent(folder: str, dataset: str, attack: str) -> _Respondent:
     bundle = Bundle(Path(folder))
-    return _Respondent(bundle, open_site(bundle, read_manifest(Path(dataset)), attack))
+    return _Respondent(bundle, open_client(bundle, read_manifest(Path(dataset)), attack))
 
 
 server = create_asking_app(

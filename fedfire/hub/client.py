@@ -9,7 +9,7 @@ import httpx
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.errors import FedfireError
-from fedfire.federation.admin import Console
+from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import AUTHORITY, SERVER, Bundle
 from fedfire.federation.pki import host_name
 from fedfire.federation.status import Presence, Status
@@ -27,7 +27,7 @@ class Overview(Record):
     nodes: dict[str, Presence]
 
 
-class Line:
+class HubClient:
     """The other end must hold the federation's certificate for the server."""
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str]) -> None:
@@ -38,7 +38,7 @@ class Line:
 
     def call(self, topic: str, content: bytes = b"") -> bytes:
         call = wire.Call(caller=self._bundle.name, topic=topic, content=content)
-        self._bundle.notary.sign(call, self._bundle.key)
+        self._bundle.domain.sign(call, self._bundle.key)
         try:
             response = self._client.post(
                 f"https://{self.address}{ROUTE}",
@@ -52,12 +52,12 @@ class Line:
         return response.content
 
 
-class FixedConsole(Console):
+class HubAdminClient(AdminClient):
     """The server speaks for its nodes, and for itself as the member ``server``."""
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
         super().__init__(bundle, routes)
-        self._line = Line(bundle, routes or {})
+        self._line = HubClient(bundle, routes or {})
 
     def survey(self) -> dict[str, Status | None]:
         try:
@@ -85,6 +85,6 @@ class FixedConsole(Console):
         return False
 
 
-def console_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> Console:
+def admin_client_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> AdminClient:
     """For a federation of either topology."""
-    return (FixedConsole if bundle.charter.server else Console)(bundle, routes)
+    return (HubAdminClient if bundle.charter.server else AdminClient)(bundle, routes)

@@ -10,37 +10,37 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import ADMIN, SERVER, Bundle
 from fedfire.federation.status import Presence, Status, facts_of
 from fedfire.hub.client import CHECK_IN, ENDING, ORDER, SURVEY, Overview
-from fedfire.hub.state_store import Archive
+from fedfire.hub.state_store import StateStore
 
 _LARGEST_CALL = 4096
 _SILENCE_SECONDS = 20
 
 
-class Desk:
-    def __init__(self, bundle: Bundle, archive: Archive) -> None:
-        self._bundle, self._archive = bundle, archive
+class HubHandler:
+    def __init__(self, bundle: Bundle, store: StateStore) -> None:
+        self._bundle, self._store = bundle, store
         self._heard: dict[str, tuple[float, Presence]] = {}
         self.failure: str | None = None
 
     def answer(self, request: bytes) -> bytes:
         try:
             call = wire.Call.FromString(request if len(request) <= _LARGEST_CALL else b"")
-            if not self._bundle.notary.is_signed(call, self._key_of(call.caller)):
+            if not self._bundle.domain.is_signed(call, self._key_of(call.caller)):
                 raise FedfireError("this key is not a member's; ask the admin to join the site.")
             return self._answer(call)
         except (DecodeError, ValidationError, ValueError, FileNotFoundError):
             raise FedfireError("the call makes no sense; install the server's release.") from None
 
     def obey(self, signed: wire.Order) -> None:
-        with self._archive.lock:
-            ledger, order = self._archive.ledger(), self._bundle.rules.read_order(signed)
-            if not order or order.serial != ledger.affairs.orders + 1:
+        with self._store.lock:
+            federation, order = self._store.federation(), self._bundle.rules.read_command(signed)
+            if not order or order.serial != federation.control.orders + 1:
                 raise FedfireError("the order is not the admin's, or is out of turn.")
-            self._archive.save(ledger.obeying(order, int(time.time())))
+            self._store.save(federation.executing(order, int(time.time())))
 
     def present(self) -> dict[str, Presence]:
         """Each node's last word, with its clock moved on to now."""
-        now, campaign = time.monotonic(), self._archive.ledger().affairs.campaign
+        now, campaign = time.monotonic(), self._store.federation().control.campaign
         return {
             name: own.model_copy(
                 update={
@@ -60,25 +60,25 @@ class Desk:
         if call.topic == SURVEY:
             return Overview(server=self._status(), nodes=self.present()).model_dump_json().encode()
         if call.topic == ENDING:
-            return self._archive.ending(int(call.content[:9]))
+            return self._store.ending(int(call.content[:9]))
         if call.topic == ORDER:
             self.obey(wire.Order.FromString(call.content))
             return b""
         raise ValueError(call.topic)
 
     def _status(self) -> Status:
-        ledger = self._archive.ledger()
+        federation = self._store.federation()
         own = {
-            **dict(Presence.of(self._bundle, ledger.affairs.campaign, ready=True)),
+            **dict(Presence.of(self._bundle, federation.control.campaign, ready=True)),
             "node": SERVER,
             "abstaining": None,
             "coordinator": SERVER,
             "objections": [],
             "failure": self.failure,
         }
-        return Status.model_validate(own | facts_of(ledger))
+        return Status.model_validate(own | facts_of(federation))
 
     def _key_of(self, caller: str) -> str | None:
         charter = self._bundle.charter
         keys = {ADMIN: charter.admin_key, SERVER: charter.server and charter.server.key}
-        return keys.get(caller) or self._archive.ledger().electorate.key(caller)
+        return keys.get(caller) or self._store.federation().validators.key(caller)

@@ -11,10 +11,10 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, KEY, Bundle
 from fedfire.federation.pki import key_to_openssh
-from fedfire.federation.site import Contributor
+from fedfire.federation.site import Site
 from fedfire.federation.status import Presence, Status
-from fedfire.flower.supervisor import Program, Programs
-from fedfire.hub.client import CHECK_IN, ENDING, Line
+from fedfire.flower.supervisor import Program, Supervisor
+from fedfire.hub.client import CHECK_IN, ENDING, HubClient
 from fedfire.hub.state_store import unpack_ending
 from fedfire.storage import exclusively, remove_partial_files, write_atomically
 
@@ -32,13 +32,13 @@ def run_fixed_node(
     taken = f"Another node is running on {bundle.path}; stop it first."
     with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
         remove_partial_files(bundle.state_folder)
-        _Node(bundle, Contributor(bundle, data, attack), Line(bundle, routes)).run()
+        _Node(bundle, Site(bundle, data, attack), HubClient(bundle, routes)).run()
 
 
 class _Node:
-    def __init__(self, bundle: Bundle, contributor: Contributor, line: Line) -> None:
-        self._bundle, self._contributor, self._line = bundle, contributor, line
-        self._programs = Programs(bundle.fresh_flower_home())
+    def __init__(self, bundle: Bundle, site: Site, line: HubClient) -> None:
+        self._bundle, self._site, self._line = bundle, site, line
+        self._supervisor = Supervisor(bundle.fresh_flower_home())
         self._supernode: tuple[int, Program] | None = None  # With the campaign that it is for.
         self._status: Status | None = None  # The server's, while it answers.
 
@@ -47,7 +47,7 @@ class _Node:
         _ = self._bundle.key, self._bundle.rules  # Damage must end the node, and not just a thread.
         threading.Thread(target=self._keep_checking_in, daemon=True).start()
         try:
-            self._contributor.get_ready(0)
+            self._site.get_ready(0)
             while True:
                 if status := self._status:
                     self._take_part(status)
@@ -60,7 +60,7 @@ class _Node:
         trouble = None
         while True:
             campaign = self._status.campaign if self._status else 0
-            own = Presence.of(self._bundle, campaign, ready=self._contributor.is_ready)
+            own = Presence.of(self._bundle, campaign, ready=self._site.is_ready)
             try:
                 answer = self._line.call(CHECK_IN, own.model_dump_json().encode())
                 self._status = Status.model_validate_json(answer)
@@ -80,24 +80,24 @@ class _Node:
             if (status.campaign, status.training, program.poll()) == (campaign, True, None):
                 return
             if status.training and program.poll() is not None:
-                log.warning("The SuperNode has stopped: %s", self._programs.last_words())
+                log.warning("The SuperNode has stopped: %s", self._supervisor.last_words())
             self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
             time.sleep(_CHECK_IN_SECONDS * status.training)
         elif status.training:
-            self._contributor.get_ready(status.campaign)
+            self._site.get_ready(status.campaign)
             self._supernode = status.campaign, self._start_supernode()
             log.info("Taking part in campaign %d.", status.campaign)
 
     def _start_supernode(self) -> Program:
-        bundle, home = self._bundle.path.absolute(), self._programs.home
+        bundle, home = self._bundle.path.absolute(), self._supervisor.home
         write_atomically(home / KEY, key_to_openssh(self._bundle.key), 0o600)
         (home / "log").unlink(missing_ok=True)
         node_config = {
             "bundle": str(bundle),
-            "dataset": str(self._contributor.dataset),
-            "attack": self._contributor.attack or "",
+            "dataset": str(self._site.dataset),
+            "attack": self._site.attack or "",
         }
-        return self._programs.start_supernode(
+        return self._supervisor.start_supernode(
             self._line.address,
             node_config,
             *("--root-certificates", bundle / AUTHORITY),
@@ -106,9 +106,9 @@ class _Node:
 
     def _stop_supernode(self, grace: float) -> None:
         """Its copy of the key goes with it, since ``state`` gets backed up and passed around."""
-        self._programs.stop(grace)
+        self._supervisor.stop(grace)
         self._supernode = None
-        (self._programs.home / KEY).unlink(missing_ok=True)
+        (self._supervisor.home / KEY).unlink(missing_ok=True)
 
     def _take_home(self, campaign: int) -> None:
         if campaign and not self._bundle.campaign_folder(campaign).is_finished:
@@ -118,4 +118,4 @@ class _Node:
                 log.warning("%s", error)
                 time.sleep(_CHECK_IN_SECONDS)
             else:
-                self._contributor.publish(unpack_ending(self._bundle, ending))
+                self._site.publish(unpack_ending(self._bundle, ending))

@@ -7,8 +7,8 @@ from filelock import FileLock
 from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.state import Ledger
-from fedfire.consensus.state_machine import Outcome
+from fedfire.consensus.state import FederationState
+from fedfire.consensus.state_machine import Transition
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.rounds.state import State
@@ -17,16 +17,16 @@ from fedfire.storage import sync_folder, write_atomically
 _ENDING = "ending"
 
 
-class Archive:
+class StateStore:
     """Whoever changes the ledger holds ``lock`` from before reading it."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._path = bundle, bundle.state_folder / "ledger"
         self.lock = FileLock(bundle.state_folder / ".ledger.lock")
-        self._last: tuple[object, Ledger] = None, bundle.rules.genesis()
+        self._last: tuple[object, FederationState] = None, bundle.rules.genesis()
 
-    def ledger(self) -> Ledger:
-        version, ledger = self._last
+    def federation(self) -> FederationState:
+        version, federation = self._last
         if self._path.exists():
             status = self._path.stat()
             if (now := (status.st_ino, status.st_mtime_ns)) != version:
@@ -34,49 +34,49 @@ class Archive:
                     snapshot = wire.Snapshot.FromString(self._path.read_bytes())
                 except DecodeError:
                     raise FedfireError(f"{self._path} is damaged; restore it.") from None
-                self._last = now, (ledger := restore(self._bundle, snapshot, self._path))
-        return ledger
+                self._last = now, (federation := restore(self._bundle, snapshot, self._path))
+        return federation
 
-    def save(self, ledger: Ledger) -> None:
-        write_atomically(self._path, ledger.with_voters_settled().snapshot.SerializeToString())
+    def save(self, federation: FederationState) -> None:
+        write_atomically(self._path, federation.with_voters_settled().snapshot.SerializeToString())
         sync_folder(self._path.parent)
 
-    def conclude(self, outcome: Outcome) -> None:
+    def conclude(self, transition: Transition) -> None:
         """The ledger comes last, so a kill costs only this round."""
-        ledger, affairs = outcome.ledger, outcome.ledger.affairs
-        folder = self._bundle.campaign_folder(affairs.campaign)
-        if outcome.record:
-            folder.keep_rounds(outcome.record.round - affairs.began_after - 1)
-            folder.append(outcome.record)
+        federation, control = transition.federation, transition.federation.control
+        folder = self._bundle.campaign_folder(control.campaign)
+        if transition.record:
+            folder.keep_rounds(transition.record.round - control.began_after - 1)
+            folder.append(transition.record)
         else:
             rounds = folder.rounds_file.read_bytes()
-            ending = wire.Ending(snapshot=_for_the_sites(ledger).snapshot, rounds=rounds)
+            ending = wire.Ending(snapshot=_for_the_sites(federation).snapshot, rounds=rounds)
             write_atomically(folder.path / _ENDING, ending.SerializeToString())
-        self.save(ledger)
+        self.save(federation)
 
     def ending(self, campaign: int) -> bytes:
         return (self._bundle.campaign_folder(campaign).path / _ENDING).read_bytes()
 
 
-def restore(bundle: Bundle, snapshot: wire.Snapshot, origin: Path) -> Ledger:
+def restore(bundle: Bundle, snapshot: wire.Snapshot, origin: Path) -> FederationState:
     """There are no blocks, so the height is the round."""
-    ledger = Ledger.restore(0, bundle.notary.federation, snapshot, origin)
-    return replace(ledger, height=ledger.state.round)
+    federation = FederationState.restore(0, bundle.domain.federation, snapshot, origin)
+    return replace(federation, height=federation.state.round)
 
 
-def unpack_ending(bundle: Bundle, content: bytes) -> Ledger:
+def unpack_ending(bundle: Bundle, content: bytes) -> FederationState:
     """Writes the campaign's rounds into a site's bundle."""
     ending = wire.Ending.FromString(content)
-    ledger = restore(bundle, ending.snapshot, Path("the server's answer"))
-    write_atomically(bundle.campaign_folder(ledger.affairs.campaign).rounds_file, ending.rounds)
-    return ledger
+    federation = restore(bundle, ending.snapshot, Path("the server's answer"))
+    write_atomically(bundle.campaign_folder(federation.control.campaign).rounds_file, ending.rounds)
+    return federation
 
 
-def _for_the_sites(ledger: Ledger) -> Ledger:
+def _for_the_sites(federation: FederationState) -> FederationState:
     """Only the selected model. The defense's memory would show each site's updates."""
-    state = ledger.state
+    state = federation.state
     selected = state.weights if state.best is None else state.best
     bare = replace(
         State.initial(selected), round=state.round, evicted=state.evicted, selection=state.selection
     )
-    return replace(ledger, state=bare)
+    return replace(federation, state=bare)

@@ -12,9 +12,9 @@ from fedfire.consensus.charter import Member
 from fedfire.consensus.signing import new_key, public_key
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
-from fedfire.federation.pki import certify, certify_authority, key_to_pem
+from fedfire.federation.pki import certify, certify_ca, key_to_pem
 from fedfire.flower.control import Control
-from fedfire.flower.supervisor import Program, Programs, app_files, free_port
+from fedfire.flower.supervisor import Program, Supervisor, app_files, free_port
 from fedfire.storage import write_atomically
 
 _LOOPBACK = "127.0.0.1"
@@ -34,9 +34,9 @@ class SuperLink:
     """Its certificate is from a throwaway authority, which only this process trusts."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._programs = bundle, Programs(home := bundle.fresh_flower_home())
+        self._bundle, self._supervisor = bundle, Supervisor(home := bundle.fresh_flower_home())
         authority, key = new_key(), new_key()
-        write_atomically(home / AUTHORITY, certify_authority(authority))
+        write_atomically(home / AUTHORITY, certify_ca(authority))
         write_atomically(home / KEY, key_to_pem(key), 0o600)
         certificate = certify("superlink", key.public_key(), authority, [_LOOPBACK])
         write_atomically(home / CERTIFICATE, certificate)
@@ -45,10 +45,10 @@ class SuperLink:
     @contextmanager
     def running(self, members: Mapping[str, Member]) -> Iterator[Run]:
         """It admits these members, and runs the ledger's campaign."""
-        home, port = self._programs.home, free_port()
+        home, port = self._supervisor.home, free_port()
         origin = f"https://{_LOOPBACK}:{port}"
         (home / "log").unlink(missing_ok=True)
-        program = self._programs.start(
+        program = self._supervisor.start(
             "flower-superlink",
             *("--host", _LOOPBACK, "--port", port, "--enable-supernode-auth"),
             *("--ssl-ca-certfile", home / AUTHORITY),
@@ -67,11 +67,11 @@ class SuperLink:
                 yield Run(origin, lambda: control.has_completed(run))
         except httpx.HTTPError:
             raise FedfireError(
-                f"The SuperLink has stopped ({self._programs.last_words()}); start the server "
+                f"The SuperLink has stopped ({self._supervisor.last_words()}); start the server "
                 "again to resume."
             ) from None
         finally:
-            self._programs.stop()
+            self._supervisor.stop()
 
 
 def _await_health(client: httpx.Client, program: Program) -> None:

@@ -21,7 +21,7 @@ KEEPALIVE = [
 GOSSIP_SECONDS = 20
 
 
-class Peer:
+class PeerClient:
     """The other end must hold the federation's certificate for ``name``."""
 
     def __init__(self, bundle: Bundle, name: str, address: str, largest_message: int) -> None:
@@ -63,10 +63,10 @@ class Peer:
         return self._channel.unary_unary(f"/{SERVICE}/{name}", _serialise, answer.FromString)
 
 
-class Courier:
+class CoalescingSender:
     """Delivers the newest envelope to one peer, so that a slow peer holds up nobody else."""
 
-    def __init__(self, peer: Peer, timeout: float, tries: int = 1) -> None:
+    def __init__(self, peer: PeerClient, timeout: float, tries: int = 1) -> None:
         self._peer, self._timeout, self._tries = peer, timeout, tries
         self._waiting: wire.Envelope | None = None
         self._changed, self._is_closed = threading.Condition(), False

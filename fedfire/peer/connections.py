@@ -6,19 +6,19 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import Electorate
+from fedfire.consensus.charter import ValidatorSet
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
-from fedfire.peer.client import GOSSIP_SECONDS, Courier, Peer
+from fedfire.peer.client import GOSSIP_SECONDS, CoalescingSender, PeerClient
 
 _SILENCE_SECONDS = 5
 
 
 @dataclass
-class _Line:
-    peer: Peer
-    chatter: Courier
-    freight: Courier  # Apart, so that votes need not wait for a block on a thin link.
+class _Connection:
+    peer: PeerClient
+    chatter: CoalescingSender
+    freight: CoalescingSender  # Apart, so that votes need not wait for a block on a thin link.
     heard_at: float
     committed: int = 0
 
@@ -28,15 +28,15 @@ class _Line:
         self.peer.close()
 
 
-class Network:
+class Connections:
     """``routes`` replaces the advertised addresses of some peers, as seen from this node."""
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str], largest_message: int) -> None:
         self._bundle, self._routes, self._largest = bundle, routes, largest_message
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _Connection] = {}
 
-    def follow(self, electorate: Electorate) -> None:
-        wanted = {name: self._routes.get(name, m.address) for name, m in electorate.members.items()}
+    def follow(self, validators: ValidatorSet) -> None:
+        wanted = {name: self._routes.get(name, m.address) for name, m in validators.members.items()}
         wanted.pop(self._bundle.name, None)
         lines = {}
         for name, line in self._lines.items():
@@ -46,15 +46,18 @@ class Network:
                 line.close()
         patience = 2 * self._bundle.charter.settings.timeout + GOSSIP_SECONDS
         for name in wanted.keys() - lines.keys():
-            peer = Peer(self._bundle, name, wanted[name], self._largest)
-            couriers = Courier(peer, GOSSIP_SECONDS), Courier(peer, patience, tries=10)
-            lines[name] = _Line(peer, *couriers, time.monotonic())
+            peer = PeerClient(self._bundle, name, wanted[name], self._largest)
+            couriers = (
+                CoalescingSender(peer, GOSSIP_SECONDS),
+                CoalescingSender(peer, patience, tries=10),
+            )
+            lines[name] = _Connection(peer, *couriers, time.monotonic())
         self._lines = lines
 
     def close(self) -> None:
-        self.follow(Electorate(members={}, voters=[]))
+        self.follow(ValidatorSet(members={}, voters=[]))
 
-    def peer(self, name: str) -> Peer:
+    def peer(self, name: str) -> PeerClient:
         return self._lines[name].peer
 
     def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
@@ -82,5 +85,5 @@ class Network:
         line = self._lines.get(name)
         return line is not None and time.monotonic() - line.heard_at > _SILENCE_SECONDS
 
-    def ahead_of(self, height: int) -> list[Peer]:
+    def ahead_of(self, height: int) -> list[PeerClient]:
         return [line.peer for line in self._lines.values() if line.committed > height]

@@ -14,7 +14,7 @@ from fedfire.errors import FedfireError
 Result = TypeVar("Result")
 
 
-class Loop:
+class EventLoop:
     """A failure of its own work ends ``run``; one of a ``call`` goes to the caller."""
 
     def __init__(self) -> None:

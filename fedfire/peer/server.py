@@ -21,7 +21,7 @@ CALLS_A_SECOND, BURST, CALLS_AT_ONCE = 100, 300, 6
 _FETCH_COSTS = 50
 
 
-class Desk(Protocol):
+class PeerHandler(Protocol):
     """Each method may refuse with a ``FedfireError``."""
 
     def member_key(self, name: str) -> str | None: ...
@@ -52,9 +52,11 @@ class _Allowance:
         return allowed
 
 
-class Gate:
-    def __init__(self, bundle: Bundle, desk: Desk, largest_message: int, callers: int) -> None:
-        self._bundle, self._desk = bundle, desk
+class PeerServer:
+    def __init__(
+        self, bundle: Bundle, handler: PeerHandler, largest_message: int, callers: int
+    ) -> None:
+        self._bundle, self._handler = bundle, handler
         self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
         self._lock = threading.Lock()
         options = [
@@ -92,32 +94,32 @@ class Gate:
 
     def _gossip(self, envelope: wire.Envelope, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call) as caller:
-            self._desk.gossip(caller, envelope)
+            self._handler.gossip(caller, envelope)
         return wire.Answer()
 
     def _collect(self, ask: wire.Ask, call: "grpc.ServicerContext") -> wire.Update:
         with self._admitted(call) as caller:
-            return self._desk.answer(caller, ask, call.is_active)
+            return self._handler.answer(caller, ask, call.is_active)
 
     def _fetch(self, ask: wire.Ask, call: "grpc.ServicerContext") -> Iterator[wire.Piece]:
         with self._admitted(call, _FETCH_COSTS):
-            yield from self._desk.history(ask.committed)
+            yield from self._handler.history(ask.committed)
 
     def _submit(self, order: wire.Order, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
-            self._desk.submit(order)
+            self._handler.submit(order)
         return wire.Answer()
 
     def _status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
-            return wire.Answer(json=self._desk.status_json())
+            return wire.Answer(json=self._handler.status_json())
 
     @contextmanager
     def _admitted(self, call: "grpc.ServicerContext", cost: int = 1) -> Iterator[str]:
         """TLS has shown a certificate of the authority's. Its key must still be a member's."""
         name, key = identity(call.auth_context()["x509_pem_cert"][0])
         if key != (
-            self._bundle.charter.admin_key if name == ADMIN else self._desk.member_key(name)
+            self._bundle.charter.admin_key if name == ADMIN else self._handler.member_key(name)
         ):
             call.abort(grpc.StatusCode.PERMISSION_DENIED, f"{name} is not a member")
         with self._lock:

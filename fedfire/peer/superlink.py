@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Self
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.flower.supervisor import Programs, app_files, toml
+from fedfire.flower.supervisor import Supervisor, app_files, toml
 from fedfire.storage import write_atomically
 
 log = logging.getLogger(__name__)
 
 
-class FlowerProcesses(Programs):
+class FlowerProcesses(Supervisor):
     """While it is open it is in ``running``, so that a stopping node can end it."""
 
     def __init__(self, running: "set[FlowerProcesses]") -> None:
@@ -45,11 +45,11 @@ class FlowerProcesses(Programs):
         return False
 
     def collect(
-        self, superlink: str, task: str, committed: int, nodes: int, deadline: float
+        self, superlink: str, phase: str, committed: int, nodes: int, deadline: float
     ) -> list[wire.Update]:
         app, out = self.home / "app", self.home / "updates"
         config = {
-            "task": task,
+            "task": phase,
             "committed": committed,
             "nodes": nodes,
             "deadline": deadline,

@@ -3,19 +3,21 @@
 from functools import cache
 from pathlib import Path
 
-from fedfire.consensus.block_store import Store
+from fedfire.consensus.block_store import BlockStore
 from fedfire.data.manifest import read_manifest
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.site import Pen, open_site
+from fedfire.federation.site import UpdateSigner, open_client
 from fedfire.flower.collector import create_collector_app
 from fedfire.flower.signed import create_signing_app
 
 
 @cache
-def _pen(folder: str, dataset: str, attack: str, was_there: bool) -> Pen:
+def _pen(folder: str, dataset: str, attack: str, was_there: bool) -> UpdateSigner:
     bundle = Bundle(Path(folder))
-    site = open_site(bundle, read_manifest(Path(dataset)), attack)
-    return Pen(bundle, site, Store(bundle.state_folder, bundle.rules).load(), was_there)
+    site = open_client(bundle, read_manifest(Path(dataset)), attack)
+    return UpdateSigner(
+        bundle, site, BlockStore(bundle.state_folder, bundle.rules).load(), was_there
+    )
 
 
 server = create_collector_app()

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fedfire.arrays import Layout, Matrix, Vector
 from fedfire.compression.codec import Codec, PayloadError, WrongLengthError
-from fedfire.rounds.messages import MAX_STATEMENT_BYTES, Report, Statement
+from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainMetadata, TrainReply
 
 LARGEST_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
 
@@ -30,7 +30,7 @@ class Rejection(StrEnum):
 
 Reply = TypeVar("Reply")
 # For each node that was asked, all that came from it.
-Reports: TypeAlias = Mapping[str, Sequence[Report | Rejection]]
+Replies: TypeAlias = Mapping[str, Sequence[TrainReply | Rejection]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Admission:
     names: Sequence[str]
     updates: Matrix
     rejected: Mapping[str, Rejection]
-    statements: Mapping[str, Statement] = field(default_factory=dict)
+    statements: Mapping[str, TrainMetadata] = field(default_factory=dict)
     payload_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -69,17 +69,17 @@ def admit(
     return Admission(names, rows[: len(names)], rejected)
 
 
-def admit_reports(
-    reports: Reports, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
+def admit_replies(
+    reports: Replies, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
 ) -> Admission:
     """``examples`` has the count that each node gave when it joined, if nodes do."""
     statements, sizes = {}, {}
 
-    def decode(name: str, report: Report, row: Vector) -> Rejection | None:
-        if len(report.statement) > MAX_STATEMENT_BYTES:
+    def decode(name: str, report: TrainReply, row: Vector) -> Rejection | None:
+        if len(report.statement) > MAX_METADATA_BYTES:
             return Rejection.MALFORMED
         try:
-            statements[name] = statement = Statement.model_validate_json(report.statement)
+            statements[name] = statement = TrainMetadata.model_validate_json(report.statement)
             if statement.round != round:
                 return Rejection.WRONG_ROUND
             if statement.examples <= 0 or (examples and statement.examples != examples[name]):

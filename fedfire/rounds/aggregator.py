@@ -23,7 +23,7 @@ Ruling: TypeAlias = tuple[Round, Decision]
 
 
 @dataclass(frozen=True)
-class Probe:
+class ReferenceSet:
     """Labelled examples. ``predict`` gives their class probabilities under some weights."""
 
     labels: Integers
@@ -36,7 +36,7 @@ class Aggregator:
 
     defense: Defense
     seed: int = 0
-    reference: Probe | None = None
+    reference: ReferenceSet | None = None
     optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
     nodes: int = 1
 
@@ -46,7 +46,7 @@ class Aggregator:
             state.round + 1, self.seed, names, updates, state.previous, state.memory, reference
         )
 
-    def trials(self, state: State, probe: Probe) -> Reference:
+    def trials(self, state: State, probe: ReferenceSet) -> Reference:
         def predict(step: Vector) -> Matrix:
             return probe.predict(self.optimizer.step(state, step)[0])
 

@@ -10,7 +10,7 @@ from fedfire.arrays import Vector
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
 
-Carry: TypeAlias = Mapping[str, Vector]
+ClientState: TypeAlias = Mapping[str, Vector]
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,12 @@ class _Header(Record):
 
 
 @dataclass(frozen=True)
-class CarryFile:
+class ClientStateFile:
     """Holds the carry from before and after the last update, which may never have arrived."""
 
     path: Path
 
-    def load(self, credited: int) -> Carry:
+    def load(self, credited: int) -> ClientState:
         """``credited`` is the last round in which the server admitted this node's update."""
         if not (credited and self.path.exists()):
             return {}
@@ -37,7 +37,7 @@ class CarryFile:
         side = "after/" if header.round == credited else "before/"
         return {name.removeprefix(side): t for name, t in tensors.items() if name.startswith(side)}
 
-    def save(self, round: int, before: Carry, after: Carry) -> None:
+    def save(self, round: int, before: ClientState, after: ClientState) -> None:
         if after:
             tensors = {f"before/{name}": tensor for name, tensor in before.items()}
             tensors |= {f"after/{name}": tensor for name, tensor in after.items()}

@@ -9,10 +9,10 @@ from fedfire.learning.metrics import Rates
 from fedfire.rounds.heterogeneity import SEQUENCE_LENGTH
 from fedfire.storage import Record
 
-MAX_STATEMENT_BYTES = 4096
+MAX_METADATA_BYTES = 4096
 
 
-class Statement(Record):
+class TrainMetadata(Record):
     """``validation`` is for the model that the node was sent, on the node's own images."""
 
     round: int = Field(strict=True)
@@ -23,14 +23,14 @@ class Statement(Record):
     )
 
 
-class Verdict(Record):
+class EvaluateReply(Record):
     """A node's validation of the last model."""
 
     validation: Rates
 
 
 @dataclass(frozen=True)
-class Report:
+class TrainReply:
     """Untrusted bytes: a ``Statement`` as JSON, and the update as its codec packed it."""
 
     statement: bytes

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from fedfire.config import Experiment
 from fedfire.errors import FedfireError
-from fedfire.rounds.client_state import CarryFile
+from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.runs.results import Summary
@@ -96,8 +96,8 @@ class RunFolder:
     def records(self) -> list[RoundRecord]:
         return [parse_record(line, RoundRecord, self.rounds_file) for line in self._lines()]
 
-    def carry_file(self, node: str) -> CarryFile:
-        return CarryFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
+    def client_state_file(self, node: str) -> ClientStateFile:
+        return ClientStateFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
 
     def rewind(self, state: State) -> None:
         """Drop the record of a round whose checkpoint was never written."""

@@ -11,8 +11,8 @@ from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
-from fedfire.rounds.admit import Reports
-from fedfire.rounds.messages import Report
+from fedfire.rounds.admit import Replies
+from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.state import State
 from fedfire.tasks.base import Setup
 
@@ -25,10 +25,12 @@ class Collusion:
     attackers: Sequence[str]
     data: Examples
 
-    def __call__(self, state: State, reports: Reports) -> Reports:
+    def __call__(self, state: State, reports: Replies) -> Replies:
         attack = self.kit.settings.attack_plan.at(state.round + 1)
         sent = {
-            n: own[0] for n, own in sorted(reports.items()) if own and isinstance(own[0], Report)
+            n: own[0]
+            for n, own in sorted(reports.items())
+            if own and isinstance(own[0], TrainReply)
         }
         forgers = [name for name in sent if name in self.attackers]
         if not isinstance(attack, OmniscientAttack) or len(forgers) in {0, len(sent)}:
@@ -37,9 +39,9 @@ class Collusion:
             forged = attack.forge(self._insight(state, sent, forgers))
             payloads = self._payloads(forged, len(forgers))
         forgeries = zip(forgers, payloads, strict=True)
-        return {**reports, **{n: [Report(sent[n].statement, p)] for n, p in forgeries}}
+        return {**reports, **{n: [TrainReply(sent[n].statement, p)] for n, p in forgeries}}
 
-    def _insight(self, state: State, sent: dict[str, Report], forgers: list[str]) -> Insight:
+    def _insight(self, state: State, sent: dict[str, TrainReply], forgers: list[str]) -> Insight:
         kit, names = self.kit, list(sent)
         updates = np.stack([self._decoded(report.payload) for report in sent.values()])
         forging = np.isin(names, forgers)

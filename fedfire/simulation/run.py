@@ -15,7 +15,7 @@ from fedfire.flower.server import run_rounds
 from fedfire.flower.strategy import FireStrategy
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.results import Summary
-from fedfire.simulation.clients import SimulatedSites, run_folder_for
+from fedfire.simulation.clients import SimulatedClients, run_folder_for
 from fedfire.simulation.collusion import Collusion
 from fedfire.simulation.fire_scenario import FireScenario
 from fedfire.simulation.scenario import Scenario
@@ -43,7 +43,7 @@ def local_grid(folder: RunFolder, settings: Experiment) -> LocalGrid:
 
 
 def simulated_client_app() -> "ClientApp":
-    sites = SimulatedSites()
+    sites = SimulatedClients()
     return create_client_app(
         lambda context: sites.open(
             run_folder_for(context.run_config, context.run_id), context.node_config

@@ -17,7 +17,7 @@ from fedfire.learning.examples import Examples
 from fedfire.learning.metrics import Rates
 from fedfire.learning.network import Network
 from fedfire.learning.training import Epoch
-from fedfire.rounds.aggregator import Aggregator, Probe
+from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.state import State
 
@@ -69,6 +69,8 @@ class Setup(ABC):
     def initial_state(self) -> State:
         return State.initial(self.head.initial_weights(stream(self.settings.seed, "weights")))
 
-    def probe(self, examples: Examples) -> Probe:
+    def probe(self, examples: Examples) -> ReferenceSet:
         features = np.ascontiguousarray(examples.plain)
-        return Probe(examples.labels, lambda weights: self.head.probabilities(weights, features))
+        return ReferenceSet(
+            examples.labels, lambda weights: self.head.probabilities(weights, features)
+        )

@@ -19,14 +19,14 @@ _ALL: tuple[Pool, ...] = ("mean", "max", "warm")
 _TIMEOUT = 10
 
 
-class Network(nn.Module):
+class BackboneModule(nn.Module):
     """``forward`` names its maps, the deepest ``last``. ``pyramid`` says how to pool them."""
 
     model: nn.Module
     pyramid: Mapping[str, tuple[Pool, ...]]
 
 
-class MobileNetV2(Network):
+class MobileNetV2(BackboneModule):
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.model = torchvision.models.mobilenet_v2()
@@ -40,7 +40,7 @@ class MobileNetV2(Network):
         return {**maps, "last": pixels}
 
 
-class ResNet18(Network):
+class ResNet18(BackboneModule):
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.model = torchvision.models.resnet18()
@@ -54,7 +54,7 @@ class ResNet18(Network):
         return {**maps, "last": pixels}
 
 
-class DinoV2Small(Network):
+class DinoV2Small(BackboneModule):
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         import transformers
 
@@ -77,7 +77,7 @@ class DinoV2Small(Network):
 _NETWORKS = dict(zip(BACKBONES, (MobileNetV2, DinoV2Small, ResNet18), strict=True))
 
 
-def load_network(name: str, weights: Path | None) -> Network:
+def load_network(name: str, weights: Path | None) -> BackboneModule:
     """Every tensor comes from the named weights, or this fails."""
     tensors = _read(weights) if weights else _download(name)
     try:

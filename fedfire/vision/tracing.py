@@ -22,7 +22,7 @@ from fedfire.vision.backbone import (
     Pool,
     Pooling,
 )
-from fedfire.vision.networks import Network
+from fedfire.vision.networks import BackboneModule
 from fedfire.vision.runtime import IMAGE, SIDE
 
 _OPSET = 18  # The first whose Resize can antialias.
@@ -32,7 +32,7 @@ _RESIZED = "resized"
 class Pooled(nn.Module):
     """From RGB bytes at the network's size to features, and what explains them."""
 
-    def __init__(self, network: Network, pooling: Pooling) -> None:
+    def __init__(self, network: BackboneModule, pooling: Pooling) -> None:
         super().__init__()
         self.network, self.pooling = network, pooling
         average: dict[str, tuple[Pool, ...]] = {"last": ("mean",)}
@@ -61,7 +61,7 @@ class Pooled(nn.Module):
 
 
 def export_backbone(
-    network: Network, name: str, pooling: Pooling, origin: str, fingerprint: str
+    network: BackboneModule, name: str, pooling: Pooling, origin: str, fingerprint: str
 ) -> bytes:
     module = Pooled(network, pooling).eval()
     blank = torch.zeros(SIDE, SIDE, 3, dtype=torch.uint8)

@@ -16,7 +16,7 @@ from fedfire.errors import FedfireError
 from fedfire.progress import track
 from fedfire.vision.detector import Detector
 from fedfire.watch.alarm import AlarmRule
-from fedfire.watch.frame_scorer import Gaze
+from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources import SourceError, recorded_frames
 
@@ -93,10 +93,10 @@ def _most_alarms(expected: float, limit: int) -> int:
 
 
 def _scores(detector: Detector, camera: Camera, footage: Sequence[Path]) -> Iterator[float]:
-    gaze = Gaze(camera.mask)
+    scorer = FrameScorer(camera.mask)
     for path in footage:
         try:
             for frame in recorded_frames(path, camera):
-                yield gaze.look(detector, gaze.pixels(frame), frame.glimpses).score
+                yield scorer.look(detector, scorer.pixels(frame), frame.thumbnails).score
         except SourceError as error:
             raise FedfireError(f"The footage {path} cannot be read ({error}); check it.") from None

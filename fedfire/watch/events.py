@@ -42,7 +42,7 @@ class Event(Record):
         return "; ".join([f"{when} {self.event.upper():8} {subject}", *filter(None, details)])
 
 
-class Standing(BaseModel):
+class CameraState(BaseModel):
     """What a camera's events have said. Until its first frame, a camera ``sees`` nothing."""
 
     model_config = ConfigDict(frozen=True)
@@ -52,7 +52,7 @@ class Standing(BaseModel):
     sees: bool = Field(default=False, exclude=True)
 
 
-class Standings(Record):
+class CameraStates(Record):
     """Stored, so that an alarm from before a restart still gets its ``clear``."""
 
-    cameras: dict[str, Standing] = {}
+    cameras: dict[str, CameraState] = {}

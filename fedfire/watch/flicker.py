@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fedfire.arrays import Pixels
 
 # A glimpse is a frame at this size. Eleven, a tenth of a second apart, span a second.
-GLIMPSE_SIZE, GLIMPSES, GLIMPSE_SECONDS = (160, 90), 11, 0.1
+THUMBNAIL_SIZE, THUMBNAILS, THUMBNAIL_SECONDS = (160, 90), 11, 0.1
 
 _LEAST_RED, _LEAST_WARMTH, _WARM_SHARE = 150, 40, 0.7
 _SWING, _REVERSALS = 12, 4  # Someone who walks past turns a cell once or twice.
@@ -21,12 +21,12 @@ _REACH, _LEAST_CELLS = 4, 4
 
 
 def flickering_spot(
-    glimpses: Sequence[Pixels], watched: NDArray[np.bool_]
+    thumbnails: Sequence[Pixels], watched: NDArray[np.bool_]
 ) -> tuple[float, float] | None:
     """Its x and y, as shares of the frame."""
-    red, green, blue = np.stack(glimpses).transpose(3, 0, 1, 2).astype(np.int16, order="C")
+    red, green, blue = np.stack(thumbnails).transpose(3, 0, 1, 2).astype(np.int16, order="C")
     is_warm = (red >= _LEAST_RED) & (red + 4 >= green) & (red - blue >= _LEAST_WARMTH)
-    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(glimpses)
+    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(thumbnails)
     warm &= (red[-1] >= _LEAST_RED // 2) & watched
     flickers = np.zeros(watched.shape, np.uint8)
     flickers[warm] = _reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS

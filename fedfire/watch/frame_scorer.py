@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from fedfire.arrays import Pixels
 from fedfire.vision.detector import LOGIT, Detector
 from fedfire.vision.runtime import NEUTRAL
-from fedfire.watch.flicker import GLIMPSE_SIZE, flickering_spot
+from fedfire.watch.flicker import THUMBNAIL_SIZE, flickering_spot
 from fedfire.watch.frames import Frame
 
 _CLOSE_UP_SHARE = 1 / 8  # Of the frame's shorter side.
@@ -20,32 +20,32 @@ _LARGEST_LOGIT = 30  # Beyond it, a double cannot tell a probability from one.
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FrameScore:
     """``scored`` is the picture that gave the score."""
 
     score: float
     scored: Pixels
 
 
-class Gaze:
+class FrameScorer:
     def __init__(self, mask: Sequence[Sequence[tuple[float, float]]]) -> None:
         self._polygons, self._converter = mask, VideoReformatter()
-        self._watched = ~self._drawn(*GLIMPSE_SIZE)
+        self._watched = ~self._drawn(*THUMBNAIL_SIZE)
         self._mask = np.zeros((0, 0, 1), np.bool_)
 
     def pixels(self, frame: Frame) -> Pixels:
         return frame.pixels(self._converter)
 
     def look(
-        self, detector: Detector, pixels: Pixels, glimpses: Sequence[Pixels], enough: float = 1
-    ) -> Sighting:
+        self, detector: Detector, pixels: Pixels, thumbnails: Sequence[Pixels], enough: float = 1
+    ) -> FrameScore:
         """The view with the higher score. A close-up that scores ``enough`` spares the other."""
-        masked, sightings = self._masked(pixels), []
-        if spot := glimpses and flickering_spot(glimpses, self._watched):
-            sightings.append(Sighting(score(detector, near := _close_up(masked, *spot)), near))
-        if not any(seen.score >= enough for seen in sightings):
-            sightings.append(Sighting(score(detector, masked), masked))
-        return max(sightings, key=lambda seen: seen.score)
+        masked, results = self._masked(pixels), []
+        if spot := thumbnails and flickering_spot(thumbnails, self._watched):
+            results.append(FrameScore(score(detector, near := _close_up(masked, *spot)), near))
+        if not any(seen.score >= enough for seen in results):
+            results.append(FrameScore(score(detector, masked), masked))
+        return max(results, key=lambda seen: seen.score)
 
     def _masked(self, pixels: Pixels) -> Pixels:
         if not self._polygons:

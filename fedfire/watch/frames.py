@@ -11,10 +11,10 @@ from av.video.reformatter import VideoReformatter
 
 from fedfire.arrays import Pixels
 from fedfire.data.images import read_image
-from fedfire.watch.flicker import GLIMPSE_SECONDS, GLIMPSE_SIZE, GLIMPSES
+from fedfire.watch.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
 
 _LONGEST_SIDE = 1280
-_SLOWEST_GLIMPSES = 1.5 * GLIMPSES * GLIMPSE_SECONDS
+_SLOWEST_THUMBNAILS = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Frame:
     picture: av.VideoFrame
     seconds: float | None = None
     file: Path | None = None
-    glimpses: tuple[Pixels, ...] = ()
+    thumbnails: tuple[Pixels, ...] = ()
 
     def pixels(self, converter: VideoReformatter) -> Pixels:
         picture = self.picture
@@ -40,19 +40,19 @@ def still_frame(path: Path) -> Frame:
 
 
 def video_frames(
-    pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, glimpsed: bool
+    pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, with_thumbnails: bool
 ) -> Iterator[Frame]:
     converter, due = VideoReformatter(), -np.inf
-    times: deque[float] = deque(maxlen=GLIMPSES)
-    glimpses: deque[Pixels] = deque(maxlen=GLIMPSES)
+    times: deque[float] = deque(maxlen=THUMBNAILS)
+    thumbnails: deque[Pixels] = deque(maxlen=THUMBNAILS)
     for picture, seconds in pictures:
-        if glimpsed and is_due(seconds, due, GLIMPSE_SECONDS):
-            due = next_due(seconds, due, GLIMPSE_SECONDS)
-            size = GLIMPSE_SIZE[:: -1 if picture.rotation % 180 else 1]
-            glimpses.append(_upright(picture, size[0], size[1], converter))
+        if with_thumbnails and is_due(seconds, due, THUMBNAIL_SECONDS):
+            due = next_due(seconds, due, THUMBNAIL_SECONDS)
+            size = THUMBNAIL_SIZE[:: -1 if picture.rotation % 180 else 1]
+            thumbnails.append(_upright(picture, size[0], size[1], converter))
             times.append(seconds)
-        in_time = len(times) == GLIMPSES and 0 < times[-1] - times[0] <= _SLOWEST_GLIMPSES
-        yield Frame(picture, seconds, file, tuple(glimpses) if in_time else ())
+        in_time = len(times) == THUMBNAILS and 0 < times[-1] - times[0] <= _SLOWEST_THUMBNAILS
+        yield Frame(picture, seconds, file, tuple(thumbnails) if in_time else ())
 
 
 def is_due(seconds: float, due: float, period: float) -> bool:

@@ -19,7 +19,7 @@ from fedfire.watch.settings import Camera
 _MODELS_KEPT, _REFUSALS_KEPT = 5, 20
 
 
-class Kept(BaseModel):
+class RegisteredModel(BaseModel):
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     origin: Path
     added: datetime
@@ -33,18 +33,18 @@ class Footage(BaseModel):
     false_alarms_a_day: float
 
 
-class Register(Record):
+class RegistryIndex(Record):
     """``models`` are in the order in which they went on duty, so the last is on duty now."""
 
     model_config = ConfigDict(frozen=False)
 
-    models: list[Kept] = []
+    models: list[RegisteredModel] = []
     pinned: bool = False
     rolled_back: list[str] = []
     refused: dict[str, str] = {}
     footage: dict[str, Footage] = {}
 
-    def put_on_duty(self, kept: Kept) -> None:
+    def activate(self, kept: RegisteredModel) -> None:
         self.models = [*(m for m in self.models if m.sha256 != kept.sha256), kept][-_MODELS_KEPT:]
         self.rolled_back = [sha256 for sha256 in self.rolled_back if sha256 != kept.sha256]
         self.refused.pop(kept.sha256, None)
@@ -59,7 +59,7 @@ class Register(Record):
 
 
 @dataclass(frozen=True)
-class Duty:
+class ActiveModel:
     detector: Detector
     calibrated: Mapping[str, float]
 
@@ -68,13 +68,13 @@ class Duty:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateModel:
     origin: Path
     graph: bytes
     detector: Detector
 
     @classmethod
-    def open(cls, origin: Path) -> "Candidate":
+    def open(cls, origin: Path) -> "CandidateModel":
         graph = detector_bytes(origin)
         return cls(origin.absolute(), graph, Detector(graph, origin))
 
@@ -84,78 +84,86 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ModelRegistry:
     """Any process may change it. A running watch follows within a second."""
 
     folder: Path
 
-    def register(self) -> Register:
-        return read_record(self._register, Register) if self._register.exists() else Register()
+    def index(self) -> RegistryIndex:
+        return (
+            read_record(self._index_file, RegistryIndex)
+            if self._index_file.exists()
+            else RegistryIndex()
+        )
 
     @contextmanager
-    def changing(self) -> Iterator[Register]:
+    def changing(self) -> Iterator[RegistryIndex]:
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
-            yield (register := self.register())
-            write_record(self._register, register)
-            wanted = {self._file(kept.sha256) for kept in register.models}
+            yield (index := self.index())
+            write_record(self._index_file, index)
+            wanted = {self._file(kept.sha256) for kept in index.models}
             for path in set(self.folder.glob("[0-9a-f]" * 64 + ".onnx")) - wanted:
                 path.unlink()
 
-    def duty(self, before: Duty | None = None) -> Duty:
-        kept = self.register().models[-1]
+    def active_model(self, before: ActiveModel | None = None) -> ActiveModel:
+        kept = self.index().models[-1]
         if before and before.detector.info.model_sha256 == kept.sha256:
-            return Duty(before.detector, kept.thresholds)
-        return Duty(Detector(self._file(kept.sha256), self._file(kept.sha256)), kept.thresholds)
+            return ActiveModel(before.detector, kept.thresholds)
+        return ActiveModel(
+            Detector(self._file(kept.sha256), self._file(kept.sha256)), kept.thresholds
+        )
 
     def stock(self, model: Path) -> None:
         """The first model goes on duty unchecked, since any is better than none."""
-        if not self.register().models:
-            with self.changing() as register:
-                self.add(register, Candidate.open(model), {})
+        if not self.index().models:
+            with self.changing() as index:
+                self.add(index, CandidateModel.open(model), {})
 
-    def add(self, register: Register, candidate: Candidate, thresholds: dict[str, float]) -> None:
+    def add(
+        self, index: RegistryIndex, candidate: CandidateModel, thresholds: dict[str, float]
+    ) -> None:
         now = datetime.now(UTC)
-        kept = Kept(sha256=candidate.sha256, origin=candidate.origin, added=now)
+        kept = RegisteredModel(sha256=candidate.sha256, origin=candidate.origin, added=now)
         kept.thresholds = thresholds
         write_atomically(self._file(kept.sha256), candidate.graph)
-        register.put_on_duty(kept)
+        index.activate(kept)
 
-    def pin(self, model: str | None) -> Kept:
+    def pin(self, model: str | None) -> RegisteredModel:
         """``model`` is the start of a kept model's hash, or a path; None is the one on duty."""
-        with self.changing() as register:
-            kept = [m for m in register.models if m.sha256.startswith((model or "").lower())]
+        with self.changing() as index:
+            kept = [m for m in index.models if m.sha256.startswith((model or "").lower())]
             if model and Path(model).exists():
-                candidate = Candidate.open(Path(model))
-                known = (m.thresholds for m in register.models if m.sha256 == candidate.sha256)
-                self.add(register, candidate, next(known, {}))
+                candidate = CandidateModel.open(Path(model))
+                known = (m.thresholds for m in index.models if m.sha256 == candidate.sha256)
+                self.add(index, candidate, next(known, {}))
             elif len(kept) == 1 or (kept and not model):
-                register.put_on_duty(kept[-1])
+                index.activate(kept[-1])
             else:
                 raise FedfireError(
                     f"That names {len(kept)} kept models and no file; `fedfire model list` "
                     "shows those that are kept."
                 )
-            register.pinned = True
-            return register.models[-1]
+            index.pinned = True
+            return index.models[-1]
 
     def unpin(self) -> None:
-        with self.changing() as register:
-            register.pinned = False
+        with self.changing() as index:
+            index.pinned = False
 
-    def roll_back(self) -> Kept:
+    def roll_back(self) -> RegisteredModel:
         """The model that is left is not adopted again, but later ones are."""
-        with self.changing() as register:
-            earlier = [m for m in register.models[:-1] if m.sha256 not in register.rolled_back]
+        with self.changing() as index:
+            earlier = [m for m in index.models[:-1] if m.sha256 not in index.rolled_back]
             if not earlier:
                 raise FedfireError("No earlier model is kept; `fedfire model pin` takes a file.")
-            left = register.models[-1].sha256
-            register.rolled_back = [*register.rolled_back, left][-_REFUSALS_KEPT:]
-            register.put_on_duty(earlier[-1])
+            left = index.models[-1].sha256
+            index.rolled_back = [*index.rolled_back, left][-_REFUSALS_KEPT:]
+            index.activate(earlier[-1])
             return earlier[-1]
 
     @property
-    def _register(self) -> Path:
+    def _index_file(self) -> Path:
         return self.folder / "register.json"
 
     def _file(self, sha256: str) -> Path:

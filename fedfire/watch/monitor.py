@@ -14,57 +14,59 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 from prometheus_client.exposition import generate_latest
 
 from fedfire.errors import FedfireError
-from fedfire.watch.model_registry import Duty
+from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.outbox import Outbox
-from fedfire.watch.pipeline import Lookout
+from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import DEFAULT_LISTEN
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Situation:
-    lookouts: Sequence[Lookout]
+class WatchStatus:
+    pipelines: Sequence[CameraPipeline]
     outboxes: Sequence[Outbox]
-    duty: Duty
+    active_model: ActiveModel
     is_stalled: bool
 
     def health(self) -> dict[str, object]:
         return {
-            "healthy": not self.is_stalled and all(own.standing.sees for own in self.lookouts),
-            "model": self.duty.detector.info.model_sha256,
-            "cameras": {own.name: own.standing.model_dump() for own in self.lookouts},
+            "healthy": not self.is_stalled and all(own.camera_state.sees for own in self.pipelines),
+            "model": self.active_model.detector.info.model_sha256,
+            "cameras": {own.name: own.camera_state.model_dump() for own in self.pipelines},
             "undelivered": {outbox.name: len(outbox) for outbox in self.outboxes},
         }
 
     def collect(self) -> Iterator[Metric]:
-        gauges: dict[tuple[str, str], Callable[[Lookout], float]] = {
-            ("camera_up", "Whether its frames are being scored."): lambda own: own.standing.sees,
-            ("alarm", "Whether its alarm is on."): lambda own: own.standing.alarm,
+        gauges: dict[tuple[str, str], Callable[[CameraPipeline], float]] = {
+            ("camera_up", "Whether its frames are being scored."): lambda own: (
+                own.camera_state.sees
+            ),
+            ("alarm", "Whether its alarm is on."): lambda own: own.camera_state.alarm,
             ("fire_probability", "Its last score; NaN during a fault."): lambda own: own.score,
             ("threshold", "The score that counts towards an alarm."): (
-                lambda own: self.duty.threshold(own.name, own.camera)
+                lambda own: self.active_model.threshold(own.name, own.camera)
             ),
         }
         for (name, meaning), value in gauges.items():
             gauge = GaugeMetricFamily(f"fedfire_{name}", meaning, labels=["camera"])
-            for own in self.lookouts:
+            for own in self.pipelines:
                 gauge.add_metric([own.name], value(own))
             yield gauge
         frames = CounterMetricFamily("fedfire_frames", "Frames scored.", labels=["camera"])
-        for own in self.lookouts:
+        for own in self.pipelines:
             frames.add_metric([own.name], own.frames)
         waiting = GaugeMetricFamily("fedfire_undelivered", "Events waiting.", labels=["output"])
         for outbox in self.outboxes:
             waiting.add_metric([outbox.name], len(outbox))
-        model = {"sha256": self.duty.detector.info.model_sha256}
+        model = {"sha256": self.active_model.detector.info.model_sha256}
         yield from (frames, waiting, InfoMetricFamily("fedfire_model", "The model on duty.", model))
 
 
 class Monitor:
     """Only the default address gives way, to any free port, if another watch has it."""
 
-    def __init__(self, listen: str | None, situation: Callable[[], Situation]) -> None:
+    def __init__(self, listen: str | None, situation: Callable[[], WatchStatus]) -> None:
         handler = _handler(situation)
         try:
             self._server = _server(listen or DEFAULT_LISTEN, handler)
@@ -89,7 +91,7 @@ def _server(address: str, handler: type[BaseHTTPRequestHandler]) -> ThreadingHTT
     return Server((host.strip("[]") or "127.0.0.1", int(port)), handler)
 
 
-def _handler(situation: Callable[[], Situation]) -> type[BaseHTTPRequestHandler]:
+def _handler(situation: Callable[[], WatchStatus]) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
 

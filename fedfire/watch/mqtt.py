@@ -10,7 +10,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fedfire.errors import FedfireError
-from fedfire.watch.events import Event, Standing
+from fedfire.watch.events import CameraState, Event
 from fedfire.watch.home_assistant import discovery
 from fedfire.watch.outbox import Output, UndeliveredError, snapshot_of
 from fedfire.watch.settings import Broker, slug
@@ -22,9 +22,9 @@ class MqttOutput(Output):
     """An event is delivered once the broker has acknowledged it."""
 
     def __init__(
-        self, broker: Broker, site: str, standings: Callable[[], Mapping[str, Standing]]
+        self, broker: Broker, site: str, standings: Callable[[], Mapping[str, CameraState]]
     ) -> None:
-        self._site, self._base, self._standings = site, f"fedfire/{slug(site)}", standings
+        self._site, self._base, self._camera_states = site, f"fedfire/{slug(site)}", standings
         self._discovery = (
             discovery(broker.discovery, site, self._base, standings()) if broker.discovery else {}
         )
@@ -65,16 +65,16 @@ class MqttOutput(Output):
 
     def tend(self) -> None:
         wanted = dict(self._discovery)
-        for name, standing in self._standings().items():
+        for name, camera_state in self._camera_states().items():
             camera = f"{self._base}/cameras/{slug(name)}"
             # A camera that burns during its alarm goes on showing that alarm.
             wanted[f"{camera}/available"] = (
-                "online" if standing.sees or standing.alarm else "offline"
+                "online" if camera_state.sees or camera_state.alarm else "offline"
             )
             wanted[f"{camera}/fire"] = (
-                _switch(standing.alarm) if standing.sees or standing.alarm else "None"
+                _switch(camera_state.alarm) if camera_state.sees or camera_state.alarm else "None"
             )
-            wanted[f"{camera}/fault"] = _switch(bool(standing.fault))
+            wanted[f"{camera}/fault"] = _switch(bool(camera_state.fault))
         with suppress(UndeliveredError):
             self._retain(wanted | {f"{self._base}/status": "online"})
 

@@ -13,13 +13,13 @@ from fedfire.learning.metrics import Rates
 from fedfire.vision.detector import Detector
 from fedfire.vision.scoring import held_out_images
 from fedfire.watch.frame_scorer import score
-from fedfire.watch.model_registry import Duty
+from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.settings import Camera, Check
 
 LEAST_OF_A_CLASS = 5
 
 
-class HeldOutTrial:
+class PromotionGate:
     """Scores once, so that any thresholds can be tried."""
 
     def __init__(self, folder: Path, current: Detector, new: Detector) -> None:
@@ -41,11 +41,11 @@ class HeldOutTrial:
         self._scores: Doubles = np.array(rows)
 
     def require(
-        self, check: Check, current: Duty, new: Duty, cameras: Mapping[str, Camera]
+        self, check: Check, current: ActiveModel, new: ActiveModel, cameras: Mapping[str, Camera]
     ) -> None:
         """Raises unless the new model holds up at every camera's threshold."""
         for name, camera in cameras.items():
-            thresholds = [duty.threshold(name, camera) for duty in (current, new)]
+            thresholds = [active_model.threshold(name, camera) for active_model in (current, new)]
             before, after = (Rates.of(own, self._labels) for own in (self._scores >= thresholds).T)
             if fault := _shortfall(check, before, after):
                 raise FedfireError(f"On the held-out frames, at the threshold of {name}, {fault}.")

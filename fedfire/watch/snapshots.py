@@ -21,7 +21,7 @@ _DOUBT_SECONDS, _DOUBTS_REMEMBERED = 10, 200
 log = logging.getLogger(__name__)
 
 
-class Album:
+class SnapshotStore:
     """The oldest go first. Other files, and those sorted into subfolders, are never touched."""
 
     def __init__(self, folder: Path, megabytes: float) -> None:
@@ -50,11 +50,11 @@ class Album:
                     path.unlink()
 
 
-class Doubts:
+class DoubtfulFrames:
     """One camera's doubtful frames: not too often, and none that looks like an earlier one."""
 
-    def __init__(self, album: Album, camera: str) -> None:
-        self._album, self._camera, self._due = album, camera, -float("inf")
+    def __init__(self, store: SnapshotStore, camera: str) -> None:
+        self._store, self._camera, self._due = store, camera, -float("inf")
         self._saved: deque[int] = deque(maxlen=_DOUBTS_REMEMBERED)
 
     def consider(self, pixels: Pixels, now: float) -> None:
@@ -66,4 +66,4 @@ class Doubts:
         )
         if all((looks ^ other).bit_count() > NEAR_DUPLICATE_BITS for other in self._saved):
             self._saved.append(looks)
-            self._album.save(self._camera, pixels)
+            self._store.save(self._camera, pixels)

@@ -60,7 +60,7 @@ def live_frames(camera: Camera) -> Iterator[Frame]:
     if address.startswith("http") and is_image_name(address):
         address += "#"  # FFmpeg would go by the suffix, and then need a length that cameras omit.
     with _opened(address, kind, options) as container:
-        yield from video_frames(_in_real_time(container), None, glimpsed=camera.close_up)
+        yield from video_frames(_in_real_time(container), None, with_thumbnails=camera.close_up)
 
 
 def _frames_in(file: Path, camera: Camera) -> Iterator[Frame]:
@@ -69,7 +69,7 @@ def _frames_in(file: Path, camera: Camera) -> Iterator[Frame]:
         return
     with _opened(str(file.absolute()), None, {}) as container:
         due, period = -math.inf, 1 / camera.rate
-        for frame in video_frames(_pictures(container), file, glimpsed=camera.close_up):
+        for frame in video_frames(_pictures(container), file, with_thumbnails=camera.close_up):
             if is_due(frame.seconds or 0, due, period):
                 due = next_due(frame.seconds or 0, due, period)
                 yield frame

@@ -11,7 +11,7 @@ _REMEMBERED = 256  # An encoder turns one frozen picture into a short cycle of f
 _DARK, _DARK_SHARE = 48, 0.98
 
 
-class Vitals:
+class StreamHealth:
     """A working sensor's noise keeps giving pictures never seen before, however still the scene.
 
     In the dark that noise is cut off, so dark pictures prove nothing.

@@ -11,7 +11,7 @@ _RETRY_SECONDS = 1
 _REFUSED_RETRY_SECONDS = 60  # Cameras lock an account after a few wrong passwords.
 
 
-class Feed:
+class StreamReader:
     """``trouble`` says why the last connection ended."""
 
     def __init__(self, camera: Camera) -> None:

@@ -12,22 +12,22 @@ from tempfile import TemporaryDirectory
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder, exclusively, read_record, write_record
-from fedfire.watch.events import Event, Standing, Standings
-from fedfire.watch.model_registry import Shelf
-from fedfire.watch.model_updater import Steward
-from fedfire.watch.monitor import Monitor, Situation
+from fedfire.watch.events import CameraState, CameraStates, Event
+from fedfire.watch.model_registry import ModelRegistry
+from fedfire.watch.model_updater import ModelUpdater
+from fedfire.watch.monitor import Monitor, WatchStatus
 from fedfire.watch.outbox import LogFile, Outbox, Output
-from fedfire.watch.pipeline import Lookout
+from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import Watch
-from fedfire.watch.snapshots import Album
+from fedfire.watch.snapshots import SnapshotStore
 
-_SHELF_SECONDS, _STALL_SECONDS = 1, 30
+_REGISTRY_SECONDS, _STALL_SECONDS = 1, 30
 
 log = logging.getLogger(__name__)
 
 
-def shelf_of(state: Path) -> Shelf:
-    return Shelf(state / "models")
+def registry_of(state: Path) -> ModelRegistry:
+    return ModelRegistry(state / "models")
 
 
 def watch_cameras(
@@ -39,10 +39,14 @@ def watch_cameras(
         state = watch.state or Path(stack.enter_context(TemporaryDirectory()))
         stack.enter_context(exclusively(state, f"Another watch is using {state}; stop it first."))
         watcher = _Watcher(model, watch, state, show, stack)
-        steward = Steward(model, watch, watcher.shelf, lambda: watcher.duty, watcher.announce)
-        with closing(steward):
+        updater = ModelUpdater(
+            model, watch, watcher.registry, lambda: watcher.active_model, watcher.announce
+        )
+        with closing(updater):
             watcher.run(stopped)
-        return not any(own.standing.fault for own in watcher.lookouts if not own.camera.is_live)
+        return not any(
+            own.camera_state.fault for own in watcher.pipelines if not own.camera.is_live
+        )
 
 
 class _Watcher:
@@ -55,27 +59,33 @@ class _Watcher:
         stack: ExitStack,
     ) -> None:
         self._show, self._lock = show, threading.Lock()
-        self.shelf, self._standings_file = shelf_of(state), state / "standings.json"
-        self.shelf.stock(model)
-        self.duty = self.shelf.duty()
-        log.info("Watching with the model %.12s.", self.duty.detector.info.model_sha256)
-        if self.duty.detector.info.synthetic:
+        self.registry, self._states_file = registry_of(state), state / "standings.json"
+        self.registry.stock(model)
+        self.active_model = self.registry.active_model()
+        log.info("Watching with the model %.12s.", self.active_model.detector.info.model_sha256)
+        if self.active_model.detector.info.synthetic:
             log.warning(SYNTHETIC)
 
-        stored = Standings()
+        stored = CameraStates()
         with suppress(FileNotFoundError, FedfireError):
-            stored = read_record(self._standings_file, Standings)
+            stored = read_record(self._states_file, CameraStates)
         usual = watch.state or cache_folder()
-        snapshots = Album(watch.snapshots.folder or usual / "snapshots", watch.snapshots.megabytes)
+        snapshots = SnapshotStore(
+            watch.snapshots.folder or usual / "snapshots", watch.snapshots.megabytes
+        )
         doubtful = None
         if watch.doubtful:
-            doubtful = Album(watch.doubtful.folder or usual / "doubtful", watch.doubtful.megabytes)
+            doubtful = SnapshotStore(
+                watch.doubtful.folder or usual / "doubtful", watch.doubtful.megabytes
+            )
         self._awake_at = now = time.monotonic()
-        self.lookouts = []
+        self.pipelines = []
         for name, camera in watch.cameras.items():
-            standing = stored.cameras.get(name, Standing()) if camera.is_live else Standing()
-            lookout = Lookout(name, camera, standing, snapshots, doubtful, now)
-            self.lookouts.append(stack.enter_context(closing(lookout)))
+            camera_state = (
+                stored.cameras.get(name, CameraState()) if camera.is_live else CameraState()
+            )
+            pipeline = CameraPipeline(name, camera, camera_state, snapshots, doubtful, now)
+            self.pipelines.append(stack.enter_context(closing(pipeline)))
         self._outboxes = [
             stack.enter_context(closing(Outbox(name, output, state / "outbox")))
             for name, output in self._outputs(watch)
@@ -83,15 +93,15 @@ class _Watcher:
         stack.enter_context(closing(Monitor(watch.listen, self._situation)))
 
     def run(self, stopped: threading.Event) -> None:
-        looked_at_shelf = time.monotonic()
-        while (lookout := min(self.lookouts, key=lambda own: own.due)).due < math.inf:
-            if stopped.wait(min(1, lookout.due - time.monotonic())):
+        registry_read_at = time.monotonic()
+        while (pipeline := min(self.pipelines, key=lambda own: own.due)).due < math.inf:
+            if stopped.wait(min(1, pipeline.due - time.monotonic())):
                 return
             self._awake_at = now = time.monotonic()
-            if now > looked_at_shelf + _SHELF_SECONDS:
-                looked_at_shelf = now
-                self._follow_shelf()
-            for event in lookout.step(self.duty, now) if now >= lookout.due else ():
+            if now > registry_read_at + _REGISTRY_SECONDS:
+                registry_read_at = now
+                self._follow_registry()
+            for event in pipeline.step(self.active_model, now) if now >= pipeline.due else ():
                 self.announce(event)
 
     def announce(self, event: Event) -> None:
@@ -99,15 +109,17 @@ class _Watcher:
             for outbox in self._outboxes:
                 outbox.post(event)
             with suppress(OSError):  # At worst, an alarm is repeated after a restart.
-                write_record(self._standings_file, Standings(cameras=self._standings()))
+                write_record(self._states_file, CameraStates(cameras=self._camera_states()))
             self._show(event)
 
-    def _follow_shelf(self) -> None:
-        before = self.duty
+    def _follow_registry(self) -> None:
+        before = self.active_model
         with suppress(FedfireError, OSError, IndexError):  # No damage there may stop the cameras.
-            self.duty = self.shelf.duty(before)
-        if self.duty.detector is not before.detector:
-            self.announce(Event(event="adopted", model=self.duty.detector.info.model_sha256))
+            self.active_model = self.registry.active_model(before)
+        if self.active_model.detector is not before.detector:
+            self.announce(
+                Event(event="adopted", model=self.active_model.detector.info.model_sha256)
+            )
 
     def _outputs(self, watch: Watch) -> Iterator[tuple[str, Output]]:
         if watch.log:
@@ -119,14 +131,14 @@ class _Watcher:
         if watch.mqtt:
             from fedfire.watch.mqtt import MqttOutput
 
-            yield "mqtt", MqttOutput(watch.mqtt, watch.site, self._standings)
+            yield "mqtt", MqttOutput(watch.mqtt, watch.site, self._camera_states)
 
-    def _standings(self) -> dict[str, Standing]:
-        return {lookout.name: lookout.standing for lookout in self.lookouts}
+    def _camera_states(self) -> dict[str, CameraState]:
+        return {pipeline.name: pipeline.camera_state for pipeline in self.pipelines}
 
-    def _situation(self) -> Situation:
+    def _situation(self) -> WatchStatus:
         is_stalled = time.monotonic() - self._awake_at > _STALL_SECONDS
-        return Situation(self.lookouts, self._outboxes, self.duty, is_stalled)
+        return WatchStatus(self.pipelines, self._outboxes, self.active_model, is_stalled)
 
 
 def _check_sources(watch: Watch) -> None:

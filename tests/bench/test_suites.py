@@ -6,7 +6,7 @@ from fedfire.bench import shipped_names
 from fedfire.bench.jobs import Result, jobs_for
 from fedfire.bench.output import tabulations, write_results
 from fedfire.bench.suite import find_suite
-from fedfire.bench.tables import Outcome
+from fedfire.bench.tables import CellResult
 from fedfire.errors import FedfireError
 from tests.support.tasks import write_task
 
@@ -17,7 +17,7 @@ def suite_of(folder, text):
 
 
 def finished(cell, **figures):
-    return Outcome(
+    return CellResult(
         cell, Result(settings=cell.settings, model_sha256="", figures=figures, seconds=0)
     )
 
@@ -73,7 +73,7 @@ def test_tables_combine_within_a_seed_and_leave_out_incomplete_seeds(tmp_path):
     outcomes = [
         finished(c, accuracy=a) for c, a in zip(cells, [0.9, 0.7, 0.6, 0.8, 1], strict=False)
     ]
-    outcomes.append(Outcome(cells[5], failure="<script>"))
+    outcomes.append(CellResult(cells[5], failure="<script>"))
     ((worst,),) = tabulations(suite, outcomes)[0].rows.values()
     assert (worst.mean, worst.deviation) == pytest.approx((0.65, statistics.stdev([0.7, 0.6])))
     assert str(worst) == "65.0 ± 7.1 (2 of 3)"

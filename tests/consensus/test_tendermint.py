@@ -1,7 +1,7 @@
 import pytest
 
 from fedfire.consensus import tendermint
-from fedfire.consensus.tendermint import Backed, Commit, Consensus, Propose, Timer
+from fedfire.consensus.tendermint import Commit, Consensus, Propose, Timer, ValidValue
 from fedfire.consensus.votes import NOTHING, Step, Vote, quorum
 from tests.support.schedules import outcomes
 
@@ -36,17 +36,17 @@ def test_the_next_coordinator_takes_over_from_a_dead_one():
     (timer,) = node.start()
     assert node.on_timer(timer) == [Vote(Step.PREVOTE, 0, "b", NOTHING)]
     hears(node, Step.PREVOTE, 0, "cde", NOTHING)
-    assert Propose(1, Backed()) in hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
+    assert Propose(1, ValidValue()) in hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
 
 
 def test_a_block_that_may_have_been_committed_is_proposed_again():
     node = locked_on(b"x")
     hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
-    assert Propose(1, Backed(0, b"x")) in node.on_timer(Timer(0, Step.PRECOMMIT))
+    assert Propose(1, ValidValue(0, b"x")) in node.on_timer(Timer(0, Step.PRECOMMIT))
 
 
 def test_a_lock_outlasts_a_restart_and_yields_only_to_a_later_quorum():
-    node = Consensus("b", NAMES, NAMES, locked_on(b"x").pledge)
+    node = Consensus("b", NAMES, NAMES, locked_on(b"x").hard_state)
     node.start()
     hears(node, Step.PREVOTE, 2, "ac", b"y")
     assert node.on_proposal(2, b"y", -1, True) == [Vote(Step.PREVOTE, 2, "b", NOTHING)]

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import Order
+from fedfire.consensus.charter import AdminCommand
 from fedfire.consensus.mempool import without_block
-from fedfire.consensus.signing import Notary, sha256
-from fedfire.consensus.state_sync import BrokenChainError, advance, as_landmark, leap
+from fedfire.consensus.signing import SigningDomain, sha256
+from fedfire.consensus.state_sync import BrokenChainError, advance, as_light_block, sync_state
 from fedfire.consensus.validation import Objection, is_proven, review
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import found
-from fedfire.federation.site import Contributor
+from fedfire.federation.provisioning import provision
+from fedfire.federation.site import Site
 
 NAMES = [f"node-{n}" for n in range(5)]
 
@@ -24,29 +24,29 @@ class Table:
     def __init__(self, folder):
         self.bundles = {name: Bundle(folder / name) for name in (*NAMES, "admin")}
         self.rules = self.bundles["node-0"].rules
-        self.ledger = self.rules.genesis().beginning(0)
+        self.federation = self.rules.genesis().beginning(0)
         self.updates = [
-            Contributor(self.bundles[name], folder / name / "data", None).update(self.ledger, False)
+            Site(self.bundles[name], folder / name / "data", None).update(self.federation, False)
             for name in NAMES
         ]
 
     def signed(self, message, name):
-        self.rules.notary.sign(message, self.bundles[name].key)
+        self.rules.domain.sign(message, self.bundles[name].key)
         return message
 
-    def block(self, ledger=None, **body):
+    def block(self, federation_state=None, **body):
         draft = wire.Body(**{"updates": self.updates, **body})
-        return self.rules.build(ledger or self.ledger, draft, "node-0", 0)
+        return self.rules.build(federation_state or self.federation, draft, "node-0", 0)
 
     def proposal(self, block, attempt=0):
         fields = {"height": 1, "attempt": attempt, "backed_in": -1, "value": sha256(block.header)}
         return self.signed(wire.Proposal(proposer="node-0", block=block, **fields), "node-0")
 
-    def verdict(self, block, ledger=None):
-        return review(self.rules, ledger or self.ledger, self.proposal(block), now=0)
+    def verdict(self, block, federation_state=None):
+        return review(self.rules, federation_state or self.federation, self.proposal(block), now=0)
 
     def order(self, serial, action, node=None, by="admin"):
-        content = Order(serial=serial, action=action, node=node).model_dump_json().encode()
+        content = AdminCommand(serial=serial, action=action, node=node).model_dump_json().encode()
         return self.signed(wire.Order(content=content), by)
 
     def commit(self, block, voters):
@@ -57,7 +57,7 @@ class Table:
 @pytest.fixture(scope="module")
 def table(tmp_path_factory, dataset, settings):
     addresses = {name: f"127.0.0.1:{port}" for port, name in enumerate(NAMES, start=1)}
-    found(folder := tmp_path_factory.mktemp("bundles"), addresses, settings(), dataset=dataset)
+    provision(folder := tmp_path_factory.mktemp("bundles"), addresses, settings(), dataset=dataset)
     return Table(folder)
 
 
@@ -70,19 +70,21 @@ def with_scores(block, change):
 
 def test_an_honest_block_is_sound_and_convicts_nobody(table):
     assert table.verdict(table.block()).record.admitted == NAMES
-    assert not is_proven(table.rules, table.ledger, [table.proposal(table.block())])
+    assert not is_proven(table.rules, table.federation, [table.proposal(table.block())])
 
 
 def test_an_evicted_nodes_update_is_refused(table):
-    ledger = table.ledger.evicting("node-3", "harm")
-    assert "evicted node's" in table.verdict(table.block(ledger), ledger).reason
+    federation_state = table.federation.evicting("node-3", "harm")
+    assert "evicted node's" in table.verdict(table.block(federation_state), federation_state).reason
 
 
 def test_an_update_cannot_be_replayed_in_another_round_or_federation(table):
-    later = replace(table.ledger, head=sha256(b"a later block"))
+    later = replace(table.federation, head=sha256(b"a later block"))
     assert table.verdict(table.block(later), later).convicts
-    key = table.ledger.electorate.key("node-0")
-    assert not Notary(b"another federation").is_signed(table.updates[0], key, table.ledger.head)
+    key = table.federation.validators.key("node-0")
+    assert not SigningDomain(b"another federation").is_signed(
+        table.updates[0], key, table.federation.head
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_nobody_can_be_framed(table):
     other = table.block(updates=table.updates[:4])
     one, two, later = table.proposal(table.block()), table.proposal(other), table.proposal(other, 1)
     one, two, later = map(without_block, (one, two, later))
-    assert is_proven(table.rules, table.ledger, [one, two])
+    assert is_proven(table.rules, table.federation, [one, two])
     swapped = table.proposal(table.block())
     swapped.block.CopyFrom(with_scores(swapped.block, lambda scores: scores.pop()))
     for proposals in ([one, one], [one, later], [one, table.signed(two, "node-1")], [swapped]):
@@ -114,33 +116,38 @@ def test_nobody_can_be_framed(table):
 
 
 def test_orders_need_the_admins_key_and_apply_once(table):
-    revoked = table.verdict(table.block(orders=[table.order(1, "revoke", "node-4")])).ledger
-    assert revoked.electorate.voters == NAMES[:4]
+    revoked = table.verdict(table.block(orders=[table.order(1, "revoke", "node-4")])).federation
+    assert revoked.validators.voters == NAMES[:4]
     for orders in ([table.order(1, "start", by="node-0")], [table.order(1, "start")] * 2):
         assert "not the admin's, or is replayed" in table.verdict(table.block(orders=orders)).reason
 
 
 def test_evictions_never_take_the_voters_below_four(table):
-    ledger = table.ledger.evicting("node-1", "harm").with_voters_settled()
-    assert "node-1" not in ledger.electorate.voters
-    ledger = ledger.evicting("node-2", "harm").with_voters_settled()
-    assert (len(ledger.electorate.voters), ledger.succession) == (4, ["node-0", "node-3", "node-4"])
+    federation_state = table.federation.evicting("node-1", "harm").with_voters_settled()
+    assert "node-1" not in federation_state.validators.voters
+    federation_state = federation_state.evicting("node-2", "harm").with_voters_settled()
+    assert (len(federation_state.validators.voters), federation_state.succession) == (
+        4,
+        ["node-0", "node-3", "node-4"],
+    )
 
 
 def test_a_commit_needs_four_different_voters(table):
     assert (
-        advance(table.rules, table.ledger, table.commit(table.block(), NAMES[:4])).ledger.height
+        advance(
+            table.rules, table.federation, table.commit(table.block(), NAMES[:4])
+        ).federation.height
         == 1
     )
     for voters in (NAMES[:3], NAMES[:3] + NAMES[:1], [*NAMES[:3], "admin"]):
         with pytest.raises(BrokenChainError, match="3 valid votes"):
-            advance(table.rules, table.ledger, table.commit(table.block(), voters))
+            advance(table.rules, table.federation, table.commit(table.block(), voters))
 
 
 def test_a_snapshot_is_taken_only_if_it_is_the_committed_state(table):
     commit = table.commit(table.block(), NAMES[:4])
-    true = advance(table.rules, table.ledger, commit).ledger
-    proof = (table.rules.notary, table.rules.genesis(), [as_landmark(commit)])
-    assert leap(*proof, true.snapshot).snapshot == true.snapshot
+    true = advance(table.rules, table.federation, commit).federation
+    proof = (table.rules.domain, table.rules.genesis(), [as_light_block(commit)])
+    assert sync_state(*proof, true.snapshot).snapshot == true.snapshot
     with pytest.raises(BrokenChainError, match="not the state"):
-        leap(*proof, true.evicting("node-1", "a lie").snapshot)
+        sync_state(*proof, true.evicting("node-1", "a lie").snapshot)

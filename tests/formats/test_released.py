@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.consensus.block_store import Store
+from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
 from fedfire.federation.bundle import Bundle
-from fedfire.rounds.client_state import CarryFile
+from fedfire.rounds.client_state import ClientStateFile
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from fedfire.tasks.fire import Kit
@@ -53,7 +53,7 @@ def test_a_finished_run_opens_whole_and_stays_as_it_is(old):
     assert contents(run.path) == before
     assert run.state().pack() == (run.path / "checkpoint.safetensors").read_bytes()
     assert Kit.read(run.path, run.config().settings).reference.features.shape == (8, 1, 24)
-    assert run.carry_file("node-1").load(8)["residual"].shape == (650,)
+    assert run.client_state_file("node-1").load(8)["residual"].shape == (650,)
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def test_a_chain_replays_to_the_hashes_that_its_nodes_signed(fedfire, old):
 
 def test_a_bundle_opens_whole(old):
     bundle = Bundle(old / "bundle")
-    store = Store(bundle.state_folder, bundle.rules)
-    ledger = store.load()
-    assert (store.heights("snapshots"), ledger.height) == ([16], 17)
-    assert ledger.electorate.key(bundle.name) == key_text(bundle.key.public_key())
-    assert store.pledge().height == 17
+    store = BlockStore(bundle.state_folder, bundle.rules)
+    federation_state = store.load()
+    assert (store.heights("snapshots"), federation_state.height) == ([16], 17)
+    assert federation_state.validators.key(bundle.name) == key_text(bundle.key.public_key())
+    assert store.hard_state().height == 17
     assert store.locked_block() == next(store.commits_after(16)).block
-    assert CarryFile(bundle.state_folder / "carry.safetensors").load(15)["residual"].any()
+    assert ClientStateFile(bundle.state_folder / "carry.safetensors").load(15)["residual"].any()
     assert read_manifest(bundle.path / "data").synthetic

@@ -9,7 +9,7 @@ from deploy.ec2.ownership import Place
 from deploy.staging import members
 from fedfire.bench.jobs import Result
 from fedfire.federation.bundle import Bundle
-from fedfire.hub.state_store import Archive, unpack_ending
+from fedfire.hub.state_store import StateStore, unpack_ending
 from fedfire.runs.folder import RunFolder
 from fedfire.storage import read_record
 from tests.support.tiny import RELEASED
@@ -47,8 +47,12 @@ def test_a_deployment_knows_its_members_and_its_server_the_ended_campaign(old):
     assert (server.command, node.name, node.port) == ("server", "node-0", None)
     assert read_record(old / "deployment/place.json", Place).region == "eu-west-1"
     bundle = Bundle(server.bundle)
-    ledger, records = Archive(bundle).ledger(), bundle.campaign_folder(1).records()
-    assert (ledger.state.round, ledger.affairs.is_training, len(records)) == (2, False, 2)
-    assert bundle.rules.read_order(bundle.opening_order).action == "start"
-    assert unpack_ending(bundle, Archive(bundle).ending(1)).affairs == ledger.affairs
+    federation_state, records = StateStore(bundle).federation(), bundle.campaign_folder(1).records()
+    assert (federation_state.state.round, federation_state.control.is_training, len(records)) == (
+        2,
+        False,
+        2,
+    )
+    assert bundle.rules.read_command(bundle.start_command).action == "start"
+    assert unpack_ending(bundle, StateStore(bundle).ending(1)).control == federation_state.control
     assert bundle.campaign_folder(1).records() == records

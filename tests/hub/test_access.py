@@ -12,15 +12,15 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import Order
+from fedfire.consensus.charter import AdminCommand
 from fedfire.consensus.signing import new_key
 from fedfire.errors import FedfireError
-from fedfire.federation.admin import sign_order
+from fedfire.federation.admin import sign_command
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.pki import key_to_pem
 from fedfire.flower.control import Control
 from fedfire.flower.supervisor import app_files
-from fedfire.hub.client import ORDER, SURVEY, Line
+from fedfire.hub.client import ORDER, SURVEY, HubClient
 from tests.support.fixed import Fixed, wait
 
 
@@ -75,20 +75,20 @@ def test_only_members_get_in_and_only_the_admin_gives_orders(dataset, settings, 
         assert is_admitted(federation, Bundle(tmp_path / "mill").key)
         assert not is_admitted(federation, members[2].key)
         with pytest.raises(FedfireError, match="not a member's"):
-            Line(members[2], {}).call(SURVEY)
+            HubClient(members[2], {}).call(SURVEY)
         _the_authoritys_certificate_opens_nothing(federation)
 
 
 def _only_the_admin_gives_orders(federation, member, tmp_path):
-    start = Order(serial=1, action="start")
+    start = AdminCommand(serial=1, action="start")
     stranger = shutil.copytree(federation.admin, tmp_path / "stranger")
     (stranger / "node.key").write_bytes(key_to_pem(new_key()))
     with pytest.raises(FedfireError, match="not a member's"):
-        Line(Bundle(stranger), {}).call(SURVEY)
-    late = sign_order(Bundle(federation.admin), Order(serial=2, action="start"))
-    for order in (sign_order(member, start), late, wire.Order()):
+        HubClient(Bundle(stranger), {}).call(SURVEY)
+    late = sign_command(Bundle(federation.admin), AdminCommand(serial=2, action="start"))
+    for order in (sign_command(member, start), late, wire.Order()):
         with pytest.raises(FedfireError, match="not the admin's, or is out of turn"):
-            Line(member, {}).call(ORDER, order.SerializeToString())
+            HubClient(member, {}).call(ORDER, order.SerializeToString())
     assert federation.console.survey()["server"].campaign == 0
 
 

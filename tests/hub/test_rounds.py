@@ -8,13 +8,13 @@ from flwr.proto.node_pb2 import NodeInfo
 
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.site import Contributor
+from fedfire.federation.site import Site
 from fedfire.flower.grid import LocalGrid
-from fedfire.flower.messages import Instruction
+from fedfire.flower.messages import TrainRequest
 from fedfire.flower.questions import ask
 from fedfire.hub import apps
 from fedfire.hub.campaign import judge, run_campaign
-from fedfire.hub.state_store import Archive, unpack_ending
+from fedfire.hub.state_store import StateStore, unpack_ending
 from fedfire.simulation.run import simulate
 from tests.support.fixed import Fixed
 
@@ -53,8 +53,8 @@ class Sites(LocalGrid):
 def server(dataset, settings, tmp_path):
     def begin(**changes):
         Fixed(tmp_path / "f", dataset, settings(compression="compact", **changes))
-        archive = Archive(bundle := Bundle(tmp_path / "f/server"))
-        archive.save(archive.ledger().beginning(0))
+        store = StateStore(bundle := Bundle(tmp_path / "f/server"))
+        store.save(store.federation().beginning(0))
         return bundle
 
     return begin
@@ -74,8 +74,8 @@ def test_a_run_that_is_cut_off_ends_as_the_simulation_does(server, dataset, sett
     with pytest.raises(KeyboardInterrupt):
         run_campaign(sites, bundle)
     run_campaign(sites, bundle)
-    ending = unpack_ending(site, Archive(bundle).ending(1))
-    Contributor(site, site.path / "data", None).publish(ending)
+    ending = unpack_ending(site, StateStore(bundle).ending(1))
+    Site(site, site.path / "data", None).publish(ending)
 
     chosen = settings(compression="compact", rounds=8, attack=attack)
     expected, run = simulate(dataset, tmp_path / "simulated", chosen), site.campaign_folder(1)
@@ -88,21 +88,24 @@ def test_a_run_that_is_cut_off_ends_as_the_simulation_does(server, dataset, sett
 
 def test_nobody_is_blamed_for_a_reply_that_it_did_not_sign(server, tmp_path):
     bundle, sites = server(), Sites(tmp_path / "f", {"node-3": "scaling:gamma=-30"})
-    ledger = Archive(bundle).ledger()
+    federation_state = StateStore(bundle).federation()
 
     def answers(weights):
-        instructions = dict.fromkeys(sites.names, Instruction(1, 0, weights))
+        instructions = dict.fromkeys(sites.names, TrainRequest(1, 0, weights))
         return ask(sites, "train", instructions, lambda answered: True, 60)
 
-    genuine, to_another_model = answers(ledger.state.weights), answers(-ledger.state.weights)
-    relabelled = answers(ledger.state.weights)["node-3"].update
+    genuine, to_another_model = (
+        answers(federation_state.state.weights),
+        answers(-federation_state.state.weights),
+    )
+    relabelled = answers(federation_state.state.weights)["node-3"].update
     relabelled.node = "node-0"
     for update in (genuine["node-3"].update, relabelled, to_another_model["node-0"].update):
         forged = genuine | {"node-0": replace(genuine["node-0"], update=update)}
-        record = judge(bundle.rules, ledger, forged).record
+        record = judge(bundle.rules, federation_state, forged).record
         assert record.rejected == {"node-0": "no-reply"}
         assert "node-0" not in record.suspects
-    assert judge(bundle.rules, ledger, genuine).record.rejected == {}
+    assert judge(bundle.rules, federation_state, genuine).record.rejected == {}
 
 
 def test_a_minority_cannot_train_alone(server, tmp_path):
@@ -110,7 +113,7 @@ def test_a_minority_cannot_train_alone(server, tmp_path):
     everyone, sites.connected = sites.connected, dict(list(sites.connected.items())[:2])
     with pytest.raises(FedfireError, match="node-2: no answer in time"):
         run_campaign(sites, bundle)
-    assert Archive(bundle).ledger().state.round == 0
+    assert StateStore(bundle).federation().state.round == 0
 
     sites.connected = dict(list(everyone.items())[:3])
     run_campaign(sites, bundle)

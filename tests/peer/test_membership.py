@@ -11,16 +11,16 @@ from fedfire.config import experiment
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.federation.admin import view
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import found
-from fedfire.peer.client import Peer
-from fedfire.peer.connections import Network
+from fedfire.federation.provisioning import provision
+from fedfire.peer.client import PeerClient
+from fedfire.peer.connections import Connections
 from tests.support.superlink import free_port
 
 
 def refusal(caller, nodes, call=lambda peer: peer.status(20), name="node-0"):
-    address = Bundle(nodes.admin).charter.electorate.members["node-0"].address
+    address = Bundle(nodes.admin).charter.validators.members["node-0"].address
     with (
-        closing(Peer(Bundle(caller), name, address, 2**20)) as peer,
+        closing(PeerClient(Bundle(caller), name, address, 2**20)) as peer,
         pytest.raises(grpc.RpcError) as error,
     ):
         call(peer)
@@ -28,7 +28,7 @@ def refusal(caller, nodes, call=lambda peer: peer.status(20), name="node-0"):
 
 
 def test_strangers_floods_and_oversized_messages_are_refused(federation, weights, tmp_path):
-    found(tmp_path / "other", {"node-1": "127.0.0.1:1"}, experiment(weights=weights))
+    provision(tmp_path / "other", {"node-1": "127.0.0.1:1"}, experiment(weights=weights))
     outsider = tmp_path / "other/node-1"
     with federation(nodes=2).launch(0) as nodes:
         nodes.wait(lambda: nodes.console.survey()["node-0"])
@@ -36,7 +36,7 @@ def test_strangers_floods_and_oversized_messages_are_refused(federation, weights
         member = nodes.bundle(1)
         huge = wire.Envelope(orders=[wire.Order(content=bytes(2**22))])
         forged = wire.Order(content=b'{"serial": 1, "action": "start"}')
-        Bundle(member).notary.sign(forged, Bundle(member).key)
+        Bundle(member).domain.sign(forged, Bundle(member).key)
 
         assert refusal(outsider, nodes) == "UNAVAILABLE"
         assert refusal(member, nodes, name="node-1") == "UNAVAILABLE"
@@ -79,8 +79,8 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
 
 def test_asking_a_member_that_has_just_gone_fails_only_that_call(federation):
     bundle = Bundle(federation(nodes=2).bundle(0))
-    with closing(Network(bundle, {}, 2**20)) as network:
-        network.follow(bundle.charter.electorate)
+    with closing(Connections(bundle, {}, 2**20)) as network:
+        network.follow(bundle.charter.validators)
         network.peer("node-1").close()
         for name in ("node-1", "revoked"):
             assert "no longer a member" in str(network.collect(name, wire.Ask()).exception())

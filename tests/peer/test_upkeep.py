@@ -13,7 +13,7 @@ import pytest
 from fedfire.federation import pki
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.doctor import Doctor
-from fedfire.federation.provisioning import found
+from fedfire.federation.provisioning import provision
 from fedfire.federation.status import Presence
 from tests.support.superlink import free_port
 
@@ -22,7 +22,7 @@ from tests.support.superlink import free_port
 def bundles(dataset, settings, tmp_path):
     def make(name="f", **options):
         seats = {f"node-{number}": f"127.0.0.1:{free_port()}" for number in range(2)}
-        found(tmp_path / name, seats, settings(nodes=2), dataset=dataset, **options)
+        provision(tmp_path / name, seats, settings(nodes=2), dataset=dataset, **options)
         return tmp_path / name
 
     return make
@@ -53,7 +53,7 @@ def test_a_sites_own_key_never_reaches_the_admin(fedfire, weights, tmp_path):
     assert not (out / "mill/node.key").exists()
     shutil.copytree(out / "mill", site, dirs_exist_ok=True)
     assert pki.key_text(Bundle(site).key.public_key()) == (
-        Bundle(site).charter.electorate.key("mill")
+        Bundle(site).charter.validators.key("mill")
     )
     assert "not a server's bundle" in fedfire("server", site)[2]
     assert "name a node's" in fedfire("node", out / "server")[2]

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedfire.rounds.client_state import CarryFile
+from fedfire.rounds.client_state import ClientStateFile
 from fedfire.runs.folder import RunFolder
-from fedfire.simulation.clients import SimulatedSites
+from fedfire.simulation.clients import SimulatedClients
 
 
 @pytest.fixture(params=["top-k", "compact"])
 def start(request, run, tmp_path):
     """Starts the same site anew, as a SuperNode does for every message."""
-    site = SimulatedSites().open(RunFolder(run), {"partition-id": 0})
+    site = SimulatedClients().open(RunFolder(run), {"partition-id": 0})
 
     def started(compression=request.param, file="carry"):
         kit = replace(
             site.kit, settings=site.kit.settings.model_copy(update={"compression": compression})
         )
-        return replace(site, kit=kit, carry_file=CarryFile(tmp_path / file))
+        return replace(site, kit=kit, client_state_file=ClientStateFile(tmp_path / file))
 
     return started
 
@@ -36,7 +36,7 @@ def test_what_arrived_and_the_residual_add_up_to_the_admitted_updates(start):
         if arrives:
             arrived, owed = arrived + update, owed + sent(start("float32", "other"), round, 0)
             credited = round
-    residual = start().carry_file.load(credited)["residual"]
+    residual = start().client_state_file.load(credited)["residual"]
     assert np.linalg.norm(residual) > 0.1 * np.linalg.norm(owed)
     np.testing.assert_allclose(arrived + residual, owed, atol=1e-6)
 

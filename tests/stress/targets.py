@@ -11,7 +11,7 @@ from fedfire.arrays import Layout
 from fedfire.compression import CODECS
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.audit import audit
-from fedfire.consensus.block_store import Store
+from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import sha256
 from fedfire.consensus.state_sync import BrokenChainError
 from fedfire.consensus.validation import Objection, review
@@ -23,8 +23,8 @@ from fedfire.federation.bundle import Bundle
 from fedfire.report.document import run_page
 from fedfire.report.run import read_run
 from fedfire.report.timeline import timeline_csv
-from fedfire.rounds.admit import admit_reports
-from fedfire.rounds.messages import Report
+from fedfire.rounds.admit import admit_replies
+from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.record import RoundRecord
 from fedfire.runs.export import open_detector
 from fedfire.runs.folder import RunFolder
@@ -43,8 +43,8 @@ STRUCTURES = {
 @cache
 def chain():
     """The released rules, and each ledger with the commit that followed it."""
-    store = Store(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").rules)
-    ledgers = [store.base(0), *(outcome.ledger for outcome in store.replay(store.base(0)))]
+    store = BlockStore(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").rules)
+    ledgers = [store.base(0), *(outcome.federation for outcome in store.replay(store.base(0)))]
     return store.rules, list(zip(ledgers, [*store.commits_after(0), None], strict=True))
 
 
@@ -66,8 +66,8 @@ def updates(random, _):
     good = codec.encode(update, layout)
     bad = random.choice([bytes, sealed, sealed])(mutations.of_bytes(good[5:], random))
     statement = wire.Body.FromString(chain()[1][1][1].block.body).updates[0].statement
-    reports = {"bad": [Report(statement, bad)], "good": [Report(statement, good)]}
-    admission = admit_reports(reports, 1, None, codec, layout)
+    reports = {"bad": [TrainReply(statement, bad)], "good": [TrainReply(statement, good)]}
+    admission = admit_replies(reports, 1, None, codec, layout)
     assert sorted([*admission.names, *admission.rejected]) == ["bad", "good"]
     assert (np.abs(admission.updates) <= 1e12).all()
     assert (admission.updates[-1] == codec.decode(good, layout)).all()
@@ -76,16 +76,18 @@ def updates(random, _):
 def rounds(random, _):
     """Whatever one node sends, the state stays finite and the round's record can be read again."""
     rules, steps = chain()
-    kit, (ledger, commit) = rules.kit, random.choice(steps[1:16])
+    kit, (federation_state, commit) = rules.kit, random.choice(steps[1:16])
     sent = wire.Body.FromString(commit.block.body).updates
     if random.random() < 0.5:
         mutate = random.choice([mutations.of_json, mutations.of_bytes])
         sent[0].statement = mutate(sent[0].statement, random)
     else:
         sent[0].payload = sealed(mutations.of_bytes(sent[0].payload[5:], random))
-    reports = {update.node: [Report(update.statement, update.payload)] for update in sent}
-    admission = admit_reports(reports, ledger.state.round + 1, None, kit.codec, kit.head.layout)
-    state, record = kit.aggregator.conclude(ledger.state, admission)
+    reports = {update.node: [TrainReply(update.statement, update.payload)] for update in sent}
+    admission = admit_replies(
+        reports, federation_state.state.round + 1, None, kit.codec, kit.head.layout
+    )
+    state, record = kit.aggregator.conclude(federation_state.state, admission)
     assert set(record.rejected) <= {sent[0].node}
     assert np.isfinite(state.weights).all()
     assert RoundRecord.model_validate_json(record.model_dump_json()) == record
@@ -95,26 +97,26 @@ def rounds(random, _):
 def proposals(random, _):
     """A peer objects to a changed block, or else reaches the model that it should."""
     rules, steps = chain()
-    ledger, commit = random.choice(steps[:-1])
+    federation_state, commit = random.choice(steps[:-1])
     header = wire.Header.FromString(commit.block.header)
     body = wire.Body.FromString(commit.block.body)
     mutations.of_message(random.choice([header, body, body, body]), random)
     header.body = sha256(content := body.SerializeToString())
     block = wire.Block(header=header.SerializeToString(), body=content)
     proposal = wire.Proposal(proposer=header.coordinator, block=block)
-    verdict = review(rules, ledger, proposal, random.choice([None, header.time]))
-    after = steps[ledger.height + 1][0].state.weights.tobytes()
-    assert isinstance(verdict, Objection) or verdict.ledger.state.weights.tobytes() == after
+    verdict = review(rules, federation_state, proposal, random.choice([None, header.time]))
+    after = steps[federation_state.height + 1][0].state.weights.tobytes()
+    assert isinstance(verdict, Objection) or verdict.federation.state.weights.tobytes() == after
 
 
 def history(random, folder):
     """A damaged store is refused, or gives a state that the federation committed."""
     damage(folder / "bundle/state", "blocks/* snapshots/* landmarks/* pledge locked", random)
-    store = Store(folder / "bundle/state", chain()[0])
+    store = BlockStore(folder / "bundle/state", chain()[0])
     with suppress(BrokenChainError):
-        store.pledge(), store.locked_block()
-        for ledger in (store.load(), audit(store).ledger):
-            assert ledger.digest == chain()[1][ledger.height][0].digest
+        store.hard_state(), store.locked_block()
+        for federation_state in (store.load(), audit(store).federation):
+            assert federation_state.digest == chain()[1][federation_state.height][0].digest
 
 
 def bundles(random, folder):
@@ -123,7 +125,7 @@ def bundles(random, folder):
         bundle = Bundle(folder / "bundle")
         assert bundle.name
         assert bundle.key
-        Store(bundle.state_folder, bundle.rules).load()
+        BlockStore(bundle.state_folder, bundle.rules).load()
 
 
 def manifests(random, folder):

@@ -15,7 +15,7 @@ import pytest
 
 from fedfire.data.manifest import read_manifest
 from fedfire.data.scan import scan
-from fedfire.rounds.client_state import CarryFile
+from fedfire.rounds.client_state import ClientStateFile
 from fedfire.runs.folder import RunFolder
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
@@ -123,7 +123,7 @@ def test_a_detector_that_could_never_raise_an_alarm_is_refused(fedfire, home):
 
 def test_a_node_goes_on_without_a_damaged_carry(tmp_path, caplog):
     (tmp_path / "carry").write_bytes(b"junk")
-    assert CarryFile(tmp_path / "carry").load(3) == {}
+    assert ClientStateFile(tmp_path / "carry").load(3) == {}
     assert "carry is damaged" in caplog.text
 
 

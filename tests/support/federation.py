@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.federation.admin import Console
+from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import found
+from fedfire.federation.provisioning import provision
 from fedfire.runs.folder import RunFolder
 from tests.support.superlink import free_port
 
@@ -25,9 +25,9 @@ class Federation:
         ports = {f"node-{n}": free_port(room_above=1000) for n in self.numbers}
         hosts = namespaces.hosts if namespaces else ["127.0.0.1"] * settings.nodes
         addresses = {name: f"{host}:{ports[name]}" for name, host in zip(ports, hosts, strict=True)}
-        found(self.folder, addresses, settings, dataset=dataset, **options)
+        provision(self.folder, addresses, settings, dataset=dataset, **options)
         self.admin, self.seen = self.folder / "admin", {}
-        self.console = Console(Bundle(self.admin))
+        self.console = AdminClient(Bundle(self.admin))
 
     def __enter__(self):
         return self

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import found
-from fedfire.hub.client import console_of
+from fedfire.federation.provisioning import provision
+from fedfire.hub.client import admin_client_of
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -18,9 +18,9 @@ class Fixed:
     def __init__(self, folder, dataset, settings, **options):
         self.folder, self.address, self.processes = folder, f"127.0.0.1:{free_port()}", {}
         seats = {f"node-{number}": self.address for number in range(settings.nodes)}
-        found(folder, seats, settings, dataset=dataset, server=self.address, **options)
+        provision(folder, seats, settings, dataset=dataset, server=self.address, **options)
         self.admin = folder / "admin"
-        self.console = console_of(Bundle(self.admin))
+        self.console = admin_client_of(Bundle(self.admin))
 
     def __enter__(self):
         return self

@@ -37,25 +37,25 @@ def die_if_told(phase):
 class Rogue(Replica):
     leading = None
 
-    def _lead(self, sitting, attempt, again):
-        if self.ledger.affairs.is_training:
-            self.leading = sitting
+    def _lead(self, height_state, attempt, again):
+        if self.federation.control.is_training:
+            self.leading = height_state
             die_if_told("when elected")
             if told_to("stall"):
                 return
-        super()._lead(sitting, attempt, again)
+        super()._lead(height_state, attempt, again)
 
     def build(self, body):
-        if self.leading is not self.sitting:
+        if self.leading is not self.height_state:
             return super().build(body)
         die_if_told("after collecting")
         others = [update for update in body.updates if update.node != self.name]
         if told_to("alter an update"):
             others[0].payload = others[1].payload
         if told_to("forge an update"):
-            self.rules.notary.sign(others[0], self._key, self.ledger.head)
+            self.rules.domain.sign(others[0], self._key, self.federation.head)
         if told_to("omit one"):
-            body.updates.remove(next(u for u in others if u.node == self.ledger.succession[1]))
+            body.updates.remove(next(u for u in others if u.node == self.federation.succession[1]))
         if told_to("omit two"):
             body.updates.remove(others[0])
             body.updates.remove(others[1])
@@ -77,8 +77,8 @@ class Rogue(Replica):
             rounds.inner_products = measure
 
     def offer(self, attempt, block, backed_in=-1):
-        peers = list(self._around._network._lines)
-        if self.leading is self.sitting and told_to("say two things"):
+        peers = list(self._environment._connections._lines)
+        if self.leading is self.height_state and told_to("say two things"):
             header = wire.Header.FromString(block.header)
             header.time += 1
             self.show(peers[:2], attempt, block)
@@ -86,7 +86,7 @@ class Rogue(Replica):
                 peers[2:], attempt, wire.Block(header=header.SerializeToString(), body=block.body)
             )
             return
-        if self.leading is self.sitting and told_to("die half-way through proposing"):
+        if self.leading is self.height_state and told_to("die half-way through proposing"):
             self.show(peers[:2], attempt, block)
             os.kill(os.getpid(), signal.SIGKILL)
         super().offer(attempt, block, backed_in)
@@ -95,19 +95,19 @@ class Rogue(Replica):
         envelope = self.envelope()
         envelope.proposals.insert(0, self.signed_proposal(attempt, block))
         for name in peers:
-            self._around._network.peer(name).gossip(envelope, 10)
+            self._environment._connections.peer(name).gossip(envelope, 10)
 
     def _carry_out(self, effects):
-        pledge = self._pledged
-        if self.leading is self.sitting and pledge.height == self.sitting.height:
-            if pledge.step == Step.PREVOTE:
+        hard_state = self._saved
+        if self.leading is self.height_state and hard_state.height == self.height_state.height:
+            if hard_state.step == Step.PREVOTE:
                 die_if_told("after its prevote")
-            elif pledge.step == Step.PRECOMMIT:
+            elif hard_state.step == Step.PRECOMMIT:
                 die_if_told("after its precommit")
         super()._carry_out(effects)
 
     def _move_on(self, *arguments, **options):
-        if self.leading is self.sitting:
+        if self.leading is self.height_state:
             die_if_told("after storing the block")
         super()._move_on(*arguments, **options)
 

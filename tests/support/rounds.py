@@ -5,7 +5,7 @@ import numpy as np
 from fedfire.defenses.chain import create_defense
 from fedfire.defenses.round import Round
 from fedfire.rounds.admit import Admission
-from fedfire.rounds.aggregator import Aggregator, Probe
+from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State
 
 WIDTH = 60
@@ -38,7 +38,7 @@ def probabilities(weights, features):
 
 def probe(seed=99, count=100):
     features, labels = examples(np.random.default_rng(seed), count)
-    return Probe(labels, lambda weights: probabilities(weights, features))
+    return ReferenceSet(labels, lambda weights: probabilities(weights, features))
 
 
 def local_update(weights, features, labels):

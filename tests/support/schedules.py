@@ -53,8 +53,8 @@ class Schedule:
             self.at(self.random.uniform(0, 20), self.boot, name)
 
     def boot(self, name):
-        pledge, votes = self.disks.get(name, (None, []))
-        self.nodes[name] = node = Consensus(name, self.names, self.succession, pledge)
+        hard_state, votes = self.disks.get(name, (None, []))
+        self.nodes[name] = node = Consensus(name, self.names, self.succession, hard_state)
         for vote in votes:
             node.tally.add(vote)
         self.carry_out(name, node.start())
@@ -99,7 +99,7 @@ class Schedule:
     def carry_out(self, name, effects):
         node = self.nodes[name]
         if effects:
-            self.disks[name] = (node.pledge, node.gossip())
+            self.disks[name] = (node.hard_state, node.gossip())
         for effect in effects:
             match effect:
                 case Vote(step, attempt, _, value):

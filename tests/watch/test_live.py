@@ -168,12 +168,12 @@ def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
     def publish(source):
         assert fedfire("export", source, "--out", published, "--overwrite")[0] == 0
 
-    def register():
+    def index():
         return json.loads(fedfire("model", "list", "--config", config, "--json")[1])
 
     publish(model)
     fedfire("calibrate", published, videos["calm"], "--config", config)
-    original = register()["models"][0]["sha256"]
+    original = index()["models"][0]["sha256"]
     with Watching(published, "--config", config) as watch:
         publish(tmp_path / "bad")
         refusal = watch.until("refused")
@@ -182,13 +182,13 @@ def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
 
         publish(tmp_path / "good")
         assert watch.until("adopted")["model"] == watch.get("/health").json()["model"] == good
-        assert "hall" in register()["models"][-1]["thresholds"]
+        assert "hall" in index()["models"][-1]["thresholds"]
 
         fedfire("model", "rollback", "--config", config)
         assert watch.until("adopted", 2)["model"] == original
         fedfire("model", "pin", tmp_path / "bad", "--config", config)
         assert watch.until("adopted", 3)["model"] == bad
-        wait_for(lambda: register()["models"][-1]["thresholds"])
+        wait_for(lambda: index()["models"][-1]["thresholds"])
 
         publish(model)
         before = watch.metric("fedfire_frames_total")[0]

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from fedfire.watch import settings
-from fedfire.watch.events import Event, Standing
+from fedfire.watch.events import CameraState, Event
 from fedfire.watch.mqtt import MqttOutput
 from fedfire.watch.outbox import Outbox
 from tests.support.services import Broker, Subscriber, wait_for
@@ -15,7 +15,7 @@ from tests.support.superlink import free_port
 
 def outbox_to(port, folder):
     broker = settings.Broker(host="127.0.0.1", port=port)
-    output = MqttOutput(broker, "depot", lambda: {"hall": Standing(sees=True)})
+    output = MqttOutput(broker, "depot", lambda: {"hall": CameraState(sees=True)})
     return closing(Outbox("mqtt", output, folder))
 
 

@@ -9,9 +9,9 @@ from PIL import Image
 from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
 from fedfire.runs.export import open_detector
-from fedfire.watch.frame_scorer import Gaze
+from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.settings import read_watch
-from fedfire.watch.snapshots import Album
+from fedfire.watch.snapshots import SnapshotStore
 from tests.support.tiny import RELEASED
 
 NEVER_CERTAIN = RELEASED / "detector.onnx"  # The untrained backbone's scores often saturate.
@@ -49,8 +49,8 @@ def test_a_mask_hides_its_part_only():
     detector = open_detector(NEVER_CERTAIN)
     noise = np.random.default_rng(0).integers(0, 256, (3, 80, 80, 3), np.uint8)
     noise[1, :, 41:] = noise[0, :, 41:]
-    gaze = Gaze([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
-    scores = [gaze.look(detector, pixels, ()).score for pixels in noise]
+    scorer = FrameScorer([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
+    scores = [scorer.look(detector, pixels, ()).score for pixels in noise]
     assert scores[0] == scores[1] != scores[2]
 
 
@@ -64,13 +64,13 @@ def test_doubtful_frames_are_saved_once(fedfire, model, videos, tmp_path):
 def test_an_album_keeps_to_its_budget_and_to_its_own_files(tmp_path):
     (tmp_path / "fire").mkdir()
     (tmp_path / "mine.jpg").write_bytes(b"x" * 100_000)
-    album, random = Album(tmp_path, 0.02), np.random.default_rng(0)
+    store, random = SnapshotStore(tmp_path, 0.02), np.random.default_rng(0)
     saved = [
-        album.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(4)
+        store.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(4)
     ]
     sorted_ones = [path.rename(tmp_path / "fire" / path.name) for path in saved]
     saved = [
-        album.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(20)
+        store.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(20)
     ]
     kept = [path for path in saved if path.exists()]
     assert kept == saved[-len(kept) :]

@@ -7,7 +7,7 @@ from fedfire.watch.alarm import AlarmRule
 from fedfire.watch.calibration import from_scores
 from fedfire.watch.flicker import flickering_spot
 from fedfire.watch.settings import Camera
-from fedfire.watch.stream_health import Vitals
+from fedfire.watch.stream_health import StreamHealth
 
 CAMERA = Camera(source="any")
 
@@ -63,7 +63,7 @@ def test_footage_that_is_certain_fire_cannot_be_calibrated_away():
     ids=["still", "frozen", "frozen-then-encoded", "dark"],
 )
 def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_frozen):
-    vitals = Vitals(10, 60, now=0)
+    vitals = StreamHealth(10, 60, now=0)
     for frame in range(200):
         grain = np.random.default_rng(frame % cycle).integers(0, noise + 1, (24, 32, 3))
         vitals.observe((level + grain).astype(np.uint8), frame / 2)
@@ -71,7 +71,7 @@ def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_froze
     assert (vitals.is_dead(105), vitals.is_dead(111)) == (False, True)
 
 
-def glimpses(colour_at, left_at=lambda _: 116):
+def thumbnails(colour_at, left_at=lambda _: 116):
     frames = np.full((11, 90, 160, 3), 90, np.uint8)
     for number, frame in enumerate(frames):
         frame[20:25, left_at(number) : left_at(number) + 8] = colour_at(number)
@@ -80,9 +80,9 @@ def glimpses(colour_at, left_at=lambda _: 116):
 
 def test_only_warm_flicker_in_place_gets_a_close_up():
     watched = np.ones((90, 160), bool)
-    flame = glimpses(lambda n: (255, 180 - 80 * (n % 2), 40))
+    flame = thumbnails(lambda n: (255, 180 - 80 * (n % 2), 40))
     assert flickering_spot(flame, watched) == pytest.approx((0.75, 0.25), abs=0.02)
     assert not flickering_spot(flame, ~watched)
-    assert not flickering_spot(glimpses(lambda _: (255, 180, 40)), watched)
-    assert not flickering_spot(glimpses(lambda n: (90, 180 - 80 * (n % 2), 255)), watched)
-    assert not flickering_spot(glimpses(lambda _: (255, 180, 40), lambda n: 100 + n), watched)
+    assert not flickering_spot(thumbnails(lambda _: (255, 180, 40)), watched)
+    assert not flickering_spot(thumbnails(lambda n: (90, 180 - 80 * (n % 2), 255)), watched)
+    assert not flickering_spot(thumbnails(lambda _: (255, 180, 40), lambda n: 100 + n), watched)
