@@ -12,7 +12,7 @@ from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
-from fedfire.registry import Options
+from fedfire.learning.settings import SamplingSettings, TrainingSettings
 from fedfire.toml_config import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
 
@@ -53,7 +53,7 @@ _TASKS: dict[str, dict[str, object]] = {
 _PATHS = ("weights", "seed-images")
 
 
-class Experiment(Options):
+class Experiment(TrainingSettings, SamplingSettings):
     """Every setting of a run. Make one with ``experiment``, which applies the presets."""
 
     task: str = FIRE_TASK
@@ -79,21 +79,8 @@ class Experiment(Options):
     hidden: int = Field(128, ge=1, le=4096)
     threshold: float = Field(0.4, gt=0, lt=1)
 
-    algorithm: str = "fedavg"
-    local_epochs: int = Field(2, ge=1)
     local_steps: int | None = Field(None, ge=1)
-    batch_size: int = Field(16, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0, ge=0)
-    dropout: float = Field(0.3, ge=0, lt=1)
-    fire_weight: float = Field(2, gt=0)
-    balance: bool = True
-    altered_views: float = Field(0.4, ge=0, le=1)
-    collages: float = Field(0.6, ge=0, le=1)
-    fading: float = Field(0.5, ge=0, le=1)
-    proximal: float = Field(0, ge=0)
     client_momentum: float = Field(0, ge=0, lt=1)
-    server_learning_rate: float = Field(1, gt=0)
 
     compression: str = "float32"
     defense: str = "evidence"

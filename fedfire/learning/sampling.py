@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedfire.arrays import Integers, Matrix
-from fedfire.config import Experiment
 from fedfire.learning.examples import FIRE, NO_FIRE, Examples
+from fedfire.learning.settings import SamplingSettings
 
 _RARE_SHARE = 0.1
 _SEED_SHARE_OF_THE_COMMON_CLASS = 0.2
@@ -17,7 +17,11 @@ class Sampler:
     """``pools`` names the pool behind each feature. ``seeds`` are the federation's public ones."""
 
     def __init__(
-        self, own: Examples, seeds: Examples | None, pools: Sequence[str], settings: Experiment
+        self,
+        own: Examples,
+        seeds: Examples | None,
+        pools: Sequence[str],
+        settings: SamplingSettings,
     ) -> None:
         self._settings, self._own = settings, len(own)
         self._seeded = bool(seeds) and lacks_a_class(own.labels, _RARE_SHARE)

@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fedfire.arrays import Integers, Matrix, Vector, aligned_zeros
-from fedfire.config import Experiment
+from fedfire.arrays import Doubles, Integers, Matrix, Vector, aligned_zeros
 from fedfire.learning.adam import Adam
 from fedfire.learning.examples import FIRE
 from fedfire.learning.network import Network
+from fedfire.learning.settings import TrainingSettings
 
 _NORMS_AN_EPOCH = 20
 
@@ -19,9 +19,12 @@ Epoch: TypeAlias = tuple[Matrix, Integers]
 
 @dataclass(frozen=True)
 class LocalResult:
-    """``update`` is the weights before minus the weights after; the norms trace its course."""
+    """The weights after training; the norms trace their course.
 
-    update: Vector
+    After one ``gradient`` they are doubles, so that subtracting them gives that gradient back.
+    """
+
+    weights: Vector | Doubles
     weight_norms: list[float]
 
 
@@ -29,7 +32,7 @@ def train_locally(
     head: Network,
     start: Vector,
     draw_epoch: Callable[[], Epoch],
-    settings: Experiment,
+    settings: TrainingSettings,
     random: np.random.Generator,
 ) -> LocalResult:
     """Epochs of Adam, or with the ``gradient`` algorithm one gradient over all the examples.
@@ -51,7 +54,7 @@ def train_locally(
     if settings.algorithm == "gradient":
         head.gradient(weights, *draw(), out=gradient)
         after = start - settings.server_learning_rate * gradient
-        return LocalResult(gradient, [float(np.linalg.norm(after))])
+        return LocalResult(start.astype(np.float64) - gradient, [float(np.linalg.norm(after))])
 
     adam = Adam(weights, gradient, settings.learning_rate, settings.weight_decay)
     norms = []
@@ -68,4 +71,4 @@ def train_locally(
             adam.step()
             if first % stride == 0:
                 norms.append(float(weights @ weights) ** 0.5)
-    return LocalResult(start - weights, norms)
+    return LocalResult(weights, norms)

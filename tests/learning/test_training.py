@@ -53,8 +53,9 @@ def test_the_update_is_torchs(changes):
         HEAD, start, lambda: (FEATURES, LABELS), settings, np.random.default_rng(1)
     )
     expected = by_torch(settings)
-    assert result.update.dtype == np.float32
-    assert np.linalg.norm(result.update - expected) < 1e-3 * np.linalg.norm(expected)
+    update = start - result.weights
+    assert result.weights.dtype == (np.float64 if "gradient" in changes.values() else np.float32)
+    assert np.linalg.norm(update - expected) < 1e-3 * np.linalg.norm(expected)
     assert (start == START).all()
 
 
