@@ -89,7 +89,7 @@ def calibrate(
         raise unknown("camera", name, cameras)
     if cameras[name].threshold:
         raise FedfireError(f"{config} fixes the threshold of {name}; remove that line first.")
-    registry.stock(model)
+    registry.ensure_model(model)
     detector = registry.active_model().detector
     result = calibrate(detector, cameras[name], footage, false_alarms_a_day)
     with registry.changing() as index:
@@ -97,7 +97,7 @@ def calibrate(
         index.footage[name] = Footage(paths=paths, false_alarms_a_day=false_alarms_a_day)
         index.set_threshold(detector.info.model_sha256, name, result.threshold)
     stored = (
-        f"It is set for {name} and the model on duty, {detector.info.model_sha256:.12}. "
+        f"It is set for {name} and the active model, {detector.info.model_sha256:.12}. "
         "Keep the footage: each new model is calibrated on it."
     )
     _say_calibration(result, stored, json)
@@ -105,13 +105,13 @@ def calibrate(
 
 @app.command("list")
 def list_models(config: Annotated[Path, _CONFIG], json: Json = False) -> None:
-    """Show the model on duty, earlier ones, and those that were refused."""
+    """Show the active model, earlier ones, and those that were refused."""
     index = _registry(config).index()
     if json:
         say_json(index.model_dump(mode="json"))
         return
     roles = dict.fromkeys(index.rolled_back, "rolled back")
-    roles |= {m.sha256: "pinned" if index.pinned else "on duty" for m in index.models[-1:]}
+    roles |= {m.sha256: "pinned" if index.pinned else "active" for m in index.models[-1:]}
     say_table(
         ["model", "role", "added", "from"],
         (
@@ -131,9 +131,9 @@ def pin(
         str | None, Argument(help="The start of a kept model's hash, or a model's path.")
     ] = None,
 ) -> None:
-    """Put a model on duty, unchecked, or hold the one that is; and adopt no other."""
+    """Activate a model unchecked, or hold the active one; and adopt no other."""
     pinned = _registry(config).pin(model)
-    say(f"The model {pinned.sha256:.12} is on duty, until `fedfire model unpin`.")
+    say(f"The model {pinned.sha256:.12} is active, until `fedfire model unpin`.")
 
 
 @app.command()
@@ -146,7 +146,7 @@ def unpin(config: Annotated[Path, _CONFIG]) -> None:
 @app.command()
 def rollback(config: Annotated[Path, _CONFIG]) -> None:
     """Go back to the model before. The one that is left is not adopted again."""
-    say(f"The model {_registry(config).roll_back().sha256:.12} is on duty again.")
+    say(f"The model {_registry(config).roll_back().sha256:.12} is active again.")
 
 
 def _registry(config: Path) -> "ModelRegistry":

@@ -1,4 +1,4 @@
-"""The models that a site has adopted, which of them is on duty, and their thresholds."""
+"""The models that a site has adopted, which of them is active, and their thresholds."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ class Footage(BaseModel):
 
 
 class RegistryIndex(Record):
-    """``models`` are in the order in which they went on duty, so the last is on duty now."""
+    """``models`` are in the order of their activation, so the last is the active model."""
 
     model_config = ConfigDict(frozen=False)
 
@@ -114,8 +114,8 @@ class ModelRegistry:
             Detector(self._file(kept.sha256), self._file(kept.sha256)), kept.thresholds
         )
 
-    def stock(self, model: Path) -> None:
-        """The first model goes on duty unchecked, since any is better than none."""
+    def ensure_model(self, model: Path) -> None:
+        """An empty registry takes this model unchecked, since any is better than none."""
         if not self.index().models:
             with self.changing() as index:
                 self.add(index, CandidateModel.open(model), {})
@@ -130,7 +130,7 @@ class ModelRegistry:
         index.activate(kept)
 
     def pin(self, model: str | None) -> RegisteredModel:
-        """``model`` is the start of a kept model's hash, or a path; None is the one on duty."""
+        """``model`` is the start of a kept model's hash, or a path; None is the active model."""
         with self.changing() as index:
             kept = [m for m in index.models if m.sha256.startswith((model or "").lower())]
             if model and Path(model).exists():

@@ -1,4 +1,4 @@
-"""Looks out for new models, checks and calibrates them, and puts them on duty or refuses them."""
+"""Notices new models, checks and calibrates them, and activates or refuses them."""
 
 import logging
 import threading
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelUpdater:
-    """Works beside the cameras, and changes only the shelf."""
+    """Works beside the cameras, and changes only the model registry."""
 
     def __init__(
         self,
@@ -86,10 +86,10 @@ class ModelUpdater:
         current, new = self._registry.active_model(self._active_model()), candidate.detector
         self._working_with = new
         if new.info.synthetic and not current.detector.info.synthetic:
-            raise FedfireError("It was trained on drawn scenes.")
-        trial = PromotionGate(self._held_out(candidate), current.detector, new)
+            raise FedfireError("It was trained on synthetic images.")
+        gate = PromotionGate(self._held_out(candidate), current.detector, new)
         thresholds = {name: self._calibrated(new, name) for name in self._calibrated_cameras()}
-        trial.require(self._watch.check, current, ActiveModel(new, thresholds), self._watch.cameras)
+        gate.require(self._watch.check, current, ActiveModel(new, thresholds), self._watch.cameras)
         with self._registry.changing() as index:
             if not index.pinned:
                 self._registry.add(index, candidate, thresholds)
@@ -105,7 +105,7 @@ class ModelUpdater:
         )
 
     def _calibrate_the_rest(self) -> None:
-        """A pinned model went on duty without waiting for its thresholds."""
+        """A pinned model became active without waiting for its thresholds."""
         active_model = self._active_model()
         sha256, self._working_with = active_model.detector.info.model_sha256, active_model.detector
         for name in self._calibrated_cameras():

@@ -60,14 +60,14 @@ class WatchStatus:
         for outbox in self.outboxes:
             waiting.add_metric([outbox.name], len(outbox))
         model = {"sha256": self.active_model.detector.info.model_sha256}
-        yield from (frames, waiting, InfoMetricFamily("fedfire_model", "The model on duty.", model))
+        yield from (frames, waiting, InfoMetricFamily("fedfire_model", "The active model.", model))
 
 
 class Monitor:
     """Only the default address gives way, to any free port, if another watch has it."""
 
-    def __init__(self, listen: str | None, situation: Callable[[], WatchStatus]) -> None:
-        handler = _handler(situation)
+    def __init__(self, listen: str | None, status: Callable[[], WatchStatus]) -> None:
+        handler = _handler(status)
         try:
             self._server = _server(listen or DEFAULT_LISTEN, handler)
         except (OSError, ValueError, OverflowError):
@@ -91,19 +91,19 @@ def _server(address: str, handler: type[BaseHTTPRequestHandler]) -> ThreadingHTT
     return Server((host.strip("[]") or "127.0.0.1", int(port)), handler)
 
 
-def _handler(situation: Callable[[], WatchStatus]) -> type[BaseHTTPRequestHandler]:
+def _handler(status: Callable[[], WatchStatus]) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
 
         def do_GET(self) -> None:
             match self.path.partition("?")[0]:
                 case "/health":
-                    health = situation().health()
-                    status = HTTPStatus.OK if health["healthy"] else HTTPStatus.SERVICE_UNAVAILABLE
-                    self._answer(status, "application/json", json.dumps(health).encode())
+                    health = status().health()
+                    code = HTTPStatus.OK if health["healthy"] else HTTPStatus.SERVICE_UNAVAILABLE
+                    self._answer(code, "application/json", json.dumps(health).encode())
                 case "/metrics":
                     ProcessCollector(registry=(registry := CollectorRegistry()))
-                    registry.register(situation())
+                    registry.register(status())
                     self._answer(HTTPStatus.OK, CONTENT_TYPE_LATEST, generate_latest(registry))
                 case _:
                     self.send_error(HTTPStatus.NOT_FOUND)

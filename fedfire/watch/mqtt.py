@@ -22,11 +22,13 @@ class MqttOutput(Output):
     """An event is delivered once the broker has acknowledged it."""
 
     def __init__(
-        self, broker: Broker, site: str, standings: Callable[[], Mapping[str, CameraState]]
+        self, broker: Broker, site: str, camera_states: Callable[[], Mapping[str, CameraState]]
     ) -> None:
-        self._site, self._base, self._camera_states = site, f"fedfire/{slug(site)}", standings
+        self._site, self._base, self._camera_states = site, f"fedfire/{slug(site)}", camera_states
         self._discovery = (
-            discovery(broker.discovery, site, self._base, standings()) if broker.discovery else {}
+            discovery(broker.discovery, site, self._base, camera_states())
+            if broker.discovery
+            else {}
         )
         self._retained: dict[str, str] = {}
         self._trouble, self._last_tried = "no connection", ""

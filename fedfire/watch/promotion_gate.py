@@ -1,4 +1,4 @@
-"""Checks a new model beside the one on duty, on the site's own held-out frames."""
+"""Checks a new model against the active one, on the site's own held-out frames."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -55,8 +55,8 @@ def _shortfall(check: Check, before: Rates, after: Rates) -> str | None:
     """Past a limit nothing may get worse, or each model could be a little worse than the last."""
     found, finds = before.fire_recall or 0, after.fire_recall or 0
     if finds < max(found - check.tolerance, min(found, check.least_recall)):
-        return f"it finds {finds:.0%} of the fires, and the model on duty {found:.0%}"
+        return f"it finds {finds:.0%} of the fires, and the active model {found:.0%}"
     erred, errs = before.false_alarm_rate or 0, after.false_alarm_rate or 0
     if errs > min(erred + check.tolerance, max(erred, check.most_false_alarms)):
-        return f"it takes {errs:.0%} of ordinary frames for fire, and the model on duty {erred:.0%}"
+        return f"it takes {errs:.0%} of ordinary frames for fire, and the active model {erred:.0%}"
     return None

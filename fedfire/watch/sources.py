@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -26,12 +27,20 @@ _STREAM_OPTIONS = {
 }
 _TIMEOUT_SECONDS = 5
 _MOST_LAG_SECONDS = 3
+# Before version 19, PyAV refuses a video whose title is not UTF-8.
+_LENIENT_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 log = logging.getLogger(__name__)
 
 
 class SourceError(FedfireError):
     """The message says why there is no frame."""
+
+
+class AccessDeniedError(SourceError):
+    """The camera refuses the user or the password."""
 
 
 def recorded_frames(path: Path, camera: Camera) -> Iterator[Frame]:
@@ -79,11 +88,13 @@ def _frames_in(file: Path, camera: Camera) -> Iterator[Frame]:
 def _opened(address: str, kind: str | None, options: dict[str, str]) -> Iterator[InputContainer]:
     try:
         with av.open(
-            address, "r", kind, dict(options), timeout=_TIMEOUT_SECONDS, metadata_errors="ignore"
+            address, "r", kind, dict(options), timeout=_TIMEOUT_SECONDS, **_LENIENT_METADATA
         ) as container:
             yield container
     except av.ExitError:
         raise SourceError("it does not answer") from None
+    except (av.HTTPUnauthorizedError, av.HTTPForbiddenError) as error:
+        raise AccessDeniedError(str(error.strerror).lower()) from None
     except av.FFmpegError as error:
         raise SourceError(str(error.strerror).lower()) from None
 

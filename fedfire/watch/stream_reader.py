@@ -5,7 +5,7 @@ from collections import deque
 
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources import SourceError, live_frames
+from fedfire.watch.sources import AccessDeniedError, SourceError, live_frames
 
 _RETRY_SECONDS = 1
 _REFUSED_RETRY_SECONDS = 60  # Cameras lock an account after a few wrong passwords.
@@ -44,9 +44,10 @@ class StreamReader:
                     pause = min(_RETRY_SECONDS, 0.5 / self._camera.rate)  # For snapshot addresses.
                     if self._closed.is_set() or self._hang_up.is_set():
                         break
+            except AccessDeniedError as error:
+                self.trouble, pause = str(error), _REFUSED_RETRY_SECONDS
             except SourceError as error:
                 self.trouble = str(error)
-                pause = _REFUSED_RETRY_SECONDS if "401" in self.trouble else pause
             except Exception as error:  # noqa: BLE001
                 # Whatever a camera sends, try again. Only the type: the text may hold the address.
                 self.trouble = f"it cannot be read ({type(error).__name__})"

@@ -60,7 +60,7 @@ class _Watcher:
     ) -> None:
         self._show, self._lock = show, threading.Lock()
         self.registry, self._states_file = registry_of(state), state / "standings.json"
-        self.registry.stock(model)
+        self.registry.ensure_model(model)
         self.active_model = self.registry.active_model()
         log.info("Watching with the model %.12s.", self.active_model.detector.info.model_sha256)
         if self.active_model.detector.info.synthetic:
@@ -90,7 +90,7 @@ class _Watcher:
             stack.enter_context(closing(Outbox(name, output, state / "outbox")))
             for name, output in self._outputs(watch)
         ]
-        stack.enter_context(closing(Monitor(watch.listen, self._situation)))
+        stack.enter_context(closing(Monitor(watch.listen, self._status)))
 
     def run(self, stopped: threading.Event) -> None:
         registry_read_at = time.monotonic()
@@ -136,7 +136,7 @@ class _Watcher:
     def _camera_states(self) -> dict[str, CameraState]:
         return {pipeline.name: pipeline.camera_state for pipeline in self.pipelines}
 
-    def _situation(self) -> WatchStatus:
+    def _status(self) -> WatchStatus:
         is_stalled = time.monotonic() - self._awake_at > _STALL_SECONDS
         return WatchStatus(self.pipelines, self._outboxes, self.active_model, is_stalled)
 

@@ -1,4 +1,4 @@
-"""Videos of drawn scenes, and ``fedfire watch`` as a process."""
+"""Videos of synthetic images, and ``fedfire watch`` as a process."""
 
 import json
 import subprocess

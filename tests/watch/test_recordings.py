@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,8 +11,9 @@ from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
 from fedfire.runs.export import open_detector
 from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.settings import read_watch
+from fedfire.watch.settings import Camera, read_watch
 from fedfire.watch.snapshots import SnapshotStore
+from fedfire.watch.sources import recorded_frames
 from tests.support.tiny import RELEASED
 
 NEVER_CERTAIN = RELEASED / "detector.onnx"  # The untrained backbone's scores often saturate.
@@ -61,7 +63,7 @@ def test_doubtful_frames_are_saved_once(fedfire, model, videos, tmp_path):
     assert [path.name[:5] for path in tmp_path.glob("site-state/doubtful/*")] == ["story"]
 
 
-def test_an_album_keeps_to_its_budget_and_to_its_own_files(tmp_path):
+def test_a_snapshot_store_keeps_to_its_budget_and_to_its_own_files(tmp_path):
     (tmp_path / "fire").mkdir()
     (tmp_path / "mine.jpg").write_bytes(b"x" * 100_000)
     store, random = SnapshotStore(tmp_path, 0.02), np.random.default_rng(0)
@@ -138,3 +140,12 @@ def test_watch_imports_neither_torch_nor_flower(model, videos):
     modules = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "ALARM" in done.stdout
     assert modules & {"av", "torch", "flwr"} == {"av"}
+
+
+def test_a_video_whose_title_is_not_utf8_is_read(tmp_path):
+    with av.open(path := tmp_path / "hall.mkv", "w") as video:
+        video.metadata["title"] = "Halle-X"
+        stream = video.add_stream("mjpeg", 1, width=32, height=32, pix_fmt="yuvj420p")
+        video.mux(stream.encode(av.VideoFrame(32, 32, "yuvj420p")) + stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"Halle-X", b"Halle-\xfc"))
+    assert len(list(recorded_frames(path, Camera(source=str(path))))) == 1

@@ -63,12 +63,12 @@ def test_footage_that_is_certain_fire_cannot_be_calibrated_away():
     ids=["still", "frozen", "frozen-then-encoded", "dark"],
 )
 def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_frozen):
-    vitals = StreamHealth(10, 60, now=0)
+    health = StreamHealth(10, 60, now=0)
     for frame in range(200):
         grain = np.random.default_rng(frame % cycle).integers(0, noise + 1, (24, 32, 3))
-        vitals.observe((level + grain).astype(np.uint8), frame / 2)
-    assert vitals.is_frozen == is_frozen
-    assert (vitals.is_dead(105), vitals.is_dead(111)) == (False, True)
+        health.observe((level + grain).astype(np.uint8), frame / 2)
+    assert health.is_frozen == is_frozen
+    assert (health.is_dead(105), health.is_dead(111)) == (False, True)
 
 
 def thumbnails(colour_at, left_at=lambda _: 116):
