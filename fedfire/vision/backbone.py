@@ -10,11 +10,13 @@ from fedfire.storage import Record
 from fedfire.vision.runtime import IMAGE, open_graph
 
 Pooling: TypeAlias = Literal["average", "pyramid"]
-Pool: TypeAlias = Literal["mean", "max", "warm", "token"]
+Pool: TypeAlias = Literal["mean", "max", "warm", "token", "embedding"]
 
 FEATURES = "features"
 POOLED = "pooled"  # The features before each block is standardised.
 WARMTH = "warmth"  # Each pixel's weight in the warm pools.
+VERIFIER = "verifier"  # The map of a two-stage backbone's last block.
+VERIFY = "verify"  # Its second input, true unless given: whether the verifier runs.
 VARIANCE_FLOOR, WARMTH_FLOOR = 1e-5, 1e-7
 
 
@@ -36,6 +38,19 @@ class BackboneInfo(Record):
     @property
     def width(self) -> int:
         return sum(block.size for block in self.blocks)
+
+    @property
+    def screener_blocks(self) -> list[Block]:
+        """Those of the first stage, which for most backbones is the only one."""
+        return [block for block in self.blocks if block.map != VERIFIER]
+
+    @property
+    def screener_width(self) -> int:
+        return sum(block.size for block in self.screener_blocks)
+
+    @property
+    def has_verifier(self) -> bool:
+        return any(block.map == VERIFIER for block in self.blocks)
 
 
 class Backbone:

@@ -10,19 +10,31 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from fedfire.arrays import Matrix
+from fedfire.arrays import Matrix, Pixels
 from fedfire.vision.backbone import POOLED, VARIANCE_FLOOR, WARMTH, WARMTH_FLOOR, Pool
+from fedfire.vision.box import WHOLE, Box, regions
 from fedfire.vision.detector import LOGIT, SENSITIVITY, Detector
 from fedfire.vision.runtime import NEUTRAL, SIDE
 
 _PATCH, _STRIDE = 64, 16
+_HOT = 0.25  # Of the peak.
 
 
 def grad_cam(detector: Detector, image: Image.Image) -> Matrix:
-    """The sum over all the depths that are pooled. With average pooling, the paper's Grad-CAM."""
+    """The sum over all the depths that are pooled. With average pooling, the paper's Grad-CAM.
+
+    Of a two-stage detector it shows the screener, and occlusion shows the verifier.
+    """
     cams = [cam for cam in class_activations(detector, image).values() if cam.size > 1]
     heat: Matrix = np.maximum(np.sum([_enlarged(cam * cam.size) for cam in cams], axis=0), 0)
     return heat
+
+
+def locate(detector: Detector, pixels: Pixels) -> Box:
+    """The hottest region of Grad-CAM, or the whole picture if nothing stands out."""
+    heat = grad_cam(detector, Image.fromarray(pixels))[2::4, 2::4]
+    hot = np.where(heat >= _HOT * heat.max(), heat, 0)
+    return next(map(Box.around, regions(hot)), WHOLE)
 
 
 def class_activations(detector: Detector, image: Image.Image) -> dict[str, Matrix]:
@@ -33,13 +45,13 @@ def class_activations(detector: Detector, image: Image.Image) -> dict[str, Matri
     would make every block's total zero.
     """
     backbone = detector.info.backbone
-    names = list(dict.fromkeys(block.map for block in backbone.blocks))
-    outputs = detector.outputs(np.asarray(image), SENSITIVITY, POOLED, WARMTH, *names)
+    names = list(dict.fromkeys(block.map for block in backbone.screener_blocks))
+    outputs = detector.outputs(np.asarray(image), SENSITIVITY, POOLED, WARMTH, *names, verify=False)
     sensitivity, pooled, warmth, *values = (output[0] for output in outputs)
     maps = dict(zip(names, values, strict=True))
     cams = {name: np.zeros_like(channels[0]) for name, channels in maps.items()}
     start = 0
-    for block in backbone.blocks:
+    for block in backbone.screener_blocks:
         part = slice(start, start := start + block.size)
         gradient, channels = sensitivity[part], maps[block.map]
         if backbone.pooling == "pyramid":

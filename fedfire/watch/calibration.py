@@ -97,6 +97,6 @@ def _scores(detector: Detector, camera: Camera, footage: Sequence[Path]) -> Iter
     for path in footage:
         try:
             for frame in recorded_frames(path, camera):
-                yield scorer.look(detector, scorer.pixels(frame), frame.thumbnails).score
+                yield scorer.score(detector, frame, scorer.pixels(frame)).fire
         except SourceError as error:
             raise FedfireError(f"The footage {path} cannot be read ({error}); check it.") from None

@@ -1,7 +1,7 @@
-"""Scores a camera's frame: the whole of it without its mask, and a close-up of any flicker."""
+"""Turns a camera's frames into scores, with a detector of one stage or two."""
 
-import math
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,42 +10,66 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from fedfire.arrays import Pixels
-from fedfire.vision.detector import LOGIT, Detector
+from fedfire.vision.box import WHOLE, Box, square
+from fedfire.vision.detector import LOGIT, Detector, probability
+from fedfire.vision.explain import locate
 from fedfire.vision.runtime import NEUTRAL
 from fedfire.watch.flicker import THUMBNAIL_SIZE, flickering_spot
 from fedfire.watch.frames import Frame
 
 _CLOSE_UP_SHARE = 1 / 8  # Of the frame's shorter side.
-_LARGEST_LOGIT = 30  # Beyond it, a double cannot tell a probability from one.
 
 
 @dataclass(frozen=True)
 class FrameScore:
-    """``scored`` is the picture that gave the score."""
+    """Probabilities of flames and, if the model knows it, of smoke.
 
-    score: float
+    ``box`` is where the flames are, if ``fire`` reaches the threshold, and ``scored`` is the
+    picture that gave that score. With a ``fault``, the screener stands in for the verifier.
+    """
+
+    fire: float
+    smoke: float | None
+    box: Box | None
     scored: Pixels
+    fault: str | None = None
 
 
 class FrameScorer:
-    def __init__(self, mask: Sequence[Sequence[tuple[float, float]]]) -> None:
-        self._polygons, self._converter = mask, VideoReformatter()
+    """One camera's. Live cameras share a ``verifier_pool`` of one thread, and never wait for it.
+
+    Without a pool, the same recording always gives the same scores.
+    """
+
+    def __init__(
+        self, mask: Sequence[Sequence[tuple[float, float]]], verifier_pool: Executor | None = None
+    ) -> None:
+        self._polygons, self._converter, self._pool = mask, VideoReformatter(), verifier_pool
         self._watched = ~self._drawn(*THUMBNAIL_SIZE)
         self._mask = np.zeros((0, 0, 1), np.bool_)
 
     def pixels(self, frame: Frame) -> Pixels:
         return frame.pixels(self._converter)
 
-    def look(
-        self, detector: Detector, pixels: Pixels, thumbnails: Sequence[Pixels], enough: float = 1
+    def score(
+        self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float = 1
     ) -> FrameScore:
-        """The view with the higher score. A close-up that scores ``enough`` spares the other."""
-        masked, results = self._masked(pixels), []
-        if spot := thumbnails and flickering_spot(thumbnails, self._watched):
-            results.append(FrameScore(score(detector, near := _close_up(masked, *spot)), near))
-        if not any(seen.score >= enough for seen in results):
-            results.append(FrameScore(score(detector, masked), masked))
-        return max(results, key=lambda seen: seen.score)
+        return self._in_one_stage(detector, frame, self._masked(pixels), threshold)
+
+    def _in_one_stage(
+        self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float
+    ) -> FrameScore:
+        """The frame, or a close-up of its flicker. One that is enough spares the other."""
+        views: list[tuple[float, Box, Pixels]] = []
+        if spot := frame.thumbnails and flickering_spot(frame.thumbnails, self._watched):
+            box = square(spot, max(1, round(_CLOSE_UP_SHARE * min(pixels.shape[:2]))), pixels)
+            views.append((score(detector, near := box.crop(pixels)), box, near))
+        if not views or views[0][0] < threshold:
+            views.append((score(detector, pixels), WHOLE, pixels))
+        fire, box, scored = max(views, key=lambda view: view[0])
+        if fire < min(threshold, detector.info.threshold):
+            return FrameScore(fire, None, None, scored)
+        return FrameScore(fire, None, locate(detector, pixels) if box is WHOLE else box, scored)
 
     def _masked(self, pixels: Pixels) -> Pixels:
         if not self._polygons:
@@ -62,16 +86,5 @@ class FrameScorer:
 
 
 def score(detector: Detector, pixels: Pixels) -> float:
-    """The probability of fire, as a double, so that thresholds near one still mean something."""
-    logit = float(detector.outputs(pixels, LOGIT)[0][0])
-    return 1 / (1 + math.exp(-max(-_LARGEST_LOGIT, min(_LARGEST_LOGIT, logit))))
-
-
-def _close_up(pixels: Pixels, x: float, y: float) -> Pixels:
-    height, width, _ = pixels.shape
-    side = max(1, round(_CLOSE_UP_SHARE * min(width, height)))
-    top, left = (
-        min(max(round(share * length) - side // 2, 0), length - side)
-        for share, length in ((y, height), (x, width))
-    )
-    return np.ascontiguousarray(pixels[top : top + side, left : left + side])
+    """The probability of flames in one picture."""
+    return probability(detector.outputs(pixels, LOGIT)[0].item())

@@ -19,7 +19,7 @@ _SLOWEST_THUMBNAILS = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
 
 @dataclass(frozen=True)
 class Frame:
-    """``seconds`` is its place in its video. ``glimpses`` show the second before, if known."""
+    """``seconds`` is its place in its video. ``thumbnails`` show the second before, if known."""
 
     picture: av.VideoFrame
     seconds: float | None = None

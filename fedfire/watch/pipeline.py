@@ -99,9 +99,9 @@ class CameraPipeline:
         self, frame: Frame, pixels: Pixels, active_model: ActiveModel, now: float
     ) -> Iterator[Event]:
         threshold = active_model.threshold(self.name, self.camera)
-        result = self._scorer.look(active_model.detector, pixels, frame.thumbnails, threshold)
-        self.frames, self.score = self.frames + 1, result.score
-        changed, had_fault = self._rule.observe(result.score, threshold), self.camera_state.fault
+        result = self._scorer.score(active_model.detector, frame, pixels, threshold)
+        self.frames, self.score = self.frames + 1, result.fire
+        changed, had_fault = self._rule.observe(result.fire, threshold), self.camera_state.fault
         self.camera_state = CameraState(alarm=self._rule.is_on, sees=True)
         if had_fault:
             yield Event(event="recovery", camera=self.name)
@@ -110,7 +110,7 @@ class CameraPipeline:
             yield Event(
                 event="alarm" if self._rule.is_on else "clear",
                 camera=self.name,
-                probability=result.score,
+                probability=result.fire,
                 threshold=threshold,
                 snapshot=snapshot and printable(snapshot),
                 file=frame.file and printable(os.path.normpath(frame.file)),
@@ -118,7 +118,7 @@ class CameraPipeline:
                 model=active_model.detector.info.model_sha256,
             )
         # By the model's own threshold: what calibration has silenced is worth learning from.
-        if self._doubts and result.score >= clearing_level(active_model.detector.info.threshold):
+        if self._doubts and result.fire >= clearing_level(active_model.detector.info.threshold):
             self._doubts.consider(result.scored, now)
 
     def _fail(self, reason: str) -> Iterator[Event]:

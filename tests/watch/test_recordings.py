@@ -11,6 +11,7 @@ from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
 from fedfire.runs.export import open_detector
 from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera, read_watch
 from fedfire.watch.snapshots import SnapshotStore
 from fedfire.watch.sources import recorded_frames
@@ -52,7 +53,8 @@ def test_a_mask_hides_its_part_only():
     noise = np.random.default_rng(0).integers(0, 256, (3, 80, 80, 3), np.uint8)
     noise[1, :, 41:] = noise[0, :, 41:]
     scorer = FrameScorer([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
-    scores = [scorer.look(detector, pixels, ()).score for pixels in noise]
+    frames = [Frame(av.VideoFrame.from_ndarray(pixels, "rgb24")) for pixels in noise]
+    scores = [scorer.score(detector, frame, scorer.pixels(frame)).fire for frame in frames]
     assert scores[0] == scores[1] != scores[2]
 
 
