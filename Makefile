@@ -18,6 +18,7 @@ lint: .venv/installed
 
 proto: .venv/installed
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/consensus/wire.proto
+	$(BIN)/python -m grpc_tools.protoc -I. --grpc_python_out=. fedfire/peer/service.proto
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

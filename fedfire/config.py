@@ -1,14 +1,14 @@
 """One model of an experiment, which flags, TOML files and Flower's run config all fill."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
-from fedfire.data.research_sets import FIRE_TASK, TASKS
+from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
@@ -45,18 +45,30 @@ _RESEARCH: dict[str, object] = {
     "dropout": 0,
     "fire-weight": 1,
 }
-_TASKS: dict[str, dict[str, object]] = {
-    FIRE_TASK: {},
-    **dict.fromkeys(TASKS, _RESEARCH),
-    "har": _RESEARCH | {"partition": "source", "hidden": 64},
+
+
+class _TaskOptions(NamedTuple):
+    defaults: Mapping[str, object]
+    partitions: Collection[str]
+    unused: Collection[str] = ()
+
+
+_DEFAULT_TASK = "fire"
+_TASKS = {
+    _DEFAULT_TASK: _TaskOptions({}, PARTITIONS, ("examples", "local_steps")),
+    **dict.fromkeys(RESEARCH_SETS, _TaskOptions(_RESEARCH, ("dirichlet", "iid"))),
+    "har": _TaskOptions(
+        _RESEARCH | {"partition": "source", "hidden": 64}, ("dirichlet", "iid", "source")
+    ),
 }
+_PAPERS_ATTACKER = 3
 _PATHS = ("weights", "seed-images")
 
 
 class Experiment(TrainingSettings, SamplingSettings):
     """Every setting of a run. Make one with ``experiment``, which applies the presets."""
 
-    task: str = FIRE_TASK
+    task: str = _DEFAULT_TASK
     preset: str = "default"
     seed: int = 0
     nodes: int = Field(5, ge=1, le=1000)
@@ -64,6 +76,7 @@ class Experiment(TrainingSettings, SamplingSettings):
     max_rounds: int = Field(50, ge=1)
     patience: int = Field(10, ge=1)
     rotate: bool = False
+    participation: Literal["one", "majority", "quorum"] = "one"
     timeout: float = Field(600, gt=0)
 
     partition: str = "iid"
@@ -94,8 +107,18 @@ class Experiment(TrainingSettings, SamplingSettings):
         return AttackPlan.parse(self.attack, self.attack_from)
 
     @property
+    def node_names(self) -> list[str]:
+        """Of a simulation's clients."""
+        return [f"node-{number}" for number in range(self.nodes)]
+
+    @property
+    def attacker_names(self) -> list[str]:
+        first = min(_PAPERS_ATTACKER, self.nodes - self.attackers)
+        return self.node_names[first : first + self.attackers]
+
+    @property
     def uses_torch(self) -> bool:
-        return self.task in TASKS and TASKS[self.task].has_images
+        return self.task in RESEARCH_SETS and RESEARCH_SETS[self.task].has_images
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -114,12 +137,11 @@ class Experiment(TrainingSettings, SamplingSettings):
         return self
 
     def _check_task(self) -> None:
-        usual = _choose("task", self.task, _TASKS).get("partition")
-        if self.task == FIRE_TASK:
-            if self.examples or self.local_steps:
-                raise ValueError("examples and local-steps are only for the research tasks")
-        elif self.partition not in (possible := sorted({"iid", "dirichlet", str(usual)})):
-            raise ValueError(f"the partitions of {self.task} are {', '.join(possible)}")
+        options = _choose("task", self.task, _TASKS)
+        if any(getattr(self, name) for name in options.unused):
+            raise ValueError("examples and local-steps are only for the research tasks")
+        if self.partition not in options.partitions:
+            raise ValueError(f"the partitions of {self.task} are {', '.join(options.partitions)}")
 
 
 KEYS = [name.replace("_", "-") for name in Experiment.model_fields]
@@ -156,7 +178,7 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
     """Defaults that follow from other settings."""
     implied = {
         **_choose("preset", given.get("preset", "default"), _PRESETS),
-        **_choose("task", given.get("task", FIRE_TASK), _TASKS),
+        **_choose("task", given.get("task", _DEFAULT_TASK), _TASKS).defaults,
         **_choose("algorithm", given.get("algorithm", "fedavg"), _ALGORITHMS),
     }
     if given.get("backbone") == "facebook/dinov2-small":

@@ -1,58 +1,66 @@
-"""From Flower's run config to a finished run folder."""
+"""The ServerApp of every mode. Each runs ``FederationStrategy``, on a campaign of its own."""
+
+import logging
+from pathlib import Path
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedfire.cli.output import say
-from fedfire.cli.results import say_summary
-from fedfire.config import Experiment, experiment
-from fedfire.data.research_sets import FIRE_TASK
-from fedfire.data.task_data import download_folder
 from fedfire.errors import FedfireError
-from fedfire.flower.roster import await_simulated_nodes
+from fedfire.federation.bundle import Bundle
+from fedfire.flower.folder_campaign import train_in_folder
+from fedfire.flower.roster import await_nodes, count_simulated_nodes
+from fedfire.flower.run_config import absolute_path, run_folder_for, settings_from
+from fedfire.hub.campaign import run_campaign
 from fedfire.logs import log_to_stderr
-from fedfire.simulation.clients import absolute_path, run_folder_for
+from fedfire.peer.turn import coordinate_on_superlink
+from fedfire.runs.folder import OtherRunError
+from fedfire.runs.results import Summary
 from fedfire.simulation.run import serve
-from fedfire.tasks.demo import demo_dataset, with_reachable_backbone
+from fedfire.tasks import create_task, task_class
 
 _SECONDS_TO_CONNECT = 300
 
 app = ServerApp()
+log = logging.getLogger("fedfire.server_app")
 
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    if "bundle" not in config:
+        _flwr_run(grid, context)
+    elif (bundle := Bundle(Path(str(config["bundle"])))).charter.server:
+        run_campaign(grid, bundle)
+    else:
+        coordinate_on_superlink(grid, bundle, config)
+
+
+def _flwr_run(grid: Grid, context: Context) -> None:
+    """A mistake must fail the run, and Flower prints a traceback; ours stays out of that."""
     log_to_stderr()
     try:
-        _run(grid, context)
+        summary = _train(grid, context)
+    except OtherRunError as error:
+        raise FedfireError(error.explain("overwrite=true in the run config")) from None
     except FedfireError as error:
-        # It must fail the run, and Flower prints a traceback; at least keep ours out of that.
-        remedy = str(error).replace("--overwrite", "overwrite=true in the run config")
-        raise FedfireError(remedy) from None
+        raise FedfireError(str(error)) from None
+    for line in (*summary.describe(), *summary.describe_test()):
+        log.info("%s", line)
+    log.info("The run is in %s", run_folder_for(context.run_config, context.run_id).path)
 
 
-def _run(grid: Grid, context: Context) -> None:
+def _train(grid: Grid, context: Context) -> Summary:
     config = context.run_config
-    settings = _settings(context, await_simulated_nodes(grid, _SECONDS_TO_CONNECT))
-    dataset = absolute_path(config, "dataset")
-    if settings.task != FIRE_TASK:
-        dataset = dataset or download_folder(settings.task)
-    elif not dataset:
-        dataset, settings = demo_dataset(), with_reachable_backbone(settings)
-    folder = run_folder_for(config, context.run_id)
+    simulated_nodes = count_simulated_nodes(grid, _SECONDS_TO_CONNECT)
+    settings = settings_from(config, simulated_nodes)
+    await_nodes(grid, settings.nodes, _SECONDS_TO_CONNECT)
+    dataset, folder = absolute_path(config, "dataset"), run_folder_for(config, context.run_id)
     overwrite = str(config.get("overwrite")).lower() == "true"
-    say_summary(serve(grid, dataset, folder, settings, overwrite=overwrite))
-    say(f"The run is in {folder.path}")
-
-
-def _settings(context: Context, nodes: int) -> Experiment:
-    config = context.run_config
-    given = {key: config[key] for key in config.keys() - {"dataset", "out", "overwrite"}}
-    paths = {key: absolute_path(config, key) for key in ("weights", "seed-images")}
-    settings = experiment({"nodes": nodes}, given, paths)
-    if settings.nodes != nodes:
-        raise FedfireError(
-            f"The run config asks for {settings.nodes} nodes and Flower started {nodes}; "
-            f'add --federation-config "num-supernodes={settings.nodes}".'
-        )
-    return settings
+    if not simulated_nodes:
+        if not (task := create_task(settings, dataset=dataset)).makes_detector:
+            raise task.only_simulated()
+        return train_in_folder(grid, task, folder, is_simulated=False, overwrite=overwrite)
+    if not dataset:
+        dataset, settings = task_class(settings.task).demo(settings)
+    return serve(grid, dataset, folder, settings, overwrite=overwrite)

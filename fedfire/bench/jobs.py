@@ -12,14 +12,12 @@ from pathlib import Path
 
 from fedfire.bench.figures import figures_of
 from fedfire.config import Experiment
-from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import catalogue
-from fedfire.data.research_sets import FIRE_TASK
-from fedfire.data.task_data import TaskData, download_folder
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import local_grid, serve
 from fedfire.storage import Record, file_sha256, read_record, write_record
+from fedfire.tasks import task_class
 
 
 class Result(Record):
@@ -70,12 +68,7 @@ def jobs_for(
 
     @cache
     def dataset_of(task: str) -> tuple[Path, str]:
-        if task != FIRE_TASK:
-            path = datasets.get(task, download_folder(task))
-            return path.absolute(), TaskData.read(task, path).digest()
-        if task not in datasets:
-            raise FedfireError("The fire task needs --data, a folder from `fedfire data prepare`.")
-        return datasets[task].absolute(), read_manifest(datasets[task]).digest()
+        return task_class(task).locate(task, datasets.get(task))
 
     @cache
     def digest_of(path: Path | None) -> str | None:

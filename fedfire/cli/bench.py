@@ -10,8 +10,8 @@ from typer import Argument, Option
 from fedfire.bench import shipped_names
 from fedfire.cli.options import Weights, assignments
 from fedfire.cli.output import say, say_table
-from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.errors import FedfireError
+from fedfire.tasks import TASKS
 
 
 def bench(
@@ -81,7 +81,7 @@ def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
     datasets = {}
     for text in texts:
         task, _, path = text.partition("=")
-        if (task := task.lower()) not in {FIRE_TASK, *TASKS}:
+        if (task := task.lower()) not in TASKS:
             if len(tasks) > 1:
                 raise FedfireError(
                     f"The suite has the tasks {', '.join(sorted(tasks))}; "

@@ -21,9 +21,9 @@ from fedfire.cli.options import (
     open_admin_client,
 )
 from fedfire.cli.output import say, suggest
-from fedfire.consensus.votes import quorum
 from fedfire.errors import FedfireError, unknown
 from fedfire.formatting import plural
+from fedfire.rounds.participation import quorum
 
 if TYPE_CHECKING:
     from fedfire.federation.admin import AdminClient

@@ -12,9 +12,9 @@ from fedfire.cli.output import Json, say, say_json, suggest
 from fedfire.cli.report import report
 from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
-from fedfire.data.research_sets import FIRE_TASK, TASKS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
+from fedfire.tasks import TASKS, task_class
 
 Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops early, or at 50.")]
 
@@ -52,7 +52,7 @@ def simulate(
     set_: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
-    task: Annotated[str | None, Option(help=f"fire, or {', '.join(TASKS)}.")] = None,
+    task: Annotated[str | None, Option(help=f"{', '.join(TASKS)}.")] = None,
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
     flags = dict(locals())
@@ -70,7 +70,7 @@ def simulate(
         say_json(summary.model_dump())
     else:
         say_summary(summary)
-        if settings.task == FIRE_TASK:
+        if task_class(settings.task).makes_detector:
             suggest("export", out, "--out", "detector.onnx")
         else:
             suggest("report", out)

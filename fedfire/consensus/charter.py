@@ -34,7 +34,7 @@ class ValidatorSet(Record):
 
 
 class Charter(Record):
-    """The hash of its file names the federation. ``files`` pins the kit and the authority.
+    """The hash of its file names the federation. ``files`` pins the task and the authority.
 
     With a ``server`` the federation is fixed, and its nodes' addresses are the server's.
     """

@@ -2,7 +2,7 @@
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.state import FederationState
-from fedfire.consensus.votes import quorum
+from fedfire.rounds.participation import quorum
 
 
 class DoubleSignGuard:

@@ -59,12 +59,10 @@ class Mempool:
         conviction: wire.Proposal | None,
         now: int,
     ) -> wire.Body:
-        """The next block: the genuine updates, and all that waits."""
+        """The next block: the round's updates, and all that waits."""
         rules = self._rules
-        countable = (update for update in updates if rules.may_count(federation, update))
-        genuine = {u.node: u for u in countable if rules.is_authentic(federation, u)}
         body = wire.Body(
-            updates=[genuine[name] for name in sorted(genuine)],
+            updates=updates,
             orders=self.orders(federation),
             scheduled=rules.is_due(federation, now),
         )

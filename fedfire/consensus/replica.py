@@ -11,6 +11,7 @@ from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.charter import RULES_VERSION
 from fedfire.consensus.double_sign_guard import DoubleSignGuard
+from fedfire.consensus.handoff import Handoff
 from fedfire.consensus.height_state import HeightState, signed_copy
 from fedfire.consensus.mempool import Mempool
 from fedfire.consensus.signing import sha256
@@ -21,6 +22,7 @@ from fedfire.consensus.tendermint import Commit, Effect, Propose, Timer, ValidVa
 from fedfire.consensus.validation import Objection, is_whole, review
 from fedfire.consensus.votes import Step, Vote
 from fedfire.federation.bundle import Bundle
+from fedfire.rounds.step import RoundResult
 
 _MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
 
@@ -36,8 +38,8 @@ class Environment(Protocol):
 
     def later(self, seconds: float, then: Callable[[], None]) -> None: ...
 
-    def collect(
-        self, federation: FederationState, then: Callable[[list[wire.Update]], None]
+    def coordinate(
+        self, federation: FederationState, then: Callable[[Handoff | None], None]
     ) -> None: ...
 
     def committed(self, transition: Transition, *, live: bool) -> None: ...
@@ -158,8 +160,12 @@ class Replica:
         self._environment.propose(envelope)
         self._consider(proposal)
 
-    def build(self, body: wire.Body) -> wire.Block:
-        return self.rules.build(self.federation, body, self.name, int(time.time()))
+    def build(self, body: wire.Body, result: RoundResult | None) -> wire.Block:
+        block, transition = self.rules.build(
+            self.federation, body, result, self.name, int(time.time())
+        )
+        self.height_state.transitions[sha256(block.header)] = transition
+        return block
 
     def _is_ahead(self, commit: wire.Commit) -> bool:
         return wire.Header.FromString(commit.block.header).height > self.federation.height
@@ -203,6 +209,8 @@ class Replica:
             self._commit(consensus.commit)
 
     def _review(self, proposal: wire.Proposal) -> bool:
+        if proposal.value in self.height_state.transitions:
+            return True
         verdict = review(self.rules, self.federation, proposal, time.time())
         if not isinstance(verdict, Objection):
             self.height_state.transitions[proposal.value] = verdict
@@ -244,7 +252,7 @@ class Replica:
         self._saved = hard_state
 
     def _patience(self, timer: Timer) -> float:
-        timeout = self.rules.kit.settings.timeout
+        timeout = self.rules.task.settings.timeout
         first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
         return first * (1 + timer.attempt / 4)
 
@@ -258,24 +266,22 @@ class Replica:
             is_proposing = height_state.consensus.hard_state[:2] == (attempt, Step.PROPOSE)
             return height_state is self.height_state and is_proposing
 
-        def propose(updates: list[wire.Update]) -> None:
+        def propose(handoff: Handoff | None) -> None:
             if not is_still_my_turn():
                 return
-            body = self.draft(updates)
-            if phase and len(body.updates) < self.federation.least_updates:
-                self._environment.later(1, partial(self._lead, height_state, attempt, again))
+            if handoff:
+                self.offer(attempt, self.build(self.draft(handoff.updates), handoff.result))
             else:
-                self.offer(attempt, self.build(body))
+                self._environment.later(1, partial(self._lead, height_state, attempt, again))
 
-        phase = self.federation.phase(self.rules.kit.settings)
         if not is_still_my_turn():
             return
         if again.value in height_state.blocks:
             self.offer(attempt, height_state.blocks[again.value], again.attempt)
-        elif phase:
-            self._environment.collect(self.federation, propose)
+        elif self.federation.control.is_training:
+            self._environment.coordinate(self.federation, propose)
         else:
-            propose([])
+            self.offer(attempt, self.build(self.draft([]), None))
 
     def _commit(self, decided: Commit) -> None:
         """Without the block, the node falls behind, and then fetches it."""

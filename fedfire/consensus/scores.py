@@ -49,7 +49,9 @@ def audit_of(published: Iterable[wire.Score], scrutiny: Scrutiny) -> Audit:
     return audit
 
 
-def decision_digest(decision: Decision) -> bytes:
+def decision_digest(decision: Decision | None) -> bytes:
+    if not decision:
+        return b""
     mixing = np.zeros(0) if decision.mixing is None else decision.mixing
     numbers = np.concatenate(
         [decision.weights, mixing.ravel(), [decision.previous, decision.by_rank]]

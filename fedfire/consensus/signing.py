@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.rounds.messages import TrainRequest
 
 PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
 Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote | wire.Call
@@ -19,6 +20,13 @@ _SCHEME = ec.ECDSA(hashes.SHA256())
 
 def sha256(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
+
+
+def request_digest(phase: str, request: TrainRequest) -> bytes:
+    """What the site of a fixed server signs its reply over."""
+    numbers = f'{{"format":1,"round":{request.round},"credited":{request.credited}}}'
+    parts = (phase.encode(), numbers.encode(), request.weights.astype("<f4").tobytes())
+    return sha256(b"".join(map(sha256, parts)))
 
 
 def new_key() -> PrivateKey:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, TypeAlias
+from typing import Self
 
 from pydantic import ConfigDict, Field
 
@@ -11,15 +11,13 @@ from fedfire.config import Experiment
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.charter import AdminCommand, Member, ValidatorSet
 from fedfire.consensus.signing import sha256
-from fedfire.consensus.votes import quorum
 from fedfire.rounds.election import Rotation
+from fedfire.rounds.messages import Phase
+from fedfire.rounds.participation import MIN_VOTERS, replies_needed
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import Eviction, State
+from fedfire.rounds.step import RoundResult
 from fedfire.storage import Record, parse_record
-
-Phase: TypeAlias = Literal["train", "evaluate"]
-
-LEAST_VOTERS = 4  # Fewer tolerate no fault.
 
 
 class ControlState(Record):
@@ -63,8 +61,7 @@ class FederationState:
     @property
     def least_updates(self) -> int:
         """A coordinator may leave out as many updates as the quorum may lack votes."""
-        voters = len(self.validators.voters)
-        return len(self.retained) - (voters - quorum(voters))
+        return replies_needed("quorum", len(self.retained), len(self.validators.members))
 
     def phase(self, settings: Experiment) -> Phase | None:
         if not self.control.is_training:
@@ -103,6 +100,10 @@ class FederationState:
         )
         return replace(begun, state=replace(self.state, selection=None, best=None))
 
+    def after_round(self, result: RoundResult) -> Self:
+        """The round that only evaluates is a campaign's last."""
+        return replace(self, state=result.state).changing(is_training=bool(result.record))
+
     def evicting(self, node: str, reason: str) -> Self:
         evicted = {node: Eviction(round=self.state.round, reason=reason), **self.state.evicted}
         return replace(self, state=replace(self.state, evicted=evicted))
@@ -128,7 +129,7 @@ class FederationState:
         """The retained vote, and so do the latest evicted if there would be fewer than four."""
         evicted = [name for name in self.validators.members if name in self.state.evicted]
         evicted.sort(key=lambda name: (-self.state.evicted[name].round, name))
-        voters = self.retained + evicted[: max(0, LEAST_VOTERS - len(self.retained))]
+        voters = self.retained + evicted[: max(0, MIN_VOTERS - len(self.retained))]
         return self.changing(
             validators=self.validators.model_copy(update={"voters": sorted(voters)})
         )

@@ -11,13 +11,12 @@ from fedfire.consensus.charter import AdminCommand, Charter
 from fedfire.consensus.scores import Scrutiny, audit_of, decision_digest, publish
 from fedfire.consensus.signing import SigningDomain, sha256
 from fedfire.consensus.state import ControlState, FederationState
-from fedfire.defenses.round import Audit, Scores
-from fedfire.learning.metrics import Rates
-from fedfire.rounds.admit import admit_replies
-from fedfire.rounds.messages import MAX_METADATA_BYTES, EvaluateReply, TrainReply
+from fedfire.defenses.round import Audit
+from fedfire.rounds.admit import Rejection
+from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.selection import median_rates, selecting
-from fedfire.tasks.fire import Kit
+from fedfire.rounds.step import RoundResult, RoundStep
+from fedfire.tasks.base import Task
 
 _SLACK = 1024  # For names, signatures and framing.
 
@@ -28,23 +27,25 @@ class Transition:
 
     federation: FederationState
     record: RoundRecord | None = None
-    scores: Scores | None = None
-    decision: bytes = b""
 
 
 @dataclass(frozen=True)
 class StateMachine:
     charter: Charter
     domain: SigningDomain
-    kit: Kit
+    task: Task
+
+    @cached_property
+    def step(self) -> RoundStep:
+        return RoundStep(self.task)
 
     def genesis(self) -> FederationState:
         control = ControlState(validators=self.charter.validators)
-        return FederationState(0, self.domain.federation, control, self.kit.initial_state())
+        return FederationState(0, self.domain.federation, control, self.step.initial_state())
 
     @cached_property
     def largest_update(self) -> int:
-        return self.kit.codec.body_size(self.kit.head.layout) + MAX_METADATA_BYTES + _SLACK
+        return self.task.codec.body_size(self.task.network.layout) + MAX_METADATA_BYTES + _SLACK
 
     def largest_body(self, federation: FederationState, newcomers: int = 0) -> int:
         """Room for a round's updates and scores, and for a proof that holds as much again."""
@@ -64,65 +65,78 @@ class StateMachine:
             return None
 
     def build(
-        self, federation: FederationState, draft: wire.Body, coordinator: str, time: int
-    ) -> wire.Block:
-        """Measure, and seal a body that has all but its scores."""
+        self,
+        federation: FederationState,
+        draft: wire.Body,
+        result: RoundResult | None,
+        coordinator: str,
+        time: int,
+    ) -> tuple[wire.Block, Transition]:
+        """Seal a body that has all but the scores of its updates' ``result``."""
         header = wire.Header(
             height=federation.height + 1, parent=federation.head, coordinator=coordinator, time=time
         )
-        transition = self._transition(federation, header, draft, None)
-        body = wire.Body(scores=publish(transition.scores or {}))
+        body = wire.Body(scores=publish(result.scores) if result else [])
         body.MergeFrom(draft)
-        content = body.SerializeToString()
-        header.body, header.decision = sha256(content), transition.decision
-        header.state = transition.federation.digest
-        header.electorate = transition.federation.validators.digest()
-        return wire.Block(header=header.SerializeToString(), body=content)
+        after, content = self._after(federation, header, body, result), body.SerializeToString()
+        header.body, header.decision = (
+            sha256(content),
+            decision_digest(result.decision if result else None),
+        )
+        header.state, header.electorate = after.digest, after.validators.digest()
+        block = wire.Block(header=header.SerializeToString(), body=content)
+        return block, _transition(after, block, result)
 
     def follow(
         self, federation: FederationState, block: wire.Block, scrutiny: Scrutiny
     ) -> Transition | None:
         """Decide and apply from the published scores. None if the header claims something else."""
         header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
-        transition = self._transition(federation, header, body, audit_of(body.scores, scrutiny))
-        after = replace(transition.federation, height=header.height, head=sha256(block.header))
-        results = (transition.decision, after.digest, after.validators.digest())
+        result = None
+        if federation.control.is_training:
+            audit = audit_of(body.scores, scrutiny)
+            result = self.conclude(federation, body.updates, header.coordinator, audit)
+        after = self._after(federation, header, body, result)
+        decision = decision_digest(result.decision if result else None)
         claims = (header.decision, header.state, header.electorate)
-        return replace(transition, federation=after) if results == claims else None
+        is_true = claims == (decision, after.digest, after.validators.digest())
+        return _transition(after, block, result) if is_true else None
 
     def conclude(
         self,
         federation: FederationState,
         updates: Sequence[wire.Update],
+        coordinator: str,
         audit: Audit | None = None,
-    ) -> Transition:
-        """The next round of a campaign, or its end, from updates that are authentic."""
-        if federation.phase(self.kit.settings) == "train":
-            return self._train(federation, updates, audit)
-        return self._end(federation, updates)
+    ) -> RoundResult:
+        """The step that the coordinator's strategy took, from updates that are authentic."""
+        return self.step.conclude(
+            federation.state,
+            federation.phase(self.task.settings) or "evaluate",
+            {n: [reply_in(u) for u in updates if u.node == n] for n in federation.retained},
+            coordinator=coordinator,
+            answered_before=[update.node for update in updates if update.answered_before],
+            audit=audit,
+        )
 
-    def _transition(
-        self, before: FederationState, header: wire.Header, body: wire.Body, audit: Audit | None
-    ) -> Transition:
-        rotation, transition = before.rotation, Transition(before)
-        if before.control.is_training:
-            transition = self.conclude(before, body.updates, audit)
-            answered = [update.node for update in body.updates if update.statement]
-            protesting = [update.node for update in body.updates if update.answered_before]
-            rotation = rotation.after(header.coordinator, before.retained, answered, protesting)
+    def _after(
+        self,
+        before: FederationState,
+        header: wire.Header,
+        body: wire.Body,
+        result: RoundResult | None,
+    ) -> FederationState:
+        federation = before.after_round(result) if result else before
         federation = replace(
-            transition.federation, state=replace(transition.federation.state, rotation=rotation)
+            federation, state=replace(federation.state, rotation=federation.rotation)
         )
         if proposals := body.accusation.proposals:
             federation = federation.evicting(proposals[0].proposer, self.charge(before, proposals))
-        for order in filter(None, map(self.read_command, body.orders)):
-            federation = federation.executing(order, header.time)
+        for command in filter(None, map(self.read_command, body.orders)):
+            federation = federation.executing(command, header.time)
         if body.scheduled:
             federation = federation.beginning(header.time)
-        record = transition.record and transition.record.model_copy(
-            update={"coordinator": header.coordinator}
-        )
-        return replace(transition, federation=federation.with_voters_settled(), record=record)
+        return federation.with_voters_settled()
 
     def charge(self, federation: FederationState, proposals: Sequence[wire.Proposal]) -> str:
         """What an accusation says, if it is true."""
@@ -144,37 +158,13 @@ class StateMachine:
     def may_count(self, federation: FederationState, update: wire.Update) -> bool:
         return update.node in federation.retained and update.ByteSize() <= self.largest_update
 
-    def _train(
-        self, federation: FederationState, updates: Sequence[wire.Update], audit: Audit | None
-    ) -> Transition:
-        kit, state = self.kit, federation.state
-        reports = {
-            name: [
-                TrainReply(u.statement, u.payload)
-                for u in updates
-                if u.node == name and u.statement
-            ]
-            for name in federation.retained
-        }
-        admission = admit_replies(reports, state.round + 1, None, kit.codec, kit.head.layout)
-        ruling = kit.aggregator.decide(state, admission, audit)
-        state, record = kit.aggregator.apply(state, admission, ruling)
-        transition = Transition(replace(federation, state=state), record)
-        if not ruling:
-            return transition
-        return replace(transition, scores=ruling[0].scores, decision=decision_digest(ruling[1]))
 
-    def _end(self, federation: FederationState, updates: Sequence[wire.Update]) -> Transition:
-        rates = median_rates([_validation(update) for update in updates], self.kit.settings.nodes)
-        return Transition(
-            replace(federation, state=selecting(federation.state, rates)).changing(
-                is_training=False
-            )
-        )
+def reply_in(update: wire.Update) -> TrainReply | Rejection:
+    return TrainReply(update.statement, update.payload) if update.statement else Rejection.NO_REPLY
 
 
-def _validation(update: wire.Update) -> Rates:
-    try:
-        return EvaluateReply.model_validate_json(update.statement).validation
-    except ValidationError:
-        return Rates()
+def _transition(
+    after: FederationState, block: wire.Block, result: RoundResult | None
+) -> Transition:
+    sealed = replace(after, height=after.height + 1, head=sha256(block.header))
+    return Transition(sealed, result.record if result else None)

@@ -10,8 +10,9 @@ from fedfire.consensus.signing import SigningDomain, sha256
 from fedfire.consensus.state import FederationState, snapshot_digest
 from fedfire.consensus.state_machine import StateMachine, Transition
 from fedfire.consensus.validation import is_whole
-from fedfire.consensus.votes import Step, quorum
+from fedfire.consensus.votes import Step
 from fedfire.errors import FedfireError
+from fedfire.rounds.participation import quorum
 
 
 class BrokenChainError(FedfireError):

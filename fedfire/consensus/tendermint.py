@@ -9,7 +9,8 @@ Reference: Buchman, Kwon and Milosevic, "The Latest Gossip on BFT Consensus", 20
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
-from fedfire.consensus.votes import NOTHING, Step, Tally, Vote, quorum
+from fedfire.consensus.votes import NOTHING, Step, Tally, Vote
+from fedfire.rounds.participation import quorum
 
 
 class ValidValue(NamedTuple):

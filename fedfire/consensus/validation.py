@@ -49,7 +49,10 @@ def review(
         rules, federation, header, body
     ):
         return Objection(reason)
-    if now is not None and abs(header.time - now) > CLOCK_SKEW_SECONDS + rules.kit.settings.timeout:
+    if (
+        now is not None
+        and abs(header.time - now) > CLOCK_SKEW_SECONDS + rules.task.settings.timeout
+    ):
         return Objection("its clock is far from this node's")
     try:
         transition = rules.follow(
@@ -89,7 +92,7 @@ def _fault_in_updates(
     rules: StateMachine, federation: FederationState, body: wire.Body
 ) -> str | None:
     names = {update.node for update in body.updates}
-    if not federation.phase(rules.kit.settings):
+    if not federation.phase(rules.task.settings):
         return "it has updates although no campaign is on" if names else None
     if len(names) < len(body.updates) or not all(
         rules.may_count(federation, u) for u in body.updates

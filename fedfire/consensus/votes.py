@@ -23,10 +23,6 @@ class Vote(NamedTuple):
     value: bytes
 
 
-def quorum(voters: int) -> int:
-    return 2 * voters // 3 + 1
-
-
 class Tally:
     """A voter who votes two ways counts for both, since others may have counted either."""
 

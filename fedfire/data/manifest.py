@@ -65,3 +65,12 @@ def read_manifest(dataset: Path) -> Manifest:
 
 def class_numbers(entries: Sequence[Entry]) -> Integers:
     return np.array([LABELS.index(entry.label) for entry in entries], dtype=np.int64)
+
+
+def located(dataset: Path) -> Manifest:
+    """A share that holds its images has relative paths, so that it can be moved."""
+    manifest = read_manifest(dataset)
+    images = [
+        e.model_copy(update={"path": str(dataset.absolute() / e.path)}) for e in manifest.images
+    ]
+    return manifest.model_copy(update={"images": images})

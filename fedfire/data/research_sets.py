@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-FIRE_TASK = "fire"
-
 
 @dataclass(frozen=True)
 class ResearchSet:
@@ -19,7 +17,7 @@ class ResearchSet:
         return len(self.shape) > 1
 
 
-TASKS = {
+RESEARCH_SETS = {
     "har": ResearchSet(
         "UCI-HAR",
         ("walking", "upstairs", "downstairs", "sitting", "standing", "lying"),

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.arrays import Integers, Matrix
-from fedfire.data.research_sets import TASKS, ResearchSet
+from fedfire.data.research_sets import RESEARCH_SETS, ResearchSet
 from fedfire.data.task_files import PUBLICATIONS, Arrays
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder
@@ -34,7 +34,7 @@ class TaskData:
 
     @classmethod
     def read(cls, name: str, path: Path) -> Self:
-        task = TASKS[name]
+        task = RESEARCH_SETS[name]
         keys = ("x", "y", "is_test" if task.has_images else "subject")
         try:
             if path.suffix.lower() == ".npz" or path.is_file():

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.charter import AdminCommand, Member
-from fedfire.consensus.votes import quorum
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Status
 from fedfire.peer.client import PeerClient
+from fedfire.rounds.participation import quorum
 
 _CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
 

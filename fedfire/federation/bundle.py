@@ -13,7 +13,7 @@ from fedfire.errors import FedfireError
 from fedfire.federation.pki import identity, key_from_pem
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.storage import Record, file_sha256, read_record
-from fedfire.tasks.fire import Kit
+from fedfire.tasks import create_task
 
 ADMIN, SERVER = "admin", "server"
 AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
@@ -62,7 +62,9 @@ class Bundle:
         for name, digest in self.charter.files.items():
             if file_sha256(self.path / name) != digest:
                 raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
-        return StateMachine(self.charter, self.domain, Kit.read(self.path, self.charter.settings))
+        return StateMachine(
+            self.charter, self.domain, create_task(self.charter.settings, folder=self.path)
+        )
 
     @property
     def rules_mismatch(self) -> str | None:

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from fedfire.consensus.signing import key_text
 from fedfire.consensus.validation import CLOCK_SKEW_SECONDS
-from fedfire.data.manifest import MANIFEST_FILE
+from fedfire.data.manifest import MANIFEST_FILE, located
 from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, DATA, KEY, SERVER, Bundle
 from fedfire.federation.pki import identity, is_issued_by, validity
-from fedfire.federation.site import located
 from fedfire.federation.status import Status, own_versions
 from fedfire.formatting import plural
 from fedfire.storage import cache_folder
@@ -117,11 +116,11 @@ class Doctor:
         return f"{own_versions()}."
 
     def _backbone(self) -> str:
-        info = self.bundle.rules.kit.backbone.info
+        task = self.bundle.rules.task
         for name, own in self._statuses.items():
-            if own and own.backbone not in (None, info.fingerprint):
+            if own and own.backbone not in (None, task.fingerprint):
                 raise FedfireError(f"{name} has another backbone; restore its bundle.")
-        return f"{info.name}, fingerprint {info.fingerprint[:16]}."
+        return f"{task.architecture}, fingerprint {task.fingerprint[:16]}."
 
     def _data(self) -> str:
         if not self.data and self.bundle.name in (ADMIN, self.bundle.charter.server and SERVER):
@@ -133,7 +132,9 @@ class Doctor:
         if lost := [entry.path for entry in manifest.images if not Path(entry.path).is_file()]:
             raise FedfireError(f"{len(lost)} images are gone, such as {lost[0]}; put them back.")
         counts = Counter(e.label for e in manifest.images if e.split in {"train", "spare"})
-        if not counts or (len(counts) < len(LABELS) and not self.bundle.rules.kit.seeds):
+        if not counts or (
+            len(counts) < len(LABELS) and not self.bundle.rules.task.has_public_examples
+        ):
             raise FedfireError("A class has no training images, nor seeds; add images of both.")
         held = " and ".join(f"{counts[label]} {label}" for label in LABELS)
         return f"{held} to train on; {plural(len(manifest.skipped), 'file')} skipped."

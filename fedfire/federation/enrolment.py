@@ -33,10 +33,8 @@ from fedfire.federation.pki import (
 )
 from fedfire.runs.folder import CHARTER
 from fedfire.storage import write_atomically, write_record
-from fedfire.tasks.fire import KIT_FILES
 
 PRIVATE = 0o600
-SHARED_FILES = (*KIT_FILES, AUTHORITY)
 _LARGEST_REQUEST = 2**14
 
 
@@ -89,7 +87,7 @@ def issue(admin: Bundle, name: str, key: PrivateKey | str, folder: Path) -> None
     hosts = [server.address.rpartition(":")[0]] if server and name == SERVER else []
     certificate = certify(name, public_key(public_text(key)), authority, hosts)
     write_atomically(folder / CERTIFICATE, certificate)
-    for file in (*SHARED_FILES, CHARTER) if folder != admin.path else ():
+    for file in (*admin.charter.files, CHARTER) if folder != admin.path else ():
         shutil.copyfile(admin.path / file, folder / file)
 
 

@@ -52,7 +52,7 @@ class Presence(Record):
             model=str(folder.path) if folder.is_finished else None,
             clock=time.time(),
             versions=own_versions(),
-            backbone=bundle.rules.kit.fingerprint,
+            backbone=bundle.rules.task.fingerprint,
         )
 
 

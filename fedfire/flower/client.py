@@ -1,55 +1,127 @@
-"""The ClientApp's handlers."""
+"""The ClientApp. Around its training lie, from the outside in: signing, compression, any mods."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from flwr.app import Context, Message
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.clientapp.typing import Mod
+from flwr.clientapp.typing import ClientAppCallable, Mod
 
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.errors import FedfireError
+from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import (
-    Census,
+    ARRAYS,
+    NodeCount,
     Readiness,
-    TrainRequest,
-    answer_content,
-    report_content,
+    failure_in,
+    from_arrays,
+    metadata_content,
+    read_reply,
+    read_request,
+    read_signed,
+    reply_content,
+    request_content,
+    signed_content,
+    to_arrays,
 )
+from fedfire.flower.remote import has_own_data, receive_task
 from fedfire.rounds.client import Client
-from fedfire.rounds.messages import EvaluateReply
+from fedfire.rounds.messages import EvaluateMetadata, TrainReply, TrainRequest
+
+
+class Signer(Protocol):
+    def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
+        """What to work on when asked for this."""
+
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update: ...
+
+
+@dataclass(frozen=True)
+class Participant:
+    """What a node's config describes. Members of a federation sign their replies."""
+
+    client: Client
+    signer: Signer | None = None
 
 
 def create_client_app(
-    open_client: Callable[[Context], Client], mods: Sequence[Mod] = ()
+    open_participant: Callable[[Context], Participant], mods: Sequence[Mod] = ()
 ) -> ClientApp:
-    """``open_site`` makes the site that a node's configuration describes."""
-    app = ClientApp(mods=list(mods))
+    """``mods`` see the model that a training round sends, and the weights trained from it."""
+    app = ClientApp()
+
+    def signing_mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
+        participant, phase = open_participant(context), message.metadata.message_type
+        if not (signer := participant.signer):
+            return call_next(message, context)
+        received = read_request(message)
+        if (request := signer.trusted(phase, received)) is not received:
+            arrays = to_arrays(request.weights, participant.client.task.network.layout)
+            message.content = request_content(arrays, request.round, request.credited)
+        if (answer := call_next(message, context)).has_error():
+            return answer
+        reply = read_reply(answer)
+        update = signer.sign(
+            phase, request, reply if isinstance(reply, TrainReply) else TrainReply()
+        )
+        return Message(signed_content(update), reply_to=message)
+
+    def compression_mod(
+        message: Message, context: Context, call_next: ClientAppCallable
+    ) -> Message:
+        client, request = open_participant(context).client, read_request(message)
+        if not client.data.training:
+            return Message(RecordDict(), reply_to=message)
+        if (answer := call_next(message, context)).has_error():
+            return answer
+        payload = client.compress(request, from_arrays(answer.content.array_records[ARRAYS]))
+        reply = read_reply(answer)
+        if payload is None or not isinstance(reply, TrainReply):
+            return Message(RecordDict(), reply_to=message)
+        return Message(reply_content(replace(reply, payload=payload)), reply_to=message)
+
+    @app.train(mods=[signing_mod, compression_mod, *mods])
+    def train(message: Message, context: Context) -> Message:
+        client = open_participant(context).client
+        weights, metadata = client.train(read_request(message))
+        content = metadata_content(metadata)
+        content[ARRAYS] = to_arrays(weights, client.task.network.layout)
+        return Message(content, reply_to=message)
+
+    @app.evaluate(mods=[signing_mod])
+    def evaluate(message: Message, context: Context) -> Message:
+        rates = open_participant(context).client.validate(read_request(message))
+        return Message(metadata_content(EvaluateMetadata(validation=rates)), reply_to=message)
 
     @app.query("count")
     def count(message: Message, context: Context) -> Message:
-        census = Census(nodes=int(context.node_config["num-partitions"]))
-        return Message(answer_content(census), reply_to=message)
+        config = context.node_config
+        nodes = None if has_own_data(config) else int(config["num-partitions"])
+        return Message(metadata_content(NodeCount(nodes=nodes)), reply_to=message)
 
     @app.query("prepare")
     def prepare(message: Message, context: Context) -> Message:
-        site = open_client(context)
+        if has_own_data(context.node_config):
+            receive_task(message, context)
+        client = open_participant(context).client
         readiness = Readiness(
-            name=site.name,
-            examples=len(site.training),
-            backbone=site.kit.fingerprint,
+            name=client.name, examples=len(client.data.training), backbone=client.task.fingerprint
         )
-        return Message(answer_content(readiness), reply_to=message)
-
-    @app.train()
-    def train(message: Message, context: Context) -> Message:
-        order = TrainRequest.of(message)
-        report = open_client(context).train(order.round, order.weights, order.credited)
-        return Message(report_content(report), reply_to=message)
-
-    @app.evaluate()
-    def evaluate(message: Message, context: Context) -> Message:
-        order = TrainRequest.of(message)
-        verdict = EvaluateReply(
-            validation=open_client(context).validate(order.round, order.weights)
-        )
-        return Message(answer_content(verdict), reply_to=message)
+        return Message(metadata_content(readiness), reply_to=message)
 
     return app
+
+
+def own_update(participant: Participant, phase: str, request: TrainRequest) -> wire.Update:
+    """Runs the app in this process, as a peer does."""
+    grid = LocalGrid(create_client_app(lambda _: participant), [{}], {})
+    arrays = to_arrays(request.weights, participant.client.task.network.layout)
+    content = request_content(arrays, request.round, request.credited)
+    (reply,) = grid.send_and_receive(
+        [grid.create_message(content, phase, grid.get_node_ids()[0], "")]
+    )
+    if not (update := read_signed(reply)):
+        raise FedfireError(f"This node has no update ({failure_in(reply)}).")
+    return update

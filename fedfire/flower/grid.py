@@ -1,16 +1,21 @@
 """Grids of our own, and sending through any grid."""
 
 import logging
+import threading
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 
 from flwr.app import DEFAULT_TTL, Context, Error, Message, Metadata, RecordDict, UserConfigValue
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-_POLL_SECONDS = 0.05  # Flower's own loop sleeps for three seconds.
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.flower.messages import signed_content
+
+_POLL_SECONDS = 0.1  # Flower's own loop sleeps for three seconds.
 _FIRST_NODE_ID = 100  # Flower keeps 1 for the SuperLink.
 _CLIENT_APP_RAISED = 2  # Flower's error code.
 
@@ -91,6 +96,65 @@ class LocalGrid(OwnGrid):
         return [self._replies.pop(id) for id in message_ids if id in self._replies]
 
 
+class PeerGrid(OwnGrid):
+    """Asks each peer for its update by name. It has the code and the model already."""
+
+    def __init__(self, peers: Mapping[str, Callable[[], "Future[wire.Update]"]]) -> None:
+        self.node_ids = {name: id for id, name in enumerate(peers, start=_FIRST_NODE_ID)}
+        self._peers = {self.node_ids[name]: call for name, call in peers.items()}
+        self._calls: dict[str, tuple[Message, Future[wire.Update]]] = {}
+        self.news = threading.Event()
+
+    def get_node_ids(self) -> list[int]:
+        return list(self._peers)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        calls = {
+            m.metadata.message_id: (m, self._peers[m.metadata.dst_node_id]()) for m in messages
+        }
+        for _, call in calls.values():
+            call.add_done_callback(lambda _: self.news.set())
+        self._calls |= calls
+        return list(calls)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        done = [self._calls.pop(id) for id in message_ids if self._calls[id][1].done()]
+        return [
+            Message(Error(_CLIENT_APP_RAISED, str(failure)), reply_to=message)
+            if (failure := call.exception())
+            else Message(signed_content(call.result()), reply_to=message)
+            for message, call in done
+        ]
+
+
+class Inbox:
+    """Replies as they come. One that Flower cannot decode costs only itself."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self.pending = grid, set[str]()
+        self._news = grid.news if isinstance(grid, PeerGrid) else threading.Event()
+
+    def send(self, messages: Sequence[Message]) -> None:
+        if messages:
+            self.pending.update(self._grid.push_messages(messages))
+
+    def pull(self) -> list[Message]:
+        self._news.clear()
+        replies: list[Message] = []
+        for id in sorted(self.pending):
+            try:
+                if pulled := list(self._grid.pull_messages([id])):
+                    replies += pulled
+                    self.pending.remove(id)
+            except ValueError as error:
+                log.warning("A reply cannot be decoded: %.200r", error)
+                self.pending.remove(id)
+        return replies
+
+    def pause(self) -> None:
+        self._news.wait(_POLL_SECONDS)
+
+
 def answer(
     app: ClientApp, message: Message, context: Context, fatal: tuple[type[Exception], ...] = ()
 ) -> Message:
@@ -112,22 +176,14 @@ def instruction(
 
 
 def exchange(grid: Grid, messages: Sequence[Message], timeout: float) -> list[Message]:
-    """The replies that come in time. One that Flower cannot decode costs only itself."""
-    waiting = set(grid.push_messages(messages)) if messages else set()
-    deadline = time.monotonic() + timeout
-    replies: list[Message] = []
-    while True:
-        for id in sorted(waiting):
-            try:
-                if pulled := list(grid.pull_messages([id])):
-                    replies += pulled
-                    waiting.remove(id)
-            except ValueError as error:
-                log.warning("A reply cannot be decoded: %.200r", error)
-                waiting.remove(id)
-        if not waiting or time.monotonic() >= deadline:
-            return replies
-        time.sleep(_POLL_SECONDS)
+    """The replies that come in time."""
+    inbox, deadline = Inbox(grid), time.monotonic() + timeout
+    inbox.send(messages)
+    replies = inbox.pull()
+    while inbox.pending and time.monotonic() < deadline:
+        inbox.pause()
+        replies += inbox.pull()
+    return replies
 
 
 def by_sender(sent: Mapping[str, Message], replies: Iterable[Message]) -> dict[str, list[Message]]:

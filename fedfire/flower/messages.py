@@ -1,29 +1,34 @@
-"""The contents of the messages between fedfire's ServerApp and its ClientApp."""
+"""fedfire's requests and replies as the contents of Flower's messages.
 
-import logging
-from dataclasses import dataclass
+A model travels as an ``ArrayRecord`` of its named tensors, as Flower's mods expect. So does a
+compressed update, as one array of bytes.
+"""
+
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
-from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from pydantic import Field, ValidationError
 
-from fedfire.arrays import Vector
+from fedfire.arrays import Doubles, Layout, Vector
+from fedfire.consensus import wire_pb2 as wire
 from fedfire.rounds.admit import Rejection
-from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply
+from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply, TrainRequest
 from fedfire.storage import Record
 
-COUNT, PREPARE, TRAIN, EVALUATE = "query.count", "query.prepare", "train", "evaluate"
+COUNT, PREPARE = "query.count", "query.prepare"
+ARRAYS, CONFIG = "arrays", "config"
 
-_RECORD, _JSON, _BYTES = "fedfire", "json", "bytes"
+_METADATA, _JSON, _SIGNATURE, _UPDATE = "metadata", "json", "signature", "update"
 
-log = logging.getLogger(__name__)
+Metadata = TypeVar("Metadata", bound=Record)
 
 
-class Census(Record):
-    """How many nodes a simulation has. Its server cannot tell when all have connected."""
+class NodeCount(Record):
+    """How many nodes a simulation has, since its server cannot tell. None from a real node."""
 
-    nodes: int = Field(ge=1)
+    nodes: int | None = Field(ge=1)
 
 
 class Readiness(Record):
@@ -32,65 +37,91 @@ class Readiness(Record):
     backbone: str
 
 
-class _Order(Record):
-    round: int
-    credited: int
+def to_arrays(weights: Vector | Doubles, layout: Layout) -> ArrayRecord:
+    tensors = layout.split(weights)  # type: ignore[arg-type]
+    return ArrayRecord({name: Array(tensor) for name, tensor in tensors.items()})
 
 
-Answer = TypeVar("Answer", bound=Record)
+def from_arrays(arrays: ArrayRecord) -> Vector:
+    return np.concatenate([array.numpy().ravel() for array in arrays.values()])
 
 
-@dataclass(frozen=True)
-class TrainRequest:
-    """All that a server may tell a node. Nothing in it configures the node."""
-
-    round: int
-    credited: int
-    weights: Vector
-
-    def content(self) -> RecordDict:
-        order = _Order(round=self.round, credited=self.credited).model_dump_json().encode()
-        return _content(order, self.weights.astype("<f4", copy=False).tobytes())
-
-    @classmethod
-    def of(cls, message: Message) -> "TrainRequest":
-        parts = read_report(message)
-        if isinstance(parts, Rejection):
-            raise ValueError("The message is not one of fedfire's.")
-        order = _Order.model_validate_json(parts.statement)
-        return cls(order.round, order.credited, np.frombuffer(parts.payload, "<f4"))
+def request_content(arrays: ArrayRecord, round: int, credited: int) -> RecordDict:
+    config = ConfigRecord({"server-round": round, "credited": credited})
+    return RecordDict({ARRAYS: arrays, CONFIG: config})
 
 
-def report_content(report: TrainReply | None) -> RecordDict:
-    return _content(report.statement, report.payload) if report else RecordDict()
+def read_request(message: Message) -> TrainRequest:
+    config = message.content.config_records[CONFIG]
+    weights = from_arrays(message.content.array_records[ARRAYS])
+    return TrainRequest(int(str(config["server-round"])), int(str(config["credited"])), weights)
 
 
-def answer_content(answer: Record) -> RecordDict:
-    return _content(answer.model_dump_json().encode(), b"")
+def metadata_content(metadata: Record) -> RecordDict:
+    return reply_content(TrainReply(metadata.model_dump_json().encode()))
 
 
-def read_report(reply: Message) -> TrainReply | Rejection:
-    if reply.has_error():
-        log.warning("A node failed: %.500r", reply.error.reason)
+def reply_content(reply: TrainReply) -> RecordDict:
+    content = RecordDict()
+    if reply.metadata:
+        content[_METADATA] = ConfigRecord({_JSON: reply.metadata})
+    if reply.payload:
+        content[ARRAYS] = byte_arrays({_UPDATE: reply.payload})
+    return content
+
+
+def byte_arrays(contents: Mapping[str, bytes]) -> ArrayRecord:
+    """Raw, so that nothing is copied or parsed on the way."""
+    return ArrayRecord({n: Array("uint8", (len(c),), "bytes", c) for n, c in contents.items()})
+
+
+def read_reply(message: Message) -> TrainReply | Rejection:
+    if message.has_error():
         return Rejection.FAILED
-    if not reply.content:
+    if not message.content.keys() - {_SIGNATURE}:
         return Rejection.NO_REPLY
-    record = reply.content.config_records.get(_RECORD, ConfigRecord())
-    statement, payload = record.get(_JSON), record.get(_BYTES)
-    if isinstance(statement, bytes) and isinstance(payload, bytes):
-        return TrainReply(statement, payload)
-    return Rejection.MALFORMED
+    metadata = message.content.config_records.get(_METADATA, ConfigRecord()).get(_JSON)
+    if not isinstance(metadata, bytes) or len(metadata) > MAX_METADATA_BYTES:
+        return Rejection.MALFORMED
+    update = message.content.array_records.get(ARRAYS, ArrayRecord()).get(_UPDATE)
+    return TrainReply(metadata, update.data if update else b"")
 
 
-def read_answer(reply: Message, kind: type[Answer]) -> Answer | None:
-    report = read_report(reply)
-    if isinstance(report, Rejection) or len(report.statement) > MAX_METADATA_BYTES:
+def read_metadata(message: Message, kind: type[Metadata]) -> Metadata | None:
+    if isinstance(reply := read_reply(message), Rejection):
         return None
     try:
-        return kind.model_validate_json(report.statement)
+        return kind.model_validate_json(reply.metadata)
     except ValidationError:
         return None
 
 
-def _content(json: bytes, payload: bytes) -> RecordDict:
-    return RecordDict({_RECORD: ConfigRecord({_JSON: json, _BYTES: payload})})
+def failure_in(reply: Message) -> str | None:
+    return f"{reply.error.reason or 'it failed'!r:.300}" if reply.has_error() else None
+
+
+def signed_content(update: wire.Update) -> RecordDict:
+    content = reply_content(TrainReply(update.statement, update.payload))
+    content[_SIGNATURE] = ConfigRecord(
+        {"node": update.node, "answered-before": update.answered_before, "ecdsa": update.signature}
+    )
+    return content
+
+
+def read_signed(message: Message) -> wire.Update | None:
+    """Only the known fields, and the signature is not yet checked."""
+    reply = read_reply(message)
+    if reply == Rejection.NO_REPLY:
+        reply = TrainReply()
+    if isinstance(reply, Rejection):
+        return None
+    match dict(message.content.config_records.get(_SIGNATURE, ConfigRecord())):
+        case {"node": str(node), "answered-before": bool(claim), "ecdsa": bytes(signature)}:
+            return wire.Update(
+                node=node,
+                statement=reply.metadata,
+                payload=reply.payload,
+                answered_before=claim,
+                signature=signature,
+            )
+    return None

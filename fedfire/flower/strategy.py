@@ -1,23 +1,24 @@
-"""The strategy of fedfire's own app: packed updates from named sites."""
+"""The Strategy of every mode: simulated or deployed, with a fixed server or a rotating one."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fedfire.flower.grid import by_sender, instruction
-from fedfire.flower.messages import EVALUATE, TRAIN, TrainRequest, read_answer, read_report
-from fedfire.flower.roster import Roster
-from fedfire.rounds.admit import Replies, admit_replies
-from fedfire.rounds.messages import EvaluateReply
-from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.selection import median_rates, selecting
+from fedfire.consensus.handoff import Handoff
+from fedfire.errors import FedfireError
+from fedfire.flower.grid import Inbox, by_sender, instruction
+from fedfire.flower.messages import failure_in, request_content, to_arrays
+from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError
+from fedfire.rounds.admit import Rejection, Replies
+from fedfire.rounds.messages import Phase, TrainRequest
 from fedfire.rounds.state import State
-from fedfire.tasks.base import Setup
+from fedfire.rounds.step import RoundResult, RoundStep, contributors
 
 # How a simulation puts in the forgeries of attackers who see the honest updates.
 Interception: TypeAlias = Callable[[State, Replies], Replies]
@@ -25,73 +26,166 @@ Interception: TypeAlias = Callable[[State, Replies], Replies]
 log = logging.getLogger(__name__)
 
 
-class FireStrategy(Strategy):
-    """The model and the round's number come from ``state``, so that a run can resume.
+@dataclass(frozen=True)
+class RoundPlan:
+    """The round counts once ``needed`` members have answered, if only to abstain.
 
-    ``seconds`` has the processor time that each round's aggregation took.
+    Under rotation, the first of the ``succession`` who contributes coordinates it.
     """
 
-    def __init__(
-        self, kit: Setup, roster: Roster, state: State, intercept: Interception | None = None
-    ) -> None:
-        self.kit, self.roster, self.state, self._intercept = kit, roster, state, intercept
-        self.record = RoundRecord(round=state.round, admitted=[], rejected={})
-        self.seconds: list[float] = []
+    step: RoundStep
+    phase: Phase
+    state: State
+    roster: Roster
+    needed: int
+    succession: Sequence[str] = ()
+
+    @property
+    def asked(self) -> list[str]:
+        return [name for name in self.roster.members if name not in self.state.evicted]
+
+    def request(self, name: str) -> TrainRequest:
+        state = self.state
+        return TrainRequest(state.round + 1, state.credited.get(name, 0), state.weights)
+
+
+class TooFewRepliesError(FedfireError):
+    def __init__(self, round: int, troubles: Mapping[str, str]) -> None:
+        causes = "; ".join(f"{name}: {cause}" for name, cause in list(troubles.items())[:3])
+        super().__init__(
+            f"Too few nodes answered in round {round} ({causes or 'none is ready'}); mend that, "
+            "and run the same command to resume."
+        )
+
+
+class Campaign(Protocol):
+    """Where the state is kept between rounds."""
+
+    def next_round(self) -> RoundPlan | None: ...
+
+    def commit(self, handoff: Handoff) -> None:
+        """It may still find that too few have answered."""
+
+    def abandon(self, error: TooFewRepliesError) -> None:
+        """The round does not count. Raises unless there is a point in going on."""
+
+
+class FederationStrategy(Strategy):
+    """Call ``run``: Flower's ``start`` counts from round 1, and so cannot resume or hand over."""
+
+    _plan: RoundPlan
+
+    def __init__(self, campaign: Campaign, intercept: Interception | None = None) -> None:
+        self._campaign, self._intercept = campaign, intercept
         self._sent: dict[str, Message] = {}
 
     def summary(self) -> None:
-        settings = self.kit.settings
+        settings = self._plan.step.task.settings
         log.info("Defense %s, compression %s", settings.defense, settings.compression)
+
+    def run(self, grid: Grid) -> None:
+        while plan := self._campaign.next_round():
+            self._plan, self._sent = plan, {}
+            aggregate = self.aggregate_train if plan.phase == "train" else self.aggregate_evaluate
+            try:
+                aggregate(plan.state.round + 1, self._collect(grid))
+            except TooFewRepliesError as error:
+                self._campaign.abandon(error)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        return self._instruct(grid, TRAIN)
+        """For the nodes that have not been asked yet."""
+        plan = self._plan
+        fresh = {
+            name: instruction(
+                grid,
+                id,
+                plan.phase,
+                request_content(arrays, server_round, plan.request(name).credited),
+                str(server_round),
+            )
+            for name, id in sorted(plan.roster.connected(grid).items())
+            if name not in plan.state.evicted and name not in self._sent
+        }
+        self._sent |= fresh
+        return list(fresh.values())
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
-        kit, received = self.kit, by_sender(self._sent, replies)
-        reports: Replies = {
-            name: [read_report(reply) for reply in received.get(name, [])]
-            for name in self.roster.names
-            if name not in self.state.evicted
-        }
-        if self._intercept:
-            reports = self._intercept(self.state, reports)
-        admission = admit_replies(
-            reports, self.state.round + 1, self.roster.examples, kit.codec, kit.head.layout
+        result = self._conclude(server_round, replies)
+        arrays = to_arrays(result.state.weights, self._plan.step.task.network.layout)
+        return arrays, MetricRecord(
+            {"admitted": len(result.record.admitted if result.record else ())}
         )
-        began = time.thread_time()
-        self.state, record = kit.aggregator.conclude(self.state, admission)
-        self.seconds.append(time.thread_time() - began)
-        self.record = record.model_copy(update={"accuracy": kit.accuracy(self.state.weights)})
-        return ArrayRecord([self.state.weights]), MetricRecord({"admitted": len(admission.names)})
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        return self._instruct(grid, EVALUATE)
+        return self.configure_train(server_round, arrays, config, grid)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
-        received = by_sender(self._sent, replies).values()
-        verdicts = [read_answer(own[0], EvaluateReply) for own in received if len(own) == 1]
-        rates = median_rates([v.validation for v in verdicts if v], self.kit.settings.nodes)
-        self.state = selecting(self.state, rates)
-        return MetricRecord(rates.model_dump(exclude_none=True))
+        selection = self._conclude(server_round, replies).state.selection
+        return MetricRecord(selection.validation.model_dump(exclude_none=True) if selection else {})
 
-    def _instruct(self, grid: Grid, kind: str) -> list[Message]:
-        self.roster.refresh(grid)
-        state, number = self.state, self.state.round + 1
-        self._sent = {
-            name: instruction(
-                grid,
-                id,
-                kind,
-                TrainRequest(number, state.credited.get(name, 0), state.weights).content(),
-                str(number),
-            )
-            for name, id in sorted(self.roster.ids.items())
-            if name not in state.evicted
-        }
-        return list(self._sent.values())
+    def _collect(self, grid: Grid) -> list[Message]:
+        """Asks each node once it is connected, until none is at work or awaited, or time is up."""
+        plan, inbox, replies = self._plan, Inbox(grid), list[Message]()
+        configure = self.configure_train if plan.phase == "train" else self.configure_evaluate
+        arrays = to_arrays(plan.state.weights, plan.step.task.network.layout)
+        deadline = time.monotonic() + plan.step.task.settings.timeout
+        while True:
+            inbox.send(configure(plan.state.round + 1, arrays, ConfigRecord(), grid))
+            for name, own in by_sender(self._sent, inbox.pull()).items():
+                if any(map(plan.roster.should_ask_again, own)):
+                    del self._sent[name]
+                else:
+                    replies += own
+            is_done = not inbox.pending and not plan.roster.awaits_more(self._sent)
+            if is_done or time.monotonic() >= deadline:
+                return replies
+            inbox.pause()
+
+    def _conclude(self, round: int, messages: Iterable[Message]) -> RoundResult:
+        plan = self._plan
+        attributed, troubles = self._attribute(messages)
+        if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needed:
+            raise TooFewRepliesError(round, troubles)
+        replies: Replies = {n: [r.content for r in attributed if r.node == n] for n in plan.asked}
+        if self._intercept and plan.phase == "train":
+            replies = self._intercept(plan.state, replies)
+        updates = sorted((r.update for r in attributed if r.update), key=lambda u: u.node)
+        present = contributors(replies)
+        result = plan.step.conclude(
+            plan.state,
+            plan.phase,
+            replies,
+            examples=plan.roster.examples,
+            coordinator=min(plan.succession, key=lambda name: name not in present, default=None),
+            answered_before=[update.node for update in updates if update.answered_before],
+        )
+        self._campaign.commit(Handoff(result, updates, troubles))
+        return result
+
+    def _attribute(
+        self, messages: Iterable[Message]
+    ) -> tuple[list[AttributedReply], dict[str, str]]:
+        """The replies whose senders are known, and why each other member has none."""
+        plan, attributed = self._plan, list[AttributedReply]()
+        troubles = dict.fromkeys(plan.asked, plan.roster.why_absent)
+        for name, own in by_sender(self._sent, messages).items():
+            for message in own:
+                try:
+                    reply = plan.roster.attribute(name, plan.phase, plan.request(name), message)
+                    trouble = failure_in(message)
+                except UnattributableReplyError as error:
+                    reply, trouble = None, str(error)
+                if trouble:
+                    log.warning("No update from %s: %s", name, trouble)
+                    troubles = {name: trouble} | troubles | {name: trouble}
+                if reply and not (reply.update and any(r.node == reply.node for r in attributed)):
+                    attributed.append(reply)
+                    if not trouble:
+                        troubles.pop(reply.node, None)
+        return attributed, troubles

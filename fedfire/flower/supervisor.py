@@ -1,6 +1,5 @@
 """Starts and ends Flower's own programs, with nothing phoning home or being installed."""
 
-import json
 import os
 import socket
 import subprocess
@@ -10,28 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+import tomli_w
+
 from fedfire.process_tree import descendants, kill_all
 
 Program: TypeAlias = "subprocess.Popen[bytes]"
-
-# `flwr run` looks for assignments, and does not follow an import.
-_APP = """import {module} as apps
-server = apps.server
-client = apps.client
-"""
-_PROJECT = """[project]
-name = "fedfire-round"
-version = "1.0.0"
-
-[tool.flwr.app]
-publisher = "fedfire"
-
-[tool.flwr.app.components]
-serverapp = "round_app:server"
-clientapp = "round_app:client"
-
-[tool.flwr.app.config]
-"""
 
 
 class Supervisor:
@@ -70,11 +52,11 @@ class Supervisor:
     def start_supernode(
         self, superlink: str, node_config: Mapping[str, object], *security: object
     ) -> Program:
-        (config := self.home / "node.toml").write_text(toml(node_config), "utf-8")
+        (config := self.home / "node.toml").write_text(tomli_w.dumps(node_config), "utf-8")
         options = ("--superlink", superlink, "--port", free_port(), "--node-config", config)
         return self.start("flower-supernode", *options, *security)
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return repr((self.home / "log").read_text(errors="replace")[-1000:])
 
     def stop(self, grace: float = 0) -> None:
@@ -89,21 +71,6 @@ class Supervisor:
             program.wait()
 
 
-def app_files(module: str, run_config: Mapping[str, object]) -> dict[str, bytes]:
-    """A Flower app that only names the ``server`` and the ``client`` of an installed module."""
-    return {
-        "round_app.py": _APP.format(module=module).encode(),
-        "pyproject.toml": (_PROJECT + toml(run_config)).encode(),
-    }
-
-
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as free:
         return int(free.getsockname()[1])
-
-
-def toml(values: Mapping[str, object]) -> str:
-    """JSON's scalars are TOML's too."""
-    return "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()
-    )

@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 
 from fedfire.consensus.state import FederationState
-from fedfire.data.manifest import read_manifest
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import DATA, Bundle
 from fedfire.federation.site import publish
@@ -90,4 +89,4 @@ class _Server:
         if ended and not self._bundle.campaign_folder(ended).is_finished:
             last = unpack_ending(self._bundle, self._store.ending(ended))
             dataset = self._bundle.path.absolute() / DATA
-            publish(self._bundle, last, dataset, read_manifest(dataset))
+            publish(self._bundle, last, dataset)

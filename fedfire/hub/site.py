@@ -10,6 +10,7 @@ from pathlib import Path
 from fedfire.attacks.plan import AttackPlan
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, KEY, Bundle
+from fedfire.federation.participant import member_config
 from fedfire.federation.pki import key_to_openssh
 from fedfire.federation.site import Site
 from fedfire.federation.status import Presence, Status
@@ -80,7 +81,7 @@ class _Node:
             if (status.campaign, status.training, program.poll()) == (campaign, True, None):
                 return
             if status.training and program.poll() is not None:
-                log.warning("The SuperNode has stopped: %s", self._supervisor.last_words())
+                log.warning("The SuperNode has stopped: %s", self._supervisor.log_tail())
             self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
             time.sleep(_CHECK_IN_SECONDS * status.training)
         elif status.training:
@@ -92,14 +93,9 @@ class _Node:
         bundle, home = self._bundle.path.absolute(), self._supervisor.home
         write_atomically(home / KEY, key_to_openssh(self._bundle.key), 0o600)
         (home / "log").unlink(missing_ok=True)
-        node_config = {
-            "bundle": str(bundle),
-            "dataset": str(self._site.dataset),
-            "attack": self._site.attack or "",
-        }
         return self._supervisor.start_supernode(
             self._line.address,
-            node_config,
+            member_config(self._bundle, self._site.dataset, self._site.attack),
             *("--root-certificates", bundle / AUTHORITY),
             *("--auth-supernode-private-key", home / KEY),
         )

@@ -8,9 +8,9 @@ from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.state import FederationState
-from fedfire.consensus.state_machine import Transition
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
+from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.storage import sync_folder, write_atomically
 
@@ -18,7 +18,7 @@ _ENDING = "ending"
 
 
 class StateStore:
-    """Whoever changes the ledger holds ``lock`` from before reading it."""
+    """Whoever changes the state holds ``lock`` from before reading it."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._path = bundle, bundle.state_folder / "ledger"
@@ -41,13 +41,13 @@ class StateStore:
         write_atomically(self._path, federation.with_voters_settled().snapshot.SerializeToString())
         sync_folder(self._path.parent)
 
-    def conclude(self, transition: Transition) -> None:
-        """The ledger comes last, so a kill costs only this round."""
-        federation, control = transition.federation, transition.federation.control
+    def conclude(self, federation: FederationState, record: RoundRecord | None) -> None:
+        """The state comes last, so a kill costs only this round."""
+        control = federation.control
         folder = self._bundle.campaign_folder(control.campaign)
-        if transition.record:
-            folder.keep_rounds(transition.record.round - control.began_after - 1)
-            folder.append(transition.record)
+        if record:
+            folder.keep_rounds(record.round - control.began_after - 1)
+            folder.append(record)
         else:
             rounds = folder.rounds_file.read_bytes()
             ending = wire.Ending(snapshot=_for_the_sites(federation).snapshot, rounds=rounds)
@@ -75,8 +75,10 @@ def unpack_ending(bundle: Bundle, content: bytes) -> FederationState:
 def _for_the_sites(federation: FederationState) -> FederationState:
     """Only the selected model. The defense's memory would show each site's updates."""
     state = federation.state
-    selected = state.weights if state.best is None else state.best
     bare = replace(
-        State.initial(selected), round=state.round, evicted=state.evicted, selection=state.selection
+        State.initial(state.selected_weights),
+        round=state.round,
+        evicted=state.evicted,
+        selection=state.selection,
     )
     return replace(federation, state=bare)

@@ -14,7 +14,8 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import certify, certify_ca, key_to_pem
 from fedfire.flower.control import Control
-from fedfire.flower.supervisor import Program, Supervisor, app_files, free_port
+from fedfire.flower.fab import app_files
+from fedfire.flower.supervisor import Program, Supervisor, free_port
 from fedfire.storage import write_atomically
 
 _LOOPBACK = "127.0.0.1"
@@ -63,11 +64,11 @@ class SuperLink:
                 for name, member in members.items():
                     control.register(name, public_key(member.key))
                 config = {"bundle": str(self._bundle.path.absolute())}
-                run = control.start(app_files("fedfire.hub.apps", config))
+                run = control.start(app_files(config))
                 yield Run(origin, lambda: control.has_completed(run))
         except httpx.HTTPError:
             raise FedfireError(
-                f"The SuperLink has stopped ({self._supervisor.last_words()}); start the server "
+                f"The SuperLink has stopped ({self._supervisor.log_tail()}); start the server "
                 "again to resume."
             ) from None
         finally:

@@ -11,8 +11,8 @@ import grpc
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import host_name
+from fedfire.peer.service_pb2_grpc import PeerStub
 
-SERVICE = wire.DESCRIPTOR.services_by_name["Peer"].full_name
 KEEPALIVE = [
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 60_000),
@@ -36,31 +36,26 @@ class PeerClient:
             *KEEPALIVE,
         ]
         self._channel = grpc.secure_channel(address, credentials, options)
+        self._stub = PeerStub(self._channel)
 
     def close(self) -> None:
         self._channel.close()
 
     def gossip(self, envelope: wire.Envelope, timeout: float) -> None:
-        self._call("Gossip", wire.Answer)(envelope, timeout)
+        self._stub.Gossip(envelope, timeout)
 
     def collect(self, ask: wire.Ask, timeout: float) -> "Future[wire.Update]":
-        call: Future[wire.Update] = self._call("Collect", wire.Update).future(ask, timeout)
+        call: Future[wire.Update] = self._stub.Collect.future(ask, timeout)
         return call
 
     def fetch(self, committed: int, timeout: float) -> Iterator[wire.Piece]:
-        method = self._channel.unary_stream(f"/{SERVICE}/Fetch", _serialise, wire.Piece.FromString)
-        yield from method(wire.Ask(committed=committed), timeout)
+        yield from self._stub.Fetch(wire.Ask(committed=committed), timeout)
 
     def submit(self, order: wire.Order, timeout: float) -> None:
-        self._call("Submit", wire.Answer)(order, timeout)
+        self._stub.Submit(order, timeout)
 
     def status(self, timeout: float) -> str:
-        return str(self._call("Status", wire.Answer)(wire.Ask(), timeout).json)
-
-    def _call(
-        self, name: str, answer: type[wire.Answer | wire.Update]
-    ) -> "grpc.UnaryUnaryMultiCallable":
-        return self._channel.unary_unary(f"/{SERVICE}/{name}", _serialise, answer.FromString)
+        return str(self._stub.Status(wire.Ask(), timeout).json)
 
 
 class CoalescingSender:
@@ -95,7 +90,3 @@ class CoalescingSender:
                 time.sleep(0.3)
                 if self._waiting is not None:
                     break
-
-
-def _serialise(message: wire.Envelope | wire.Ask | wire.Order) -> bytes:
-    return bytes(message.SerializeToString())

@@ -1,42 +1,71 @@
-"""The two ways in which a coordinator collects updates."""
+"""The two ways in which a coordinator reaches the other peers' ClientApps."""
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.handoff import Handoff
+from fedfire.consensus.scores import Scrutiny, audit_of
 from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
+from fedfire.federation.participant import member_config
 from fedfire.federation.site import Site
-from fedfire.flower.signed import PeerGrid, collect
+from fedfire.flower.grid import PeerGrid
 from fedfire.peer.connections import Connections
 from fedfire.peer.superlink import FlowerProcesses
+from fedfire.peer.turn import coordinate
 
 SUPERLINK_PORT_OFFSET = 1000
 
 log = logging.getLogger(__name__)
 
 
-class PeerLink:
+class Link(ABC):
+    def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
+        self._bundle, self._connections, self._site = bundle, connections, site
+        self._timeout = bundle.charter.settings.timeout
+        self.host = ""  # On which this node listens.
+
+    @abstractmethod
+    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None: ...
+
+    @abstractmethod
+    def answer(
+        self,
+        caller: str,
+        ask: wire.Ask,
+        federation: FederationState,
+        was_there: bool,
+        is_waiting: Callable[[], bool],
+    ) -> wire.Update: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _others(self, federation: FederationState) -> list[str]:
+        """Those that have fallen silent are not waited for, unless they are needed."""
+        others = [name for name in federation.retained if name != self._bundle.name]
+        heard = [name for name in others if not self._connections.is_silent(name)]
+        return heard if len(heard) + 1 >= federation.least_updates else others
+
+
+class PeerLink(Link):
     """Over the peers' own gRPC."""
 
     def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
-        self._bundle, self._connections, self._site = bundle, connections, site
-        self._settings, self._worker = bundle.charter.settings, ThreadPoolExecutor(1)
-        self.host = ""  # On which this node listens.
+        super().__init__(bundle, connections, site)
+        self._worker = ThreadPoolExecutor(1)
 
-    def collect(self, federation: FederationState, was_there: bool) -> list[wire.Update]:
-        def own(_: wire.Ask) -> "Future[wire.Update]":
-            return self._worker.submit(self._site.update, federation, was_there)
-
-        others = [partial(self._connections.collect, name) for name in self._others(federation)]
-        grid = PeerGrid(dict(enumerate([*others, own], start=2)))
-        return collect(
-            grid, str(federation.phase(self._settings)), federation.height, self._settings.timeout
-        )
+    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None:
+        ask, me = wire.Ask(committed=federation.height), self._bundle.name
+        calls = {n: partial(self._connections.collect, n, ask) for n in self._others(federation)}
+        calls[me] = partial(self._worker.submit, self._site.update, federation, was_there)
+        return coordinate(PeerGrid(calls), self._bundle.rules, federation, me)
 
     def answer(
         self,
@@ -51,38 +80,21 @@ class PeerLink:
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
-    def _others(self, federation: FederationState) -> list[str]:
-        """Those that have fallen silent are not waited for, unless they are needed."""
-        others = [name for name in federation.retained if name != self._bundle.name]
-        heard = [name for name in others if not self._connections.is_silent(name)]
-        return heard if len(heard) + 1 >= federation.least_updates else others
 
-
-class SuperLinkLink(PeerLink):
+class SuperLinkLink(Link):
     """The paper's way: a fresh SuperLink on the coordinator, whose code the others then run."""
 
     def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
         super().__init__(bundle, connections, site)
         self._running: set[FlowerProcesses] = set()
 
-    def collect(self, federation: FederationState, was_there: bool) -> list[wire.Update]:
-        own_address = federation.validators.members[self._bundle.name].address
-        port = int(own_address.rpartition(":")[2]) + SUPERLINK_PORT_OFFSET
-        deadline, others = time.time() + self._settings.timeout, self._others(federation)
-        local = f"{'127.0.0.1' if self.host == '0.0.0.0' else self.host}:{port}"
-        with FlowerProcesses(self._running) as flower:
-            if not flower.start_superlink(self.host, port, local, deadline):
-                log.warning("The SuperLink did not start: %s", flower.last_words())
-                return []
-            ask = wire.Ask(committed=federation.height, superlink_port=port)
-            calls = [self._connections.collect(name, ask) for name in others]
-            try:
-                self._attach(flower, local, federation, was_there)
-                phase = str(federation.phase(self._settings))
-                return flower.collect(local, phase, federation.height, len(others) + 1, deadline)
-            finally:
-                for call in calls:
-                    call.cancel()
+    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None:
+        body = self._run_server_app(federation, was_there)
+        if len(body.updates) < federation.least_updates:
+            return None
+        audit = audit_of(body.scores, Scrutiny.NONE)
+        result = self._bundle.rules.conclude(federation, body.updates, self._bundle.name, audit)
+        return Handoff(result, body.updates)
 
     def answer(
         self,
@@ -93,7 +105,7 @@ class SuperLinkLink(PeerLink):
         is_waiting: Callable[[], bool],
     ) -> wire.Update:
         host = self._connections.peer(caller).address.rpartition(":")[0]
-        deadline = time.monotonic() + self._settings.timeout
+        deadline = time.monotonic() + self._timeout
         with FlowerProcesses(self._running) as flower:
             self._attach(flower, f"{host}:{ask.superlink_port}", federation, was_there)
             while is_waiting() and time.monotonic() < deadline:
@@ -104,14 +116,28 @@ class SuperLinkLink(PeerLink):
         for flower in list(self._running):
             flower.stop()
 
+    def _run_server_app(self, federation: FederationState, was_there: bool) -> wire.Body:
+        own_address = federation.validators.members[self._bundle.name].address
+        port = int(own_address.rpartition(":")[2]) + SUPERLINK_PORT_OFFSET
+        deadline, others = time.time() + self._timeout, self._others(federation)
+        local = f"{'127.0.0.1' if self.host == '0.0.0.0' else self.host}:{port}"
+        with FlowerProcesses(self._running) as flower:
+            if not flower.start_superlink(self.host, port, local, deadline):
+                log.warning("The SuperLink did not start: %s", flower.log_tail())
+                return wire.Body()
+            ask = wire.Ask(committed=federation.height, superlink_port=port)
+            calls = [self._connections.collect(name, ask) for name in others]
+            try:
+                self._attach(flower, local, federation, was_there)
+                bundle, nodes = self._bundle.path.absolute(), len(others) + 1
+                return flower.run(local, bundle, federation.height, nodes, deadline)
+            finally:
+                for call in calls:
+                    call.cancel()
+
     def _attach(
         self, flower: FlowerProcesses, address: str, federation: FederationState, was_there: bool
     ) -> None:
         self._site.get_ready(federation.control.campaign)
-        node_config = {
-            "bundle": str(self._bundle.path.absolute()),
-            "dataset": str(self._site.dataset),
-            "attack": self._site.attack or "",
-            "was-there": was_there,
-        }
-        flower.start_supernode(address, node_config, "--insecure")
+        config = member_config(self._bundle, self._site.dataset, self._site.attack, was_there)
+        flower.start_supernode(address, config, "--insecure")

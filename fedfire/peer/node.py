@@ -17,6 +17,7 @@ from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.block_sync import largest_snapshot, serve_history, take_history
 from fedfire.consensus.charter import RULES_VERSION
+from fedfire.consensus.handoff import Handoff
 from fedfire.consensus.replica import Replica
 from fedfire.consensus.state import FederationState
 from fedfire.consensus.state_machine import Transition
@@ -122,14 +123,14 @@ class Node:
     def later(self, seconds: float, then: Callable[[], None]) -> None:
         self._loop.later(seconds, then)
 
-    def collect(
-        self, federation: FederationState, then: Callable[[list[wire.Update]], None]
+    def coordinate(
+        self, federation: FederationState, then: Callable[[Handoff | None], None]
     ) -> None:
-        def gather() -> None:
-            updates = self._link.collect(federation, self._stood_ready_for == federation.height)
-            self._loop.later(0, partial(then, updates))
+        def run_strategy() -> None:
+            handoff = self._link.coordinate(federation, self._stood_ready_for == federation.height)
+            self._loop.later(0, partial(then, handoff))
 
-        self._loop.beside(gather)
+        self._loop.beside(run_strategy)
 
     def committed(self, transition: Transition, *, live: bool) -> None:
         federation = transition.federation

@@ -15,7 +15,8 @@ from fedfire.consensus import wire_pb2 as wire
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import identity
-from fedfire.peer.client import KEEPALIVE, SERVICE
+from fedfire.peer.client import KEEPALIVE
+from fedfire.peer.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
 
 CALLS_A_SECOND, BURST, CALLS_AT_ONCE = 100, 300, 6
 _FETCH_COSTS = 50
@@ -52,7 +53,7 @@ class _Allowance:
         return allowed
 
 
-class PeerServer:
+class PeerServer(PeerServicer):
     def __init__(
         self, bundle: Bundle, handler: PeerHandler, largest_message: int, callers: int
     ) -> None:
@@ -66,17 +67,7 @@ class PeerServer:
         ]
         threads = callers * CALLS_AT_ONCE
         self._server = grpc.server(ThreadPoolExecutor(threads), None, None, options, threads)
-        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
-        methods = {
-            "Gossip": unary(self._gossip, wire.Envelope.FromString, wire.Answer.SerializeToString),
-            "Collect": unary(self._collect, wire.Ask.FromString, wire.Update.SerializeToString),
-            "Fetch": stream(self._fetch, wire.Ask.FromString, wire.Piece.SerializeToString),
-            "Submit": unary(self._submit, wire.Order.FromString, wire.Answer.SerializeToString),
-            "Status": unary(self._status, wire.Ask.FromString, wire.Answer.SerializeToString),
-        }
-        self._server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(SERVICE, methods)]
-        )
+        add_PeerServicer_to_server(self, self._server)
 
     def open(self, address: str) -> None:
         read = self._bundle.read
@@ -92,25 +83,25 @@ class PeerServer:
     def close(self) -> None:
         self._server.stop(0).wait(5)
 
-    def _gossip(self, envelope: wire.Envelope, call: "grpc.ServicerContext") -> wire.Answer:
+    def Gossip(self, envelope: wire.Envelope, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call) as caller:
             self._handler.gossip(caller, envelope)
         return wire.Answer()
 
-    def _collect(self, ask: wire.Ask, call: "grpc.ServicerContext") -> wire.Update:
+    def Collect(self, ask: wire.Ask, call: "grpc.ServicerContext") -> wire.Update:
         with self._admitted(call) as caller:
             return self._handler.answer(caller, ask, call.is_active)
 
-    def _fetch(self, ask: wire.Ask, call: "grpc.ServicerContext") -> Iterator[wire.Piece]:
+    def Fetch(self, ask: wire.Ask, call: "grpc.ServicerContext") -> Iterator[wire.Piece]:
         with self._admitted(call, _FETCH_COSTS):
             yield from self._handler.history(ask.committed)
 
-    def _submit(self, order: wire.Order, call: "grpc.ServicerContext") -> wire.Answer:
+    def Submit(self, order: wire.Order, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
             self._handler.submit(order)
         return wire.Answer()
 
-    def _status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
+    def Status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
             return wire.Answer(json=self._handler.status_json())
 

@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+import tomli_w
+
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.flower.supervisor import Supervisor, app_files, toml
-from fedfire.storage import write_atomically
+from fedfire.flower.fab import app_files
+from fedfire.flower.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -44,28 +46,29 @@ class FlowerProcesses(Supervisor):
             time.sleep(0.1)
         return False
 
-    def collect(
-        self, superlink: str, phase: str, committed: int, nodes: int, deadline: float
-    ) -> list[wire.Update]:
+    def run(
+        self, superlink: str, bundle: Path, committed: int, nodes: int, deadline: float
+    ) -> wire.Body:
         app, out = self.home / "app", self.home / "updates"
         config = {
-            "task": phase,
+            "bundle": str(bundle),
             "committed": committed,
             "nodes": nodes,
             "deadline": deadline,
             "out": str(out),
         }
-        for name, content in app_files("fedfire.peer.superlink_apps", config).items():
-            write_atomically(app / name, content)
-        connection = toml({"address": superlink, "insecure": True})
-        (self.home / "config.toml").write_text(f"[superlink.elected]\n{connection}")
+        for name, content in app_files(config).items():
+            (app / name).parent.mkdir(parents=True, exist_ok=True)
+            (app / name).write_bytes(content)
+        connection = {"superlink": {"elected": {"address": superlink, "insecure": True}}}
+        (self.home / "config.toml").write_text(tomli_w.dumps(connection))
         submission = self.start("flwr", "run", app, "elected")
         while not out.exists() and not submission.poll() and time.time() < deadline + 5:
             time.sleep(0.05)
         if not out.exists():
-            log.warning("Flower collected nothing: %s", self.last_words())
-            return []
-        return list(wire.Body.FromString(out.read_bytes()).updates)
+            log.warning("Flower collected nothing: %s", self.log_tail())
+            return wire.Body()
+        return wire.Body.FromString(out.read_bytes())
 
     def stop(self, grace: float = 0) -> None:
         super().stop(grace)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fedfire.data.manifest import read_manifest
-from fedfire.data.research_sets import TASKS
+from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
 from fedfire.report import curves
@@ -44,7 +44,10 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
 def _test(run: Run, pictures: bool) -> dict[str, Any]:
     """Empty until the run has itself used the test split."""
     if run.summary and run.summary.confusion:
-        return {"classes": TASKS[run.settings.task].classes, "confusion": run.summary.confusion}
+        return {
+            "classes": RESEARCH_SETS[run.settings.task].classes,
+            "confusion": run.summary.confusion,
+        }
     if not (run.summary and run.summary.test):
         return {}
     try:

@@ -21,9 +21,8 @@ from fedfire.report.page import data_address
 from fedfire.report.plots import Plot, Series, line_plot
 from fedfire.runs.export import open_detector
 from fedfire.runs.folder import MODEL_FILE, RunFolder
-from fedfire.runs.results import Model
 from fedfire.storage import damaged, file_sha256
-from fedfire.tasks.fire import BACKBONE_FILE
+from fedfire.tasks.fire_files import BACKBONE_FILE, Model
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.detector import Detector

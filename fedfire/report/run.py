@@ -12,7 +12,7 @@ from fedfire.rounds.record import RoundRecord
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.runs.results import Summary
 from fedfire.storage import read_record
-from fedfire.tasks.fire_division import attacker_names
+from fedfire.tasks import task_class
 
 
 class Eviction(NamedTuple):
@@ -35,7 +35,7 @@ class Run:
 
     @property
     def is_fire(self) -> bool:
-        return self.settings.task == "fire"
+        return task_class(self.settings.task).makes_detector
 
     @property
     def last_round(self) -> int:
@@ -93,7 +93,7 @@ def read_run(path: Path) -> Run:
         name = f"{bundle.name}, campaign {whole.name.lstrip('0')}"
         return Run(name, folder, settings, summary, records, None, earlier)
     settings = folder.config().settings
-    attackers = summary.attackers if summary else attacker_names(settings)
+    attackers = summary.attackers if summary else settings.attacker_names
     return Run(whole.name, folder, settings, summary, records, attackers)
 
 

@@ -40,7 +40,7 @@ class Admission:
     names: Sequence[str]
     updates: Matrix
     rejected: Mapping[str, Rejection]
-    statements: Mapping[str, TrainMetadata] = field(default_factory=dict)
+    metadata: Mapping[str, TrainMetadata] = field(default_factory=dict)
     payload_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -70,36 +70,36 @@ def admit(
 
 
 def admit_replies(
-    reports: Replies, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
+    replies: Replies, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
 ) -> Admission:
     """``examples`` has the count that each node gave when it joined, if nodes do."""
-    statements, sizes = {}, {}
+    metadata, sizes = {}, {}
 
-    def decode(name: str, report: TrainReply, row: Vector) -> Rejection | None:
-        if len(report.statement) > MAX_METADATA_BYTES:
+    def decode(name: str, reply: TrainReply, row: Vector) -> Rejection | None:
+        if len(reply.metadata) > MAX_METADATA_BYTES:
             return Rejection.MALFORMED
         try:
-            statements[name] = statement = TrainMetadata.model_validate_json(report.statement)
-            if statement.round != round:
+            metadata[name] = own = TrainMetadata.model_validate_json(reply.metadata)
+            if own.round != round:
                 return Rejection.WRONG_ROUND
-            if statement.examples <= 0 or (examples and statement.examples != examples[name]):
+            if own.examples <= 0 or (examples and own.examples != examples[name]):
                 return Rejection.FALSE_COUNT
-            row[:] = codec.decode(report.payload, layout)
+            row[:] = codec.decode(reply.payload, layout)
         except ValidationError:
             return Rejection.MALFORMED
         except WrongLengthError:
             return Rejection.WRONG_LENGTH
         except PayloadError:
             return Rejection.CORRUPT
-        sizes[name] = len(report.payload)
+        sizes[name] = len(reply.payload)
         return None
 
-    admitted = admit(reports, decode, np.empty((len(reports), layout.size), np.float32))
+    admitted = admit(replies, decode, np.empty((len(replies), layout.size), np.float32))
     return Admission(
         admitted.names,
         admitted.updates,
         admitted.rejected,
-        {name: statements[name] for name in admitted.names},
+        {name: metadata[name] for name in admitted.names},
         {name: sizes[name] for name in admitted.names},
     )
 

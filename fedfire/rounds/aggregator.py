@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.defenses.base import Defense
+from fedfire.defenses.chain import create_defense
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
 from fedfire.defenses.round import Audit, Round
 from fedfire.determinism import one_thread
+from fedfire.learning.examples import Examples
+from fedfire.learning.network import Network
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.heterogeneity import heterogeneity
 from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import Eviction, State
+from fedfire.tasks.base import Task
 
 Ruling: TypeAlias = tuple[Round, Decision]
 
@@ -28,6 +32,11 @@ class ReferenceSet:
 
     labels: Integers
     predict: Callable[[Vector], Matrix]
+
+    @classmethod
+    def of(cls, network: Network, examples: Examples) -> Self:
+        features = np.ascontiguousarray(examples.plain)
+        return cls(examples.labels, lambda weights: network.probabilities(weights, features))
 
 
 @dataclass(frozen=True)
@@ -40,17 +49,28 @@ class Aggregator:
     optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
     nodes: int = 1
 
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        settings = task.settings
+        return cls(
+            create_defense(settings.defense),
+            settings.seed,
+            ReferenceSet.of(task.network, task.reference) if task.reference else None,
+            ServerOptimizer(settings.server_learning_rate, settings.algorithm == "fedadam"),
+            settings.nodes,
+        )
+
     def round(self, state: State, names: Sequence[str], updates: Matrix) -> Round:
         reference = self.trials(state, self.reference) if self.reference else None
         return Round(
             state.round + 1, self.seed, names, updates, state.previous, state.memory, reference
         )
 
-    def trials(self, state: State, probe: ReferenceSet) -> Reference:
+    def trials(self, state: State, examples: ReferenceSet) -> Reference:
         def predict(step: Vector) -> Matrix:
-            return probe.predict(self.optimizer.step(state, step)[0])
+            return examples.predict(self.optimizer.step(state, step)[0])
 
-        return Reference(probe.labels, predict)
+        return Reference(examples.labels, predict)
 
     def conclude(self, state: State, admission: Admission) -> tuple[State, RoundRecord]:
         return self.apply(state, admission, self.decide(state, admission))
@@ -77,8 +97,8 @@ class Aggregator:
             aggregate = decision.aggregate(round)
             weights, moments = self.optimizer.step(state, aggregate)
 
-        trusted = [s for n, s in admission.statements.items() if n not in decision.evictions]
-        validation = median_rates([statement.validation for statement in trusted], self.nodes)
+        trusted = [s for n, s in admission.metadata.items() if n not in decision.evictions]
+        validation = median_rates([own.validation for own in trusted], self.nodes)
         evictions = {n: Eviction(round=number, reason=r) for n, r in decision.evictions.items()}
         memory = {**state.memory, **decision.memory}
         after = replace(
@@ -98,7 +118,7 @@ class Aggregator:
             "evictions": dict(decision.evictions),
             "chosen": decision.chosen,
             "validation": validation,
-            "heterogeneity": heterogeneity([statement.weight_norms for statement in trusted]),
+            "heterogeneity": heterogeneity([own.weight_norms for own in trusted]),
             "payload_bytes": dict(admission.payload_bytes),
         }
         return after, record.model_copy(update=details)

@@ -1,19 +1,41 @@
-"""What a node sends in a round."""
+"""What a server and a client tell each other in a round, whatever carries it."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from fedfire.arrays import Vector
 from fedfire.learning.metrics import Rates
 from fedfire.rounds.heterogeneity import SEQUENCE_LENGTH
 from fedfire.storage import Record
 
+# A campaign's last round only evaluates the last model.
+Phase: TypeAlias = Literal["train", "evaluate"]
+
 MAX_METADATA_BYTES = 4096
 
 
+@dataclass(frozen=True)
+class TrainRequest:
+    """All that a server tells a client. Nothing in it configures the client.
+
+    ``credited`` is the last round in which this client's update was admitted.
+    """
+
+    round: int
+    credited: int
+    weights: Vector
+
+
+class EvaluateMetadata(Record):
+    """``validation`` is for the model that the client was sent, on its own examples."""
+
+    validation: Rates
+
+
 class TrainMetadata(Record):
-    """``validation`` is for the model that the node was sent, on the node's own images."""
+    """``validation`` is for the model that the client was sent, on its own examples."""
 
     round: int = Field(strict=True)
     examples: int = Field(strict=True)
@@ -23,15 +45,12 @@ class TrainMetadata(Record):
     )
 
 
-class EvaluateReply(Record):
-    """A node's validation of the last model."""
-
-    validation: Rates
-
-
 @dataclass(frozen=True)
 class TrainReply:
-    """Untrusted bytes: a ``Statement`` as JSON, and the update as its codec packed it."""
+    """Untrusted bytes: the metadata as JSON, and the update as its codec packed it.
 
-    statement: bytes
-    payload: bytes
+    Without metadata, the client abstains.
+    """
+
+    metadata: bytes = b""
+    payload: bytes = b""

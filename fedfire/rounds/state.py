@@ -62,6 +62,10 @@ class State:
     def initial(cls, weights: Vector) -> Self:
         return cls(0, weights, np.zeros_like(weights))
 
+    @property
+    def selected_weights(self) -> Vector:
+        return self.weights if self.best is None else self.best
+
     def reinstating(self, node: str) -> Self:
         """The state in which an evicted node starts again with a clean slate."""
         if node not in self.evicted:

@@ -3,15 +3,12 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fedfire.data.research_sets import FIRE_TASK
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
-from fedfire.runs.results import Model
 from fedfire.storage import file_sha256
-from fedfire.tasks.fire import BACKBONE_FILE
-from fedfire.vision.assembly import assemble
-from fedfire.vision.backbone import Backbone
-from fedfire.vision.detector import Detector, DetectorInfo
+from fedfire.tasks import create_task
+from fedfire.tasks.base import Provenance
+from fedfire.vision.detector import Detector
 
 _LARGEST_DETECTOR = 2**30
 
@@ -54,19 +51,12 @@ def model_version(model: Path) -> tuple[Path, int, int] | None:
 def detector_graph(run: Path) -> bytes:
     folder = RunFolder(run)
     summary, config = folder.summary(), folder.config()
-    if config.settings.task != FIRE_TASK:
-        raise FedfireError(f"{run} learnt {config.settings.task}; name a run that detects fire.")
     if file_sha256(run / MODEL_FILE) != summary.model_sha256:
         raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
-    model, backbone = Model.read(run / MODEL_FILE), Backbone(run / BACKBONE_FILE)
-    if model.backbone != backbone.info.fingerprint:
-        raise FedfireError(f"{backbone.path} is not the backbone of this model; restore it.")
-    info = DetectorInfo(
+    provenance = Provenance(
         fedfire=version("fedfire"),
-        threshold=model.threshold,
         model_sha256=summary.model_sha256,
         synthetic=summary.synthetic,
-        backbone=backbone.info,
         training={
             "settings": config.settings.model_dump(
                 by_alias=True, exclude={"weights", "seed_images"}
@@ -75,4 +65,4 @@ def detector_graph(run: Path) -> bytes:
             **summary.model_dump(include={"rounds", "selected_round", "validation", "test"}),
         },
     )
-    return assemble(backbone.path, model.head.layout.split(model.weights), info)
+    return create_task(config.settings, folder=run).detector(run / MODEL_FILE, provenance)

@@ -23,7 +23,7 @@ from fedfire.storage import (
     write_atomically,
     write_record,
 )
-from fedfire.tasks.fire import KIT_FILES
+from fedfire.tasks import task_class
 
 MODEL_FILE, SUMMARY_FILE = "model.safetensors", "summary.json"
 CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, and its runs.
@@ -31,6 +31,15 @@ _CONFIG = "config.json"
 _CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
 _NODES, _REQUESTS = "nodes", "reinstate"
 _WITHOUT_EFFECT = {"weights", "seed_images", "timeout"}  # The digests stand for the two paths.
+
+
+class OtherRunError(FedfireError):
+    def __init__(self, folder: Path, differences: list[str]) -> None:
+        self._cause = f"{folder} holds a run that differs in {', '.join(differences)}"
+        super().__init__(self.explain("--overwrite"))
+
+    def explain(self, option: str) -> str:
+        return f"{self._cause}; use a new folder, or {option} to replace that run."
 
 
 class RunConfig(Record):
@@ -149,14 +158,14 @@ class RunFolder:
 
     def _refuse_another_run(self, config: RunConfig) -> None:
         if differences := self.config().differences(config):
-            raise FedfireError(
-                f"{self.path} holds a run that differs in {', '.join(differences)}; "
-                "use a new folder, or --overwrite to replace that run."
-            )
+            raise OtherRunError(self.path, differences)
 
     def _clear(self) -> None:
+        shared: tuple[str, ...] = ()
+        if (self.path / _CONFIG).exists():
+            shared = task_class(self.config().settings.task).shared_files
         # In this order, a kill leaves a run that can be resumed.
-        for name in (SUMMARY_FILE, _CHECKPOINT, MODEL_FILE, _ROUNDS, *KIT_FILES):
+        for name in (SUMMARY_FILE, _CHECKPOINT, MODEL_FILE, _ROUNDS, *shared):
             (self.path / name).unlink(missing_ok=True)
         for name in (_NODES, _REQUESTS):
             shutil.rmtree(self.path / name, ignore_errors=True)

@@ -1,13 +1,9 @@
-"""What a finished run leaves: the model, and its summary."""
+"""A finished run's summary."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
-
-from fedfire.arrays import Vector
-from fedfire.learning.head import Head
+from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.formatting import percent, plural
 from fedfire.learning.metrics import Rates
-from fedfire.storage import Record, pack_tensors, read_tensors
+from fedfire.storage import Record
 
 
 class Summary(Record):
@@ -30,28 +26,29 @@ class Summary(Record):
     accuracy: float | None = None
     confusion: list[list[int]] | None = None
 
+    def describe(self) -> list[str]:
+        size = self.uplink_bytes_per_update
+        ratio = 4 * self.parameters / max(1, size)
+        lines = [
+            f"Trained for {plural(self.rounds, 'round')} on {self.backbone}.",
+            f"Selected the model of round {self.selected_round}: {self.model_sha256}",
+            f"Each update took {size:,} bytes (compressed {ratio:.0f}x).",
+        ]
+        if self.attackers:
+            lines.append(f"Attackers: {', '.join(self.attackers)}")
+        for node, round in self.evicted.items():
+            lines.append(f"Evicted {node} in round {round}: {self.eviction_reasons[node]}")
+        for node, counts in self.rejections.items():
+            causes = ", ".join(f"{count} x {why}" for why, count in counts.items())
+            lines.append(f"Rejected from {node}: {causes}")
+        return lines
 
-class _Header(Record):
-    backbone: str
-    threshold: float
-
-
-@dataclass(frozen=True)
-class Model:
-    """A trained head. ``backbone`` is the fingerprint of the features that it expects."""
-
-    head: Head
-    weights: Vector
-    backbone: str
-    threshold: float
-
-    def pack(self) -> bytes:
-        header = _Header(backbone=self.backbone, threshold=self.threshold)
-        return pack_tensors(header, self.head.layout.split(self.weights))
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        header, tensors = read_tensors(path, _Header)
-        hidden, inputs = tensors["hidden.weight"].shape
-        head = Head(inputs, hidden)
-        return cls(head, head.layout.join(tensors), header.backbone, header.threshold)
+    def describe_test(self) -> list[str]:
+        """The result in one line, and any warning."""
+        if self.test:
+            line = f"Balanced accuracy on the test split: {percent(self.test.balanced_accuracy)}"
+        elif self.accuracy is not None:
+            line = f"Accuracy on the test split: {self.accuracy:.3f}"
+        else:
+            line = "The data set has no test split, so the model is untested."
+        return [line, SYNTHETIC] if self.synthetic else [line]

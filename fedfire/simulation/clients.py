@@ -1,49 +1,33 @@
-"""The sites of a simulation, made from a run folder on this machine."""
+"""The clients of a simulation, made from a run folder on this machine."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.data.research_sets import FIRE_TASK
-from fedfire.errors import FedfireError
+from fedfire.flower.run_config import run_folder_for
 from fedfire.rounds.client import Client
 from fedfire.runs.folder import RunConfig, RunFolder
-from fedfire.simulation.fire_scenario import FireHoldings
-from fedfire.simulation.scenario import Holdings
-from fedfire.storage import cache_folder
-from fedfire.tasks.fire_division import attacker_names, node_names
-from fedfire.tasks.research import TaskScenario
+from fedfire.tasks import create_task
 
-
-def run_folder_for(run_config: Mapping[str, object], run_id: int) -> RunFolder:
-    """The folder that both apps of one ``flwr run`` agree on."""
-    named = absolute_path(run_config, "out")
-    return RunFolder(named or cache_folder() / "runs" / str(run_id))
-
-
-def absolute_path(run_config: Mapping[str, object], key: str) -> Path | None:
-    if not run_config.get(key):
-        return None
-    path = Path(str(run_config[key])).expanduser()
-    if not path.is_absolute():
-        raise FedfireError(
-            f"{key} must be an absolute path, because Flower runs the apps from another folder."
-        )
-    return path
+if TYPE_CHECKING:
+    from flwr.app import Context
 
 
 class SimulatedClients:
-    """Keeps the sites of the latest run, since one process may serve many messages."""
+    """Keeps the clients of the latest run, since one process may serve many messages."""
 
     def __init__(self) -> None:
         self._run: _Run | None = None
+
+    def of(self, context: "Context") -> Client:
+        return self.open(run_folder_for(context.run_config, context.run_id), context.node_config)
 
     def open(self, folder: RunFolder, node_config: Mapping[str, object]) -> Client:
         """Only the run folder on this disk, or the node's own ``attack``, makes it an attacker."""
         config = folder.config()
         if not self._run or (self._run.folder, self._run.config) != (folder, config):
             self._run = _Run(folder, config)
-        return self._run.site(
+        return self._run.client(
             int(str(node_config["partition-id"])), str(node_config.get("attack", ""))
         )
 
@@ -51,24 +35,19 @@ class SimulatedClients:
 class _Run:
     def __init__(self, folder: RunFolder, config: RunConfig) -> None:
         self.folder, self.config = folder, config
-        self._sites: dict[tuple[int, str], Client] = {}
-        self._holdings: Holdings = (
-            FireHoldings(folder.path, config)
-            if config.settings.task == FIRE_TASK
-            else TaskScenario(config.dataset, config.settings)
-        )
+        self._task = create_task(config.settings, dataset=config.dataset, folder=folder.path)
+        self._clients: dict[tuple[int, str], Client] = {}
 
-    def site(self, number: int, own_attack: str) -> Client:
-        if (number, own_attack) not in self._sites:
-            settings, holdings = self.config.settings, self._holdings
-            name = node_names(settings)[number]
-            planned = settings.attack_plan if name in attacker_names(settings) else AttackPlan()
-            self._sites[number, own_attack] = Client(
+    def client(self, number: int, own_attack: str) -> Client:
+        if (number, own_attack) not in self._clients:
+            settings = self.config.settings
+            name = settings.node_names[number]
+            planned = settings.attack_plan if name in settings.attacker_names else AttackPlan()
+            self._clients[number, own_attack] = Client(
                 name,
-                holdings.kit,
-                holdings.training(number),
-                holdings.validation(number),
+                self._task,
+                self._task.partition(number),
                 self.folder.client_state_file(name),
                 AttackPlan.parse(own_attack) if own_attack else planned,
             )
-        return self._sites[number, own_attack]
+        return self._clients[number, own_attack]

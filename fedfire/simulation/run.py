@@ -1,32 +1,22 @@
 """A whole simulated run: from a data set to a finished run folder, on any grid."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedfire.config import Experiment
-from fedfire.data.research_sets import FIRE_TASK
-from fedfire.errors import FedfireError
-from fedfire.flower.client import create_client_app
+from fedfire.flower.client import Participant, create_client_app
+from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
-from fedfire.flower.roster import Roster
-from fedfire.flower.server import run_rounds
-from fedfire.flower.strategy import FireStrategy
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.results import Summary
-from fedfire.simulation.clients import SimulatedClients, run_folder_for
+from fedfire.simulation.clients import SimulatedClients
 from fedfire.simulation.collusion import Collusion
-from fedfire.simulation.fire_scenario import FireScenario
-from fedfire.simulation.scenario import Scenario
-from fedfire.tasks.fire_division import attacker_names, node_names
-from fedfire.tasks.research import TaskScenario
+from fedfire.tasks import create_task
 
 if TYPE_CHECKING:
     from flwr.clientapp import ClientApp
     from flwr.serverapp import Grid
-
-log = logging.getLogger(__name__)
 
 
 def simulate(dataset: Path, out: Path, settings: Experiment, *, overwrite: bool = False) -> Summary:
@@ -35,24 +25,15 @@ def simulate(dataset: Path, out: Path, settings: Experiment, *, overwrite: bool 
     return serve(local_grid(folder, settings), dataset, folder, settings, overwrite=overwrite)
 
 
-def local_grid(folder: RunFolder, settings: Experiment) -> LocalGrid:
+def local_grid(
+    folder: RunFolder, settings: Experiment, app: "ClientApp | None" = None
+) -> LocalGrid:
     node_configs = [
         {"partition-id": n, "num-partitions": settings.nodes} for n in range(settings.nodes)
     ]
-    return LocalGrid(simulated_client_app(), node_configs, {"out": str(folder.path)}, (OSError,))
-
-
-def simulated_client_app() -> "ClientApp":
-    sites = SimulatedClients()
-    return create_client_app(
-        lambda context: sites.open(
-            run_folder_for(context.run_config, context.run_id), context.node_config
-        )
-    )
-
-
-def open_scenario(dataset: Path, settings: Experiment) -> Scenario:
-    return (FireScenario if settings.task == FIRE_TASK else TaskScenario)(dataset, settings)
+    clients = SimulatedClients()
+    app = app or create_client_app(lambda context: Participant(clients.of(context)))
+    return LocalGrid(app, node_configs, {"out": str(folder.path)}, (OSError,))
 
 
 def serve(
@@ -65,27 +46,8 @@ def serve(
     timed: Callable[[list[float]], None] | None = None,
 ) -> Summary:
     """``timed`` is given the processor time that each round's aggregation took."""
-    scenario = open_scenario(dataset, settings)
-    with folder.claimed(scenario.config, overwrite=overwrite):
-        if folder.is_finished:
-            log.info("%s is already finished, and stays as it is.", folder.path)
-            return folder.summary()
-        kit = scenario.prepare(folder.path)
-        names, attackers = node_names(settings), attacker_names(settings)
-        numbers = [names.index(name) for name in attackers]
-        strategy = FireStrategy(
-            kit,
-            Roster(names, kit.fingerprint, settings.timeout),
-            folder.state() or kit.initial_state(),
-            Collusion(kit, attackers, scenario.pooled(numbers)) if attackers else None,
-        )
-        if strategy.state.round:
-            log.info("Resuming after round %d.", strategy.state.round)
-        run_rounds(grid, strategy, folder)
-        if not strategy.state.credited:
-            raise FedfireError(
-                f"Every update was rejected; rounds.jsonl in {folder.path} says why."
-            )
-        if timed:
-            timed(strategy.seconds)
-        return scenario.finish(folder, strategy.state, attackers)
+    task = create_task(settings, dataset=dataset)
+    collusion = Collusion(task) if settings.attackers else None
+    return train_in_folder(
+        grid, task, folder, is_simulated=True, overwrite=overwrite, intercept=collusion, timed=timed
+    )

@@ -1,1 +1,24 @@
-"""What is trained: fire, or a research task."""
+"""What is trained, by name. Only the task that is used is imported."""
+
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedfire.data.research_sets import RESEARCH_SETS
+
+if TYPE_CHECKING:
+    from fedfire.config import Experiment
+    from fedfire.tasks.base import Task
+
+TASKS = {"fire": "fire:FireTask", **dict.fromkeys(RESEARCH_SETS, "research:ResearchTask")}
+
+
+def task_class(name: str) -> "type[Task]":
+    kind: type[Task] = pkgutil.resolve_name(f"{__name__}.{TASKS[name]}")
+    return kind
+
+
+def create_task(
+    settings: "Experiment", *, dataset: Path | None = None, folder: Path | None = None
+) -> "Task":
+    return task_class(settings.task)(settings, dataset, folder)

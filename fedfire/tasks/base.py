@@ -1,76 +1,171 @@
-"""What a round needs to know of its task, be that fire or one of the research tasks."""
+"""The one interface between a round and whatever it trains."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from pathlib import Path
+from typing import ClassVar, TypeAlias
 
 import numpy as np
+from pydantic import JsonValue
 
 from fedfire.arrays import Vector
 from fedfire.compression import CODECS
 from fedfire.compression.codec import Codec
 from fedfire.config import Experiment
-from fedfire.defenses.chain import create_defense
 from fedfire.determinism import stream
+from fedfire.errors import FedfireError
 from fedfire.learning.examples import Examples
 from fedfire.learning.metrics import Rates
 from fedfire.learning.network import Network
 from fedfire.learning.training import Epoch
-from fedfire.rounds.aggregator import Aggregator, ReferenceSet
-from fedfire.rounds.optimizer import ServerOptimizer
-from fedfire.rounds.state import State
 
 DrawEpoch: TypeAlias = Callable[[np.random.Generator], Epoch]
 
 
-class Setup(ABC):
-    """``reference`` is for the defense."""
+@dataclass(frozen=True)
+class LocalData:
+    """One client's examples."""
 
-    settings: Experiment
-    reference: Examples
+    training: Examples
+    validation: Examples
+
+
+@dataclass(frozen=True)
+class Performance:
+    """A model on a test split. The names are those of a run's summary."""
+
+    test: Rates | None = None
+    test_by_source: Mapping[str, Rates] = field(default_factory=dict)
+    accuracy: float | None = None
+    confusion: list[list[int]] | None = None
+    synthetic: bool = False
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a detector says of the run that made it."""
+
+    fedfire: str
+    model_sha256: str
+    synthetic: bool
+    training: dict[str, JsonValue]
+
+
+class Task(ABC):
+    """A network, its examples and its test. Nothing is read or computed before it is needed.
+
+    ``dataset`` is divided among simulated clients, and has the test split. ``folder`` is where
+    ``write`` has left what all parties share; without it, that is made from the data set and
+    the settings.
+    """
+
+    makes_detector: ClassVar[bool] = False
+    shared_files: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, settings: Experiment, dataset: Path | None, folder: Path | None) -> None:
+        self.settings, self.dataset, self.folder = settings, dataset, folder
+
+    # The model.
 
     @property
     @abstractmethod
-    def head(self) -> Network:
+    def network(self) -> Network:
         """The part of the model that is trained."""
 
     @property
     @abstractmethod
+    def architecture(self) -> str:
+        """The backbone's or the network's name, for people."""
+
+    @property
+    @abstractmethod
     def fingerprint(self) -> str:
-        """Names the inputs of ``head``, on which all parties must agree."""
+        """Names the inputs of ``network``, on which all parties must agree."""
+
+    @cached_property
+    def codec(self) -> Codec:
+        return CODECS.create(self.settings.compression)
+
+    def initial_weights(self) -> Vector:
+        return self.network.initial_weights(stream(self.settings.seed, "weights"))
+
+    @abstractmethod
+    def pack_model(self, weights: Vector) -> bytes: ...
+
+    def detector(self, model: Path, provenance: Provenance) -> bytes:
+        """The self-contained detector of a packed model."""
+        raise FedfireError(
+            f"{model.parent} learnt {self.settings.task}; name a run that detects fire."
+        )
+
+    # The examples.
+
+    @classmethod
+    @abstractmethod
+    def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
+        """The data set for a user who names none, and the settings that work with it."""
+
+    @classmethod
+    @abstractmethod
+    def locate(cls, name: str, dataset: Path | None) -> tuple[Path, str]:
+        """The data set, or its usual place, with a digest of its content."""
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Of all the examples that decide this task's result."""
+
+    @property
+    @abstractmethod
+    def reference(self) -> Examples:
+        """What the defense judges updates by."""
+
+    @property
+    def has_public_examples(self) -> bool:
+        """Whether a site that lacks a class can borrow examples of it."""
+        return False
+
+    def write(self, folder: Path) -> None:  # noqa: B027
+        """Store the ``shared_files``."""
+
+    def prefetch(self) -> None:  # noqa: B027
+        """Do at once the slow work that every ``partition`` would do in turn."""
+
+    @abstractmethod
+    def partition(self, node: int) -> LocalData:
+        """A simulated client's share of the data set."""
+
+    @abstractmethod
+    def pooled(self, nodes: Sequence[int]) -> Examples:
+        """The training examples of simulated clients that collude."""
+
+    def write_partition(self, node: int | None, folder: Path) -> None:
+        """A client's share as a data set of its own, for a trial. None stands for a server."""
+        raise self.only_simulated()
+
+    def local_data(self, dataset: Path) -> LocalData:
+        """All the examples of a real site."""
+        raise self.only_simulated()
+
+    def only_simulated(self) -> FedfireError:
+        return FedfireError(
+            f"Real nodes train only on fire; simulate {self.settings.task} instead."
+        )
+
+    # Training and testing.
 
     @abstractmethod
     def sampler(self, training: Examples) -> DrawEpoch: ...
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
-        """What a node reports of a model. With nothing reported, the last model is selected."""
+        """What a client reports of a model. With nothing reported, the last model is selected."""
         return Rates()
 
     def accuracy(self, weights: Vector) -> float | None:
         """On the server's own validation examples, if it has any. It is only recorded."""
         return None
 
-    @cached_property
-    def codec(self) -> Codec:
-        return CODECS.create(self.settings.compression)
-
-    @cached_property
-    def aggregator(self) -> Aggregator:
-        settings = self.settings
-        return Aggregator(
-            create_defense(settings.defense),
-            settings.seed,
-            self.probe(self.reference) if self.reference else None,
-            ServerOptimizer(settings.server_learning_rate, settings.algorithm == "fedadam"),
-            settings.nodes,
-        )
-
-    def initial_state(self) -> State:
-        return State.initial(self.head.initial_weights(stream(self.settings.seed, "weights")))
-
-    def probe(self, examples: Examples) -> ReferenceSet:
-        features = np.ascontiguousarray(examples.plain)
-        return ReferenceSet(
-            examples.labels, lambda weights: self.head.probabilities(weights, features)
-        )
+    @abstractmethod
+    def test(self, weights: Vector) -> Performance: ...

@@ -1,84 +1,194 @@
-"""What every party to a federation shares before the first round."""
+"""Fire or no fire: a small head on the cached features of a frozen backbone."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from fedfire.arrays import Matrix, Vector
+from fedfire.arrays import Vector
 from fedfire.config import Experiment
+from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, class_numbers, located
+from fedfire.data.prepare import catalogue
+from fedfire.determinism import one_thread, stream
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import FIRE, NO_FIRE, Examples
+from fedfire.learning.examples import FIRE, Examples
 from fedfire.learning.head import Head
-from fedfire.learning.metrics import Rates
+from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.learning.sampling import Sampler
-from fedfire.storage import Record, damaged, pack_tensors, read_tensors, write_atomically
-from fedfire.tasks.base import DrawEpoch, Setup
+from fedfire.storage import write_atomically, write_record
+from fedfire.tasks.base import DrawEpoch, LocalData, Performance, Provenance, Task
+from fedfire.tasks.fire_division import Division, set_aside
+from fedfire.tasks.fire_files import (
+    BACKBONE_FILE,
+    REFERENCE_FILE,
+    SEEDS_FILE,
+    Model,
+    read_examples,
+    write_examples,
+)
+from fedfire.vision.assembly import assemble
 from fedfire.vision.backbone import Backbone
+from fedfire.vision.cache import cached_features
+from fedfire.vision.catalogue import obtain_backbone
+from fedfire.vision.detector import DetectorInfo
+from fedfire.vision.views import ALL_VIEWS, PLAIN
 
-BACKBONE_FILE = "backbone.onnx"
-_REFERENCE_FILE = "reference.safetensors"
-_SEEDS_FILE = "seeds.safetensors"
-KIT_FILES = (BACKBONE_FILE, _REFERENCE_FILE, _SEEDS_FILE)
-
-
-class _Header(Record):
-    backbone: str
+_NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
 
 
-@dataclass(frozen=True)
-class Kit(Setup):
-    """``reference`` is for the defense; ``seeds`` are public, for sites that lack a class."""
+class FireTask(Task):
+    """Without a data set, the reference set comes from the public images too."""
 
-    settings: Experiment
-    backbone: Backbone
-    reference: Examples
-    seeds: Examples
+    makes_detector = True
+    shared_files = (BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE)
 
     @cached_property
-    def head(self) -> Head:
+    def backbone(self) -> Backbone:
+        if self.folder:
+            return Backbone(self.folder / BACKBONE_FILE)
+        return obtain_backbone(self.settings.backbone, self.settings.pooling, self.settings.weights)
+
+    @cached_property
+    def network(self) -> Head:
         return Head(self.backbone.info.width, self.settings.hidden)
+
+    @property
+    def architecture(self) -> str:
+        return self.backbone.info.name
 
     @property
     def fingerprint(self) -> str:
         return self.backbone.info.fingerprint
+
+    def pack_model(self, weights: Vector) -> bytes:
+        return Model(self.network, weights, self.fingerprint, self.settings.threshold).pack()
+
+    def detector(self, model: Path, provenance: Provenance) -> bytes:
+        trained, backbone = Model.read(model), self.backbone
+        if trained.backbone != self.fingerprint:
+            raise FedfireError(f"{backbone.path} is not the backbone of this model; restore it.")
+        info = DetectorInfo(
+            threshold=trained.threshold, backbone=backbone.info, **asdict(provenance)
+        )
+        return assemble(backbone.path, trained.head.layout.split(trained.weights), info)
+
+    @classmethod
+    def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
+        from fedfire.tasks.demo import demo_dataset, with_reachable_backbone
+
+        return demo_dataset(), with_reachable_backbone(settings)
+
+    @classmethod
+    def locate(cls, name: str, dataset: Path | None) -> tuple[Path, str]:
+        if not dataset:
+            raise FedfireError("The fire task needs --data, a folder from `fedfire data prepare`.")
+        return dataset.absolute(), located(dataset).digest()
+
+    @cached_property
+    def digest(self) -> str:
+        reference, seeds = self._public_images
+        public = seeds if self.dataset else [*reference, *seeds]
+        digests = "".join([self._manifest.digest(), *(entry.sha256 for entry in public)])
+        return hashlib.sha256(digests.encode()).hexdigest()
+
+    @cached_property
+    def reference(self) -> Examples:
+        if self.folder:
+            return read_examples(self.folder / REFERENCE_FILE, self.backbone.info)
+        return self._examples(self._public_images[0])
+
+    @cached_property
+    def seeds(self) -> Examples:
+        """Public examples, for sites that lack a class."""
+        if self.folder:
+            return read_examples(self.folder / SEEDS_FILE, self.backbone.info)
+        return self._examples(self._public_images[1], to_train_on=True)
+
+    @property
+    def has_public_examples(self) -> bool:
+        return bool(self.seeds)
+
+    def write(self, folder: Path) -> None:
+        reference, seeds = self.reference, self.seeds
+        write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
+        write_examples(folder / REFERENCE_FILE, reference, self.backbone.info)
+        write_examples(folder / SEEDS_FILE, seeds, self.backbone.info)
+
+    def prefetch(self) -> None:
+        self._examples([e for own in self._division.training for e in own], to_train_on=True)
+        self._examples([e for own in self._division.validation for e in own])
+
+    def partition(self, node: int) -> LocalData:
+        training = self._examples(self._division.training[node], to_train_on=True)
+        return LocalData(training, self._examples(self._division.validation[node]))
+
+    def pooled(self, nodes: Sequence[int]) -> Examples:
+        return self._examples([entry for node in nodes for entry in self._division.training[node]])
+
+    def write_partition(self, node: int | None, folder: Path) -> None:
+        images: list[Entry] = []
+        if node is not None:
+            images += self._division.training[node] + self._division.validation[node]
+            images += self._manifest.split("test")
+        share = {"images": images, "synthetic": self._manifest.synthetic}
+        write_record(folder / MANIFEST_FILE, _NO_IMAGES.model_copy(update=share))
+
+    def local_data(self, dataset: Path) -> LocalData:
+        """Spare images are trained on too: the sampler balances the classes without losing any."""
+        manifest = located(dataset)
+        own = [entry for entry in manifest.images if entry.split in {"train", "spare"}]
+        training = self._examples(own, to_train_on=True)
+        return LocalData(training, self._examples(manifest.split("validation")))
 
     def sampler(self, training: Examples) -> DrawEpoch:
         pools = [block.pool for block in self.backbone.info.blocks for _ in range(block.size)]
         return Sampler(training, self.seeds, pools, self.settings).epoch
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
-        fire = self.head.probabilities(weights, validation.plain)[:, FIRE]
+        fire = self.network.probabilities(weights, validation.plain)[:, FIRE]
         return Rates.of(fire >= self.settings.threshold, validation.labels)
 
-    def write(self, folder: Path) -> None:
-        write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
-        header = _Header(backbone=self.fingerprint)
-        for name, examples in ((_REFERENCE_FILE, self.reference), (_SEEDS_FILE, self.seeds)):
-            tensors = {"features": examples.features, "labels": examples.labels}
-            write_atomically(folder / name, pack_tensors(header, tensors))  # type: ignore[arg-type]
+    def test(self, weights: Vector) -> Performance:
+        images = self._manifest.split("test")
+        features, labels = cached_features(self.backbone, images)[:, 0], class_numbers(images)
+        with one_thread():
+            fire = self.network.probabilities(weights, features)[:, FIRE]
+        alarms = fire >= self.settings.threshold
+        return Performance(
+            test=Rates.of(alarms, labels) if images else None,
+            test_by_source=rates_by_source(alarms, labels, [entry.source for entry in images]),
+            synthetic=self._manifest.synthetic,
+        )
 
-    @classmethod
-    def read(cls, folder: Path, settings: Experiment) -> "Kit":
-        backbone = Backbone(folder / BACKBONE_FILE)
+    def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
+        """In order of content, so that names and paths cannot change a result."""
+        ordered = sorted(entries, key=lambda entry: entry.sha256)
+        views = ALL_VIEWS if to_train_on and self.settings.altered_views else (PLAIN,)
+        return Examples(cached_features(self.backbone, ordered, views), class_numbers(ordered))
 
-        def examples(name: str) -> Examples:
-            header, tensors = read_tensors(folder / name, _Header)
-            if header.backbone != backbone.info.fingerprint:
-                raise FedfireError(f"{folder / name} is from another backbone; restore {folder}.")
-            features, labels = tensors["features"], tensors["labels"]
-            if not _are_examples(features, labels, backbone.info.width):
-                raise damaged(folder / name, "its features and labels do not fit together")
-            return Examples(features, labels.astype(np.int64))
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return located(self.dataset) if self.dataset else _NO_IMAGES
 
-        return cls(settings, backbone, examples(_REFERENCE_FILE), examples(_SEEDS_FILE))
+    @cached_property
+    def _division(self) -> Division:
+        return Division.of(self._manifest, self.settings)
 
-
-def _are_examples(features: Matrix, labels: Vector, width: int) -> bool:
-    return (
-        (features.dtype.name, features.ndim, labels.dtype.name) == ("float32", 3, "int64")
-        and features.shape[1] > 0
-        and (labels.shape, features.shape[2]) == (features.shape[:1], width)
-        and bool(np.isin(labels, (NO_FIRE, FIRE)).all() and np.isfinite(features).all())
-    )
+    @cached_property
+    def _public_images(self) -> tuple[list[Entry], list[Entry]]:
+        """The reference set and the seeds."""
+        settings, folder = self.settings, self.settings.seed_images
+        if not folder:
+            return (self._division.reference, self._division.seeds) if self.dataset else ([], [])
+        images = catalogue([folder]).images
+        if self.dataset:
+            held_out = self._manifest.split("validation") + self._manifest.split("test")
+            taken = {entry.sha256 for entry in held_out}
+            seeds = [entry for entry in images if entry.sha256 not in taken]
+            return self._division.reference, sorted(seeds, key=lambda entry: entry.sha256)
+        random = stream(settings.seed, "reference")
+        reference, seeds = set_aside(images, settings.reference_size, random)
+        if settings.reference_size and not reference:
+            raise FedfireError(f"{folder} needs at least two images of each class; add some.")
+        return reference, seeds

@@ -15,16 +15,6 @@ from fedfire.errors import FedfireError
 from fedfire.learning.sampling import lacks_a_class
 
 _USUAL_REFERENCE_SIZE = 100
-_PAPERS_ATTACKER = 3
-
-
-def node_names(settings: Experiment) -> list[str]:
-    return [f"node-{number}" for number in range(settings.nodes)]
-
-
-def attacker_names(settings: Experiment) -> list[str]:
-    first = min(_PAPERS_ATTACKER, settings.nodes - settings.attackers)
-    return node_names(settings)[first : first + settings.attackers]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""A research task in a simulation: the whole network is trained, and the last model is tested."""
+"""The hybrid paper's tasks: the whole network is trained, and the last model is tested."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,19 +8,15 @@ import numpy as np
 
 from fedfire.arrays import Integers, Vector
 from fedfire.config import Experiment
-from fedfire.data.research_sets import TASKS
-from fedfire.data.task_data import TaskData
+from fedfire.data.research_sets import RESEARCH_SETS
+from fedfire.data.task_data import TaskData, download_folder
 from fedfire.determinism import one_thread
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
 from fedfire.learning.network import Network
 from fedfire.learning.training import Epoch
-from fedfire.rounds.state import State
-from fedfire.runs.folder import RunConfig, RunFolder
-from fedfire.runs.results import Summary
-from fedfire.runs.summary import summarise
 from fedfire.storage import Record, pack_tensors
-from fedfire.tasks.base import DrawEpoch, Setup
+from fedfire.tasks.base import DrawEpoch, LocalData, Performance, Task
 from fedfire.tasks.research_division import TaskDivision
 
 
@@ -29,24 +24,51 @@ class _ModelHeader(Record):
     task: str
 
 
-@dataclass(frozen=True)
-class TaskKit(Setup):
-    settings: Experiment
-    reference: Examples
-    validation: Examples
-
+class ResearchTask(Task):
     @cached_property
-    def head(self) -> Network:
-        task = TASKS[self.settings.task]
-        if not task.has_images:
-            return Head(task.shape[0], self.settings.hidden, len(task.classes))
+    def network(self) -> Network:
+        data = RESEARCH_SETS[self.settings.task]
+        if not data.has_images:
+            return Head(data.shape[0], self.settings.hidden, len(data.classes))
         from fedfire.learning.torch_network import TorchNetwork
 
-        return TorchNetwork(task.network, len(task.classes))
+        return TorchNetwork(data.network, len(data.classes))
+
+    @property
+    def architecture(self) -> str:
+        return RESEARCH_SETS[self.settings.task].network
 
     @property
     def fingerprint(self) -> str:
         return self.settings.task
+
+    def pack_model(self, weights: Vector) -> bytes:
+        header = _ModelHeader(task=self.settings.task)
+        return pack_tensors(header, self.network.layout.split(weights))
+
+    @classmethod
+    def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
+        return download_folder(settings.task), settings
+
+    @classmethod
+    def locate(cls, name: str, dataset: Path | None) -> tuple[Path, str]:
+        path = dataset or download_folder(name)
+        return path.absolute(), TaskData.read(name, path).digest()
+
+    @cached_property
+    def digest(self) -> str:
+        _ = self._division  # Too few examples are refused before a run's folder is made.
+        return self._data.digest()
+
+    @cached_property
+    def reference(self) -> Examples:
+        return self._examples(self._division.reference)
+
+    def partition(self, node: int) -> LocalData:
+        return LocalData(self.pooled([node]), self._examples(np.arange(0)))
+
+    def pooled(self, nodes: Sequence[int]) -> Examples:
+        return self._examples(np.concatenate([self._division.training[node] for node in nodes]))
 
     def sampler(self, training: Examples) -> DrawEpoch:
         steps = self.settings.local_steps
@@ -60,58 +82,32 @@ class TaskKit(Setup):
         return epoch
 
     def accuracy(self, weights: Vector) -> float:
-        return float(np.mean(self.answers(weights, self.validation) == self.validation.labels))
+        return float(np.mean(self._answers(weights, self._validation) == self._validation.labels))
 
-    def answers(self, weights: Vector, examples: Examples) -> Integers:
+    def test(self, weights: Vector) -> Performance:
+        test = self._examples(self._division.test)
+        confusion = np.zeros((self.network.classes,) * 2, np.int64)
+        np.add.at(confusion, (test.labels, self._answers(weights, test)), 1)
+        accuracy = confusion.trace().item() / len(test)
+        return Performance(accuracy=accuracy, confusion=confusion.tolist())
+
+    def _answers(self, weights: Vector, examples: Examples) -> Integers:
         with one_thread(), np.errstate(all="ignore"):
-            return np.asarray(self.head.probabilities(weights, examples.plain).argmax(axis=1))
-
-
-class TaskScenario:
-    """The server's view and the nodes' alike, since there are no features to hand out."""
-
-    def __init__(self, dataset: Path, settings: Experiment) -> None:
-        self._dataset, self._data = dataset, TaskData.read(settings.task, dataset)
-        self._division = division = TaskDivision.of(self._data, settings)
-        self.kit = TaskKit(
-            settings, *map(self._examples, (division.reference, division.validation))
-        )
-
-    @cached_property
-    def config(self) -> RunConfig:
-        return RunConfig(
-            settings=self.kit.settings,
-            dataset=self._dataset.absolute(),
-            images=self._data.digest(),
-            backbone=self.kit.fingerprint,
-        )
-
-    def prepare(self, folder: Path) -> TaskKit:
-        return self.kit
-
-    def training(self, node: int) -> Examples:
-        return self.pooled([node])
-
-    def validation(self, node: int) -> Examples:
-        return self._examples(np.arange(0))
-
-    def pooled(self, nodes: Sequence[int]) -> Examples:
-        return self._examples(np.concatenate([self._division.training[node] for node in nodes]))
-
-    def finish(self, folder: RunFolder, state: State, attackers: list[str]) -> Summary:
-        kit, test = self.kit, self._examples(self._division.test)
-        confusion = np.zeros((kit.head.classes,) * 2, np.int64)
-        np.add.at(confusion, (test.labels, kit.answers(state.weights, test)), 1)
-        header = _ModelHeader(task=kit.settings.task)
-        model = pack_tensors(header, kit.head.layout.split(state.weights))
-        summary = summarise(folder, state, model, attackers, self._data.task.network).model_copy(
-            update={
-                "accuracy": confusion.trace().item() / len(test),
-                "confusion": confusion.tolist(),
-            }
-        )
-        folder.finish(model, summary)
-        return summary
+            return np.asarray(self.network.probabilities(weights, examples.plain).argmax(axis=1))
 
     def _examples(self, rows: Integers) -> Examples:
         return Examples(self._data.features(rows)[:, None], self._data.labels[rows])
+
+    @cached_property
+    def _validation(self) -> Examples:
+        return self._examples(self._division.validation)
+
+    @cached_property
+    def _data(self) -> TaskData:
+        if not self.dataset:
+            raise self.only_simulated()
+        return TaskData.read(self.settings.task, self.dataset)
+
+    @cached_property
+    def _division(self) -> TaskDivision:
+        return TaskDivision.of(self._data, self.settings)

@@ -2,7 +2,8 @@ import pytest
 
 from fedfire.consensus import tendermint
 from fedfire.consensus.tendermint import Commit, Consensus, Propose, Timer, ValidValue
-from fedfire.consensus.votes import NOTHING, Step, Vote, quorum
+from fedfire.consensus.votes import NOTHING, Step, Vote
+from fedfire.rounds.participation import quorum
 from tests.support.schedules import outcomes
 
 NAMES = list("abcde")

@@ -36,7 +36,10 @@ class Table:
 
     def block(self, federation_state=None, **body):
         draft = wire.Body(**{"updates": self.updates, **body})
-        return self.rules.build(federation_state or self.federation, draft, "node-0", 0)
+        before, result = federation_state or self.federation, None
+        if before.control.is_training:
+            result = self.rules.conclude(before, draft.updates, "node-0")
+        return self.rules.build(before, draft, result, "node-0", 0)[0]
 
     def proposal(self, block, attempt=0):
         fields = {"height": 1, "attempt": attempt, "backed_in": -1, "value": sha256(block.header)}

@@ -7,20 +7,24 @@ import numpy as np
 import pytest
 from flwr.app import ConfigRecord, Error, Message, RecordDict
 
+from client_app.app import app as client_app
 from fedfire.compression import CODECS
 from fedfire.errors import FedfireError
 from fedfire.flower.grid import LocalGrid
-from fedfire.flower.messages import read_report, report_content
+from fedfire.flower.messages import read_reply, reply_content
 from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import serve, simulate, simulated_client_app
+from fedfire.simulation.run import serve, simulate
 
 
 class FaultyGrid(LocalGrid):
     """Passes the training replies of some nodes through ``fault``, which gives what arrives."""
 
     def __init__(self, folder, fault, faulty=(3,), **own_config):
-        configs = [{"partition-id": n, **(own_config if n in faulty else {})} for n in range(5)]
-        super().__init__(simulated_client_app(), configs, {"out": str(folder)})
+        configs = [
+            {"partition-id": n, "num-partitions": 5, **(own_config if n in faulty else {})}
+            for n in range(5)
+        ]
+        super().__init__(client_app, configs, {"out": str(folder)})
         self.fault, self.faulty = fault, [self.get_node_ids()[n] for n in faulty]
 
     def pull_messages(self, message_ids):
@@ -40,8 +44,8 @@ def with_content(content):
 
 def with_payload(change):
     def fault(reply):
-        report = read_report(reply)
-        return with_content(report_content(replace(report, payload=change(report.payload))))(reply)
+        report = read_reply(reply)
+        return with_content(reply_content(replace(report, payload=change(report.payload))))(reply)
 
     return fault
 
@@ -55,11 +59,11 @@ def with_value(value):
     return with_payload(change)
 
 
-def with_statement(**changes):
+def with_metadata(**changes):
     def fault(reply):
-        report = read_report(reply)
-        statement = json.dumps(json.loads(report.statement) | changes).encode()
-        return with_content(report_content(replace(report, statement=statement)))(reply)
+        report = read_reply(reply)
+        statement = json.dumps(json.loads(report.metadata) | changes).encode()
+        return with_content(reply_content(replace(report, metadata=statement)))(reply)
 
     return fault
 
@@ -75,13 +79,13 @@ FAULTS = [
     ("wrong-length", with_payload(lambda payload: payload[:-4])),
     ("wrong-length", with_payload(lambda payload: b"")),
     ("corrupt", with_payload(lambda payload: payload[:-4] + b"junk")),
-    ("false-count", with_statement(examples=10**9)),
-    ("false-count", with_statement(examples=-1)),
-    ("malformed", with_statement(examples=float("nan"))),
-    ("malformed", with_statement(validation={"fire_recall": 7})),
-    ("malformed", with_statement(weight_norms=[float("inf")] * 20)),
-    ("malformed", with_content(RecordDict({"fedfire": ConfigRecord({"json": 1, "bytes": "x"})}))),
-    ("wrong-round", with_statement(round=0)),
+    ("false-count", with_metadata(examples=10**9)),
+    ("false-count", with_metadata(examples=-1)),
+    ("malformed", with_metadata(examples=float("nan"))),
+    ("malformed", with_metadata(validation={"fire_recall": 7})),
+    ("malformed", with_metadata(weight_norms=[float("inf")] * 20)),
+    ("malformed", with_content(RecordDict({"metadata": ConfigRecord({"json": 1})}))),
+    ("wrong-round", with_metadata(round=0)),
     ("duplicate", lambda reply: [reply, reply]),
     ("failed", lambda reply: [Message(error=Error(2, "boom"), metadata=reply.metadata)]),
     ("no-reply", lambda reply: []),
@@ -112,7 +116,7 @@ def test_a_bad_reply_neither_stops_nor_poisons_the_run(
 
 def test_an_outage_of_every_node_costs_the_run_nothing(dataset, chosen, tmp_path):
     grid = FaultyGrid(tmp_path / "run", lambda reply: [], faulty=range(5))
-    with pytest.raises(FedfireError, match="No node answered in round 1"):
+    with pytest.raises(FedfireError, match="Too few nodes answered in round 1"):
         serve(grid, dataset, RunFolder(tmp_path / "run"), chosen)
     assert simulate(dataset, tmp_path / "run", chosen) == simulate(
         dataset, tmp_path / "other", chosen
@@ -127,6 +131,20 @@ def test_a_nodes_own_configuration_can_turn_an_attack_on(dataset, chosen, tmp_pa
 
 
 def test_the_run_config_cannot(dataset, chosen, tmp_path):
-    configs = [{"partition-id": number} for number in range(5)]
-    grid = LocalGrid(simulated_client_app(), configs, {"out": str(tmp_path), "attack": "silent"})
+    configs = [{"partition-id": number, "num-partitions": 5} for number in range(5)]
+    grid = LocalGrid(client_app, configs, {"out": str(tmp_path), "attack": "silent"})
     assert serve(grid, dataset, RunFolder(tmp_path), chosen).rejections == {}
+
+
+@pytest.mark.parametrize(
+    ("participation", "bearable"), [("one", 4), ("majority", 2), ("quorum", 1)]
+)
+def test_participation_says_how_many_of_five_may_be_missing(
+    dataset, settings, tmp_path, participation, bearable
+):
+    chosen = settings(defense="fedavg", rounds=1, timeout=0.01, participation=participation)
+    grid = FaultyGrid(tmp_path, lambda reply: [], range(bearable + 1))
+    with pytest.raises(FedfireError, match=r"Too few nodes .* \(node-0: no answer in time"):
+        serve(grid, dataset, RunFolder(tmp_path), chosen)
+    grid = FaultyGrid(tmp_path, lambda reply: [], range(bearable))
+    assert len(serve(grid, dataset, RunFolder(tmp_path), chosen).rejections) == bearable

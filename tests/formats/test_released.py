@@ -14,7 +14,7 @@ from fedfire.federation.bundle import Bundle
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
-from fedfire.tasks.fire import Kit
+from fedfire.tasks import create_task
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, WEIGHTS
 
@@ -52,7 +52,11 @@ def test_a_finished_run_opens_whole_and_stays_as_it_is(old):
     assert simulate(old / "dataset", run.path, settings_of(run.path)) == run.summary()
     assert contents(run.path) == before
     assert run.state().pack() == (run.path / "checkpoint.safetensors").read_bytes()
-    assert Kit.read(run.path, run.config().settings).reference.features.shape == (8, 1, 24)
+    assert create_task(run.config().settings, folder=run.path).reference.features.shape == (
+        8,
+        1,
+        24,
+    )
     assert run.client_state_file("node-1").load(8)["residual"].shape == (650,)
 
 

@@ -1,19 +1,16 @@
 """The server's rounds and the sites' signed answers, with the real ClientApp in this process."""
 
-from dataclasses import replace
-
 import pytest
-from flwr.app import Error, Message
+from flwr.app import Array, ArrayRecord, Error, Message
 from flwr.proto.node_pb2 import NodeInfo
 
+from client_app.app import app as client_app
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.site import Site
 from fedfire.flower.grid import LocalGrid
-from fedfire.flower.messages import TrainRequest
-from fedfire.flower.questions import ask
-from fedfire.hub import apps
-from fedfire.hub.campaign import judge, run_campaign
+from fedfire.flower.messages import read_signed, signed_content
+from fedfire.hub.campaign import run_campaign
 from fedfire.hub.state_store import StateStore, unpack_ending
 from fedfire.simulation.run import simulate
 from tests.support.fixed import Fixed
@@ -34,19 +31,21 @@ class Sites(LocalGrid):
             }
             for name in self.names
         ]
-        super().__init__(apps.client, configs, {})
+        super().__init__(client_app, configs, {})
         self.connected = dict(zip(self.names, self.get_node_ids(), strict=True))
 
     def get_nodes(self):
         return [NodeInfo(node_id=id, name=name) for name, id in self.connected.items()]
 
     def push_messages(self, messages):
-        (message,) = messages
+        return [id for message in messages for id in self.push(message)]
+
+    def push(self, message):
         name = self.names[self.get_node_ids().index(message.metadata.dst_node_id)]
         if code := self.fate(name):
             self._replies[message.metadata.message_id] = Message(Error(code), reply_to=message)
             return [message.metadata.message_id]
-        return super().push_messages(messages)
+        return super().push_messages([message])
 
 
 @pytest.fixture
@@ -86,26 +85,39 @@ def test_a_run_that_is_cut_off_ends_as_the_simulation_does(server, dataset, sett
     assert not ending.state.previous.any()
 
 
-def test_nobody_is_blamed_for_a_reply_that_it_did_not_sign(server, tmp_path):
-    bundle, sites = server(), Sites(tmp_path / "f", {"node-3": "scaling:gamma=-30"})
-    federation_state = StateStore(bundle).federation()
+def by_another_site(sites, message):
+    return sites.reply_of("node-3", message)
 
-    def answers(weights):
-        instructions = dict.fromkeys(sites.names, TrainRequest(1, 0, weights))
-        return ask(sites, "train", instructions, lambda answered: True, 60)
 
-    genuine, to_another_model = (
-        answers(federation_state.state.weights),
-        answers(-federation_state.state.weights),
-    )
-    relabelled = answers(federation_state.state.weights)["node-3"].update
-    relabelled.node = "node-0"
-    for update in (genuine["node-3"].update, relabelled, to_another_model["node-0"].update):
-        forged = genuine | {"node-0": replace(genuine["node-0"], update=update)}
-        record = judge(bundle.rules, federation_state, forged).record
-        assert record.rejected == {"node-0": "no-reply"}
-        assert "node-0" not in record.suspects
-    assert judge(bundle.rules, federation_state, genuine).record.rejected == {}
+def relabelled(sites, message):
+    update = read_signed(by_another_site(sites, message))
+    update.node = "node-0"
+    return Message(signed_content(update), reply_to=message)
+
+
+def to_another_model(sites, message):
+    arrays = message.content["arrays"]
+    message.content["arrays"] = ArrayRecord({k: Array(-a.numpy()) for k, a in arrays.items()})
+    return sites.reply_of("node-0", message)
+
+
+@pytest.mark.parametrize("forge", [by_another_site, relabelled, to_another_model])
+def test_nobody_is_blamed_for_a_reply_that_it_did_not_sign(server, tmp_path, forge):
+    class Forging(Sites):
+        def reply_of(self, name, message):
+            return client_app(message, self._contexts[self.connected[name]])
+
+        def push(self, message):
+            if message.metadata.dst_node_id != self.connected["node-0"]:
+                return super().push(message)
+            self._replies[message.metadata.message_id] = forge(self, message)
+            return [message.metadata.message_id]
+
+    bundle = server(rounds=1)
+    run_campaign(Forging(tmp_path / "f", {"node-3": "scaling:gamma=-30"}), bundle)
+    (record,) = bundle.campaign_folder(1).records()
+    assert record.rejected == {"node-0": "no-reply"}
+    assert "node-0" not in record.suspects
 
 
 def test_a_minority_cannot_train_alone(server, tmp_path):

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from fedfire.data.images import read_image
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
-from fedfire.data.research_sets import TASKS
+from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.report.curves import accuracy_plot
 from fedfire.report.run import read_run
 from fedfire.runs.export import open_detector
@@ -131,7 +131,7 @@ def test_a_research_task_has_its_own_classes(report, tmp_path):
     (run / "summary.json").write_text(json.dumps(summary))
     page = words(report(run))
     assert "The model gets 60.0% of the test examples right." in page
-    assert f"{TASKS['har'].classes[1]} 1 9 1 1 1 1" in page
+    assert f"{RESEARCH_SETS['har'].classes[1]} 1 9 1 1 1 1" in page
 
 
 def test_by_default_the_page_lies_in_the_run(fedfire, tmp_path):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from fedfire.rounds.client_state import ClientStateFile
+from fedfire.rounds.messages import TrainRequest
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.clients import SimulatedClients
+from fedfire.tasks import create_task
 
 
 @pytest.fixture(params=["top-k", "compact"])
@@ -16,17 +18,17 @@ def start(request, run, tmp_path):
     site = SimulatedClients().open(RunFolder(run), {"partition-id": 0})
 
     def started(compression=request.param, file="carry"):
-        kit = replace(
-            site.kit, settings=site.kit.settings.model_copy(update={"compression": compression})
-        )
-        return replace(site, kit=kit, client_state_file=ClientStateFile(tmp_path / file))
+        settings = site.task.settings.model_copy(update={"compression": compression})
+        task = create_task(settings, folder=run)
+        return replace(site, task=task, state_file=ClientStateFile(tmp_path / file))
 
     return started
 
 
 def sent(site, round, credited):
-    report = site.train(round, site.kit.initial_state().weights, credited)
-    return site.kit.codec.decode(report.payload, site.kit.head.layout)
+    request = TrainRequest(round, credited, site.task.initial_weights())
+    payload = site.compress(request, site.train(request)[0])
+    return site.task.codec.decode(payload, site.task.network.layout)
 
 
 def test_what_arrived_and_the_residual_add_up_to_the_admitted_updates(start):
@@ -36,7 +38,7 @@ def test_what_arrived_and_the_residual_add_up_to_the_admitted_updates(start):
         if arrives:
             arrived, owed = arrived + update, owed + sent(start("float32", "other"), round, 0)
             credited = round
-    residual = start().client_state_file.load(credited)["residual"]
+    residual = start().state_file.load(credited)["residual"]
     assert np.linalg.norm(residual) > 0.1 * np.linalg.norm(owed)
     np.testing.assert_allclose(arrived + residual, owed, atol=1e-6)
 

@@ -29,6 +29,7 @@ from fedfire.rounds.record import RoundRecord
 from fedfire.runs.export import open_detector
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
+from fedfire.tasks import create_task
 from tests.stress import mutations
 from tests.support.tiny import RELEASED, WEIGHTS
 
@@ -76,7 +77,7 @@ def updates(random, _):
 def rounds(random, _):
     """Whatever one node sends, the state stays finite and the round's record can be read again."""
     rules, steps = chain()
-    kit, (federation_state, commit) = rules.kit, random.choice(steps[1:16])
+    task, (federation_state, commit) = rules.task, random.choice(steps[1:16])
     sent = wire.Body.FromString(commit.block.body).updates
     if random.random() < 0.5:
         mutate = random.choice([mutations.of_json, mutations.of_bytes])
@@ -85,9 +86,9 @@ def rounds(random, _):
         sent[0].payload = sealed(mutations.of_bytes(sent[0].payload[5:], random))
     reports = {update.node: [TrainReply(update.statement, update.payload)] for update in sent}
     admission = admit_replies(
-        reports, federation_state.state.round + 1, None, kit.codec, kit.head.layout
+        reports, federation_state.state.round + 1, None, task.codec, task.network.layout
     )
-    state, record = kit.aggregator.conclude(federation_state.state, admission)
+    state, record = rules.step.aggregator.conclude(federation_state.state, admission)
     assert set(record.rejected) <= {sent[0].node}
     assert np.isfinite(state.weights).all()
     assert RoundRecord.model_validate_json(record.model_dump_json()) == record
@@ -142,12 +143,12 @@ def resuming(random, folder):
         assert not any("failed" in counts for counts in summary.rejections.values())
 
 
-def kits(random, folder):
+def shared_examples(random, folder):
     damage(folder / "finished", "reference.* seeds.*", random)
     with suppress(*MESSAGES):
-        kit = chain()[0].kit.read(folder / "finished", _settings())
-        for examples in (kit.reference, kit.seeds):
-            assert kit.probe(examples).predict(kit.initial_state().weights).shape[1] == 2
+        task = create_task(_settings(), folder=folder / "finished")
+        for examples in (task.reference, task.seeds):
+            assert task.network.probabilities(task.initial_weights(), examples.plain).shape[1] == 2
             assert set(examples.labels) <= {0, 1}
             assert len(examples.labels) == len(examples.features)
 
@@ -188,7 +189,7 @@ TARGETS = {
     bundles: 30,
     manifests: 10,
     resuming: 25,
-    kits: 40,
+    shared_examples: 40,
     detectors: 30,
     reports: 2,
 }

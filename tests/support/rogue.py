@@ -6,6 +6,7 @@ python -m tests.support.rogue BUNDLE
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,9 +46,9 @@ class Rogue(Replica):
                 return
         super()._lead(height_state, attempt, again)
 
-    def build(self, body):
+    def build(self, body, result):
         if self.leading is not self.height_state:
-            return super().build(body)
+            return super().build(body, result)
         die_if_told("after collecting")
         others = [update for update in body.updates if update.node != self.name]
         if told_to("alter an update"):
@@ -61,18 +62,23 @@ class Rogue(Replica):
             body.updates.remove(others[1])
         if told_to("lie about scores"):
             return self.built_with_gram(body, lambda gram: gram * np.linspace(1, 1.1, len(gram)))
-        block = super().build(body)
+        block = self.sealed(body)
         if told_to("lie about the decision"):
             header = wire.Header.FromString(block.header)
             header.decision = header.state = sha256(b"the model I would rather have")
             block.header = header.SerializeToString()
         return block
 
+    def sealed(self, body):
+        """Not known to its own replica as sound, so that it is reviewed like any other."""
+        result = self.rules.conclude(self.federation, body.updates, self.name)
+        return self.rules.build(self.federation, body, result, self.name, int(time.time()))[0]
+
     def built_with_gram(self, body, change):
         measure = rounds.inner_products
         rounds.inner_products = lambda rows: change(measure(rows))
         try:
-            return super().build(body)
+            return self.sealed(body)
         finally:
             rounds.inner_products = measure
 

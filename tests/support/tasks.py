@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fedfire.data.research_sets import TASKS
+from fedfire.data.research_sets import RESEARCH_SETS
 
 
 def task_arrays(name, count):
-    task, random = TASKS[name], np.random.default_rng(0)
+    task, random = RESEARCH_SETS[name], np.random.default_rng(0)
     labels = np.arange(count) % len(task.classes)
     patterns = random.uniform(-0.5, 0.5, (len(task.classes), *task.shape))
     x = patterns[labels] + random.uniform(-0.5, 0.5, (count, *task.shape))

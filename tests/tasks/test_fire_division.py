@@ -3,7 +3,7 @@ import pytest
 from fedfire.config import experiment
 from fedfire.data.manifest import read_manifest
 from fedfire.errors import FedfireError
-from fedfire.tasks.fire_division import Division, attacker_names
+from fedfire.tasks.fire_division import Division
 
 
 @pytest.mark.parametrize("changes", [{}, {"fireless": 2}, {"partition": "extreme", "nodes": 9}])
@@ -28,5 +28,5 @@ def test_too_many_nodes_are_refused(dataset):
 
 
 def test_the_attacker_is_the_papers_client_3_where_there_is_one():
-    assert attacker_names(experiment(attack="noise")) == ["node-3"]
-    assert attacker_names(experiment(attack="noise", nodes=2)) == ["node-1"]
+    assert experiment(attack="noise").attacker_names == ["node-3"]
+    assert experiment(attack="noise", nodes=2).attacker_names == ["node-1"]

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedfire.config import experiment
-from fedfire.data.research_sets import TASKS
+from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.task_data import TaskData
 from fedfire.errors import FedfireError
 from fedfire.learning.architectures import ARCHITECTURES
@@ -14,7 +14,7 @@ from tests.support.tasks import task_arrays, write_task
 
 
 def divide(task, count, **changes):
-    data = TaskData(TASKS[task], task_arrays(task, count))
+    data = TaskData(RESEARCH_SETS[task], task_arrays(task, count))
     return data, TaskDivision.of(data, experiment(task=task, **changes))
 
 
@@ -43,10 +43,10 @@ def test_a_small_dirichlet_parameter_gives_each_node_few_classes():
 
 @pytest.mark.parametrize("task", ["fashion-mnist", "cifar-10"])
 def test_a_flat_network_has_the_gradient_of_its_module(task):
-    name, random = TASKS[task].network, np.random.default_rng(0)
+    name, random = RESEARCH_SETS[task].network, np.random.default_rng(0)
     network, module = TorchNetwork(name, 10), ARCHITECTURES[name](10)
     weights, labels = network.initial_weights(random), np.arange(260) % 10
-    features = random.standard_normal((260, np.prod(TASKS[task].shape)), np.float32)
+    features = random.standard_normal((260, np.prod(RESEARCH_SETS[task].shape)), np.float32)
     classes = np.linspace(1, 2, 10, dtype=np.float32)
     network.gradient(weights, features, labels, classes[labels], None, ours := weights + 1)
 

@@ -10,7 +10,7 @@ import pytest
 from fedfire.data.images import read_image
 from fedfire.errors import FedfireError
 from fedfire.runs.export import detector_graph, open_detector
-from fedfire.runs.results import Model
+from fedfire.tasks.fire_files import Model
 from fedfire.vision.backbone import Backbone
 
 ALONE = """

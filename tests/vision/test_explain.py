@@ -5,8 +5,8 @@ from PIL import Image, ImageDraw
 
 from fedfire.data.images import read_image
 from fedfire.runs.export import open_detector
-from fedfire.runs.results import Model
 from fedfire.simulation.run import simulate
+from fedfire.tasks.fire_files import Model
 from fedfire.vision.explain import class_activations, occlusion, peak
 from fedfire.vision.networks import load_network
 from fedfire.vision.tracing import Pooled

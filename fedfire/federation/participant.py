@@ -1,0 +1,93 @@
+"""A member as the ClientApp sees it: its client, and what it signs its replies over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.block_store import BlockStore
+from fedfire.consensus.signing import request_digest
+from fedfire.consensus.state import FederationState
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import Bundle
+from fedfire.flower.client import Participant
+from fedfire.rounds.client import Client
+from fedfire.rounds.client_state import ClientStateFile
+from fedfire.rounds.messages import TrainReply, TrainRequest
+
+
+@dataclass(frozen=True)
+class RequestSigner:
+    """For the site of a fixed server. No reply can be passed off as that to another request."""
+
+    bundle: Bundle
+
+    def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
+        return request
+
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update:
+        return _signed(self.bundle, reply, request_digest(phase, request))
+
+
+@dataclass(frozen=True)
+class UpdateSigner:
+    """For a peer, which trusts no coordinator: it trains on the model of its own last block.
+
+    ``was_there`` says that the node stood ready for the block before.
+    """
+
+    bundle: Bundle
+    federation: FederationState
+    was_there: bool
+
+    def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
+        state = self.federation.state
+        due = self.federation.phase(self.bundle.charter.settings), state.round + 1
+        if (phase, request.round) != due:
+            raise FedfireError("This node is at another block.")
+        return TrainRequest(request.round, state.credited.get(self.bundle.name, 0), state.weights)
+
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update:
+        return _signed(self.bundle, reply, self.federation.head, self.was_there)
+
+
+def open_client(bundle: Bundle, dataset: Path, attack: str | None) -> Client:
+    task, state_file = bundle.rules.task, ClientStateFile(bundle.state_folder / "carry.safetensors")
+    return Client(bundle.name, task, task.local_data(dataset), state_file, AttackPlan.parse(attack))
+
+
+def member_config(
+    bundle: Bundle, dataset: Path, attack: str | None, was_there: bool = False
+) -> dict[str, object]:
+    """The config of a member's SuperNode. Its keys are read by the server's release."""
+    return {
+        "bundle": str(bundle.path.absolute()),
+        "dataset": str(dataset),
+        "attack": attack or "",
+        "was-there": was_there,
+    }
+
+
+def open_member(node_config: Mapping[str, object]) -> Participant:
+    texts = (str(node_config[key]) for key in ("bundle", "dataset", "attack"))
+    return _open_member(*texts, bool(node_config.get("was-there")))
+
+
+@lru_cache(8)
+def _open_member(folder: str, dataset: str, attack: str, was_there: bool) -> Participant:
+    bundle = Bundle(Path(folder))
+    client = open_client(bundle, Path(dataset), attack)
+    if bundle.charter.server:
+        return Participant(client, RequestSigner(bundle))
+    federation = BlockStore(bundle.state_folder, bundle.rules).load()
+    return Participant(client, UpdateSigner(bundle, federation, was_there))
+
+
+def _signed(bundle: Bundle, reply: TrainReply, over: bytes, was_there: bool = False) -> wire.Update:
+    update = wire.Update(
+        node=bundle.name, statement=reply.metadata, payload=reply.payload, answered_before=was_there
+    )
+    bundle.domain.sign(update, bundle.key, over)
+    return update

@@ -1,0 +1,139 @@
+"""A campaign that is kept in a run folder: any simulation, and ``flwr run`` on real nodes."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from flwr.app import RecordDict
+from flwr.serverapp import Grid
+
+from fedfire.consensus.handoff import Handoff
+from fedfire.errors import FedfireError
+from fedfire.flower.remote import task_content
+from fedfire.flower.roster import SelfNamedRoster
+from fedfire.flower.strategy import (
+    FederationStrategy,
+    Interception,
+    RoundPlan,
+    TooFewRepliesError,
+)
+from fedfire.rounds.admit import Rejection
+from fedfire.rounds.election import Rotation
+from fedfire.rounds.participation import replies_needed
+from fedfire.rounds.selection import is_finished
+from fedfire.rounds.state import State
+from fedfire.rounds.step import RoundStep
+from fedfire.runs.folder import RunConfig, RunFolder
+from fedfire.runs.results import Summary
+from fedfire.runs.summary import finish
+from fedfire.tasks.base import Task
+
+_ATTEMPTS = 3
+_NO_DATASET = "data"
+
+log = logging.getLogger(__name__)
+
+
+def train_in_folder(
+    grid: Grid,
+    task: Task,
+    folder: RunFolder,
+    *,
+    is_simulated: bool,
+    overwrite: bool = False,
+    intercept: Interception | None = None,
+    timed: Callable[[list[float]], None] | None = None,
+) -> Summary:
+    """Run, resume or just read it. ``timed`` is given each aggregation's processor time."""
+    settings = task.settings
+    config = RunConfig(
+        settings=settings,
+        dataset=(task.dataset or folder.path / _NO_DATASET).absolute(),
+        images=task.digest,
+        backbone=task.fingerprint,
+    )
+    with folder.claimed(config, overwrite=overwrite):
+        if folder.is_finished:
+            log.info("%s is already finished, and stays as it is.", folder.path)
+            return folder.summary()
+        if is_simulated:  # On every core, under one progress bar, and before any time limit.
+            task.prefetch()
+        if not task.dataset:
+            task.write_partition(None, config.dataset)
+        task.write(folder.path)
+        shared = None if is_simulated else task_content(task, folder.path)
+        campaign = _FolderCampaign(grid, task, folder, shared)
+        FederationStrategy(campaign, intercept).run(grid)
+        if not campaign.state.credited:
+            raise FedfireError(
+                f"Every update was rejected; rounds.jsonl in {folder.path} says why."
+            )
+        if timed:
+            timed(campaign.seconds)
+        return finish(
+            folder, task, campaign.state, settings.attacker_names if is_simulated else None
+        )
+
+
+class _FolderCampaign:
+    """Real nodes are sent the ``shared`` task, and choose their own names."""
+
+    def __init__(
+        self, grid: Grid, task: Task, folder: RunFolder, shared: RecordDict | None
+    ) -> None:
+        self._grid, self._step, self._folder = grid, RoundStep(task), folder
+        self._settings = settings = task.settings
+        self.state = state = folder.state() or self._step.initial_state()
+        self.seconds: list[float] = []
+        known = sorted({*state.credited, *state.evicted}) if shared else settings.node_names
+        self._roster = SelfNamedRoster(known, settings.nodes, task.fingerprint, shared)
+        self._failures, self._has_ended = 0, False
+        self._requests = folder.reinstatement_requests()
+        folder.rewind(state)
+        if state.round:
+            log.info("Resuming after round %d.", state.round)
+
+    def next_round(self) -> RoundPlan | None:
+        if self._has_ended:
+            return None
+        settings, state = self._settings, self.state
+        is_last = is_finished(state, settings)
+        self._requests = {} if is_last else self._folder.reinstatement_requests()
+        for node in self._reinstated:
+            state = state.reinstating(node)
+        self._roster.refresh(self._grid, settings.timeout)
+        retained = settings.nodes - len(state.evicted)
+        needed = replies_needed(settings.participation, retained, settings.nodes)
+        plan = RoundPlan(
+            self._step, "evaluate" if is_last else "train", state, self._roster, needed
+        )
+        if settings.rotate:
+            return replace(plan, succession=(state.rotation or Rotation()).succession(plan.asked))
+        return plan
+
+    def commit(self, handoff: Handoff) -> None:
+        state, record = handoff.result.state, handoff.result.record
+        if not record:
+            self.state, self._has_ended = state, True
+            return
+        absences = {Rejection.NO_REPLY, Rejection.FAILED}
+        if not record.admitted and absences.issuperset(record.rejected.values()):
+            raise TooFewRepliesError(record.round, handoff.troubles or {"all": "no examples"})
+        record = record.model_copy(update={"reinstated": self._reinstated})
+        # The next coordinator gets only what is serialised.
+        self.state = State.unpack(state.pack(), self._folder.path) if record.coordinator else state
+        self._folder.save_round(self.state, record)
+        for request in self._requests.values():
+            request.unlink()
+        self._failures = 0
+        self.seconds.append(handoff.result.seconds)
+        log.info("%s", record.describe())
+
+    def abandon(self, error: TooFewRepliesError) -> None:
+        self._failures += 1
+        if self._failures == _ATTEMPTS:
+            raise error
+
+    @property
+    def _reinstated(self) -> list[str]:
+        return [node for node in self._requests if node in self.state.evicted]

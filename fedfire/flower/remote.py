@@ -1,0 +1,83 @@
+"""Nodes on someone's own SuperLink, which share no disk with it: the task travels to them."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.config import Experiment
+from fedfire.errors import FedfireError
+from fedfire.flower.messages import ARRAYS, CONFIG, byte_arrays
+from fedfire.rounds.client import Client
+from fedfire.rounds.client_state import ClientStateFile
+from fedfire.storage import in_cache, write_atomically
+from fedfire.tasks import create_task, task_class
+from fedfire.tasks.base import Task
+from fedfire.tasks.site_data import snapshot_dataset
+
+_STATE, _DATASET = "fedfire", "dataset"
+_RUNS_KEPT = 3
+
+
+def has_own_data(node_config: Mapping[str, object]) -> bool:
+    """Only ``num-partitions`` marks a node of Flower's simulations."""
+    return "data" in node_config or "num-partitions" not in node_config
+
+
+def task_content(task: Task, folder: Path) -> RecordDict:
+    """The settings without the server's paths, and the files that ``folder`` shares."""
+    settings = task.settings.model_copy(update={"weights": None, "seed_images": None})
+    run = hashlib.sha256(bytes(folder) + task.digest.encode()).hexdigest()
+    return RecordDict(
+        {
+            CONFIG: ConfigRecord({"settings": settings.model_dump_json(), "run": run}),
+            ARRAYS: byte_arrays({name: (folder / name).read_bytes() for name in task.shared_files}),
+        }
+    )
+
+
+def receive_task(message: Message, context: Context) -> None:
+    """Keep it on disk, since every message starts a new process, and list this node's images."""
+    if not (data := Path(str(context.node_config.get("data", "")))).is_absolute():
+        raise FedfireError(
+            "Name this node's images by an absolute path: --node-config \"data='/srv/images'\"."
+        )
+    config, files = message.content.config_records[CONFIG], message.content.array_records[ARRAYS]
+    settings = Experiment.model_validate_json(str(config["settings"]))
+    # A resumed run has another id in Flower, but must find this node's residual again.
+    run = hashlib.sha256(str(config["run"]).encode()).hexdigest()[:24]
+    folder = in_cache(f"flower/{_name(context)}", run)
+    for name in task_class(settings.task).shared_files:
+        write_atomically(folder / name, files[name].data)
+    snapshot_dataset(data, folder / _DATASET)
+    context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
+    for old in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_RUNS_KEPT]:
+        shutil.rmtree(old)
+
+
+def open_remote_client(context: Context) -> Client:
+    """Only the node's own config makes it an attacker."""
+    if _STATE not in context.state:
+        raise FedfireError("This node has been restarted, and takes part again in the next round.")
+    received = context.state.config_records[_STATE]
+    folder = Path(str(received["folder"]))
+    task = create_task(Experiment.model_validate_json(str(received["settings"])), folder=folder)
+    return Client(
+        _name(context),
+        task,
+        task.local_data(folder / _DATASET),
+        ClientStateFile(folder / "client-state.safetensors"),
+        AttackPlan.parse(str(context.node_config.get("attack", ""))),
+    )
+
+
+def _name(context: Context) -> str:
+    config = context.node_config
+    name = str(config.get("name") or f"node-{config.get('partition-id', context.node_id)}")
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise FedfireError(f"{name!r} cannot name a node; use letters, digits and hyphens.")
+    return name

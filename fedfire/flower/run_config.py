@@ -1,0 +1,40 @@
+"""From the run config of ``flwr run`` to settings and paths."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedfire.config import Experiment, experiment
+from fedfire.errors import FedfireError
+from fedfire.runs.folder import RunFolder
+from fedfire.storage import cache_folder
+
+
+def settings_from(run_config: Mapping[str, object], simulated_nodes: int | None) -> Experiment:
+    given = {key: run_config[key] for key in run_config.keys() - {"dataset", "out", "overwrite"}}
+    paths = {key: absolute_path(run_config, key) for key in ("weights", "seed-images")}
+    settings = experiment({"nodes": simulated_nodes}, given, paths)
+    if simulated_nodes and settings.nodes != simulated_nodes:
+        raise FedfireError(
+            f"The run config asks for {settings.nodes} nodes and Flower started {simulated_nodes}; "
+            f'add --federation-config "num-supernodes={settings.nodes}".'
+        )
+    if settings.attack and not simulated_nodes:
+        raise FedfireError("A run cannot make real nodes attack; put attack in a node's config.")
+    return settings
+
+
+def run_folder_for(run_config: Mapping[str, object], run_id: int) -> RunFolder:
+    """The folder that both apps of one simulation agree on."""
+    named = absolute_path(run_config, "out")
+    return RunFolder(named or cache_folder() / "runs" / str(run_id))
+
+
+def absolute_path(run_config: Mapping[str, object], key: str) -> Path | None:
+    if not run_config.get(key):
+        return None
+    path = Path(str(run_config[key])).expanduser()
+    if not path.is_absolute():
+        raise FedfireError(
+            f"{key} must be an absolute path, because Flower runs the apps from another folder."
+        )
+    return path

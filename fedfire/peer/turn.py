@@ -1,0 +1,62 @@
+"""A coordinator's turn: a campaign of one round, whose handoff becomes a block."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.block_store import BlockStore
+from fedfire.consensus.handoff import Handoff
+from fedfire.consensus.scores import publish
+from fedfire.consensus.state import FederationState
+from fedfire.consensus.state_machine import StateMachine
+from fedfire.federation.bundle import Bundle
+from fedfire.flower.roster import wait_for_nodes
+from fedfire.flower.signed import PeerRoster
+from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
+from fedfire.storage import write_atomically
+
+if TYPE_CHECKING:
+    from flwr.serverapp import Grid
+
+
+def coordinate(
+    grid: "Grid", rules: StateMachine, federation: FederationState, name: str
+) -> Handoff | None:
+    """None if too few have answered."""
+    turn = _Turn(rules, federation, name)
+    FederationStrategy(turn).run(grid)
+    return turn.handoff
+
+
+def coordinate_on_superlink(grid: "Grid", bundle: Bundle, run_config: Mapping[str, object]) -> None:
+    """In the ServerApp's process. It leaves the updates and their scores in the file ``out``."""
+    seconds_left = float(str(run_config["deadline"])) - time.time()
+    wait_for_nodes(grid, int(str(run_config["nodes"])), seconds_left / 2)
+    federation = BlockStore(bundle.state_folder, bundle.rules).load()
+    body = wire.Body()
+    if federation.height == run_config["committed"] and (
+        handoff := coordinate(grid, bundle.rules, federation, bundle.name)
+    ):
+        body = wire.Body(updates=handoff.updates, scores=publish(handoff.result.scores))
+    write_atomically(Path(str(run_config["out"])), body.SerializeToString())
+
+
+class _Turn:
+    def __init__(self, rules: StateMachine, federation: FederationState, name: str) -> None:
+        self.handoff: Handoff | None = None
+        self._plan, roster = None, PeerRoster(rules, federation)
+        if phase := federation.phase(rules.task.settings):
+            needed = federation.least_updates
+            self._plan = RoundPlan(rules.step, phase, federation.state, roster, needed, [name])
+
+    def next_round(self) -> RoundPlan | None:
+        plan, self._plan = self._plan, None
+        return plan
+
+    def commit(self, handoff: Handoff) -> None:
+        self.handoff = handoff
+
+    def abandon(self, error: TooFewRepliesError) -> None:
+        """The replica asks again for as long as it has the turn."""

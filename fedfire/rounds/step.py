@@ -1,0 +1,115 @@
+"""The server's half of a round, the same in every mode: admit, measure, decide, apply."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pydantic import ValidationError
+
+from fedfire.defenses.decision import Decision
+from fedfire.defenses.round import Audit, Scores
+from fedfire.learning.metrics import Rates
+from fedfire.rounds.admit import Rejection, Replies, admit_replies
+from fedfire.rounds.aggregator import Aggregator
+from fedfire.rounds.election import Rotation
+from fedfire.rounds.messages import EvaluateMetadata, Phase, TrainReply
+from fedfire.rounds.record import RoundRecord
+from fedfire.rounds.selection import median_rates, selecting
+from fedfire.rounds.state import State
+from fedfire.tasks.base import Task
+
+_ABSENCES = (Rejection.NO_REPLY, Rejection.FAILED)
+
+
+@dataclass(frozen=True)
+class RoundResult:
+    """Only training has a ``record``. From the ``scores``, any peer reaches the ``decision``.
+
+    ``seconds`` is the processor time of the aggregation.
+    """
+
+    state: State
+    record: RoundRecord | None = None
+    scores: Scores = field(default_factory=dict)
+    decision: Decision | None = None
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class RoundStep:
+    task: Task
+
+    @cached_property
+    def aggregator(self) -> Aggregator:
+        return Aggregator.of(self.task)
+
+    def initial_state(self) -> State:
+        return State.initial(self.task.initial_weights())
+
+    def conclude(
+        self,
+        state: State,
+        phase: Phase,
+        replies: Replies,
+        *,
+        examples: Mapping[str, int] | None = None,
+        coordinator: str | None = None,
+        answered_before: Collection[str] = (),
+        audit: Audit | None = None,
+    ) -> RoundResult:
+        """``replies`` has an entry for each client that was asked.
+
+        ``examples`` has the counts that clients gave when they joined, if they did. With a
+        ``coordinator`` the rotation moves on, and ``answered_before`` are those who dispute
+        their absence from the round before. With an ``audit``, the scores are another party's.
+        """
+        if phase == "train":
+            result = self._train(state, replies, examples, audit)
+        else:
+            result = self._evaluate(state, replies)
+        if coordinator is None:
+            return result
+        rotation = (state.rotation or Rotation()).after(
+            coordinator, list(replies), contributors(replies), answered_before
+        )
+        record = result.record and result.record.model_copy(update={"coordinator": coordinator})
+        return replace(result, state=replace(result.state, rotation=rotation), record=record)
+
+    def _train(
+        self,
+        state: State,
+        replies: Replies,
+        examples: Mapping[str, int] | None,
+        audit: Audit | None,
+    ) -> RoundResult:
+        task = self.task
+        admission = admit_replies(
+            replies, state.round + 1, examples, task.codec, task.network.layout
+        )
+        began = time.thread_time()
+        ruling = self.aggregator.decide(state, admission, audit)
+        state, record = self.aggregator.apply(state, admission, ruling)
+        seconds = time.thread_time() - began
+        record = record.model_copy(update={"accuracy": task.accuracy(state.weights)})
+        if not ruling:
+            return RoundResult(state, record, seconds=seconds)
+        return RoundResult(state, record, ruling[0].scores, ruling[1], seconds)
+
+    def _evaluate(self, state: State, replies: Replies) -> RoundResult:
+        rates = [_validation(own[0]) for own in replies.values() if len(own) == 1]
+        return RoundResult(selecting(state, median_rates(rates, self.task.settings.nodes)))
+
+
+def contributors(replies: Replies) -> list[str]:
+    """Those that sent anything, sound or not."""
+    return [name for name, own in replies.items() if any(r not in _ABSENCES for r in own)]
+
+
+def _validation(reply: TrainReply | Rejection) -> Rates:
+    if isinstance(reply, Rejection):
+        return Rates()
+    try:
+        return EvaluateMetadata.model_validate_json(reply.metadata).validation
+    except ValidationError:
+        return Rates()
