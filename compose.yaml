@@ -14,7 +14,7 @@ services:
     extends: {file: docker/services.yaml, service: confined}
     image: localhost/fedfire:full
     build: {context: ., dockerfile: docker/Dockerfile, target: full}
-    entrypoint: [python, -m, deploy.founder]
+    entrypoint: [python, -m, fedfire.cli.deploy.volumes]
     command: []
     volumes:
       - downloads:/cache

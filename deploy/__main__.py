@@ -2,8 +2,7 @@
 
 import typer
 
-from deploy import compose, local
-from deploy.ec2 import cli as ec2
+from fedfire.cli.deploy import compose, ec2, local
 from fedfire.cli.main import run
 
 app = typer.Typer(

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from deploy.containers import Project
+from fedfire.deploy.containers import ComposeProject
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.deploying import deploy
@@ -21,7 +21,7 @@ def up(dataset, weights, tmp_path):
     def start(*options, status=0):
         shared = ("--image", IMAGE, "--data", dataset, "--weights", weights)
         done = deploy(tmp_path, "compose", "up", *shared, *options, status=status)
-        return done.stderr if status else Project(tmp_path / "runs/deploy/fedfire/compose")
+        return done.stderr if status else ComposeProject(tmp_path / "runs/deploy/fedfire/compose")
 
     yield start
     deploy(tmp_path, "compose", "down", "--purge")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from deploy.staging import staged
+from fedfire.deploy.staging import staged
 from tests.support import ec2
 from tests.support.ec2 import UP, local_leftovers, running
 

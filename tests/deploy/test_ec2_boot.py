@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 import pytest
 
-from deploy.description import describe
-from deploy.packaging import CONSTRAINTS, build_wheel, edge_requirements
+from fedfire.deploy.description import describe
+from fedfire.deploy.packaging import CONSTRAINTS, build_wheel, edge_requirements
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.aws import REGION, mocked_aws
@@ -35,7 +35,7 @@ def aws(monkeypatch, capsys, tmp_path, outside_environment):
         with patch.dict(os.environ, outside_environment, clear=True):
             return build_wheel(folder)
 
-    monkeypatch.setattr("deploy.ec2.deployment.build_wheel", build_with_downloads)
+    monkeypatch.setattr("fedfire.deploy.ec2.deployment.build_wheel", build_with_downloads)
     with mocked_aws(monkeypatch, capsys, tmp_path) as mocked:
         yield mocked
 

@@ -6,12 +6,12 @@ import tomllib
 import pytest
 import yaml
 
-from deploy.containers import Project
-from deploy.description import describe
-from deploy.founder import deal
-from deploy.packaging import ROOT, edge_requirements
-from deploy.staging import stage
+from fedfire.cli.deploy.volumes import deal
 from fedfire.data.manifest import read_manifest
+from fedfire.deploy.containers import ComposeProject
+from fedfire.deploy.description import describe
+from fedfire.deploy.packaging import ROOT, edge_requirements
+from fedfire.deploy.staging import stage
 from fedfire.errors import FedfireError
 from fedfire.federation.site import located
 from fedfire.storage import file_sha256
@@ -49,8 +49,8 @@ def test_real_nodes_refuse_a_research_task(file, tmp_path):
 def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
     folder = tmp_path / "costs $5"
     everyone = stage(describe(file, topology="fixed"), lambda name: f"{name}:7450", folder)
-    Project(folder).write("test", everyone, "edge")
-    services = yaml.safe_load(Project(folder).file.read_text())["services"]
+    ComposeProject(folder).write("test", everyone, "edge")
+    services = yaml.safe_load(ComposeProject(folder).file.read_text())["services"]
     images = []
     for member in everyone:
         bind, *volumes = services[member.name]["volumes"]

@@ -23,9 +23,11 @@ def _found(out, addresses, settings, *, server=None, **_):
 
 @pytest.fixture
 def aws(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr("deploy.staging.provision", _found)
-    monkeypatch.setattr("deploy.ec2.deployment.build_wheel", lambda to: (to / "a.whl").touch())
-    monkeypatch.setattr("deploy.ec2.patience.sleep", lambda seconds: None)
+    monkeypatch.setattr("fedfire.deploy.staging.provision", _found)
+    monkeypatch.setattr(
+        "fedfire.deploy.ec2.deployment.build_wheel", lambda to: (to / "a.whl").touch()
+    )
+    monkeypatch.setattr("fedfire.deploy.ec2.retries.sleep", lambda seconds: None)
     write_record(tmp_path / "data" / MANIFEST_FILE, _NO_IMAGES)
     with mocked_aws(monkeypatch, capsys, tmp_path) as mocked:
         yield mocked

@@ -9,12 +9,12 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deploy import options
-from deploy.containers import Project
-from deploy.description import SERVER, describe
-from deploy.results import deliver
-from deploy.staging import PORT, admin_bundle, chosen, members, stage
+from fedfire.cli.deploy import options
 from fedfire.cli.output import Json, say
+from fedfire.deploy.containers import ComposeProject
+from fedfire.deploy.description import SERVER, describe
+from fedfire.deploy.results import copy_latest_run
+from fedfire.deploy.staging import PORT, admin_bundle, chosen, members, stage
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.runs.folder import SUMMARY_FILE
@@ -43,7 +43,7 @@ def up(
     """Found it if it is new, build the edge image, and start the containers."""
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     description = describe(file, set_=set_, attack=attack, **flags)
-    project = Project(folder := description.folder(_TARGET))
+    project = ComposeProject(folder := description.folder(_TARGET))
     everyone = stage(description, lambda member: f"{member}:{PORT}", folder)
     # With the federation's hash, so that no other deployment's volumes are taken for its own.
     federation = Bundle(admin_bundle(folder)).domain.federation.hex()
@@ -75,7 +75,7 @@ def fetch(file: options.File = None, name: options.Name = None, out: options.Out
         for member in members(project.folder):
             if member.name != SERVER and not any(Path(scratch).rglob(SUMMARY_FILE)):
                 project.copy_campaigns(member, Path(scratch))
-        deliver(Path(scratch), project.folder.parent.name, out)
+        copy_latest_run(Path(scratch), project.folder.parent.name, out)
 
 
 @app.command()
@@ -83,7 +83,7 @@ def down(
     file: options.File = None, name: options.Name = None, purge: options.Purge = False
 ) -> None:
     """Remove the containers. The keys and the volumes stay, so `up` resumes."""
-    if (project := Project(describe(file, name=name).folder(_TARGET))).file.exists():
+    if (project := ComposeProject(describe(file, name=name).folder(_TARGET))).file.exists():
         project.do("down", "--remove-orphans", *["--volumes"] * purge)
     else:
         say(f"Nothing is deployed in {project.folder}")
@@ -91,12 +91,12 @@ def down(
         shutil.rmtree(project.folder)
 
 
-def _project(file: Path | None, name: str | None) -> Project:
+def _project(file: Path | None, name: str | None) -> ComposeProject:
     members(folder := describe(file, name=name).folder(_TARGET))
-    return Project(folder)
+    return ComposeProject(folder)
 
 
-def _start(project: Project) -> None:
+def _start(project: ComposeProject) -> None:
     """Returns once all members answer."""
     began = time.time()
     project.do("up", "--detach", "--no-build")

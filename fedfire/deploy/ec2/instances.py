@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from deploy.ec2.account import MEMBER, Account, every, tag
-from deploy.ec2.network import Vpc
-from deploy.ec2.patience import NOT_FOUND, attempts, eventually, ignoring
-from deploy.ec2.settings import Ec2Settings
+from fedfire.deploy.ec2.account import MEMBER, Account, every, tag
+from fedfire.deploy.ec2.network import Vpc
+from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
+from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError
 
 _CURRENT_IMAGE = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
@@ -20,7 +20,7 @@ _AT_ONCE = 100
 
 
 @dataclass(frozen=True)
-class Machine:
+class LaunchConfig:
     """What every instance is made from."""
 
     settings: Ec2Settings
@@ -39,7 +39,7 @@ class Instance:
     address: str
 
 
-def choose(account: Account, settings: Ec2Settings) -> Machine:
+def choose(account: Account, settings: Ec2Settings) -> LaunchConfig:
     """Today's Amazon Linux for the instance type's processor, and a zone that has that type."""
     kind: Any = settings.instance_type
     offers = every(
@@ -58,7 +58,7 @@ def choose(account: Account, settings: Ec2Settings) -> Machine:
     processor = "arm64" if "arm64" in facts["ProcessorInfo"]["SupportedArchitectures"] else "x86_64"
     image = account.ssm.get_parameter(Name=_CURRENT_IMAGE + processor)["Parameter"]["Value"]
     (found,) = account.ec2.describe_images(ImageIds=[image])["Images"]
-    return Machine(settings, image, found["Name"], found["RootDeviceName"], min(zones))
+    return LaunchConfig(settings, image, found["Name"], found["RootDeviceName"], min(zones))
 
 
 def find(account: Account, member: str = "*") -> list[Instance]:
@@ -71,7 +71,7 @@ def find(account: Account, member: str = "*") -> list[Instance]:
 
 def provide(
     account: Account,
-    machine: Machine,
+    machine: LaunchConfig,
     network: Vpc,
     member: str,
     *,

@@ -8,7 +8,7 @@ from fedfire.errors import FedfireError
 from fedfire.runs.folder import SUMMARY_FILE, RunFolder
 
 
-def deliver(campaigns: Path, name: str, out: Path | None) -> None:
+def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> None:
     """``campaigns`` holds, at any depth, the members' run folders; the latest is taken."""
     finished = sorted(path.parent for path in campaigns.rglob(SUMMARY_FILE))
     if not finished:

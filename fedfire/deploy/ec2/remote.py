@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from deploy.ec2.account import Account
-from deploy.ec2.instances import Instance
-from deploy.ec2.patience import attempts, ignoring
+from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.instances import Instance
+from fedfire.deploy.ec2.retries import attempts, ignoring
 from fedfire.errors import FedfireError
 
 BRIEF, LONG = 120, 1800  # Seconds that a script may take. A hung instance is waited for as long.
@@ -26,7 +26,7 @@ class RemoteError(FedfireError):
 
 
 @dataclass(frozen=True)
-class Job:
+class RemoteCommand:
     account: Account
     instance: Instance
     id: str
@@ -61,7 +61,7 @@ def run_all(account: Account, scripts: Mapping[Instance, str]) -> None:
 
 def start(
     account: Account, instance: Instance, script: str, seconds: int, patience: int = 0
-) -> Job:
+) -> RemoteCommand:
     parameters = {
         "commands": [shlex.join(["bash", "-c", script])],
         "executionTimeout": [str(seconds)],
@@ -75,5 +75,7 @@ def start(
                 Parameters=parameters,
                 TimeoutSeconds=delivery,
             )
-            return Job(account, instance, sent["Command"]["CommandId"], delivery + seconds)
+            return RemoteCommand(
+                account, instance, sent["Command"]["CommandId"], delivery + seconds
+            )
     raise RemoteError(instance, "is not known to Systems Manager yet")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from deploy.description import SERVER, Description
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
+from fedfire.deploy.description import SERVER, DeploymentConfig
 from fedfire.errors import FedfireError, unknown
 from fedfire.federation.bundle import ADMIN, DATA
 from fedfire.federation.provisioning import provision
@@ -18,8 +18,8 @@ _BUNDLES, _STAGED = "bundles", "staged.json"
 _FREE_TO_CHANGE = {"attackers", "ec2"}
 
 
-class Staged(Record):
-    description: Description
+class StagedFederation(Record):
+    description: DeploymentConfig
     addresses: dict[str, str]
 
 
@@ -46,7 +46,7 @@ class StagedMember:
 
 
 def stage(
-    description: Description, address_of: Callable[[str], str], folder: Path
+    description: DeploymentConfig, address_of: Callable[[str], str], folder: Path
 ) -> list[StagedMember]:
     """``address_of`` gives a member's HOST:PORT, and is asked only the first time.
 
@@ -58,13 +58,13 @@ def stage(
             record = earlier.model_copy(update={"description": description})
             write_record(folder / _BUNDLES / _STAGED, record)
         else:
-            _found(description, address_of, folder)
+            _provision(description, address_of, folder)
     return members(folder)
 
 
-def staged(folder: Path) -> Staged | None:
+def staged(folder: Path) -> StagedFederation | None:
     path = folder / _BUNDLES / _STAGED
-    return read_record(path, Staged) if path.exists() else None
+    return read_record(path, StagedFederation) if path.exists() else None
 
 
 def members(folder: Path) -> list[StagedMember]:
@@ -89,7 +89,9 @@ def admin_bundle(folder: Path) -> Path:
     return folder / _BUNDLES / ADMIN
 
 
-def _found(description: Description, address_of: Callable[[str], str], folder: Path) -> None:
+def _provision(
+    description: DeploymentConfig, address_of: Callable[[str], str], folder: Path
+) -> None:
     folder.chmod(0o700)
     is_fixed, names = description.topology == "fixed", description.node_names
     addresses = {name: address_of(name) for name in ([SERVER] if is_fixed else names)}
@@ -107,7 +109,7 @@ def _found(description: Description, address_of: Callable[[str], str], folder: P
     )
     for number, name in enumerate(names):
         _move_images_in(draft / name / DATA, slice(number, None, len(names)))
-    write_record(draft / _STAGED, Staged(description=description, addresses=addresses))
+    write_record(draft / _STAGED, StagedFederation(description=description, addresses=addresses))
     draft.replace(folder / _BUNDLES)
 
 
@@ -123,7 +125,7 @@ def _move_images_in(share: Path, of_the_tests: slice) -> None:
     write_record(share / MANIFEST_FILE, manifest.model_copy(update={"images": images}))
 
 
-def _refuse_changes(before: Description, now: Description, folder: Path) -> None:
+def _refuse_changes(before: DeploymentConfig, now: DeploymentConfig, folder: Path) -> None:
     changed = [key for key, value in now if value != getattr(before, key)]
     if now.experiment() == before.experiment():
         changed = [key for key in changed if key != "settings"]

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from deploy.ec2.account import Account, digest, every
-from deploy.ec2.patience import eventually, ignoring
+from fedfire.deploy.ec2.account import Account, digest, every
+from fedfire.deploy.ec2.retries import eventually, ignoring
 
 SOFTWARE = "software.tar"
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from deploy import options
-from deploy.description import Description, describe
-from deploy.ec2.settings import Ec2Settings
-from deploy.options import File, Name
-from deploy.results import deliver
+from fedfire.cli.deploy import options
+from fedfire.cli.deploy.options import File, Name
 from fedfire.cli.output import Json, say, say_table
+from fedfire.deploy.description import DeploymentConfig, describe
+from fedfire.deploy.ec2.settings import Ec2Settings
+from fedfire.deploy.results import copy_latest_run
 
 if TYPE_CHECKING:
-    from deploy.ec2.account import Account
-    from deploy.ec2.fleet import Fleet
+    from fedfire.deploy.ec2.account import Account
+    from fedfire.deploy.ec2.fleet import Fleet
 
 _RESUME = "mend that and run `up` again, or `down` to stop paying for what was made"
 
@@ -40,7 +40,7 @@ def plan(
     instance_type: InstanceType = None,
 ) -> None:
     """Show what `up` would create. This changes nothing."""
-    from deploy.ec2.plan import say_plan
+    from fedfire.cli.deploy.ec2_plan import say_plan
 
     description = describe(file, name=name, topology=topology, nodes=nodes)
     description = _with(description, region=region, instance_type=instance_type)
@@ -63,8 +63,8 @@ def up(
     wait: options.Wait = False,
 ) -> None:
     """Create what is missing, and start the members that are not running."""
-    from deploy.ec2 import deployment
-    from deploy.ec2.fleet import Fleet
+    from fedfire.deploy.ec2 import deployment
+    from fedfire.deploy.ec2.fleet import Fleet
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     description = describe(file, set_=set_, attack=attack, **flags)
@@ -86,7 +86,7 @@ def status(file: File = None, name: Name = None, region: Region = None, json: Js
             _say_lines(fleet.status_json())
         else:
             _say_status(fleet)
-        fleet.refuse_the_stopped()
+        fleet.check_running()
 
 
 @app.command()
@@ -106,13 +106,13 @@ def fetch(
     """Copy the latest campaign's model and run folder."""
     with _fleet(file, name, region) as fleet, tempfile.TemporaryDirectory() as campaigns:
         fleet.download(Path(campaigns))
-        deliver(Path(campaigns), fleet.name, out)
+        copy_latest_run(Path(campaigns), fleet.name, out)
 
 
 @app.command()
 def down(file: File = None, name: Name = None, region: Region = None, force: Force = False) -> None:
     """Remove all that `up` made: also the keys, and any model that was not fetched."""
-    from deploy.ec2 import deployment
+    from fedfire.deploy.ec2 import deployment
 
     description = _with(describe(file, name=name), region=region)
     with _account(description) as account:
@@ -120,7 +120,7 @@ def down(file: File = None, name: Name = None, region: Region = None, force: For
     say(f"{done} {account.name} in account {account.number} in {account.region}.")
 
 
-def _with(description: Description, **flags: str | None) -> Description:
+def _with(description: DeploymentConfig, **flags: str | None) -> DeploymentConfig:
     given = {key: value for key, value in flags.items() if value}
     settings = Ec2Settings.model_validate(dict(description.ec2) | given)
     return description.model_copy(update={"ec2": settings})
@@ -128,19 +128,19 @@ def _with(description: Description, **flags: str | None) -> Description:
 
 @contextmanager
 def _account(
-    description: Description, remedy: str = "mend that and try again"
+    description: DeploymentConfig, remedy: str = "mend that and try again"
 ) -> Iterator["Account"]:
-    from deploy.ec2.account import explained
-    from deploy.ec2.ownership import open_account
+    from fedfire.deploy.ec2.account import explain_errors
+    from fedfire.deploy.ec2.ownership import open_account
 
-    with explained(remedy):
+    with explain_errors(remedy):
         yield open_account(description)
 
 
 @contextmanager
 def _fleet(file: Path | None, name: str | None, region: str | None) -> Iterator["Fleet"]:
-    from deploy.ec2 import instances
-    from deploy.ec2.fleet import Fleet
+    from fedfire.deploy.ec2 import instances
+    from fedfire.deploy.ec2.fleet import Fleet
 
     with _account(_with(describe(file, name=name), region=region)) as account:
         yield Fleet(account, instances.find(account))

@@ -6,8 +6,8 @@ from functools import partial
 from ipaddress import IPv4Network
 from typing import Any
 
-from deploy.ec2.account import FEDERATION, Account, tag
-from deploy.ec2.patience import NOT_FOUND, attempts, eventually, ignoring
+from fedfire.deploy.ec2.account import FEDERATION, Account, tag
+from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
 from fedfire.errors import FedfireError
 
 BLOCK, ANYWHERE, HTTPS = IPv4Network("10.74.0.0/16"), "0.0.0.0/0", 443

@@ -9,7 +9,7 @@ from fedfire.errors import FedfireError
 from fedfire.storage import write_atomically
 from fedfire.toml_config import read_toml
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CONSTRAINTS = ROOT / "constraints.txt"
 UNITS = ROOT / "deploy" / "systemd"
 

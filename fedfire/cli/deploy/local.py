@@ -10,14 +10,14 @@ from pathlib import Path
 
 from typer import Typer
 
-from deploy import options
-from deploy.description import describe
-from deploy.processes import Processes
-from deploy.results import deliver
-from deploy.staging import StagedMember, admin_bundle, chosen, members, stage
 from fedfire.cli import health
+from fedfire.cli.deploy import options
 from fedfire.cli.options import open_admin_client
 from fedfire.cli.output import Json, say
+from fedfire.deploy.description import describe
+from fedfire.deploy.processes import MemberProcesses
+from fedfire.deploy.results import copy_latest_run
+from fedfire.deploy.staging import StagedMember, admin_bundle, chosen, members, stage
 from fedfire.errors import FedfireError
 from fedfire.formatting import plural
 from fedfire.storage import exclusively
@@ -45,7 +45,10 @@ def up(
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     description, addresses = describe(file, set_=set_, attack=attack, **flags), _free_addresses()
     folder = description.folder(_TARGET)
-    everyone, processes = stage(description, lambda _: next(addresses), folder), Processes(folder)
+    everyone, processes = (
+        stage(description, lambda _: next(addresses), folder),
+        MemberProcesses(folder),
+    )
     with exclusively(folder, f"Another command is setting up {folder}; wait for it."):
         for member in everyone:
             processes.start(member)
@@ -53,7 +56,7 @@ def up(
     try:
         health.status(admin_bundle(folder), wait=wait, patience=_PATIENCE)
     except FedfireError:
-        _refuse_the_stopped(processes, everyone)
+        check_running(processes, everyone)
         raise
 
 
@@ -64,13 +67,13 @@ def status(file: options.File = None, name: options.Name = None, json: Json = Fa
     try:
         health.status(admin_bundle(folder), json=json)
     finally:
-        _refuse_the_stopped(Processes(folder), everyone)
+        check_running(MemberProcesses(folder), everyone)
 
 
 @app.command()
 def logs(member: options.Who = None, file: options.File = None, name: options.Name = None) -> None:
     """Print what the members have logged."""
-    processes = Processes(folder := _folder(file, name))
+    processes = MemberProcesses(folder := _folder(file, name))
     for each in chosen(folder, member):
         for line in _lines(processes.log(each)):
             say(f"{each.name} | {line}")
@@ -80,7 +83,7 @@ def logs(member: options.Who = None, file: options.File = None, name: options.Na
 def fetch(file: options.File = None, name: options.Name = None, out: options.Out = None) -> None:
     """Copy the latest campaign's model and run folder."""
     members(folder := _folder(file, name))
-    deliver(admin_bundle(folder).parent, folder.parent.name, out)
+    copy_latest_run(admin_bundle(folder).parent, folder.parent.name, out)
 
 
 @app.command()
@@ -91,7 +94,7 @@ def down(
     if not admin_bundle(folder := _folder(file, name)).exists():
         say(f"Nothing is deployed in {folder}")
         return
-    say(f"Stopped {plural(Processes(folder).stop(members(folder)), 'member')}.")
+    say(f"Stopped {plural(MemberProcesses(folder).stop(members(folder)), 'member')}.")
     if purge:
         shutil.rmtree(folder)
 
@@ -111,11 +114,11 @@ def _await_answers(folder: Path, everyone: list[StagedMember]) -> None:
     """A member that the admin has revoked is not waited for."""
     console = open_admin_client(admin_bundle(folder), None)
     while not all(console.survey().values()):
-        _refuse_the_stopped(Processes(folder), everyone)
+        check_running(MemberProcesses(folder), everyone)
         time.sleep(0.5)
 
 
-def _refuse_the_stopped(processes: Processes, everyone: list[StagedMember]) -> None:
+def check_running(processes: MemberProcesses, everyone: list[StagedMember]) -> None:
     for member in everyone:
         if not processes.running(member):
             last = "".join(_lines(processes.log(member))[-1:]).removeprefix("Error: ")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from deploy.ec2.account import MEMBER, Account, every
-from deploy.ec2.bucket import SOFTWARE, bundle_key, outbox_key
-from deploy.ec2.patience import eventually, ignoring
+from fedfire.deploy.ec2.account import MEMBER, Account, every
+from fedfire.deploy.ec2.bucket import SOFTWARE, bundle_key, outbox_key
+from fedfire.deploy.ec2.retries import eventually, ignoring
 
 _POLICY = "member"
 # What the agent needs for Run Command. AWS's AmazonSSMManagedInstanceCore would also let it read

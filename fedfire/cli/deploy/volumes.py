@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from deploy import options
-from deploy.description import describe
-from deploy.staging import PORT, admin_bundle, stage
+from fedfire.cli.deploy import options
 from fedfire.cli.main import run
 from fedfire.cli.output import say
+from fedfire.deploy.description import describe
+from fedfire.deploy.staging import PORT, admin_bundle, stage
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import ADMIN, Bundle
 from fedfire.formatting import plural
@@ -44,4 +44,4 @@ def deal(
 
 
 if __name__ == "__main__":
-    run(app, "python -m deploy.founder")
+    run(app, "python -m fedfire.cli.deploy.volumes")

@@ -10,7 +10,7 @@ from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, NoRegionError
 
-from deploy.ec2.patience import complaint
+from fedfire.deploy.ec2.retries import describe_error
 from fedfire.errors import FedfireError
 
 DEPLOYMENT, FEDERATION, MEMBER = "fedfire:deployment", "fedfire:federation", "fedfire:member"
@@ -65,7 +65,7 @@ def digest(*words: str) -> str:
 
 
 @contextmanager
-def explained(remedy: str) -> Iterator[None]:
+def explain_errors(remedy: str) -> Iterator[None]:
     """Turns what AWS or boto3 objects to into one sentence."""
     try:
         yield
@@ -77,7 +77,7 @@ def explained(remedy: str) -> Iterator[None]:
         ) from None
     except ClientError as error:
         raise FedfireError(
-            f"AWS refused {error.operation_name} ({complaint(error).rstrip('.')}); {remedy}."
+            f"AWS refused {error.operation_name} ({describe_error(error).rstrip('.')}); {remedy}."
         ) from None
     except (BotoCoreError, Boto3Error) as error:
         raise FedfireError(f"{str(error).rstrip('.')}; {remedy}.") from None

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from deploy.staging import StagedMember
+from fedfire.deploy.staging import StagedMember
 from fedfire.process_tree import descendants, kill_all
 from fedfire.storage import Record, read_record, write_record
 
 _SECONDS_TO_STOP = 30
 
 
-class _Started(Record):
+class _ProcessRecord(Record):
     """The number alone may be another process's by now."""
 
     pid: int
@@ -23,7 +23,7 @@ class _Started(Record):
 
 
 @dataclass(frozen=True)
-class Processes:
+class MemberProcesses:
     folder: Path
 
     def log(self, member: StagedMember) -> Path:
@@ -31,7 +31,7 @@ class Processes:
 
     def running(self, member: StagedMember) -> psutil.Process | None:
         with suppress(FileNotFoundError, psutil.Error):
-            started = read_record(self._record(member), _Started)
+            started = read_record(self._record(member), _ProcessRecord)
             if (process := psutil.Process(started.pid)).cmdline()[1:] == started.arguments:
                 return process
         return None
@@ -50,7 +50,7 @@ class Processes:
                 stderr=log,
                 start_new_session=True,
             )
-        write_record(self._record(member), _Started(pid=started.pid, arguments=arguments))
+        write_record(self._record(member), _ProcessRecord(pid=started.pid, arguments=arguments))
 
     def stop(self, members: list[StagedMember]) -> int:
         """Counts those that were running. All that they started ends too."""

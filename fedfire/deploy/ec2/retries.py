@@ -36,10 +36,10 @@ def ignoring(pattern: str) -> Iterator[None]:
     try:
         yield
     except ClientError as error:
-        if not re.match(pattern, complaint(error)):
+        if not re.match(pattern, describe_error(error)):
             raise
 
 
-def complaint(error: ClientError) -> str:
+def describe_error(error: ClientError) -> str:
     said = error.response.get("Error", {})
     return f"{said.get('Code')}: {said.get('Message')}"

@@ -10,11 +10,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
-from deploy.description import SERVER
-from deploy.ec2 import bucket, network, remote, scripts
-from deploy.ec2.account import Account
-from deploy.ec2.instances import Instance
-from deploy.ec2.remote import BRIEF, LONG, RemoteError
+from fedfire.deploy.description import SERVER
+from fedfire.deploy.ec2 import bucket, network, remote, scripts
+from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.instances import Instance
+from fedfire.deploy.ec2.remote import BRIEF, LONG, RemoteError
 from fedfire.errors import FedfireError, unknown
 from fedfire.storage import write_atomically
 
@@ -49,7 +49,7 @@ class Fleet:
         while not self._ask_any(lambda instance: self._run(instance, scripts.AWAIT_END, LONG)):
             log.info("The campaign goes on.")
 
-    def refuse_the_stopped(self) -> None:
+    def check_running(self) -> None:
         for instance in self.instances:
             _refuse_if_stopped(instance)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import yaml
 
-from deploy.packaging import ROOT
-from deploy.staging import StagedMember, admin_bundle
+from fedfire.deploy.packaging import ROOT
+from fedfire.deploy.staging import StagedMember, admin_bundle
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.runs.folder import CAMPAIGNS
@@ -25,7 +25,7 @@ _RUN_FILE = re.compile(rf"{CAMPAIGNS}/\d{{6}}/\w[\w.-]*")
 
 
 @dataclass(frozen=True)
-class Project:
+class ComposeProject:
     folder: Path
 
     @property

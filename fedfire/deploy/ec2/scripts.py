@@ -3,8 +3,8 @@
 import shlex
 from pathlib import Path
 
-from deploy.ec2.bucket import SOFTWARE, bundle_key
-from deploy.staging import StagedMember
+from fedfire.deploy.ec2.bucket import SOFTWARE, bundle_key
+from fedfire.deploy.staging import StagedMember
 from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
 BUNDLE, BOOT_LOG = "/var/lib/fedfire/bundle", "/var/log/fedfire-boot.log"

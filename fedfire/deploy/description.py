@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from deploy.ec2.settings import Ec2Settings
 from fedfire.attacks.plan import AttackPlan
 from fedfire.cli.options import assignments
 from fedfire.config import Experiment, experiment
+from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.toml_config import Location, Table, plain_key, read_table
 
@@ -16,7 +16,7 @@ DEPLOYMENTS = Path("runs/deploy")
 SERVER = "server"
 
 
-class Description(Table):
+class DeploymentConfig(Table):
     """``data`` is a data set or labelled images, dealt to the nodes; the demo's by default."""
 
     name: str = Field("fedfire", pattern=r"^[a-z][a-z0-9-]{0,31}$")
@@ -71,9 +71,9 @@ def describe(
     set_: list[str] | None = None,
     attack: list[str] | None = None,
     **flags: object,
-) -> Description:
+) -> DeploymentConfig:
     """``flags`` are fields of a description. Unless they are None, they win over the file."""
-    written = read_table(file, Description) if file else Description()
+    written = read_table(file, DeploymentConfig) if file else DeploymentConfig()
     given = {key: value for key, value in flags.items() if value is not None}
     given["settings"] = {
         plain_key(key): value
@@ -81,7 +81,7 @@ def describe(
     }
     given["attackers"] = written.attackers | assignments(attack, "--attack")
     try:
-        description = Description.model_validate(dict(written) | given)
+        description = DeploymentConfig.model_validate(dict(written) | given)
     except ValidationError as error:
         raise FedfireError(f"In the options, {first_problem(error)}.") from None
     description.experiment()

@@ -1,16 +1,16 @@
 """What ``up`` makes, for people."""
 
-from deploy.description import Description
-from deploy.ec2 import instances, network
-from deploy.ec2.account import DEPLOYMENT, Account
-from deploy.ec2.deployment import addresses
-from deploy.ec2.ownership import folder_of, refuse_a_namesake
-from deploy.staging import PORT
 from fedfire.cli.output import say, say_table
+from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.ec2 import instances, network
+from fedfire.deploy.ec2.account import DEPLOYMENT, Account
+from fedfire.deploy.ec2.deployment import addresses
+from fedfire.deploy.ec2.ownership import folder_of, refuse_name_clash
+from fedfire.deploy.staging import PORT
 
 
-def say_plan(account: Account, description: Description) -> None:
-    refuse_a_namesake(account, folder_of(description), "use another --name")
+def say_plan(account: Account, description: DeploymentConfig) -> None:
+    refuse_name_clash(account, folder_of(description), "use another --name")
     machine, hosts = instances.choose(account, description.ec2), addresses(description)
     existing = {instance.member: instance for instance in instances.find(account)}
     count, settings = len(hosts), description.ec2

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from deploy.description import Description
-from deploy.ec2 import network
-from deploy.ec2.account import Account
-from deploy.staging import admin_bundle, staged
+from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.ec2 import network
+from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.staging import admin_bundle, staged
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CHARTER
 from fedfire.storage import Record, file_sha256, read_record, write_record
@@ -13,19 +13,19 @@ from fedfire.storage import Record, file_sha256, read_record, write_record
 _PLACE = "place.json"
 
 
-class Place(Record):
+class Placement(Record):
     account: str
     region: str
 
 
-def folder_of(description: Description) -> Path:
+def folder_of(description: DeploymentConfig) -> Path:
     return description.folder("ec2")
 
 
-def open_account(description: Description) -> Account:
+def open_account(description: DeploymentConfig) -> Account:
     """In the region of the first ``up``, as `down` would find nothing in another."""
     path = folder_of(description) / _PLACE
-    place = read_record(path, Place) if path.exists() else None
+    place = read_record(path, Placement) if path.exists() else None
     region = description.ec2.region or (place.region if place else None)
     account = Account(description.name, region)
     if place and (place.account, place.region) != (account.number, account.region):
@@ -37,14 +37,14 @@ def open_account(description: Description) -> Account:
 
 
 def remember(account: Account, folder: Path) -> None:
-    write_record(folder / _PLACE, Place(account=account.number, region=account.region))
+    write_record(folder / _PLACE, Placement(account=account.number, region=account.region))
 
 
 def own_federation(folder: Path) -> str | None:
     return file_sha256(admin_bundle(folder) / CHARTER) if staged(folder) else None
 
 
-def refuse_a_namesake(account: Account, folder: Path, remedy: str) -> None:
+def refuse_name_clash(account: Account, folder: Path, remedy: str) -> None:
     """A colleague may have used the same name in the same account."""
     if network.federations(account) - {own_federation(folder)}:
         raise FedfireError(

@@ -6,27 +6,27 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from deploy.description import Description
-from deploy.ec2 import bucket, instances, network, remote, roles, scripts
-from deploy.ec2.account import Account
-from deploy.ec2.instances import Instance
-from deploy.ec2.ownership import folder_of, own_federation, refuse_a_namesake, remember
-from deploy.packaging import CONSTRAINTS, UNITS, build_wheel, edge_requirements
-from deploy.staging import PORT, stage
+from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.ec2 import bucket, instances, network, remote, roles, scripts
+from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.instances import Instance
+from fedfire.deploy.ec2.ownership import folder_of, own_federation, refuse_name_clash, remember
+from fedfire.deploy.packaging import CONSTRAINTS, UNITS, build_wheel, edge_requirements
+from fedfire.deploy.staging import PORT, stage
 from fedfire.storage import exclusively
 
 log = logging.getLogger("fedfire.deploy")
 
 
-def addresses(description: Description) -> dict[str, str]:
+def addresses(description: DeploymentConfig) -> dict[str, str]:
     """Known before anything exists, so that the bundles can be made first."""
     return {name: network.address(n) for n, name in enumerate(description.members)}
 
 
-def up(account: Account, description: Description) -> list[Instance]:
+def up(account: Account, description: DeploymentConfig) -> list[Instance]:
     """Returns once every member answers. Whatever can fail for free comes first."""
     folder, hosts = folder_of(description), addresses(description)
-    refuse_a_namesake(account, folder, "use another --name")
+    refuse_name_clash(account, folder, "use another --name")
     machine = instances.choose(account, description.ec2)
     members = stage(description, lambda name: f"{hosts[name]}:{PORT}", folder)
     with exclusively(folder, _busy(folder)):
@@ -63,11 +63,11 @@ def up(account: Account, description: Description) -> list[Instance]:
     return [replace(instance, state="running") for instance in boots]
 
 
-def down(account: Account, description: Description, *, force: bool) -> bool:
+def down(account: Account, description: DeploymentConfig, *, force: bool) -> bool:
     """Says whether there was a deployment. What costs most goes first, and the keys go last."""
     folder = folder_of(description)
     if not force:
-        refuse_a_namesake(account, folder, "if it is yours, add --force")
+        refuse_name_clash(account, folder, "if it is yours, add --force")
     federations = network.federations(account) | set(filter(None, [own_federation(folder)]))
     with exclusively(folder, _busy(folder)):
         log.info("Taking down %s in %s.", account.name, account.region)

@@ -1,0 +1,1 @@
+"""``fedfire deploy``."""
