@@ -9,13 +9,12 @@ x-node: &node
     founder: {condition: service_completed_successfully}
 
 services:
-  # Deals a bundle into each volume, the first time, and exits.
+  # Writes a bundle into each volume, the first time, and exits.
   founder:
     extends: {file: docker/services.yaml, service: confined}
     image: localhost/fedfire:full
     build: {context: ., dockerfile: docker/Dockerfile, target: full}
-    entrypoint: [python, -m, fedfire.cli.deploy.volumes]
-    command: []
+    command: [deploy, provision-volumes]
     volumes:
       - downloads:/cache
       - admin:/bundles/admin

@@ -1,5 +1,1 @@
-"""From nothing to a running federation: as local processes, under Docker Compose, or on EC2."""
-
-import os
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Before ONNX Runtime is imported.
+"""The checkout's way to `fedfire deploy`, and the systemd units. It is not installed."""

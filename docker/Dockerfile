@@ -1,4 +1,4 @@
-# Build from the checkout's root, with --target edge (the default) or full.
+# Build in a checkout or the folder of `fedfire deploy files`, with --target edge (the default) or full.
 # The base needs Python 3.11 or later, venv and libstdc++. For a mirror: --secret id=pip,src=pip.conf.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
@@ -6,20 +6,19 @@ FROM ${BASE} AS builder
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN python3 -m venv /opt/fedfire
 WORKDIR /source
-COPY pyproject.toml constraints.txt docker/requirements.py ./
+COPY pyproject.toml constraints.txt ./
+RUN python3 -c 'import tomllib; toml = tomllib.load(open("pyproject.toml", "rb")); \
+    print(*toml["dependency-groups"]["edge"], sep="\n", file=open("edge.txt", "w")); \
+    print(*toml["project"]["dependencies"], sep="\n", file=open("full.txt", "w"))'
 
 FROM builder AS package
-COPY README.md ./
-COPY fedfire fedfire
-COPY server_app server_app
-COPY client_app client_app
+COPY . .
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     /opt/fedfire/bin/pip install --no-deps --root /package .
 
 FROM builder AS edge-libraries
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
-    python3 requirements.py edge >requirements.txt \
-    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt
+    /opt/fedfire/bin/pip install -c constraints.txt -r edge.txt
 # Nothing is installed at run time, and Python does not use ONNX Runtime's C library.
 RUN /opt/fedfire/bin/pip uninstall --yes uv setuptools pip \
     && find /opt/fedfire -name 'libonnxruntime.so.*' -delete \
@@ -27,8 +26,7 @@ RUN /opt/fedfire/bin/pip uninstall --yes uv setuptools pip \
 
 FROM builder AS full-libraries
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
-    python3 requirements.py full >requirements.txt \
-    && /opt/fedfire/bin/pip install -c constraints.txt -r requirements.txt
+    /opt/fedfire/bin/pip install -c constraints.txt -r full.txt
 
 FROM ${BASE} AS runtime
 # A new volume takes its owner from the folder that it is mounted on.
@@ -44,8 +42,7 @@ FROM runtime AS full
 COPY --from=full-libraries /opt/fedfire /opt/fedfire
 COPY --from=package /package /
 RUN install -d -o fedfire -g fedfire /bundles/admin $(seq -f /bundles/node-%g 0 4)
-COPY deploy /opt/deploy/deploy
-ENV PYTHONPATH=/opt/deploy HF_HOME=/cache/huggingface TORCH_HOME=/cache/torch
+ENV HF_HOME=/cache/huggingface TORCH_HOME=/cache/torch
 USER 10001:10001
 
 FROM runtime AS edge

@@ -1,4 +1,4 @@
-# What compose.yaml and `python -m deploy compose` build their services on.
+# What compose.yaml and `fedfire deploy compose` build their services on.
 services:
   confined:
     image: localhost/fedfire:edge

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
+from fedfire import __version__
 from fedfire.bench.figures import figures_of
 from fedfire.config import Experiment
 from fedfire.data.prepare import catalogue
@@ -82,7 +82,7 @@ def jobs_for(
             "weights": digest_of(settings.weights),
             "seed_images": digest_of(settings.seed_images),
             "data": digest,
-            "fedfire": version("fedfire"),
+            "fedfire": __version__,
         }
         key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
         return Job(out / "cells" / f"{key}.json", path, settings)

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from fedfire.cli import bench, data, detect, federation, node, report, train, watch
-from fedfire.cli.output import plain
+from fedfire import __version__
+from fedfire.cli import bench, data, deploy, detect, federation, node, report, train, watch
+from fedfire.cli.output import plain, say
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
 
@@ -19,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(data.app, name="data")
+app.add_typer(deploy.app, name="deploy")
 app.add_typer(federation.app, name="federation")
 app.add_typer(watch.app, name="model")
 for command in (
@@ -39,6 +42,21 @@ for command in (
     app.command()(command)
 
 
+def _say_version(asked: bool) -> None:
+    if asked:
+        say(f"fedfire {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     run(app, "fedfire")
 
@@ -53,6 +71,11 @@ def run(commands: typer.Typer, name: str) -> None:
         commands(prog_name=name)
     except FedfireError as error:
         sys.exit(f"Error: {plain(error)}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"Error: This command needs {error.name}, which is not installed; "
+            "install fedfire with all its dependencies, not only the edge group."
+        )
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {plain(where)}{error.strerror or error}; mend that and try again.")

@@ -1,15 +1,14 @@
-"""Brings a campaign's run folder home from a member."""
+"""Copies a campaign's run folder from a member."""
 
 import shutil
 from pathlib import Path
 
-from fedfire.cli.output import say, suggest
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import SUMMARY_FILE, RunFolder
 
 
-def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> None:
-    """``campaigns`` holds, at any depth, the members' run folders; the latest is taken."""
+def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> tuple[int, RunFolder]:
+    """``campaigns`` holds the members' run folders, at any depth. Gives its number and copy."""
     finished = sorted(path.parent for path in campaigns.rglob(SUMMARY_FILE))
     if not finished:
         raise FedfireError("No campaign has ended yet; `up --wait` waits for the first.")
@@ -20,5 +19,4 @@ def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> None:
         partial.replace(out)
     elif not RunFolder(out).is_finished or RunFolder(out).summary() != summary:
         raise FedfireError(f"{out} holds something else; name a new folder with --out.")
-    say(f"Campaign {int(run.name)} is in {out}. Its model is {summary.model_sha256}")
-    suggest("report", out)
+    return int(run.name), RunFolder(out)

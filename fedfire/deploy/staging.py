@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
-from fedfire.deploy.description import SERVER, DeploymentConfig
+from fedfire.deploy.config import SERVER, DeploymentConfig
 from fedfire.errors import FedfireError, unknown
 from fedfire.federation.bundle import ADMIN, DATA
 from fedfire.federation.provisioning import provision

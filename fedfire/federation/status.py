@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from fedfire import __version__
 from fedfire.consensus.state import FederationState
 from fedfire.federation.bundle import Bundle
 from fedfire.storage import Record
@@ -74,7 +75,7 @@ class Status(Presence):
 
 @cache
 def own_versions() -> str:
-    return f"fedfire {version('fedfire')}, Flower {version('flwr')}"
+    return f"fedfire {__version__}, Flower {version('flwr')}"
 
 
 def facts_of(federation: FederationState) -> dict[str, object]:

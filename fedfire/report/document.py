@@ -1,9 +1,9 @@
 """The report of one run."""
 
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
+from fedfire import __version__
 from fedfire.data.manifest import read_manifest
 from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import SYNTHETIC
@@ -36,7 +36,7 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
         updates=len(sizes),
         test=test,
         pictures=pictures,
-        version=version("fedfire"),
+        version=__version__,
         now=datetime.now(UTC),
     )
 

@@ -1,8 +1,8 @@
 """From a finished run to a detector."""
 
-from importlib.metadata import version
 from pathlib import Path
 
+from fedfire import __version__
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
 from fedfire.storage import file_sha256
@@ -54,7 +54,7 @@ def detector_graph(run: Path) -> bytes:
     if file_sha256(run / MODEL_FILE) != summary.model_sha256:
         raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
     provenance = Provenance(
-        fedfire=version("fedfire"),
+        fedfire=__version__,
         model_sha256=summary.model_sha256,
         synthetic=summary.synthetic,
         training={

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from importlib.metadata import version
 
+from fedfire import __version__
 from fedfire.watch.settings import slug
 
 
@@ -38,7 +38,7 @@ def discovery(prefix: str, site: str, base: str, cameras: Iterable[str]) -> dict
                 "qos": 1,
                 "availability": [running],
                 "device": {"identifiers": [device], "name": name, "manufacturer": "fedfire"},
-                "origin": {"name": "fedfire", "sw_version": version("fedfire")},
+                "origin": {"name": "fedfire", "sw_version": __version__},
             }
             messages[f"{prefix}/{component}/{device}/{entity}/config"] = json.dumps(
                 config | particulars

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from fedfire.deploy.containers import ComposeProject
+from fedfire.deploy.compose import ComposeProject
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.deploying import deploy

@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
-from fedfire.deploy.description import describe
-from fedfire.deploy.packaging import CONSTRAINTS, build_wheel, edge_requirements
+from fedfire.cli.deploy.options import read_config
+from fedfire.deploy.packaging import CONSTRAINTS, edge_requirements
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.aws import REGION, mocked_aws
@@ -30,12 +29,7 @@ def wheels(outside_environment, tmp_path):
 
 
 @pytest.fixture
-def aws(monkeypatch, capsys, tmp_path, outside_environment):
-    def build_with_downloads(folder):
-        with patch.dict(os.environ, outside_environment, clear=True):
-            return build_wheel(folder)
-
-    monkeypatch.setattr("fedfire.deploy.ec2.deployment.build_wheel", build_with_downloads)
+def aws(monkeypatch, capsys, tmp_path):
     with mocked_aws(monkeypatch, capsys, tmp_path) as mocked:
         yield mocked
 
@@ -56,7 +50,7 @@ def test_booted_instances_join_and_train_the_simulations_model(
         assert "The campaign has ended" in aws.succeed("logs", "node-1")
 
         aws.succeed("fetch")
-        simulate(dataset, tmp_path / "simulated", describe(file).experiment())
+        simulate(dataset, tmp_path / "simulated", read_config(file).experiment())
         fetched, simulated = (RunFolder(Path(p)) for p in ("runs/fedfire-1", "simulated"))
         model = "model.safetensors"
         assert (fetched.path / model).read_bytes() == (simulated.path / model).read_bytes()

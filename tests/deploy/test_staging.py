@@ -1,17 +1,15 @@
 """The description, what each member is given, and the files that the targets rest on."""
 
 import shutil
-import tomllib
 
 import pytest
 import yaml
 
-from fedfire.cli.deploy.volumes import deal
+from fedfire.cli.deploy.options import read_config
 from fedfire.data.manifest import read_manifest
-from fedfire.deploy.containers import ComposeProject
-from fedfire.deploy.description import describe
-from fedfire.deploy.packaging import ROOT, edge_requirements
+from fedfire.deploy.compose import ComposeProject
 from fedfire.deploy.staging import stage
+from fedfire.deploy.volumes import provision_volumes
 from fedfire.errors import FedfireError
 from fedfire.federation.site import located
 from fedfire.storage import file_sha256
@@ -27,7 +25,7 @@ def file(dataset, weights, tmp_path):
 def test_flags_win_over_the_file_and_mistakes_are_named(tmp_path):
     file = tmp_path / "federation.toml"
     file.write_bytes(b'\xef\xbb\xbfTopology = "Fixed"\r\nnodes = 3\r\n[settings]\r\nrounds = 2\r\n')
-    description = describe(file, nodes=4, set_=["Rounds=7"])
+    description = read_config(file, nodes=4, set_=["Rounds=7"])
     assert (description.members[0], len(description.members)) == ("server", 5)
     assert description.experiment().rounds == 7
     for mistake, message in [
@@ -38,17 +36,17 @@ def test_flags_win_over_the_file_and_mistakes_are_named(tmp_path):
         ({"attack": ["node-9=sign-flip"]}, "Unknown node"),
     ]:
         with pytest.raises(FedfireError, match=message):
-            describe(file, **mistake)
+            read_config(file, **mistake)
 
 
 def test_real_nodes_refuse_a_research_task(file, tmp_path):
     with pytest.raises(FedfireError, match="only on fire"):
-        stage(describe(file, set_=["task=har"]), lambda name: f"{name}:7450", tmp_path / "d")
+        stage(read_config(file, set_=["task=har"]), lambda name: f"{name}:7450", tmp_path / "d")
 
 
 def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
     folder = tmp_path / "costs $5"
-    everyone = stage(describe(file, topology="fixed"), lambda name: f"{name}:7450", folder)
+    everyone = stage(read_config(file, topology="fixed"), lambda name: f"{name}:7450", folder)
     ComposeProject(folder).write("test", everyone, "edge")
     services = yaml.safe_load(ComposeProject(folder).file.read_text())["services"]
     images = []
@@ -66,21 +64,15 @@ def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
     assert folder.stat().st_mode & 0o077 == 0
 
 
-def test_the_founder_deals_once_and_keeps_no_key(file, tmp_path, cache):
+def test_volumes_are_provisioned_once_and_no_key_is_left_behind(file, tmp_path, cache):
     volumes = tmp_path / "volumes"
     with pytest.raises(FedfireError, match="has no volume"):
-        deal(file, volumes)
+        provision_volumes(read_config(file), volumes)
     for name in ("admin", "node-0", "node-1"):
         (volumes / name).mkdir(parents=True)
-    deal(file, volumes)
+    provision_volumes(read_config(file), volumes)
     key = (volumes / "node-1/node.key").read_bytes()
-    deal(file, volumes)
+    provision_volumes(read_config(file), volumes)
     assert (volumes / "node-1/node.key").read_bytes() == key
     assert read_manifest(volumes / "node-1/data").split("train")
     assert not list(cache.rglob("*.key"))
-
-
-def test_the_edge_requirements_are_among_the_projects():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    full = {requirement.replace("[simulation]", "") for requirement in project["dependencies"]}
-    assert set(edge_requirements()) < full

@@ -14,8 +14,7 @@ import pytest
 from botocore.exceptions import ClientError
 from moto import mock_aws
 
-from deploy.__main__ import app
-from fedfire.cli.main import run
+from fedfire.cli.main import main
 
 REGION = "eu-west-1"
 _IMAGES = {
@@ -63,11 +62,11 @@ class Aws:
         monkeypatch.setattr(boto3, "client", self._watched_client)
 
     def __call__(self, *arguments):
-        """Runs ``python -m deploy ec2``, and gives its status, output and errors."""
-        self._monkeypatch.setattr(sys, "argv", ["deploy", "ec2", *map(str, arguments)])
+        """Runs ``fedfire deploy ec2``, and gives its status, output and errors."""
+        self._monkeypatch.setattr(sys, "argv", ["fedfire", "deploy", "ec2", *map(str, arguments)])
         self.calls.clear()
         with pytest.raises(SystemExit) as stop:
-            run(app, "deploy")
+            main()
         logging.getLogger("fedfire").handlers.clear()
         out, err = self._capsys.readouterr()
         code = stop.value.code

@@ -1,26 +1,20 @@
-"""``python -m deploy compose``: a container for each member."""
+"""``fedfire deploy compose``: a container for each member."""
 
-import json
 import shutil
 import tempfile
-import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
 from fedfire.cli.deploy import options
+from fedfire.cli.deploy.options import fetch_latest_run, read_config
 from fedfire.cli.output import Json, say
-from fedfire.deploy.containers import ComposeProject
-from fedfire.deploy.description import SERVER, describe
-from fedfire.deploy.results import copy_latest_run
-from fedfire.deploy.staging import PORT, admin_bundle, chosen, members, stage
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
-from fedfire.runs.folder import SUMMARY_FILE
+
+if TYPE_CHECKING:
+    from fedfire.deploy.compose import ComposeProject
 
 _TARGET = "compose"
-_SECONDS_TO_ANSWER = 300
 
 app = Typer(help="Run a federation under Docker Compose.", no_args_is_help=True)
 
@@ -41,16 +35,15 @@ def up(
     ] = None,
 ) -> None:
     """Found it if it is new, build the edge image, and start the containers."""
+    from fedfire.deploy.staging import PORT, stage
+
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
-    description = describe(file, set_=set_, attack=attack, **flags)
-    project = ComposeProject(folder := description.folder(_TARGET))
-    everyone = stage(description, lambda member: f"{member}:{PORT}", folder)
-    # With the federation's hash, so that no other deployment's volumes are taken for its own.
-    federation = Bundle(admin_bundle(folder)).domain.federation.hex()
-    project.write(f"{description.name}-{federation:.8}", everyone, image)
+    config = read_config(file, set_=set_, attack=attack, **flags)
+    project = _project(file, name, must_exist=False)
+    project.write(config.name, stage(config, lambda one: f"{one}:{PORT}", project.folder), image)
     if not image:
-        project.do("build", "admin")
-    _start(project)
+        project.build()
+    project.start()
     raise Exit(project.status(*["--wait"] * wait).returncode)
 
 
@@ -63,6 +56,8 @@ def status(file: options.File = None, name: options.Name = None, json: Json = Fa
 @app.command()
 def logs(member: options.Who = None, file: options.File = None, name: options.Name = None) -> None:
     """Print what the members have logged."""
+    from fedfire.deploy.staging import chosen
+
     project = _project(file, name)
     project.do("logs", *(each.name for each in chosen(project.folder, member)))
 
@@ -72,10 +67,8 @@ def fetch(file: options.File = None, name: options.Name = None, out: options.Out
     """Copy the latest campaign's model and run folder, from the first node that has one."""
     project = _project(file, name)
     with tempfile.TemporaryDirectory() as scratch:
-        for member in members(project.folder):
-            if member.name != SERVER and not any(Path(scratch).rglob(SUMMARY_FILE)):
-                project.copy_campaigns(member, Path(scratch))
-        copy_latest_run(Path(scratch), project.folder.parent.name, out)
+        project.copy_campaigns(Path(scratch))
+        fetch_latest_run(Path(scratch), project.folder.parent.name, out)
 
 
 @app.command()
@@ -83,7 +76,9 @@ def down(
     file: options.File = None, name: options.Name = None, purge: options.Purge = False
 ) -> None:
     """Remove the containers. The keys and the volumes stay, so `up` resumes."""
-    if (project := ComposeProject(describe(file, name=name).folder(_TARGET))).file.exists():
+    from fedfire.deploy.staging import admin_bundle
+
+    if (project := _project(file, name, must_exist=False)).file.exists():
         project.do("down", "--remove-orphans", *["--volumes"] * purge)
     else:
         say(f"Nothing is deployed in {project.folder}")
@@ -91,21 +86,11 @@ def down(
         shutil.rmtree(project.folder)
 
 
-def _project(file: Path | None, name: str | None) -> ComposeProject:
-    members(folder := describe(file, name=name).folder(_TARGET))
+def _project(file: Path | None, name: str | None, *, must_exist: bool = True) -> "ComposeProject":
+    from fedfire.deploy.compose import ComposeProject
+    from fedfire.deploy.staging import members
+
+    folder = read_config(file, name=name).folder(_TARGET)
+    if must_exist:
+        members(folder)
     return ComposeProject(folder)
-
-
-def _start(project: ComposeProject) -> None:
-    """Returns once all members answer."""
-    began = time.time()
-    project.do("up", "--detach", "--no-build")
-    deadline = time.monotonic() + _SECONDS_TO_ANSWER
-    while time.monotonic() < deadline:
-        survey = project.status("--json", capture=True).stdout
-        if survey and all(json.loads(survey).values()):
-            return
-        if crash := project.crash_since(began):
-            raise FedfireError(crash)
-        time.sleep(2)
-    raise FedfireError("Not every member answers; `status` shows which, and `logs` why.")

@@ -1,4 +1,4 @@
-"""``python -m deploy ec2``."""
+"""``fedfire deploy ec2``."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from fedfire.cli.deploy import options
-from fedfire.cli.deploy.options import File, Name
+from fedfire.cli.deploy.options import File, Name, fetch_latest_run, read_config
 from fedfire.cli.output import Json, say, say_table
-from fedfire.deploy.description import DeploymentConfig, describe
-from fedfire.deploy.ec2.settings import Ec2Settings
-from fedfire.deploy.results import copy_latest_run
 
 if TYPE_CHECKING:
+    from fedfire.deploy.config import DeploymentConfig
     from fedfire.deploy.ec2.account import Account
     from fedfire.deploy.ec2.fleet import Fleet
 
@@ -23,7 +21,7 @@ _RESUME = "mend that and run `up` again, or `down` to stop paying for what was m
 
 Region = Annotated[str | None, Option(help="By default the deployment's, or the AWS profile's.")]
 InstanceType = Annotated[str | None, Option(help="m7i.large by default.")]
-Force = Annotated[bool, Option("--force", help="Even if its keys are not in this checkout.")]
+Force = Annotated[bool, Option("--force", help="Even if its keys are not in runs/deploy here.")]
 
 app = Typer(
     help="Run a federation on EC2 instances. It costs money until `down`.", no_args_is_help=True
@@ -42,10 +40,11 @@ def plan(
     """Show what `up` would create. This changes nothing."""
     from fedfire.cli.deploy.ec2_plan import say_plan
 
-    description = describe(file, name=name, topology=topology, nodes=nodes)
-    description = _with(description, region=region, instance_type=instance_type)
-    with _account(description) as account:
-        say_plan(account, description)
+    config = read_config(
+        file, name=name, topology=topology, nodes=nodes, region=region, instance_type=instance_type
+    )
+    with _account(config) as account:
+        say_plan(account, config)
 
 
 @app.command()
@@ -67,15 +66,15 @@ def up(
     from fedfire.deploy.ec2.fleet import Fleet
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
-    description = describe(file, set_=set_, attack=attack, **flags)
-    description = _with(description, region=region, instance_type=instance_type)
-    with _account(description, _RESUME) as account:
-        fleet = Fleet(account, deployment.up(account, description))
+    flags |= {"region": region, "instance_type": instance_type}
+    config = read_config(file, set_=set_, attack=attack, **flags)
+    with _account(config, _RESUME) as account:
+        fleet = Fleet(account, deployment.up(account, config))
         if wait:
             fleet.await_end()
         _say_status(fleet)
     say()
-    say("This costs money until `python -m deploy ec2 down`.")
+    say("This costs money until `fedfire deploy ec2 down`.")
 
 
 @app.command()
@@ -106,7 +105,7 @@ def fetch(
     """Copy the latest campaign's model and run folder."""
     with _fleet(file, name, region) as fleet, tempfile.TemporaryDirectory() as campaigns:
         fleet.download(Path(campaigns))
-        copy_latest_run(Path(campaigns), fleet.name, out)
+        fetch_latest_run(Path(campaigns), fleet.name, out)
 
 
 @app.command()
@@ -114,27 +113,21 @@ def down(file: File = None, name: Name = None, region: Region = None, force: For
     """Remove all that `up` made: also the keys, and any model that was not fetched."""
     from fedfire.deploy.ec2 import deployment
 
-    description = _with(describe(file, name=name), region=region)
-    with _account(description) as account:
-        done = "Removed" if deployment.down(account, description, force=force) else "There is no"
+    config = read_config(file, name=name, region=region)
+    with _account(config) as account:
+        done = "Removed" if deployment.down(account, config, force=force) else "There is no"
     say(f"{done} {account.name} in account {account.number} in {account.region}.")
-
-
-def _with(description: DeploymentConfig, **flags: str | None) -> DeploymentConfig:
-    given = {key: value for key, value in flags.items() if value}
-    settings = Ec2Settings.model_validate(dict(description.ec2) | given)
-    return description.model_copy(update={"ec2": settings})
 
 
 @contextmanager
 def _account(
-    description: DeploymentConfig, remedy: str = "mend that and try again"
+    config: "DeploymentConfig", remedy: str = "mend that and try again"
 ) -> Iterator["Account"]:
     from fedfire.deploy.ec2.account import explain_errors
     from fedfire.deploy.ec2.ownership import open_account
 
     with explain_errors(remedy):
-        yield open_account(description)
+        yield open_account(config)
 
 
 @contextmanager
@@ -142,7 +135,7 @@ def _fleet(file: Path | None, name: str | None, region: str | None) -> Iterator[
     from fedfire.deploy.ec2 import instances
     from fedfire.deploy.ec2.fleet import Fleet
 
-    with _account(_with(describe(file, name=name), region=region)) as account:
+    with _account(read_config(file, name=name, region=region)) as account:
         yield Fleet(account, instances.find(account))
 
 

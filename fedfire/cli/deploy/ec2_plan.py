@@ -1,7 +1,7 @@
 """What ``up`` makes, for people."""
 
 from fedfire.cli.output import say, say_table
-from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import instances, network
 from fedfire.deploy.ec2.account import DEPLOYMENT, Account
 from fedfire.deploy.ec2.deployment import addresses
@@ -9,11 +9,11 @@ from fedfire.deploy.ec2.ownership import folder_of, refuse_name_clash
 from fedfire.deploy.staging import PORT
 
 
-def say_plan(account: Account, description: DeploymentConfig) -> None:
-    refuse_name_clash(account, folder_of(description), "use another --name")
-    machine, hosts = instances.choose(account, description.ec2), addresses(description)
+def say_plan(account: Account, config: DeploymentConfig) -> None:
+    refuse_name_clash(account, folder_of(config), "use another --name")
+    machine, hosts = instances.choose(account, config.ec2), addresses(config)
     existing = {instance.member: instance for instance in instances.find(account)}
-    count, settings = len(hosts), description.ec2
+    count, settings = len(hosts), config.ec2
     say(f"In account {account.number}, in {machine.zone}, tagged {DEPLOYMENT}={account.name}:")
     say()
     say_table(
@@ -36,4 +36,4 @@ def say_plan(account: Account, description: DeploymentConfig) -> None:
         names=3,
     )
     say()
-    say("This costs money until `python -m deploy ec2 down`, also after the training has ended.")
+    say("This costs money until `fedfire deploy ec2 down`, also after the training has ended.")

@@ -1,11 +1,15 @@
-"""Options that the targets share. ``describe`` takes those of the first group by these names."""
+"""What the three targets' commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedfire.cli.options import Assignments, Weights
+from fedfire.cli.options import Assignments, Weights, assignments
+from fedfire.cli.output import say, suggest
+
+if TYPE_CHECKING:
+    from fedfire.deploy.config import DeploymentConfig
 
 __all__ = ["Assignments", "Weights"]
 
@@ -28,3 +32,23 @@ Wait = Annotated[
 Purge = Annotated[bool, Option("--purge", help="Also delete the keys, the history and the models.")]
 Who = Annotated[str | None, Argument(metavar="[MEMBER]", help="All by default.")]
 Out = Annotated[Path | None, Option(help="A new folder; by default runs/NAME-CAMPAIGN.")]
+
+
+def read_config(
+    file: Path | None = None,
+    *,
+    set_: list[str] | None = None,
+    attack: list[str] | None = None,
+    **flags: object,
+) -> "DeploymentConfig":
+    from fedfire.deploy.config import load_config
+
+    return load_config(file, assignments(set_, "--set"), assignments(attack, "--attack"), flags)
+
+
+def fetch_latest_run(campaigns: Path, name: str, out: Path | None) -> None:
+    from fedfire.deploy.results import copy_latest_run
+
+    number, run = copy_latest_run(campaigns, name, out)
+    say(f"Campaign {number} is in {run.path}. Its model is {run.summary().model_sha256}")
+    suggest("report", run.path)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import bucket, instances, network, remote, roles, scripts
 from fedfire.deploy.ec2.account import Account
 from fedfire.deploy.ec2.instances import Instance
@@ -18,17 +18,17 @@ from fedfire.storage import exclusively
 log = logging.getLogger("fedfire.deploy")
 
 
-def addresses(description: DeploymentConfig) -> dict[str, str]:
+def addresses(config: DeploymentConfig) -> dict[str, str]:
     """Known before anything exists, so that the bundles can be made first."""
-    return {name: network.address(n) for n, name in enumerate(description.members)}
+    return {name: network.address(n) for n, name in enumerate(config.members)}
 
 
-def up(account: Account, description: DeploymentConfig) -> list[Instance]:
+def up(account: Account, config: DeploymentConfig) -> list[Instance]:
     """Returns once every member answers. Whatever can fail for free comes first."""
-    folder, hosts = folder_of(description), addresses(description)
+    folder, hosts = folder_of(config), addresses(config)
     refuse_name_clash(account, folder, "use another --name")
-    machine = instances.choose(account, description.ec2)
-    members = stage(description, lambda name: f"{hosts[name]}:{PORT}", folder)
+    machine = instances.choose(account, config.ec2)
+    members = stage(config, lambda name: f"{hosts[name]}:{PORT}", folder)
     with exclusively(folder, _busy(folder)):
         software, federation = _software(folder), own_federation(folder)
         assert federation
@@ -63,9 +63,9 @@ def up(account: Account, description: DeploymentConfig) -> list[Instance]:
     return [replace(instance, state="running") for instance in boots]
 
 
-def down(account: Account, description: DeploymentConfig, *, force: bool) -> bool:
+def down(account: Account, config: DeploymentConfig, *, force: bool) -> bool:
     """Says whether there was a deployment. What costs most goes first, and the keys go last."""
-    folder = folder_of(description)
+    folder = folder_of(config)
     if not force:
         refuse_name_clash(account, folder, "if it is yours, add --force")
     federations = network.federations(account) | set(filter(None, [own_federation(folder)]))

@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
-from fedfire.deploy.description import SERVER
+from fedfire.deploy.config import SERVER
 from fedfire.deploy.ec2 import bucket, network, remote, scripts
 from fedfire.deploy.ec2.account import Account
 from fedfire.deploy.ec2.instances import Instance
@@ -26,7 +26,7 @@ log = logging.getLogger("fedfire.deploy")
 
 
 class Fleet:
-    """All that it needs is in AWS, so it works from any checkout."""
+    """All that it needs is in AWS, so it works from any folder."""
 
     def __init__(self, account: Account, instances: list[Instance]) -> None:
         self._account, self.name, self.instances = account, account.name, instances

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedfire.deploy.description import DeploymentConfig
+from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import network
 from fedfire.deploy.ec2.account import Account
 from fedfire.deploy.staging import admin_bundle, staged
@@ -18,19 +18,19 @@ class Placement(Record):
     region: str
 
 
-def folder_of(description: DeploymentConfig) -> Path:
-    return description.folder("ec2")
+def folder_of(config: DeploymentConfig) -> Path:
+    return config.folder("ec2")
 
 
-def open_account(description: DeploymentConfig) -> Account:
+def open_account(config: DeploymentConfig) -> Account:
     """In the region of the first ``up``, as `down` would find nothing in another."""
-    path = folder_of(description) / _PLACE
+    path = folder_of(config) / _PLACE
     place = read_record(path, Placement) if path.exists() else None
-    region = description.ec2.region or (place.region if place else None)
-    account = Account(description.name, region)
+    region = config.ec2.region or (place.region if place else None)
+    account = Account(config.name, region)
     if place and (place.account, place.region) != (account.number, account.region):
         raise FedfireError(
-            f"{description.name} is in account {place.account} in {place.region}, not in "
+            f"{config.name} is in account {place.account} in {place.region}, not in "
             f"{account.number} in {account.region}; go there, or use another --name."
         )
     return account

@@ -1,12 +1,12 @@
 """The one description of a federation, which every target reads."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.cli.options import assignments
 from fedfire.config import Experiment, experiment
 from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError, first_problem, unknown
@@ -17,7 +17,7 @@ SERVER = "server"
 
 
 class DeploymentConfig(Table):
-    """``data`` is a data set or labelled images, dealt to the nodes; the demo's by default."""
+    """A deployment's TOML file. ``data`` is divided among the nodes; the demo's by default."""
 
     name: str = Field("fedfire", pattern=r"^[a-z][a-z0-9-]{0,31}$")
     topology: Literal["rotating", "fixed"] = "rotating"
@@ -65,28 +65,28 @@ class DeploymentConfig(Table):
         return self
 
 
-def describe(
-    file: Path | None = None,
-    *,
-    set_: list[str] | None = None,
-    attack: list[str] | None = None,
-    **flags: object,
+def load_config(
+    file: Path | None,
+    settings: Mapping[str, str],
+    attackers: Mapping[str, str],
+    flags: Mapping[str, object],
 ) -> DeploymentConfig:
-    """``flags`` are fields of a description. Unless they are None, they win over the file."""
+    """``flags`` are its fields, or those of its ``ec2``. Unless None, they win over the file."""
     written = read_table(file, DeploymentConfig) if file else DeploymentConfig()
     given = {key: value for key, value in flags.items() if value is not None}
+    ec2 = {key: value for key in Ec2Settings.model_fields if (value := given.pop(key, None))}
+    given["ec2"] = dict(written.ec2) | ec2
     given["settings"] = {
-        plain_key(key): value
-        for key, value in (written.settings | assignments(set_, "--set")).items()
+        plain_key(key): value for key, value in {**written.settings, **settings}.items()
     }
-    given["attackers"] = written.attackers | assignments(attack, "--attack")
+    given["attackers"] = {**written.attackers, **attackers}
     try:
-        description = DeploymentConfig.model_validate(dict(written) | given)
+        config = DeploymentConfig.model_validate(dict(written) | given)
     except ValidationError as error:
         raise FedfireError(f"In the options, {first_problem(error)}.") from None
-    description.experiment()
-    for node, spec in description.attackers.items():
+    config.experiment()
+    for node, spec in config.attackers.items():
         AttackPlan.parse(spec)
-        if node not in description.node_names:
-            raise unknown("node", node, description.node_names)
-    return description
+        if node not in config.node_names:
+            raise unknown("node", node, config.node_names)
+    return config

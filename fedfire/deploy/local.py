@@ -1,7 +1,10 @@
 """Members as processes of this machine, which outlive the command that starts them."""
 
+import random
+import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +12,19 @@ from pathlib import Path
 import psutil
 
 from fedfire.deploy.staging import StagedMember
+from fedfire.errors import FedfireError
 from fedfire.process_tree import descendants, kill_all
 from fedfire.storage import Record, read_record, write_record
 
+_PORTS = range(30_000, 32_768)  # Below those that the system hands to outgoing connections.
 _SECONDS_TO_STOP = 30
+
+
+def free_addresses() -> Iterator[str]:
+    for port in random.sample(_PORTS, len(_PORTS)):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield f"127.0.0.1:{port}"
 
 
 class _ProcessRecord(Record):
@@ -24,10 +36,24 @@ class _ProcessRecord(Record):
 
 @dataclass(frozen=True)
 class MemberProcesses:
+    """The processes of the deployment in a folder, which also has their logs."""
+
     folder: Path
 
     def log(self, member: StagedMember) -> Path:
         return self.folder / f"{member.name}.log"
+
+    def log_lines(self, member: StagedMember) -> list[str]:
+        log = self.log(member)
+        return log.read_text("utf-8", "replace").splitlines() if log.exists() else []
+
+    def check_running(self, members: list[StagedMember]) -> None:
+        for member in members:
+            if not self.running(member):
+                last = "".join(self.log_lines(member)[-1:]).removeprefix("Error: ")
+                raise FedfireError(
+                    f"{member.name} is not running; `up` starts it. Its log ends: {last}"
+                )
 
     def running(self, member: StagedMember) -> psutil.Process | None:
         with suppress(FileNotFoundError, psutil.Error):

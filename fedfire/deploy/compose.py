@@ -1,0 +1,171 @@
+"""A staged federation as a Compose project."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import yaml
+
+from fedfire.deploy.config import SERVER
+from fedfire.deploy.packaging import SERVICES, write_source_tree
+from fedfire.deploy.staging import StagedMember, admin_bundle, members
+from fedfire.errors import FedfireError
+from fedfire.federation.bundle import Bundle
+from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
+from fedfire.storage import write_atomically
+
+BUNDLE = "/bundle"
+_SOURCE = "source"
+_SECONDS_TO_ANSWER = 300
+_RUN_FILE = re.compile(rf"{CAMPAIGNS}/\d{{6}}/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class ComposeProject:
+    """A deployment's folder. Its Compose file refers to nothing outside it."""
+
+    folder: Path
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "compose.yaml"
+
+    def write(self, name: str, everyone: list[StagedMember], image: str | None) -> None:
+        """Each container gets its own bundle, read-only, and no port is published."""
+        services = {
+            member.name: _service("member", member.bundle, image, _volumes(member))
+            | {"command": [_literal(word) for word in member.arguments(BUNDLE)]}
+            for member in everyone
+        }
+        admin = _service("admin", admin_bundle(self.folder), image, {}) | {"profiles": ["admin"]}
+        if not image:
+            build = {"context": _SOURCE, "dockerfile": "docker/Dockerfile", "target": "edge"}
+            admin["build"] = build
+        # With the federation's hash, so that no other deployment's volumes are taken for its own.
+        federation = Bundle(admin_bundle(self.folder)).domain.federation.hex()
+        project = {
+            "name": f"{name}-{federation:.8}",
+            "services": services | {"admin": admin},
+            "networks": {"default": {"internal": True}},
+            "volumes": {volume: None for member in everyone for volume in _volumes(member)},
+        }
+        for member in everyone:
+            Bundle(member.bundle).state_folder.mkdir(exist_ok=True)
+        # The containers' user must read them. On this machine, the private folder guards them.
+        self.folder.chmod(0o700)
+        for path in admin_bundle(self.folder).parent.rglob("*"):
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        write_atomically(self.folder / SERVICES.name, SERVICES.read_bytes())
+        write_atomically(self.file, yaml.safe_dump(project, sort_keys=False).encode())
+
+    def build(self) -> None:
+        """The edge image, of the fedfire that is running."""
+        shutil.rmtree(self.folder / _SOURCE, ignore_errors=True)
+        write_source_tree(self.folder / _SOURCE)
+        self.do("build", "admin")
+
+    def start(self) -> None:
+        """Returns once all members answer."""
+        names = [member.name for member in members(self.folder)]
+        self.do("up", "--no-start", "--no-build")  # Replacing a container ends the old one.
+        with self._exits(names) as exited:
+            self.do("start", *names)
+            deadline = time.monotonic() + _SECONDS_TO_ANSWER
+            while time.monotonic() < deadline:
+                survey = self.status("--json", capture=True).stdout
+                if survey and all(json.loads(survey).values()):
+                    return
+                for name in exited():
+                    raise FedfireError(f"{name} has stopped. Its log ends: {self._log_end(name)}")
+                time.sleep(2)
+        raise FedfireError("Not every member answers; `status` shows which, and `logs` why.")
+
+    def compose(self, *arguments: str, capture: bool = False) -> subprocess.CompletedProcess[bytes]:
+        command = self._command(*arguments)
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=capture)
+
+    def do(self, *arguments: str) -> None:
+        if self.compose(*arguments).returncode:
+            raise FedfireError(f"Compose's `{arguments[0]}` failed; mend what it says, and retry.")
+
+    def status(self, *options: str, capture: bool = False) -> subprocess.CompletedProcess[bytes]:
+        asked = ("admin", "status", BUNDLE, *options)
+        return self.compose("run", "--rm", "-T", *asked, capture=capture)
+
+    def copy_campaigns(self, out: Path) -> None:
+        """From the first node that has a finished one."""
+        for member in members(self.folder):
+            if member.name != SERVER and not any(out.rglob(SUMMARY_FILE)):
+                self._copy_campaigns_of(member, out)
+
+    def _command(self, *arguments: str) -> list[str]:
+        program = shlex.split(os.environ.get("FEDFIRE_COMPOSE") or "docker compose")
+        if not shutil.which(program[0]):
+            raise FedfireError(
+                f"{program[0]} is not installed; install Docker, or name another Compose command "
+                "in FEDFIRE_COMPOSE."
+            )
+        return [*program, "--file", str(self.file), *arguments]
+
+    @contextmanager
+    def _exits(self, names: list[str]) -> Iterator[Callable[[], list[str]]]:
+        """From the engine's events, as a member that it keeps restarting looks like a slow one."""
+        command = self._command("events", "--json", *names)
+        with (
+            tempfile.NamedTemporaryFile() as file,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file) as listener,
+        ):
+
+            def exited() -> list[str]:
+                *whole_lines, _ = Path(file.name).read_bytes().split(b"\n")
+                events = map(json.loads, whole_lines)
+                return [event["service"] for event in events if event["action"] == "die"]
+
+            try:
+                yield exited
+            finally:
+                listener.terminate()
+
+    def _log_end(self, name: str) -> str:
+        logs = self.compose("logs", "--no-log-prefix", "--tail", "3", name, capture=True)
+        return " | ".join((logs.stdout + logs.stderr).decode(errors="replace").splitlines())
+
+    def _copy_campaigns_of(self, member: StagedMember, out: Path) -> None:
+        """From its volume, so the member need not be running."""
+        tar = ("--entrypoint", "tar", member.name, "-c", "-C", BUNDLE, CAMPAIGNS)
+        if not (packed := self.compose("run", "--rm", "-T", *tar, capture=True)).returncode:
+            with tarfile.open(fileobj=BytesIO(packed.stdout)) as archive:
+                for entry in archive:
+                    if _RUN_FILE.fullmatch(entry.name) and (file := archive.extractfile(entry)):
+                        write_atomically(out / entry.name, file.read())
+
+
+def _service(
+    kind: str, bundle: Path, image: str | None, volumes: dict[str, str]
+) -> dict[str, object]:
+    own = {"type": "bind", "source": _literal(bundle), "target": BUNDLE, "read_only": True}
+    return {
+        "extends": {"file": SERVICES.name, "service": kind},
+        **({"image": _literal(image)} if image else {}),
+        "volumes": [own, *(f"{volume}:{target}" for volume, target in volumes.items())],
+    }
+
+
+def _volumes(member: StagedMember) -> dict[str, str]:
+    return {f"{member.name}-state": f"{BUNDLE}/state", f"{member.name}-cache": "/cache"}
+
+
+def _literal(text: object) -> str:
+    """Compose would fill in variables."""
+    return str(text).replace("$", "$$")
