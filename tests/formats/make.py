@@ -1,80 +1,165 @@
-"""Makes a release's fixtures, with that release's own code. README.md has the command."""
+"""Makes a sample of each stored format. README.md has the command.
 
+It imports nothing from fedfire, and runs only the public commands of the release on PYTHONPATH.
+"""
+
+import argparse
+import json
+import os
 import shutil
+import socket
+import subprocess
 import sys
-import tempfile
-from contextlib import suppress
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest import mock
 
-import torch
-from fedfire.experiments.simulation import simulate
-from fedfire.rounds.export import detector_graph
-from fedfire.rounds.run_folder import RunFolder
-from PIL import Image, PngImagePlugin
+import numpy as np
 
-from fedfire.config import experiment
-from fedfire.data.prepare import prepare
-from fedfire.data.synthetic import draw_scenes
-from fedfire.vision.networks import Network
-from fedfire.vision.tracing import export_backbone
-from tests.support.federation import Federation
+FIRST_SAMPLES = Path(__file__).absolute().with_name("943e00e")
+SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
+SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
+CHEATS = ["forge an update", "say two things", "lie about the decision"]
+SITE = """state = "watch"
+cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
+webhook.url = "http://127.0.0.1:9/"
+"""
+SUITE = "title = 'One cell'\ngrid = { task = 'har', nodes = 2, hidden = 2, rounds = 2 }"
 
 
-class StandIn(Network):
-    """One untrained layer, which gives 24 features."""
-
-    def __init__(self):
-        super().__init__()
-        torch.manual_seed(0)
-        self.model = torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 8, 1))
-        self.pyramid = {"last": ("mean", "max", "warm")}
-
-    def forward(self, pixels):
-        return {"last": self.model(pixels).relu()}
+def run(module, *words):
+    command = [sys.executable, "-m", module, *map(str, words)]
+    return subprocess.check_output(command, text=True, timeout=600)
 
 
-def draw_small_scenes(folder):
-    draw_scenes(folder, 30)
-    for path in folder.rglob("*.png"):
-        image, notes = Image.open(path), PngImagePlugin.PngInfo()
-        notes.add_text("Comment", image.info["Comment"])
-        image.resize((24, 24)).quantize(32).save(path, pnginfo=notes, optimize=True)
+def fedfire(*words):
+    return run("fedfire", *words)
 
 
-def simulate_until(round, *arguments):
-    save_round = RunFolder.save_round
-
-    def save_and_stop(folder, state, record):
-        save_round(folder, state, record)
-        if state.round == round:
-            raise InterruptedError
-
-    with mock.patch.object(RunFolder, "save_round", save_and_stop), suppress(InterruptedError):
-        simulate(*arguments)
+@contextmanager
+def running(module, *words):
+    with subprocess.Popen([sys.executable, "-m", module, *words]) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
 
-def make(out):
-    draw_small_scenes(out / "scenes")
-    prepare([out / "scenes"], dataset := out / "dataset")
-    graph = export_backbone(StandIn(), "mobilenet-v2", "pyramid", "a stand-in", "0" * 64)
-    (weights := out / "backbone.onnx").write_bytes(graph)
-    shared = {"weights": weights, "nodes": 4, "hidden": 24, "compression": "compact"}
-    shared |= {"rotate": True, "local-epochs": 20, "learning-rate": 0.01, "collages": 0}
-    adam = {"algorithm": "fedadam", "server-learning-rate": 0.05}
-    settings = experiment(shared, adam, rounds=8, defense="safeguard", attack="scaling:gamma=-100")
-    simulate(dataset, out / "finished", settings)
-    simulate_until(6, dataset, out / "unfinished", settings)
-    (out / "detector.onnx").write_bytes(detector_graph(out / "finished"))
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = experiment(shared, rounds=15)  # The first snapshot is of block 16.
-        with Federation(Path(scratch), dataset, settings).launch() as federation:
-            federation.command("start")
-            federation.summary()
-        shutil.copytree(federation.bundle(0), out / "bundle")
-    for leftover in (weights, *out.rglob(".lock")):
-        leftover.unlink()
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def make_runs():
+    fedfire("data", "prepare", "scenes", "--out", "dataset")
+    simulate = ["simulate", "dataset", *SETTINGS, "--nodes", "4", "--rounds", "12", "--rotate"]
+    simulate += ["--compression", "compact", "--attack", "scaling:gamma=-30"]
+    fedfire(*simulate, "--out", "finished")
+    fedfire("export", "finished", "--out", "detector.onnx")
+    with running("fedfire", *simulate, "--out", "unfinished") as process:
+        rounds = Path("unfinished/rounds.jsonl")
+        while not rounds.exists() or rounds.read_text().count("\n") < 8:
+            time.sleep(0.001)
+        process.kill()
+    assert not Path("unfinished/summary.json").exists(), "It ended too soon; try again."
+    for node in json.loads(Path("finished/summary.json").read_text())["attackers"]:
+        fedfire("reinstate", "unfinished", node)
+
+
+def make_watch():
+    Path("site.toml").write_text(SITE)
+    fedfire("calibrate", "detector.onnx", "scenes/no_fire", "--config", "site.toml")
+    fedfire("watch", "detector.onnx", "--config", "site.toml")
+
+
+def make_research():
+    random, labels = np.random.default_rng(0), np.arange(360) % 6
+    x = random.uniform(-0.5, 0.5, (6, 561))[labels] + random.uniform(-0.5, 0.5, (360, 561))
+    np.savez("har.npz", x=x.astype(np.float32), y=labels, subject=1 + np.arange(360) // 60)
+    task = ["--task", "har", "--nodes", 2, "--rounds", 2, "--set", "hidden=2"]
+    fedfire("simulate", "har.npz", *task, "--out", "task")
+    Path("suite.toml").write_text(SUITE)
+    fedfire("bench", "suite.toml", "--data", "har.npz", "--out", "suite", "--workers", 1)
+    shutil.rmtree("suite/suite")
+
+
+def make_rotating(cheater):
+    """node-4 attacks, node-2 cheats as coordinator, node-5 joins, and node-1 is revoked."""
+    admin, seats = "rotating/admin", [f"--node=node-{n}={free_address()}" for n in range(5)]
+    settings = [*SETTINGS, "--set", "rounds=4", "--set", "timeout=20"]
+    fedfire("federation", "init", "rotating", *seats, "--dataset", "dataset", *settings)
+
+    def campaign(cheat):
+        Path("rotating/node-2/mischief").write_text(cheat)
+        fedfire("federation", "start", admin, "--wait")
+
+    with ExitStack() as nodes:
+        for number in range(5):
+            program = [cheater] if cheater and number == 2 else ["fedfire", "node"]
+            attack = ["--attack", "scaling:gamma=-30"] * (number == 4)
+            nodes.enter_context(running(*program, f"rotating/node-{number}", *attack))
+        campaign(CHEATS[0])
+        fedfire("federation", "reinstate", admin, "node-2")
+        fedfire("federation", "join", admin, f"node-5={free_address()}")
+        nodes.enter_context(running("fedfire", "node", "rotating/node-5", "--data", "scenes"))
+        campaign(CHEATS[1])
+        fedfire("federation", "reinstate", admin, "node-2")
+        campaign(CHEATS[2])
+        fedfire("federation", "revoke", admin, "node-1")
+        Path("rotating/status.txt").write_text(fedfire("federation", "status", admin))
+    Path("rotating/audit.txt").write_text(fedfire("federation", "audit", "rotating/node-0"))
+    for unwanted in ("node-1", "node-2", "node-3", "node-4", "node-5/state"):
+        shutil.rmtree(f"rotating/{unwanted}")
+
+
+def make_fixed():
+    """After a campaign, a site that made its own key joins, and is revoked."""
+    seats = ["--server", free_address(), "--node", "node-0", "--dataset", "dataset"]
+    fedfire("federation", "init", "fixed", *seats, *SETTINGS, "--set", "rounds=2")
+    with running("fedfire", "server", "fixed/server"), running("fedfire", "node", "fixed/node-0"):
+        fedfire("federation", "start", "fixed/admin", "--wait")
+        while not Path("fixed/node-0/state/campaigns/000001/summary.json").exists():
+            time.sleep(0.1)
+        fedfire("federation", "request", "request", "mill")
+        fedfire("federation", "join", "fixed/admin", "mill", "--request", "request/mill.csr")
+        fedfire("federation", "revoke", "fixed/admin", "mill")
+    shutil.rmtree("fixed/mill")
+
+
+def make_deployment():
+    up = ["up", "--nodes", 2, "--data", "dataset", *SETTINGS, "--set", "rounds=2", "--wait"]
+    try:
+        run("deploy", "local", *up)
+    finally:
+        run("deploy", "local", "down")
+    Path("deployment").mkdir()
+    Path("runs/deploy/fedfire/local/bundles").rename("deployment/bundles")
+
+
+def make(out, cheater):
+    out.mkdir()
+    os.chdir(out)
+    shutil.copytree(FIRST_SAMPLES / "scenes", "scenes")
+    shutil.copy(FIRST_SAMPLES / "finished/backbone.onnx", ".")
+    Path("home").mkdir()
+    Path("home/ray_bootstrap_config.yaml").write_text("{}")  # Or Ray asks which cloud it is in.
+    os.environ |= {"HOME": f"{out}/home", "FEDFIRE_CACHE": f"{out}/home/cache"}
+    os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+    make_runs()
+    make_watch()
+    make_research()
+    make_rotating(cheater)
+    make_fixed()
+    make_deployment()
+    for folder in ("scenes", "home", "runs", *out.glob("fixed/*/state/flower")):
+        shutil.rmtree(folder)
+    for file in ("backbone.onnx", "har.npz", *out.glob("*.toml"), *out.rglob(".*lock")):
+        os.unlink(file)
 
 
 if __name__ == "__main__":
-    make(Path(sys.argv[1]).absolute())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--cheater", help="a module that runs a node which cheats as coordinator")
+    given = parser.parse_args()
+    make(given.out.absolute(), given.cheater)
