@@ -21,9 +21,10 @@ def node(
     trust_coordinators: Trust = False,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
-    from fedfire.federation.bundle import ADMIN, DATA, SERVER, Bundle
+    from fedfire.consensus.charter import ADMIN, SERVER
+    from fedfire.federation.bundle import DATA, Bundle
     from fedfire.hub.site import run_fixed_node
-    from fedfire.peer.node import run_node
+    from fedfire.peer.daemon import run_node
 
     opened = Bundle(bundle)
     check_trust(opened.charter.link, trust_coordinators)
@@ -45,7 +46,8 @@ def server(
     listen: Listen = None,
 ) -> None:
     """Run the server of a fixed federation, until it is stopped or a run fails."""
-    from fedfire.federation.bundle import SERVER, Bundle
+    from fedfire.consensus.charter import SERVER
+    from fedfire.federation.bundle import Bundle
     from fedfire.hub.server import run_server
 
     if not (opened := Bundle(bundle)).charter.server or opened.name != SERVER:

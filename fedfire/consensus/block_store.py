@@ -20,9 +20,9 @@ Stored = TypeVar("Stored", wire.Commit, wire.Snapshot, wire.Pledge, wire.Block)
 
 @dataclass(frozen=True)
 class BlockStore:
-    """The last two snapshots, the blocks since the older, and the landmarks that vouch for them.
+    """The last two snapshots, the blocks since the older, and the light blocks that vouch for them.
 
-    A landmark is the header and votes of a block that changed the electorate or has a snapshot.
+    A light block is the header and votes of a block that changed the validators or has a snapshot.
     """
 
     path: Path
@@ -46,19 +46,19 @@ class BlockStore:
             federation = transition.federation
 
     def commits_after(self, height: int) -> Iterator[wire.Commit]:
-        while (path := self._file("blocks", height := height + 1)).exists():
-            yield _read(path, wire.Commit)
+        while commit := self._find(_file("blocks", height := height + 1), wire.Commit):
+            yield commit
 
     def proof(self, height: int, after: int = 0) -> tuple[list[wire.Commit], wire.Snapshot]:
-        """A snapshot, and the landmarks that lead to it."""
+        """A snapshot, and the light blocks that lead to it."""
         leading = [at for at in self.heights("landmarks") if after < at <= height]
-        light_blocks = [_read(self._file("landmarks", at), wire.Commit) for at in leading]
-        return light_blocks, _read(self._file("snapshots", height), wire.Snapshot)
+        light_blocks = [self._read(_file("landmarks", at), wire.Commit) for at in leading]
+        return light_blocks, self._read(_file("snapshots", height), wire.Snapshot)
 
     def append(self, commit: wire.Commit, federation: FederationState) -> None:
         if commit.electorate:
-            self._write(self._file("landmarks", federation.height), as_light_block(commit))
-        self._write(self._file("blocks", federation.height), commit)
+            self._write(_file("landmarks", federation.height), as_light_block(commit))
+        self._write(_file("blocks", federation.height), commit)
         if federation.height % SNAPSHOT_EVERY == 0:
             self.adopt([as_light_block(commit)], federation, keep_older=True)
 
@@ -71,25 +71,25 @@ class BlockStore:
     ) -> None:
         for light_block in light_blocks:
             height = wire.Header.FromString(light_block.block.header).height
-            self._write(self._file("landmarks", height), light_block)
-        self._write(self._file("snapshots", federation.height), federation.snapshot)
+            self._write(_file("landmarks", height), light_block)
+        self._write(_file("snapshots", federation.height), federation.snapshot)
         snapshots = [0, *self.heights("snapshots")]
         self._forget_before(snapshots[-2] if keep_older else federation.height)
 
     def hard_state(self) -> wire.Pledge | None:
-        return _read(self.path / "pledge", wire.Pledge) if (self.path / "pledge").exists() else None
+        return self._find("pledge", wire.Pledge)
 
     def save_hard_state(self, hard_state: wire.Pledge) -> None:
-        self._write(self.path / "pledge", hard_state)
+        self._write("pledge", hard_state)
 
     def locked_block(self) -> wire.Block | None:
-        return _read(self.path / "locked", wire.Block) if (self.path / "locked").exists() else None
+        return self._find("locked", wire.Block)
 
     def save_locked_block(self, block: wire.Block) -> None:
-        self._write(self.path / "locked", block)
+        self._write("locked", block)
 
     def heights(self, kind: str) -> list[int]:
-        return sorted(int(path.name) for path in (self.path / kind).glob("[0-9]*"))
+        return sorted(map(int, self._names(kind)))
 
     def _forget_before(self, oldest: int) -> None:
         for kind, last in (
@@ -97,20 +97,40 @@ class BlockStore:
             ("blocks", oldest),
             ("landmarks", oldest - 1),
         ):
-            for path in (self._file(kind, at) for at in self.heights(kind) if at <= last):
-                if kind != "landmarks" or not _read(path, wire.Commit).electorate:
-                    path.unlink()
+            for path in (_file(kind, at) for at in self.heights(kind) if at <= last):
+                if kind != "landmarks" or not self._read(path, wire.Commit).electorate:
+                    self._delete(path)
 
-    def _file(self, kind: str, height: int) -> Path:
-        return self.path / kind / f"{height:010}"
+    def _write(self, name: str, message: Stored) -> None:
+        self._store(name, message.SerializeToString())
 
-    def _write(self, path: Path, message: Stored) -> None:
-        write_atomically(path, message.SerializeToString())
-        sync_folder(path.parent)
+    def _find(self, name: str, kind: type[Stored]) -> Stored | None:
+        try:
+            return self._read(name, kind)
+        except FileNotFoundError:
+            return None
+
+    def _read(self, name: str, kind: type[Stored]) -> Stored:
+        try:
+            return kind.FromString(self._load(name))
+        except DecodeError:
+            raise BrokenChainError(f"{self.path / name} is damaged.") from None
+
+    # All that touches the disk.
+
+    def _load(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def _store(self, name: str, content: bytes) -> None:
+        write_atomically(self.path / name, content)
+        sync_folder((self.path / name).parent)
+
+    def _delete(self, name: str) -> None:
+        (self.path / name).unlink()
+
+    def _names(self, folder: str) -> list[str]:
+        return [path.name for path in (self.path / folder).glob("[0-9]*")]
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        return kind.FromString(path.read_bytes())
-    except DecodeError:
-        raise BrokenChainError(f"{path} is damaged.") from None
+def _file(kind: str, height: int) -> str:
+    return f"{kind}/{height:010}"

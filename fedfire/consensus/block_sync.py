@@ -1,20 +1,17 @@
 """Brings a node that fell behind up to date: by blocks, or by a snapshot if those are gone."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+
+from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
-from fedfire.consensus.state import FederationState
+from fedfire.consensus.replica import Replica
 from fedfire.consensus.state_sync import BrokenChainError
 
+NEWCOMERS = 8  # Limits on size leave room for so many more members.
 _PIECE = 2**16
 _VECTORS_OF_THE_MODEL, _VECTORS_OF_A_MEMBER = 8, 4  # Twice what any defense keeps.
-
-
-def largest_snapshot(federation: FederationState, newcomers: int) -> int:
-    members = len(federation.validators.members) + newcomers
-    vectors = _VECTORS_OF_THE_MODEL + _VECTORS_OF_A_MEMBER * members
-    return vectors * federation.state.weights.nbytes + 2**24
 
 
 def serve_history(store: BlockStore, after: int) -> Iterator[wire.Piece]:
@@ -29,23 +26,34 @@ def serve_history(store: BlockStore, after: int) -> Iterator[wire.Piece]:
     yield from (wire.Piece(commit=commit) for commit in store.commits_after(after))
 
 
-def take_history(
-    pieces: Iterable[wire.Piece],
-    most_bytes: int,
-    sync_state: Callable[[list[wire.Commit], wire.Snapshot], None],
-    advance: Callable[[wire.Commit], None],
-) -> None:
-    """An empty piece ends a snapshot. ``most_bytes`` bounds what is held before it is verified."""
-    light_blocks, snapshot, held = [], bytearray(), 0
-    for piece in pieces:
-        part = piece.WhichOneof("part")
-        if part == "commit":
-            advance(piece.commit)
-        elif (held := held + piece.ByteSize() + 1) > most_bytes:
+class Download:
+    """Takes one peer's history, piece by piece. An empty piece ends a snapshot."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica, federation = replica, replica.federation
+        self._light_blocks: list[wire.Commit] = []
+        self._snapshot = bytearray()
+        members = len(federation.validators.members) + NEWCOMERS
+        vectors = _VECTORS_OF_THE_MODEL + _VECTORS_OF_A_MEMBER * members
+        self._room = vectors * federation.state.weights.nbytes + 2**24  # Before it is verified.
+
+    def take(self, piece: wire.Piece) -> None:
+        try:
+            self._take(piece)
+        except (DecodeError, ValueError):
+            raise BrokenChainError("The history cannot be decoded.") from None
+
+    def _take(self, piece: wire.Piece) -> None:
+        if (part := piece.WhichOneof("part")) == "commit":
+            return self._replica.catch_up(piece.commit)
+        self._room -= piece.ByteSize() + 1
+        if self._room < 0:
             raise BrokenChainError("The snapshot is larger than any state can be.")
-        elif part == "landmark":
-            light_blocks.append(piece.landmark)
+        if part == "landmark":
+            self._light_blocks.append(piece.landmark)
         elif part == "snapshot":
-            snapshot += piece.snapshot
+            self._snapshot += piece.snapshot
         else:
-            sync_state(light_blocks, wire.Snapshot.FromString(bytes(snapshot)))
+            snapshot = wire.Snapshot.FromString(bytes(self._snapshot))
+            self._replica.sync_state(self._light_blocks, snapshot)
+        return None

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.config import Experiment
+from fedfire.consensus.encoding import encode_validators
 from fedfire.consensus.signing import sha256
 from fedfire.storage import Record
 
-# Raise this with any change to what is admitted, decided or applied: nodes must agree to the bit.
-RULES_VERSION = 1
+ADMIN, SERVER = "admin", "server"
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
 Address = Annotated[str, Field(pattern=r"^([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}$")]
@@ -30,7 +30,7 @@ class ValidatorSet(Record):
         return self.members[node].key if node in self.members else None
 
     def digest(self) -> bytes:
-        return sha256(self.model_dump_json().encode())
+        return sha256(encode_validators(self))
 
 
 class Charter(Record):

@@ -1,7 +1,6 @@
 """A node's part in deciding blocks. One thread calls it, and it knows nothing of the network."""
 
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -9,19 +8,18 @@ from typing import Protocol
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
-from fedfire.consensus.charter import RULES_VERSION
 from fedfire.consensus.double_sign_guard import DoubleSignGuard
+from fedfire.consensus.encoding import encode_validators
 from fedfire.consensus.handoff import Handoff
 from fedfire.consensus.height_state import HeightState, signed_copy
 from fedfire.consensus.mempool import Mempool
-from fedfire.consensus.signing import sha256
+from fedfire.consensus.signing import PrivateKey, sha256
 from fedfire.consensus.state import FederationState
 from fedfire.consensus.state_machine import Transition
 from fedfire.consensus.state_sync import advance, sync_state
 from fedfire.consensus.tendermint import Commit, Effect, Propose, Timer, ValidValue
 from fedfire.consensus.validation import Objection, is_whole, review
 from fedfire.consensus.votes import Step, Vote
-from fedfire.federation.bundle import Bundle
 from fedfire.rounds.step import RoundResult
 
 _MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
@@ -31,6 +29,8 @@ log = logging.getLogger(__name__)
 
 class Environment(Protocol):
     """Callbacks come back on the replica's thread."""
+
+    def time(self) -> float: ...
 
     def tell(self, envelope: wire.Envelope) -> None: ...
 
@@ -46,8 +46,10 @@ class Environment(Protocol):
 
 
 class Replica:
-    def __init__(self, bundle: Bundle, store: BlockStore, environment: Environment) -> None:
-        self.name, self._key, self.rules = bundle.name, bundle.key, bundle.rules
+    def __init__(
+        self, name: str, key: PrivateKey, store: BlockStore, environment: Environment
+    ) -> None:
+        self.name, self._key, self.rules = name, key, store.rules
         self._store, self._environment = store, environment
         self._mempool = Mempool(self.rules)
         self._saved = hard_state = store.hard_state()
@@ -78,14 +80,14 @@ class Replica:
             federation.control.is_training
             or self._mempool.orders(federation)
             or self._mempool.equivocation(federation)
-            or self.rules.is_due(federation, time.time())
+            or self.rules.is_due(federation, self._environment.time())
         ):
             self._carry_out(consensus.start())
 
     def envelope(self) -> wire.Envelope:
         """All that a peer needs from this node, so that a newer one may replace an unsent one."""
         return wire.Envelope(
-            rules=RULES_VERSION,
+            rules=self.federation.rules.version,
             committed=self.federation.height,
             votes=[*self._certificate, *self.height_state.gossip()],
             proposals=self._mempool.proposals(
@@ -137,7 +139,7 @@ class Replica:
 
     def draft(self, updates: Iterable[wire.Update]) -> wire.Body:
         return self._mempool.draft(
-            self.federation, updates, self.height_state.conviction, int(time.time())
+            self.federation, updates, self.height_state.conviction, int(self._environment.time())
         )
 
     def signed_proposal(
@@ -162,7 +164,7 @@ class Replica:
 
     def build(self, body: wire.Body, result: RoundResult | None) -> wire.Block:
         block, transition = self.rules.build(
-            self.federation, body, result, self.name, int(time.time())
+            self.federation, body, result, self.name, int(self._environment.time())
         )
         self.height_state.transitions[sha256(block.header)] = transition
         return block
@@ -211,7 +213,7 @@ class Replica:
     def _review(self, proposal: wire.Proposal) -> bool:
         if proposal.value in self.height_state.transitions:
             return True
-        verdict = review(self.rules, self.federation, proposal, time.time())
+        verdict = review(self.rules, self.federation, proposal, self._environment.time())
         if not isinstance(verdict, Objection):
             self.height_state.transitions[proposal.value] = verdict
             return True
@@ -252,7 +254,7 @@ class Replica:
         self._saved = hard_state
 
     def _patience(self, timer: Timer) -> float:
-        timeout = self.rules.task.settings.timeout
+        timeout = self.federation.settings.timeout
         first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
         return first * (1 + timer.attempt / 4)
 
@@ -296,7 +298,7 @@ class Replica:
     def _adopt(self, commit: wire.Commit, transition: Transition, *, live: bool) -> None:
         validators = transition.federation.validators
         changed = validators != self.federation.validators
-        commit.electorate = validators.model_dump_json().encode() if changed else b""
+        commit.electorate = encode_validators(validators) if changed else b""
         self._store.append(commit, transition.federation)
         self._move_on(transition, commit.votes, live=live)
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fedfire.arrays import Doubles
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.encoding import encode_decision
 from fedfire.consensus.signing import sha256
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Audit, Scores
@@ -50,14 +51,7 @@ def audit_of(published: Iterable[wire.Score], scrutiny: Scrutiny) -> Audit:
 
 
 def decision_digest(decision: Decision | None) -> bytes:
-    if not decision:
-        return b""
-    mixing = np.zeros(0) if decision.mixing is None else decision.mixing
-    numbers = np.concatenate(
-        [decision.weights, mixing.ravel(), [decision.previous, decision.by_rank]]
-    )
-    names = [sorted(decision.suspects), sorted(decision.evictions), decision.chosen]
-    return sha256(numbers.astype("<f8").tobytes() + repr(names).encode())
+    return sha256(encode_decision(decision)) if decision else b""
 
 
 def _agree(claimed: Doubles, measured: Doubles) -> bool:

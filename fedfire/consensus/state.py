@@ -9,7 +9,8 @@ from pydantic import ConfigDict, Field
 
 from fedfire.config import Experiment
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import AdminCommand, Member, ValidatorSet
+from fedfire.consensus.charter import ADMIN, SERVER, AdminCommand, Charter, Member, ValidatorSet
+from fedfire.consensus.encoding import encode_control, encode_state
 from fedfire.consensus.signing import sha256
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import Phase
@@ -17,6 +18,7 @@ from fedfire.rounds.participation import MIN_VOTERS, replies_needed
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import Eviction, State
 from fedfire.rounds.step import RoundResult
+from fedfire.rules import Rules, rules_of
 from fedfire.storage import Record, parse_record
 
 
@@ -37,10 +39,27 @@ class ControlState(Record):
 class FederationState:
     """The state after ``height`` blocks, of which the last has the hash ``head``."""
 
+    charter: Charter
     height: int
     head: bytes
     control: ControlState
     state: State
+
+    @property
+    def rules(self) -> Rules:
+        return rules_of(self.charter.rules)
+
+    @property
+    def settings(self) -> Experiment:
+        return self.charter.settings
+
+    def key_of(self, name: str) -> str | None:
+        """The key by which a member, the admin or a fixed server is known."""
+        if name == ADMIN:
+            return self.charter.admin_key
+        if name == SERVER and self.charter.server:
+            return self.charter.server.key
+        return self.validators.key(name)
 
     @property
     def validators(self) -> ValidatorSet:
@@ -63,27 +82,33 @@ class FederationState:
         """A coordinator may leave out as many updates as the quorum may lack votes."""
         return replies_needed("quorum", len(self.retained), len(self.validators.members))
 
-    def phase(self, settings: Experiment) -> Phase | None:
+    @property
+    def phase(self) -> Phase | None:
         if not self.control.is_training:
             return None
         return (
-            "evaluate" if is_finished(self.state, settings, self.control.began_after) else "train"
+            "evaluate"
+            if is_finished(self.state, self.settings, self.control.began_after)
+            else "train"
         )
 
     @cached_property
     def digest(self) -> bytes:
-        return _digest(self.control.model_dump_json().encode(), self.state.pack())
+        return snapshot_digest(self.snapshot)
 
     @property
     def snapshot(self) -> wire.Snapshot:
         return wire.Snapshot(
-            affairs=self.control.model_dump_json().encode(), state=self.state.pack()
+            affairs=encode_control(self.control, self.rules),
+            state=encode_state(self.state, self.rules),
         )
 
     @classmethod
-    def restore(cls, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path) -> Self:
+    def restore(
+        cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
+    ) -> Self:
         control = parse_record(snapshot.affairs, ControlState, origin)
-        return cls(height, head, control, State.unpack(snapshot.state, origin))
+        return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
 
     def changing(self, **control: object) -> Self:
         return replace(self, control=self.control.model_copy(update=control))
@@ -140,8 +165,4 @@ class FederationState:
 
 
 def snapshot_digest(snapshot: wire.Snapshot) -> bytes:
-    return _digest(snapshot.affairs, snapshot.state)
-
-
-def _digest(control: bytes, state: bytes) -> bytes:
-    return sha256(sha256(control) + sha256(state))
+    return sha256(sha256(snapshot.affairs) + sha256(snapshot.state))

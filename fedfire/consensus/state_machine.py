@@ -41,7 +41,9 @@ class StateMachine:
 
     def genesis(self) -> FederationState:
         control = ControlState(validators=self.charter.validators)
-        return FederationState(0, self.domain.federation, control, self.step.initial_state())
+        return FederationState(
+            self.charter, 0, self.domain.federation, control, self.step.initial_state()
+        )
 
     @cached_property
     def largest_update(self) -> int:
@@ -112,7 +114,7 @@ class StateMachine:
         """The step that the coordinator's strategy took, from updates that are authentic."""
         return self.step.conclude(
             federation.state,
-            federation.phase(self.task.settings) or "evaluate",
+            federation.phase or "evaluate",
             {n: [reply_in(u) for u in updates if u.node == n] for n in federation.retained},
             coordinator=coordinator,
             answered_before=[update.node for update in updates if update.answered_before],

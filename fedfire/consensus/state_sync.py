@@ -49,7 +49,7 @@ def sync_state(
         height, head, state = header.height, sha256(commit.block.header), header.state
     if snapshot_digest(snapshot) != state:
         raise BrokenChainError(f"The snapshot is not the state after block {height}.")
-    return FederationState.restore(height, head, snapshot, Path("the snapshot"))
+    return FederationState.restore(federation.charter, height, head, snapshot, Path("the snapshot"))
 
 
 def certified_header(

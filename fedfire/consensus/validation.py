@@ -92,7 +92,7 @@ def _fault_in_updates(
     rules: StateMachine, federation: FederationState, body: wire.Body
 ) -> str | None:
     names = {update.node for update in body.updates}
-    if not federation.phase(rules.task.settings):
+    if not federation.phase:
         return "it has updates although no campaign is on" if names else None
     if len(names) < len(body.updates) or not all(
         rules.may_count(federation, u) for u in body.updates

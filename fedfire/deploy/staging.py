@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from fedfire.consensus.charter import ADMIN
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
 from fedfire.deploy.config import SERVER, DeploymentConfig
 from fedfire.errors import FedfireError, unknown
-from fedfire.federation.bundle import ADMIN, DATA
+from fedfire.federation.bundle import DATA
 from fedfire.federation.provisioning import provision
 from fedfire.storage import Record, exclusively, read_record, write_record
 from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone

@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+from fedfire.consensus.charter import ADMIN
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.staging import PORT, admin_bundle, stage
 from fedfire.errors import FedfireError
-from fedfire.federation.bundle import ADMIN, Bundle
+from fedfire.federation.bundle import Bundle
 from fedfire.storage import cache_folder
 
 

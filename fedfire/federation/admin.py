@@ -1,59 +1,36 @@
 """Asks a federation how it is, and gives it the admin's orders."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
 from typing import Literal
-
-import grpc
-from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.charter import AdminCommand, Member
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Status
-from fedfire.peer.client import PeerClient
 from fedfire.rounds.participation import quorum
 
-_CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
 
+class AdminClient(ABC):
+    """``heard_at`` has the time of each member's last answer, and ``troubles`` its last error."""
 
-class AdminClient:
-    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say.
-
-    For each member, ``heard_at`` has the time of its last answer, and ``troubles`` the last error.
-    """
-
-    def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
-        self._bundle, self._routes = bundle, routes or {}
-        self._addresses = {n: m.address for n, m in bundle.charter.validators.members.items()}
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
         self.heard_at: dict[str, float] = {}
         self.troubles: dict[str, str] = {}
 
+    @abstractmethod
     def survey(self) -> dict[str, Status | None]:
         """What each member says, or None where it does not answer."""
-        statuses = self._ask(self._addresses | dict(self._routes))
-        if any(statuses.values()):
-            known, self._addresses = (
-                self._addresses,
-                {n: s.address for n, s in view(statuses).standings.items()},
-            )
-            news = {
-                n: a
-                for n, a in self._addresses.items()
-                if known.get(n) != a and n not in self._routes
-            }
-            statuses |= self._ask(news)
-        return {name: statuses.get(name) for name in self._addresses}
 
     def wait_until(
         self, is_done: Callable[[dict[str, Status | None]], bool], seconds: float
     ) -> bool:
-        deadline = time.monotonic() + seconds
-        while not (done := is_done(self.survey())) and time.monotonic() < deadline:
-            time.sleep(0.25)
+        deadline = self._time() + seconds
+        while not (done := is_done(self.survey())) and self._time() < deadline:
+            self._sleep(0.25)
         return done
 
     def await_end(self, patience: float) -> None:
@@ -61,14 +38,14 @@ class AdminClient:
 
         Raises if the run has failed, or if too few have answered for ``patience`` seconds.
         """
-        hopeful_at = time.monotonic()
+        hopeful_at = self._time()
         while not (any((statuses := self.survey()).values()) and _has_ended(view(statuses))):
             if self.can_go_on(statuses):
-                hopeful_at = time.monotonic()
-            elif time.monotonic() - hopeful_at > patience:
+                hopeful_at = self._time()
+            elif self._time() - hopeful_at > patience:
                 missing = ", ".join(name for name, own in statuses.items() if not own)
                 raise FedfireError(f"The campaign cannot go on without {missing}; see their logs.")
-            time.sleep(0.5)
+            self._sleep(0.5)
         self.wait_until(lambda s: all(own.model for own in s.values() if own), patience)
 
     def can_go_on(self, statuses: Mapping[str, Status | None]) -> bool:
@@ -99,28 +76,14 @@ class AdminClient:
                 "up, which `fedfire federation status` shows."
             )
 
-    def _submit(self, order: wire.Order) -> bool:
-        for name, address in (self._addresses | dict(self._routes)).items():
-            with self._peer(name, address) as peer, suppress(grpc.RpcError):
-                peer.submit(order, _CALL_SECONDS)
-                return True
-        return False
+    @abstractmethod
+    def _submit(self, command: wire.Order) -> bool: ...
 
-    def _ask(self, addresses: Mapping[str, str]) -> dict[str, Status | None]:
-        def ask(name: str) -> Status | None:
-            with self._peer(name, addresses[name]) as peer, suppress(ValidationError):
-                try:
-                    answer, self.heard_at[name] = peer.status(_CALL_SECONDS), time.time()
-                    return Status.model_validate_json(answer)
-                except grpc.RpcError as error:
-                    self.troubles[name] = f"{name} does not answer ({error.details()!s:.200})."
-            return None
+    def _time(self) -> float:
+        return time.time()
 
-        with ThreadPoolExecutor(16) as pool:
-            return dict(zip(addresses, pool.map(ask, addresses), strict=True))
-
-    def _peer(self, name: str, address: str) -> closing[PeerClient]:
-        return closing(PeerClient(self._bundle, name, address, _LARGEST_STATUS))
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
 
 def sign_command(admin: Bundle, order: AdminCommand) -> wire.Order:

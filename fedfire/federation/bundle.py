@@ -6,16 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import RULES_VERSION, Charter, ValidatorSet
+from fedfire.consensus.charter import ADMIN, Charter, ValidatorSet
 from fedfire.consensus.signing import PrivateKey, SigningDomain, sha256
 from fedfire.consensus.state_machine import StateMachine
 from fedfire.errors import FedfireError
 from fedfire.federation.pki import identity, key_from_pem
+from fedfire.rules import rules_of
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.storage import Record, file_sha256, read_record
 from fedfire.tasks import create_task
 
-ADMIN, SERVER = "admin", "server"
 AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
 KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
 OPENING = "opening.order"
@@ -25,6 +25,10 @@ class Seat(Record):
     """Where a node that joined later was first advertised. The charter does not know it."""
 
     address: str
+
+
+class _RulesVersion(Record):
+    rules: int
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,11 @@ class Bundle:
             raise FedfireError(
                 f"{self.path} is not a bundle; `fedfire federation init` makes them."
             )
-        return read_record(self.path / CHARTER, Charter)
+        try:
+            return read_record(self.path / CHARTER, Charter)
+        except FedfireError:  # Newer rules may come with settings that this release lacks.
+            rules_of(read_record(self.path / CHARTER, _RulesVersion).rules)
+            raise
 
     @cached_property
     def domain(self) -> SigningDomain:
@@ -59,20 +67,12 @@ class Bundle:
 
     @cached_property
     def rules(self) -> StateMachine:
+        rules_of(self.charter.rules)
         for name, digest in self.charter.files.items():
             if file_sha256(self.path / name) != digest:
                 raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
         return StateMachine(
             self.charter, self.domain, create_task(self.charter.settings, folder=self.path)
-        )
-
-    @property
-    def rules_mismatch(self) -> str | None:
-        if self.charter.rules == RULES_VERSION:
-            return None
-        return (
-            f"the federation pins rules version {self.charter.rules}, and this fedfire has "
-            f"version {RULES_VERSION}; install the federation's release"
         )
 
     @cached_property

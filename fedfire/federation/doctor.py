@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
+from fedfire.consensus.charter import ADMIN, SERVER
 from fedfire.consensus.signing import key_text
 from fedfire.consensus.validation import CLOCK_SKEW_SECONDS
 from fedfire.data.manifest import MANIFEST_FILE, located
@@ -16,10 +17,11 @@ from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
-from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, DATA, KEY, SERVER, Bundle
+from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, DATA, KEY, Bundle
 from fedfire.federation.pki import identity, is_issued_by, validity
 from fedfire.federation.status import Status, own_versions
 from fedfire.formatting import plural
+from fedfire.rules import rules_of
 from fedfire.storage import cache_folder
 
 _NOTICE = timedelta(days=30)
@@ -105,8 +107,7 @@ class Doctor:
         return f"Within {skews[worst]:.1f} s of this one."
 
     def _versions(self) -> str:
-        if mismatch := self.bundle.rules_mismatch:
-            raise FedfireError(f"Here {mismatch}.")
+        rules_of(self.bundle.charter.rules)
         for name, own in self._answers.items():
             if own.versions != own_versions():
                 raise FedfireError(

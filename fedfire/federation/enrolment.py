@@ -7,20 +7,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from fedfire.consensus.charter import Address, Member, Name
+from fedfire.consensus.charter import ADMIN, SERVER, Address, Member, Name
 from fedfire.consensus.signing import PrivateKey, key_text, new_key, public_key
 from fedfire.errors import FedfireError
-from fedfire.federation.bundle import (
-    ADMIN,
-    AUTHORITY,
-    AUTHORITY_KEY,
-    CERTIFICATE,
-    KEY,
-    SEAT,
-    SERVER,
-    Bundle,
-    Seat,
-)
+from fedfire.federation.bundle import AUTHORITY, AUTHORITY_KEY, CERTIFICATE, KEY, SEAT, Bundle, Seat
 from fedfire.federation.pki import (
     certify,
     hosts_in,

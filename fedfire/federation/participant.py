@@ -44,7 +44,7 @@ class UpdateSigner:
 
     def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
         state = self.federation.state
-        due = self.federation.phase(self.bundle.charter.settings), state.round + 1
+        due = self.federation.phase, state.round + 1
         if (phase, request.round) != due:
             raise FedfireError("This node is at another block.")
         return TrainRequest(request.round, state.credited.get(self.bundle.name, 0), state.weights)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.config import Experiment
-from fedfire.consensus.charter import RULES_VERSION, AdminCommand, Charter, Member, ValidatorSet
+from fedfire.consensus.charter import ADMIN, SERVER, AdminCommand, Charter, Member, ValidatorSet
 from fedfire.consensus.signing import PrivateKey, new_key
 from fedfire.errors import FedfireError, unknown
 from fedfire.federation.admin import sign_command
-from fedfire.federation.bundle import ADMIN, AUTHORITY, AUTHORITY_KEY, DATA, OPENING, SERVER, Bundle
+from fedfire.federation.bundle import AUTHORITY, AUTHORITY_KEY, DATA, OPENING, Bundle
 from fedfire.federation.enrolment import (
     PRIVATE,
     check_seats,
@@ -18,6 +18,7 @@ from fedfire.federation.enrolment import (
     public_text,
 )
 from fedfire.federation.pki import certify_ca, key_to_pem
+from fedfire.rules import NEWEST
 from fedfire.runs.folder import CHARTER
 from fedfire.storage import file_sha256, write_atomically, write_record
 from fedfire.tasks import create_task
@@ -70,7 +71,7 @@ def provision(
             n: Member(key=public_text(keys[n]), address=addresses[n]) for n in sorted(addresses)
         }
         charter = Charter(
-            rules=RULES_VERSION,
+            rules=NEWEST.version,
             settings=settings.model_copy(update={"weights": None, "seed_images": None}),
             validators=ValidatorSet(members=seats, voters=sorted(seats)),
             admin_key=public_text(keys[ADMIN]),

@@ -47,7 +47,7 @@ class Site:
     def update(self, federation: FederationState, was_there: bool) -> wire.Update:
         with self._lock:
             if not self._last or self._last[0] != federation.head:
-                if not (phase := federation.phase(self._bundle.charter.settings)):
+                if not (phase := federation.phase):
                     raise FedfireError("No campaign is on.")
                 client, state = self.get_ready(federation.control.campaign), federation.state
                 participant = Participant(client, UpdateSigner(self._bundle, federation, was_there))

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from fedfire import __version__
+from fedfire.consensus.node import Node
 from fedfire.consensus.state import FederationState
 from fedfire.federation.bundle import Bundle
 from fedfire.storage import Record
@@ -15,9 +16,9 @@ from fedfire.storage import Record
 
 class Standing(BaseModel):
     address: str
-    votes: bool
-    may_coordinate: bool
-    reason: str | None
+    votes: bool = True
+    may_coordinate: bool = True
+    reason: str | None = None
 
     @classmethod
     def of(cls, node: str, federation: FederationState) -> Self:
@@ -38,8 +39,8 @@ class Presence(Record):
     """``ready`` means that it has its features and has found its peers."""
 
     ready: bool
-    campaign: int
-    model: str | None
+    campaign: int = 0
+    model: str | None = None
     clock: float | None = Field(None, allow_inf_nan=False)
     versions: str | None = None
     backbone: str | None = None
@@ -61,21 +62,34 @@ class Status(Presence):
     """Only a fixed server has a ``failure``."""
 
     node: str
-    abstaining: str | None
-    committed: int
-    state_sha256: str
-    round: int
-    training: bool
-    coordinator: str
-    orders: int
+    abstaining: str | None = None
+    committed: int = 0
+    state_sha256: str = ""
+    round: int = 0
+    training: bool = False
+    coordinator: str = ""
+    orders: int = 0
     standings: dict[str, Standing]
-    objections: list[str]
+    objections: list[str] = []
     failure: str | None = None
 
 
 @cache
 def own_versions() -> str:
     return f"fedfire {__version__}, Flower {version('flwr')}"
+
+
+def peer_status(node: Node, presence: Presence) -> Status:
+    replica, consensus = node.replica, node.replica.height_state.consensus
+    own = {
+        **dict(presence),
+        "node": node.name,
+        "ready": presence.ready and replica.silent_through is not None,
+        "abstaining": replica.guard.why_silent(node.federation),
+        "coordinator": consensus.proposer(max(0, consensus.hard_state.attempt)),
+        "objections": list(replica.objections),
+    }
+    return Status.model_validate(own | facts_of(node.federation))
 
 
 def facts_of(federation: FederationState) -> dict[str, object]:

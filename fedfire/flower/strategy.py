@@ -53,7 +53,7 @@ class TooFewRepliesError(FedfireError):
     def __init__(self, round: int, troubles: Mapping[str, str]) -> None:
         causes = "; ".join(f"{name}: {cause}" for name, cause in list(troubles.items())[:3])
         super().__init__(
-            f"Too few nodes answered in round {round} ({causes or 'none is ready'}); mend that, "
+            f"Too few nodes answered in round {round} ({causes}); mend that, "
             "and run the same command to resume."
         )
 
@@ -151,7 +151,7 @@ class FederationStrategy(Strategy):
         plan = self._plan
         attributed, troubles = self._attribute(messages)
         if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needed:
-            raise TooFewRepliesError(round, troubles)
+            raise TooFewRepliesError(round, troubles or {"the others": plan.roster.why_absent})
         replies: Replies = {n: [r.content for r in attributed if r.node == n] for n in plan.asked}
         if self._intercept and plan.phase == "train":
             replies = self._intercept(plan.state, replies)

@@ -28,7 +28,7 @@ class _HubCampaign:
     def next_round(self) -> RoundPlan | None:
         self._asked = federation = self._store.federation()
         settings = self._rules.task.settings
-        if self._has_ended or not (phase := federation.phase(settings)):
+        if self._has_ended or not (phase := federation.phase):
             return None
         least: Participation = "quorum" if settings.participation == "quorum" else "majority"
         needed = replies_needed(least, len(federation.retained), len(federation.validators.members))

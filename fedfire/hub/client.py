@@ -8,11 +8,13 @@ from contextlib import suppress
 import httpx
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import SERVER
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
-from fedfire.federation.bundle import AUTHORITY, SERVER, Bundle
+from fedfire.federation.bundle import AUTHORITY, Bundle
 from fedfire.federation.pki import host_name
 from fedfire.federation.status import Presence, Status
+from fedfire.peer.admin import PeerAdminClient
 from fedfire.storage import Record
 
 ROUTE = "/fedfire/v1/call"
@@ -56,7 +58,7 @@ class HubAdminClient(AdminClient):
     """The server speaks for its nodes, and for itself as the member ``server``."""
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
-        super().__init__(bundle, routes)
+        super().__init__(bundle)
         self._line = HubClient(bundle, routes or {})
 
     def survey(self) -> dict[str, Status | None]:
@@ -78,13 +80,13 @@ class HubAdminClient(AdminClient):
             raise FedfireError(server.failure)
         return bool(server and (server.campaign or all(statuses.values())))
 
-    def _submit(self, order: wire.Order) -> bool:
+    def _submit(self, command: wire.Order) -> bool:
         with suppress(FedfireError):
-            self._line.call(ORDER, order.SerializeToString())
+            self._line.call(ORDER, command.SerializeToString())
             return True
         return False
 
 
 def admin_client_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> AdminClient:
     """For a federation of either topology."""
-    return (HubAdminClient if bundle.charter.server else AdminClient)(bundle, routes)
+    return (HubAdminClient if bundle.charter.server else PeerAdminClient)(bundle, routes)

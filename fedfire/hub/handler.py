@@ -6,8 +6,9 @@ from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import SERVER
 from fedfire.errors import FedfireError
-from fedfire.federation.bundle import ADMIN, SERVER, Bundle
+from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Presence, Status, facts_of
 from fedfire.hub.client import CHECK_IN, ENDING, ORDER, SURVEY, Overview
 from fedfire.hub.state_store import StateStore
@@ -25,7 +26,9 @@ class HubHandler:
     def answer(self, request: bytes) -> bytes:
         try:
             call = wire.Call.FromString(request if len(request) <= _LARGEST_CALL else b"")
-            if not self._bundle.domain.is_signed(call, self._key_of(call.caller)):
+            if not self._bundle.domain.is_signed(
+                call, self._store.federation().key_of(call.caller)
+            ):
                 raise FedfireError("this key is not a member's; ask the admin to join the site.")
             return self._answer(call)
         except (DecodeError, ValidationError, ValueError, FileNotFoundError):
@@ -77,8 +80,3 @@ class HubHandler:
             "failure": self.failure,
         }
         return Status.model_validate(own | facts_of(federation))
-
-    def _key_of(self, caller: str) -> str | None:
-        charter = self._bundle.charter
-        keys = {ADMIN: charter.admin_key, SERVER: charter.server and charter.server.key}
-        return keys.get(caller) or self._store.federation().validators.key(caller)

@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 
 def run_server(bundle: Bundle, listen: str | None) -> None:
     """Until an interrupt, or until a run fails."""
-    if mismatch := bundle.rules_mismatch:
-        raise FedfireError(f"The server cannot run: {mismatch}.")
     taken = f"Another server is running on {bundle.path}; stop it first."
     with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
         remove_partial_files(bundle.state_folder)

@@ -28,8 +28,6 @@ def run_fixed_node(
     bundle: Bundle, data: Path, routes: Mapping[str, str], attack: str | None
 ) -> None:
     AttackPlan.parse(attack)
-    if mismatch := bundle.rules_mismatch:
-        raise FedfireError(f"The node cannot run: {mismatch}.")
     taken = f"Another node is running on {bundle.path}; stop it first."
     with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
         remove_partial_files(bundle.state_folder)

@@ -60,7 +60,9 @@ class StateStore:
 
 def restore(bundle: Bundle, snapshot: wire.Snapshot, origin: Path) -> FederationState:
     """There are no blocks, so the height is the round."""
-    federation = FederationState.restore(0, bundle.domain.federation, snapshot, origin)
+    federation = FederationState.restore(
+        bundle.charter, 0, bundle.domain.federation, snapshot, origin
+    )
     return replace(federation, height=federation.state.round)
 
 

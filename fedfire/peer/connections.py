@@ -1,6 +1,5 @@
-"""A node's connections to the current members, and what it last heard from each."""
+"""A node's connections to the current members."""
 
-import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -11,20 +10,16 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.peer.client import GOSSIP_SECONDS, CoalescingSender, PeerClient
 
-_SILENCE_SECONDS = 5
-
 
 @dataclass
 class _Connection:
     peer: PeerClient
-    chatter: CoalescingSender
-    freight: CoalescingSender  # Apart, so that votes need not wait for a block on a thin link.
-    heard_at: float
-    committed: int = 0
+    votes: CoalescingSender
+    blocks: CoalescingSender  # Apart, so that votes need not wait for a block on a thin link.
 
     def close(self) -> None:
-        self.chatter.close()
-        self.freight.close()
+        self.votes.close()
+        self.blocks.close()
         self.peer.close()
 
 
@@ -33,32 +28,32 @@ class Connections:
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str], largest_message: int) -> None:
         self._bundle, self._routes, self._largest = bundle, routes, largest_message
-        self._lines: dict[str, _Connection] = {}
+        self._connections: dict[str, _Connection] = {}
 
     def follow(self, validators: ValidatorSet) -> None:
         wanted = {name: self._routes.get(name, m.address) for name, m in validators.members.items()}
         wanted.pop(self._bundle.name, None)
-        lines = {}
-        for name, line in self._lines.items():
-            if wanted.get(name) == line.peer.address:
-                lines[name] = line
+        connections = {}
+        for name, connection in self._connections.items():
+            if wanted.get(name) == connection.peer.address:
+                connections[name] = connection
             else:
-                line.close()
+                connection.close()
         patience = 2 * self._bundle.charter.settings.timeout + GOSSIP_SECONDS
-        for name in wanted.keys() - lines.keys():
+        for name in wanted.keys() - connections.keys():
             peer = PeerClient(self._bundle, name, wanted[name], self._largest)
-            couriers = (
+            senders = (
                 CoalescingSender(peer, GOSSIP_SECONDS),
                 CoalescingSender(peer, patience, tries=10),
             )
-            lines[name] = _Connection(peer, *couriers, time.monotonic())
-        self._lines = lines
+            connections[name] = _Connection(peer, *senders)
+        self._connections = connections
 
     def close(self) -> None:
         self.follow(ValidatorSet(members={}, voters=[]))
 
     def peer(self, name: str) -> PeerClient:
-        return self._lines[name].peer
+        return self._connections[name].peer
 
     def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
         """A block may have revoked or moved that member since the coordinator listed it."""
@@ -70,20 +65,9 @@ class Connections:
             return failed
 
     def tell(self, envelope: wire.Envelope) -> None:
-        for line in self._lines.values():
-            line.chatter.post(envelope)
+        for connection in self._connections.values():
+            connection.votes.post(envelope)
 
     def propose(self, envelope: wire.Envelope) -> None:
-        for line in self._lines.values():
-            line.freight.post(envelope)
-
-    def heard(self, name: str, committed: int) -> None:
-        if line := self._lines.get(name):
-            line.heard_at, line.committed = time.monotonic(), committed
-
-    def is_silent(self, name: str) -> bool:
-        line = self._lines.get(name)
-        return line is not None and time.monotonic() - line.heard_at > _SILENCE_SECONDS
-
-    def ahead_of(self, height: int) -> list[PeerClient]:
-        return [line.peer for line in self._lines.values() if line.committed > height]
+        for connection in self._connections.values():
+            connection.blocks.post(envelope)

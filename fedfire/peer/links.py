@@ -32,7 +32,9 @@ class Link(ABC):
         self.host = ""  # On which this node listens.
 
     @abstractmethod
-    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None: ...
+    def coordinate(
+        self, federation: FederationState, others: list[str], was_there: bool
+    ) -> Handoff | None: ...
 
     @abstractmethod
     def answer(
@@ -47,12 +49,6 @@ class Link(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _others(self, federation: FederationState) -> list[str]:
-        """Those that have fallen silent are not waited for, unless they are needed."""
-        others = [name for name in federation.retained if name != self._bundle.name]
-        heard = [name for name in others if not self._connections.is_silent(name)]
-        return heard if len(heard) + 1 >= federation.least_updates else others
-
 
 class PeerLink(Link):
     """Over the peers' own gRPC."""
@@ -61,9 +57,11 @@ class PeerLink(Link):
         super().__init__(bundle, connections, site)
         self._worker = ThreadPoolExecutor(1)
 
-    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None:
+    def coordinate(
+        self, federation: FederationState, others: list[str], was_there: bool
+    ) -> Handoff | None:
         ask, me = wire.Ask(committed=federation.height), self._bundle.name
-        calls = {n: partial(self._connections.collect, n, ask) for n in self._others(federation)}
+        calls = {n: partial(self._connections.collect, n, ask) for n in others}
         calls[me] = partial(self._worker.submit, self._site.update, federation, was_there)
         return coordinate(PeerGrid(calls), self._bundle.rules, federation, me)
 
@@ -88,8 +86,10 @@ class SuperLinkLink(Link):
         super().__init__(bundle, connections, site)
         self._running: set[FlowerProcesses] = set()
 
-    def coordinate(self, federation: FederationState, was_there: bool) -> Handoff | None:
-        body = self._run_server_app(federation, was_there)
+    def coordinate(
+        self, federation: FederationState, others: list[str], was_there: bool
+    ) -> Handoff | None:
+        body = self._run_server_app(federation, others, was_there)
         if len(body.updates) < federation.least_updates:
             return None
         audit = audit_of(body.scores, Scrutiny.NONE)
@@ -116,10 +116,12 @@ class SuperLinkLink(Link):
         for flower in list(self._running):
             flower.stop()
 
-    def _run_server_app(self, federation: FederationState, was_there: bool) -> wire.Body:
+    def _run_server_app(
+        self, federation: FederationState, others: list[str], was_there: bool
+    ) -> wire.Body:
         own_address = federation.validators.members[self._bundle.name].address
         port = int(own_address.rpartition(":")[2]) + SUPERLINK_PORT_OFFSET
-        deadline, others = time.time() + self._timeout, self._others(federation)
+        deadline = time.time() + self._timeout
         local = f"{'127.0.0.1' if self.host == '0.0.0.0' else self.host}:{port}"
         with FlowerProcesses(self._running) as flower:
             if not flower.start_superlink(self.host, port, local, deadline):

@@ -13,8 +13,9 @@ import grpc
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.errors import FedfireError
-from fedfire.federation.bundle import ADMIN, AUTHORITY, CERTIFICATE, KEY, Bundle
+from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import identity
+from fedfire.federation.status import Status
 from fedfire.peer.client import KEEPALIVE
 from fedfire.peer.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
 
@@ -25,7 +26,7 @@ _FETCH_COSTS = 50
 class PeerHandler(Protocol):
     """Each method may refuse with a ``FedfireError``."""
 
-    def member_key(self, name: str) -> str | None: ...
+    def key_of(self, name: str) -> str | None: ...
 
     def gossip(self, caller: str, envelope: wire.Envelope) -> None: ...
 
@@ -35,7 +36,7 @@ class PeerHandler(Protocol):
 
     def submit(self, order: wire.Order) -> None: ...
 
-    def status_json(self) -> str: ...
+    def status(self) -> Status: ...
 
 
 @dataclass
@@ -103,15 +104,13 @@ class PeerServer(PeerServicer):
 
     def Status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
-            return wire.Answer(json=self._handler.status_json())
+            return wire.Answer(json=self._handler.status().model_dump_json())
 
     @contextmanager
     def _admitted(self, call: "grpc.ServicerContext", cost: int = 1) -> Iterator[str]:
-        """TLS has shown a certificate of the authority's. Its key must still be a member's."""
+        """TLS has shown a certificate from the CA. Its key must still be a member's."""
         name, key = identity(call.auth_context()["x509_pem_cert"][0])
-        if key != (
-            self._bundle.charter.admin_key if name == ADMIN else self._handler.member_key(name)
-        ):
+        if key != self._handler.key_of(name):
             call.abort(grpc.StatusCode.PERMISSION_DENIED, f"{name} is not a member")
         with self._lock:
             allowed = self._allowances[name].take(cost)

@@ -47,7 +47,7 @@ class _Turn:
     def __init__(self, rules: StateMachine, federation: FederationState, name: str) -> None:
         self.handoff: Handoff | None = None
         self._plan, roster = None, PeerRoster(rules, federation)
-        if phase := federation.phase(rules.task.settings):
+        if phase := federation.phase:
             needed = federation.least_updates
             self._plan = RoundPlan(rules.step, phase, federation.state, roster, needed, [name])
 

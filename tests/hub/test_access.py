@@ -19,7 +19,7 @@ from fedfire.federation.admin import sign_command
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.pki import key_to_pem
 from fedfire.flower.control import Control
-from fedfire.flower.supervisor import app_files
+from fedfire.flower.fab import app_files
 from fedfire.hub.client import ORDER, SURVEY, HubClient
 from tests.support.fixed import Fixed, wait
 
@@ -96,7 +96,7 @@ def _the_authoritys_certificate_opens_nothing(federation):
     key = new_key()
     with client_of(federation) as client:
         with pytest.raises(httpx.HTTPStatusError, match="404"):
-            Control(client).start(app_files("fedfire.hub.apps", {}))
+            Control(client).start(app_files({}))
         with pytest.raises(httpx.HTTPStatusError, match="404"):
             Control(client).register("stranger", key.public_key())
         request = control.RegisterNodeRequest(public_key=public_key_to_bytes(key.public_key()))

@@ -43,5 +43,5 @@ def test_a_failed_run_fails_the_server_and_those_who_wait(dataset, settings, tmp
         status, _, error = fedfire("federation", "status", federation.admin, "--wait")
         assert (status, federation.processes["server"].wait(120)) == (1, 1)
     assert "node-0: no answer in time" in error
-    assert "Error: Too few sites answered" in federation.log("server")
+    assert "Error: Too few nodes answered" in federation.log("server")
     assert "Traceback" not in federation.log("server")

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.provisioning import provision
+from fedfire.peer.admin import PeerAdminClient
 from fedfire.runs.folder import RunFolder
 from tests.support.superlink import free_port
 
@@ -27,7 +27,7 @@ class Federation:
         addresses = {name: f"{host}:{ports[name]}" for name, host in zip(ports, hosts, strict=True)}
         provision(self.folder, addresses, settings, dataset=dataset, **options)
         self.admin, self.seen = self.folder / "admin", {}
-        self.console = AdminClient(Bundle(self.admin))
+        self.console = PeerAdminClient(Bundle(self.admin))
 
     def __enter__(self):
         return self

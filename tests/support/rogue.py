@@ -18,7 +18,7 @@ from fedfire.consensus.votes import Step
 from fedfire.defenses import round as rounds
 from fedfire.federation.bundle import Bundle
 from fedfire.logs import log_to_stderr
-from fedfire.peer.node import run_node
+from fedfire.peer.daemon import run_node
 
 FOLDER = Path(sys.argv[1])
 
@@ -83,7 +83,7 @@ class Rogue(Replica):
             rounds.inner_products = measure
 
     def offer(self, attempt, block, backed_in=-1):
-        peers = list(self._environment._connections._lines)
+        peers = list(self._environment._host._connections._lines)
         if self.leading is self.height_state and told_to("say two things"):
             header = wire.Header.FromString(block.header)
             header.time += 1
@@ -101,7 +101,7 @@ class Rogue(Replica):
         envelope = self.envelope()
         envelope.proposals.insert(0, self.signed_proposal(attempt, block))
         for name in peers:
-            self._environment._connections.peer(name).gossip(envelope, 10)
+            self._environment._host._connections.peer(name).gossip(envelope, 10)
 
     def _carry_out(self, effects):
         hard_state = self._saved
