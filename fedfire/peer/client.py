@@ -1,16 +1,19 @@
 """Calls to peers, over gRPC with mutual TLS."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 import grpc
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import host_name
+from fedfire.peer.name_monitor import NameMonitor
 from fedfire.peer.service_pb2_grpc import PeerStub
 
 KEEPALIVE = [
@@ -19,6 +22,9 @@ KEEPALIVE = [
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
 GOSSIP_SECONDS = 20
+
+# The system's resolver, which knows .local names; gRPC's own asks only DNS and the hosts file.
+os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 
 
 class PeerClient:
@@ -35,14 +41,22 @@ class PeerClient:
             ("grpc.max_reconnect_backoff_ms", 1000),
             *KEEPALIVE,
         ]
-        self._channel = grpc.secure_channel(address, credentials, options)
-        self._stub = PeerStub(self._channel)
+        self._open = partial(grpc.secure_channel, address, credentials, options)
+        self._channels, self._replacing = [self._open()], threading.Lock()
+        self._stub = PeerStub(self._channels[-1])
+        self._name_monitor = NameMonitor(address, self._replace_channel)
 
     def close(self) -> None:
-        self._channel.close()
+        with self._replacing:
+            while self._channels:
+                self._channels.pop().close()
 
     def gossip(self, envelope: wire.Envelope, timeout: float) -> None:
-        self._stub.Gossip(envelope, timeout)
+        try:
+            self._stub.Gossip(envelope, timeout)
+        except grpc.RpcError:
+            self._name_monitor.check()  # Here, as this is the heartbeat.
+            raise
 
     def collect(self, ask: wire.Ask, timeout: float) -> "Future[wire.Update]":
         call: Future[wire.Update] = self._stub.Collect.future(ask, timeout)
@@ -56,6 +70,16 @@ class PeerClient:
 
     def status(self, timeout: float) -> str:
         return str(self._stub.Status(wire.Ask(), timeout).json)
+
+    def _replace_channel(self) -> None:
+        """A new one looks the name up at once. The last stays open for the calls that are on it."""
+        with self._replacing:
+            if self._channels:
+                *older, last = self._channels
+                self._channels = [last, self._open()]
+                self._stub = PeerStub(self._channels[-1])
+                for channel in older:
+                    channel.close()
 
 
 class CoalescingSender:
