@@ -9,12 +9,12 @@ from pydantic import Field, ValidationError, model_validator
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
 from fedfire.data.research_sets import RESEARCH_SETS
-from fedfire.data.vocabulary import PARTITIONS
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, PARTITIONS, Label
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.learning.settings import SamplingSettings, TrainingSettings
 from fedfire.toml_config import plain_key, read_toml
-from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
+from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, TWO_STAGE_BACKBONE
 
 Choice = TypeVar("Choice")
 
@@ -27,6 +27,12 @@ _PRESETS: dict[str, dict[str, object]] = {
         "collages": 0,
         "balance": False,
         "defense": "fedavg",
+    },
+    "two-stage": {
+        "backbone": TWO_STAGE_BACKBONE,
+        "threshold": 0.5,
+        "altered-views": 0.5,
+        "fire-weight": 1,
     },
 }
 _ALGORITHMS: dict[str, dict[str, object]] = {
@@ -61,6 +67,7 @@ _TASKS = {
         _RESEARCH | {"partition": "source", "hidden": 64}, ("dirichlet", "iid", "source")
     ),
 }
+_SMOKE_THRESHOLD = 0.5
 _PAPERS_ATTACKER = 3
 _PATHS = ("weights", "seed-images")
 
@@ -91,6 +98,8 @@ class Experiment(TrainingSettings, SamplingSettings):
     pooling: Literal["average", "pyramid"] = "pyramid"
     hidden: int = Field(128, ge=1, le=4096)
     threshold: float = Field(0.4, gt=0, lt=1)
+    # Left out where it does not apply, so that other recipes' settings are stored as ever.
+    smoke_threshold: float | None = Field(None, gt=0, lt=1, exclude_if=lambda value: value is None)
 
     local_steps: int | None = Field(None, ge=1)
     client_momentum: float = Field(0, ge=0, lt=1)
@@ -105,6 +114,15 @@ class Experiment(TrainingSettings, SamplingSettings):
     @property
     def attack_plan(self) -> AttackPlan:
         return AttackPlan.parse(self.attack, self.attack_from)
+
+    @property
+    def is_two_stage(self) -> bool:
+        return self.backbone == TWO_STAGE_BACKBONE
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """Those that the recipe learns. Images with others are left out."""
+        return LABELS_WITH_SMOKE if self.is_two_stage else LABELS
 
     @property
     def node_names(self) -> list[str]:
@@ -133,6 +151,10 @@ class Experiment(TrainingSettings, SamplingSettings):
                 raise ValueError(f"{name} must be fewer than the {self.nodes} nodes")
         if self.algorithm == "centralized" and self.nodes != 1:
             raise ValueError("the centralized algorithm has exactly one node")
+        if self.is_two_stage != bool(self.smoke_threshold):
+            raise ValueError("smoke-threshold belongs to the two-stage preset, which knows smoke")
+        if self.is_two_stage and self.pooling != "pyramid":
+            raise ValueError(f"{TWO_STAGE_BACKBONE} has only pyramid pooling")
         self._check_task()
         return self
 
@@ -183,6 +205,8 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
     }
     if given.get("backbone") == "facebook/dinov2-small":
         implied["altered-views"] = 0  # They would triple the time of an already slow extraction.
+    if given.get("backbone", implied.get("backbone")) == TWO_STAGE_BACKBONE:
+        implied["smoke-threshold"] = _SMOKE_THRESHOLD
     if "attack" in given:
         implied["attackers"] = 1
         if AttackPlan.parse(str(given["attack"])).needs_momentum:

@@ -8,7 +8,7 @@ from fedfire.attacks.base import Attack
 
 class LabelFlip(Attack):
     def relabel(self, labels: Integers, classes: int = 2) -> Integers:
-        return classes - 1 - labels
+        return np.maximum(classes - 1 - labels, 0)
 
 
 class HideFire(Attack):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from fedfire.cli.output import Json, say, say_json, say_table, suggest
-from fedfire.data.sources import SOURCES
+from fedfire.data.sources import SMOKE_SOURCES, SOURCES
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
 from fedfire.errors import unknown
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def fetch(
     out: Annotated[Path, Option(help="Gets a folder for each source.")] = Path("runs/images"),
     limit: Annotated[int | None, Option(min=1, help="At most so many images of a source.")] = None,
     credits: Annotated[bool, Option("--credits", help="Only show credits and licences.")] = False,
+    smoke: Annotated[bool, Option("--smoke", help="Images of smoke without flames too.")] = False,
     mirror: Annotated[
         str | None, Option(help="A server with GitHub's API at /api and its files at /raw.")
     ] = None,
@@ -72,18 +74,21 @@ def fetch(
     from fedfire.data.fetch import credit, fetch
     from fedfire.data.github import GitHub
 
-    names = [name.lower() for name in sources or SOURCES]
-    if strange := [name for name in names if name not in SOURCES]:
-        raise unknown("source", strange[0], SOURCES)
+    known = SOURCES | SMOKE_SOURCES
+    names = [name.lower() for name in sources or (known if smoke else SOURCES)]
+    if strange := [name for name in names if name not in known]:
+        raise unknown("source", strange[0], known)
     addresses = [f"{mirror.rstrip('/')}/{part}" for part in ("api", "raw")] if mirror else []
     with closing(GitHub(*addresses)) as github:
         for name in names:
             say(name)
-            for line in credit(SOURCES[name]).splitlines():
+            for line in credit(known[name]).splitlines():
                 say(f"  {line}")
             if not credits:
-                counts = fetch(SOURCES[name], out / name, github, limit)
-                say(f"  {counts['fire']} images with fire and {counts['no_fire']} without")
+                labels = LABELS_WITH_SMOKE if smoke or name in SMOKE_SOURCES else LABELS
+                counts = fetch(known[name], out / name, github, limit, labels)
+                more = f", and {counts['smoke']} of smoke" if counts["smoke"] else ""
+                say(f"  {counts['fire']} images with fire and {counts['no_fire']} without{more}")
     if not credits:
         suggest("data", "prepare", out, "--out", "runs/dataset")
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def predict(model: Model, paths: Images, json: Json = False) -> None:
-    """Say for each image whether it shows fire. Exits with 1 if one cannot be read."""
+    """Say for each image whether it shows fire or smoke. Exits with 1 if one cannot be read."""
     from fedfire.data.images import images_among
     from fedfire.vision.scoring import predictions
 
@@ -34,9 +34,19 @@ def predict(model: Model, paths: Images, json: Json = False) -> None:
             results.append({"path": str(path), "error": result.reason})
         elif json:
             scores = {"fire": result.fire, "fire_probability": result.probability}
+            if result.smoke_probability is not None:
+                scores |= {
+                    "smoke": bool(result.smoke),
+                    "smoke_probability": result.smoke_probability,
+                }
             results.append({"path": str(path), **scores, "synthetic": detector.info.synthetic})
         else:
-            say(f"{'FIRE' if result.fire else 'no fire':7}  {result.probability:.3f}  {path}")
+            line = f"{'FIRE' if result.fire else 'no fire':7}  {result.probability:.3f}"
+            if result.smoke_probability is not None:
+                line += (
+                    f"  {'SMOKE' if result.smoke else 'no smoke':8}  {result.smoke_probability:.3f}"
+                )
+            say(f"{line}  {path}")
     if json:
         say_json(results)
     raise Exit(any("error" in result for result in results))
@@ -61,6 +71,8 @@ def evaluate(
     else:
         say(f"{result.images} images, at threshold {detector.info.threshold}:")
         say_rates(result.overall, result.by_source)
+        if result.smoke:
+            say(result.smoke.describe())
 
 
 def explain(
@@ -103,21 +115,32 @@ def explain(
 
 
 def export(
-    run: Annotated[Path, Argument(help="A finished run, or a bundle for its latest campaign.")],
-    out: Annotated[Path, Option(help="The ONNX file.")] = Path("detector.onnx"),
+    run: Annotated[Path, Argument(help="A finished run, a node's bundle, or starter.")],
+    out: Annotated[
+        Path | None, Option(help="The file.", show_default="detector.onnx, or heads.safetensors")
+    ] = None,
+    heads_only: Annotated[
+        bool, Option("--heads-only", help="Without the backbone, which the first use downloads.")
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
-    from fedfire.runs.export import detector_bytes
+    from fedfire.runs.export import detector_bytes, heads_bytes
     from fedfire.storage import write_atomically
     from fedfire.vision.detector import Detector
 
+    out = out or Path("heads.safetensors" if heads_only else "detector.onnx")
+    if heads_only != (out.suffix.lower() == ".safetensors"):
+        raise FedfireError(
+            "--heads-only and a name ending in .safetensors go together; mend --out."
+        )
     if out.exists() and not out.is_file():
         raise FedfireError(f"--out cannot be {out}; name a file, such as detector.onnx.")
-    graph = detector_bytes(run)
+    graph = heads_bytes(run) if heads_only else detector_bytes(run)
     if out.exists() and not overwrite and out.read_bytes() != graph:
         raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
-    _announced(Detector(graph, run))  # Or something else could replace a detector that works.
+    if not heads_only:
+        _announced(Detector(graph, run))  # Or something else could replace a detector that works.
     write_atomically(out, graph)
     say(f"Wrote {out} ({len(graph) / 1e6:.1f} MB).")
     suggest("predict", out, "PICTURE.jpg")

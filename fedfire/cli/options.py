@@ -17,7 +17,7 @@ _SUPERLINK_RISK = (
 )
 
 Model = Annotated[
-    Path, Argument(help="A run folder, an exported detector, or a bundle for its latest campaign.")
+    Path, Argument(help="starter, a run folder, an exported detector, or a node's bundle.")
 ]
 Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
 Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]

@@ -29,7 +29,9 @@ def simulate(
     rounds: Rounds = None,
     nodes: Annotated[int | None, Option(help="5 by default.")] = None,
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
-    preset: Annotated[str | None, Option(help="default, or paper for its exact recipe.")] = None,
+    preset: Annotated[
+        str | None, Option(help="default, two-stage for flames and smoke, or paper.")
+    ] = None,
     algorithm: Annotated[
         str | None, Option(help="fedavg, fedprox, fedadam, gradient, centralized.")
     ] = None,

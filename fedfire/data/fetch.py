@@ -1,12 +1,13 @@
-"""Downloads a public source into ``fire`` and ``no_fire`` folders, resuming file by file."""
+"""Downloads a public source into a folder for each label, resuming file by file."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from fedfire.data.github import GitHub, RemoteFile
 from fedfire.data.images import MAX_BYTES, is_image_name
 from fedfire.data.sources import Source
-from fedfire.data.vocabulary import Label
+from fedfire.data.vocabulary import LABELS, Label
 from fedfire.data.yolo import UnusableBoxesError, box_classes
 from fedfire.progress import map_in_threads
 from fedfire.storage import Record, read_record, write_atomically, write_record
@@ -18,7 +19,13 @@ class _Listing(Record):
     files: list[RemoteFile]
 
 
-def fetch(source: Source, out: Path, github: GitHub, limit: int | None = None) -> Counter[Label]:
+def fetch(
+    source: Source,
+    out: Path,
+    github: GitHub,
+    limit: int | None = None,
+    wanted: Collection[Label] = LABELS,
+) -> Counter[Label]:
     """Fetch a source, or a fixed sample of at most ``limit`` images, and count each class."""
     work = out / f".{source.commit}"
     files = {PurePosixPath(file.path): file for file in _listing(source, work, github)}
@@ -32,6 +39,8 @@ def fetch(source: Source, out: Path, github: GitHub, limit: int | None = None) -
 
     def fetch_image(image: PurePosixPath) -> Label | None:
         boxes = image.parent.parent / "labels" / f"{image.stem}.txt"
+        if image.parts[0] == "images" and boxes not in files:  # As in images/train, labels/train.
+            boxes = PurePosixPath("labels", *image.parts[1:]).with_suffix(".txt")
         text = ""
         if boxes in files:
             text = download(boxes, work / f"{names[image]}.txt").read_text(errors="replace")
@@ -39,8 +48,9 @@ def fetch(source: Source, out: Path, github: GitHub, limit: int | None = None) -
             label = source.label(image, box_classes(text))
         except UnusableBoxesError:
             return None
-        if label:
-            download(image, out / label / names[image])
+        if not label or label not in wanted:
+            return None
+        download(image, out / label / names[image])
         return label
 
     sample = sorted(images, key=lambda image: files[image].sha)[:limit]

@@ -2,12 +2,13 @@
 
 import io
 import os
+import struct
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from fedfire.errors import FedfireError
 
@@ -18,6 +19,15 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 # Listed so that such files are reported instead of being passed over.
 _UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".dng", ".jxl"}
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # MAX_PIXELS is lower than the size at which Pillow warns, so the warning adds nothing.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -79,8 +89,7 @@ def decode(content: bytes, path: Path) -> Image.Image:
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image)
+        return _to_rgb(_upright(image))
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -91,6 +100,15 @@ def decode(content: bytes, path: Path) -> Image.Image:
 
 def read_image(path: Path) -> Image.Image:
     return decode(read_content(path), path)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's own function writes the tags out again, and fails on any that is odd."""
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return image
+    return image if turn is None else image.transpose(turn)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import charset_normalizer
@@ -21,6 +21,7 @@ _SEPARATORS = ",;\t|"
 _HEADINGS = {
     "file": re.compile(r"(image|img|photo|picture|frame)?(file)?(name|path|id)?"),
     "label": re.compile(r"labels?|class(name)?|category|target|(is|has)?fire"),
+    "smoke": re.compile(r"(is|has)?smoke"),
     "source": re.compile(r"source|site|building"),
     "split": re.compile(r"split|set|subset"),
 }
@@ -74,7 +75,10 @@ def _rows(text: str, separator: str, path: Path) -> list[Row] | None:
         cell = {role: cells[at] for role, at in (columns or {}).items() if at < len(cells)}
         if file := cell.get("file"):
             split = split_named(cell.get("split", ""))
-            rows.append(Row(line, file, cell.get("label", ""), cell.get("source", ""), split))
+            row = Row(line, file, cell.get("label", ""), cell.get("source", ""), split)
+            smoky = replace(row, written_label=cell.get("smoke", "")).label in {"fire", "smoke"}
+            is_smoke_alone = smoky and row.label == "no_fire"
+            rows.append(replace(row, written_label="smoke") if is_smoke_alone else row)
     return None if columns is None else rows
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.arrays import Integers
-from fedfire.data.vocabulary import LABELS, Label, Split
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Label, Split
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record
 
@@ -45,12 +45,15 @@ class Manifest(Record):
     near_duplicates: int
     synthetic: bool
 
-    def split(self, name: Split) -> list[Entry]:
-        return [entry for entry in self.images if entry.split == name]
+    def split(self, name: Split, labels: Collection[Label] = LABELS) -> list[Entry]:
+        """Smoke is left out unless ``labels`` has it, since most recipes know only fire."""
+        return [entry for entry in self.images if entry.split == name and entry.label in labels]
 
-    def digest(self) -> str:
+    def digest(self, labels: Collection[Label] = LABELS) -> str:
         """The same for the same images, labels, sources and splits, wherever the files lie."""
-        facts = sorted((e.sha256, e.label, e.source, e.split) for e in self.images)
+        facts = sorted(
+            (e.sha256, e.label, e.source, e.split) for e in self.images if e.label in labels
+        )
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
@@ -64,7 +67,7 @@ def read_manifest(dataset: Path) -> Manifest:
 
 
 def class_numbers(entries: Sequence[Entry]) -> Integers:
-    return np.array([LABELS.index(entry.label) for entry in entries], dtype=np.int64)
+    return np.array([LABELS_WITH_SMOKE.index(entry.label) for entry in entries], dtype=np.int64)
 
 
 def located(dataset: Path) -> Manifest:

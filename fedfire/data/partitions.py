@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fedfire.arrays import Doubles, Integers
-from fedfire.data.vocabulary import LABELS
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
 from fedfire.determinism import stream
 
 # For each kind of example, a source and a class, the share of them that each node gets.
@@ -33,14 +33,15 @@ def plan_shares(kinds: Kinds, partition: str, nodes: int, seed: int, alpha: floa
         "extreme": lambda: _extreme(nodes)[:, random.permutation(nodes)],
     }
     weights = plans[partition]()
-    return {(source, label): weights[label] / weights[label].sum() for source, label in kinds}
+    rows = {label: weights[min(label, 1)] for _, label in kinds}  # Smoke goes where fire does.
+    return {(source, label): rows[label] / rows[label].sum() for source, label in kinds}
 
 
 def without_fires(shares: Shares, kinds: Kinds, nodes: int, fireless: int) -> Shares:
-    """The plan in which the first ``fireless`` nodes leave their fires to the others."""
+    """The plan in which the first ``fireless`` nodes leave their fires and smoke to the others."""
     allowed = np.arange(nodes) >= fireless
     moved = dict(shares)
-    for kind in {kind for kind in kinds if kind[1] == LABELS.index("fire")}:
+    for kind in {kind for kind in kinds if kind[1] != LABELS.index("no_fire")}:
         share = shares.get(kind, np.ones(nodes)) * allowed
         moved[kind] = share / share.sum() if share.any() else allowed / allowed.sum()
     return moved
@@ -48,8 +49,8 @@ def without_fires(shares: Shares, kinds: Kinds, nodes: int, fireless: int) -> Sh
 
 def deal(kinds: Kinds, shares: Shares, nodes: int, random: np.random.Generator) -> list[Integers]:
     """The indices of each node's examples. Kinds that the plan never saw are spread evenly."""
-    counts = np.zeros((2, nodes))
-    owed = np.zeros((2, nodes))
+    counts = np.zeros((len(LABELS_WITH_SMOKE), nodes))
+    owed = np.zeros_like(counts)
     owners = np.empty(len(kinds), dtype=np.int64)
     for index in sorted(random.permutation(len(kinds)).tolist(), key=kinds.__getitem__):
         share, label = shares.get(kinds[index], np.full(nodes, 1 / nodes)), kinds[index][1]
@@ -85,11 +86,15 @@ class _Site:
 def _by_source(counts: Counter[tuple[str, int]], nodes: int) -> Shares:
     """Pair sources that lack each other's class, then merge or halve until the count fits."""
 
+    labels = range(len(LABELS_WITH_SMOKE))
+
     def site(*sources: str) -> _Site:
-        return _Site(sources, sum(counts[source, label] for source in sources for label in (0, 1)))
+        return _Site(sources, sum(counts[source, label] for source in sources for label in labels))
 
     def lacking(label: int) -> list[str]:
-        return [source for source in names if not counts[source, label]]
+        return [
+            source for source in names if not counts[source, label] and counts[source, 1 - label]
+        ]
 
     names = sorted({source for source, _ in counts}, key=lambda name: (-site(name).size, name))
     pairs = list(zip(lacking(0), lacking(1), strict=False))
@@ -106,5 +111,5 @@ def _by_source(counts: Counter[tuple[str, int]], nodes: int) -> Shares:
         (source, label): np.array([owner == held for owner in owners]) / parts[held]
         for held in sites
         for source in held.sources
-        for label in (0, 1)
+        for label in labels
     }

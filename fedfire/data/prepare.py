@@ -1,6 +1,8 @@
 """From folders of images to a manifest."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,13 +52,20 @@ def catalogue(
     if missing := sorted(set(test_sources) - set(sources)):
         raise unknown("source", missing[0], sources)
 
-    groups, near_duplicates, warnings = _groups(images)
-    allowed = _allowed_splits(images, {e.sha256: e for e in earlier}, test_sources)
-    candidates = [
-        Candidate(image.sha256, image.found.label, image.found.source, group, splits)
-        for image, group, splits in zip(images, groups, allowed, strict=True)
-    ]
-    splits, spare = _split(candidates, test_sources)
+    # Smoke is dealt afterwards, so that it changes nothing for recipes that know only fire.
+    by_hash = {entry.sha256: entry for entry in earlier}
+    others = [image for image in images if image.found.label != "smoke"]
+    groups, near_duplicates, warnings = _groups(others)
+    splits, spare = _split(_candidates(others, groups, by_hash, test_sources), test_sources)
+    if smoke := [image for image in images if image.found.label == "smoke"]:
+        images = others + smoke
+        joined, near_duplicates, warnings = _groups(images)
+        candidates = _candidates(images, joined, by_hash, test_sources)
+        smoke_splits, spare_smoke = _split_smoke(candidates, splits, test_sources)
+        first = max(groups, default=-1) + 1
+        own = dict(zip(joined, groups, strict=False))
+        groups += [own.get(group, first + group) for group in joined[len(others) :]]
+        splits, spare = splits + smoke_splits, spare | spare_smoke
     return Manifest(
         images=[
             Entry(
@@ -105,6 +114,19 @@ def _groups(images: Sequence[Surveyed]) -> tuple[list[int], int, list[Remark]]:
     return groups, len(images) - len(set(duplicates)), warnings
 
 
+def _candidates(
+    images: Sequence[Surveyed],
+    groups: Sequence[int],
+    earlier: Mapping[str, Entry],
+    test_sources: Collection[str],
+) -> list[Candidate]:
+    allowed = _allowed_splits(images, earlier, test_sources)
+    return [
+        Candidate(image.sha256, image.found.label, image.found.source, group, splits)
+        for image, group, splits in zip(images, groups, allowed, strict=True)
+    ]
+
+
 def _allowed_splits(
     images: Sequence[Surveyed], earlier: Mapping[str, Entry], test_sources: Collection[str]
 ) -> list[Collection[Split]]:
@@ -137,3 +159,27 @@ def _split(
     leaking = {c.sha256 for c in candidates if c.group in unseen and c.source not in test_sources}
     spare = leaking | surplus([c for c in dealt if splits[c.sha256] == "train"])
     return [splits.get(c.sha256, "test") for c in candidates], spare
+
+
+def _split_smoke(
+    candidates: Sequence[Candidate], settled: Sequence[Split], test_sources: Collection[str]
+) -> tuple[list[Split], set[str]]:
+    """As ``_split``, for the smoke that follows the images whose splits are ``settled``.
+
+    Smoke joins the split of its scene, and is spare if its scene lies in several.
+    """
+    scenes: dict[int, set[Split]] = defaultdict(set)
+    for candidate, split in zip(candidates, settled, strict=False):
+        scenes[candidate.group].add(split)
+    smoke = [
+        replace(c, allowed=scenes[c.group]) if c.group in scenes else c
+        for c in candidates[len(settled) :]
+    ]
+    unseen = {c.group for c in candidates if c.source in test_sources}
+    splits, _ = _split(smoke, test_sources)
+    spare = {
+        c.sha256
+        for c in smoke
+        if c.source not in test_sources and (c.group in unseen or len(scenes[c.group]) > 1)
+    }
+    return splits, spare

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from fedfire.data.images import is_image_name, walk
 from fedfire.data.label_table import Row, read_label_table
-from fedfire.data.vocabulary import Label, Split, label_named, split_named
+from fedfire.data.vocabulary import Label, Split, label_named, reconciled, split_named
 from fedfire.data.yolo import UnusableBoxesError, YoloLabels
 from fedfire.errors import FedfireError
 
@@ -76,7 +76,8 @@ def _scan_folder(root: Path, fire_class: int | None, result: Scan) -> None:
 def _label(by_folder: Label | None, rows: Sequence[Row], yolo: YoloLabels, image: Path) -> Label:
     if strange := next((row for row in rows if row.label is None), None):
         raise _NoLabelError(
-            f"its label {strange.written_label!r} (line {strange.line}) is neither fire nor no fire"
+            f"its label {strange.written_label!r} (line {strange.line}) "
+            "is not fire, no fire or smoke"
         )
     claims = {row.label for row in rows}
     if box_file := yolo.box_file(image):
@@ -86,11 +87,11 @@ def _label(by_folder: Label | None, rows: Sequence[Row], yolo: YoloLabels, image
             if not (rows or by_folder):
                 raise
     labels = [label for label in claims | {by_folder} if label]
-    if len(labels) > 1:
-        raise _NoLabelError("conflicting labels in its folder, table or boxes")
     if not labels:
         raise _NoLabelError("no label in a class folder, a table or a YOLO file")
-    return labels[0]
+    if not (label := reconciled(labels)):
+        raise _NoLabelError("conflicting labels in its folder, table or boxes")
+    return label
 
 
 def _folder_label(image: Path, root: Path) -> Label | None:

@@ -25,6 +25,7 @@ class Source:
 def _dfs(path: PurePosixPath, classes: set[int]) -> Label | None:
     if 0 in classes:
         return "fire"
+    # Most of its images that have only boxes of smoke show flames or their glow after all.
     return "no_fire" if classes == {1} and path.name.startswith("other_") else None
 
 
@@ -33,13 +34,21 @@ def _indoor_yolo(_: PurePosixPath, classes: set[int]) -> Label | None:
 
 
 def _indoor_fire_smoke(path: PurePosixPath, classes: set[int]) -> Label | None:
-    return "fire" if 0 in classes and "_aug" not in path.name else None
+    if "_aug" in path.name or not classes:
+        return None
+    return "fire" if 0 in classes else "smoke"
 
 
 def _cctv_fire(_: PurePosixPath, classes: set[int]) -> Label | None:
     if 0 in classes:
         return "fire"
+    if classes == {2}:
+        return "smoke"
     return "no_fire" if classes == {1} else None
+
+
+def _deepquest(path: PurePosixPath, classes: set[int]) -> Label | None:
+    return "smoke" if classes == {1} and path.name.startswith("smoke-image_") else None
 
 
 def _cair(path: PurePosixPath, _: set[int]) -> Label | None:
@@ -112,5 +121,15 @@ SOURCES = {
         "MiguelARD on GitHub; photographs from Open Images V4, by their Flickr authors",
         "none stated; Open Images lists its photographs as CC BY 2.0, without warranty",
         _doordetect,
+    ),
+}
+SMOKE_SOURCES = {
+    "deepquest": Source(
+        "liuzifan/fire_smoke_datasets",
+        "a868ae5235dc1c9590e91a7f5634ef875d46e6e0",
+        ("images", "labels"),
+        "liuzifan on GitHub; the pictures seem to be DeepQuest AI's Fire-Smoke-Dataset",
+        NO_LICENCE,
+        _deepquest,
     ),
 }

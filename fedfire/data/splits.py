@@ -73,4 +73,6 @@ def _shares(sizes: Counter[Label]) -> dict[tuple[Split, Label], float]:
         shares["train", label] = train = each / sizes[label] if rarer else _TRAIN
         shares["validation", label] = (1 - train) * _VALIDATION / (_VALIDATION + _TEST)
         shares["test", label] = (1 - train) * _TEST / (_VALIDATION + _TEST)
+    for split, share in zip(SPLITS, (_MOST_OF_A_RARE_CLASS, 0.15, 0.15), strict=True):
+        shares[split, "smoke"] = share
     return shares

@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from pydantic import BaseModel
 
 from fedfire.data.manifest import Entry, Manifest
-from fedfire.data.vocabulary import LABELS, SPLITS, Label
+from fedfire.data.vocabulary import LABELS_WITH_SMOKE, SPLITS, Label
 
 
 class Statistics(BaseModel):
@@ -27,7 +27,7 @@ def statistics(manifest: Manifest) -> list[Statistics]:
     sources = sorted({entry.source for entry in manifest.images})
     rows = []
     for source in [*sources, None]:
-        for label in reversed(LABELS):
+        for label in sorted(LABELS_WITH_SMOKE):
             entries = [
                 e for e in manifest.images if e.label == label and source in {e.source, None}
             ]

@@ -12,7 +12,7 @@ from fedfire.data.duplicates import perceptual_hash
 from fedfire.data.images import UnreadableImageError, decode, read_content
 from fedfire.data.scan import Found
 from fedfire.data.synthetic import is_synthetic
-from fedfire.data.vocabulary import SPLITS
+from fedfire.data.vocabulary import SPLITS, reconciled
 from fedfire.progress import map_in_threads
 
 _BRIGHT = 230
@@ -40,12 +40,14 @@ def survey(images: Sequence[Found]) -> tuple[list[Surveyed], list[tuple[Path, st
             copies[result.sha256].append(result)
     kept = []
     for same in copies.values():
-        if len({copy.found.label for copy in same}) > 1:
+        if not (label := reconciled({copy.found.label for copy in same})):
             reason = "identical files have conflicting labels"
             skipped += [(copy.found.path, reason) for copy in same]
             continue
         # Of copies in a training and a test folder, the test image stays.
-        kept.append(best := max(same, key=lambda copy: SPLITS.index(copy.found.split or "train")))
+        labelled = [copy for copy in same if copy.found.label == label]
+        best = max(labelled, key=lambda copy: SPLITS.index(copy.found.split or "train"))
+        kept.append(best)
         reason = f"an exact copy of {best.found.path}"
         skipped += [(copy.found.path, reason) for copy in same if copy is not best]
     return kept, skipped

@@ -1,20 +1,27 @@
 """The names of classes, splits and partitions, and their usual spellings."""
 
 import re
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
-Label: TypeAlias = Literal["fire", "no_fire"]
+Label: TypeAlias = Literal["fire", "no_fire", "smoke"]
 Split: TypeAlias = Literal["train", "validation", "test"]
 
-LABELS: tuple[Label, ...] = ("no_fire", "fire")  # A label's index is its class number.
+# A label's index is its class number. "smoke" is smoke without flames; "fire" may show smoke too.
+LABELS: tuple[Label, ...] = ("no_fire", "fire")
+LABELS_WITH_SMOKE: tuple[Label, ...] = (*LABELS, "smoke")
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 PARTITIONS = ("iid", "label-skew", "dirichlet", "source", "extreme")
 SYNTHETIC = "SYNTHETIC: trained on drawn scenes. It says nothing about real fires."
 
 _FILLER = re.compile(r"(images?|imgs?|photos?|pictures?|pics?|frames?|samples?|class)")
-_FIRE = re.compile(r"(with|has)?(fires?|flames?)(and)?(smoke)?|pos(itives?)?")
+_FIRE = re.compile(
+    r"(with|has)?(fires?|flames?)(and)?(smoke)?|smoke(and)?(fire|flames?)|pos(itives?)?"
+)
+_SMOKE = re.compile(r"(with|has|only)?smokes?(only)?")
 _NO_FIRE = re.compile(
-    r"(no|non|not|without)(fires?|flames?)|normal|neutral|neg(atives?)?|default|none|background|safe"
+    r"(no|non|not|without)(fires?|flames?|smoke)|normal|neutral|neg(atives?)?|default|none"
+    r"|background|safe"
 )
 _SPLITS: dict[Split, re.Pattern[str]] = {
     "train": re.compile(r"train(ing)?(set|data|dataset)?"),
@@ -32,7 +39,16 @@ def label_named(name: str) -> Label | None:
     word = essence(name)
     if _FIRE.fullmatch(word):
         return "fire"
+    if _SMOKE.fullmatch(word):
+        return "smoke"
     return "no_fire" if _NO_FIRE.fullmatch(word) else None
+
+
+def reconciled(claims: Collection[Label]) -> Label | None:
+    """The one label that several claims about an image amount to, or None if they conflict."""
+    if "fire" in claims:
+        return None if "no_fire" in claims else "fire"
+    return "smoke" if "smoke" in claims else "no_fire"
 
 
 def split_named(name: str) -> Split | None:

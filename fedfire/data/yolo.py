@@ -43,7 +43,7 @@ class YoloLabels:
         if self._fire_classes(names, classes, box_file) & classes:
             return "fire"
         if any("smoke" in essence(names.get(number, "")) for number in classes):
-            raise UnusableBoxesError("its boxes show smoke but no flame")
+            return "smoke"
         return "no_fire"
 
     def _fire_classes(self, names: Mapping[int, str], used: set[int], box_file: Path) -> set[int]:

@@ -134,7 +134,8 @@ class Doctor:
             raise FedfireError(f"{len(lost)} images are gone, such as {lost[0]}; put them back.")
         counts = Counter(e.label for e in manifest.images if e.split in {"train", "spare"})
         if not counts or (
-            len(counts) < len(LABELS) and not self.bundle.rules.task.has_public_examples
+            not all(counts[label] for label in LABELS)
+            and not self.bundle.rules.task.has_public_examples
         ):
             raise FedfireError("A class has no training images, nor seeds; add images of both.")
         held = " and ".join(f"{counts[label]} {label}" for label in LABELS)

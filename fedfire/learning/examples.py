@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fedfire.arrays import Integers, Matrix
 
-NO_FIRE, FIRE = 0, 1
+NO_FIRE, FIRE, SMOKE = 0, 1, 2
 
 
 @dataclass(frozen=True)

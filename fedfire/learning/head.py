@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fedfire.arrays import Integers, Layout, Matrix, Vector
+from fedfire.learning.examples import FIRE
 
 CLASSES = 2
 
@@ -40,6 +41,9 @@ class Head:
         """One row for each example, one column for each class."""
         w1, b1, w2, b2 = self.layout.split(weights).values()
         return _softmax(np.maximum(features @ w1.T + b1, 0) @ w2.T + b2)
+
+    def fire(self, weights: Vector, features: Matrix) -> Vector:
+        return self.probabilities(weights, features)[:, FIRE]
 
     def gradient(
         self,

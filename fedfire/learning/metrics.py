@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from fedfire.arrays import Integers
-from fedfire.learning.examples import FIRE, NO_FIRE
+from fedfire.learning.examples import FIRE, NO_FIRE, SMOKE
 
 Rate = Annotated[float, Field(ge=0, le=1)] | None
 
@@ -30,10 +30,37 @@ class Rates(BaseModel):
 
     @classmethod
     def of(cls, alarms: NDArray[np.bool_], labels: Integers) -> Self:
-        def share(label: int) -> float | None:
-            return float(alarms[labels == label].mean()) if label in labels else None
+        return cls(
+            fire_recall=_share(alarms[labels == FIRE]),
+            false_alarm_rate=_share(alarms[labels == NO_FIRE]),
+        )
 
-        return cls(fire_recall=share(FIRE), false_alarm_rate=share(NO_FIRE))
+
+class SmokeRates(BaseModel):
+    """Pictures of flames count for neither, since nobody says whether they show smoke."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    smoke_recall: Rate = None
+    false_alarm_rate: Rate = None
+
+    @classmethod
+    def of(cls, alarms: NDArray[np.bool_], labels: Integers) -> Self:
+        return cls(
+            smoke_recall=_share(alarms[labels == SMOKE]),
+            false_alarm_rate=_share(alarms[labels == NO_FIRE]),
+        )
+
+    def describe(self) -> str:
+        found, wrong = (
+            "unknown" if rate is None else f"{rate:.3f}"
+            for rate in (self.smoke_recall, self.false_alarm_rate)
+        )
+        return f"Smoke: recall {found}, false-alarm rate {wrong}."
+
+
+def _share(alarms: NDArray[np.bool_]) -> float | None:
+    return float(alarms.mean()) if alarms.size else None
 
 
 def rates_by_source(

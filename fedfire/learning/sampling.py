@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedfire.arrays import Integers, Matrix
-from fedfire.learning.examples import FIRE, NO_FIRE, Examples
+from fedfire.learning.examples import FIRE, NO_FIRE, SMOKE, Examples
 from fedfire.learning.settings import SamplingSettings
 
 _RARE_SHARE = 0.1
 _SEED_SHARE_OF_THE_COMMON_CLASS = 0.2
 _LEAST_AREA = 0.2
+_EXAMPLES_FOR_ONE_OF_SMOKE = 7
 
 
 class Sampler:
@@ -24,7 +25,8 @@ class Sampler:
         settings: SamplingSettings,
     ) -> None:
         self._settings, self._own = settings, len(own)
-        self._seeded = bool(seeds) and lacks_a_class(own.labels, _RARE_SHARE)
+        classes = 3 if seeds and SMOKE in seeds.labels else 2
+        self._seeded = bool(seeds) and lacks_a_class(own.labels, _RARE_SHARE, classes)
         if seeds and self._seeded:
             features = np.concatenate([own.features, seeds.features])
             own = Examples(features, np.concatenate([own.labels, seeds.labels]))
@@ -50,7 +52,9 @@ class Sampler:
         if not (self._settings.balance or self._seeded) or lacks_a_class(labels):
             return np.arange(self._own)
         drawn = []
-        for label, count in ((NO_FIRE, self._own // 2), (FIRE, (self._own + 1) // 2)):
+        smoke = self._own // _EXAMPLES_FOR_ONE_OF_SMOKE if SMOKE in labels else 0
+        counts = {NO_FIRE: self._own // 2, FIRE: (self._own + 1) // 2 - smoke}
+        for label, count in (counts | {SMOKE: smoke} if smoke else counts).items():
             rows = np.flatnonzero(labels == label)
             own, seeds = rows[rows < self._own], rows[rows >= self._own]
             if own.size >= count and seeds.size:
@@ -83,8 +87,8 @@ class Sampler:
             np.maximum(picture, room, out=picture, where=self._peaks)
 
 
-def lacks_a_class(labels: Integers, share: float = 0) -> bool:
-    return bool(np.bincount(labels, minlength=2).min() <= share * len(labels))
+def lacks_a_class(labels: Integers, share: float = 0, classes: int = 2) -> bool:
+    return bool(np.bincount(labels, minlength=classes)[:classes].min() <= share * len(labels))
 
 
 def _draw(rows: Integers, count: int, random: np.random.Generator) -> Integers:

@@ -62,7 +62,7 @@ class Examination:
         entries, model = read_manifest(dataset).split("test"), Model.read(folder.path / MODEL_FILE)
         features = cached_features(Backbone(folder.path / BACKBONE_FILE), entries)[:, 0]
         with one_thread():
-            fire = model.head.probabilities(model.weights, features)[:, FIRE]
+            fire = model.head.fire(model.weights, features)
         sources = [entry.source for entry in entries]
         rates = rates_by_source(fire >= model.threshold, class_numbers(entries), sources)
         if rates != summary.test_by_source:

@@ -42,7 +42,7 @@ class Client:
 
         def draw_epoch() -> Epoch:
             features, labels = self._draw_epoch(random)
-            return features, attack.relabel(labels, network.classes)
+            return features, attack.relabel(labels, self.task.opposed_classes)
 
         with one_thread(), np.errstate(all="ignore"):
             result = train_locally(network, request.weights, draw_epoch, settings, random)

@@ -1,35 +1,81 @@
 """From a finished run to a detector."""
 
 from pathlib import Path
+from typing import cast
 
 from fedfire import __version__
+from fedfire.arrays import Vector
+from fedfire.config import experiment
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
+from fedfire.runs.heads import (
+    STARTER,
+    STARTER_FILE,
+    is_heads_file,
+    open_heads,
+    pack_heads,
+    read_heads,
+)
 from fedfire.storage import file_sha256
 from fedfire.tasks import create_task
-from fedfire.tasks.base import Provenance
+from fedfire.tasks.base import Provenance, Task
+from fedfire.tasks.fire_files import Model
 from fedfire.vision.detector import Detector
 
 _LARGEST_DETECTOR = 2**30
 
 
 def open_detector(model: Path) -> Detector:
-    """``model`` is a run folder, an exported detector or a bundle; all give the same graph."""
+    """``model`` is a run folder, an export, a bundle or ``starter``; all give the same graph."""
+    if is_heads_file(newest := newest_model(model)):
+        return open_heads(newest)[0]
     return Detector(detector_bytes(model), model)
 
 
+def is_starter(model: Path) -> bool:
+    """A user's own model of that name comes first."""
+    is_own = model.is_file() or (model / CHARTER).exists() or (model / MODEL_FILE).exists()
+    return str(model).lower() == STARTER and not is_own
+
+
+def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
+    """The task and the weights of a run, a bundle or a file of heads, to train on from there.
+
+    For a file of heads, the task has no folder, and ``changes`` apply to the settings.
+    """
+    if is_heads_file(newest := newest_model(model)):
+        trained, info = read_heads(newest)
+        settings = cast("dict[str, object]", info.training["settings"])
+        return create_task(experiment(settings, changes)), trained.weights
+    task = create_task(RunFolder(newest).config().settings, folder=newest)
+    return task, task.read_model(_checked_model(newest))
+
+
+def heads_bytes(model: Path) -> bytes:
+    if is_heads_file(newest := newest_model(model)):
+        return pack_heads(*read_heads(newest))
+    if not newest.is_dir():
+        raise FedfireError(f"{model} is no run; only a run's heads can be exported alone.")
+    info = open_detector(newest).info
+    return pack_heads(Model.read(newest / MODEL_FILE), info)
+
+
 def detector_bytes(model: Path) -> bytes:
-    if not model.exists():
-        raise FedfireError(f"{model} does not exist; name a run folder or an exported detector.")
+    if not (model := newest_model(model)).exists():
+        raise FedfireError(
+            f"{model} does not exist; name a run folder, an exported detector or {STARTER}."
+        )
     if model.is_dir():
-        return detector_graph(newest_model(model))
+        return detector_graph(model)
     if model.stat().st_size > _LARGEST_DETECTOR:
         raise FedfireError(f"{model} is too large to be a detector; name another file.")
-    return model.read_bytes()
+    return (open_heads(model)[1] if is_heads_file(model) else model).read_bytes()
 
 
 def newest_model(model: Path) -> Path:
-    """For a node's bundle, its last finished campaign. Anything else stands for itself."""
+    """For a node's bundle, its last finished campaign, and for ``starter`` its file."""
+    if is_starter(model):
+        return STARTER_FILE
     if not (model / CHARTER).exists():
         return model
     finished = [run for run in (model / CAMPAIGNS).glob("[0-9]*") if RunFolder(run).is_finished]
@@ -51,8 +97,7 @@ def model_version(model: Path) -> tuple[Path, int, int] | None:
 def detector_graph(run: Path) -> bytes:
     folder = RunFolder(run)
     summary, config = folder.summary(), folder.config()
-    if file_sha256(run / MODEL_FILE) != summary.model_sha256:
-        raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
+    model = _checked_model(run)
     provenance = Provenance(
         fedfire=__version__,
         model_sha256=summary.model_sha256,
@@ -62,7 +107,16 @@ def detector_graph(run: Path) -> bytes:
                 by_alias=True, exclude={"weights", "seed_images"}
             ),
             "images": config.images,
-            **summary.model_dump(include={"rounds", "selected_round", "validation", "test"}),
+            **summary.model_dump(
+                include={"rounds", "selected_round", "validation", "test", "smoke"}
+            ),
         },
     )
-    return create_task(config.settings, folder=run).detector(run / MODEL_FILE, provenance)
+    return create_task(config.settings, folder=run).detector(model, provenance)
+
+
+def _checked_model(run: Path) -> Path:
+    expected = RunFolder(run).summary().model_sha256
+    if file_sha256(run / MODEL_FILE) != expected:
+        raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
+    return run / MODEL_FILE

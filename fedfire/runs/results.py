@@ -1,8 +1,10 @@
 """A finished run's summary."""
 
+from pydantic import Field
+
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.formatting import percent, plural
-from fedfire.learning.metrics import Rates
+from fedfire.learning.metrics import Rates, SmokeRates
 from fedfire.storage import Record
 
 
@@ -25,6 +27,7 @@ class Summary(Record):
     synthetic: bool
     accuracy: float | None = None
     confusion: list[list[int]] | None = None
+    smoke: SmokeRates | None = Field(None, exclude_if=lambda rates: rates is None)
 
     def describe(self) -> list[str]:
         size = self.uplink_bytes_per_update
@@ -51,4 +54,5 @@ class Summary(Record):
             line = f"Accuracy on the test split: {self.accuracy:.3f}"
         else:
             line = "The data set has no test split, so the model is untested."
-        return [line, SYNTHETIC] if self.synthetic else [line]
+        smoke = [self.smoke.describe()] if self.smoke else []
+        return [line, *smoke, *[SYNTHETIC] * self.synthetic]

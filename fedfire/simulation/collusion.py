@@ -10,6 +10,7 @@ from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
+from fedfire.learning.two_stage_head import TwoStageHead
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.messages import TrainReply
@@ -86,10 +87,9 @@ class Collusion:
     def _unseen(self, direction: Vector) -> Vector:
         """First-layer weights at right angles to every reference example change none of them."""
         layout, unseen = self.task.network.layout, np.zeros_like(direction)
-        if not isinstance(self.task.network, Head):
-            return unseen  # A convolution shares its weights among the inputs.
-        weights, basis = layout.split(direction)["hidden.weight"], self._reference_basis
-        layout.split(unseen)["hidden.weight"][:] = weights - (weights @ basis) @ basis.T
+        for name, basis in self._reference_bases.items():
+            weights = layout.split(direction)[name]
+            layout.split(unseen)[name][:] = weights - (weights @ basis) @ basis.T
         return unseen
 
     @cached_property
@@ -103,5 +103,11 @@ class Collusion:
         return self.task.pooled([settings.node_names.index(n) for n in settings.attacker_names])
 
     @cached_property
-    def _reference_basis(self) -> Matrix:
-        return np.linalg.qr(self.task.reference.plain.T)[0].astype(np.float32)
+    def _reference_bases(self) -> dict[str, Matrix]:
+        """For each first layer. A convolution has none: it shares its weights among the inputs."""
+        network, inputs = self.task.network, {}
+        if isinstance(network, Head | TwoStageHead):
+            inputs["hidden.weight"] = self.task.reference.plain[:, : network.inputs]
+        if isinstance(network, TwoStageHead):
+            inputs["verifier.weight"] = self.task.reference.plain[:, network.inputs :]
+        return {name: np.linalg.qr(rows.T)[0].astype(np.float32) for name, rows in inputs.items()}

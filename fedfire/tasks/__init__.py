@@ -21,4 +21,8 @@ def task_class(name: str) -> "type[Task]":
 def create_task(
     settings: "Experiment", *, dataset: Path | None = None, folder: Path | None = None
 ) -> "Task":
+    if settings.task == "fire" and settings.is_two_stage:
+        from fedfire.tasks.two_stage import TwoStageTask
+
+        return TwoStageTask(settings, dataset, folder)
     return task_class(settings.task)(settings, dataset, folder)

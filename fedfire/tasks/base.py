@@ -17,7 +17,7 @@ from fedfire.config import Experiment
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError
 from fedfire.learning.examples import Examples
-from fedfire.learning.metrics import Rates
+from fedfire.learning.metrics import Rates, SmokeRates
 from fedfire.learning.network import Network
 from fedfire.learning.training import Epoch
 
@@ -41,6 +41,7 @@ class Performance:
     accuracy: float | None = None
     confusion: list[list[int]] | None = None
     synthetic: bool = False
+    smoke: SmokeRates | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class Task(ABC):
 
     @abstractmethod
     def pack_model(self, weights: Vector) -> bytes: ...
+
+    def read_model(self, model: Path) -> Vector:
+        """The weights of a packed model, to train on from."""
+        raise self.only_simulated()
 
     def detector(self, model: Path, provenance: Provenance) -> bytes:
         """The self-contained detector of a packed model."""
@@ -155,6 +160,11 @@ class Task(ABC):
         )
 
     # Training and testing.
+
+    @property
+    def opposed_classes(self) -> int:
+        """How many classes an attacker's flipped labels go round. Further ones become the first."""
+        return self.network.classes
 
     @abstractmethod
     def sampler(self, training: Examples) -> DrawEpoch: ...

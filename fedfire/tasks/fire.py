@@ -6,16 +6,20 @@ from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from fedfire.arrays import Vector
 from fedfire.config import Experiment
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, class_numbers, located
 from fedfire.data.prepare import catalogue
+from fedfire.data.vocabulary import LABELS_WITH_SMOKE, Label
 from fedfire.determinism import one_thread, stream
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import FIRE, Examples
+from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
 from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.learning.sampling import Sampler
+from fedfire.learning.two_stage_head import TwoStageHead
 from fedfire.storage import write_atomically, write_record
 from fedfire.tasks.base import DrawEpoch, LocalData, Performance, Provenance, Task
 from fedfire.tasks.fire_division import Division, set_aside
@@ -50,7 +54,7 @@ class FireTask(Task):
         return obtain_backbone(self.settings.backbone, self.settings.pooling, self.settings.weights)
 
     @cached_property
-    def network(self) -> Head:
+    def network(self) -> Head | TwoStageHead:
         return Head(self.backbone.info.width, self.settings.hidden)
 
     @property
@@ -62,16 +66,20 @@ class FireTask(Task):
         return self.backbone.info.fingerprint
 
     def pack_model(self, weights: Vector) -> bytes:
-        return Model(self.network, weights, self.fingerprint, self.settings.threshold).pack()
+        thresholds = self.settings.threshold, self.settings.smoke_threshold
+        return Model(self.network, weights, self.fingerprint, *thresholds).pack()
+
+    def read_model(self, model: Path) -> Vector:
+        if (trained := self._read(model)).head != self.network:
+            raise FedfireError(
+                f"{model} has {trained.head.hidden} hidden units; set hidden to that."
+            )
+        return trained.weights
 
     def detector(self, model: Path, provenance: Provenance) -> bytes:
-        trained, backbone = Model.read(model), self.backbone
-        if trained.backbone != self.fingerprint:
-            raise FedfireError(f"{backbone.path} is not the backbone of this model; restore it.")
-        info = DetectorInfo(
-            threshold=trained.threshold, backbone=backbone.info, **asdict(provenance)
-        )
-        return assemble(backbone.path, trained.head.layout.split(trained.weights), info)
+        trained = self._read(model)
+        head = trained.head.layout.split(trained.weights)
+        return assemble(self.backbone.path, head, self._info(trained, provenance))
 
     @classmethod
     def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
@@ -83,13 +91,15 @@ class FireTask(Task):
     def locate(cls, name: str, dataset: Path | None) -> tuple[Path, str]:
         if not dataset:
             raise FedfireError("The fire task needs --data, a folder from `fedfire data prepare`.")
-        return dataset.absolute(), located(dataset).digest()
+        return dataset.absolute(), located(dataset).digest(LABELS_WITH_SMOKE)
 
     @cached_property
     def digest(self) -> str:
         reference, seeds = self._public_images
         public = seeds if self.dataset else [*reference, *seeds]
-        digests = "".join([self._manifest.digest(), *(entry.sha256 for entry in public)])
+        digests = "".join(
+            [self._manifest.digest(self.settings.labels), *(entry.sha256 for entry in public)]
+        )
         return hashlib.sha256(digests.encode()).hexdigest()
 
     @cached_property
@@ -130,7 +140,7 @@ class FireTask(Task):
         images: list[Entry] = []
         if node is not None:
             images += self._division.training[node] + self._division.validation[node]
-            images += self._manifest.split("test")
+            images += self._manifest.split("test", self.settings.labels)
         share = {"images": images, "synthetic": self._manifest.synthetic}
         write_record(folder / MANIFEST_FILE, _NO_IMAGES.model_copy(update=share))
 
@@ -138,7 +148,7 @@ class FireTask(Task):
         """Spare images are trained on too: the sampler balances the classes without losing any."""
         manifest = located(dataset)
         own = [entry for entry in manifest.images if entry.split in {"train", "spare"}]
-        training = self._examples(own, to_train_on=True)
+        training = self._examples(self._known(own), to_train_on=True)
         return LocalData(training, self._examples(manifest.split("validation")))
 
     def sampler(self, training: Examples) -> DrawEpoch:
@@ -146,14 +156,14 @@ class FireTask(Task):
         return Sampler(training, self.seeds, pools, self.settings).epoch
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
-        fire = self.network.probabilities(weights, validation.plain)[:, FIRE]
+        fire = self.network.fire(weights, validation.plain)
         return Rates.of(fire >= self.settings.threshold, validation.labels)
 
     def test(self, weights: Vector) -> Performance:
         images = self._manifest.split("test")
         features, labels = cached_features(self.backbone, images)[:, 0], class_numbers(images)
         with one_thread():
-            fire = self.network.probabilities(weights, features)[:, FIRE]
+            fire = self.network.fire(weights, features)
         alarms = fire >= self.settings.threshold
         return Performance(
             test=Rates.of(alarms, labels) if images else None,
@@ -164,8 +174,37 @@ class FireTask(Task):
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
         """In order of content, so that names and paths cannot change a result."""
         ordered = sorted(entries, key=lambda entry: entry.sha256)
-        views = ALL_VIEWS if to_train_on and self.settings.altered_views else (PLAIN,)
-        return Examples(cached_features(self.backbone, ordered, views), class_numbers(ordered))
+        labels, is_altered = class_numbers(ordered), to_train_on and self.settings.altered_views
+        rows: dict[Sequence[str], list[int]] = {}
+        for number, label in enumerate(self.settings.labels):
+            views = self._views(label) if is_altered else (PLAIN,)
+            rows.setdefault(views, []).extend(np.flatnonzero(labels == number).tolist())
+        features = np.empty((len(ordered), len(views), self.backbone.info.width), np.float32)
+        for views, own in rows.items():
+            features[own] = cached_features(self.backbone, [ordered[row] for row in own], views)
+        return Examples(features, labels)
+
+    def _views(self, label: Label) -> Sequence[str]:
+        """The plain one first, and equally many for each label."""
+        return ALL_VIEWS
+
+    def _known(self, entries: Sequence[Entry]) -> list[Entry]:
+        return [entry for entry in entries if entry.label in self.settings.labels]
+
+    def _read(self, model: Path) -> Model:
+        if (trained := Model.read(model)).backbone != self.fingerprint:
+            raise FedfireError(
+                f"{self.backbone.path} is not the backbone of this model; restore it."
+            )
+        return trained
+
+    def _info(self, trained: Model, provenance: Provenance) -> DetectorInfo:
+        return DetectorInfo(
+            threshold=trained.threshold,
+            smoke_threshold=trained.smoke_threshold,
+            backbone=self.backbone.info,
+            **asdict(provenance),
+        )
 
     @cached_property
     def _manifest(self) -> Manifest:
@@ -181,9 +220,9 @@ class FireTask(Task):
         settings, folder = self.settings, self.settings.seed_images
         if not folder:
             return (self._division.reference, self._division.seeds) if self.dataset else ([], [])
-        images = catalogue([folder]).images
+        images = self._known(catalogue([folder]).images)
         if self.dataset:
-            held_out = self._manifest.split("validation") + self._manifest.split("test")
+            held_out = [e for e in self._manifest.images if e.split in {"validation", "test"}]
             taken = {entry.sha256 for entry in held_out}
             seeds = [entry for entry in images if entry.sha256 not in taken]
             return self._division.reference, sorted(seeds, key=lambda entry: entry.sha256)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from fedfire.config import Experiment
 from fedfire.data.manifest import Entry, Manifest, class_numbers
 from fedfire.data.partitions import Kinds, deal, plan_shares, without_fires
-from fedfire.data.vocabulary import LABELS
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, SPLITS
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError
 from fedfire.learning.sampling import lacks_a_class
@@ -28,10 +29,11 @@ class Division:
 
     @classmethod
     def of(cls, manifest: Manifest, settings: Experiment) -> Self:
-        training, validation = manifest.split("train"), manifest.split("validation")
+        training, validation = (manifest.split(name, settings.labels) for name in SPLITS[:2])
         if len(training) < settings.nodes or lacks_a_class(class_numbers(training)):
+            fires = sum(entry.label == "fire" for entry in training)
             raise FedfireError(
-                f"The training split has {len(training)} images, {class_numbers(training).sum()} "
+                f"The training split has {len(training)} images, {fires} "
                 f"with fire; {settings.nodes} nodes need at least one each, and both classes."
             )
         # Always as many, so that runs with smaller reference sets validate on the same images.
@@ -40,7 +42,8 @@ class Division:
         reference = held[: settings.reference_size]
         dealt = _deal(training, validation, settings)
         seeds: list[Entry] = []
-        needy = any(lacks_a_class(class_numbers(own)) for own in dealt[0] if own)
+        classes = len({entry.label for entry in training})
+        needy = any(lacks_a_class(class_numbers(own), 0, classes) for own in dealt[0] if own)
         if needy and not settings.seed_images:
             random = stream(settings.seed, "seeds")
             seeds, training = set_aside(training, settings.seed_examples, random)
@@ -56,7 +59,9 @@ def set_aside(
     shuffled = [ordered[index] for index in random.permutation(len(ordered))]
     classes = [[entry for entry in shuffled if entry.label == label] for label in LABELS]
     pairs = list(zip(*classes, strict=False))
-    sample = [entry for pair in pairs[: len(pairs) // 2] for entry in pair][:count]
+    smoke = [entry for entry in shuffled if entry.label == "smoke"]
+    turns = zip_longest(pairs[: len(pairs) // 2], smoke[: min(len(smoke), len(pairs)) // 2])
+    sample = [entry for pair, third in turns for entry in (*pair, third) if entry][:count]
     taken = {entry.sha256 for entry in sample}
     return sample, [entry for entry in ordered if entry.sha256 not in taken]
 
@@ -84,4 +89,4 @@ def _deal(
 
 
 def _kinds(entries: Sequence[Entry]) -> Kinds:
-    return [(entry.source, LABELS.index(entry.label)) for entry in entries]
+    return [(entry.source, LABELS_WITH_SMOKE.index(entry.label)) for entry in entries]

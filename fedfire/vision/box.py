@@ -1,12 +1,14 @@
 """A rectangle in a picture, as shares of its width and height."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.arrays import Pixels
+
+Level = TypeVar("Level", bound=np.generic)
 
 
 class Box(NamedTuple):
@@ -31,8 +33,8 @@ class Box(NamedTuple):
     def holds(self, x: float, y: float) -> bool:
         return self.left <= x <= self.right and self.top <= y <= self.bottom
 
-    def crop(self, pixels: Pixels) -> Pixels:
-        height, width, _ = pixels.shape
+    def crop(self, pixels: NDArray[Level]) -> NDArray[Level]:
+        height, width = pixels.shape[:2]
         return np.ascontiguousarray(
             pixels[_span(self.top, self.bottom, height), _span(self.left, self.right, width)]
         )

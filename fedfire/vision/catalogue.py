@@ -2,28 +2,36 @@
 
 import hashlib
 import json
+import logging
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from fedfire.errors import FedfireError, unknown
+from fedfire.errors import DownloadError, FedfireError, unknown
 from fedfire.storage import file_sha256, in_cache, write_atomically
 from fedfire.vision.backbone import Backbone, Pooling
-from fedfire.vision.names import BACKBONES
+from fedfire.vision.names import BACKBONES, TWO_STAGE_BACKBONE, TWO_STAGE_CHECKPOINTS
 
 # Raise this whenever the exported graph computes something else.
 _GRAPH_VERSION = 1
 
+log = logging.getLogger(__name__)
+
 
 def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) -> Backbone:
-    """The exported backbone. Only its first use needs torch or a download."""
+    """The exported backbone. Only its first use needs a download, and for one stage torch."""
     if name not in BACKBONES:
         raise unknown("backbone", name, BACKBONES)
     if weights and not weights.is_file():
         raise FedfireError(f"{weights} is not a file; name a .safetensors file of weights.")
     if weights and weights.suffix.lower() == ".onnx":
         return _already_exported(weights, name, pooling)
+    if name == TWO_STAGE_BACKBONE and weights:
+        raise FedfireError(
+            f"{name} is two networks, which {weights} cannot hold; leave --weights out, or name "
+            "the backbone.onnx of another two-stage run."
+        )
     origin = f"sha256:{file_sha256(weights)}" if weights else BACKBONES[name]
     identity = json.dumps([_GRAPH_VERSION, name, pooling, origin])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()
@@ -33,12 +41,36 @@ def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) ->
     with FileLock(path.with_suffix(".lock")):
         with suppress(FedfireError):  # Another process may have just made it.
             return Backbone(path)
-        from fedfire.vision.networks import load_network
-        from fedfire.vision.tracing import export_backbone
+        if name == TWO_STAGE_BACKBONE:
+            write_atomically(path, _two_stage_from_the_hub(origin, fingerprint))
+        else:
+            from fedfire.vision.networks import load_network
+            from fedfire.vision.tracing import export_backbone
 
-        network = load_network(name, weights)
-        write_atomically(path, export_backbone(network, name, pooling, origin, fingerprint))
+            network = load_network(name, weights)
+            write_atomically(path, export_backbone(network, name, pooling, origin, fingerprint))
     return Backbone(path)
+
+
+def _two_stage_from_the_hub(origin: str, fingerprint: str) -> bytes:
+    from huggingface_hub import hf_hub_download
+
+    from fedfire.vision.two_stage_graph import export_two_stage
+
+    log.info("Fetching the two backbones from the Hugging Face hub, once (830 MB).")
+    files = []
+    for repository, revision in TWO_STAGE_CHECKPOINTS.items():
+        try:
+            files.append(Path(hf_hub_download(repository, "model.safetensors", revision=revision)))
+        except Exception as error:  # noqa: BLE001
+            # The hub's client passes on the errors of whichever HTTP library it is built on.
+            raise DownloadError(
+                f"{repository} cannot be downloaded ({type(error).__name__}); try again, or run "
+                "`fedfire export starter` on a machine that reaches huggingface.co, and use its "
+                "detector.onnx here as the model."
+            ) from None
+    log.info("Exporting them to ONNX, which takes a few seconds.")
+    return export_two_stage(files[0], files[1], TWO_STAGE_BACKBONE, origin, fingerprint)
 
 
 def _already_exported(path: Path, name: str, pooling: Pooling) -> Backbone:

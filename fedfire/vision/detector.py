@@ -88,3 +88,7 @@ class Detector:
 def probability(logit: float) -> float:
     """As a double, so that thresholds near one still mean something."""
     return 1 / (1 + math.exp(-max(-_LARGEST_LOGIT, min(_LARGEST_LOGIT, logit))))
+
+
+def logit_of(probability: float) -> float:
+    return math.log(probability / (1 - probability)) if probability < 1 else math.inf

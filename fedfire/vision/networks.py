@@ -2,7 +2,7 @@
 
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from fedfire.errors import DownloadError, FedfireError
 from fedfire.vision.backbone import Pool
-from fedfire.vision.names import BACKBONES
+from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
 
 _ALL: tuple[Pool, ...] = ("mean", "max", "warm")
 _TIMEOUT = 10
@@ -74,7 +74,11 @@ class DinoV2Small(BackboneModule):
         return {"class": tokens[..., :1, None], "last": tokens[..., 1:].reshape(1, 384, 16, 16)}
 
 
-_NETWORKS = dict(zip(BACKBONES, (MobileNetV2, DinoV2Small, ResNet18), strict=True))
+_NETWORKS: dict[str, Callable[[Mapping[str, Tensor]], BackboneModule]] = {
+    DEFAULT_BACKBONE: MobileNetV2,
+    "facebook/dinov2-small": DinoV2Small,
+    "timm/resnet18.a1_in1k": ResNet18,
+}
 
 
 def load_network(name: str, weights: Path | None) -> BackboneModule:

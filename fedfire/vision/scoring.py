@@ -1,20 +1,22 @@
 """Runs a detector over image files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedfire.data.images import UnreadableImageError, read_image
 from fedfire.data.manifest import IF_MOVED, MANIFEST_FILE, Remark, read_manifest
 from fedfire.data.scan import Found, Scan, scan
-from fedfire.data.vocabulary import LABELS
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Label
 from fedfire.errors import FedfireError
-from fedfire.learning.metrics import Rates, rates_by_source
+from fedfire.learning.metrics import Rates, SmokeRates, rates_by_source
 from fedfire.progress import map_in_threads
 from fedfire.vision.detector import Detector, Prediction
 from fedfire.vision.views import GREY, PLAIN, render
+
+_ONLY_FIRE = "it shows smoke without flames, and the model knows only fire"
 
 
 class Evaluation(BaseModel):
@@ -22,6 +24,7 @@ class Evaluation(BaseModel):
     by_source: dict[str, Rates]
     images: int
     skipped: list[Remark]
+    smoke: SmokeRates | None = Field(None, exclude_if=lambda rates: rates is None)
 
 
 def predictions(
@@ -37,8 +40,8 @@ def predictions(
 
 
 def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluation:
-    labelled = held_out_images(folder)
-    skipped, scored, alarms = list(labelled.skipped), [], []
+    labelled = held_out_images(folder, LABELS_WITH_SMOKE if detector.has_verifier else LABELS)
+    skipped, scored, alarms, smoke = list(labelled.skipped), [], [], []
     results = predictions(
         detector, [image.path for image in labelled.found], GREY if grey else PLAIN
     )
@@ -48,23 +51,27 @@ def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluat
         else:
             scored.append(image)
             alarms.append(result.fire)
+            smoke.append(result.smoke)
     if not scored:
         cause = "".join(f" ({path}: {reason})" for path, reason in skipped[:1])
         is_dataset = bool(skipped) and (folder / MANIFEST_FILE).exists()
         remedy = IF_MOVED if is_dataset else "name another folder"
         raise FedfireError(f"{folder} has no image to test on{cause}; {remedy}.")
-    labels = np.array([LABELS.index(image.label) for image in scored])
+    labels = np.array([LABELS_WITH_SMOKE.index(image.label) for image in scored])
     return Evaluation(
         overall=Rates.of(np.array(alarms), labels),
         by_source=rates_by_source(np.array(alarms), labels, [image.source for image in scored]),
         images=len(scored),
+        smoke=SmokeRates.of(np.array(smoke), labels) if detector.has_verifier else None,
         skipped=[Remark(path=str(path), reason=reason) for path, reason in skipped],
     )
 
 
-def held_out_images(folder: Path) -> Scan:
-    """All the labelled images of a folder, or the test split of a data set."""
+def held_out_images(folder: Path, labels: Collection[Label] = LABELS) -> Scan:
+    """All the images of a folder with these labels, or those of a data set's test split."""
     if not (folder / MANIFEST_FILE).exists():
-        return scan([folder])
-    entries = read_manifest(folder).split("test")
+        scanned = scan([folder])
+        unknown = [(i.path, _ONLY_FIRE) for i in scanned.found if i.label not in labels]
+        return Scan([i for i in scanned.found if i.label in labels], scanned.skipped + unknown)
+    entries = read_manifest(folder).split("test", labels)
     return Scan([Found(Path(entry.path), entry.label, entry.source, "test") for entry in entries])

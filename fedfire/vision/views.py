@@ -10,9 +10,17 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
+from fedfire.data.vocabulary import Label
 from fedfire.determinism import stream
+from fedfire.vision.camera_views import (
+    camera_view_of_fire,
+    camera_view_of_no_fire,
+    camera_view_of_smoke,
+    view_beside_the_flames,
+)
 
 PLAIN, GREY = "plain", "grey"
+BESIDE_THE_FLAMES = "beside-the-flames"
 
 
 def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
@@ -35,5 +43,14 @@ _VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
     PLAIN: lambda image, _: image,
     "video": _video,
     GREY: lambda image, _: image.convert("L").convert("RGB"),
+    "camera-no-fire": camera_view_of_no_fire,
+    "camera-fire": camera_view_of_fire,
+    "camera-smoke": camera_view_of_smoke,
+    BESIDE_THE_FLAMES: view_beside_the_flames,
 }
-ALL_VIEWS = tuple(_VIEWS)
+ALL_VIEWS = (PLAIN, "video", GREY)
+CAMERA_VIEWS: dict[Label, str] = {
+    "no_fire": "camera-no-fire",
+    "fire": "camera-fire",
+    "smoke": "camera-smoke",
+}

@@ -29,7 +29,7 @@ def flickering_spot(
     warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(thumbnails)
     warm &= (red[-1] >= _LEAST_RED // 2) & watched
     flickers = np.zeros(watched.shape, np.uint8)
-    flickers[warm] = _reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
+    flickers[warm] = reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
     if flickers.sum() < _LEAST_CELLS:
         return None
     nearby = np.pad(flickers, _REACH)
@@ -42,7 +42,7 @@ def flickering_spot(
     return float(x), float(y)
 
 
-def _reversals(brightness: NDArray[np.int16]) -> NDArray[np.int16]:
+def reversals(brightness: NDArray[np.int16]) -> NDArray[np.int16]:
     """How often each column turns, by more than noise, from rising to falling or back."""
     extreme = brightness[0]
     direction, count = np.zeros_like(extreme), np.zeros_like(extreme)

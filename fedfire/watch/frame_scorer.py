@@ -1,8 +1,10 @@
 """Turns a camera's frames into scores, with a detector of one stage or two."""
 
+import math
+import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -15,24 +17,11 @@ from fedfire.vision.detector import LOGIT, Detector, probability
 from fedfire.vision.explain import locate
 from fedfire.vision.runtime import NEUTRAL
 from fedfire.watch.flicker import THUMBNAIL_SIZE, flickering_spot
+from fedfire.watch.frame_score import FrameScore as FrameScore
 from fedfire.watch.frames import Frame
+from fedfire.watch.two_stage_scorer import TwoStageScorer
 
 _CLOSE_UP_SHARE = 1 / 8  # Of the frame's shorter side.
-
-
-@dataclass(frozen=True)
-class FrameScore:
-    """Probabilities of flames and, if the model knows it, of smoke.
-
-    ``box`` is where the flames are, if ``fire`` reaches the threshold, and ``scored`` is the
-    picture that gave that score. With a ``fault``, the screener stands in for the verifier.
-    """
-
-    fire: float
-    smoke: float | None
-    box: Box | None
-    scored: Pixels
-    fault: str | None = None
 
 
 class FrameScorer:
@@ -47,6 +36,9 @@ class FrameScorer:
         self._polygons, self._converter, self._pool = mask, VideoReformatter(), verifier_pool
         self._watched = ~self._drawn(*THUMBNAIL_SIZE)
         self._mask = np.zeros((0, 0, 1), np.bool_)
+        self._two_stages: TwoStageScorer | None = None
+        self._scene: tuple[str, Path | None] | None = None
+        self._scored_at = -math.inf
 
     def pixels(self, frame: Frame) -> Pixels:
         return frame.pixels(self._converter)
@@ -54,7 +46,16 @@ class FrameScorer:
     def score(
         self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float = 1
     ) -> FrameScore:
-        return self._in_one_stage(detector, frame, self._masked(pixels), threshold)
+        if not detector.has_verifier:
+            self._two_stages = None
+            return self._in_one_stage(detector, frame, self._masked(pixels), threshold)
+        # A live camera is one scene, even if it uploads files. Each recorded file is another.
+        now = time.monotonic() if self._pool else frame.seconds or 0
+        scene = detector.info.model_sha256, None if self._pool else frame.file
+        if not self._two_stages or scene != self._scene or now <= self._scored_at:
+            self._two_stages = TwoStageScorer(detector, self._watched, self._pool)
+        self._scene, self._scored_at = scene, now
+        return self._two_stages.score(self._masked(pixels), frame.thumbnails, now, threshold)
 
     def _in_one_stage(
         self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float

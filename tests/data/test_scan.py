@@ -75,9 +75,9 @@ def yolo(tmp_path):
     return tmp_path
 
 
-def test_yolo_class_names_decide_and_smoke_alone_is_left_out(yolo):
+def test_yolo_class_names_decide_and_smoke_alone_is_smoke(yolo):
     (yolo / "data.yaml").write_text("names: [smoke, Fire]")
-    assert labels(yolo) == BOTH
+    assert labels(yolo) == BOTH | {"c.jpg": "smoke"}
 
 
 def test_unnamed_yolo_classes_are_not_guessed(yolo):

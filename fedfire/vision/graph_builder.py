@@ -1,0 +1,35 @@
+"""Writes ONNX graphs node by node, so that exporting a backbone needs no torch."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+Operand: TypeAlias = str | float | Sequence[int] | NDArray[Any]
+
+OPSET = 18  # The first whose Resize can antialias.
+RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators.
+
+
+class GraphBuilder:
+    """Collects nodes and their constants. Every name that it makes up begins with ``prefix``."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._prefix = prefix
+
+    def add(self, operator: str, *inputs: Operand, output: str = "", **attributes: Any) -> str:
+        """Gives the name of the node's output. An input is a name, or else a constant."""
+        output = output or f"{self._prefix}/{operator}-{len(self.nodes)}"
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: Operand) -> str:
+        array = np.asarray(value, np.float32 if isinstance(value, float) else None)
+        name = f"{self._prefix}/constant-{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name

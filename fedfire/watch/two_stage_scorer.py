@@ -1,0 +1,161 @@
+"""Scores one camera with a two-stage detector: it screens each frame, and verifies a few places.
+
+A place's score is the verifier's, and the frame's is that of its highest place, so the whole frame
+never overrules a close-up. docs/detector.md gives the reasons for the schedule.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fedfire.arrays import Pixels
+from fedfire.vision.box import WHOLE, Box, square
+from fedfire.vision.detector import Detector, Logits, logit_of, probability
+from fedfire.vision.explain import locate
+from fedfire.watch.flicker import THUMBNAIL_SIZE
+from fedfire.watch.frame_score import FrameScore
+from fedfire.watch.places import NOTHING, Place
+from fedfire.watch.proposals import Proposal, Proposer
+from fedfire.watch.verification import Budget, Urgency, VerifierClient
+
+_WHOLE_FRAME_SECONDS = 8
+_OF_INTEREST = 2.5  # A screener's logit within this much of the threshold.
+_CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
+_LEAST_VIEW, _LARGEST_VIEW, _LEAST_PIXELS = 0.22, 0.8, 40  # Shares of the frame's shorter side.
+_CONTEXT = 2  # A close-up's side, in those of what it is about.
+_FORGOTTEN_SECONDS, _SCREENING_LASTS = 20, 2
+
+
+class TwoStageScorer:
+    def __init__(
+        self, detector: Detector, watched: NDArray[np.bool_], pool: Executor | None
+    ) -> None:
+        self._detector, self._proposer, self._budget = detector, Proposer(watched), Budget()
+        self._verifier = VerifierClient[tuple[Place, Pixels]](pool)
+        self._whole, self._close_ups = Place(WHOLE, WHOLE), list[Place]()
+        self._verified_thumbnail: Pixels | None = None
+
+    def score(
+        self, pixels: Pixels, thumbnails: Sequence[Pixels], now: float, threshold: float
+    ) -> FrameScore:
+        info = self._detector.info
+        lowest = min(threshold, info.threshold)
+        thresholds = Logits(logit_of(lowest), logit_of(info.smoke_threshold or 1))
+        thumbnails = thumbnails or [_thumbnail(pixels)]
+        proposals = self._proposer.propose(thumbnails, now)
+        fresh = self._take_answer(thresholds, proposals)
+
+        self._whole.screened, self._whole.screened_at = self._detector.screen(pixels), now
+        if probability(self._whole.held.fire) < threshold or self._verifier.fault:
+            self._screen_a_close_up(pixels, proposals, now)
+        if not self._verifier.is_waiting and (place := self._next(thumbnails[-1], now, thresholds)):
+            picture = place.view.crop(pixels)
+            self._verifier.ask(self._detector.verify, picture, (place, picture))
+            self._budget.spend()
+            place.asked(now)
+            if place is self._whole:
+                self._verified_thumbnail = thumbnails[-1]
+            fresh = self._take_answer(thresholds, proposals) or fresh
+        return self._result(pixels, fresh, now, lowest)
+
+    def _take_answer(self, thresholds: Logits, proposals: Sequence[Proposal]) -> Place | None:
+        if not (answer := self._verifier.answer()):
+            return None
+        (place, picture), verdict = answer
+        # Blurred close-ups of anything look like smoke, so only the whole frame speaks of it.
+        place.answered(verdict if place is self._whole else _flames(verdict), picture, thresholds)
+        if place is self._whole and verdict.fire >= thresholds.fire:
+            place.box = locate(self._detector, picture, [proposal.box for proposal in proposals])
+        return place
+
+    def _screen_a_close_up(self, pixels: Pixels, proposals: Sequence[Proposal], now: float) -> None:
+        """One a frame, so that a busy scene costs no more. Strong proposals come up more often."""
+        self._close_ups = [
+            place
+            for place in self._close_ups
+            if place.is_suspicious or now - place.proposed_at < _FORGOTTEN_SECONDS
+        ]
+        claims = {
+            place: proposal.strength * min(now - place.screened_at, _SCREENING_LASTS)
+            for proposal in proposals
+            if (place := self._place_of(proposal.box, pixels, now))
+        }
+        if claims:
+            place = max(claims, key=claims.__getitem__)
+            place.screened = _flames(self._detector.screen(place.view.crop(pixels)))
+            place.screened_at = now
+
+    def _place_of(self, box: Box, pixels: Pixels, now: float) -> Place | None:
+        """None if it is too large for a close-up, or a stronger proposal has its place."""
+        height, width, _ = pixels.shape
+        extent = max((box.right - box.left) * width, (box.bottom - box.top) * height)
+        shorter = min(width, height)
+        side = round(max(_CONTEXT * extent, _LEAST_VIEW * shorter, _LEAST_PIXELS))
+        if extent > _LARGEST_VIEW * shorter or shorter < _LEAST_PIXELS:
+            return None
+        view = square(box.centre, min(side, shorter), pixels)
+        known = (
+            p for p in self._close_ups if p.view.holds(*box.centre) and view.holds(*p.box.centre)
+        )
+        if (place := next(known, None)) is None:
+            self._close_ups.append(place := Place(view, box))
+        elif place.proposed_at == now:
+            return None
+        place.view, place.box, place.proposed_at = view, box, now
+        return place
+
+    def _next(self, thumbnail: Pixels, now: float, thresholds: Logits) -> Place | None:
+        whole, wanted = self._whole, dict[Place, Urgency]()
+        for place in (whole, *self._close_ups):
+            if place.is_suspicious or now - place.screened_at < _SCREENING_LASTS:
+                pairs = zip(place.screened, thresholds, strict=True)
+                is_of_interest = any(logit >= limit - _OF_INTEREST for logit, limit in pairs) or (
+                    place is whole and _has_changed(self._verified_thumbnail, thumbnail)
+                )
+                urgency = place.urgency(now, thresholds, is_of_interest=is_of_interest)
+                if urgency and self._budget.allows(urgency, now):
+                    wanted[place] = urgency
+        overdue = [place for place in (whole, *self._close_ups) if place.is_overdue(now)]
+        if now - whole.asked_at >= _WHOLE_FRAME_SECONDS or self._verifier.fault:
+            overdue.append(whole)
+
+        def rank(place: Place) -> tuple[int, float]:
+            stage = place.verdicts[1] if wanted[place] is Urgency.CONFIRMATION else place.screened
+            return wanted[place], -stage.fire
+
+        best = min(wanted, key=rank, default=None)
+        if overdue and (best is None or wanted[best] is Urgency.ROUTINE):
+            return min(overdue, key=lambda place: place.asked_at)
+        return best
+
+    def _result(self, pixels: Pixels, fresh: Place | None, now: float, lowest: float) -> FrameScore:
+        places = (self._whole, *self._close_ups)
+        said = [(p.verdicts[1] if p is fresh else p.held, p, p.picture) for p in places]
+        if fault := self._verifier.fault:
+            screened = (p for p in places if now - p.screened_at < _SCREENING_LASTS)
+            said += [(place.screened, place, None) for place in screened]
+        logits, place, picture = max(said, key=lambda one: one[0].fire)
+        fire, smoke = probability(logits.fire), probability(max(one[0].smoke for one in said))
+        box = place.box if fire >= lowest else None
+        if picture is None:
+            picture = place.view.crop(pixels)
+            box = locate(self._detector, pixels) if box and place is self._whole else box
+        return FrameScore(fire, smoke, box, picture, fault)
+
+
+def _flames(logits: Logits) -> Logits:
+    return Logits(logits.fire, NOTHING.smoke)
+
+
+def _thumbnail(pixels: Pixels) -> Pixels:
+    return np.asarray(Image.fromarray(pixels).resize(THUMBNAIL_SIZE, Image.Resampling.BOX))
+
+
+def _has_changed(before: Pixels | None, now: Pixels) -> bool:
+    if before is None:
+        return True
+    moved = np.abs(before[..., 1].astype(np.int16) - now[..., 1]) >= _CHANGED_LEVELS
+    return bool(moved.mean() >= _CHANGED_SHARE)
