@@ -54,14 +54,26 @@ def predict(model: Model, paths: Images, json: Json = False) -> None:
 
 def evaluate(
     model: Model,
-    folder: Annotated[Path, Argument(help="Labelled images, or a data set for its test split.")],
+    folder: Annotated[
+        Path, Argument(help="Labelled images or videos, or a data set for its test split.")
+    ],
     grey: Annotated[bool, Option("--grey", help="In grey, as cameras see at night.")] = False,
+    videos: Annotated[bool, Option("--videos", help="Its videos, though it has images.")] = False,
+    label: Annotated[str | None, Option(help="Of all the videos: fire, smoke or none.")] = None,
+    onset: Annotated[float | None, Option(min=0, help="Of all the videos, in seconds.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Group videos by a table's column.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Measure a model on labelled images, overall and by source."""
+    """Measure a model on labelled images, or its alarms on labelled videos."""
+    from fedfire.cli.clips import evaluate_videos, holds_only_videos
     from fedfire.vision.scoring import evaluate
 
     detector = _open(model)
+    if videos or label or by or onset is not None or holds_only_videos(folder):
+        evaluate_videos(detector, folder, label, onset, by, grey=grey, json=json)
+        return
     result = evaluate(detector, folder, grey=grey)
     for remark in result.skipped:
         log.warning("%s", plain(f"Skipped {remark.path}: {remark.reason}"))

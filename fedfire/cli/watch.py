@@ -1,19 +1,20 @@
 """The commands for cameras: ``watch``, ``calibrate`` and ``model``."""
 
 import logging
+import os
 import signal
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer, echo
+from typer import Argument, Exit, Option, Typer
 
 from fedfire.cli.options import Model
-from fedfire.cli.output import Json, say, say_json, say_table
+from fedfire.cli.output import Json, plain, say, say_json, say_table
 from fedfire.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
-    from fedfire.watch.calibration import Calibration
+    from fedfire.watch.measure.calibration import Calibration
     from fedfire.watch.model_registry import ModelRegistry
 
 _CONFIG = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
@@ -24,7 +25,12 @@ app = Typer(help="List, pin or roll back the models of a watch.", no_args_is_hel
 
 
 def watch(
-    model: Model,
+    model: Annotated[
+        str | None,
+        Argument(
+            help="A run folder, an exported detector, a bundle, or starter, which is the default."
+        ),
+    ] = None,
     sources: Annotated[
         list[str] | None,
         Argument(help="rtsp:// or http:// addresses, /dev/video0, videos, or folders."),
@@ -39,18 +45,32 @@ def watch(
     json: Json = False,
 ) -> None:
     """Watch cameras, and print an event a line. It supplements certified fire alarms."""
+    # First of all, since SIGHUP would otherwise end the process.
+    reload_asked = threading.Event()
+    if config:
+        signal.signal(signal.SIGHUP, lambda *_: reload_asked.set())
+    else:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    from fedfire.watch.model_registry import STARTER
+    from fedfire.watch.outputs.standard_streams import StandardOutput, nonblocking_stderr
     from fedfire.watch.settings import Watch, read_watch
     from fedfire.watch.watcher import watch_cameras
 
-    if not model.exists() and ":" in str(model):
-        raise FedfireError("The first argument is an address; name the model before the cameras.")
-    site = (read_watch(config) if config else Watch()).adding(sources or [], threshold)
-    site, stopped = site.model_copy(update={"listen": listen or site.listen}), threading.Event()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if model and _is_source(model):
+        sources, model = [model, *(sources or [])], None
+
+    def read_site() -> Watch:
+        site = (read_watch(config) if config else Watch()).adding(sources or [], threshold)
+        return site.model_copy(update={"listen": listen or site.listen})
+
+    stdout = StandardOutput(lambda event: event.line() if json else plain(event.describe()))
     try:
-        all_read = watch_cameras(
-            model, site, lambda e: echo(e.line()) if json else say(e.describe()), stopped
-        )
+        with nonblocking_stderr():
+            all_read = watch_cameras(
+                Path(model or STARTER), read_site, stdout, threading.Event(), reload_asked
+            )
     except KeyboardInterrupt:
         return
     raise Exit(not all_read)
@@ -68,7 +88,7 @@ def calibrate(
 ) -> None:
     """Find the threshold at which a camera's ordinary footage gives few enough false alarms."""
     from fedfire.runs.export import open_detector
-    from fedfire.watch.calibration import calibrate
+    from fedfire.watch.measure.calibration import calibrate
     from fedfire.watch.model_registry import Footage
     from fedfire.watch.settings import Camera, read_watch
 
@@ -149,9 +169,26 @@ def rollback(config: Annotated[Path, _CONFIG]) -> None:
     say(f"The model {_registry(config).roll_back().sha256:.12} is active again.")
 
 
+def _is_source(argument: str) -> bool:
+    """Whether the first argument of ``watch`` is a camera, so that MODEL was left out."""
+    from fedfire.data.images import is_image_name
+    from fedfire.runs.folder import CHARTER, MODEL_FILE, SUMMARY_FILE
+    from fedfire.watch.model_registry import STARTER
+    from fedfire.watch.settings import is_live_address
+    from fedfire.watch.sources.recordings import is_video, media_in
+
+    if argument == STARTER or not os.path.exists(argument):
+        # A mistyped address goes to the sources too, where no error shows its password.
+        return is_live_address(argument) or bool(set(argument) & set(":@=?"))
+    if not (path := Path(argument)).is_dir():
+        return is_live_address(argument) or is_image_name(path.name) or is_video(path)
+    is_model = any((path / name).exists() for name in (CHARTER, MODEL_FILE, SUMMARY_FILE))
+    return not is_model and any(media_in(path))
+
+
 def _registry(config: Path) -> "ModelRegistry":
+    from fedfire.watch.model_registry import registry_of
     from fedfire.watch.settings import read_watch
-    from fedfire.watch.watcher import registry_of
 
     return registry_of(read_watch(config).state or config.parent)
 

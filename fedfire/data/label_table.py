@@ -17,7 +17,7 @@ from fedfire.errors import FedfireError
 
 MAX_BYTES = 256 * 2**20
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _HEADINGS = {
     "file": re.compile(r"(image|img|photo|picture|frame)?(file)?(name|path|id)?"),
     "label": re.compile(r"labels?|class(name)?|category|target|(is|has)?fire"),
@@ -50,12 +50,12 @@ def read_label_table(path: Path) -> list[Row] | None:
     """The table's rows, or None if it has no columns of files and labels."""
     if path.stat().st_size > MAX_BYTES:
         raise FedfireError(f"{path} is over {MAX_BYTES // 2**20} MiB; split it or move it away.")
-    text = _text(path.read_bytes())
-    tables = (_rows(text, separator, path) for separator in _SEPARATORS)
+    text = table_text(path.read_bytes())
+    tables = (_rows(text, separator, path) for separator in SEPARATORS)
     return next((rows for rows in tables if rows is not None), None)
 
 
-def _text(content: bytes) -> str:
+def table_text(content: bytes) -> str:
     """The library alone takes UTF-8 with a few unusual signs for a code page. NULs mean UTF-16."""
     with suppress(UnicodeDecodeError):
         if b"\0" not in content:
@@ -66,7 +66,7 @@ def _text(content: bytes) -> str:
 def _rows(text: str, separator: str, path: Path) -> list[Row] | None:
     columns: dict[str, int] | None = None
     rows = []
-    for line, cells in _lines(text, separator, path):
+    for line, cells in table_lines(text, separator, path):
         if header := _header(cells, path):
             columns = header
             continue
@@ -82,7 +82,7 @@ def _rows(text: str, separator: str, path: Path) -> list[Row] | None:
     return None if columns is None else rows
 
 
-def _lines(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def table_lines(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:

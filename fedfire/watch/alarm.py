@@ -23,10 +23,10 @@ class AlarmRule:
         enough = len(self._scores) >= self._frames
         return sorted(self._scores)[-self._frames] if enough else 0
 
-    def observe(self, score: float, threshold: float) -> bool:
-        """Whether the alarm went on or off."""
+    def observe(self, score: float, threshold: float, *, may_clear: bool = True) -> bool:
+        """Whether the alarm went on or off. A poor picture may raise it, but not clear it."""
         self._scores.append(score)
-        self._quiet = self._quiet + 1 if score < clearing_level(threshold) else 0
+        self._quiet = self._quiet + may_clear if score < clearing_level(threshold) else 0
         was_on = self.is_on
         self.is_on = self.level >= threshold or (was_on and self._quiet < self._clear)
         return self.is_on != was_on

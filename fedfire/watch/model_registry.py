@@ -1,5 +1,6 @@
 """The models that a site has adopted, which of them is active, and their thresholds."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,18 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.errors import FedfireError
 from fedfire.runs.export import detector_bytes
-from fedfire.storage import Record, read_record, write_atomically, write_record
+from fedfire.storage import (
+    Record,
+    damaged,
+    file_sha256,
+    read_record,
+    write_atomically,
+    write_record,
+)
 from fedfire.vision.detector import Detector
 from fedfire.watch.settings import Camera
 
+STARTER = "starter"
 _MODELS_KEPT, _REFUSALS_KEPT = 5, 20
 
 
@@ -24,6 +33,7 @@ class RegisteredModel(BaseModel):
     origin: Path
     added: datetime
     thresholds: dict[str, float] = {}
+    file_sha256: str | None = None
 
 
 class Footage(BaseModel):
@@ -66,6 +76,11 @@ class ActiveModel:
     def threshold(self, name: str, camera: Camera) -> float:
         return camera.threshold or self.calibrated.get(name, self.detector.info.threshold)
 
+    def smoke_threshold(self, camera: Camera) -> float | None:
+        """None if the model knows no smoke, or the camera is not to look for it."""
+        own = self.detector.info.smoke_threshold
+        return (camera.smoke_threshold or own) if own and camera.smoke else None
+
 
 @dataclass(frozen=True)
 class CandidateModel:
@@ -75,8 +90,11 @@ class CandidateModel:
 
     @classmethod
     def open(cls, origin: Path) -> "CandidateModel":
-        graph = detector_bytes(origin)
-        return cls(origin.absolute(), graph, Detector(graph, origin))
+        return cls.of(detector_bytes(origin), origin)
+
+    @classmethod
+    def of(cls, graph: bytes, origin: Path) -> "CandidateModel":
+        return cls(origin.absolute() if origin.exists() else origin, graph, Detector(graph, origin))
 
     @property
     def sha256(self) -> str:
@@ -107,12 +125,25 @@ class ModelRegistry:
                 path.unlink()
 
     def active_model(self, before: ActiveModel | None = None) -> ActiveModel:
-        kept = self.index().models[-1]
-        if before and before.detector.info.model_sha256 == kept.sha256:
-            return ActiveModel(before.detector, kept.thresholds)
-        return ActiveModel(
-            Detector(self._file(kept.sha256), self._file(kept.sha256)), kept.thresholds
-        )
+        if not (models := self.index().models):
+            raise FedfireError(f"{self._index_file} names no model; restore it.")
+        if before and before.detector.info.model_sha256 == models[-1].sha256:
+            return ActiveModel(before.detector, models[-1].thresholds)
+        return self.open(models[-1])
+
+    def open(self, kept: RegisteredModel) -> ActiveModel:
+        path = self._file(kept.sha256)
+        # A model with damaged weights would load, and might never raise an alarm.
+        if not path.is_file() or kept.file_sha256 not in (None, file_sha256(path)):
+            raise damaged(path, "it is not the file that was stored")
+        return ActiveModel(Detector(path, path), kept.thresholds)
+
+    def restore(self, candidate: CandidateModel) -> None:
+        """Writes a kept model's file again, from its origin."""
+        with self.changing() as index:
+            for kept in index.models:
+                if kept.sha256 == candidate.sha256:
+                    self._store(kept, candidate)
 
     def ensure_model(self, model: Path) -> None:
         """An empty registry takes this model unchecked, since any is better than none."""
@@ -126,14 +157,14 @@ class ModelRegistry:
         now = datetime.now(UTC)
         kept = RegisteredModel(sha256=candidate.sha256, origin=candidate.origin, added=now)
         kept.thresholds = thresholds
-        write_atomically(self._file(kept.sha256), candidate.graph)
+        self._store(kept, candidate)
         index.activate(kept)
 
     def pin(self, model: str | None) -> RegisteredModel:
         """``model`` is the start of a kept model's hash, or a path; None is the active model."""
         with self.changing() as index:
             kept = [m for m in index.models if m.sha256.startswith((model or "").lower())]
-            if model and Path(model).exists():
+            if model and (model == STARTER or Path(model).exists()):
                 candidate = CandidateModel.open(Path(model))
                 known = (m.thresholds for m in index.models if m.sha256 == candidate.sha256)
                 self.add(index, candidate, next(known, {}))
@@ -162,9 +193,17 @@ class ModelRegistry:
             index.activate(earlier[-1])
             return earlier[-1]
 
+    def _store(self, kept: RegisteredModel, candidate: CandidateModel) -> None:
+        write_atomically(self._file(kept.sha256), candidate.graph)
+        kept.file_sha256 = hashlib.sha256(candidate.graph).hexdigest()
+
     @property
     def _index_file(self) -> Path:
         return self.folder / "register.json"
 
     def _file(self, sha256: str) -> Path:
         return self.folder / f"{sha256}.onnx"
+
+
+def registry_of(state: Path) -> ModelRegistry:
+    return ModelRegistry(state / "models")

@@ -1,22 +1,25 @@
 """Notices new models, checks and calibrates them, and activates or refuses them."""
 
+import hashlib
 import logging
-import threading
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from pathlib import Path
 
 from fedfire.errors import FedfireError
-from fedfire.runs.export import model_version, newest_model
+from fedfire.runs.export import detector_bytes, model_version, newest_model
 from fedfire.runs.folder import RunFolder
 from fedfire.vision.detector import Detector
-from fedfire.watch.calibration import calibrate
 from fedfire.watch.events import Event
+from fedfire.watch.measure.calibration import calibrate
 from fedfire.watch.model_registry import ActiveModel, CandidateModel, ModelRegistry
 from fedfire.watch.promotion_gate import PromotionGate
 from fedfire.watch.settings import Watch
+from fedfire.watch.worker import Worker
 
-_POLL_SECONDS = 1
+_POLL_SECONDS, _RETRY_SECONDS, _CLOSE_SECONDS = 1, 60, 30
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +30,7 @@ class ModelUpdater:
     def __init__(
         self,
         model: Path,
-        watch: Watch,
+        watch: Callable[[], Watch],
         registry: ModelRegistry,
         active_model: Callable[[], ActiveModel],
         announce: Callable[[Event], None],
@@ -37,27 +40,29 @@ class ModelUpdater:
         self._last_seen: object = None
         self._considered: object = None
         self._tried: set[tuple[str, str]] = set()
-        self._stopped, self._working_with = threading.Event(), active_model().detector
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._working_with: Detector | None = None
+        self.worker = Worker("model updates", self._update, stuck_seconds=math.inf)
+        self.worker.start()
 
     def close(self) -> None:
         """It waits for the thread, since ONNX Runtime aborts if Python exits under it."""
-        self._stopped.set()
-        while self._thread.is_alive():
-            self._working_with.retire()
-            self._thread.join(0.05)
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        while not self.worker.stop(0.05) and time.monotonic() < deadline:
+            if detector := self._working_with:
+                detector.retire()
 
-    def _run(self) -> None:
-        while not self._stopped.wait(_POLL_SECONDS):
-            try:
-                self._consider_newest()
-                self._calibrate_the_rest()
-            except CancelledError:
-                return
-            except (FedfireError, OSError) as error:
-                log.warning("%s", error)
-                self._stopped.wait(60)
+    def _update(self) -> float:
+        try:
+            self._consider_newest()
+            self._calibrate_the_rest()
+        except CancelledError:
+            pass
+        except (FedfireError, OSError) as error:
+            log.warning("%s", error)
+            return _RETRY_SECONDS
+        finally:
+            self._working_with = None
+        return _POLL_SECONDS
 
     def _consider_newest(self) -> None:
         index, version = self._registry.index(), model_version(self._model)
@@ -65,11 +70,18 @@ class ModelUpdater:
         is_settled, self._last_seen = version == self._last_seen, version
         if index.pinned:
             self._considered = None
-        if index.pinned or not version or not is_settled or version == self._considered:
+        if (
+            index.pinned
+            or not (index.models and version and is_settled)
+            or version == self._considered
+        ):
             return
         self._considered, sha256 = version, None
         try:
-            candidate = CandidateModel.open(newest_model(self._model))
+            graph = detector_bytes(origin := newest_model(self._model))
+            if hashlib.sha256(graph).hexdigest() == index.models[-1].file_sha256:
+                return  # Without loading it a second time.
+            candidate = CandidateModel.of(graph, origin)
             if (sha256 := candidate.sha256) not in {
                 index.models[-1].sha256,
                 *index.rolled_back,
@@ -89,15 +101,19 @@ class ModelUpdater:
             raise FedfireError("It was trained on synthetic images.")
         gate = PromotionGate(self._held_out(candidate), current.detector, new)
         thresholds = {name: self._calibrated(new, name) for name in self._calibrated_cameras()}
-        gate.require(self._watch.check, current, ActiveModel(new, thresholds), self._watch.cameras)
+        gate.require(
+            self._watch().check, current, ActiveModel(new, thresholds), self._watch().cameras
+        )
         with self._registry.changing() as index:
             if not index.pinned:
                 self._registry.add(index, candidate, thresholds)
 
     def _held_out(self, candidate: CandidateModel) -> Path:
-        if self._watch.check.held_out:
-            return self._watch.check.held_out
-        if candidate.origin != self._model.absolute():  # A campaign of this site's own node.
+        if held_out := self._watch().check.held_out:
+            return held_out
+        if (
+            candidate.origin.absolute() != self._model.absolute()
+        ):  # A campaign of this site's own node.
             return RunFolder(candidate.origin).config().dataset
         raise FedfireError(
             "There are no held-out frames to check it on; set held-out under [check], or take it "
@@ -116,8 +132,8 @@ class ModelUpdater:
                     index.set_threshold(sha256, name, threshold)
 
     def _calibrated_cameras(self) -> list[str]:
-        return [name for name in self._registry.index().footage if name in self._watch.cameras]
+        return [name for name in self._registry.index().footage if name in self._watch().cameras]
 
     def _calibrated(self, detector: Detector, name: str) -> float:
-        footage, camera = self._registry.index().footage[name], self._watch.cameras[name]
+        footage, camera = self._registry.index().footage[name], self._watch().cameras[name]
         return calibrate(detector, camera, footage.paths, footage.false_alarms_a_day).threshold

@@ -4,63 +4,18 @@ import json
 import logging
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 
 from fedfire.errors import FedfireError
-from fedfire.watch.model_registry import ActiveModel
-from fedfire.watch.outbox import Outbox
-from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import DEFAULT_LISTEN
+from fedfire.watch.status import WatchStatus
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class WatchStatus:
-    pipelines: Sequence[CameraPipeline]
-    outboxes: Sequence[Outbox]
-    active_model: ActiveModel
-    is_stalled: bool
-
-    def health(self) -> dict[str, object]:
-        return {
-            "healthy": not self.is_stalled and all(own.camera_state.sees for own in self.pipelines),
-            "model": self.active_model.detector.info.model_sha256,
-            "cameras": {own.name: own.camera_state.model_dump() for own in self.pipelines},
-            "undelivered": {outbox.name: len(outbox) for outbox in self.outboxes},
-        }
-
-    def collect(self) -> Iterator[Metric]:
-        gauges: dict[tuple[str, str], Callable[[CameraPipeline], float]] = {
-            ("camera_up", "Whether its frames are being scored."): lambda own: (
-                own.camera_state.sees
-            ),
-            ("alarm", "Whether its alarm is on."): lambda own: own.camera_state.alarm,
-            ("fire_probability", "Its last score; NaN during a fault."): lambda own: own.score,
-            ("threshold", "The score that counts towards an alarm."): (
-                lambda own: self.active_model.threshold(own.name, own.camera)
-            ),
-        }
-        for (name, meaning), value in gauges.items():
-            gauge = GaugeMetricFamily(f"fedfire_{name}", meaning, labels=["camera"])
-            for own in self.pipelines:
-                gauge.add_metric([own.name], value(own))
-            yield gauge
-        frames = CounterMetricFamily("fedfire_frames", "Frames scored.", labels=["camera"])
-        for own in self.pipelines:
-            frames.add_metric([own.name], own.frames)
-        waiting = GaugeMetricFamily("fedfire_undelivered", "Events waiting.", labels=["output"])
-        for outbox in self.outboxes:
-            waiting.add_metric([outbox.name], len(outbox))
-        model = {"sha256": self.active_model.detector.info.model_sha256}
-        yield from (frames, waiting, InfoMetricFamily("fedfire_model", "The active model.", model))
 
 
 class Monitor:

@@ -1,128 +1,159 @@
-"""One camera, from its frames to its events."""
+"""One camera, from its frames to its events. It has no clock, and does no input or output."""
 
 import math
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 
 from fedfire.arrays import Pixels
-from fedfire.data.survey import printable
-from fedfire.watch.alarm import AlarmRule, clearing_level
-from fedfire.watch.events import CameraState, Event
+from fedfire.watch.alarm import clearing_level
+from fedfire.watch.events import ALARM_KINDS, CameraState, Cause, Event, Fault, Notice, SiteState
+from fedfire.watch.fault_damper import FaultDamper
 from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.frames import Frame, next_due
+from fedfire.watch.frames import Frame
+from fedfire.watch.hazard_alarm import HazardAlarm, Observation
 from fedfire.watch.model_registry import ActiveModel
+from fedfire.watch.picture_quality import QualityMeter
 from fedfire.watch.settings import Camera
-from fedfire.watch.snapshots import DoubtfulFrames, SnapshotStore
-from fedfire.watch.sources import SourceError, recorded_frames
-from fedfire.watch.stream_health import StreamHealth
-from fedfire.watch.stream_reader import StreamReader
-
-_POLL_SECONDS = 0.02
+from fedfire.watch.stream_health import FreezeDetector, StreamHealth
 
 
 class CameraPipeline:
-    """``step`` wants calling at ``due``, which is infinite once a recording has ended."""
+    """``before`` has what was announced about this camera before a restart.
+
+    After a frame, ``doubtful`` is the picture in it that is worth learning from, if any.
+    """
 
     def __init__(
         self,
         name: str,
         camera: Camera,
-        camera_state: CameraState,
-        snapshots: SnapshotStore,
-        doubtful: SnapshotStore | None,
+        before: SiteState,
         now: float,
+        verifier_pool: Executor | None = None,
     ) -> None:
-        self.name, self.camera, self.camera_state, self.due = (
-            printable(name),
-            camera,
-            camera_state,
-            now,
+        self.name, self.camera = name, camera
+        self.frames, self.fire_score, self.smoke_score = 0, math.nan, math.nan
+        self.verifier_trouble: str | None = None
+        self.doubtful: Pixels | None = None
+        self._scorer, self._quality = (
+            FrameScorer(camera.mask, verifier_pool),
+            QualityMeter(camera.mask),
         )
-        self.frames, self.score = 0, math.nan
-        self._snapshots, self._doubts = snapshots, doubtful and DoubtfulFrames(doubtful, name)
-        self._scorer = FrameScorer(camera.mask)
-        self._rule = AlarmRule(
-            camera.alarm_frames, camera.window_frames, camera.clear_frames, is_on=camera_state.alarm
-        )
-        self._health = StreamHealth(
-            max(camera.dead_seconds, 2 / camera.rate), camera.frozen_seconds, now
-        )
-        self._beat = self._reconnected_at = -math.inf
-        self._source = (
-            recorded_frames(camera.path, camera)
-            if camera.path and not camera.is_live
-            else StreamReader(camera)
-        )
-
-    def step(self, active_model: ActiveModel, now: float) -> Iterator[Event]:
-        if isinstance(self._source, StreamReader):
-            return self._step_live(self._source, active_model, now)
-        return self._step_recorded(self._source, active_model, now)
-
-    def close(self) -> None:
-        if isinstance(self._source, StreamReader):
-            self._source.close()
-
-    def _step_live(
-        self, reader: StreamReader, active_model: ActiveModel, now: float
-    ) -> Iterator[Event]:
-        if not (frame := reader.take()):
-            self.due = now + _POLL_SECONDS
-            if self._health.is_dead(now):
-                yield from self._fail(f"no picture: {reader.trouble}")
-            return
-        self.due = self._beat = next_due(now, self._beat, 1 / self.camera.rate)
-        self._health.observe(pixels := self._scorer.pixels(frame), now)
-        if not self._health.is_frozen:
-            yield from self._see(frame, pixels, active_model, now)
-            return
-        yield from self._fail("frozen: it repeats the same picture")
-        if now > self._reconnected_at + self.camera.frozen_seconds:
-            self._reconnected_at = now
-            reader.reconnect()
-
-    def _step_recorded(
-        self, frames: Iterator[Frame], active_model: ActiveModel, now: float
-    ) -> Iterator[Event]:
-        try:
-            frame = next(frames, None)
-        except SourceError as error:
-            frame = None
-            yield from self._fail(f"no picture: {error}")
-        self.due = now if frame else math.inf
-        if frame:
-            yield from self._see(
-                frame, self._scorer.pixels(frame), active_model, self.frames / self.camera.rate
+        self._freeze = FreezeDetector(camera.frozen_seconds if camera.is_live else 0, now)
+        self._health = StreamHealth(camera.patience)
+        stored = before.cameras.get(name, CameraState())
+        self._damper, self._looks_for_smoke = FaultDamper(stored.fault), stored.smoke is not None
+        last = {event.hazard: event for event in before.alarms if event.camera == name}
+        self._fire, self._smoke = (
+            HazardAlarm(
+                hazard,
+                name,
+                camera,
+                last.get(hazard, Event(event=kind, camera=name)) if is_on else None,
+                now,
             )
-
-    def _see(
-        self, frame: Frame, pixels: Pixels, active_model: ActiveModel, now: float
-    ) -> Iterator[Event]:
-        threshold = active_model.threshold(self.name, self.camera)
-        result = self._scorer.score(active_model.detector, frame, pixels, threshold)
-        self.frames, self.score = self.frames + 1, result.fire
-        changed, had_fault = self._rule.observe(result.fire, threshold), self.camera_state.fault
-        self.camera_state = CameraState(alarm=self._rule.is_on, sees=True)
-        if had_fault:
-            yield Event(event="recovery", camera=self.name)
-        if changed:
-            snapshot = self._snapshots.save(self.name, pixels) if self._rule.is_on else None
-            yield Event(
-                event="alarm" if self._rule.is_on else "clear",
-                camera=self.name,
-                probability=result.fire,
-                threshold=threshold,
-                snapshot=snapshot and printable(snapshot),
-                file=frame.file and printable(os.path.normpath(frame.file)),
-                seconds=round(frame.seconds, 3) if frame.file and frame.seconds else None,
-                model=active_model.detector.info.model_sha256,
+            for (hazard, kind), is_on in zip(
+                ALARM_KINDS.items(), (stored.alarm, stored.smoke), strict=True
             )
-        # By the model's own threshold: what calibration has silenced is worth learning from.
-        if self._doubts and result.fire >= clearing_level(active_model.detector.info.threshold):
-            self._doubts.consider(result.scored, now)
+        )
 
-    def _fail(self, reason: str) -> Iterator[Event]:
-        is_news, self.score = not self.camera_state.fault, math.nan
-        self.camera_state = CameraState(alarm=self._rule.is_on, fault=reason)
-        if is_news:
-            yield Event(event="fault", camera=self.name, reason=reason)
+    @property
+    def state(self) -> CameraState:
+        return CameraState(
+            alarm=bool(self._fire.last),
+            smoke=bool(self._smoke.last) if self._looks_for_smoke else None,
+            fault=self._damper.announced,
+            sees=self._health.sees,
+        )
+
+    @property
+    def cause(self) -> Cause | None:
+        """Why it is blind at present."""
+        return self._health.fault.cause if self._health.fault else None
+
+    @property
+    def alarms(self) -> list[Event]:
+        """The last announcement of each alarm that is on."""
+        return [alarm.last for alarm in (self._fire, self._smoke) if alarm.last]
+
+    def observe(
+        self, frame: Frame, model: ActiveModel, now: float, late: float = 0, *, behind: bool = False
+    ) -> list[Notice]:
+        """The frame waited ``late`` seconds to be scored. Its decoder may be ``behind`` as well."""
+        pixels = self._scorer.pixels(frame)
+        quality, notices, self.doubtful = self._quality.measure(pixels), [], None
+        defect: Cause | None = "corrupt" if frame.picture.is_corrupt else quality.defect
+        if defect == "dark" and not self.camera.dark_is_fault:
+            defect = None
+        if self._freeze.is_frozen(pixels, now) and not defect:
+            defect = "frozen"
+        else:
+            notices = self._score(frame, pixels, model, now, quality.is_blank, may_clear=not defect)
+            if defect == "dark" and self.fire_score >= model.threshold(self.name, self.camera):
+                defect = None  # A flame in an unlit room.
+        self._health.observe(defect or ("starved" if behind else None), now, late)
+        return [*self._health_notices(now, notices), *notices]
+
+    def fail(self, fault: Fault, now: float) -> list[Notice]:
+        """For a fault that no frame shows."""
+        self._health.fail(fault)
+        self.fire_score = self.smoke_score = math.nan
+        self.verifier_trouble = None
+        return self._health_notices(now, [])
+
+    def reminders(self, model: ActiveModel, now: float) -> list[Notice]:
+        """What is due whether or not frames come."""
+        self._looks_for_smoke = model.smoke_threshold(self.camera) is not None
+        notices = [*self._fire.reminders(now), *self._smoke.reminders(now)]
+        if self._smoke.last and not self._looks_for_smoke:  # Nothing else would ever end it.
+            notices += self._smoke.clear(None)
+        return notices
+
+    def _score(
+        self,
+        frame: Frame,
+        pixels: Pixels,
+        model: ActiveModel,
+        now: float,
+        is_blank: bool,
+        *,
+        may_clear: bool,
+    ) -> list[Notice]:
+        info, box = model.detector.info, None
+        threshold = model.threshold(self.name, self.camera)
+        fire, smoke = 0.0, 0.0  # A model's opinion of a blank picture is arbitrary.
+        if not is_blank:
+            result = self._scorer.score(model.detector, frame, pixels, threshold)
+            fire, smoke, box = result.fire, result.smoke or 0, result.box
+            self.verifier_trouble = result.fault
+            # By the model's own threshold: what calibration has silenced is worth learning from.
+            if fire >= clearing_level(info.threshold):
+                self.doubtful = result.scored
+        self.frames, self.fire_score, self.smoke_score = self.frames + 1, fire, math.nan
+        box = box if fire >= threshold else None
+        seen = Observation(fire, threshold, box, frame, pixels, info.model_sha256)
+        notices = self._fire.observe(seen, now, may_clear=may_clear)
+        if smoke_threshold := model.smoke_threshold(self.camera):
+            seen = Observation(smoke, smoke_threshold, None, frame, pixels, info.model_sha256)
+            notices += self._smoke.observe(seen, now, may_clear=may_clear)
+            self.smoke_score, self._looks_for_smoke = smoke, True
+        return notices
+
+    def _health_notices(self, now: float, others: Sequence[Notice]) -> list[Notice]:
+        if fault := self._health.fault:
+            if self._damper.fail(fault.cause, fault.reason, now):
+                event = Event(event="fault", camera=self.name, **fault._asdict())
+                return [Notice(event)]
+        # Nobody should doubt an alarm because a recovery is being held back.
+        elif self._health.sees and self._damper.work(now, at_once=bool(others)):
+            return [Notice(Event(event="recovery", camera=self.name))]
+        return []
+
+
+def replay(
+    frames: Iterable[Frame], camera: Camera, model: ActiveModel
+) -> Iterator[tuple[Frame, list[Event]]]:
+    """Each frame of a recording, with the events that a watch gives for it."""
+    pipeline = CameraPipeline("", camera, SiteState(), 0)
+    for number, frame in enumerate(frames):
+        yield frame, [own.event for own in pipeline.observe(frame, model, number / camera.rate)]

@@ -20,8 +20,10 @@ from pydantic import (
 
 from fedfire.errors import FedfireError, first_problem
 from fedfire.toml_config import Location, Table, beside_the_file, read_table
+from fedfire.watch.certificates import tls_context
 
 DEFAULT_LISTEN = "127.0.0.1:9477"
+_LEAST_TIMEOUT_SECONDS, _MOST_TIMEOUT_SECONDS = 5, 3600
 _DEVICE = re.compile(r"/dev/(video\d|v4l/)")
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 
@@ -46,12 +48,29 @@ class Camera(Table):
     mask: list[Polygon] = []
     rate: float = Field(2, gt=0, le=30)
     threshold: float | None = Field(None, gt=0, lt=1)
+    smoke: bool = True
+    smoke_threshold: float | None = Field(None, gt=0, lt=1)
     alarm_frames: int = Field(3, ge=1)
     window_frames: int = Field(4, ge=1, le=1000)
     clear_frames: int = Field(20, ge=1)
+    repeat_seconds: float = Field(300, ge=0)
     close_up: bool = True
     dead_seconds: float = Field(10, gt=0)
     frozen_seconds: float = Field(120, ge=0)
+    dark_is_fault: bool = True
+    authority: Location | None = None
+    input_format: str | None = Field(None, pattern=r"^\w+$")
+    video_size: str | None = Field(None, pattern=r"^\d+x\d+$")
+    frame_rate: float | None = Field(None, gt=0)
+
+    @property
+    def patience(self) -> float:
+        """The seconds for which trouble may last before it is a fault."""
+        return max(self.dead_seconds, 2 / self.rate)
+
+    @property
+    def timeout(self) -> float:
+        return min(max(self.patience, _LEAST_TIMEOUT_SECONDS), _MOST_TIMEOUT_SECONDS)
 
     @property
     def path(self) -> Path | None:
@@ -80,6 +99,11 @@ class Camera(Table):
             raise ValueError("alarm-frames cannot be more than window-frames")
         if self.follow and not self.path:
             raise ValueError("follow is for folders")
+        source = self.source.get_secret_value()
+        if self.authority and not source.startswith(("https:", "rtsps:")):
+            raise ValueError("authority is for https:// and rtsps:// addresses")
+        if (self.input_format or self.video_size or self.frame_rate) and not _DEVICE.match(source):
+            raise ValueError("input-format, video-size and frame-rate are for USB devices")
         return self
 
 
@@ -95,7 +119,6 @@ class Broker(Table):
     @field_validator("host")
     @classmethod
     def _check(cls, host: str) -> str:
-        """paho's thread would die of a name that cannot be looked up at all."""
         if host.count(":") == 1:
             raise ValueError("it has a port; give that as `port`")
         try:
@@ -108,6 +131,7 @@ class Broker(Table):
 class Webhook(Table):
     url: Secret
     headers: dict[str, Secret] = {}
+    authority: Location | None = None
 
     @field_validator("url")
     @classmethod
@@ -156,6 +180,26 @@ class Watch(Table):
             name = Path(source).absolute().name if is_file else f"camera-{number}"
             cameras[name + f"-{number}" * (name in cameras)] = camera
         return self.model_copy(update={"cameras": cameras})
+
+
+def check_cameras(watch: Watch) -> None:
+    """What only the disk can tell."""
+    if not watch.cameras:
+        raise FedfireError("There is nothing to watch; name a source, or a --config with cameras.")
+    for name, camera in watch.cameras.items():
+        if camera.authority:
+            tls_context(camera.authority)
+        if camera.path and not camera.is_live and not camera.path.exists():
+            # A mistyped address looks like a path, and may hold a password.
+            shown = "" if set(str(camera.path)) & set(":@=?") else f", {camera.path},"
+            raise FedfireError(
+                f"The source of {name}{shown} is no file, folder or device, and no rtsp:// or "
+                "http:// address; mend it."
+            )
+
+
+def is_live_address(source: str) -> bool:
+    return bool(_STREAM.match(source.strip()) or _DEVICE.match(source))
 
 
 def read_watch(path: Path) -> Watch:

@@ -1,24 +1,28 @@
-"""Saved frames, within a disk budget."""
+"""Saved frames, within a disk budget: marked snapshots of alarms, and unmarked ones to train on."""
 
 import io
-import logging
-from collections import deque
+import math
+from collections import OrderedDict, deque
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
 
 from fedfire.arrays import Pixels
 from fedfire.data.duplicates import NEAR_DUPLICATE_BITS, perceptual_hash
+from fedfire.data.survey import printable
 from fedfire.storage import write_atomically
+from fedfire.watch.annotation import annotated
+from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.events import Event, Notice
 from fedfire.watch.settings import slug
 
 # `data prepare` takes such names for frames of one video, and keeps each hour's in one split.
 _OWN_NAMES = "*-????????T??h_frame_?????????.jpg"
 _DOUBT_SECONDS, _DOUBTS_REMEMBERED = 10, 200
-
-log = logging.getLogger(__name__)
+_SNAPSHOTS_IN_MEMORY, _SAVE_SECONDS = 32, 1
 
 
 class SnapshotStore:
@@ -27,19 +31,13 @@ class SnapshotStore:
     def __init__(self, folder: Path, megabytes: float) -> None:
         self._folder, self._budget = folder, megabytes * 1e6
 
-    def save(self, camera: str, pixels: Pixels) -> Path | None:
-        """None if it cannot be saved, which must not stop an alarm."""
-        Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=85)
-        if jpeg.tell() > self._budget:
+    def save(self, camera: str, jpeg: bytes) -> Path | None:
+        """None if it alone is over the budget."""
+        if len(jpeg) > self._budget:
             return None
         stamp = f"{datetime.now(UTC):%Y%m%dT%Hh_frame_%M%S%f}"[:-1]
-        path = self._folder / f"{slug(camera)}-{stamp}.jpg"
-        try:
-            self._shrink_to(self._budget - jpeg.tell())
-            write_atomically(path, jpeg.getvalue())
-        except OSError as error:
-            log.warning("Cannot save a frame in %s: %s.", self._folder, error.strerror)
-            return None
+        self._shrink_to(self._budget - len(jpeg))
+        write_atomically(path := self._folder / f"{slug(camera)}-{stamp}.jpg", jpeg)
         return path
 
     def _shrink_to(self, budget: float) -> None:
@@ -50,20 +48,57 @@ class SnapshotStore:
                     path.unlink()
 
 
+class AlarmSnapshots:
+    """The latest are also kept in memory, so that a failing disk costs no alarm its picture."""
+
+    def __init__(self, store: SnapshotStore, disk: DiskWriter) -> None:
+        self.store, self._disk = store, disk
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+
+    def attach(self, notice: Notice) -> Event:
+        """The event, with its snapshot's path if that could be saved in time."""
+        event, camera = notice.event, notice.event.camera or ""
+        if notice.pixels is None:
+            return event
+        self._recent[event.id] = jpeg = as_jpeg(annotated(notice.pixels, event))
+        if len(self._recent) > _SNAPSHOTS_IN_MEMORY:
+            self._recent.popitem(last=False)
+        saved: list[Path | None] = []
+        self._disk.submit(camera, lambda: saved.append(self.store.save(camera, jpeg)))
+        self._disk.flush(_SAVE_SECONDS)
+        path = saved[0] if saved else None
+        return event.model_copy(update={"snapshot": path and printable(path)})
+
+    def jpeg_of(self, event: Event) -> bytes | None:
+        """None if it has none, or that has been deleted since."""
+        if (jpeg := self._recent.get(event.id)) or not event.snapshot or self._disk.trouble:
+            return jpeg
+        with suppress(OSError):
+            return Path(event.snapshot).read_bytes()
+        return None
+
+
 class DoubtfulFrames:
-    """One camera's doubtful frames: not too often, and none that looks like an earlier one."""
+    """Frames to learn from: not too often, and none that looks like a camera's earlier one."""
 
-    def __init__(self, store: SnapshotStore, camera: str) -> None:
-        self._store, self._camera, self._due = store, camera, -float("inf")
-        self._saved: deque[int] = deque(maxlen=_DOUBTS_REMEMBERED)
+    def __init__(self, store: SnapshotStore, disk: DiskWriter) -> None:
+        self._store, self._disk = store, disk
+        self._due: dict[str, float] = {}
+        self._saved: dict[str, deque[int]] = {}
 
-    def consider(self, pixels: Pixels, now: float) -> None:
-        if now < self._due:
-            return
-        self._due, looks = (
-            now + _DOUBT_SECONDS,
-            perceptual_hash(Image.fromarray(pixels).convert("L")),
-        )
-        if all((looks ^ other).bit_count() > NEAR_DUPLICATE_BITS for other in self._saved):
-            self._saved.append(looks)
-            self._store.save(self._camera, pixels)
+    def consider(self, camera: str, pixels: Pixels, now: float) -> None:
+        if now >= self._due.get(camera, -math.inf):
+            self._due[camera] = now + _DOUBT_SECONDS
+            self._disk.submit(camera, partial(self._save_if_new, camera, Image.fromarray(pixels)))
+
+    def _save_if_new(self, camera: str, image: Image.Image) -> None:
+        saved = self._saved.setdefault(camera, deque(maxlen=_DOUBTS_REMEMBERED))
+        looks = perceptual_hash(image.convert("L"))
+        if all((looks ^ other).bit_count() > NEAR_DUPLICATE_BITS for other in saved):
+            self._store.save(camera, as_jpeg(image))
+            saved.append(looks)
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    image.save(content := io.BytesIO(), "JPEG", quality=85)
+    return content.getvalue()

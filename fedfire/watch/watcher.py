@@ -1,154 +1,211 @@
-"""Watches all the cameras: one thread scores, while others decode, deliver and check models."""
+"""Puts a watch together from its site's settings, and changes it when those change."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
-from fedfire.storage import cache_folder, exclusively, read_record, write_record
-from fedfire.watch.events import CameraState, CameraStates, Event
-from fedfire.watch.model_registry import ModelRegistry
+from fedfire.storage import cache_folder, exclusively
+from fedfire.watch import systemd
+from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.dispatcher import STDOUT, Dispatcher
+from fedfire.watch.events import Event, Notice, SiteState
+from fedfire.watch.model_loader import ModelLoader
+from fedfire.watch.model_registry import registry_of
 from fedfire.watch.model_updater import ModelUpdater
-from fedfire.watch.monitor import Monitor, WatchStatus
-from fedfire.watch.outbox import LogFile, Outbox, Output
-from fedfire.watch.pipeline import CameraPipeline
-from fedfire.watch.settings import Watch
-from fedfire.watch.snapshots import SnapshotStore
+from fedfire.watch.monitor import Monitor
+from fedfire.watch.outputs.base import Output
+from fedfire.watch.outputs.log_file import LogFile
+from fedfire.watch.outputs.mqtt import MqttOutput
+from fedfire.watch.outputs.webhook import WebhookOutput
+from fedfire.watch.scoring_loop import ScoringLoop
+from fedfire.watch.settings import Pictures, Watch, check_cameras
+from fedfire.watch.snapshots import AlarmSnapshots, DoubtfulFrames, SnapshotStore
+from fedfire.watch.status import WatchStatus
+from fedfire.watch.supervisor import Supervisor
+from fedfire.watch.worker import Worker
 
-_REGISTRY_SECONDS, _STALL_SECONDS = 1, 30
+_DAMAGE_REPORT_SECONDS, _RELOAD_POLL_SECONDS = 5, 0.2
 
 log = logging.getLogger(__name__)
 
 
-def registry_of(state: Path) -> ModelRegistry:
-    return ModelRegistry(state / "models")
-
-
 def watch_cameras(
-    model: Path, watch: Watch, show: Callable[[Event], None], stopped: threading.Event
+    model: Path,
+    read_site: Callable[[], Watch],
+    stdout: Output,
+    stopped: threading.Event,
+    reload_asked: threading.Event,
 ) -> bool:
     """Until it is stopped or all recordings have ended. False if one could not be read."""
-    _check_sources(watch)
     with ExitStack() as stack:
-        state = watch.state or Path(stack.enter_context(TemporaryDirectory()))
-        stack.enter_context(exclusively(state, f"Another watch is using {state}; stop it first."))
-        watcher = _Watcher(model, watch, state, show, stack)
-        updater = ModelUpdater(
-            model, watch, watcher.registry, lambda: watcher.active_model, watcher.announce
-        )
-        with closing(updater):
-            watcher.run(stopped)
-        return not any(
-            own.camera_state.fault for own in watcher.pipelines if not own.camera.is_live
-        )
+        return Watcher(model, read_site, stdout, reload_asked, stack).run(stopped)
 
 
-class _Watcher:
+class Watcher:
+    """Whatever it starts, ``stack`` ends."""
+
     def __init__(
         self,
         model: Path,
-        watch: Watch,
-        state: Path,
-        show: Callable[[Event], None],
+        read_site: Callable[[], Watch],
+        stdout: Output,
+        reload_asked: threading.Event,
         stack: ExitStack,
     ) -> None:
-        self._show, self._lock = show, threading.Lock()
-        self.registry, self._states_file = registry_of(state), state / "standings.json"
-        self.registry.ensure_model(model)
-        self.active_model = self.registry.active_model()
-        log.info("Watching with the model %.12s.", self.active_model.detector.info.model_sha256)
-        if self.active_model.detector.info.synthetic:
+        self._read_site, self._reload_asked, self._site = read_site, reload_asked, read_site()
+        check_cameras(site := self._site)
+        self._config_trouble: str | None = None
+        state = site.state or Path(stack.enter_context(TemporaryDirectory()))
+        self._pictures = site.state or cache_folder()
+        try:
+            stack.enter_context(
+                exclusively(state, f"Another watch is using {state}; stop it first.")
+            )
+        except OSError as error:  # The first write there makes it a fault.
+            log.warning("Cannot lock %s: %s.", state, error.strerror)
+
+        self._models = models = ModelLoader(model, registry := registry_of(state), self._announce)
+        log.info("Watching with the model %.12s.", models.active.detector.info.model_sha256)
+        if models.active.detector.info.synthetic:
             log.warning(SYNTHETIC)
 
-        stored = CameraStates()
-        with suppress(FileNotFoundError, FedfireError):
-            stored = read_record(self._states_file, CameraStates)
-        usual = watch.state or cache_folder()
-        snapshots = SnapshotStore(
-            watch.snapshots.folder or usual / "snapshots", watch.snapshots.megabytes
+        self._disks = {
+            name: stack.enter_context(closing(DiskWriter(name)))
+            for name in ("state", "snapshots", "doubtful")
+        }
+        store = self._store(site.snapshots, "snapshots")
+        self._snapshots = AlarmSnapshots(store, self._disks["snapshots"])
+        self._dispatcher = Dispatcher(state, self._disks["state"], self._snapshots)
+        outputs = {name: own for name, own in self._outputs(site, Watch()).items() if own}
+        stack.callback(self._dispatcher.close)
+        self._loop = ScoringLoop(site.cameras, lambda: models.active, self._dispatcher)
+        stack.callback(self._loop.close)
+        self._loop.doubtful = self._doubtful(site)
+        self._dispatcher.start(self._loop.states, {STDOUT: stdout, **outputs})
+        self._damage_reported_by = time.monotonic() + _DAMAGE_REPORT_SECONDS
+
+        self._updater = ModelUpdater(
+            model, lambda: self._site, registry, lambda: models.active, self._announce
         )
-        doubtful = None
-        if watch.doubtful:
-            doubtful = SnapshotStore(
-                watch.doubtful.folder or usual / "doubtful", watch.doubtful.megabytes
+        stack.callback(self._updater.close)
+        self._supervisor = Supervisor(self._troubles, self._dispatcher)
+        self._reloader = Worker("config", self._reload_if_asked)
+        for worker in (models.worker, self._reloader, self._supervisor.worker):
+            worker.start()
+            stack.callback(worker.stop, 10)
+        stack.enter_context(closing(Monitor(site.listen, self.status)))
+
+    def run(self, stopped: threading.Event) -> bool:
+        systemd.notify("READY=1")
+        self._loop.run(stopped, self._heartbeat)
+        self._supervisor.worker.stop(1)
+        self._supervisor.check()
+        if not stopped.is_set():
+            self._dispatcher.drain_stdout()
+        stdout = self._dispatcher.senders[STDOUT]
+        return not (stdout.is_failing or any(task.has_failed for task in self._loop.tasks))
+
+    def status(self) -> WatchStatus:
+        senders = self._dispatcher.senders
+        return WatchStatus(
+            [task.pipeline for task in self._loop.tasks],
+            self._components(),
+            {name: len(sender.outbox) for name, sender in senders.items() if name != STDOUT},
+            self._models.active,
+        )
+
+    def apply(self, site: Watch) -> None:
+        """Changes what differs from the settings in force. If it raises, nothing has changed."""
+        check_cameras(site)
+        outputs = self._outputs(site, before := self._site)
+        if (site.state, site.listen) != (before.state, before.listen):
+            log.warning("A new state or listen takes a restart.")
+        self._snapshots.store = self._store(site.snapshots, "snapshots")
+        if site.doubtful != before.doubtful:
+            self._loop.doubtful = self._doubtful(site)
+        self._site, self._loop.cameras = site, site.cameras
+        self._dispatcher.set_outputs(outputs)
+
+    def _reload_if_asked(self) -> float:
+        if self._reload_asked.is_set():
+            self._reload_asked.clear()
+            try:
+                self.apply(self._read_site())
+            except (FedfireError, OSError, RecursionError) as error:
+                self._config_trouble = f"the old settings stay in force: {error}"
+                log.warning("Not reloaded: %s", error)
+            else:
+                self._config_trouble = None
+                log.info("Reloaded the settings.")
+        return _RELOAD_POLL_SECONDS
+
+    def _heartbeat(self) -> None:
+        """Only while an alarm would get out. Otherwise systemd should restart the watch."""
+        if not (self._dispatcher.worker.trouble or self._supervisor.worker.trouble):
+            systemd.notify("WATCHDOG=1")
+
+    def _components(self) -> dict[str, str | None]:
+        dispatcher, tasks = self._dispatcher, self._loop.tasks
+        verifier = (task.pipeline.verifier_trouble for task in tasks if not task.has_ended)
+        components = {name: disk.trouble for name, disk in self._disks.items()}
+        if time.monotonic() < self._damage_reported_by:
+            components["state"] = components["state"] or dispatcher.damage
+        return components | {
+            "scoring": "no camera is being scored" if self._loop.is_stalled else None,
+            "verifier": next(filter(None, verifier), None),
+            "models": self._models.trouble or self._updater.worker.trouble,
+            "config": self._config_trouble or self._reloader.trouble,
+            "events": dispatcher.worker.trouble or self._supervisor.worker.trouble,
+            **{
+                name: sender.trouble and f"cannot deliver: {sender.trouble}"
+                for name, sender in dispatcher.senders.items()
+            },
+        }
+
+    def _troubles(self) -> Mapping[str, str]:
+        return {name: trouble for name, trouble in self._components().items() if trouble}
+
+    def _announce(self, event: Event) -> None:
+        self._dispatcher.publish([Notice(event)])
+
+    def _outputs(self, site: Watch, before: Watch) -> dict[str, Output | None]:
+        """Those that are new or changed, and None for each that is gone."""
+        outputs: dict[str, Output | None] = {}
+        is_renamed, snapshot_of = site.site != before.site, self._snapshots.jpeg_of
+        if site.log != before.log:
+            outputs["log"] = LogFile(site.log) if site.log else None
+        if site.webhook != before.webhook or is_renamed:
+            outputs["webhook"] = (
+                WebhookOutput(site.webhook, site.site, snapshot_of) if site.webhook else None
             )
-        self._awake_at = now = time.monotonic()
-        self.pipelines = []
-        for name, camera in watch.cameras.items():
-            camera_state = (
-                stored.cameras.get(name, CameraState()) if camera.is_live else CameraState()
+        if site.mqtt != before.mqtt or is_renamed:
+            outputs["mqtt"] = (
+                MqttOutput(site.mqtt, site.site, self._site_state, snapshot_of)
+                if site.mqtt
+                else None
             )
-            pipeline = CameraPipeline(name, camera, camera_state, snapshots, doubtful, now)
-            self.pipelines.append(stack.enter_context(closing(pipeline)))
-        self._outboxes = [
-            stack.enter_context(closing(Outbox(name, output, state / "outbox")))
-            for name, output in self._outputs(watch)
-        ]
-        stack.enter_context(closing(Monitor(watch.listen, self._status)))
+        return outputs
 
-    def run(self, stopped: threading.Event) -> None:
-        registry_read_at = time.monotonic()
-        while (pipeline := min(self.pipelines, key=lambda own: own.due)).due < math.inf:
-            if stopped.wait(min(1, pipeline.due - time.monotonic())):
-                return
-            self._awake_at = now = time.monotonic()
-            if now > registry_read_at + _REGISTRY_SECONDS:
-                registry_read_at = now
-                self._follow_registry()
-            for event in pipeline.step(self.active_model, now) if now >= pipeline.due else ():
-                self.announce(event)
+    def _site_state(self) -> SiteState:
+        """A scoring loop that is stuck cannot say itself that its cameras are blind."""
+        state = self._dispatcher.site_state()
+        if not self._loop.is_stalled:
+            return state
+        blind = {
+            name: own.model_copy(update={"sees": False}) for name, own in state.cameras.items()
+        }
+        return state.model_copy(update={"cameras": blind})
 
-    def announce(self, event: Event) -> None:
-        with self._lock:
-            for outbox in self._outboxes:
-                outbox.post(event)
-            with suppress(OSError):  # At worst, an alarm is repeated after a restart.
-                write_record(self._states_file, CameraStates(cameras=self._camera_states()))
-            self._show(event)
+    def _store(self, pictures: Pictures, usual: str) -> SnapshotStore:
+        return SnapshotStore(pictures.folder or self._pictures / usual, pictures.megabytes)
 
-    def _follow_registry(self) -> None:
-        before = self.active_model
-        with suppress(FedfireError, OSError, IndexError):  # No damage there may stop the cameras.
-            self.active_model = self.registry.active_model(before)
-        if self.active_model.detector is not before.detector:
-            self.announce(
-                Event(event="adopted", model=self.active_model.detector.info.model_sha256)
-            )
-
-    def _outputs(self, watch: Watch) -> Iterator[tuple[str, Output]]:
-        if watch.log:
-            yield "log", LogFile(watch.log)
-        if watch.webhook:
-            from fedfire.watch.webhook import WebhookOutput
-
-            yield "webhook", WebhookOutput(watch.webhook, watch.site)
-        if watch.mqtt:
-            from fedfire.watch.mqtt import MqttOutput
-
-            yield "mqtt", MqttOutput(watch.mqtt, watch.site, self._camera_states)
-
-    def _camera_states(self) -> dict[str, CameraState]:
-        return {pipeline.name: pipeline.camera_state for pipeline in self.pipelines}
-
-    def _status(self) -> WatchStatus:
-        is_stalled = time.monotonic() - self._awake_at > _STALL_SECONDS
-        return WatchStatus(self.pipelines, self._outboxes, self.active_model, is_stalled)
-
-
-def _check_sources(watch: Watch) -> None:
-    if not watch.cameras:
-        raise FedfireError("There is nothing to watch; name a source, or a --config with cameras.")
-    for name, camera in watch.cameras.items():
-        if camera.path and not camera.is_live and not camera.path.exists():
-            # A mistyped address looks like a path, and may hold a password.
-            shown = "" if set(str(camera.path)) & set(":@=?") else f", {camera.path},"
-            raise FedfireError(
-                f"The source of {name}{shown} is no file, folder or device, and no rtsp:// or "
-                "http:// address; mend it."
-            )
+    def _doubtful(self, site: Watch) -> DoubtfulFrames | None:
+        if not site.doubtful:
+            return None
+        return DoubtfulFrames(self._store(site.doubtful, "doubtful"), self._disks["doubtful"])

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -125,6 +126,9 @@ class Broker(Service):
         (folder / "mosquitto.conf").write_text("\n".join([*lines, *settings, "user root", ""]))
         self.command = [program("mosquitto"), "-c", "mosquitto.conf"]
 
+    def reload(self):
+        self.process.send_signal(signal.SIGHUP)
+
 
 class Subscriber:
     def __init__(self, broker, name="subscriber"):
@@ -144,6 +148,12 @@ class Subscriber:
     def __exit__(self, *_):
         self._client.disconnect()
         self._client.loop_stop()
+
+    def publish(self, topic, payload):
+        self._client.publish(topic, payload, qos=1).wait_for_publish(PATIENCE)
+
+    def all(self, topic):
+        return [message.payload for message in self.messages[:] if message.topic == topic]
 
     def last(self, topic):
         return next((m.payload for m in self.messages[::-1] if m.topic == topic), None)

@@ -4,12 +4,17 @@ import json
 import subprocess
 import sys
 import threading
+from contextlib import closing, contextmanager
 
 import av
 import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.events import Event
+from fedfire.watch.outputs.outbox import Outbox
+from fedfire.watch.outputs.sender import Sender
 from tests.support.services import wait_for
 from tests.support.superlink import free_port
 
@@ -29,6 +34,23 @@ def with_noise(picture, frames):
     random, pixels = np.random.default_rng(0), np.asarray(picture)
     for _ in range(frames):
         yield (pixels + random.normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+@contextmanager
+def sending(output, folder=None):
+    """An output with its outbox. Gives the sender, and a function that posts events."""
+    with closing(DiskWriter("state")) as disk:
+        sender = Sender(outbox := Outbox("output", folder, disk), output)
+        sender.start()
+
+        def post(kind, camera="hall", **fields):
+            outbox.post(outbox.store(event := Event(event=kind, camera=camera, **fields)))
+            return event
+
+        try:
+            yield sender, post
+        finally:
+            sender.stop()
 
 
 class Watching:

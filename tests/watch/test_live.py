@@ -3,14 +3,12 @@ import io
 import json
 import threading
 import time
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from fedfire.simulation.run import simulate
+from tests.support.cameras import http_server, jpeg
 from tests.support.services import Broker, Camera, RtspServer, Subscriber, wait_for
 from tests.support.watching import Watching
 
@@ -42,6 +40,7 @@ def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, t
             second.until("clear")
             broker.start()
             wait_for(lambda: len(heard.events()) == len(first.events + second.events))
+            heard.publish("homeassistant/status", "online")
             wait_for(lambda: heard.last(f"{HALL}/fire") == b"OFF")
             wait_for(lambda: heard.last("fedfire/depot/status") == b"online")
             second.process.kill()
@@ -50,7 +49,8 @@ def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, t
     events = first.events + second.events
     assert [event["id"] for event in heard.events()] == [event["id"] for event in events]
     assert first.kinds()[:3] == ["fault", "recovery", "alarm"]
-    assert second.kinds()[:2] == ["recovery", "clear"]
+    assert second.kinds()[:3] == ["recovery", "alarm", "clear"]
+    assert second.until("alarm")["repeat"] == "restart"
     assert Image.open(io.BytesIO(heard.last(f"{HALL}/snapshot"))).size == (160, 160)
     sensor = json.loads(heard.last("homeassistant/binary_sensor/fedfire_depot_hall/fire/config"))
     assert sensor["state_topic"] == f"{HALL}/fire"
@@ -58,32 +58,6 @@ def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, t
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("site-state/**/*.json"))
     said = repr([events, first.log, second.log, shown, stored, [m.payload for m in heard.messages]])
     assert RtspServer.PASSWORD not in said
-
-
-@contextmanager
-def http_server(answer):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            with suppress(ConnectionError):
-                answer(self)
-
-        do_POST = do_GET  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def jpeg(picture, noise):
-    pixels = np.asarray(picture) + np.random.default_rng().normal(0, noise, (160, 160, 3))
-    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
-        out := io.BytesIO(), "JPEG", quality=95
-    )
-    return out.getvalue()
 
 
 def test_http_cameras_are_told_apart_and_a_webhook_gets_every_event(model, pictures, tmp_path):

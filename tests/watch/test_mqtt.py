@@ -1,52 +1,62 @@
-"""The MQTT output, against a real broker that limits or refuses it."""
+"""The MQTT output, against a real broker that limits, refuses or forgets."""
 
-from contextlib import closing
+import json
+import socket
+import ssl
+import threading
+from contextlib import suppress
 
 import pytest
 from pydantic import ValidationError
 
 from fedfire.watch import settings
-from fedfire.watch.events import CameraState, Event
-from fedfire.watch.mqtt import MqttOutput
-from fedfire.watch.outbox import Outbox
+from fedfire.watch.certificates import tls_context
+from fedfire.watch.events import CameraState, SiteState
+from fedfire.watch.outputs.home_assistant import AlarmHolds
+from fedfire.watch.outputs.mqtt import MqttOutput
+from tests.support.cameras import certificates
 from tests.support.services import Broker, Subscriber, wait_for
 from tests.support.superlink import free_port
+from tests.support.watching import sending
+
+HALL = "fedfire/depot/cameras/hall"
+CALM = CameraState(sees=True)
 
 
-def outbox_to(port, folder):
-    broker = settings.Broker(host="127.0.0.1", port=port)
-    output = MqttOutput(broker, "depot", lambda: {"hall": CameraState(sees=True)})
-    return closing(Outbox("mqtt", output, folder))
+def sending_to(port, cameras=None, pictures=None, **options):
+    cameras = {"hall": CALM} if cameras is None else cameras
+    broker = settings.Broker(host="127.0.0.1", port=port, **options)
+    output = MqttOutput(
+        broker,
+        "depot",
+        lambda: SiteState(cameras=cameras),
+        lambda event: (pictures or {}).get(event.snapshot),
+    )
+    return sending(output)
 
 
-def alarm_with(picture, path):
-    path.write_bytes(picture)
-    return Event(event="alarm", camera="hall", snapshot=str(path))
+def retained(heard):
+    return {topic for topic in {m.topic for m in heard.messages[:]} if heard.last(topic)}
 
 
-def test_a_snapshot_over_the_brokers_limit_holds_up_no_alarm(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedfire.watch.mqtt._ACKNOWLEDGE_SECONDS", 2)
+@pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
+def test_a_snapshot_over_the_brokers_limit_holds_up_no_alarm(tmp_path, limit):
+    pictures = {"large": bytes(10_000), "small": b"small"}
     with (
-        Broker(tmp_path, "max_packet_size 5000") as broker,
+        Broker(tmp_path, f"{limit} 5000") as broker,
         Subscriber(broker) as heard,
-        outbox_to(broker.port, tmp_path) as outbox,
+        sending_to(broker.port, pictures=pictures) as (_, post),
     ):
-        wait_for(lambda: heard.last("fedfire/depot/status") == b"online")
-        outbox.post(large := alarm_with(bytes(10_000), tmp_path / "large.jpg"))
-        wait_for(heard.events)
-        wait_for(lambda: heard.last("fedfire/depot/status") == b"online")
-        outbox.post(small := alarm_with(b"small", tmp_path / "small.jpg"))
-        wait_for(lambda: heard.last("fedfire/depot/cameras/hall/snapshot") == b"small")
-        wait_for(lambda: [event["id"] for event in heard.events()] == [large.id, small.id])
+        sent = [post("alarm", snapshot=name).id for name in pictures]
+        wait_for(lambda: heard.last(f"{HALL}/snapshot") == b"small")
+        wait_for(lambda: [event["id"] for event in heard.events()] == sent)
 
 
-def test_the_log_says_why_the_broker_takes_nothing(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("fedfire.watch.outbox._FAREWELL_SECONDS", 0)
+def test_the_log_says_why_the_broker_takes_nothing(tmp_path, caplog):
     with Broker(tmp_path, "allow_anonymous false") as broker:
         for port, cause in ((broker.port, "not authorized"), (free_port(), "Connection refused")):
-            with outbox_to(port, tmp_path / cause) as outbox:
-                outbox.post(Event(event="fault", camera="hall"))
-                wait_for(lambda cause=cause: f"Cannot deliver to mqtt ({cause})" in caplog.text)
+            with sending_to(port):
+                wait_for(lambda cause=cause: f"Cannot deliver to output ({cause})" in caplog.text)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +65,105 @@ def test_the_log_says_why_the_broker_takes_nothing(tmp_path, caplog, monkeypatch
 def test_a_host_that_could_never_be_reached_is_refused(host, cause):
     with pytest.raises(ValidationError, match=cause):
         settings.Broker(host=host)
+
+
+def test_an_alarm_that_an_acl_denies_is_kept_and_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedfire.watch.outputs.sender.GRACE_SECONDS", 0)
+    (acl := tmp_path / "acl").write_text("topic readwrite #\ntopic deny fedfire/+/events\n")
+    with (
+        Broker(tmp_path, f"acl_file {acl}") as broker,
+        Subscriber(broker) as heard,
+        sending_to(broker.port) as (sender, post),
+    ):
+        alarm = post("alarm")
+        wait_for(lambda: sender.trouble == "not authorized for fedfire/depot/events")
+        assert len(sender.outbox) == 1
+        wait_for(lambda: b"ON" in heard.all(f"{HALL}/fire"))
+        acl.write_text("topic readwrite #\n")
+        broker.reload()
+        wait_for(lambda: [event["id"] for event in heard.events()] == [alarm.id])
+        wait_for(lambda: not sender.trouble)
+
+
+def test_a_removed_camera_and_a_lost_smoke_sensor_are_withdrawn(tmp_path):
+    smoky = CameraState(sees=True, smoke=True)
+    with Broker(tmp_path) as broker, Subscriber(broker) as heard:
+        with sending_to(broker.port, {"hall": smoky, "Old Yard": smoky}, {"a": b"a"}) as (_, post):
+            post("smoke", "Old Yard", snapshot="a")
+            wait_for(heard.events)
+            config = heard.last("homeassistant/binary_sensor/fedfire_depot_hall/smoke/config")
+            assert heard.last(json.loads(config)["state_topic"]) == b"ON"
+            assert len([topic for topic in retained(heard) if "Yard" in topic]) == 9
+        with sending_to(broker.port):
+            wait_for(lambda: not [t for t in retained(heard) if "Yard" in t or "smoke" in t])
+            assert heard.last(f"{HALL}/fire") == b"OFF"
+
+
+def test_a_birth_message_brings_everything_again_with_the_alarm_that_was_missed(tmp_path):
+    config = "homeassistant/binary_sensor/fedfire_depot_hall/fire/config"
+    with (
+        Broker(tmp_path) as broker,
+        Subscriber(broker) as heard,
+        sending_to(broker.port) as (_, post),
+    ):
+        wait_for(lambda: heard.last("fedfire/depot/status") == b"online")
+        heard.publish("homeassistant/status", "offline")
+        wait_for(lambda: heard.last("homeassistant/status"))
+        post("alarm"), post("clear")
+        wait_for(lambda: len(heard.events()) == 2 and heard.last(f"{HALL}/fire") == b"OFF")
+        heard.publish("homeassistant/status", "online")
+        wait_for(lambda: len(heard.all(config)) == 2 and heard.last(f"{HALL}/fire") == b"ON")
+
+
+def test_an_alarm_after_an_outage_is_held_until_home_assistant_can_be_back():
+    holds = AlarmHolds()
+    holds.alarm("usual", 0, is_late=False)
+    holds.broker_is_back(100)
+    holds.alarm("replayed", 101, is_late=False)
+    assert not holds.is_held("usual", 1)
+    assert [holds.is_held("replayed", now) for now in (125, 135)] == [True, False]
+    holds.born(110)
+    assert [holds.is_held("replayed", now) for now in (112, 120)] == [True, False]
+
+
+def test_a_ca_from_mosquittos_manual_is_trusted_and_another_is_not(tmp_path, caplog):
+    (authority, own), (other, _) = certificates(tmp_path / "own"), certificates(tmp_path / "other")
+    secure = [f"listener {(port := free_port())} 127.0.0.1", f"certfile {own}"]
+    assert not tls_context(authority).verify_flags & ssl.VERIFY_X509_STRICT
+    with (
+        Broker(tmp_path, *secure, f"keyfile {own.with_suffix('.key')}") as broker,
+        Subscriber(broker) as heard,
+    ):
+        with sending_to(port, authority=other):
+            wait_for(lambda: "Cannot deliver" in caplog.text)
+        assert not heard.messages
+        with sending_to(port, authority=authority) as (_, post):
+            post("alarm")
+            wait_for(heard.events)
+
+
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3(tmp_path):
+    def pass_on(source, target):
+        with suppress(OSError):
+            while chunk := source.recv(65536):
+                target.sendall(chunk)
+
+    def relay_all_but_version_5():
+        refused, _ = listener.accept()
+        with refused:
+            assert b"MQTT\x05" in refused.recv(1000)
+            refused.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version.
+            client, _ = listener.accept()
+        with client, socket.create_connection(("127.0.0.1", broker.port)) as server:
+            threading.Thread(target=pass_on, args=[server, client], daemon=True).start()
+            pass_on(client, server)
+
+    with (
+        Broker(tmp_path) as broker,
+        Subscriber(broker) as heard,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        threading.Thread(target=relay_all_but_version_5, daemon=True).start()
+        with sending_to(listener.getsockname()[1]) as (_, post):
+            post("alarm")
+            wait_for(heard.events)

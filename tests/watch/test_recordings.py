@@ -13,8 +13,8 @@ from fedfire.runs.export import open_detector
 from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera, read_watch
-from fedfire.watch.snapshots import SnapshotStore
-from fedfire.watch.sources import recorded_frames
+from fedfire.watch.snapshots import SnapshotStore, as_jpeg
+from fedfire.watch.sources.recordings import recorded_frames
 from tests.support.tiny import RELEASED
 
 NEVER_CERTAIN = RELEASED / "detector.onnx"  # The untrained backbone's scores often saturate.
@@ -69,13 +69,13 @@ def test_a_snapshot_store_keeps_to_its_budget_and_to_its_own_files(tmp_path):
     (tmp_path / "fire").mkdir()
     (tmp_path / "mine.jpg").write_bytes(b"x" * 100_000)
     store, random = SnapshotStore(tmp_path, 0.02), np.random.default_rng(0)
-    saved = [
-        store.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(4)
-    ]
+
+    def noise():
+        return as_jpeg(Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8)))
+
+    saved = [store.save("../hall", noise()) for _ in range(4)]
     sorted_ones = [path.rename(tmp_path / "fire" / path.name) for path in saved]
-    saved = [
-        store.save("../hall", random.integers(0, 256, (64, 64, 3), np.uint8)) for _ in range(20)
-    ]
+    saved = [store.save("../hall", noise()) for _ in range(20)]
     kept = [path for path in saved if path.exists()]
     assert kept == saved[-len(kept) :]
     assert 15_000 < sum(path.stat().st_size for path in kept) <= 20_000
@@ -96,7 +96,7 @@ def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(fedfir
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["rtsp://admin:hunter2@127.0.0.1:9/"],
+        ["rtsp:/admin:hunter2@127.0.0.1:9/"],
         ["RUN", "rtsp:/admin:hunter2@127.0.0.1:9/"],
         ["RUN", "admin:hunter2@127.0.0.1:9/"],
         ["RUN", "rtmp://127.0.0.1:9/?password=hunter2"],

@@ -4,10 +4,10 @@ from scipy.stats import chi2
 
 from fedfire.errors import FedfireError
 from fedfire.watch.alarm import AlarmRule
-from fedfire.watch.calibration import from_scores
 from fedfire.watch.flicker import flickering_spot
+from fedfire.watch.measure.calibration import from_scores
 from fedfire.watch.settings import Camera
-from fedfire.watch.stream_health import StreamHealth
+from fedfire.watch.stream_health import FreezeDetector
 
 CAMERA = Camera(source="any")
 
@@ -63,12 +63,11 @@ def test_footage_that_is_certain_fire_cannot_be_calibrated_away():
     ids=["still", "frozen", "frozen-then-encoded", "dark"],
 )
 def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_frozen):
-    health = StreamHealth(10, 60, now=0)
+    detector = FreezeDetector(60, now=0)
     for frame in range(200):
         grain = np.random.default_rng(frame % cycle).integers(0, noise + 1, (24, 32, 3))
-        health.observe((level + grain).astype(np.uint8), frame / 2)
-    assert health.is_frozen == is_frozen
-    assert (health.is_dead(105), health.is_dead(111)) == (False, True)
+        verdict = detector.is_frozen((level + grain).astype(np.uint8), frame / 2)
+    assert verdict == is_frozen
 
 
 def thumbnails(colour_at, left_at=lambda _: 116):

@@ -17,11 +17,13 @@ from fedfire.progress import track
 from fedfire.vision.detector import Detector
 from fedfire.watch.alarm import AlarmRule
 from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.watch.measure.poisson import DOUBT, cumulative
+from fedfire.watch.picture_quality import QualityMeter
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources import SourceError, recorded_frames
+from fedfire.watch.sources.decoding import SourceError
+from fedfire.watch.sources.recordings import recorded_frames
 
-_DOUBT = 0.05
-_EXPECTED_FOR_NONE = -math.log(_DOUBT)  # The rule of three.
+_EXPECTED_FOR_NONE = -math.log(DOUBT)  # The rule of three.
 _DAY = 86_400
 _HIGHEST = 1 - 1e-12
 
@@ -84,19 +86,15 @@ def from_scores(
 
 def _most_alarms(expected: float, limit: int) -> int:
     """The largest count that still rules out a higher rate, or -1 if not even none does."""
-    chance = 0.0
-    for count in range(limit + 1):
-        chance += math.exp(count * math.log(expected) - expected - math.lgamma(count + 1))
-        if chance > _DOUBT:
-            return count - 1
-    return limit
+    return sum(chance <= DOUBT for chance in islice(cumulative(expected), limit + 1)) - 1
 
 
 def _scores(detector: Detector, camera: Camera, footage: Sequence[Path]) -> Iterator[float]:
-    scorer = FrameScorer(camera.mask)
+    scorer, quality = FrameScorer(camera.mask), QualityMeter(camera.mask)
     for path in footage:
         try:
             for frame in recorded_frames(path, camera):
-                yield scorer.score(detector, frame, scorer.pixels(frame)).fire
+                is_blank = quality.measure(pixels := scorer.pixels(frame)).is_blank
+                yield 0 if is_blank else scorer.score(detector, frame, pixels).fire
         except SourceError as error:
             raise FedfireError(f"The footage {path} cannot be read ({error}); check it.") from None

@@ -1,0 +1,114 @@
+"""The half of ``fedfire evaluate`` that plays videos."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from fedfire.cli.output import plain, say, say_json, say_table
+from fedfire.data.images import is_image_name, walk
+from fedfire.data.manifest import MANIFEST_FILE
+from fedfire.data.scan import scan
+from fedfire.data.vocabulary import label_named
+from fedfire.errors import FedfireError, unknown
+from fedfire.vision.detector import Detector
+from fedfire.watch.measure.clip_evaluation import ClipEvaluation, ClipResult, evaluate_clips
+from fedfire.watch.measure.clip_labels import Clip, heading, labelled_clips
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.recordings import counting_order, has_video_suffix, is_video
+
+log = logging.getLogger(__name__)
+
+
+def holds_only_videos(folder: Path) -> bool:
+    """A folder with labelled images is measured on those."""
+    if not folder.is_dir():
+        return folder.is_file() and is_video(folder)
+    if (folder / MANIFEST_FILE).exists():
+        return False
+    files = list(walk(folder))
+    if not any(is_image_name(file.name) for file in files):
+        return any(map(is_video, files))
+    if not any(map(has_video_suffix, files)):
+        return False
+    try:
+        has_images = bool(scan([folder]).found)
+    except FedfireError:
+        return True
+    if has_images:
+        log.warning("Its videos are left out; add --videos to measure those instead.")
+    return not has_images
+
+
+def evaluate_videos(
+    detector: Detector,
+    folder: Path,
+    label: str | None,
+    onset: float | None,
+    by: str | None,
+    *,
+    grey: bool,
+    json: bool,
+) -> None:
+    files = sorted(walk(folder), key=counting_order) if folder.is_dir() else [folder]
+    if not (videos := [file for file in files if file.is_file() and is_video(file)]):
+        raise FedfireError(f"{folder} holds no videos; name another folder.")
+    if label and not label_named(label):
+        raise unknown("label", label, ["fire", "smoke", "none"])
+    clips = labelled_clips(folder, videos)
+    clips = [replace(clip, label=label_named(label)) if label else clip for clip in clips]
+    clips = [clip if onset is None else replace(clip, onset=onset) for clip in clips]
+    if by and heading(by) not in (columns := {name for clip in clips for name in clip.cells}):
+        raise unknown("column", by, sorted(columns))
+
+    def group_of(clip: Clip) -> str:
+        if by:
+            return clip.cells.get(heading(by), "")
+        parts = clip.path.relative_to(folder).parts
+        return parts[0] if len(parts) > 1 else ""
+
+    result = evaluate_clips(detector, Camera(source="clips"), clips, group_of, grey=grey)
+    for remark in result.skipped:
+        log.warning("%s", plain(f"Skipped {remark.path}: {remark.reason}."))
+    if json:
+        say_json({**result.model_dump(), "synthetic": detector.info.synthetic})
+    else:
+        _say(result, by or "folder", knows_smoke=detector.info.smoke_threshold is not None)
+
+
+def _say(result: ClipEvaluation, grouping: str, *, knows_smoke: bool) -> None:
+    say_table(
+        ["label", grouping, "clips", "alarm", "smoke", "found", "median delay", "longest"],
+        (
+            [
+                *(own.label, own.group or "-", own.clips, own.alarm),
+                *(own.smoke if knows_smoke else None, own.found),
+                *(
+                    None if s is None else f"{s:.1f} s"
+                    for s in (own.median_delay, own.longest_delay)
+                ),
+            ]
+            for own in result.groups
+        ),
+        names=2,
+    )
+    say()
+    for title, own in (("alarms", result.false_alarms), ("smoke alarms", result.false_smoke)):
+        if own:
+            say(
+                f"False {title}: {own.count} in {60 * own.hours:.1f} minutes. That is "
+                f"{own.an_hour:.1f} an hour, and at most {own.at_most_an_hour:.1f} with 95% "
+                "confidence."
+            )
+    for clip in result.clips:
+        if mistakes := _mistakes(clip, knows_smoke=knows_smoke):
+            say(f"{clip.path}: {'; '.join(mistakes)}")
+
+
+def _mistakes(clip: ClipResult, *, knows_smoke: bool) -> list[str]:
+    mistakes = [f"false alarm at {clip.alarms[0]:.1f} s"] if clip.false_alarms("fire") else []
+    mistakes += [f"false smoke at {clip.smoke[0]:.1f} s"] if clip.false_alarms("smoke") else []
+    if (clip.label == "fire" and not clip.alarms) or (
+        clip.label == "smoke" and knows_smoke and not clip.smoke
+    ):
+        mistakes.append(f"{clip.label} missed")
+    return mistakes + clip.faults

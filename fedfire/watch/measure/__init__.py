@@ -1,0 +1,1 @@
+"""Measures a model on recordings: calibration, labelled clips, and drills."""

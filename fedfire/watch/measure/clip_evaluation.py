@@ -1,0 +1,174 @@
+"""Plays labelled videos through the alarm path, and counts events instead of frames."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+from pydantic import BaseModel
+
+from fedfire.data.manifest import Remark
+from fedfire.data.survey import printable
+from fedfire.data.vocabulary import Label
+from fedfire.errors import FedfireError
+from fedfire.progress import map_in_threads
+from fedfire.vision.detector import Detector
+from fedfire.watch.events import Event, Hazard
+from fedfire.watch.measure.clip_labels import Clip
+from fedfire.watch.measure.poisson import upper_bound
+from fedfire.watch.model_registry import ActiveModel
+from fedfire.watch.pipeline import replay
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.decoding import SourceError, TimedPictures
+from fedfire.watch.sources.recordings import pictures_in, sampled
+
+
+class ClipResult(BaseModel):
+    """``alarms`` and ``smoke`` are the seconds at which one went on; ``box`` is the first's.
+
+    A clip is found, with a ``delay``, if the first event of its label is not before its onset.
+    """
+
+    path: str
+    label: Label
+    group: str
+    onset: float
+    seconds: float
+    alarms: list[float]
+    smoke: list[float]
+    box: tuple[float, float, float, float] | None
+    delay: float | None
+    faults: list[str]
+
+    @property
+    def ordinary_seconds(self) -> float:
+        return self.seconds if self.label == "no_fire" else min(self.onset, self.seconds)
+
+    def false_alarms(self, hazard: Hazard) -> int:
+        times = self.alarms if hazard == "fire" else self.smoke
+        return sum(self.label == "no_fire" or time < self.onset for time in times)
+
+
+class GroupResult(BaseModel):
+    """How many of the clips give an alarm, give smoke, and are found."""
+
+    group: str
+    label: Label
+    clips: int
+    alarm: int
+    smoke: int
+    found: int | None
+    median_delay: float | None
+    longest_delay: float | None
+
+
+class FalseAlarms(BaseModel):
+    """In clips without fire, and before onsets. ``at_most_an_hour`` has 95% confidence."""
+
+    count: int
+    hours: float
+    an_hour: float
+    at_most_an_hour: float
+
+
+class ClipEvaluation(BaseModel):
+    groups: list[GroupResult]
+    false_alarms: FalseAlarms | None
+    false_smoke: FalseAlarms | None
+    clips: list[ClipResult]
+    skipped: list[Remark]
+
+
+def evaluate_clips(
+    detector: Detector,
+    camera: Camera,
+    clips: Sequence[Clip],
+    group_of: Callable[[Clip], str],
+    *,
+    grey: bool = False,
+) -> ClipEvaluation:
+    model = ActiveModel(detector, {})
+
+    def play(clip: Clip) -> ClipResult | Remark:
+        try:
+            if not clip.label:
+                raise SourceError("neither a table nor its folder's name gives its label")
+            return _played(clip, clip.label, group_of(clip), camera, model, grey=grey)
+        except SourceError as error:
+            return Remark(path=printable(clip.path), reason=str(error))
+
+    outcomes = list(map_in_threads(play, clips, "Playing videos"))
+    results = [own for own in outcomes if isinstance(own, ClipResult)]
+    skipped = [own for own in outcomes if isinstance(own, Remark)]
+    if not results:
+        raise FedfireError(
+            f"No video can be measured ({skipped[0].path}: {skipped[0].reason}); sort them into "
+            "folders named fire, smoke and none, or add --label."
+        )
+    knows_smoke = model.smoke_threshold(camera) is not None
+    return ClipEvaluation(
+        groups=list(_groups(results)),
+        false_alarms=_false_alarms(results, "fire"),
+        false_smoke=_false_alarms(results, "smoke") if knows_smoke else None,
+        clips=results,
+        skipped=skipped,
+    )
+
+
+def _played(
+    clip: Clip, label: Label, group: str, camera: Camera, model: ActiveModel, *, grey: bool
+) -> ClipResult:
+    times: list[float] = []
+
+    def pictures() -> TimedPictures:
+        first = None  # A recorder's time stamps need not begin at zero.
+        for picture, seconds in pictures_in(clip.path):
+            first = seconds if first is None else first
+            times[:] = [*times[-1:], seconds - first]
+            yield picture.reformat(format="gray") if grey else picture, seconds - first
+
+    timed: list[tuple[float, Event]] = [
+        (round(frame.seconds or 0, 3), event)
+        for frame, events in replay(sampled(pictures(), clip.path, camera), camera, model)
+        for event in events
+        if not event.repeat
+    ]
+    if not times:
+        raise SourceError("it holds no frames")
+    alarms, smoke = ([at for at, own in timed if own.event == kind] for kind in ("alarm", "smoke"))
+    wanted = {"fire": alarms, "smoke": smoke}.get(label)
+    return ClipResult(
+        path=printable(clip.path),
+        label=label,
+        group=printable(group),
+        onset=clip.onset,
+        seconds=round(2 * times[-1] - times[0], 3),  # To the end of the last frame.
+        alarms=alarms,
+        smoke=smoke,
+        box=next((own.box for _, own in timed if own.event == "alarm"), None),
+        delay=round(wanted[0] - clip.onset, 3) if wanted and wanted[0] >= clip.onset else None,
+        faults=[own.reason for _, own in timed if own.reason],
+    )
+
+
+def _groups(results: Sequence[ClipResult]) -> Iterator[GroupResult]:
+    for label, group in sorted({(own.label, own.group) for own in results}):
+        clips = [own for own in results if (own.label, own.group) == (label, group)]
+        delays = [own.delay for own in clips if own.delay is not None]
+        yield GroupResult(
+            group=group,
+            label=label,
+            clips=len(clips),
+            alarm=sum(bool(own.alarms) for own in clips),
+            smoke=sum(bool(own.smoke) for own in clips),
+            found=None if label == "no_fire" else len(delays),
+            median_delay=statistics.median(delays) if delays else None,
+            longest_delay=max(delays, default=None),
+        )
+
+
+def _false_alarms(results: Sequence[ClipResult], hazard: Hazard) -> FalseAlarms | None:
+    if not (hours := sum(own.ordinary_seconds for own in results) / 3600):
+        return None
+    count = sum(own.false_alarms(hazard) for own in results)
+    return FalseAlarms(
+        count=count, hours=hours, an_hour=count / hours, at_most_an_hour=upper_bound(count) / hours
+    )

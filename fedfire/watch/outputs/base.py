@@ -1,0 +1,32 @@
+"""What every output is, and the three ways in which a delivery can fail."""
+
+from abc import ABC, abstractmethod
+
+from fedfire.watch.events import Event
+
+
+class UndeliveredError(Exception):
+    """This event did not arrive, but another may. The message holds no secret."""
+
+
+class UnreachableError(UndeliveredError):
+    """No event would arrive at present."""
+
+
+class DeclinedError(UndeliveredError):
+    """The output will never take this event."""
+
+
+class Output(ABC):
+    """If it ``is_concurrent``, an alarm may be delivered while another delivery hangs."""
+
+    is_concurrent = False
+
+    @abstractmethod
+    def deliver(self, event: Event) -> None: ...
+
+    def tend(self) -> None:  # noqa: B027
+        """Called several times a second between deliveries. It may fail as they do."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called last."""

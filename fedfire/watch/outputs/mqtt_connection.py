@@ -1,0 +1,117 @@
+"""One connection to an MQTT broker, driven by the thread that uses it."""
+
+import ssl
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from fedfire.watch.outputs.base import UndeliveredError, UnreachableError
+from fedfire.watch.settings import Broker
+
+_KEEPALIVE_SECONDS, _ACKNOWLEDGE_SECONDS = 15, 5
+_HEADER_BYTES = 16
+_UNSUPPORTED_VERSION = 0x84
+
+
+class VersionRefusedError(UnreachableError):
+    """The broker may know only an older MQTT."""
+
+
+class MqttConnection:
+    """Once it is lost it stays so, and paho sends nothing again on its own."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        tls: ssl.SSLContext | None,
+        protocol: MQTTProtocolVersion,
+        client_id: str,
+        will: tuple[str, str],
+    ) -> None:
+        self.is_open, self._largest = True, float("inf")
+        self._greeting: ReasonCode | None = None
+        self._answers: dict[int, ReasonCode] = {}
+        self._messages: list[MQTTMessage] = []
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+        )
+        client.will_set(*will, qos=1, retain=True)
+        password = broker.password.get_secret_value() if broker.password else None
+        client.username_pw_set(broker.username, password)
+        if tls:
+            client.tls_set_context(tls)
+        client.on_connect = lambda _client, _data, _flags, code, more: self._greeted(code, more)
+        client.on_publish = lambda _c, _d, number, code, _m: self._answers.update({number: code})
+        client.on_message = lambda _client, _data, message: self._messages.append(message)
+        try:
+            client.connect(broker.host, broker.port or (8883 if tls else 1883), _KEEPALIVE_SECONDS)
+        except OSError as error:
+            said = getattr(error, "verify_message", None) or error.strerror
+            raise UnreachableError(said or "no connection") from None
+        self._await_greeting()
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        self._client.subscribe([(topic, 0) for topic in topics])
+
+    def publish(self, topic: str, payload: str, *, retain: bool) -> None:
+        """Returns once the broker has taken it. Only MQTT 5 tells if an ACL forbids it."""
+        self._answers.clear()
+        number = self._client.publish(topic, payload, qos=1, retain=retain).mid
+        self._until(lambda: number in self._answers)
+        if (answer := self._answers[number]).is_failure:
+            raise UndeliveredError(f"{str(answer).lower()} for {topic}")
+
+    def offer(self, topic: str, payload: bytes) -> None:
+        """Retained but unacknowledged, and only if the broker takes that size."""
+        if len(topic) + len(payload) + _HEADER_BYTES <= self._largest:
+            self._client.publish(topic, payload, qos=0, retain=True)
+
+    def receive(self) -> list[MQTTMessage]:
+        """What has come meanwhile. This also keeps the connection alive."""
+        count = -1
+        while count < len(self._messages):
+            count = len(self._messages)
+            self._turn(0)
+        messages, self._messages = self._messages, []
+        return messages
+
+    def close(self) -> None:
+        """The broker sends no will after this."""
+        self.is_open = False
+        self._client.disconnect()
+
+    def _greeted(self, code: ReasonCode, properties: Properties | None) -> None:
+        self._greeting = code
+        self._largest = getattr(properties, "MaximumPacketSize", self._largest)
+
+    def _await_greeting(self) -> None:
+        with suppress(UnreachableError):
+            self._until(lambda: self._greeting is not None)
+        if self._greeting is None:
+            raise VersionRefusedError("no connection")
+        if self._greeting.is_failure:
+            is_version = self._greeting.value == _UNSUPPORTED_VERSION
+            error = VersionRefusedError if is_version else UnreachableError
+            raise error(str(self._greeting).lower())
+
+    def _until(self, is_done: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _ACKNOWLEDGE_SECONDS
+        while not is_done():
+            if time.monotonic() > deadline:
+                self._drop("it does not answer")
+            self._turn(0.1)
+
+    def _turn(self, seconds: float) -> None:
+        if self._client.loop(seconds) != MQTTErrorCode.MQTT_ERR_SUCCESS:
+            self._drop("no connection")
+
+    def _drop(self, reason: str) -> None:
+        self.is_open = False
+        if socket := self._client.socket():
+            socket.close()
+        raise UnreachableError(reason)

@@ -1,0 +1,115 @@
+"""The events that wait for one output, each kept on disk until it has arrived."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from fedfire.errors import FedfireError
+from fedfire.storage import read_record, sync_folder, write_record
+from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.events import Event
+from fedfire.watch.outputs.schedule import DeliverySchedule, Entry
+
+MOST_WAITING, _MOST_SET_ASIDE = 50_000, 1000
+_SET_ASIDE = "set-aside"
+
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    """Without a ``folder``, or while its disk fails, it goes on from memory.
+
+    ``damage`` names a stored event that could not be read.
+    """
+
+    def __init__(self, name: str, folder: Path | None, disk: DiskWriter) -> None:
+        self.name, self._folder, self._disk = name, folder, disk
+        self.on_post: Callable[[], None] = lambda: None
+        self.damage: str | None = None
+        self._schedule, self._lock, self._number = DeliverySchedule(), threading.RLock(), 0
+        with suppress(OSError):
+            for path in sorted(folder.glob("[0-9]" * 12 + ".json")) if folder else ():
+                self._load(path)
+
+    def __len__(self) -> int:
+        return len(self._schedule)
+
+    def store(self, event: Event) -> Entry:
+        """Begins to write it. It is not delivered until it is posted."""
+        self._number += 1
+        if self._folder:
+            path = self._folder / f"{self._number:012}.json"
+            self._disk.submit(path, partial(_write, path, event))
+        return Entry(self._number, event)
+
+    def post(self, entry: Entry) -> None:
+        with self._lock:
+            self._schedule.add(entry)
+            if len(self._schedule) > MOST_WAITING:
+                self.set_aside(self._schedule.least_needed(), "too many events wait")
+        self.on_post()
+
+    def begin_pass(self) -> None:
+        with self._lock:
+            self._schedule.begin_pass(time.monotonic())
+
+    def take(self, *, only_alarm: bool = False) -> Entry | None:
+        with self._lock:
+            return self._schedule.take(time.monotonic(), only_alarm=only_alarm)
+
+    def failed(self, entry: Entry) -> None:
+        with self._lock:
+            self._schedule.failed(entry, time.monotonic())
+
+    def delivered(self, entry: Entry) -> None:
+        with self._lock:
+            for stale in self._schedule.overtaken_by(entry):
+                self.set_aside(stale, "a later event has overtaken it")
+            self._forget(entry)
+
+    def set_aside(self, entry: Entry, why: str) -> None:
+        event = entry.event
+        log.warning("The %s %s is set aside for %s: %s.", event.event, event.id, self.name, why)
+        if self._folder:
+            path = self._folder / _SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
+            self._disk.submit(
+                (self.name, entry.number % _MOST_SET_ASIDE), partial(_keep, path, event)
+            )
+        self._forget(entry)
+
+    def _forget(self, entry: Entry) -> None:
+        with self._lock:
+            self._schedule.remove(entry)
+        if self._folder:
+            path = self._folder / f"{entry.number:012}.json"
+            self._disk.submit(path, partial(_remove, path))
+
+    def _load(self, path: Path) -> None:
+        self._number = int(path.stem)
+        try:
+            self._schedule.add(Entry(self._number, read_record(path, Event)))
+        except (FedfireError, OSError):
+            self.damage = f"the undelivered event {path} was damaged"
+            with suppress(OSError):
+                path.rename(path.with_suffix(".damaged"))
+
+
+def _write(path: Path, event: Event) -> None:
+    write_record(path, event)
+    sync_folder(path.parent)
+
+
+def _remove(path: Path) -> None:
+    if os.path.exists(path):  # A read-only disk refuses even to remove what is not there.
+        path.unlink()
+
+
+def _keep(path: Path, event: Event) -> None:
+    write_record(path, event)
+    for old in sorted(path.parent.glob("*.json"))[:-_MOST_SET_ASIDE]:
+        old.unlink()

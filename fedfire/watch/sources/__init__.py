@@ -1,0 +1,1 @@
+"""Frames from streams, devices, uploads and recordings. No error names an address."""

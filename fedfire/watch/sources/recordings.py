@@ -1,0 +1,97 @@
+"""Frames from video files, images, and folders of them."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedfire.data.images import UnreadableImageError, is_image_name, walk
+from fedfire.watch.frames import Frame, is_due, next_due, still_frame, video_frames
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.decoding import SourceError, TimedPictures, decoded, opened
+
+_VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".webm", ".wmv", ".asf", ".flv", ".3gp", ".dav"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
+}
+# Left to itself, FFmpeg also plays text files and follows playlists.
+_VIDEO_FORMATS = (
+    "mov,matroska,avi,asf,flv,dhav,mpegts,mpeg,mpegvideo,h264,hevc,m4v,mjpeg,mpjpeg,mxf,ogg,ivf,"
+    "obu,nut,rm,dv,wtv,yuv4mpegpipe"
+)
+
+log = logging.getLogger(__name__)
+
+
+def recorded_frames(path: Path, camera: Camera) -> Iterator[Frame]:
+    """Every image, and videos at the camera's rate, in the order of their names."""
+    found = False
+    for file in media_in(path) if path.is_dir() else [path]:
+        try:
+            for frame in frames_in(file, camera):
+                found = True
+                yield frame
+        except SourceError as error:
+            if file == path:
+                raise
+            log.warning("Skipped %r: %s.", str(file), error)
+    if not found:
+        raise SourceError("it holds no frames")
+
+
+def frames_in(file: Path, camera: Camera) -> Iterator[Frame]:
+    try:
+        if is_image_name(file.name):
+            yield still_frame(file)
+        else:
+            yield from sampled(pictures_in(file), file, camera)
+    except UnreadableImageError as error:
+        raise SourceError(error.reason) from None
+    except SourceError:
+        raise
+    except Exception as error:  # noqa: BLE001
+        # Decoders raise all kinds of errors, and one odd file must not cost the others.
+        raise SourceError(f"it cannot be read ({type(error).__name__})") from None
+
+
+def pictures_in(video: Path) -> TimedPictures:
+    with opened(str(video.absolute()), None, {}) as container:
+        yield from decoded(container)
+
+
+def sampled(pictures: TimedPictures, file: Path | None, camera: Camera) -> Iterator[Frame]:
+    """The frames that a watch would score."""
+    due, period = -math.inf, 1 / camera.rate
+    for frame in video_frames(pictures, file, with_thumbnails=camera.close_up):
+        if is_due(frame.seconds or 0, due, period):
+            due = next_due(frame.seconds or 0, due, period)
+            yield frame
+
+
+def media_in(folder: Path) -> Iterator[Path]:
+    """Its images and videos, with 2 before 10. A named pipe would block, and is left out."""
+    for file in sorted(walk(folder), key=counting_order):
+        if file.is_file() and (is_image_name(file.name) or is_video(file)):
+            yield file
+
+
+def has_video_suffix(file: Path) -> bool:
+    return file.suffix.lower() in _VIDEO_SUFFIXES
+
+
+def is_video(file: Path) -> bool:
+    """By its suffix, or else by its content."""
+    if has_video_suffix(file):
+        return True
+    if is_image_name(file.name) or not file.is_file():
+        return False
+    try:
+        with opened(str(file.absolute()), None, {"format_whitelist": _VIDEO_FORMATS}) as container:
+            return next(decoded(container), None) is not None
+    except SourceError:
+        return False
+
+
+def counting_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
