@@ -127,6 +127,7 @@ def _move_images_in(share: Path, of_the_tests: slice) -> None:
 
 
 def _refuse_changes(before: DeploymentConfig, now: DeploymentConfig, folder: Path) -> None:
+    before, now = _resolved(before), _resolved(now)
     changed = [key for key, value in now if value != getattr(before, key)]
     if now.experiment() == before.experiment():
         changed = [key for key in changed if key != "settings"]
@@ -135,3 +136,9 @@ def _refuse_changes(before: DeploymentConfig, now: DeploymentConfig, folder: Pat
             f"{folder} holds a federation that differs in {', '.join(differences)}; "
             "repeat its options, or use another --name."
         )
+
+
+def _resolved(config: DeploymentConfig) -> DeploymentConfig:
+    """So that two spellings of a path are equal."""
+    paths = {key: value.resolve() for key, value in config if isinstance(value, Path)}
+    return config.model_copy(update=paths)

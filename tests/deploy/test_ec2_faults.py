@@ -158,12 +158,16 @@ def test_calls_that_come_too_early_for_aws_are_repeated(aws):
 def test_an_up_that_does_not_see_the_last_one_yet_makes_no_second_instance(aws):
     empty = aws.inventory()
     aws.succeed(*UP)
+    # Each list is empty until AWS has refused to make the thing a second time.
     unseen = {"DescribeSubnets": "Subnets", "DescribeInstances": "Reservations"}
 
     def lag(operation, _):
+        if operation == "CreateSubnet":
+            del unseen["DescribeSubnets"]
         if operation == "RunInstances":  # As AWS does and moto does not, for a taken address.
+            del unseen["DescribeInstances"]
             raise refusal("InvalidIPAddress.InUse")
-        return {unseen.pop(operation): []} if operation in unseen else None
+        return {unseen[operation]: []} if operation in unseen else None
 
     aws.before.append(lag)
     aws.succeed(*UP)

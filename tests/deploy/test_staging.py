@@ -6,12 +6,11 @@ import pytest
 import yaml
 
 from fedfire.cli.deploy.options import read_config
-from fedfire.data.manifest import read_manifest
+from fedfire.data.manifest import located, read_manifest
 from fedfire.deploy.compose import ComposeProject
 from fedfire.deploy.staging import stage
 from fedfire.deploy.volumes import provision_volumes
 from fedfire.errors import FedfireError
-from fedfire.federation.site import located
 from fedfire.storage import file_sha256
 
 
@@ -76,3 +75,16 @@ def test_volumes_are_provisioned_once_and_no_key_is_left_behind(file, tmp_path, 
     assert (volumes / "node-1/node.key").read_bytes() == key
     assert read_manifest(volumes / "node-1/data").split("train")
     assert not list(cache.rglob("*.key"))
+
+
+def test_the_same_files_may_be_named_another_way_but_not_others(dataset, weights, tmp_path):
+    def up(data, weights):
+        config = read_config(nodes=1, data=data, weights=weights, set_=["rounds=2"])
+        stage(config, lambda name: f"{name}:7450", tmp_path / "deployment")
+
+    (tmp_path / "link").symlink_to(dataset)
+    up(dataset, weights)
+    up(tmp_path / "link", weights.parent / ".." / weights.parent.name / weights.name)
+    up(dataset / ".." / dataset.name, weights)
+    with pytest.raises(FedfireError, match="differs in data;"):
+        up(tmp_path, weights)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from fedfire.bench.jobs import Result
-from fedfire.deploy.ec2.ownership import Placement
+from fedfire.deploy.ec2.ownership import AccountRecord
 from fedfire.deploy.staging import members
 from fedfire.federation.bundle import Bundle
 from fedfire.hub.state_store import StateStore, unpack_ending
@@ -45,7 +45,7 @@ def test_a_research_run_and_its_cell_agree_and_give_a_report(fedfire, old):
 def test_a_deployment_knows_its_members_and_its_server_the_ended_campaign(old):
     server, node = members(old / "deployment")
     assert (server.command, node.name, node.port) == ("server", "node-0", None)
-    assert read_record(old / "deployment/place.json", Placement).region == "eu-west-1"
+    assert read_record(old / "deployment/place.json", AccountRecord).region == "eu-west-1"
     bundle = Bundle(server.bundle)
     federation_state, records = StateStore(bundle).federation(), bundle.campaign_folder(1).records()
     assert (federation_state.state.round, federation_state.control.is_training, len(records)) == (

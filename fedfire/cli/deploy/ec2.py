@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _RESUME = "mend that and run `up` again, or `down` to stop paying for what was made"
 
 Region = Annotated[str | None, Option(help="By default the deployment's, or the AWS profile's.")]
-InstanceType = Annotated[str | None, Option(help="m7i.large by default.")]
+InstanceType = Annotated[
+    str | None, Option(help="m7i.large by default, or m7i-flex.large if that is refused.")
+]
 Force = Annotated[bool, Option("--force", help="Even if its keys are not in runs/deploy here.")]
 
 app = Typer(

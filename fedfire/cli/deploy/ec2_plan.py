@@ -2,7 +2,7 @@
 
 from fedfire.cli.output import say, say_table
 from fedfire.deploy.config import DeploymentConfig
-from fedfire.deploy.ec2 import instances, network
+from fedfire.deploy.ec2 import instances, network, placement
 from fedfire.deploy.ec2.account import DEPLOYMENT, Account
 from fedfire.deploy.ec2.deployment import addresses
 from fedfire.deploy.ec2.ownership import folder_of, refuse_name_clash
@@ -11,10 +11,11 @@ from fedfire.deploy.staging import PORT
 
 def say_plan(account: Account, config: DeploymentConfig) -> None:
     refuse_name_clash(account, folder_of(config), "use another --name")
-    machine, hosts = instances.choose(account, config.ec2), addresses(config)
+    first, hosts = placement.offerings(account, config.ec2)[0], addresses(config)
+    image = instances.current_image(account, first.instance_type)
     existing = {instance.member: instance for instance in instances.find(account)}
     count, settings = len(hosts), config.ec2
-    say(f"In account {account.number}, in {machine.zone}, tagged {DEPLOYMENT}={account.name}:")
+    say(f"In account {account.number}, in {first.zone}, tagged {DEPLOYMENT}={account.name}:")
     say()
     say_table(
         ["what", "count", "about"],
@@ -23,7 +24,7 @@ def say_plan(account: Account, config: DeploymentConfig) -> None:
             ["security group", 1, f"port {PORT} between members, and HTTPS outwards"],
             ["bucket", 1, "private and encrypted, for the wheel, the bundles and their images"],
             ["role", count, "each with an instance profile, and only its own files"],
-            ["instance", count, f"{settings.instance_type}, {machine.image_name}"],
+            ["instance", count, f"{first.instance_type}, {image.name}"],
             ["disk", count, f"{settings.disk_gb} GiB, encrypted"],
             ["public address", count, "to call out; it accepts no connection"],
         ],

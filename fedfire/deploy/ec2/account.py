@@ -77,7 +77,7 @@ def explain_errors(remedy: str) -> Iterator[None]:
         ) from None
     except ClientError as error:
         raise FedfireError(
-            f"AWS refused {error.operation_name} ({describe_error(error).rstrip('.')}); {remedy}."
+            f"AWS refused {error.operation_name} ({describe_error(error)}); {remedy}."
         ) from None
     except (BotoCoreError, Boto3Error) as error:
         raise FedfireError(f"{str(error).rstrip('.')}; {remedy}.") from None

@@ -56,7 +56,7 @@ def provide(account: Account, federation: str) -> str:
         lambda: s3.put_bucket_encryption(**ours, ServerSideEncryptionConfiguration=encrypted),
         lambda: s3.put_bucket_policy(**ours, Policy=policy),
     ):
-        eventually(call, "NoSuchBucket|OperationAborted")
+        eventually(call, "NoSuchBucket", "OperationAborted")
     return name
 
 
@@ -94,7 +94,7 @@ def remove(account: Account, federation: str) -> None:
         s3.delete_bucket(**ours)
 
     with ignoring("NoSuchBucket"):
-        eventually(empty_and_delete, "BucketNotEmpty|OperationAborted")
+        eventually(empty_and_delete, "BucketNotEmpty", "OperationAborted")
 
 
 def _ours(account: Account) -> dict[str, Any]:

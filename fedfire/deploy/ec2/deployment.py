@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedfire.deploy.config import DeploymentConfig
-from fedfire.deploy.ec2 import bucket, instances, network, remote, roles, scripts
+from fedfire.deploy.ec2 import bucket, instances, network, placement, remote, roles, scripts
 from fedfire.deploy.ec2.account import Account
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.ownership import folder_of, own_federation, refuse_name_clash, remember
@@ -27,14 +27,15 @@ def up(account: Account, config: DeploymentConfig) -> list[Instance]:
     """Returns once every member answers. Whatever can fail for free comes first."""
     folder, hosts = folder_of(config), addresses(config)
     refuse_name_clash(account, folder, "use another --name")
-    machine = instances.choose(account, config.ec2)
+    offered = placement.offerings(account, config.ec2)
+    image = instances.current_image(account, offered[0].instance_type)
     members = stage(config, lambda name: f"{hosts[name]}:{PORT}", folder)
     with exclusively(folder, _busy(folder)):
         software, federation = _software(folder), own_federation(folder)
         assert federation
         remember(account, folder)
         log.info("Setting up in %s. This costs money until `down`.", account.region)
-        place = network.provide(account, federation, machine.zone, PORT)
+        vpc = network.provide(account, federation, offered[0].zone, PORT)
         store = bucket.provide(account, federation)
         role = {member: roles.provide(account, member.name, store) for member in members}
 
@@ -43,20 +44,29 @@ def up(account: Account, config: DeploymentConfig) -> list[Instance]:
             log.info("Uploading %s.", key)
             bucket.upload(account, store, key, files[key])
 
+        def launch(offering: placement.Offering) -> list[Instance]:
+            nonlocal vpc
+            vpc = network.moved(account, vpc, federation, offering.zone)
+            return [
+                instances.provide(
+                    account,
+                    member.name,
+                    image=image,
+                    instance_type=offering.instance_type,
+                    disk_gb=config.ec2.disk_gb,
+                    network=vpc,
+                    address=hosts[member.name],
+                    role=role[member],
+                    user_data=scripts.user_data(member, store, account.region),
+                )
+                for member in members
+            ]
+
+        launched = placement.launch_first_possible(account, offered, launch)
         boots = {}
-        for member in members:
-            script = scripts.boot(member, store, account.region)
-            instance = instances.provide(
-                account,
-                machine,
-                place,
-                member.name,
-                address=hosts[member.name],
-                role=role[member],
-                boot_script=script,
-            )
+        for member, instance in zip(members, launched, strict=True):
             log.info("%s is %s.", member.name, instance.id)
-            boots[instance] = script
+            boots[instance] = scripts.boot_command(member, store, account.region)
         log.info("Waiting for the instances to install fedfire.")
         remote.run_all(account, boots)
         remote.run_all(account, dict.fromkeys(boots, scripts.ANSWERS))

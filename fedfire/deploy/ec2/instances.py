@@ -3,31 +3,25 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fedfire.deploy.ec2.account import MEMBER, Account, every, tag
+from fedfire.deploy.ec2.account import MEMBER, Account, tag
 from fedfire.deploy.ec2.network import Vpc
 from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
-from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError
 
 _CURRENT_IMAGE = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
-# EC2 learns of a new profile late. An address is in use until its last instance has ended, or
-# because a launch went through that EC2 does not show yet.
-_NOT_YET = (
-    f"{NOT_FOUND}|InvalidIPAddress.InUse|IncorrectInstanceState"
-    "|InvalidParameterValue: .*IAM Instance Profile"
-)
+# EC2 learns of a new instance profile late, and calls it an invalid value until then. An address is
+# in use until its last instance has ended, or because of a launch that EC2 does not show yet.
+_NOT_YET = (*NOT_FOUND, "InvalidParameterValue", "InvalidIPAddress.InUse", "IncorrectInstanceState")
 _AT_ONCE = 100
 
 
 @dataclass(frozen=True)
-class LaunchConfig:
-    """What every instance is made from."""
+class Ami:
+    """The machine image that every instance is made from."""
 
-    settings: Ec2Settings
-    image: str
-    image_name: str
+    id: str
+    name: str
     root_device: str
-    zone: str
 
 
 @dataclass(frozen=True)
@@ -39,26 +33,14 @@ class Instance:
     address: str
 
 
-def choose(account: Account, settings: Ec2Settings) -> LaunchConfig:
-    """Today's Amazon Linux for the instance type's processor, and a zone that has that type."""
-    kind: Any = settings.instance_type
-    offers = every(
-        account.ec2,
-        "describe_instance_type_offerings",
-        "InstanceTypeOfferings[].Location",
-        LocationType="availability-zone",
-        Filters=[{"Name": "instance-type", "Values": [kind]}],
-    )
-    # Local Zones, which have longer names, cost more.
-    if not (zones := [zone for zone in offers if zone[:-1] == account.region]):
-        raise FedfireError(
-            f"{account.region} offers no instance type {kind!r}; choose another type or region."
-        )
+def current_image(account: Account, instance_type: str) -> Ami:
+    """Today's Amazon Linux for that type's processor."""
+    kind: Any = instance_type
     (facts,) = account.ec2.describe_instance_types(InstanceTypes=[kind])["InstanceTypes"]
     processor = "arm64" if "arm64" in facts["ProcessorInfo"]["SupportedArchitectures"] else "x86_64"
     image = account.ssm.get_parameter(Name=_CURRENT_IMAGE + processor)["Parameter"]["Value"]
     (found,) = account.ec2.describe_images(ImageIds=[image])["Images"]
-    return LaunchConfig(settings, image, found["Name"], found["RootDeviceName"], min(zones))
+    return Ami(image, found["Name"], found["RootDeviceName"])
 
 
 def find(account: Account, member: str = "*") -> list[Instance]:
@@ -71,27 +53,29 @@ def find(account: Account, member: str = "*") -> list[Instance]:
 
 def provide(
     account: Account,
-    machine: LaunchConfig,
-    network: Vpc,
     member: str,
     *,
+    image: Ami,
+    instance_type: str,
+    disk_gb: int,
+    network: Vpc,
     address: str,
     role: str,
-    boot_script: str,
+    user_data: str,
 ) -> Instance:
     """No member gets two. boto3's client token covers its retries, and the address all else."""
     marks = {"Name": f"fedfire-{account.name}-{member}", MEMBER: member}
-    disk = {"VolumeSize": machine.settings.disk_gb, "VolumeType": "gp3", "Encrypted": True}
+    disk = {"VolumeSize": disk_gb, "VolumeType": "gp3", "Encrypted": True}
     launch: Any = {
-        "ImageId": machine.image,
-        "InstanceType": machine.settings.instance_type,
+        "ImageId": image.id,
+        "InstanceType": instance_type,
         "MinCount": 1,
         "MaxCount": 1,
-        "UserData": boot_script,
+        "UserData": user_data,
         "IamInstanceProfile": {"Name": role},
         "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 1},
         "BlockDeviceMappings": [
-            {"DeviceName": machine.root_device, "Ebs": disk | {"DeleteOnTermination": True}}
+            {"DeviceName": image.root_device, "Ebs": disk | {"DeleteOnTermination": True}}
         ],
         "NetworkInterfaces": [
             {
@@ -114,7 +98,7 @@ def provide(
                 return instance
         return _instance(account.ec2.run_instances(**launch)["Instances"][0], member)
 
-    return eventually(find_or_launch, _NOT_YET)
+    return eventually(find_or_launch, *_NOT_YET)
 
 
 def remove(account: Account) -> None:
@@ -124,7 +108,7 @@ def remove(account: Account) -> None:
             return
         running = [instance.id for instance in left if instance.state != "shutting-down"]
         for first in range(0, len(running), _AT_ONCE):
-            with ignoring(NOT_FOUND):
+            with ignoring(*NOT_FOUND):
                 account.ec2.terminate_instances(InstanceIds=running[first : first + _AT_ONCE])
     raise FedfireError(f"{left[0].id} has not ended yet; run `down` again in a while.")
 

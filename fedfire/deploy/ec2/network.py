@@ -1,7 +1,7 @@
 """A VPC with one subnet, which can call out and which nobody outside can call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from ipaddress import IPv4Network
 from typing import Any
@@ -22,6 +22,7 @@ _GROUPS = ("describe_security_groups", "SecurityGroups")
 @dataclass(frozen=True)
 class Vpc:
     subnet: str
+    zone: str
     group: str
 
 
@@ -32,6 +33,11 @@ def address(number: int) -> str:
 def federations(account: Account) -> set[str]:
     """Whose keys the deployment of this name has. Its VPC is made first and removed last."""
     return {tag(vpc["Tags"], FEDERATION) for vpc in account.own(*_VPCS)}
+
+
+def current_zone(account: Account) -> str | None:
+    """Where the subnet is, if there is one."""
+    return next((subnet["AvailabilityZone"] for subnet in account.own(*_SUBNETS)), None)
 
 
 def provide(account: Account, federation: str, zone: str, port: int) -> Vpc:
@@ -45,7 +51,18 @@ def provide(account: Account, federation: str, zone: str, port: int) -> Vpc:
                 RouteTableId=table, DestinationCidrBlock=ANYWHERE, GatewayId=gateway
             )
         )
-    return Vpc(subnet["SubnetId"], _group(account, vpc, port))
+    return Vpc(subnet["SubnetId"], subnet["AvailabilityZone"], _group(account, vpc, port))
+
+
+def moved(account: Account, vpc: Vpc, federation: str, zone: str) -> Vpc:
+    """With its subnet in that zone. To move, the subnet must have no instances."""
+    if vpc.zone == zone:
+        return vpc
+    _delete(account.ec2.delete_subnet, SubnetId=vpc.subnet)
+    for _ in attempts():
+        if not current_zone(account):  # Or the old one would be taken for the new.
+            break
+    return replace(vpc, subnet=_subnet(account, federation, zone)["SubnetId"], zone=zone)
 
 
 def remove(account: Account) -> None:
@@ -66,7 +83,7 @@ def remove(account: Account) -> None:
 
 def _delete(call: Callable[..., object], **arguments: str) -> None:
     """An instance's network interface outlives it by a while."""
-    with ignoring(f"{NOT_FOUND}|Gateway.NotAttached"):
+    with ignoring(*NOT_FOUND, "Gateway.NotAttached"):
         eventually(partial(call, **arguments), "DependencyViolation")
 
 
@@ -85,7 +102,8 @@ def _subnet(account: Account, federation: str, zone: str) -> Any:
     )
     return eventually(
         lambda: _first(account, _SUBNETS) or create()["Subnet"],
-        f"{NOT_FOUND}|InvalidSubnet.Conflict",
+        *NOT_FOUND,
+        "InvalidSubnet.Conflict",
     )
 
 
@@ -136,7 +154,7 @@ def _group(account: Account, vpc: str, port: int) -> str:
             TagSpecifications=account.tagging("security-group"),
         )
 
-    group: str = eventually(find_or_create, f"{NOT_FOUND}|InvalidGroup.Duplicate")["GroupId"]
+    group: str = eventually(find_or_create, *NOT_FOUND, "InvalidGroup.Duplicate")["GroupId"]
     world, members = (
         {"IpRanges": [{"CidrIp": ANYWHERE}]},
         {"UserIdGroupPairs": [{"GroupId": group}]},

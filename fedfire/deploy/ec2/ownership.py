@@ -13,7 +13,9 @@ from fedfire.storage import Record, file_sha256, read_record, write_record
 _PLACE = "place.json"
 
 
-class Placement(Record):
+class AccountRecord(Record):
+    """The account and the region of the first `up`."""
+
     account: str
     region: str
 
@@ -25,7 +27,7 @@ def folder_of(config: DeploymentConfig) -> Path:
 def open_account(config: DeploymentConfig) -> Account:
     """In the region of the first ``up``, as `down` would find nothing in another."""
     path = folder_of(config) / _PLACE
-    place = read_record(path, Placement) if path.exists() else None
+    place = read_record(path, AccountRecord) if path.exists() else None
     region = config.ec2.region or (place.region if place else None)
     account = Account(config.name, region)
     if place and (place.account, place.region) != (account.number, account.region):
@@ -37,7 +39,7 @@ def open_account(config: DeploymentConfig) -> Account:
 
 
 def remember(account: Account, folder: Path) -> None:
-    write_record(folder / _PLACE, Placement(account=account.number, region=account.region))
+    write_record(folder / _PLACE, AccountRecord(account=account.number, region=account.region))
 
 
 def own_federation(folder: Path) -> str | None:

@@ -11,7 +11,8 @@ from fedfire.errors import FedfireError
 
 BRIEF, LONG = 120, 1800  # Seconds that a script may take. A hung instance is waited for as long.
 
-_REGISTRATION_SECONDS, _DELIVERY_SECONDS = 600, 60
+_REGISTRATION_SECONDS = 2400  # Longer than an agent sleeps, should its restarts not wake it.
+_DELIVERY_SECONDS = 60
 _UNDER_WAY = {"Pending", "InProgress", "Delayed", "Cancelling"}
 
 

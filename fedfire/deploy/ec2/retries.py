@@ -1,8 +1,8 @@
 """AWS is eventually consistent: what one call did, the next may not see for minutes."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from time import sleep
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 Answer = TypeVar("Answer")
 
-NOT_FOUND = r"\S*NotFound|NoSuchEntity|NoSuchBucket"
+NOT_FOUND = ("*NotFound", "NoSuchEntity", "NoSuchBucket")
 
 
 def attempts(seconds: float = 300) -> Iterator[None]:
@@ -23,23 +23,27 @@ def attempts(seconds: float = 300) -> Iterator[None]:
         yield
 
 
-def eventually(call: Callable[[], Answer], despite: str = NOT_FOUND) -> Answer:
+def eventually(call: Callable[[], Answer], *codes: str) -> Answer:
+    """Repeats a call while it fails with one of those codes; by default, with ``NOT_FOUND``."""
     for _ in attempts():
-        with ignoring(despite):
+        with ignoring(*(codes or NOT_FOUND)):
             return call()
     return call()
 
 
 @contextmanager
-def ignoring(pattern: str) -> Iterator[None]:
-    """The pattern is matched against the start of ``Code: Message``."""
+def ignoring(*codes: str) -> Iterator[None]:
+    """AWS's error codes, in which ``*`` stands for anything."""
     try:
         yield
     except ClientError as error:
-        if not re.match(pattern, describe_error(error)):
+        if not any(fnmatchcase(error_code(error), code) for code in codes):
             raise
 
 
+def error_code(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
 def describe_error(error: ClientError) -> str:
-    said = error.response.get("Error", {})
-    return f"{said.get('Code')}: {said.get('Message')}"
+    return f"{error_code(error)}: {error.response.get('Error', {}).get('Message')}".rstrip(".")

@@ -44,7 +44,7 @@ def provide(account: Account, member: str, bucket: str) -> str:
     )
     with ignoring("EntityAlreadyExists"):
         iam.create_instance_profile(InstanceProfileName=name, Path=path, Tags=tags)
-    with ignoring("LimitExceeded|EntityAlreadyExists"):  # It has its one role already.
+    with ignoring("LimitExceeded", "EntityAlreadyExists"):  # It has its one role already.
         eventually(
             lambda: iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=name)
         )

@@ -20,8 +20,26 @@ AWAIT_END = f"timeout 600 {STATUS} --wait || (($? == 124))"
 LOGS = f"(cat {BOOT_LOG}; journalctl -q -o short-iso -u 'fedfire-*' -n 1000) | tail -c 24000"
 FINISHED = f"shopt -s nullglob; printf '%s\\n' {BUNDLE}/{CAMPAIGNS}/*/{SUMMARY_FILE}"
 
+_AGENT_WORKS = "/run/fedfire-agent-works"
+# An agent that starts before its new role's policy applies sleeps for up to half an hour.
+_RESTART_AGENT = (
+    f"for _ in {{1..20}}; do sleep 120; [[ -e {_AGENT_WORKS} ]] && exit; "
+    "systemctl restart amazon-ssm-agent; done"
+)
 
-def boot(member: StagedMember, bucket: str, region: str) -> str:
+
+def user_data(member: StagedMember, bucket: str, region: str) -> str:
+    """For cloud-init. It also restarts Systems Manager's agent until `boot_command` has arrived."""
+    restart = shlex.join(["systemd-run", "bash", "-c", _RESTART_AGENT])
+    return f"#!/bin/bash\n{restart}\n{_install(member, bucket, region)}"
+
+
+def boot_command(member: StagedMember, bucket: str, region: str) -> str:
+    """For Systems Manager, at each `up`."""
+    return f"touch {_AGENT_WORKS}\n{_install(member, bucket, region)}"
+
+
+def _install(member: StagedMember, bucket: str, region: str) -> str:
     facts = {
         "AWS_DEFAULT_REGION": region,
         "SOFTWARE": f"s3://{bucket}/{SOFTWARE}",
@@ -32,7 +50,7 @@ def boot(member: StagedMember, bucket: str, region: str) -> str:
         "LOG": BOOT_LOG,
     }
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in facts.items())
-    return f"#!/bin/bash\n{exports}\n{Path(__file__).with_name('boot.sh').read_text()}"
+    return f"{exports}\n{Path(__file__).with_name('boot.sh').read_text()}"
 
 
 def campaign(number: str) -> str:

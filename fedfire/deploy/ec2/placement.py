@@ -1,0 +1,79 @@
+"""Finds an instance type and a zone in which AWS will launch all members."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from fedfire.deploy.ec2 import instances, network
+from fedfire.deploy.ec2.account import Account, every
+from fedfire.deploy.ec2.instances import Instance
+from fedfire.deploy.ec2.retries import describe_error, error_code
+from fedfire.deploy.ec2.settings import FREE_PLAN_TYPE, Ec2Settings
+from fedfire.errors import FedfireError
+
+_NO_CAPACITY = {"InsufficientInstanceCapacity", "Unsupported"}
+_TYPE_REFUSED = "InvalidParameterCombination"  # As on a free plan.
+
+log = logging.getLogger("fedfire.deploy")
+
+
+@dataclass(frozen=True)
+class Offering:
+    instance_type: str
+    zone: str
+
+
+def offerings(account: Account, settings: Ec2Settings) -> list[Offering]:
+    """In the order to try them: by type, and with the zone that has the subnet first."""
+    found, own = [], network.current_zone(account)
+    for kind in settings.instance_types:
+        filters: Any = [{"Name": "instance-type", "Values": [kind]}]
+        zones = every(
+            account.ec2,
+            "describe_instance_type_offerings",
+            "InstanceTypeOfferings[].Location",
+            LocationType="availability-zone",
+            Filters=filters,
+        )
+        zones.sort(key=lambda zone: (zone != own, zone))
+        # Local Zones, which have longer names, cost more.
+        found += [Offering(kind, zone) for zone in zones if zone[:-1] == account.region]
+    if not found:
+        raise FedfireError(
+            f"{account.region} offers no instance type {settings.instance_types[0]!r}; "
+            "choose another type or region."
+        )
+    return found
+
+
+def launch_first_possible(
+    account: Account, offered: list[Offering], launch: Callable[[Offering], list[Instance]]
+) -> list[Instance]:
+    """Members share one subnet, so a change of zone ends the instances that are there.
+
+    That costs nothing if they are new, as no campaign begins before all members are up. Once an
+    earlier command's instances exist, the zone stays.
+    """
+    own = network.current_zone(account) if instances.find(account) else None
+    left = list(dict.fromkeys(Offering(one.instance_type, own or one.zone) for one in offered))
+    while True:
+        offering, *left = left
+        try:
+            return launch(offering)
+        except ClientError as error:
+            if error_code(error) == _TYPE_REFUSED:
+                left = [one for one in left if one.instance_type != offering.instance_type]
+                remedy = f"on a free plan, use --instance-type {FREE_PLAN_TYPE}"
+            elif error_code(error) in _NO_CAPACITY:
+                remedy = "try again later, or with another --instance-type"
+            else:
+                raise
+            what = f"{offering.instance_type} in {offering.zone} ({describe_error(error)})"
+        if not own:
+            instances.remove(account)
+        if not left:
+            raise FedfireError(f"AWS refused {what}; {remedy}, or run `down` to stop paying.")
+        log.warning("AWS refused %s. Trying %s in %s.", what, left[0].instance_type, left[0].zone)
