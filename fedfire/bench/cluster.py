@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from fedfire.bench.jobs import Job, Result
+from fedfire.bench.jobs import Job, RunResult
 from fedfire.errors import FedfireError
 
 _STORE_BYTES = 100 * 2**20  # Only settings and figures pass through it.
@@ -18,14 +18,14 @@ log = logging.getLogger(__name__)
 
 def run_jobs(
     jobs: Sequence[Job], address: str | None, workers: int | None
-) -> Iterator[tuple[Job, Result | str]]:
+) -> Iterator[tuple[Job, RunResult | str]]:
     """Each job as it ends, with its result or else the reason why it failed."""
     with _connected(address, workers):
         import ray
 
         attempt = ray.remote(num_cpus=1, max_retries=_RETRIES_AFTER_A_CRASH)(_attempt)
         waiting = list(reversed(jobs))
-        running: dict[ray.ObjectRef[Result | str], Job] = {}
+        running: dict[ray.ObjectRef[RunResult | str], Job] = {}
         while waiting or running:
             resources = ray.cluster_resources()  # type: ignore[no-untyped-call]
             cores = int(resources.get("CPU", 1))
@@ -41,7 +41,7 @@ def run_jobs(
                 yield running.pop(done), outcome
 
 
-def _attempt(job: Job) -> Result | str:
+def _attempt(job: Job) -> RunResult | str:
     try:
         return job.run()
     except (FedfireError, OSError) as error:

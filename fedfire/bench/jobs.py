@@ -20,7 +20,7 @@ from fedfire.storage import Record, file_sha256, read_record, write_record
 from fedfire.tasks import task_class
 
 
-class Result(Record):
+class RunResult(Record):
     """``seconds`` is the whole run's processor time."""
 
     settings: Experiment
@@ -37,23 +37,23 @@ class Job:
     dataset: Path
     settings: Experiment
 
-    def kept(self) -> Result | None:
+    def kept(self) -> RunResult | None:
         try:
-            return read_record(self.file, Result)
+            return read_record(self.file, RunResult)
         except (FileNotFoundError, FedfireError):  # A damaged one is run again.
             return None
 
-    def keep(self, result: Result) -> Result:
+    def keep(self, result: RunResult) -> RunResult:
         write_record(self.file, result)
         return result
 
-    def run(self) -> Result:
+    def run(self) -> RunResult:
         began, seconds = time.process_time(), list[float]()
         with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
             folder = RunFolder(Path(path))
             grid = local_grid(folder, self.settings)
             summary = serve(grid, self.dataset, folder, self.settings, timed=seconds.extend)
-            return Result(
+            return RunResult(
                 settings=self.settings,
                 model_sha256=summary.model_sha256,
                 figures=figures_of(summary, folder.records(), seconds),

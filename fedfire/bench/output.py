@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedfire.bench.figures import is_share
-from fedfire.bench.suite import Suite, View
-from fedfire.bench.tables import CellResult, Tabulation, tabulate
+from fedfire.bench.suite import Suite, TableSpec
+from fedfire.bench.tables import CellResult, ResultTable, tabulate
 from fedfire.report.page import render
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
 from fedfire.report.spreadsheet import csv_bytes
@@ -14,10 +14,10 @@ from fedfire.storage import write_atomically
 _LOGARITHMIC_RATIO = 50
 
 
-def tabulations(suite: Suite, outcomes: Sequence[CellResult]) -> list[Tabulation]:
+def result_tables(suite: Suite, outcomes: Sequence[CellResult]) -> list[ResultTable]:
     rows = [key for key in varied_keys(outcomes) if key != "seed"] or ["task"]
-    views = suite.tables or [View(title=suite.title, rows=rows)]
-    return [table for view in views if (table := tabulate(view, outcomes)).rows]
+    specs = suite.tables or [TableSpec(title=suite.title, rows=rows)]
+    return [table for spec in specs if (table := tabulate(spec, outcomes)).rows]
 
 
 def varied_keys(outcomes: Sequence[CellResult]) -> list[str]:
@@ -25,7 +25,7 @@ def varied_keys(outcomes: Sequence[CellResult]) -> list[str]:
 
 
 def write_results(folder: Path, suite: Suite, outcomes: Sequence[CellResult]) -> None:
-    tables = tabulations(suite, outcomes)
+    tables = result_tables(suite, outcomes)
     write_atomically(folder / "runs.csv", _runs_csv(outcomes))
     write_atomically(folder / "tables.csv", _tables_csv(tables))
     varied = varied_keys(outcomes)
@@ -68,9 +68,9 @@ def _runs_csv(outcomes: Sequence[CellResult]) -> bytes:
     return csv_bytes([*keys, *figures, "model-sha256", "failure"], rows)
 
 
-def _tables_csv(tables: Sequence[Tabulation]) -> bytes:
+def _tables_csv(tables: Sequence[ResultTable]) -> bytes:
     rows = (
-        [table.view.title, _label(row), column, s.figure, s.mean, s.deviation, len(s.values)]
+        [table.spec.title, _label(row), column, s.figure, s.mean, s.deviation, len(s.values)]
         for table in tables
         for row, statistics in table.rows.items()
         for column, s in zip(table.columns, statistics, strict=True)
@@ -78,19 +78,19 @@ def _tables_csv(tables: Sequence[Tabulation]) -> bytes:
     return csv_bytes(["table", "row", "column", "figure", "mean", "deviation", "seeds"], rows)
 
 
-def _plot(table: Tabulation) -> Plot | None:
-    view, figure = table.view, table.view.figures[0]
-    if not view.plot or not table.columns:
+def _plot(table: ResultTable) -> Plot | None:
+    spec, figure = table.spec, table.spec.figures[0]
+    if not spec.plot or not table.columns:
         return None
     name = "share of rounds" if figure == "chose-*" else figure
     x = [column for column in table.columns if not isinstance(column, str)]
-    if view.plot == "lines" and len(x) == len(table.columns):
+    if spec.plot == "lines" and len(x) == len(table.columns):
         series = [
             Series(_label(row), x, [s.mean for s in each], [s.deviation or 0 for s in each])
             for row, each in table.rows.items()
         ]
         wide = 0 < _LOGARITHMIC_RATIO * min(x) < max(x)
-        return line_plot(series, view.columns or "", name, percent=is_share(figure), log_x=wide)
+        return line_plot(series, spec.columns or "", name, percent=is_share(figure), log_x=wide)
     by_column = dict(
         zip(map(str, table.columns), zip(*table.rows.values(), strict=True), strict=True)
     )

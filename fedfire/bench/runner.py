@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedfire.bench.cluster import run_jobs
-from fedfire.bench.jobs import Result, jobs_for
-from fedfire.bench.suite import Cell
+from fedfire.bench.jobs import RunResult, jobs_for
+from fedfire.bench.suite import GridCell
 from fedfire.bench.tables import CellResult
 from fedfire.progress import track
 
 log = logging.getLogger(__name__)
 
 
-class Runner:
+class SuiteRunner:
     """Results are kept in ``out`` as they come, where every suite finds them."""
 
-    def __init__(self, cells: Sequence[Cell], datasets: Mapping[str, Path], out: Path) -> None:
+    def __init__(self, cells: Sequence[GridCell], datasets: Mapping[str, Path], out: Path) -> None:
         self._cells, self._jobs = cells, jobs_for((c.settings for c in cells), datasets, out)
         self._results = {job.file: job.kept() for job in self._jobs}
         self._failures: dict[Path, str] = {}
@@ -29,7 +29,7 @@ class Runner:
             return
         pending[0].file.parent.mkdir(parents=True, exist_ok=True)  # Or fail before the first run.
         for job, outcome in track(run_jobs(pending, address, workers), "Runs", len(pending)):
-            if isinstance(outcome, Result):
+            if isinstance(outcome, RunResult):
                 self._results[job.file] = job.keep(outcome)
             else:
                 log.warning("A run failed: %s", outcome)

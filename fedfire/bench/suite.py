@@ -28,18 +28,18 @@ Axis = Annotated[
     Field(min_length=1),
 ]
 _AnyCase = BeforeValidator(lambda word: plain_key(str(word)))
-Grid: TypeAlias = Mapping[str, Sequence[Value]]
+Axes: TypeAlias = Mapping[str, Sequence[Value]]
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     """One run. ``point`` is its place in the grid, in the suite's own words."""
 
     point: Mapping[str, Value]
     settings: Experiment
 
 
-class View(Table):
+class TableSpec(Table):
     """A table of results. For each seed, it ``combines`` the axes that it does not show."""
 
     title: str
@@ -70,9 +70,9 @@ class Suite(Table):
     grid: dict[Key, Axis]
     parts: list[dict[Key, Axis]] = [{}]
     quick: dict[Key, Axis] = {}
-    tables: list[View] = []
+    tables: list[TableSpec] = []
 
-    def cells(self, changes: Grid, *, quick: bool = False, folder: Path = Path()) -> list[Cell]:
+    def cells(self, changes: Axes, *, quick: bool = False, folder: Path = Path()) -> list[GridCell]:
         """``changes`` replace whole axes. Paths in the suite start at ``folder``."""
         common = {**(self.quick if quick else {}), **changes}
         grids = [{**self.grid, **part, **common} for part in self.parts]
@@ -83,7 +83,7 @@ class Suite(Table):
         for point in (point for grid in grids for point in _points(grid)):
             given = _settings(point)
             own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
-            cells[repr(point)] = Cell(point, _experiment(given | own, point))
+            cells[repr(point)] = GridCell(point, _experiment(given | own, point))
         return list(cells.values())
 
 
@@ -95,7 +95,7 @@ def find_suite(name: str) -> tuple[Suite, Path]:
     return read_table(path, Suite), path
 
 
-def _points(grid: Grid) -> Iterator[dict[str, Value]]:
+def _points(grid: Axes) -> Iterator[dict[str, Value]]:
     """Seed by seed, so that an interrupted suite already has whole tables."""
     axes = {"seed": [0], **grid}
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
@@ -122,10 +122,10 @@ def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experim
     return experiment(given, attackers=attackers) if attackers else experiment(honest)
 
 
-def _check_keys(grids: Sequence[Grid], tables: Sequence[View]) -> None:
+def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:
     texts = " ".join(str(value) for grid in grids for axis in grid.values() for value in axis)
     known = [*KEYS, "share", *map(plain_key, _PLACEHOLDER.findall(texts))]
-    shown = (key for view in tables for key in [*view.rows, view.columns or "seed", *view.where])
+    shown = (key for spec in tables for key in [*spec.rows, spec.columns or "seed", *spec.where])
     for key in (*(key for grid in grids for key in grid), *shown):
         if key not in known:
             raise unknown("setting", key, known)

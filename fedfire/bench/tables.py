@@ -7,16 +7,16 @@ from fnmatch import fnmatchcase
 from statistics import fmean, stdev
 
 from fedfire.bench.figures import is_share
-from fedfire.bench.jobs import Result
-from fedfire.bench.suite import Cell, Value, View
+from fedfire.bench.jobs import RunResult
+from fedfire.bench.suite import GridCell, TableSpec, Value
 
 
 @dataclass(frozen=True)
 class CellResult:
     """A cell with its result, with the reason why it failed, or with neither if it has not run."""
 
-    cell: Cell
-    result: Result | None = None
+    cell: GridCell
+    result: RunResult | None = None
     failure: str | None = None
 
     def at(self, key: str) -> Value:
@@ -57,49 +57,49 @@ class Statistic:
 
 
 @dataclass(frozen=True)
-class Tabulation:
-    view: View
+class ResultTable:
+    spec: TableSpec
     columns: list[Value]
     rows: dict[tuple[Value, ...], list[Statistic]]
 
     @property
     def heading(self) -> list[str]:
-        return [*self.view.rows, *map(str, self.columns)]
+        return [*self.spec.rows, *map(str, self.columns)]
 
     @property
     def legend(self) -> str:
         """What the numbers are."""
-        view = self.view
-        if not view.columns:
-            return "Shares are in percent." * any(map(is_share, view.figures))
-        return f"{view.figures[0]}{', in percent,' * is_share(view.figures[0])} by {view.columns}"
+        spec = self.spec
+        if not spec.columns:
+            return "Shares are in percent." * any(map(is_share, spec.figures))
+        return f"{spec.figures[0]}{', in percent,' * is_share(spec.figures[0])} by {spec.columns}"
 
 
-def tabulate(view: View, outcomes: Sequence[CellResult]) -> Tabulation:
-    shown = [o for o in outcomes if all(o.at(key) in axis for key, axis in view.where.items())]
+def tabulate(spec: TableSpec, outcomes: Sequence[CellResult]) -> ResultTable:
+    shown = [o for o in outcomes if all(o.at(key) in axis for key, axis in spec.where.items())]
     known = sorted({name for o in shown if o.result for name in o.result.figures})
     figures = [
         name
-        for figure in view.figures
+        for figure in spec.figures
         for name in ([n for n in known if fnmatchcase(n, figure)] if "*" in figure else [figure])
     ]
     # By row, column and seed. Dictionaries keep the order of the grid.
     groups: dict[tuple[Value, ...], dict[Value, dict[int, list[CellResult]]]] = {}
     columns: dict[Value, str] = {}
     for outcome in shown:
-        row = groups.setdefault(tuple(map(outcome.at, view.rows)), {})
+        row = groups.setdefault(tuple(map(outcome.at, spec.rows)), {})
         for figure in figures:
-            column = outcome.at(view.columns) if view.columns else figure
+            column = outcome.at(spec.columns) if spec.columns else figure
             columns[column] = figure
             row.setdefault(column, defaultdict(list))[outcome.cell.settings.seed].append(outcome)
-    combine: Callable[[list[float]], float] = min if view.combine == "worst" else fmean
+    combine: Callable[[list[float]], float] = min if spec.combine == "worst" else fmean
     rows = {
         name: [
             _statistic(figure, row.get(column, {}), combine) for column, figure in columns.items()
         ]
         for name, row in groups.items()
     }
-    return Tabulation(view, list(columns), rows)
+    return ResultTable(spec, list(columns), rows)
 
 
 def _statistic(

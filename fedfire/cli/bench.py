@@ -35,24 +35,24 @@ def bench(
     ] = None,
 ) -> None:
     """Run a grid of simulations over several seeds. Finished runs are never repeated."""
-    from fedfire.bench.output import tabulations, write_results
-    from fedfire.bench.runner import Runner
+    from fedfire.bench.output import result_tables, write_results
+    from fedfire.bench.runner import SuiteRunner
     from fedfire.bench.suite import find_suite
 
     plan, path = find_suite(suite)
     changes = _axes(set_ or []) | ({"weights": [str(weights)]} if weights else {})
     cells = plan.cells(changes, quick=quick, folder=path.parent)
-    runner = Runner(cells, _datasets(data or [], {c.settings.task for c in cells}), out)
+    runner = SuiteRunner(cells, _datasets(data or [], {c.settings.task for c in cells}), out)
     folder = out / f"{path.stem}{'-quick' * quick}"
     try:
         runner.run(ray, workers)
     finally:
         outcomes = runner.outcomes()
         write_results(folder, plan, outcomes)
-    for table in tabulations(plan, outcomes):
-        say(f"{table.view.title}: {table.legend}".removesuffix(": "))
+    for table in result_tables(plan, outcomes):
+        say(f"{table.spec.title}: {table.legend}".removesuffix(": "))
         rows = ([*map(str, row), *each] for row, each in table.rows.items())
-        say_table(table.heading, rows, names=len(table.view.rows))
+        say_table(table.heading, rows, names=len(table.spec.rows))
         say()
     say(f"The report is {folder / 'report.html'}, with CSV files beside it.")
     if failed := sum(bool(outcome.failure) for outcome in outcomes):

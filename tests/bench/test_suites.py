@@ -3,8 +3,8 @@ import statistics
 import pytest
 
 from fedfire.bench import shipped_names
-from fedfire.bench.jobs import Result, jobs_for
-from fedfire.bench.output import tabulations, write_results
+from fedfire.bench.jobs import RunResult, jobs_for
+from fedfire.bench.output import result_tables, write_results
 from fedfire.bench.suite import find_suite
 from fedfire.bench.tables import CellResult
 from fedfire.errors import FedfireError
@@ -18,7 +18,7 @@ def suite_of(folder, text):
 
 def finished(cell, **figures):
     return CellResult(
-        cell, Result(settings=cell.settings, model_sha256="", figures=figures, seconds=0)
+        cell, RunResult(settings=cell.settings, model_sha256="", figures=figures, seconds=0)
     )
 
 
@@ -29,7 +29,7 @@ def test_a_shipped_suite_has_two_sizes_and_fills_every_table(name, tmp_path):
     assert len(quick) <= len(full)
     assert sum(c.settings.rounds for c in quick) < sum(c.settings.rounds or 50 for c in full)
     outcomes = [finished(cell, accuracy=0.5, **{"chose-krum": 1}) for cell in quick]
-    assert len(tabulations(suite, outcomes)) == len(suite.tables)
+    assert len(result_tables(suite, outcomes)) == len(suite.tables)
 
 
 def test_shares_placeholders_and_parts_become_settings(tmp_path):
@@ -74,7 +74,7 @@ def test_tables_combine_within_a_seed_and_leave_out_incomplete_seeds(tmp_path):
         finished(c, accuracy=a) for c, a in zip(cells, [0.9, 0.7, 0.6, 0.8, 1], strict=False)
     ]
     outcomes.append(CellResult(cells[5], failure="<script>"))
-    ((worst,),) = tabulations(suite, outcomes)[0].rows.values()
+    ((worst,),) = result_tables(suite, outcomes)[0].rows.values()
     assert (worst.mean, worst.deviation) == pytest.approx((0.65, statistics.stdev([0.7, 0.6])))
     assert str(worst) == "65.0 ± 7.1 (2 of 3)"
     write_results(tmp_path, suite, outcomes)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.bench.jobs import Result
+from fedfire.bench.jobs import RunResult
 from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
@@ -134,7 +134,7 @@ def test_a_watch_keeps_its_model_its_threshold_and_its_undelivered_alarm(fedfire
 
 
 def test_a_research_run_and_its_cell_agree(old):
-    (cell,) = (read_record(path, Result) for path in old.glob("suite/cells/*"))
+    (cell,) = (read_record(path, RunResult) for path in old.glob("suite/cells/*"))
     run = RunFolder(old / "task")
     assert (cell.settings, cell.model_sha256) == (run.config().settings, run.summary().model_sha256)
     assert (run.state().round, cell.figures["accuracy"]) == (2, run.summary().accuracy)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from fedfire.bench.jobs import Result
+from fedfire.bench.jobs import RunResult
 from fedfire.deploy.ec2.ownership import AccountRecord
 from fedfire.deploy.staging import members
 from fedfire.federation.bundle import Bundle
@@ -34,7 +34,7 @@ def test_a_watch_keeps_its_model_its_threshold_and_its_undelivered_alarm(fedfire
 
 
 def test_a_research_run_and_its_cell_agree_and_give_a_report(fedfire, old):
-    (cell,) = (read_record(path, Result) for path in old.glob("suite/cells/*"))
+    (cell,) = (read_record(path, RunResult) for path in old.glob("suite/cells/*"))
     run = RunFolder(old / "task")
     assert (cell.settings, cell.model_sha256) == (run.config().settings, run.summary().model_sha256)
     assert cell.figures["accuracy"] == run.summary().accuracy
