@@ -8,10 +8,12 @@ from fedfire.rounds.record import RoundRecord
 from fedfire.runs.results import Summary
 
 _HETEROGENEITY_ROUNDS = 10  # As in the hybrid paper.
+CHANGE = "accuracy-change"  # Against a second run, so it is not kept with a run.
 
 # Each figure, and whether it is a share. A run lacks those that do not apply to it.
 FIGURES = {
     "accuracy": True,
+    CHANGE: True,
     "validation": True,
     "fire-recall": True,
     "false-alarm-rate": True,

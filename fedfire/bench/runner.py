@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedfire.bench.cluster import run_jobs
+from fedfire.bench.figures import CHANGE
 from fedfire.bench.jobs import RunResult, jobs_for
 from fedfire.bench.suite import GridCell
 from fedfire.bench.tables import CellResult
@@ -17,12 +18,13 @@ class SuiteRunner:
     """Results are kept in ``out`` as they come, where every suite finds them."""
 
     def __init__(self, cells: Sequence[GridCell], datasets: Mapping[str, Path], out: Path) -> None:
-        self._cells, self._jobs = cells, jobs_for((c.settings for c in cells), datasets, out)
-        self._results = {job.file: job.kept() for job in self._jobs}
+        runs = [run for cell in cells for run in (cell.settings, cell.baseline) if run]
+        self._cells, self._jobs = cells, dict(zip(runs, jobs_for(runs, datasets, out), strict=True))
+        self._results = {job.file: job.kept() for job in self._jobs.values()}
         self._failures: dict[Path, str] = {}
 
     def run(self, address: str | None = None, workers: int | None = None) -> None:
-        distinct = {job.file: job for job in self._jobs}.values()
+        distinct = {job.file: job for job in self._jobs.values()}.values()
         pending = [job for job in distinct if not self._results[job.file]]
         log.info("%d runs, of which %d are left to do.", len(distinct), len(pending))
         if not pending:
@@ -36,7 +38,16 @@ class SuiteRunner:
                 self._failures[job.file] = outcome
 
     def outcomes(self) -> list[CellResult]:
-        return [
-            CellResult(cell, self._results[job.file], self._failures.get(job.file))
-            for cell, job in zip(self._cells, self._jobs, strict=True)
-        ]
+        return list(map(self._outcome, self._cells))
+
+    def _outcome(self, cell: GridCell) -> CellResult:
+        file = self._jobs[cell.settings].file
+        result, failure = self._results[file], self._failures.get(file)
+        if cell.baseline and result:
+            file = self._jobs[cell.baseline].file
+            if not (baseline := self._results[file]):
+                return CellResult(cell, None, self._failures.get(file))
+            if "accuracy" in result.figures:  # A data set may have no test split.
+                change = result.figures["accuracy"] - baseline.figures["accuracy"]
+                result = result.model_copy(update={"figures": result.figures | {CHANGE: change}})
+        return CellResult(cell, result, failure)

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedfire.bench import SHIPPED, shipped_names
-from fedfire.bench.figures import FIGURES
+from fedfire.bench.figures import CHANGE, FIGURES
 from fedfire.config import KEYS, Experiment, experiment, settings_beside
 from fedfire.errors import FedfireError, unknown
 from fedfire.toml_config import Table, plain_key, read_table
@@ -33,10 +33,14 @@ Axes: TypeAlias = Mapping[str, Sequence[Value]]
 
 @dataclass(frozen=True)
 class GridCell:
-    """One run. ``point`` is its place in the grid, in the suite's own words."""
+    """One run. ``point`` is its place in the grid, in the suite's own words.
+
+    ``baseline`` is the run that it is compared with, if a table shows ``accuracy-change``.
+    """
 
     point: Mapping[str, Value]
     settings: Experiment
+    baseline: Experiment | None = None
 
 
 class TableSpec(Table):
@@ -75,15 +79,18 @@ class Suite(Table):
     def cells(self, changes: Axes, *, quick: bool = False, folder: Path = Path()) -> list[GridCell]:
         """``changes`` replace whole axes. Paths in the suite start at ``folder``."""
         common = {**(self.quick if quick else {}), **changes}
-        grids = [{**self.grid, **part, **common} for part in self.parts]
+        grids = [{**self.grid, **part, **common, **_own_download(part)} for part in self.parts]
         if sum(math.prod(map(len, grid.values())) for grid in grids) > MOST_CELLS:
             raise FedfireError(f"The grid has over {MOST_CELLS:,} cells; split the suite.")
         _check_keys(grids, self.tables)
-        cells = {}
+        cells, compares = {}, any(CHANGE in spec.figures for spec in self.tables)
         for point in (point for grid in grids for point in _points(grid)):
             given = _settings(point)
             own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
-            cells[repr(point)] = GridCell(point, _experiment(given | own, point))
+            settings = _experiment(given | own, point)
+            cells[repr(point)] = GridCell(
+                point, settings, _baseline(settings) if compares else None
+            )
         return list(cells.values())
 
 
@@ -93,6 +100,17 @@ def find_suite(name: str) -> tuple[Suite, Path]:
     if not (path.suffix or path.is_file()):
         raise unknown("suite", name, shipped_names())
     return read_table(path, Suite), path
+
+
+def _own_download(part: Axes) -> Axes:
+    """A part with ``weights = ""`` has a backbone that the command's weights are not for."""
+    return {"weights": [""]} if part.get("weights") == [""] else {}
+
+
+def _baseline(settings: Experiment) -> Experiment:
+    """FedAvg among the honest nodes alone, who train just as they do under the attack."""
+    silent = {"attack": "silent", "attack_from": 1} if settings.attack else {}
+    return settings.model_copy(update={"defense": "fedavg", **silent})
 
 
 def _points(grid: Axes) -> Iterator[dict[str, Value]]:

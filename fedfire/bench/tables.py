@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from statistics import fmean, stdev
 
-from fedfire.bench.figures import is_share
+from fedfire.bench.figures import CHANGE, is_share
 from fedfire.bench.jobs import RunResult
 from fedfire.bench.suite import GridCell, TableSpec, Value
 
@@ -33,6 +33,7 @@ class Statistic:
     figure: str
     values: Sequence[float]
     seeds: int
+    note: str = ""
 
     @property
     def mean(self) -> float | None:
@@ -46,11 +47,16 @@ class Statistic:
         if self.mean is None:
             return "-"
         text = self._number(self.mean)
-        if self.deviation:
+        if self.figure == CHANGE and self.seeds > 1:
+            text += f" ({self._number(min(self.values))})"
+        elif self.deviation:
             text += f" ± {self._number(self.deviation)}"
-        return text + f" ({len(self.values)} of {self.seeds})" * (len(self.values) < self.seeds)
+        text += f" ({len(self.values)} of {self.seeds})" * (len(self.values) < self.seeds)
+        return text + self.note
 
     def _number(self, value: float) -> str:
+        if self.figure == CHANGE:
+            return f"{100 * value:+z.1f}"
         if is_share(self.figure):
             return f"{100 * value:.1f}"
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -70,6 +76,8 @@ class ResultTable:
     def legend(self) -> str:
         """What the numbers are."""
         spec = self.spec
+        if spec.figures == [CHANGE]:
+            return "Points against FedAvg among the honest nodes alone, the worst seed in brackets."
         if not spec.columns:
             return "Shares are in percent." * any(map(is_share, spec.figures))
         return f"{spec.figures[0]}{', in percent,' * is_share(spec.figures[0])} by {spec.columns}"
@@ -113,4 +121,13 @@ def _statistic(
             figures = (result.figures.get(figure, absent) for result in results)
             if known := [value for value in figures if value is not None]:
                 values.append(combine(known))
-    return Statistic(figure, values, len(by_seed))
+    runs = [o.result.figures for outcomes in by_seed.values() for o in outcomes if o.result]
+    return Statistic(figure, values, len(by_seed), _evictions(runs) if figure == CHANGE else "")
+
+
+def _evictions(runs: Sequence[Mapping[str, float]]) -> str:
+    """In how many runs all attackers were evicted, by which round, and any honest evictions."""
+    rounds = [run["eviction-round"] for run in runs if run.get("attackers-evicted") == 1]
+    honest = sum(run.get("honest-evicted", 0) for run in runs)
+    caught = f", {len(rounds)} out by {max(rounds):g}" if rounds else ""
+    return caught + (f", {honest:g} HONEST EVICTED" if honest else "")

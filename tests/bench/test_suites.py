@@ -2,11 +2,14 @@ import statistics
 
 import pytest
 
+from fedfire.attacks import ATTACKS
 from fedfire.bench import shipped_names
 from fedfire.bench.jobs import RunResult, jobs_for
 from fedfire.bench.output import result_tables, write_results
+from fedfire.bench.runner import SuiteRunner
 from fedfire.bench.suite import find_suite
 from fedfire.bench.tables import CellResult
+from fedfire.config import experiment
 from fedfire.errors import FedfireError
 from tests.support.tasks import write_task
 
@@ -91,3 +94,41 @@ def test_a_result_follows_the_contents_of_the_data_and_not_its_path(tmp_path):
         return jobs_for([cell.settings], {"har": path}, tmp_path)[0].file
 
     assert key(moved) == key(write_task(tmp_path, "har")) != key(write_task(tmp_path, "har", 366))
+
+
+def test_a_change_is_against_fedavg_among_the_honest_of_the_same_seed(tmp_path):
+    suite = suite_of(
+        tmp_path,
+        "grid = { task = 'har', seed = [0, 1], attack = ['rop', 'none'] }\n"
+        "[[tables]]\ntitle = ''\nrows = ['attack']\nfigures = ['accuracy-change']",
+    )
+    data, evicted = {"har": write_task(tmp_path, "har")}, {"attackers-evicted": 1}
+
+    def keep(seed, accuracy, figures=(), **settings):
+        (job,) = jobs_for([run := experiment(settings, task="har", seed=seed)], data, tmp_path)
+        figures = {"accuracy": accuracy, **dict(figures)}
+        job.keep(RunResult(settings=run, model_sha256="", figures=figures, seconds=0))
+
+    def table():
+        outcomes = SuiteRunner(suite.cells({}), data, tmp_path).outcomes()
+        return [str(entry) for (entry,) in result_tables(suite, outcomes)[0].rows.values()]
+
+    honest = {"defense": "fedavg", "attack": "silent", "client-momentum": 0.9}
+    keep(0, 0.93, evicted | {"eviction-round": 7}, attack="rop")
+    keep(1, 0.79, evicted | {"eviction-round": 3, "honest-evicted": 1}, attack="rop")
+    keep(0, 0.90, **honest)
+    keep(0, 0.85)
+    assert table() == ["+3.0 (+3.0) (1 of 2), 1 out by 7", "-"]
+    keep(1, 0.80, **honest)
+    keep(0, 0.87, defense="fedavg")
+    assert table() == ["+1.0 (-1.0), 2 out by 7, 1 HONEST EVICTED", "-2.0 (-2.0) (1 of 2)"]
+
+
+@pytest.mark.parametrize("name", ["robustness-attacks", "robustness-thirty"])
+def test_a_suite_of_every_attack_lacks_none(name):
+    assert set(ATTACKS.names) - set(find_suite(name)[0].grid["attack"]) == {"silent"}
+
+
+def test_the_commands_weights_spare_a_part_with_its_own_backbone(tmp_path):
+    cells = find_suite("accuracy-recipes")[0].cells({"seed": [0], "weights": [str(tmp_path)]})
+    assert [cell.settings.weights for cell in cells] == [tmp_path, tmp_path, None]
