@@ -9,8 +9,8 @@ from tests.support.namespaces import Namespaces, can_make_namespaces, ip
 # from its LAN to its own outer address.
 _RULES = """
 table ip router {{
-    chain inbound {{ type nat hook prerouting priority dstnat; {forwards} }}
-    chain outbound {{ type nat hook postrouting priority srcnat; oif wire masquerade fully-random; }}
+    chain ports {{ type nat hook prerouting priority dstnat; {forwards} }}
+    chain out {{ type nat hook postrouting priority srcnat; oif wire masquerade fully-random; }}
     chain through {{
         type filter hook forward priority filter; policy drop;
         iif lan accept; ct state established,related accept; ct status dnat accept;
