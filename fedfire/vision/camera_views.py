@@ -8,7 +8,6 @@ fire give way to signs, darkness and glare.
 import io
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 from fedfire.vision.runtime import SIDE
@@ -43,24 +42,6 @@ def camera_view_of_no_fire(image: Image.Image, random: np.random.Generator) -> I
         x, y = _warmest(image) if random.random() < 0.7 else random.random(2)
         image = _crop(image, (x, y), random.uniform(0.2, 0.7))
     return _as_recorded(image, random)
-
-
-def view_beside_the_flames(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    """A part of a picture of fire that shows none, or a covered lens if no part is free of it."""
-    red, green, blue = np.moveaxis(np.asarray(_square(image), np.int16), 2, 0)
-    hot = (red >= 190) & (red + 8 >= green) & (red - blue >= 45)
-    cells = hot.reshape(28, 8, 28, 8).mean(axis=(1, 3))
-    # The warmest place counts too, however pale its flame.
-    x, y = _warmest(image)
-    cells[
-        max(0, round(28 * y) - 3) : round(28 * y) + 3, max(0, round(28 * x) - 3) : round(28 * x) + 3
-    ] = 1
-    for side in range(20, 8, -1):
-        free = np.argwhere(sliding_window_view(cells, (side, side)).sum(axis=(2, 3)) < 0.1)
-        if len(free):
-            y, x = (random.choice(free) + side / 2) / 28
-            return _as_recorded(_crop(image, (x, y), side / 28), random)
-    return _covered(Image.new("RGB", (SIDE, SIDE)), random)
 
 
 def _warmest(image: Image.Image) -> tuple[float, float]:

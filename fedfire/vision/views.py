@@ -16,11 +16,9 @@ from fedfire.vision.camera_views import (
     camera_view_of_fire,
     camera_view_of_no_fire,
     camera_view_of_smoke,
-    view_beside_the_flames,
 )
 
 PLAIN, GREY = "plain", "grey"
-BESIDE_THE_FLAMES = "beside-the-flames"
 
 
 def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
@@ -46,7 +44,6 @@ _VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
     "camera-no-fire": camera_view_of_no_fire,
     "camera-fire": camera_view_of_fire,
     "camera-smoke": camera_view_of_smoke,
-    BESIDE_THE_FLAMES: view_beside_the_flames,
 }
 ALL_VIEWS = (PLAIN, "video", GREY)
 CAMERA_VIEWS: dict[Label, str] = {
