@@ -33,6 +33,10 @@ class Box(NamedTuple):
     def holds(self, x: float, y: float) -> bool:
         return self.left <= x <= self.right and self.top <= y <= self.bottom
 
+    def overlaps(self, other: "Box") -> bool:
+        across = min(self.right, other.right) > max(self.left, other.left)
+        return across and min(self.bottom, other.bottom) > max(self.top, other.top)
+
     def crop(self, pixels: NDArray[Level]) -> NDArray[Level]:
         height, width = pixels.shape[:2]
         return np.ascontiguousarray(

@@ -4,18 +4,18 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from fedfire.arrays import Pixels
 from fedfire.vision.box import WHOLE, Box, square
 from fedfire.vision.detector import LOGIT, Detector, probability
 from fedfire.vision.explain import locate
-from fedfire.vision.runtime import NEUTRAL
+from fedfire.vision.runtime import NEUTRAL, SIDE
 from fedfire.watch.flicker import THUMBNAIL_SIZE, flickering_spot
 from fedfire.watch.frame_score import FrameScore as FrameScore
 from fedfire.watch.frames import Frame
@@ -34,8 +34,8 @@ class FrameScorer:
         self, mask: Sequence[Sequence[tuple[float, float]]], verifier_pool: Executor | None = None
     ) -> None:
         self._polygons, self._converter, self._pool = mask, VideoReformatter(), verifier_pool
-        self._watched = ~self._drawn(*THUMBNAIL_SIZE)
-        self._mask = np.zeros((0, 0, 1), np.bool_)
+        self._watched = ~np.asarray(self._drawn(*THUMBNAIL_SIZE))
+        self._shrinker, self._mask_of = VideoReformatter(), lru_cache(2)(self._drawn)
         self._two_stages: TwoStageScorer | None = None
         self._scene: tuple[str, Path | None] | None = None
         self._scored_at = -math.inf
@@ -55,7 +55,8 @@ class FrameScorer:
         if not self._two_stages or scene != self._scene or now <= self._scored_at:
             self._two_stages = TwoStageScorer(detector, self._watched, self._pool)
         self._scene, self._scored_at = scene, now
-        return self._two_stages.score(self._masked(pixels), frame.thumbnails, now, threshold)
+        small = self._masked(frame.square(SIDE, self._shrinker))
+        return self._two_stages.score(self._masked(pixels), small, frame.thumbnails, now, threshold)
 
     def _in_one_stage(
         self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float
@@ -75,15 +76,15 @@ class FrameScorer:
     def _masked(self, pixels: Pixels) -> Pixels:
         if not self._polygons:
             return pixels
-        if self._mask.shape[:2] != pixels.shape[:2]:
-            self._mask = self._drawn(pixels.shape[1], pixels.shape[0])[..., None]
-        return np.where(self._mask, np.array(NEUTRAL, np.uint8), pixels)
+        masked = Image.fromarray(pixels)
+        masked.paste(NEUTRAL, mask=self._mask_of(*masked.size))
+        return np.asarray(masked)
 
-    def _drawn(self, width: int, height: int) -> NDArray[np.bool_]:
+    def _drawn(self, width: int, height: int) -> Image.Image:
         sheet = Image.new("1", (width, height))
         for polygon in self._polygons:
             ImageDraw.Draw(sheet).polygon([(x * width, y * height) for x, y in polygon], 1)
-        return np.asarray(sheet)
+        return sheet
 
 
 def score(detector: Detector, pixels: Pixels) -> float:

@@ -32,6 +32,9 @@ class Frame:
         width, height = (max(1, round(scale * side)) for side in (picture.width, picture.height))
         return _upright(picture, width, height, converter)
 
+    def square(self, side: int, converter: VideoReformatter) -> Pixels:
+        return _upright(self.picture, side, side, converter)
+
 
 def still_frame(path: Path) -> Frame:
     image = read_image(path)

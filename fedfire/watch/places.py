@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from fedfire.arrays import Pixels
 from fedfire.vision.box import Box
 from fedfire.vision.detector import Logits
@@ -12,7 +14,9 @@ NOTHING = Logits(-15, -15)
 
 _DOUBT = 1.0  # A logit this close below a threshold deserves another look.
 _SURPRISE = 2.0  # So does a screener's logit that has risen by this much since the last.
+_OF_INTEREST = 2.5  # A screener's logit this close below a threshold is worth a routine look.
 _CONFIRMATIONS = 3
+_STAYING = 1.4  # Seconds.
 _SUSPICIOUS_SECONDS, _LONGEST_SECONDS = 4, 16
 
 
@@ -28,6 +32,8 @@ class Place:
     asked_at: float = -math.inf
     picture: Pixels | None = None
     verdicts: tuple[Logits, Logits] = (NOTHING, NOTHING)
+    _anchor: Box | None = field(default=None, init=False)
+    _anchored_at: float = field(default=math.inf, init=False)
     _screened_when_asked: Logits = field(default=NOTHING, init=False)
     _grades: tuple[int, ...] = field(default=(0, 0), init=False)
     _streak: int = field(default=0, init=False)
@@ -40,6 +46,12 @@ class Place:
     def held(self) -> Logits:
         """What counts between looks: the lower of two verdicts, so that one alone is no alarm."""
         return Logits(*map(min, *self.verdicts))
+
+    def proposed(self, view: Box, box: Box, now: float) -> None:
+        stays = self._anchor and self._anchor.overlaps(box) and now - self.proposed_at <= _STAYING
+        if not stays:
+            self._anchor, self._anchored_at = box, now
+        self.view, self.box, self.proposed_at = view, box, now
 
     def asked(self, now: float) -> None:
         self.asked_at, self._screened_when_asked = now, self.screened
@@ -56,12 +68,15 @@ class Place:
         """No budget may keep a verdict that holds up an alarm from being renewed."""
         return self.is_suspicious and now - self.asked_at >= _SUSPICIOUS_SECONDS
 
-    def urgency(self, now: float, thresholds: Logits, *, is_of_interest: bool) -> Urgency | None:
+    def urgency(self, now: float, thresholds: Logits, *, has_changed: bool) -> Urgency | None:
         """Each time that the verifier finds nothing, the wait for a routine look doubles."""
         if self.is_suspicious and self._streak < _CONFIRMATIONS:
             return Urgency.CONFIRMATION
-        stages = zip(self.screened, self._screened_when_asked, thresholds, strict=True)
-        if any(logit >= max(threshold, before + _SURPRISE) for logit, before, threshold in stages):
+        margins = np.subtract(self.screened, thresholds)
+        has_risen = np.subtract(self.screened, self._screened_when_asked) >= _SURPRISE
+        stays = self.proposed_at - self._anchored_at >= _STAYING  # Flames do, and people do not.
+        if (has_risen & (margins >= (-_OF_INTEREST if stays else 0))).any():
             return Urgency.NEW
         wait = min(2.0 ** min(self._streak - 1, 8), _LONGEST_SECONDS)
+        is_of_interest = has_changed or stays or margins.max() >= -_OF_INTEREST
         return Urgency.ROUTINE if is_of_interest and now - self.asked_at >= wait else None

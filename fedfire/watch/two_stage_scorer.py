@@ -4,6 +4,7 @@ A place's score is the verifier's, and the frame's is that of its highest place,
 never overrules a close-up. docs/detector.md gives the reasons for the schedule.
 """
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 
@@ -22,7 +23,10 @@ from fedfire.watch.proposals import Proposal, Proposer
 from fedfire.watch.verification import Budget, Urgency, VerifierClient
 
 _WHOLE_FRAME_SECONDS = 8
-_OF_INTEREST = 2.5  # A screener's logit within this much of the threshold.
+# Public pictures of fire are mostly video frames, so a camera's whole scene leans towards fire. A
+# close-up shows little of the scene, and a real flame gets one.
+_SCENE_BIAS = 1.0
+_HOT_SPOT_SECONDS, _HOT_SPOT_STRENGTH = 3, 10
 _CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
 _LEAST_VIEW, _LARGEST_VIEW, _LEAST_PIXELS = 0.22, 0.8, 40  # Shares of the frame's shorter side.
 _CONTEXT = 2  # A close-up's side, in those of what it is about.
@@ -37,18 +41,27 @@ class TwoStageScorer:
         self._verifier = VerifierClient[tuple[Place, Pixels]](pool)
         self._whole, self._close_ups = Place(WHOLE, WHOLE), list[Place]()
         self._verified_thumbnail: Pixels | None = None
+        self._hot_spot_until, self._frames = -math.inf, 0
 
     def score(
-        self, pixels: Pixels, thumbnails: Sequence[Pixels], now: float, threshold: float
+        self,
+        pixels: Pixels,
+        small: Pixels,
+        thumbnails: Sequence[Pixels],
+        now: float,
+        threshold: float,
     ) -> FrameScore:
-        info = self._detector.info
+        """``small`` is the frame at the screener's size, which the decoder makes fastest."""
+        info, self._frames = self._detector.info, self._frames + 1
         lowest = min(threshold, info.threshold)
         thresholds = Logits(logit_of(lowest), logit_of(info.smoke_threshold or 1))
-        thumbnails = thumbnails or [_thumbnail(pixels)]
+        thumbnails = thumbnails or [_thumbnail(small)]
         proposals = self._proposer.propose(thumbnails, now)
-        fresh = self._take_answer(thresholds, proposals)
+        fresh = self._take_answer(thresholds, proposals, now)
+        if now < self._hot_spot_until:
+            proposals = [*proposals, Proposal(self._whole.box, _HOT_SPOT_STRENGTH)]
 
-        self._whole.screened, self._whole.screened_at = self._detector.screen(pixels), now
+        self._whole.screened, self._whole.screened_at = self._detector.screen(small), now
         if probability(self._whole.held.fire) < threshold or self._verifier.fault:
             self._screen_a_close_up(pixels, proposals, now)
         if not self._verifier.is_waiting and (place := self._next(thumbnails[-1], now, thresholds)):
@@ -58,17 +71,23 @@ class TwoStageScorer:
             place.asked(now)
             if place is self._whole:
                 self._verified_thumbnail = thumbnails[-1]
-            fresh = self._take_answer(thresholds, proposals) or fresh
+            fresh = self._take_answer(thresholds, proposals, now) or fresh
         return self._result(pixels, fresh, now, lowest)
 
-    def _take_answer(self, thresholds: Logits, proposals: Sequence[Proposal]) -> Place | None:
+    def _take_answer(
+        self, thresholds: Logits, proposals: Sequence[Proposal], now: float
+    ) -> Place | None:
         if not (answer := self._verifier.answer()):
             return None
         (place, picture), verdict = answer
-        # Blurred close-ups of anything look like smoke, so only the whole frame speaks of it.
-        place.answered(verdict if place is self._whole else _flames(verdict), picture, thresholds)
-        if place is self._whole and verdict.fire >= thresholds.fire:
+        if place is not self._whole:
+            place.answered(_flames(verdict), picture, thresholds)
+            return place
+        if verdict.fire >= thresholds.fire:
             place.box = locate(self._detector, picture, [proposal.box for proposal in proposals])
+            self._hot_spot_until = now + _HOT_SPOT_SECONDS
+        bias = _SCENE_BIAS if self._frames > 1 else 0  # A lone picture gets no close-up.
+        place.answered(Logits(verdict.fire - bias, verdict.smoke), picture, thresholds)
         return place
 
     def _screen_a_close_up(self, pixels: Pixels, proposals: Sequence[Proposal], now: float) -> None:
@@ -104,18 +123,15 @@ class TwoStageScorer:
             self._close_ups.append(place := Place(view, box))
         elif place.proposed_at == now:
             return None
-        place.view, place.box, place.proposed_at = view, box, now
+        place.proposed(view, box, now)
         return place
 
     def _next(self, thumbnail: Pixels, now: float, thresholds: Logits) -> Place | None:
         whole, wanted = self._whole, dict[Place, Urgency]()
         for place in (whole, *self._close_ups):
             if place.is_suspicious or now - place.screened_at < _SCREENING_LASTS:
-                pairs = zip(place.screened, thresholds, strict=True)
-                is_of_interest = any(logit >= limit - _OF_INTEREST for logit, limit in pairs) or (
-                    place is whole and _has_changed(self._verified_thumbnail, thumbnail)
-                )
-                urgency = place.urgency(now, thresholds, is_of_interest=is_of_interest)
+                has_changed = place is whole and _has_changed(self._verified_thumbnail, thumbnail)
+                urgency = place.urgency(now, thresholds, has_changed=has_changed)
                 if urgency and self._budget.allows(urgency, now):
                     wanted[place] = urgency
         overdue = [place for place in (whole, *self._close_ups) if place.is_overdue(now)]
@@ -147,6 +163,7 @@ class TwoStageScorer:
 
 
 def _flames(logits: Logits) -> Logits:
+    """Only the whole frame speaks of smoke: a blurred close-up of anything looks like it."""
     return Logits(logits.fire, NOTHING.smoke)
 
 

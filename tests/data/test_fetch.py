@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from fedfire.data.sources import SOURCES
+from fedfire.data.sources import SMOKE_SOURCES, SOURCES
 from tests.support.pictures import save
 
 
@@ -88,3 +88,18 @@ def test_a_failed_fetch_resumes_with_only_what_is_missing(fetch, github, tmp_pat
     assert "é 1.jpg" in github.requests
     assert present.isdisjoint(github.requests)
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 5
+
+
+def test_smoke_is_fetched_only_when_asked_for(fedfire, github, tmp_path, monkeypatch):
+    repository = save(tmp_path / "repository", [f"images/val/smoke-image_{n}.jpg" for n in (0, 1)])
+    (repository / "labels/val").mkdir(parents=True)
+    for number in (0, 1):
+        (repository / f"labels/val/smoke-image_{number}.txt").write_text(f"{number} .5 .5 .1 .1")
+    github.git("add", ".")
+    pinned = github.git("write-tree").decode().strip()
+    source = dataclasses.replace(SMOKE_SOURCES["deepquest"], commit=pinned)
+    monkeypatch.setitem(SMOKE_SOURCES, "deepquest", source)
+    options = ["--out", tmp_path / "out", "--mirror", f"http://127.0.0.1:{github.server_port}"]
+    assert fedfire("data", "fetch", "cctv-fire", "deepquest", "--smoke", *options)[0] == 0
+    assert {path.stem for path in tmp_path.glob("out/*/smoke/*")} == {"é 5", "smoke-image_1"}
+    assert "deepquest" not in fedfire("data", "fetch", "--credits")[1]

@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fedfire.data.images import MAX_BYTES, UnreadableImageError, images_among, read_image
 from tests.support.pictures import picture
@@ -66,3 +66,17 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, spoil, reason):
     path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(UnreadableImageError, match=f"bad.png.*{reason}"):
         read_image(path)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_odd_exif_tag_does_not_keep_a_picture_from_being_turned(tmp_path, orientation):
+    def saved(name, *more):
+        tags = [(274, 3, 1, bytes([orientation])), *more]
+        table = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + table + bytes(4)
+        picture(1, (96, 64)).save(tmp_path / name, exif=exif)
+        return tmp_path / name
+
+    expected = ImageOps.exif_transpose(Image.open(saved("plain.jpg")))
+    resolution_as_text = (282, 2, 3, b"72")
+    assert difference(read_image(saved("odd.jpg", resolution_as_text)), expected) == 0

@@ -87,3 +87,19 @@ def test_a_test_source_is_never_trained_on(corpus, tmp_path):
     assert all((entry.source == "depot") == (entry.split == "test") for entry in manifest.images)
     with pytest.raises(FedfireError, match="did you mean 'depot'"):
         prepare([corpus], tmp_path / "set", test_sources=["depo"])
+
+
+def test_smoke_joins_its_scene_and_moves_no_other_image(corpus, tmp_path):
+    without = prepare([corpus], tmp_path / "without")
+    save(corpus, [f"yard/smoke/{n}x.png" for n in range(20)], first_seed=500)
+    for seed in range(10):
+        picture(seed, (60, 60)).save(corpus / f"yard/smoke/same-scene-{'abcdefghij'[seed]}.png")
+    shutil.copy(corpus / "hall/fire/20x.png", corpus / "yard/smoke/flames-too.png")
+    manifest = prepare([corpus], tmp_path / "set")
+    assert [entry for entry in manifest.images if entry.label != "smoke"] == without.images
+    assert manifest.digest() == without.digest()
+    smoke = [entry for entry in manifest.images if entry.label == "smoke"]
+    assert len(smoke) == 30
+    assert {entry.split for entry in smoke} == {"train", "validation", "test"}
+    scenes = {entry.group: entry.split.replace("spare", "train") for entry in without.images}
+    assert [scenes[e.group] == e.split for e in smoke if "same-scene" in e.path] == [True] * 10

@@ -84,3 +84,13 @@ def test_unnamed_yolo_classes_are_not_guessed(yolo):
     with pytest.raises(FedfireError, match="--fire-class"):
         scan([yolo])
     assert labels(yolo, fire_class=1) == BOTH | {"c.jpg": "no_fire"}
+
+
+def test_smoke_has_folders_and_a_column_of_its_own(tmp_path):
+    expected = BOTH | {"c.jpg": "smoke", "d.jpg": "fire"}
+    names = ["Fire/a.jpg", "no_smoke/b.jpg", "Smoke only/c.jpg", "smoke and fire/d.jpg"]
+    assert labels(save(tmp_path / "folders", names)) == expected
+    save(tmp_path / "table", expected)
+    rows = "file, fire, Smoke\na.jpg, 1, 0\nb.jpg, 0, 0\nc.jpg, 0, 1\nd.jpg, 1, 1"
+    (tmp_path / "table/_classes.csv").write_text(rows)
+    assert labels(tmp_path / "table") == expected
