@@ -21,7 +21,7 @@ class WatchStatus:
     def health(self) -> dict[str, object]:
         faults = {name: trouble for name, trouble in self.components.items() if trouble}
         return {
-            "healthy": not faults and all(map(self._is_up, self.pipelines)),
+            "healthy": not faults and all(map(self.is_up, self.pipelines)),
             "model": self.active_model.detector.info.model_sha256,
             "cameras": {own.name: _camera_health(own) for own in self.pipelines},
             "faults": faults,
@@ -31,10 +31,10 @@ class WatchStatus:
     def collect(self) -> Iterator[Metric]:
         model = self.active_model
         gauges: dict[tuple[str, str], Callable[[CameraPipeline], float | None]] = {
-            ("camera_up", "Whether usable frames are being scored in time."): self._is_up,
+            ("camera_up", "Whether usable frames are being scored in time."): self.is_up,
             ("alarm", "Whether its alarm for flames is on."): lambda own: own.state.alarm,
             ("fire_probability", "Its last score; NaN while it is blind."): (
-                lambda own: own.fire_score if self._is_up(own) else float("nan")
+                lambda own: own.fire_score if self.is_up(own) else float("nan")
             ),
             ("threshold", "The score that counts towards an alarm."): (
                 lambda own: model.threshold(own.name, own.camera)
@@ -60,7 +60,7 @@ class WatchStatus:
         sha256 = model.detector.info.model_sha256
         yield InfoMetricFamily("fedfire_model", "The active model.", {"sha256": sha256})
 
-    def _is_up(self, pipeline: CameraPipeline) -> bool:
+    def is_up(self, pipeline: CameraPipeline) -> bool:
         return pipeline.state.sees and not self.components.get("scoring")
 
 

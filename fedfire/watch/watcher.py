@@ -23,6 +23,7 @@ from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.log_file import LogFile
 from fedfire.watch.outputs.mqtt import MqttOutput
 from fedfire.watch.outputs.webhook import WebhookOutput
+from fedfire.watch.reporter import NodeReporter
 from fedfire.watch.scoring_loop import ScoringLoop
 from fedfire.watch.settings import Pictures, Watch, check_cameras
 from fedfire.watch.snapshots import AlarmSnapshots, DoubtfulFrames, SnapshotStore
@@ -100,6 +101,7 @@ class Watcher:
             worker.start()
             stack.callback(worker.stop, 10)
         stack.enter_context(closing(Monitor(site.listen, self.status)))
+        stack.enter_context(closing(NodeReporter(model, self.status)))
 
     def run(self, stopped: threading.Event) -> bool:
         systemd.notify("READY=1")
