@@ -124,7 +124,7 @@ class HttpCamera:
 
 def _is_message(head: bytes, kind: str) -> bool:
     """A sign-in page or an error, under status 200. Playlists are text too."""
-    if b"#EXTM3U" in head or "dash" in kind:
+    if b"#EXTM3U" in head or kind.startswith(("video/", "application/dash", "application/sdp")):
         return False
     return bool(head) and all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head[3:64])
 

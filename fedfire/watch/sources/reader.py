@@ -42,6 +42,7 @@ class StreamReader:
         self._camera, self._on_change = camera, on_change
         self.trouble = Fault("dead", "no picture: it sends nothing")
         self.has_ended = self.has_failed = self._has_given = False
+        self.retry_seconds = 0.0
         self._arrival: Arrival | None = None
         self._taken, self._closed = threading.Condition(), threading.Event()
         self._hang_up, self._backlogs_at = False, (-math.inf, -math.inf)
@@ -77,9 +78,9 @@ class StreamReader:
 
     def _read(self) -> None:
         with ExitStack() as stack:
-            connect, pause = self._source(stack), 0.0
-            while not self._closed.wait(pause) and not self.has_ended:
-                pause = self._read_once(connect)
+            connect = self._source(stack)
+            while not self._closed.wait(self.retry_seconds) and not self.has_ended:
+                self.retry_seconds = self._read_once(connect)
                 self.has_ended = not self._camera.is_live
                 self._on_change()
 
