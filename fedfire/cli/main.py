@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from fedfire import __version__
-from fedfire.cli import bench, data, deploy, detect, federation, node, report, train, watch
+from fedfire.cli import (
+    bench,
+    calibrate,
+    data,
+    deploy,
+    detect,
+    drill,
+    federation,
+    node,
+    report,
+    train,
+    watch,
+)
 from fedfire.cli.output import plain, say
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
@@ -35,7 +47,8 @@ for command in (
     detect.explain,
     detect.export,
     watch.watch,
-    watch.calibrate,
+    calibrate.calibrate,
+    drill.drill,
     node.node,
     node.server,
 ):

@@ -1,6 +1,5 @@
-"""The commands for cameras: ``watch``, ``calibrate`` and ``model``."""
+"""The commands for cameras: ``watch`` and ``model``."""
 
-import logging
 import os
 import signal
 import threading
@@ -9,17 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, say_table
 from fedfire.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
-    from fedfire.watch.measure.calibration import Calibration
     from fedfire.watch.model_registry import ModelRegistry
+    from fedfire.watch.settings import Camera
 
-_CONFIG = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
-
-log = logging.getLogger(__name__)
+SITE_FILE = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
 
 app = Typer(help="List, pin or roll back the models of a watch.", no_args_is_help=True)
 
@@ -35,7 +31,7 @@ def watch(
         list[str] | None,
         Argument(help="rtsp:// or http:// addresses, /dev/video0, videos, or folders."),
     ] = None,
-    config: Annotated[Path | None, _CONFIG] = None,
+    config: Annotated[Path | None, SITE_FILE] = None,
     threshold: Annotated[
         float | None, Option(help="For the sources named here. The model's by default.")
     ] = None,
@@ -53,7 +49,7 @@ def watch(
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from fedfire.watch.model_registry import STARTER
+    from fedfire.runs.heads import STARTER
     from fedfire.watch.outputs.standard_streams import StandardOutput, nonblocking_stderr
     from fedfire.watch.settings import Watch, read_watch
     from fedfire.watch.watcher import watch_cameras
@@ -76,55 +72,8 @@ def watch(
     raise Exit(not all_read)
 
 
-def calibrate(
-    model: Model,
-    footage: Annotated[
-        list[Path], Argument(help="The camera's ordinary videos or frames, without any fire.")
-    ],
-    false_alarms_a_day: Annotated[float, Option(help="At most so many.")] = 1,
-    config: Annotated[Path | None, _CONFIG] = None,
-    camera: Annotated[str | None, Option(help="Which camera of --config gets the result.")] = None,
-    json: Json = False,
-) -> None:
-    """Find the threshold at which a camera's ordinary footage gives few enough false alarms."""
-    from fedfire.runs.export import open_detector
-    from fedfire.watch.measure.calibration import calibrate
-    from fedfire.watch.model_registry import Footage
-    from fedfire.watch.settings import Camera, read_watch
-
-    if not 1e-6 <= false_alarms_a_day <= 1e6:
-        raise FedfireError("--false-alarms-a-day must be above 0; one a week is 0.14.")
-    if not config:
-        if camera:
-            raise FedfireError("--camera names a camera in a file; add --config.")
-        plain = Camera.model_validate({"source": "footage"})
-        result = calibrate(open_detector(model), plain, footage, false_alarms_a_day)
-        _say_calibration(result, f"Pass it to watch as --threshold {result.threshold}", json)
-        return
-
-    cameras, registry = read_watch(config).cameras, _registry(config)
-    if not camera and len(cameras) != 1:
-        raise FedfireError(f"{config} has {len(cameras)} cameras; name one with --camera.")
-    if (name := camera or next(iter(cameras))) not in cameras:
-        raise unknown("camera", name, cameras)
-    if cameras[name].threshold:
-        raise FedfireError(f"{config} fixes the threshold of {name}; remove that line first.")
-    registry.ensure_model(model)
-    detector = registry.active_model().detector
-    result = calibrate(detector, cameras[name], footage, false_alarms_a_day)
-    with registry.changing() as index:
-        paths = [path.absolute() for path in footage]
-        index.footage[name] = Footage(paths=paths, false_alarms_a_day=false_alarms_a_day)
-        index.set_threshold(detector.info.model_sha256, name, result.threshold)
-    stored = (
-        f"It is set for {name} and the active model, {detector.info.model_sha256:.12}. "
-        "Keep the footage: each new model is calibrated on it."
-    )
-    _say_calibration(result, stored, json)
-
-
 @app.command("list")
-def list_models(config: Annotated[Path, _CONFIG], json: Json = False) -> None:
+def list_models(config: Annotated[Path, SITE_FILE], json: Json = False) -> None:
     """Show the active model, earlier ones, and those that were refused."""
     index = _registry(config).index()
     if json:
@@ -146,7 +95,7 @@ def list_models(config: Annotated[Path, _CONFIG], json: Json = False) -> None:
 
 @app.command()
 def pin(
-    config: Annotated[Path, _CONFIG],
+    config: Annotated[Path, SITE_FILE],
     model: Annotated[
         str | None, Argument(help="The start of a kept model's hash, or a model's path.")
     ] = None,
@@ -157,27 +106,47 @@ def pin(
 
 
 @app.command()
-def unpin(config: Annotated[Path, _CONFIG]) -> None:
+def unpin(config: Annotated[Path, SITE_FILE]) -> None:
     """Check and adopt new models again."""
     _registry(config).unpin()
     say("New models are checked and adopted again.")
 
 
 @app.command()
-def rollback(config: Annotated[Path, _CONFIG]) -> None:
+def rollback(config: Annotated[Path, SITE_FILE]) -> None:
     """Go back to the model before. The one that is left is not adopted again."""
     say(f"The model {_registry(config).roll_back().sha256:.12} is active again.")
+
+
+def site_camera(
+    config: Path | None, name: str | None
+) -> "tuple[str, Camera, ModelRegistry | None]":
+    """The camera that --config and --camera name, or without them one with default settings."""
+    from fedfire.watch.settings import Camera, read_watch
+
+    if not config:
+        if name:
+            raise FedfireError("--camera names a camera in a file; add --config.")
+        return "", Camera(source="footage"), None
+    cameras = read_watch(config).cameras
+    if not name and len(cameras) != 1:
+        raise FedfireError(f"{config} has {len(cameras)} cameras; name one with --camera.")
+    if (name := name or next(iter(cameras))) not in cameras:
+        raise unknown("camera", name, cameras)
+    return name, cameras[name], _registry(config)
 
 
 def _is_source(argument: str) -> bool:
     """Whether the first argument of ``watch`` is a camera, so that MODEL was left out."""
     from fedfire.data.images import is_image_name
+    from fedfire.runs.export import is_starter
     from fedfire.runs.folder import CHARTER, MODEL_FILE, SUMMARY_FILE
-    from fedfire.watch.model_registry import STARTER
     from fedfire.watch.settings import is_live_address
     from fedfire.watch.sources.recordings import is_video, media_in
 
-    if argument == STARTER or not os.path.exists(argument):
+    if is_starter(Path(argument)):
+        return False
+    if not os.path.exists(argument):
         # A mistyped address goes to the sources too, where no error shows its password.
         return is_live_address(argument) or bool(set(argument) & set(":@=?"))
     if not (path := Path(argument)).is_dir():
@@ -191,25 +160,3 @@ def _registry(config: Path) -> "ModelRegistry":
     from fedfire.watch.settings import read_watch
 
     return registry_of(read_watch(config).state or config.parent)
-
-
-def _say_calibration(result: "Calibration", use: str, json: bool) -> None:
-    if not result.supported:
-        log.warning(
-            "The footage is too short to support a rate of %g a day: it has %.3g hours, and that "
-            "takes %.3g. It shows only that false alarms are fewer than %.0f a day.",
-            *(result.false_alarms_a_day, result.footage_hours),
-            *(result.needed_hours, result.supported_a_day + 0.5),
-        )
-    if json:
-        say_json(result.model_dump())
-        return
-    say(f"Threshold: {result.threshold}")
-    say(
-        f"At most {result.alarms_in_footage} alarms in {result.footage_hours:.3g} hours of footage."
-    )
-    if result.supported:
-        say(f"That supports {result.false_alarms_a_day:g} a day or fewer, with 95% confidence.")
-    else:
-        say(f"Too short to support {result.false_alarms_a_day:g} a day.")
-    say(use)

@@ -12,7 +12,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.errors import FedfireError
-from fedfire.runs.export import detector_bytes
+from fedfire.runs.export import detector_bytes, is_starter
 from fedfire.storage import (
     Record,
     damaged,
@@ -24,7 +24,6 @@ from fedfire.storage import (
 from fedfire.vision.detector import Detector
 from fedfire.watch.settings import Camera
 
-STARTER = "starter"
 _MODELS_KEPT, _REFUSALS_KEPT = 5, 20
 
 
@@ -41,6 +40,8 @@ class Footage(BaseModel):
 
     paths: list[Path]
     false_alarms_a_day: float
+    most_missed: float = 0.25
+    fires: Path | None = None
 
 
 class RegistryIndex(Record):
@@ -94,7 +95,9 @@ class CandidateModel:
 
     @classmethod
     def of(cls, graph: bytes, origin: Path) -> "CandidateModel":
-        return cls(origin.absolute() if origin.exists() else origin, graph, Detector(graph, origin))
+        return cls(
+            origin if is_starter(origin) else origin.absolute(), graph, Detector(graph, origin)
+        )
 
     @property
     def sha256(self) -> str:
@@ -164,7 +167,7 @@ class ModelRegistry:
         """``model`` is the start of a kept model's hash, or a path; None is the active model."""
         with self.changing() as index:
             kept = [m for m in index.models if m.sha256.startswith((model or "").lower())]
-            if model and (model == STARTER or Path(model).exists()):
+            if model and (is_starter(Path(model)) or Path(model).exists()):
                 candidate = CandidateModel.open(Path(model))
                 known = (m.thresholds for m in index.models if m.sha256 == candidate.sha256)
                 self.add(index, candidate, next(known, {}))

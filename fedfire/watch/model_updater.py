@@ -10,10 +10,12 @@ from pathlib import Path
 
 from fedfire.errors import FedfireError
 from fedfire.runs.export import detector_bytes, model_version, newest_model
-from fedfire.runs.folder import RunFolder
+from fedfire.runs.folder import CHARTER, RunFolder
+from fedfire.runs.heads import is_heads_file, read_heads
 from fedfire.vision.detector import Detector
 from fedfire.watch.events import Event
 from fedfire.watch.measure.calibration import calibrate
+from fedfire.watch.measure.missed_fires import fire_images, fire_scores
 from fedfire.watch.model_registry import ActiveModel, CandidateModel, ModelRegistry
 from fedfire.watch.promotion_gate import PromotionGate
 from fedfire.watch.settings import Watch
@@ -70,22 +72,19 @@ class ModelUpdater:
         is_settled, self._last_seen = version == self._last_seen, version
         if index.pinned:
             self._considered = None
-        if (
-            index.pinned
-            or not (index.models and version and is_settled)
-            or version == self._considered
-        ):
+        is_new = bool(version) and is_settled and version != self._considered
+        if index.pinned or not index.models or not is_new:
             return
         self._considered, sha256 = version, None
+        known, origin = {index.models[-1].sha256, *index.rolled_back}, newest_model(self._model)
         try:
-            graph = detector_bytes(origin := newest_model(self._model))
+            # The active model is not loaded a second time: that may take 200 MB.
+            if is_heads_file(origin) and read_heads(origin)[1].model_sha256 in known:
+                return
+            graph = detector_bytes(origin)
             if hashlib.sha256(graph).hexdigest() == index.models[-1].file_sha256:
-                return  # Without loading it a second time.
-            candidate = CandidateModel.of(graph, origin)
-            if (sha256 := candidate.sha256) not in {
-                index.models[-1].sha256,
-                *index.rolled_back,
-            }:
+                return
+            if (sha256 := (candidate := CandidateModel.of(graph, origin)).sha256) not in known:
                 self._adopt(candidate)
         except FedfireError as error:
             self._announce(Event(event="refused", model=sha256, reason=str(error)))
@@ -111,9 +110,7 @@ class ModelUpdater:
     def _held_out(self, candidate: CandidateModel) -> Path:
         if held_out := self._watch().check.held_out:
             return held_out
-        if (
-            candidate.origin.absolute() != self._model.absolute()
-        ):  # A campaign of this site's own node.
+        if (self._model / CHARTER).exists():  # A campaign of this site's own node.
             return RunFolder(candidate.origin).config().dataset
         raise FedfireError(
             "There are no held-out frames to check it on; set held-out under [check], or take it "
@@ -136,4 +133,7 @@ class ModelUpdater:
 
     def _calibrated(self, detector: Detector, name: str) -> float:
         footage, camera = self._registry.index().footage[name], self._watch().cameras[name]
-        return calibrate(detector, camera, footage.paths, footage.false_alarms_a_day).threshold
+        fires = footage.fires or self._watch().check.held_out
+        scores = fire_scores(detector, fire_images(fires) if fires else [])
+        rate, most_missed = footage.false_alarms_a_day, footage.most_missed
+        return calibrate(detector, camera, footage.paths, rate, scores, most_missed).threshold

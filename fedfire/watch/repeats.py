@@ -60,7 +60,7 @@ class RepeatRule:
 
     def _change(self, strength: float, box: Box | None) -> Repeat | None:
         if box and self._boxes:
-            is_elsewhere = not any(_overlap(box, other) for other in self._boxes)
+            is_elsewhere = not any(box.overlaps(other) for other in self._boxes)
             is_larger = _area(box) >= _LARGER * max(map(_area, self._boxes))
             self._frames_elsewhere = self._frames_elsewhere + 1 if is_elsewhere else 0
             self._frames_larger = self._frames_larger + 1 if is_larger else 0
@@ -85,8 +85,3 @@ def _logit(probability: float) -> float:
 
 def _area(box: Box) -> float:
     return (box.right - box.left) * (box.bottom - box.top)
-
-
-def _overlap(one: Box, other: Box) -> bool:
-    across = one.left <= other.right and other.left <= one.right
-    return across and one.top <= other.bottom and other.top <= one.bottom

@@ -87,7 +87,9 @@ def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(fedfir
     model, footage = NEVER_CERTAIN, RELEASED / "scenes/fire"
     (config := tmp_path / "site.toml").write_text(f"cameras.hall.source = '{footage}'")
     assert "ALARM" in fedfire("watch", model, "--config", config)[1]
-    status, out, err = fedfire("calibrate", model, footage, "--config", config, "--json")
+    command = ["calibrate", model, footage, "--config", config, "--json"]
+    assert "so near 1" in fedfire(*command)[2]
+    status, out, err = fedfire(*command, "--most-missed", 1)
     assert (status, json.loads(out)["supported"]) == (0, False)
     assert "too short" in err
     assert fedfire("watch", model, "--config", config)[:2] == (0, "")

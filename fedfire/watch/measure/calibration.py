@@ -17,6 +17,7 @@ from fedfire.progress import track
 from fedfire.vision.detector import Detector
 from fedfire.watch.alarm import AlarmRule
 from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.watch.measure.missed_fires import Cost, cost_of
 from fedfire.watch.measure.poisson import DOUBT, cumulative
 from fedfire.watch.picture_quality import QualityMeter
 from fedfire.watch.settings import Camera
@@ -38,13 +39,22 @@ class Calibration(BaseModel):
     needed_hours: float
     supported: bool
     supported_a_day: float
+    cost: Cost | None = None
 
 
 def calibrate(
-    detector: Detector, camera: Camera, footage: Sequence[Path], false_alarms_a_day: float
+    detector: Detector,
+    camera: Camera,
+    footage: Sequence[Path],
+    false_alarms_a_day: float,
+    fire_scores: Sequence[float],
+    most_missed: float,
 ) -> Calibration:
+    """Raises if the threshold would lose more than ``most_missed`` of those fires."""
     scores = track(_scores(detector, camera, footage), "Scoring frames", None)
-    return from_scores(scores, camera, false_alarms_a_day, detector.info.threshold)
+    result = from_scores(scores, camera, false_alarms_a_day, own := detector.info.threshold)
+    cost = cost_of(result.threshold, own, fire_scores, most_missed)
+    return result.model_copy(update={"cost": cost})
 
 
 def from_scores(
