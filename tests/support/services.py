@@ -64,8 +64,8 @@ class Service:
 class RtspServer(Service):
     PASSWORD = "s3cret-Pw"
 
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+    def __init__(self, folder, certificate=None):
+        self.folder, self.port, self._secure_port = folder, free_port(), free_port()
         actions = [{"action": "read"}, {"action": "publish"}]
         config = {
             "rtspAddress": f"127.0.0.1:{self.port}",
@@ -74,11 +74,21 @@ class RtspServer(Service):
             "authInternalUsers": [{"user": "admin", "pass": self.PASSWORD, "permissions": actions}],
             "paths": {"all_others": {}},
         }
+        if certificate:
+            config |= {
+                "rtspEncryption": "optional",
+                "rtspsAddress": f"127.0.0.1:{self._secure_port}",
+                "rtspServerCert": str(certificate),
+                "rtspServerKey": str(certificate.with_suffix(".key")),
+            }
         (folder / "mediamtx.yml").write_text(json.dumps(config))
         self.command = [program("mediamtx"), "mediamtx.yml"]
 
     def address(self, path):
         return f"rtsp://admin:{self.PASSWORD}@127.0.0.1:{self.port}/{path}"
+
+    def secure_address(self, path):
+        return f"rtsps://admin:{self.PASSWORD}@127.0.0.1:{self._secure_port}/{path}"
 
 
 class Camera:
@@ -148,6 +158,10 @@ class Subscriber:
     def __exit__(self, *_):
         self._client.disconnect()
         self._client.loop_stop()
+
+    def on(self, topic, take):
+        """From now on, instead of keeping any message."""
+        self._client.on_message = lambda _c, _d, own: own.topic == topic and take(own.payload)
 
     def publish(self, topic, payload):
         self._client.publish(topic, payload, qos=1).wait_for_publish(PATIENCE)

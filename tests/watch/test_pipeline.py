@@ -1,0 +1,228 @@
+"""One camera's events, from real pictures and scripted scores, on a clock of the test's own."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import av
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from fedfire.data.synthetic import draw_scene
+from fedfire.vision.box import Box
+from fedfire.watch.events import CameraState, Fault, SiteState
+from fedfire.watch.frame_scorer import FrameScore
+from fedfire.watch.frames import Frame
+from fedfire.watch.model_registry import ActiveModel
+from fedfire.watch.pipeline import CameraPipeline
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.recordings import pictures_in
+from tests.support.watching import with_noise, write_video
+
+ROOM = np.asarray(draw_scene(np.random.default_rng(0), fire=False).resize((256, 192)))
+LEFT, RIGHT = Box(0.1, 0.4, 0.2, 0.5), Box(0.8, 0.4, 0.9, 0.5)
+DEAD = Fault("dead", "no picture")
+
+
+def plain(level, clock=False):
+    image = Image.new("RGB", (256, 192), (level,) * 3)
+    if clock:
+        ImageDraw.Draw(image).text((4, 4), "2026-01-01 12:00:00")
+    return np.asarray(image)
+
+
+class Story:
+    def __init__(self, before=None, smoke_threshold=0.7, **settings):
+        info = SimpleNamespace(threshold=0.5, smoke_threshold=smoke_threshold, model_sha256="m")
+        self.model, self.now, self.events = ActiveModel(SimpleNamespace(info=info), {}), 0, []
+        camera = Camera(source="rtsp://hall", **settings)
+        self.pipeline = CameraPipeline("hall", camera, before or SiteState(), 0)
+        self._random = np.random.default_rng(0)
+
+    def show(self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2):
+        """What was announced meanwhile, each with its cause or its reason to repeat."""
+        result, notices = FrameScore(fire, smoke, box, ROOM), []
+        self.pipeline._scorer.score = lambda *_: result
+        for _ in range(round(seconds / step)):
+            self.now += step
+            if picture is None:
+                notices += self.pipeline.fail(DEAD, self.now)
+            else:
+                frame = (
+                    Frame(picture)
+                    if isinstance(picture, av.VideoFrame)
+                    else self._noisy(picture, noise)
+                )
+                notices += self.pipeline.observe(frame, self.model, self.now, step - 0.5)
+            notices += self.pipeline.reminders(self.model, self.now)
+        self.events += (events := [notice.event for notice in notices])
+        return [" ".join(filter(None, [own.event, own.cause, own.repeat])) for own in events]
+
+    def restarted(self):
+        stored = SiteState(cameras={"hall": self.pipeline.state}, alarms=self.pipeline.alarms)
+        return Story(SiteState.model_validate_json(stored.model_dump_json()))
+
+    def _noisy(self, picture, noise):
+        grain = self._random.integers(-noise, noise + 1, picture.shape[:2], np.int16)[..., None]
+        return Frame(
+            av.VideoFrame.from_ndarray((picture + grain).clip(0, 255).astype("u1"), "rgb24")
+        )
+
+
+@pytest.mark.parametrize("clock", [False, True])
+@pytest.mark.parametrize(
+    ("level", "noise", "cause"),
+    [(0, 0, "dark"), (12, 12, "dark"), (128, 3, "covered"), (253, 2, "glare")],
+)
+def test_a_useless_picture_is_a_fault_with_its_cause(level, noise, cause, clock):
+    story = Story()
+    assert story.show(15) == story.show(4, picture=plain(level, clock), noise=noise) == []
+    assert story.show(12, picture=plain(level, clock), noise=noise) == [f"fault {cause}"]
+    assert not story.pipeline.state.sees
+    assert story.show(5) == ["recovery"]
+
+
+def test_a_camera_is_not_up_before_its_first_usable_picture():
+    (story := Story()).show(2, picture=plain(128))
+    assert story.pipeline.state == CameraState(smoke=False, sees=False)
+
+
+def test_a_blank_picture_raises_no_alarm_whatever_the_model_says():
+    assert Story().show(5, 1, plain(0), smoke=1) == []
+
+
+def test_a_small_flame_in_an_unlit_room_raises_an_alarm_at_once():
+    story, night = Story(), plain(3).copy()
+    assert story.show(20, picture=night) == ["fault dark"]
+    night[90:102, 40:48] = (255, 170, 40)
+    assert story.show(1.5, 0.9, night) == ["alarm"]
+    assert story.show(3, 0.9, night) == ["recovery"]
+
+
+def test_a_light_on_a_motion_switch_floods_nobody():
+    story = Story(dead_seconds=2)
+    night = [story.show(4, picture=own) for _ in range(8) for own in (plain(3), ROOM)]
+    assert [event for events in night for event in events] == [
+        "fault dark",
+        "recovery",
+        "fault dark",
+    ]
+    assert story.pipeline.state.sees
+    assert story.show(2, 0.9) == ["recovery", "alarm"]
+
+
+def test_a_camera_that_dies_in_the_dark_is_news_and_darkness_can_be_allowed():
+    story = Story()
+    assert story.show(20, picture=plain(3)) + story.show(9, picture=None) == [
+        "fault dark",
+        "fault dead",
+    ]
+    assert Story(dark_is_fault=False).show(20, picture=plain(3)) == []
+
+
+def test_tape_over_the_lens_does_not_clear_an_alarm():
+    story = Story()
+    assert story.show(2, 0.9) + story.show(30, picture=plain(128)) == ["alarm", "fault covered"]
+
+
+def test_a_mask_over_the_whole_frame_is_a_fault_and_detail_under_a_mask_does_not_count():
+    assert Story(mask=[[(0, 0), (1, 0), (1, 1), (0, 1)]]).show(1) == ["fault masked"]
+    half = np.hstack([ROOM[:, :120], plain(128)[:, 120:]])
+    assert Story().show(15, picture=half) == []
+    assert Story(mask=[[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]]).show(15, picture=half) == [
+        "fault covered"
+    ]
+
+
+def test_h264_with_every_packet_damaged_is_a_fault(tmp_path):
+    sound, random = (
+        write_video(tmp_path / "sound.mp4", with_noise(ROOM, 30), crf="10"),
+        np.random.default_rng(0),
+    )
+    with av.open(sound) as video, av.open(tmp_path / "damaged.mp4", "w") as out:
+        stream = out.add_stream_from_template(video.streams.video[0])
+        for packet in filter(lambda own: own.size, video.demux()):
+            content = np.frombuffer(bytes(packet), np.uint8).copy()
+            content[random.integers(len(content) // 2, len(content), 20)] = 0xA5
+            packet.update(content.tobytes())
+            packet.stream = stream
+            out.mux(packet)
+    for name, expected in (("sound", []), ("damaged", ["fault corrupt"])):
+        story, pictures = Story(), pictures_in(tmp_path / f"{name}.mp4")
+        assert [e for picture, _ in pictures for e in story.show(0.5, picture=picture)] == expected
+
+
+def test_scoring_far_below_the_rate_is_a_fault_and_a_little_below_is_none():
+    story = Story()
+    assert story.show(30, step=0.7) == []
+    assert story.show(60, step=20) == ["fault starved"]
+    assert story.show(15) == ["recovery"]
+
+
+def test_smoke_has_its_own_threshold_and_events():
+    story = Story()
+    assert story.show(5, smoke=0.6) == []
+    assert story.show(2, smoke=0.8) == ["smoke"]
+    assert (story.events[0].threshold, story.events[0].box) == (0.7, None)
+    assert story.show(2, 0.9, smoke=0.8) + story.show(11, 0.9) == ["alarm", "smoke-clear"]
+    assert story.events[1].box == LEFT
+    assert Story(smoke=False).show(5, smoke=1) == []
+    assert Story(smoke_threshold=None).show(5, smoke=1) == []
+
+
+def test_a_model_without_smoke_ends_a_smoke_alarm():
+    (story := Story()).show(2, smoke=0.8)
+    story.model = replace(story.model, detector=Story(smoke_threshold=None).model.detector)
+    assert story.show(1) == ["smoke-clear"]
+    assert story.pipeline.state.smoke is None
+
+
+def test_a_real_fire_is_announced_while_an_old_alarm_is_held_just_below_the_threshold():
+    story = Story()
+    assert story.show(2, 0.55) + story.show(30, 0.45) == ["alarm"]
+    assert story.show(2, 0.6) == ["alarm renewed"]
+
+
+@pytest.mark.parametrize(
+    ("fire", "box", "expected"),
+    [
+        (0.7, LEFT, []),
+        (0.999, LEFT, ["alarm stronger"]),
+        (0.6, Box(0, 0.2, 0.4, 0.6), ["alarm stronger"]),
+        (0.6, RIGHT, ["alarm moved"]),
+    ],
+)
+def test_an_alarm_is_repeated_when_it_gets_much_stronger_or_moves(fire, box, expected):
+    (story := Story()).show(10, 0.6)
+    assert story.show(30, fire, box=box) == expected
+
+
+def test_a_restless_alarm_is_repeated_ever_more_rarely():
+    story = Story()
+    told = [event for _ in range(20) for fire in (0.6, 0.45) for event in story.show(4, fire)]
+    assert 3 <= len(told) <= 6
+
+
+def test_an_alarm_is_repeated_at_an_interval_even_from_a_camera_that_has_burnt():
+    story = Story(repeat_seconds=20)
+    assert story.show(25, 0.9) == ["alarm", "alarm interval"]
+    assert story.show(20, picture=None) == ["fault dead", "alarm interval"]
+    assert len({event.id for event in story.events}) == 4
+    assert story.events[-1].probability == 0.9
+
+
+def test_a_restart_repeats_an_alarm_and_a_fault():
+    (story := Story()).show(2, 0.9, smoke=0.9)
+    assert story.restarted().show(10, 0.9, smoke=0.9) == ["alarm restart", "smoke restart"]
+    assert story.restarted().show(11) == ["alarm restart", "smoke restart", "clear", "smoke-clear"]
+    story.show(11, 0.9), story.show(1, picture=None)
+    assert story.restarted().show(4, picture=None) == ["fault dead", "alarm restart"]
+
+
+def test_an_alarm_that_the_first_release_stored_is_repeated_and_cleared():
+    stored = '{"format": 1, "cameras": {"hall": {"alarm": true, "fault": "no picture"}}}'
+    assert Story(SiteState.model_validate_json(stored)).show(11) == [
+        "recovery",
+        "alarm restart",
+        "clear",
+    ]

@@ -1,0 +1,335 @@
+"""A whole watch, whose outputs, state, settings and machine let it down."""
+
+import base64
+import fcntl
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from prometheus_client import CollectorRegistry
+
+from fedfire.data.images import read_image
+from fedfire.runs.export import open_detector
+from fedfire.watch.events import SiteState
+from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.watch.model_registry import registry_of
+from fedfire.watch.outputs.base import Output
+from fedfire.watch.settings import read_watch
+from fedfire.watch.watcher import Watcher
+from tests.support.cameras import http_server, jpeg
+from tests.support.services import wait_for
+from tests.support.tiny import RELEASED
+from tests.support.watching import Watching
+
+MODEL = RELEASED / "detector.onnx"
+QUICK = "rate = 10, clear-frames = 2"
+
+
+@pytest.fixture(scope="module")
+def stills():
+    detector, images = open_detector(MODEL), map(read_image, RELEASED.glob("scenes/*/*"))
+    ranked = sorted(images, key=lambda own: detector.predict(np.asarray(own)).probability)
+    return {"calm": ranked[0], "fire": ranked[-1]}
+
+
+@pytest.fixture
+def site(stills, tmp_path):
+    """A site's file with the camera hall. Whatever ``shows`` names, its cameras show."""
+
+    class Site:
+        config, shows, connections = tmp_path / "site.toml", "calm", []
+
+        def write(self, text="", cameras=("hall",), quick=QUICK):
+            lines = [f"cameras.{n} = {{ source = '{address}/{n}', {quick} }}" for n in cameras]
+            self.config.write_text("\n".join(["listen = '127.0.0.1:0'", *lines, text]))
+
+    def answer(request):
+        own.connections.append(request.path)
+        request.reply(Content_Type="multipart/x-mixed-replace")
+        while True:
+            request.wfile.write(jpeg(stills[own.shows]))
+            time.sleep(0.05)
+
+    with http_server(answer) as address:
+        (own := Site()).write()
+        yield own
+
+
+class Heard(Output):
+    def __init__(self):
+        self.events = []
+
+    def deliver(self, event):
+        self.events.append(event)
+
+    def until(self, kind, **fields):
+        def is_it(event):
+            return event.event == kind and all(getattr(event, k) == v for k, v in fields.items())
+
+        return wait_for(lambda: next(filter(is_it, self.events), None))
+
+
+@contextmanager
+def watching(config, model=MODEL):
+    heard, stopped = Heard(), threading.Event()
+    with ExitStack() as stack:
+        watcher = Watcher(model, lambda: read_watch(config), heard, threading.Event(), stack)
+        (thread := threading.Thread(target=watcher.run, args=[stopped])).start()
+        try:
+            yield watcher, heard
+        finally:
+            stopped.set()
+            thread.join()
+
+
+def metric(watcher, name, **labels):
+    (registry := CollectorRegistry()).register(watcher.status())
+    return registry.get_sample_value(f"fedfire_{name}", labels)
+
+
+def logged(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "full pipe",
+        *(pytest.param(own, marks=pytest.mark.slow) for own in ("closed pipe", "full disk")),
+    ],
+)
+def test_standard_output_and_error_cannot_blind_it(site, trouble, tmp_path):
+    site.write("log = 'events.jsonl'")
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    with open(reading) as reader, open(writing, "w") as pipe, open("/dev/full", "w") as full:
+        if trouble == "closed pipe":
+            reader.close()
+        target, log = full if trouble == "full disk" else pipe, tmp_path / "events.jsonl"
+        command = [sys.executable, "-m", "fedfire", "watch", MODEL, "--config", site.config]
+        with subprocess.Popen(command, stdout=target, stderr=target) as watch:
+            try:
+                for number, scene in enumerate(["fire", "calm", "fire"], start=1):
+                    site.shows = scene
+                    wait_for(lambda n=number: sum(bool(e["camera"]) for e in logged(log)) >= n)
+                if trouble != "full pipe":
+                    wait_for(lambda: "stdout" in [event.get("component") for event in logged(log)])
+            finally:
+                watch.terminate()
+    assert [e["event"] for e in logged(log) if e["camera"]][:3] == ["alarm", "clear", "alarm"]
+    assert watch.returncode == 0
+
+
+def test_an_output_that_hangs_shows_in_health_metrics_and_the_others(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedfire.watch.outputs.sender.GRACE_SECONDS", 0.5)
+    os.mkfifo(log := tmp_path / "events.jsonl")
+    site.write("log = 'events.jsonl'")
+    with watching(site.config) as (watcher, heard):
+        wait_for(lambda: watcher.status().health()["healthy"])
+        site.shows = "fire"
+        fault = heard.until("fault", component="log")
+        health = watcher.status().health()
+        assert (health["healthy"], health["faults"]["log"]) == (False, fault.reason)
+        assert metric(watcher, "component_up", component="log") == 0
+        assert metric(watcher, "camera_up", camera="hall") == 1
+        assert json.loads(fault.line())["camera"] is None
+        assert json.loads(log.read_text())["id"] == heard.until("alarm").id
+        heard.until("recovery", component="log")
+
+
+@contextmanager
+def notifications(monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("\0" + (name := f"fedfire-test-{os.getpid()}"))
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+        systemd.settimeout(60)
+        yield systemd
+
+
+def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkeypatch):
+    score, running, pause = FrameScorer.score, threading.Event(), [0.5]
+
+    def slow_score(*arguments):
+        running.wait()
+        time.sleep(pause[0])
+        return score(*arguments)
+
+    monkeypatch.setattr(FrameScorer, "score", slow_score)
+    site.write(quick="rate = 10, dead-seconds = 2")
+    running.set()
+    with notifications(monkeypatch) as systemd, watching(site.config) as (watcher, heard):
+        assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+        heard.until("fault", cause="starved")
+        assert not watcher.status().health()["healthy"]
+        running.clear()
+        monkeypatch.setattr("fedfire.watch.scoring_loop._STALL_SECONDS", 1)
+        heard.until("fault", component="scoring")
+        systemd.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            list(iter(lambda: systemd.recv(99), None))
+        time.sleep(0.5)
+        with pytest.raises(BlockingIOError):
+            systemd.recv(99)
+        running.set()
+
+
+def test_one_cameras_error_and_one_recordings_end_touch_no_other(
+    site, stills, tmp_path, monkeypatch
+):
+    pixels = FrameScorer.pixels
+    monkeypatch.setattr(
+        FrameScorer,
+        "pixels",
+        lambda own, frame: 1 / 0 if "odd" in str(frame.file) else pixels(own, frame),
+    )
+    for name in ("odd", "short"):
+        stills["calm"].save(tmp_path / f"{name}.png")
+    os.mkfifo(tmp_path / "stuck.mp4")
+    sources = {"odd": "odd.png", "short": "short.png", "stuck": "stuck.mp4"}
+    site.write("".join(f"cameras.{name}.source = '{own}'\n" for name, own in sources.items()))
+    with watching(site.config) as (watcher, heard):
+        heard.until("fault", camera="odd", cause="error")
+        heard.until("fault", camera="short", cause="ended")
+        assert metric(watcher, "camera_up", camera="short") == 0
+        site.shows = "fire"
+        heard.until("alarm", camera="hall")
+        (tmp_path / "stuck.mp4").write_bytes(b"")
+
+
+def flip_a_weight(state):
+    (copy,) = state.glob("models/*.onnx")
+    content = bytearray(copy.read_bytes())
+    content[len(content) // 2] ^= 1
+    copy.write_bytes(content)
+
+
+def make_unwritable(state):
+    """Permissions would not stop root."""
+    state.rename(state.with_name("gone"))
+    state.write_text("no folder")
+
+
+@pytest.mark.parametrize(
+    ("damage", "component"),
+    [
+        (flip_a_weight, "models"),
+        (lambda state: next(state.glob("models/*.onnx")).write_bytes(b""), "models"),
+        (lambda state: (state / "models/register.json").write_text("{"), "models"),
+        (lambda state: (state / "standings.json").write_text("\0"), "state"),
+        (make_unwritable, "state"),
+    ],
+)
+def test_it_watches_in_spite_of_its_own_state(site, tmp_path, damage, component):
+    registry_of(state := tmp_path / "site-state").ensure_model(MODEL)
+    damage(state)
+    site.write("log = 'events.jsonl'")
+    site.shows = "fire"
+    with watching(site.config) as (_, heard):
+        heard.until("fault", component=component)
+        alarm = heard.until("alarm")
+        wait_for(lambda: alarm.id in [event["id"] for event in logged(tmp_path / "events.jsonl")])
+    if damage is flip_a_weight:
+        assert next(state.glob("models/*.onnx")).read_bytes() == MODEL.read_bytes()
+
+
+def test_a_snapshot_is_marked_even_without_a_disk_and_a_frame_to_train_on_is_not(
+    site, stills, tmp_path
+):
+    posts = []
+    with http_server(lambda request: posts.append(request.posted()) or request.reply()) as url:
+        site.write(f"webhook.url = '{url}'\nsnapshots.folder = '/dev/null/snapshots'\n[doubtful]")
+        site.shows = "fire"
+        with watching(site.config) as (_, heard):
+            heard.until("fault", component="snapshots")
+            wait_for(lambda: "alarm" in [post["event"] for post in posts])
+    alarm = next(post for post in posts if post["event"] == "alarm")
+    (tmp_path / "snapshot.jpg").write_bytes(base64.b64decode(alarm["snapshot_jpeg"]))
+    (doubtful,) = tmp_path.glob("site-state/doubtful/*")
+
+    def changed(path):
+        difference = np.asarray(Image.open(path), float) - np.asarray(stills["fire"])
+        return np.abs(difference).mean(axis=2) > 60
+
+    height, width = (marks := changed(tmp_path / "snapshot.jpg")).shape
+    left, top, right, bottom = alarm["box"]
+    assert marks[round(top * height) : round(bottom * height), round(left * width) + 1].mean() > 0.5
+    assert right > left
+    assert marks.mean() > 0.05 > 0.002 > changed(doubtful).mean()
+    assert "snapshot" not in alarm
+
+
+def test_a_failing_verifier_is_one_fault_and_holds_no_alarm_back(site, monkeypatch):
+    score, trouble = FrameScorer.score, ["the verifier fails"]
+    monkeypatch.setattr(FrameScorer, "score", lambda *own: replace(score(*own), fault=trouble[0]))
+    site.write(cameras=["hall", "yard"])
+    site.shows = "fire"
+    with watching(site.config) as (watcher, heard):
+        heard.until("fault", component="verifier", reason="the verifier fails")
+        heard.until("alarm", camera="yard")
+        assert not watcher.status().health()["healthy"]
+    assert [event.event for event in heard.events].count("fault") == 1
+
+
+def test_sighup_changes_what_has_changed_and_a_bad_file_nothing(site, tmp_path):
+    site.write(cameras=["hall", "yard"])
+    with Watching(MODEL, "--config", site.config) as watch:
+        wait_for(lambda: watch.get("/health").status_code == 200)
+        site.config.write_text("[cameras.hall]\nsorce = 'rtsp://admin:hunter2@127.0.0.1:9'")
+        watch.process.send_signal(signal.SIGHUP)
+        assert "did you mean 'source'" in watch.until("fault")["reason"]
+        assert list(watch.get("/health").json()["cameras"]) == ["hall", "yard"]
+
+        site.write("log = 'events.jsonl'", ["hall", "lobby"])
+        watch.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: watch.get("/health").status_code == 200 and "/lobby" in site.connections)
+        site.shows = "fire"
+        wait_for(
+            lambda: {"hall", "lobby"} <= {e["camera"] for e in logged(tmp_path / "events.jsonl")}
+        )
+        assert list(watch.get("/health").json()["cameras"]) == ["hall", "lobby"]
+    assert sorted(site.connections) == ["/hall", "/lobby", "/yard"]
+    assert "hunter2" not in repr([watch.events, watch.log])
+
+
+def test_an_alarm_outlasts_a_change_of_its_camera_and_a_restart(site, tmp_path):
+    site.shows = "fire"
+    with watching(site.config) as (watcher, heard):
+        heard.until("alarm", repeat=None)
+        site.write(quick="rate = 9")
+        watcher.apply(read_watch(site.config))
+        heard.until("alarm", repeat="restart")
+    stored = SiteState.model_validate_json((tmp_path / "site-state/standings.json").read_text())
+    assert [(own.camera, own.event) for own in stored.alarms] == [("hall", "alarm")]
+    site.shows = "calm"
+    site.write()
+    with watching(site.config) as (_, heard):
+        heard.until("clear")
+    assert heard.events[0].repeat == "restart"
+    assert heard.events[0].snapshot == stored.alarms[0].snapshot
+
+
+@pytest.mark.parametrize("first", ["rtsp://127.0.0.1:9/a", "/dev/video99", "a.png", "frames"])
+def test_the_starter_is_the_default_model(fedfire, stills, tmp_path, monkeypatch, first):
+    def watch_cameras(model, read_site, *_):
+        asked.append((str(model), len(read_site().cameras)))
+        return True
+
+    asked = []
+    monkeypatch.setattr("fedfire.watch.watcher.watch_cameras", watch_cameras)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "frames").mkdir()
+    for path in ("a.png", "frames/b.png"):
+        stills["calm"].save(path)
+    for arguments in ([first], ["starter", first], [MODEL, first], [RELEASED / "finished", first]):
+        assert fedfire("watch", *arguments)[0] == 0
+    assert asked == [(str(own), 1) for own in ("starter", "starter", MODEL, RELEASED / "finished")]
