@@ -1,6 +1,6 @@
 """The chaos test of ``fedfire watch`` for as long as you like, with its memory.
 
-It needs mediamtx and mosquitto, a picture that the model takes for fire, and one that it does not.
+It needs mediamtx and mosquitto.
 """
 
 import argparse
@@ -11,13 +11,10 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.timing import row
-from fedfire.data.images import read_image
 from tests.support.chaos import Chaos
 from tests.support.chaos_plan import judge, plan
 
 parser = argparse.ArgumentParser(description=__doc__)
-for name in ("model", "fire", "calm"):
-    parser.add_argument(name, type=Path)
 parser.add_argument("--minutes", type=float, default=60)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--folder", type=Path, help="a new one, to keep the logs in")
@@ -26,8 +23,7 @@ seconds = 60 * arguments.minutes
 
 with tempfile.TemporaryDirectory() as temporary:
     (folder := (arguments.folder or Path(temporary)).absolute()).mkdir(exist_ok=True)
-    pictures = {"fire": read_image(arguments.fire), "calm": read_image(arguments.calm)}
-    chaos = Chaos(arguments.model, pictures, folder)
+    chaos = Chaos(folder)
     try:
         chaos.run(plan(arguments.seed, seconds, restarts_until=seconds / 3), seconds)
     finally:

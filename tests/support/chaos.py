@@ -11,12 +11,20 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
+from datetime import datetime
 
 import httpx
 import psutil
 
 from tests.support.cameras import http_server
-from tests.support.chaos_cameras import Scene, keep_sending, publish_rtsp, serve_mjpeg, upload
+from tests.support.chaos_cameras import (
+    MODEL,
+    Scene,
+    keep_sending,
+    publish_rtsp,
+    serve_mjpeg,
+    upload,
+)
 from tests.support.chaos_plan import CAMERAS, OUTPUTS, Spell
 from tests.support.services import Broker, RtspServer, Subscriber, is_listening, wait_for
 from tests.support.superlink import free_port
@@ -27,9 +35,9 @@ _PIPE_BYTES = 4096
 class Chaos:
     """``spells`` are as they really happened, and ``memory`` is (second, bytes, threads, files)."""
 
-    def __init__(self, model, pictures, folder):
-        self._model, self._folder, self._port = model, folder, free_port()
-        self._scenes = {name: Scene(pictures) for name in CAMERAS}
+    def __init__(self, folder):
+        self._folder, self._port = folder, free_port()
+        self._scenes = {name: Scene() for name in CAMERAS}
         self._broken, self._process, self._began = {}, None, time.monotonic()
         self.spells, self.arrivals, self.memory = [], defaultdict(list), []
 
@@ -80,7 +88,9 @@ class Chaos:
 
     def _hear(self, output, line):
         if line.strip():
-            self.arrivals[output].append((self._now(), json.loads(line)))
+            event, now = json.loads(line), self._now()
+            age = time.time() - datetime.fromisoformat(event["time"]).timestamp()
+            self.arrivals[output].append((now, event | {"raised": now - age}))
 
     def _set_up(self, stack):
         folder, scenes = self._folder, self._scenes
@@ -127,7 +137,7 @@ class Chaos:
         """With the good file: a bad one is rightly refused at a start."""
         (self._folder / "start.toml").write_text(self._config)
         (self._folder / "start.toml").replace(self._folder / "site.toml")
-        command = ["watch", self._model, "--config", self._folder / "site.toml", "--json"]
+        command = ["watch", MODEL, "--config", self._folder / "site.toml", "--json"]
         with (self._folder / "stderr").open("a") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "fedfire", *command], stdout=self._pipe[1], stderr=log
@@ -165,6 +175,8 @@ class Chaos:
                     threading.Thread(target=os.write, args=blank, daemon=True).start()
             case "log", _:
                 self._link_log("/dev/full" if is_on else "events.jsonl")
+            case "mqtt", "paused":
+                self._broker.process.send_signal(signal.SIGSTOP if is_on else signal.SIGCONT)
             case "mqtt", _:
                 self._broker.stop() if is_on else self._broker.start()
             case "disk", "full":

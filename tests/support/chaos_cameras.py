@@ -8,18 +8,25 @@ from itertools import cycle
 
 import av
 import numpy as np
+from PIL import Image
 
+from fedfire.data.images import read_image
 from tests.support.cameras import jpeg
+from tests.support.tiny import RELEASED
 
-_RATE = 5
+# A detector that costs next to nothing, and the scenes that it is surest of.
+MODEL = RELEASED / "detector.onnx"
+_SCENES = {"fire": "scenes/fire/scene-0018.png", "calm": "scenes/no_fire/scene-0002.png"}
+_RATE, _SIDE = 5, 96
 
 
 class Scene:
     """``breakage`` is None, "dead", "covered", "dark", "frozen" or "corrupt"."""
 
-    def __init__(self, pictures):
+    def __init__(self):
         self._pictures = {
-            name: np.asarray(own.resize((160, 160))) for name, own in pictures.items()
+            name: np.asarray(read_image(RELEASED / path).resize((_SIDE, _SIDE), Image.NEAREST))
+            for name, path in _SCENES.items()
         }
         self._random, self.is_burning, self.breakage = np.random.default_rng(0), False, None
         self.is_over = False
@@ -63,7 +70,9 @@ def keep_sending(send, scene, *arguments):
 def publish_rtsp(scene, address):
     options = {"g": str(_RATE), "preset": "ultrafast", "tune": "zerolatency", "crf": "10"}
     with av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as out:
-        stream = out.add_stream("libx264", _RATE, options, width=160, height=160, thread_count=1)
+        stream = out.add_stream(
+            "libx264", _RATE, options, width=_SIDE, height=_SIDE, thread_count=1
+        )
         stream.codec_context.time_base, began = Fraction(1, 1000), time.monotonic()
         for pixels in scene.frames():
             picture = av.VideoFrame.from_ndarray(pixels, "rgb24")

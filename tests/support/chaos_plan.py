@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-DEADLINE = 15
+DEADLINE, _CLEARING_SECONDS = 15, 8
 BREAKAGES = {
     "rtsp-1": ["dead", "covered", "dark", "corrupt"],
     "rtsp-2": ["dead", "covered", "dark", "corrupt"],
@@ -12,7 +12,7 @@ BREAKAGES = {
     "stdout": ["full"],
     "log": ["full"],
     "webhook": ["503", "hangs", "500 for all but alarms", "422 for all but alarms"],
-    "mqtt": ["stopped"],
+    "mqtt": ["stopped", "paused"],
     "disk": ["full", "damaged"],
     "config": ["bad", "reloaded"],
     "process": ["killed", "terminated", "paused"],
@@ -53,7 +53,8 @@ def judge(spells, arrivals):
     """Each fire at each output that could work for DEADLINE seconds of it, with the verdict.
 
     ``arrivals`` has each output's (time of arrival, event). A fault is an excuse only for a
-    camera that was really broken.
+    camera that was really broken. An alarm must have been raised during this fire. The mere
+    repeat of an earlier one counts only if the watch could not have seen that one end.
     """
     for fire in (spell for spell in spells if spell.kind == "fire"):
         for output in OUTPUTS:
@@ -61,13 +62,21 @@ def judge(spells, arrivals):
                 continue
             end = start + DEADLINE
             heard = [own for own in arrivals[output] if own[1].get("camera") == fire.target]
-            alarms = [at for at, event in heard if event["event"] == "alarm"]
-            if in_time := [at for at in alarms if fire.start <= at <= end]:
+            if in_time := [at for at, event in heard if at <= end and _tells(event, fire, spells)]:
                 yield fire, output, "alarm", max(0, min(in_time) - start)
             elif _was_broken(fire.target, start, end, spells) and _has_fault(heard, start, end):
                 yield fire, output, "fault", None
             else:
                 yield fire, output, "missed", None
+
+
+def _tells(event, fire, spells):
+    if event["event"] != "alarm" or event["raised"] < fire.start:
+        return False
+    return event.get("repeat") != "interval" or any(
+        _was_broken(target, fire.start - _CLEARING_SECONDS, fire.start, spells)
+        for target in (fire.target, "process")
+    )
 
 
 def _working_from(fire, output, spells):
@@ -84,8 +93,8 @@ def _working_from(fire, output, spells):
     return start if start + DEADLINE <= fire.end else None
 
 
-def _was_broken(camera, start, end, spells):
-    own = (spell for spell in spells if spell.target == camera and spell.kind != "fire")
+def _was_broken(target, start, end, spells):
+    own = (spell for spell in spells if spell.target == target and spell.kind != "fire")
     return any(spell.start < end and spell.end > start for spell in own)
 
 

@@ -7,15 +7,15 @@ import pytest
 from tests.support.chaos import Chaos
 from tests.support.chaos_plan import BREAKAGES, DEADLINE, OUTPUTS, Spell, judge, plan
 
-SEED, SECONDS = 20, 60
+SEED, SECONDS = 73, 60
 
 
 @pytest.mark.slow
-def test_no_fire_goes_unreported_and_no_alarm_is_lost(model, pictures, tmp_path):
+def test_no_fire_goes_unreported_and_no_alarm_is_lost(tmp_path):
     spells = plan(SEED, SECONDS, restarts_until=SECONDS)
     assert {spell.target for spell in spells if spell.kind != "fire"} == set(BREAKAGES)
     assert "killed" in {spell.kind for spell in spells}
-    (chaos := Chaos(model, pictures, tmp_path)).run(spells, SECONDS)
+    (chaos := Chaos(tmp_path)).run(spells, SECONDS)
     verdicts = list(judge(chaos.spells, chaos.arrivals))
     assert not [verdict for verdict in verdicts if verdict[2] == "missed"]
     assert len(verdicts) >= 8
@@ -27,6 +27,8 @@ def test_no_fire_goes_unreported_and_no_alarm_is_lost(model, pictures, tmp_path)
     [
         (False, [(12, "alarm")], "alarm"),
         (False, [(5, "alarm"), (11 + DEADLINE, "alarm")], "missed"),
+        (False, [(12, "interval")], "missed"),
+        (True, [(12, "interval")], "alarm"),
         (False, [(5, "fault")], "missed"),
         (True, [(5, "fault")], "fault"),
         (True, [(5, "fault"), (6, "recovery")], "missed"),
@@ -34,6 +36,10 @@ def test_no_fire_goes_unreported_and_no_alarm_is_lost(model, pictures, tmp_path)
 )
 def test_the_rule_can_be_broken(is_dead, heard, verdict):
     spells = [Spell(10, 40, "mjpeg", "fire"), *[Spell(0, 50, "mjpeg", "dead")] * is_dead]
-    events = [(at, {"event": kind, "camera": "mjpeg"}) for at, kind in heard]
+    fields = {"interval": {"event": "alarm", "repeat": "interval"}}
+    events = [
+        (at, {"event": kind, "camera": "mjpeg", "raised": at} | fields.get(kind, {}))
+        for at, kind in heard
+    ]
     verdicts = Counter(own[2] for own in judge(spells, dict.fromkeys(OUTPUTS, events)))
     assert verdicts == {verdict: len(OUTPUTS)}
