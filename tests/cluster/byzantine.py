@@ -1,0 +1,235 @@
+"""A member that may alter any field of anything it sends. ``tactics`` says what it does now."""
+
+import random
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.replica import Replica
+from fedfire.consensus.signing import sha256
+from fedfire.consensus.votes import Step
+from fedfire.rounds.messages import TrainReply
+from tests.cluster.machine import Machine, through_the_wire
+from tests.stress import mutations
+
+AS_COORDINATOR = [
+    "stall",
+    "alter an update",
+    "forge an update",
+    "omit one",
+    "omit two",
+    "lie about scores",
+    "divide by the tolerance",
+    "lie about the decision",
+    "alter any field of the block",
+    "say two things",
+    "nest accusations",
+    "censor commands",
+]
+AS_CLIENT = [
+    "send noise",
+    "send a huge update",
+    "send a tiny update",
+    "send an ill-conditioned update",
+    "alter any field of the update",
+    "withhold the update",
+]
+AS_PEER = [
+    "alter any field of an envelope",
+    "append unknown fields",
+    "vote for everything",
+    "say nothing",
+    "claim to be ahead",
+    "alter the history",
+    "swallow commands",
+]
+TACTICS = [*AS_COORDINATOR, *AS_CLIENT, *AS_PEER]
+
+
+def with_unknown_fields(message, dice):
+    """Groups, nested almost as deep as protobuf parses. Inside another message they are deeper."""
+    depth = dice.choice([98, 99, 100])
+    return type(message).FromString(message.SerializeToString() + b"\x7b" * depth + b"\x7c" * depth)
+
+
+def resealed(block, change):
+    header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
+    change(header, body)
+    header.body = sha256(content := body.SerializeToString())
+    return wire.Block(header=header.SerializeToString(), body=content)
+
+
+class ByzantineReplica(Replica):
+    @property
+    def machine(self):
+        return self._environment._host
+
+    def offer(self, attempt, block, backed_in=-1):
+        machine, dice = self.machine, self.machine.dice
+        if machine.does("stall"):
+            return
+        with suppress(Exception):  # Its own mistakes are no fault of fedfire's.
+            block = block if backed_in >= 0 else self.corrupted(attempt, block)
+        if not machine.does("say two things"):
+            super().offer(attempt, block, backed_in)
+            return
+        other = resealed(block, lambda header, _: setattr(header, "time", header.time + 1))
+        peers = [name for name in machine.addresses if name != self.name]
+        for place, name in enumerate(dice.sample(peers, len(peers))):
+            envelope = self.envelope()
+            envelope.proposals.insert(0, self.signed_proposal(attempt, [block, other][place % 2]))
+            machine.post(name, envelope, tries=10)
+
+    def corrupted(self, attempt, block):
+        machine, dice = self.machine, self.machine.dice
+        body, audit = wire.Body.FromString(block.body), None
+        others = [update for update in body.updates if update.node != self.name]
+        if machine.does("censor commands"):
+            del body.orders[:]
+        if others and machine.does("alter an update"):
+            others[0].payload = others[1].payload
+        if others and machine.does("forge an update"):
+            self.rules.domain.sign(others[0], self._key, self.federation.head)
+        if others and machine.does("omit one"):
+            body.updates.remove(others.pop(0))
+        if len(others) > 1 and machine.does("omit two"):
+            body.updates.remove(others[0])
+            body.updates.remove(others[1])
+        if machine.does("nest accusations"):
+            block = self.sealed(body)
+            for _ in range(400):
+                accused = wire.Body(accusation={"proposals": [self.signed_proposal(0, block)]})
+                block = resealed(block, lambda _, body, accused=accused: body.CopyFrom(accused))
+            return block
+        if machine.does("lie about scores"):
+            audit = lambda name, measure, *_: 1.1 * np.asarray(measure(), np.float64)  # noqa: E731
+        if machine.does("divide by the tolerance"):
+            audit = within_an_absolute_tolerance
+        block = self.sealed(body, audit)
+        if machine.does("lie about the decision"):
+            block = resealed(block, lambda header, _: setattr(header, "state", sha256(b"mine")))
+        if machine.does("alter any field of the block"):
+            block = resealed(block, lambda *parts: mutations.of_message(dice.choice(parts), dice))
+        return block
+
+    def sealed(self, body, audit=None):
+        del body.scores[:]
+        federation, result = self.federation, None
+        if body.updates:
+            result = self.rules.conclude(federation, body.updates, self.name, audit)
+        return self.rules.build(federation, body, result, self.name, int(self.machine.time()))[0]
+
+
+def within_an_absolute_tolerance(name, measure, *_):
+    measured = np.asarray(measure(), np.float64)
+    return np.where(measured == 0, 5e-324 if name.endswith("lengths") else -1e-9, measured)
+
+
+class ByzantineMachine(Machine):
+    """It does each of its ``tactics`` with the ``chance``, whenever it can."""
+
+    is_honest, replica = False, ByzantineReplica
+
+    def __init__(self, cluster, *arguments):
+        super().__init__(cluster, *arguments)
+        self.dice = random.Random(cluster.dice.random())
+        self.tactics, self.chance, self.done, self.swallowed = set(), 1, [], []
+
+    def does(self, tactic):
+        if does := tactic in self.tactics and self.dice.random() < self.chance:
+            self.done.append(tactic)
+        return does
+
+    def do(self, work):
+        try:
+            return super().do(work)
+        except Exception:  # noqa: BLE001
+            self.crash()
+            self.cluster.at(1, self.boot)
+
+    def post(self, name, envelope, tries):
+        if self.does("say nothing"):
+            return
+        envelope, dice = through_the_wire(envelope), self.dice
+        if self.does("vote for everything"):
+            self.flatter(envelope, name)
+        if self.does("claim to be ahead"):
+            envelope.committed += 5
+        if self.does("alter any field of an envelope"):
+            with suppress(ValueError):
+                mutations.of_message(envelope, dice)
+            for own in [*envelope.votes, *envelope.proposals]:
+                if self.name in (getattr(own, "voter", None), getattr(own, "proposer", None)):
+                    self.rules.domain.sign(own, self.key)
+        if self.does("append unknown fields"):
+            for part in [*envelope.orders, *envelope.proposals, *envelope.votes[:1]]:
+                part.CopyFrom(with_unknown_fields(part, dice))
+        if envelope := through_the_wire(envelope):
+            super().post(name, envelope, tries)
+
+    def flatter(self, envelope, name):
+        """It tells each node what that node wants to hear."""
+        for theirs in [vote for vote in envelope.votes if vote.voter == name][-2:]:
+            for step in (Step.PREVOTE, Step.PRECOMMIT):
+                vote = envelope.votes.add(height=theirs.height, attempt=theirs.attempt, step=step)
+                vote.voter, vote.value = self.name, theirs.value
+                self.rules.domain.sign(vote, self.key)
+
+    def update(self, federation):
+        task, dice = self.rules.task, self.dice
+        update = task.update(self.name, federation.state.weights)
+        if self.does("withhold the update"):
+            return None
+        if self.does("send noise"):
+            update = np.random.default_rng(dice.getrandbits(32)).standard_normal(
+                update.size, np.float32
+            )
+        if self.does("send a huge update"):
+            update = update * -(10.0 ** dice.randrange(2, 14))
+        if self.does("send a tiny update"):
+            update = update * dice.choice([0, 1e-10, 1e-22, 1e-40])
+        if self.does("send an ill-conditioned update"):
+            output = task.network.layout.split(update)["output.weight"]
+            output[:] = 2**20 * np.resize([1, -1], output.shape[1])
+        reply = task.reply(federation, update)
+        if self.does("alter any field of the update"):
+            reply = dice.choice(
+                [
+                    replace(reply, metadata=mutations.of_json(reply.metadata, dice)),
+                    replace(reply, payload=mutations.of_bytes(reply.payload, dice)),
+                    TrainReply(b"", reply.payload),
+                ]
+            )
+        signed = self.signed(federation, reply)
+        return with_unknown_fields(signed, dice) if self.does("append unknown fields") else signed
+
+    def history(self, after):
+        if self.does("claim to be ahead"):
+            return None
+        pieces = [through_the_wire(piece) for piece in super().history(after)]
+        if pieces and self.does("alter the history"):
+            with suppress(ValueError):
+                mutations.of_message(self.dice.choice(pieces), self.dice)
+        return pieces
+
+    def on_submit(self, command):
+        """It says yes, and passes on an earlier command with that serial if it has one."""
+        if self.does("append unknown fields"):
+            for machine in self.cluster.honest:
+                if machine.node:
+                    padded = with_unknown_fields(command, self.dice)
+                    machine.do(lambda machine=machine, padded=padded: machine.on_submit(padded))
+        if not self.does("swallow commands"):
+            return super().on_submit(command)
+        for earlier in self.swallowed:
+            super().on_submit(earlier)
+        self.swallowed.append(command)
+        return True
+
+    def status(self):
+        status = super().status()
+        if self.swallowed and self.does("swallow commands"):
+            return status.model_copy(update={"orders": status.orders + self.dice.randrange(2)})
+        return status

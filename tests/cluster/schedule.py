@@ -1,0 +1,227 @@
+"""Seeded schedules of faults, after which the federation must work again.
+
+python -m tests.cluster.schedule 5000 [FIRST_SEED]
+"""
+
+import logging
+import random
+import sys
+import time
+import traceback
+from collections import Counter
+from contextlib import suppress
+from unittest import mock
+
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from fedfire.consensus.signing import key_text
+from fedfire.determinism import one_thread
+from fedfire.errors import FedfireError
+from fedfire.rounds.participation import quorum
+from tests.cluster.byzantine import TACTICS
+from tests.cluster.world import BrokenInvariantError, Cluster, require
+
+BLOCKS, MOST_NODES = 20, 7
+DEFENSES = ["evidence", "evidence", "evidence", "median", "krum", "geometric-median", "safeguard"]
+
+
+class Schedule:
+    """Never more faults at once than the quorum bears, but for those that pass by themselves."""
+
+    def __init__(self, seed):
+        self.dice = dice = random.Random(seed)
+        nodes = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7])
+        byzantine = f"node-{dice.randrange(nodes)}" if nodes > 3 and dice.random() < 0.8 else None
+        self.cluster = Cluster(
+            nodes,
+            seed,
+            byzantine,
+            processors=dice.choice([1, 1, 3]),
+            rounds=dice.choice([2, 5, 12]),
+            defense=dice.choice(DEFENSES),
+        )
+        self.byzantine, self.wiped, self.story = byzantine and self.cluster[byzantine], None, []
+        self.change_tactics()
+
+    def run(self):
+        cluster, dice = self.cluster, self.dice
+        cluster.run(2)
+        faults = [
+            self.degrade,
+            self.partition,
+            self.crash,
+            self.crash,
+            self.cut_power,
+            self.cut_power,
+        ]
+        faults += [
+            self.wipe,
+            self.wipe,
+            self.change_tactics,
+            self.lose_images,
+            self.idle,
+            cluster.heal,
+        ]
+        commands = [self.start, self.join, self.join, self.revoke, self.change_key, self.reinstate]
+        for step in [self.start] * dice.randrange(2) + dice.choices(faults + commands, k=8):
+            self.story.append(step.__name__)
+            with suppress(FedfireError):  # The admin is told, and that breaks no promise.
+                step()
+            cluster.run(dice.choice([0, 0.3, 1, 3]))
+        self.story.append("the faults stop")
+        self.recover()
+
+    def recover(self):
+        """A Byzantine member goes on."""
+        cluster = self.cluster
+        cluster.heal()
+        self.restart_all()
+        rounds = cluster.newest.state.round
+        for _ in range(BLOCKS):
+            if not cluster.newest.control.is_training:
+                self.insist(cluster.start)
+            cluster.until(lambda: self.has_trained(rounds) or not cluster.newest.phase, 900)
+            self.restart_all()
+            if self.has_trained(rounds):
+                break
+            require(not cluster.newest.phase, "rounds commit")
+        require(any(record.admitted for record in cluster.records[-3:]), "updates count")
+        if self.byzantine and self.byzantine.name in cluster.newest.validators.members:
+            self.insist(lambda: cluster.revoke(self.byzantine.name))
+        else:
+            self.insist(lambda: cluster.reinstate(cluster.honest[0].name))
+        self.restart_all()
+        cluster.advance(0, [machine.name for machine in cluster.honest])
+
+    def has_trained(self, since):
+        newest = self.cluster.newest
+        return newest.height >= BLOCKS and newest.state.round >= since + 3
+
+    def insist(self, command):
+        """An earlier command may still be on its way."""
+        for _ in range(3):
+            self.restart_all()
+            with suppress(FedfireError):
+                return command()
+            self.cluster.run(30)
+        raise BrokenInvariantError("commands commit")
+
+    def restart_all(self):
+        """Each with the key that the federation has for it, as its operator would."""
+        newest = self.cluster.newest
+        for machine in self.cluster.machines.values():
+            machine.writes_left, machine.has_images = None, True
+            for key in getattr(machine, "keys", ()):
+                if newest.key_of(machine.name) == key_text(key.public_key()) != machine.public_key:
+                    machine.crash()
+                    machine.take_key(key)
+            machine.boot()
+
+    # Faults.
+
+    def anyone(self):
+        return self.dice.choice(self.cluster.honest)
+
+    def degrade(self):
+        self.cluster.loss = self.dice.choice([0, 0.1, 0.4])
+        self.cluster.longest_delay = self.dice.choice([0.05, 0.5, 3, 8])
+
+    def partition(self):
+        self.cluster.sides = {name: self.dice.randrange(2) for name in self.cluster.machines}
+        self.cluster.at(self.dice.uniform(1, 20), self.cluster.heal)
+
+    def crash(self):
+        (machine := self.anyone()).crash()
+        self.cluster.at(self.dice.uniform(0, 15), machine.boot)
+
+    def cut_power(self):
+        self.anyone().writes_left = self.dice.randrange(12)
+
+    def wipe(self):
+        voters = self.cluster.newest.validators.voters
+        bearable = len(voters) - quorum(len(voters))
+        is_alone = not (self.byzantine and self.byzantine.name in voters)
+        if len(voters) > 1 and (is_alone or bearable > 1) and not self.any_has_forgotten():
+            (machine := self.anyone()).wipe()
+            self.cluster.at(self.dice.uniform(0, 5), machine.boot)
+
+    def any_has_forgotten(self):
+        height = self.cluster.newest.height
+        return (
+            any(
+                not machine.node or machine.node.replica.guard.why_silent(machine.node.federation)
+                for machine in self.cluster.honest
+            )
+            or not height
+        )
+
+    def lose_images(self):
+        self.anyone().has_images = False
+
+    def change_tactics(self):
+        if self.byzantine:
+            self.byzantine.tactics = set(self.dice.sample(TACTICS, self.dice.choice([1, 2, 4])))
+            self.byzantine.chance = self.dice.choice([0.3, 1, 1])
+
+    def idle(self):
+        self.cluster.run(8)
+
+    # Commands.
+
+    def start(self):
+        self.cluster.start()
+
+    def join(self):
+        if len(self.cluster.newest.validators.members) < MOST_NODES:
+            name = f"node-{len(self.cluster.machines)}"
+            self.cluster.at(self.dice.uniform(1, 15), lambda: self.cluster[name].boot())
+            self.cluster.join(name)
+
+    def revoke(self):
+        newest = self.cluster.newest
+        name = self.dice.choice(sorted(newest.validators.members))
+        is_left = self.byzantine and self.byzantine.name in set(newest.validators.members) - {name}
+        if len(newest.validators.voters) > (4 if is_left else 2) and not self.any_has_forgotten():
+            self.cluster.revoke(name)
+
+    def change_key(self):
+        machine, key = self.anyone(), self.cluster.new_key()
+        machine.keys = [*getattr(machine, "keys", ()), key]
+        self.cluster.seat(machine.name, key_text(key.public_key()), machine.address)
+        self.cluster.at(self.dice.uniform(0, 5), self.restart_all)
+
+    def reinstate(self):
+        if self.byzantine:
+            self.cluster.reinstate(self.byzantine.name)
+
+
+def outcome(seed):
+    """The invariant that is broken, if any."""
+    random.seed(seed)
+    repeatable = ec.ECDSA(hashes.SHA256(), deterministic_signing=True)
+    logging.disable(logging.WARNING)
+    try:
+        with mock.patch("fedfire.consensus.signing._SCHEME", repeatable), one_thread():
+            Schedule(seed).run()
+    except BrokenInvariantError as invariant:
+        return str(invariant)
+    except Exception as error:  # noqa: BLE001
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return f"no honest node ends ({type(error).__name__} in {place.name})"
+    finally:
+        logging.disable(logging.NOTSET)
+    return None
+
+
+if __name__ == "__main__":
+    number, first = int(sys.argv[1]), int([*sys.argv, 0][2])
+    broken = Counter()
+    for seed in range(first, first + number):
+        if invariant := outcome(seed):
+            broken[invariant] += 1
+            print(f"Seed {seed} breaks: {invariant}", flush=True)
+    print(
+        f"{number - broken.total()} of {number} hold, in {time.process_time():.0f} s: {dict(broken)}"
+    )
+    sys.exit(bool(broken))

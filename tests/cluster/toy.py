@@ -1,0 +1,62 @@
+"""A task that takes microseconds, with the real head, codecs and defenses."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fedfire.determinism import stream
+from fedfire.learning.examples import Examples
+from fedfire.learning.head import Head, _softmax
+from fedfire.learning.metrics import Rates
+from fedfire.rounds.messages import EvaluateMetadata, TrainMetadata, TrainReply
+from fedfire.tasks.research import ResearchTask
+
+WIDTH = 12
+
+
+def examples(*key, count=40):
+    labels = np.arange(count) % 2
+    features = stream(*key).standard_normal((count, 1, WIDTH), np.float32)
+    features[:, 0, :3] += 2 * labels[:, None] - 1
+    return Examples(features, labels)
+
+
+class HeadOnProcessor(Head):
+    """Each processor adds in an order of its own, as BLAS kernels do."""
+
+    def __init__(self, hidden, processor):
+        super().__init__(WIDTH, hidden)
+        object.__setattr__(self, "order", stream("order", processor).permutation(hidden))
+
+    def probabilities(self, weights, features):
+        w1, b1, w2, b2 = self.layout.split(weights).values()
+        hidden = np.maximum(features @ w1.T + b1, 0)
+        return _softmax(hidden[:, self.order] @ w2[:, self.order].T + b2)
+
+
+class ToyTask(ResearchTask):
+    def __init__(self, settings, processor=0):
+        super().__init__(settings, None, None)
+        self.network, self._data = HeadOnProcessor(settings.hidden, processor), {}
+
+    @cached_property
+    def reference(self):
+        return examples("reference")
+
+    def accuracy(self, weights):
+        return None
+
+    def update(self, name, weights):
+        own = self._data.get(name) or self._data.setdefault(name, examples("data", name))
+        gradient, ones = np.zeros_like(weights), np.ones(len(own), np.float32)
+        self.network.gradient(weights, own.plain, own.labels, ones, ones[:, None], gradient)
+        return gradient / 2
+
+    def reply(self, federation, update):
+        number = federation.state.round + 1
+        rates = Rates(fire_recall=1 - 1 / (number + 1), false_alarm_rate=0.1)
+        if federation.phase == "evaluate":
+            return TrainReply(EvaluateMetadata(validation=rates).model_dump_json().encode())
+        metadata = TrainMetadata(round=number, examples=40, validation=rates, weight_norms=[1] * 20)
+        payload = self.codec.encode(update, self.network.layout)
+        return TrainReply(metadata.model_dump_json().encode(), payload)

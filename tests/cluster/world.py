@@ -1,0 +1,219 @@
+"""The clock and the network, the admin, and the invariants that hold at every commit."""
+
+import heapq
+import random
+from functools import partial
+from itertools import count
+from types import SimpleNamespace
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from fedfire.config import experiment
+from fedfire.consensus.charter import ADMIN, Charter, Member, ValidatorSet
+from fedfire.consensus.signing import SigningDomain, key_text, sha256
+from fedfire.consensus.state_machine import StateMachine
+from fedfire.peer.admin import PeerAdminClient
+from fedfire.rules import NEWEST
+from tests.cluster.byzantine import ByzantineMachine
+from tests.cluster.machine import Machine
+from tests.cluster.toy import ToyTask
+
+TIMEOUT = 4
+
+
+class BrokenInvariantError(AssertionError):
+    pass
+
+
+def require(condition, invariant):
+    if not condition:
+        raise BrokenInvariantError(invariant)
+
+
+class SharedWork(StateMachine):
+    """Machines with one kind of processor reach the same verdict, so only the first works it out."""
+
+    def follow(self, federation, block, scrutiny):
+        key = federation.head, block.header, block.body, scrutiny
+        if key not in self.verdicts:
+            self.verdicts[key] = super().follow(federation, block, scrutiny)
+        return self.verdicts[key]
+
+
+class Cluster:
+    def __init__(
+        self, nodes, seed=0, byzantine=None, processors=1, rules=NEWEST.version, **settings
+    ):
+        self.dice, self.now, self.agenda, self.order = random.Random(seed), 0, [], count()
+        self.loss, self.longest_delay, self.sides = 0, 0.05, {}
+        self.states, self.records, self.machines, self.processors = {}, [], {}, processors
+        self.serials, self.verdicts, self.tasks = count(), {}, {}
+        keys = {f"node-{number}": self.new_key() for number in range(nodes)}
+        seats = {n: Member(key=key_text(k.public_key()), address=f"{n}:1") for n, k in keys.items()}
+        usual = {"hidden": 8, "rounds": 10_000, "timeout": TIMEOUT, "rotate": True, "nodes": nodes}
+        admin_key = self.new_key()
+        self.charter = Charter(
+            rules=rules,
+            settings=experiment(usual, settings),
+            validators=ValidatorSet(members=seats, voters=sorted(seats)),
+            admin_key=key_text(admin_key.public_key()),
+            files={},
+        )
+        self.domain, self.admin = SigningDomain(sha256(b"a charter")), None
+        for name, key in keys.items():
+            self.add(name, key, ByzantineMachine if name == byzantine else Machine)
+        self.states[0] = self["node-0"].rules.genesis()
+        self.admin = Admin(self, admin_key)
+        for machine in self.machines.values():
+            self.at(self.dice.uniform(0, 1), machine.boot)
+
+    def __getitem__(self, name):
+        return self.machines[name]
+
+    def new_key(self):
+        return ec.derive_private_key(self.dice.getrandbits(200) + 1, ec.SECP256R1())
+
+    def add(self, name, key, kind=Machine):
+        processor = next(self.serials) % self.processors
+        self.machines[name] = machine = kind(self, name, key, f"{name}:1", processor)
+        return machine
+
+    def rules_on(self, machine):
+        rules = SharedWork(
+            self.charter, self.domain, ToyTask(self.charter.settings, machine.processor)
+        )
+        object.__setattr__(rules, "verdicts", self.verdicts.setdefault(machine.processor, {}))
+        return rules
+
+    # Time.
+
+    def at(self, seconds, work):
+        heapq.heappush(self.agenda, (self.now + seconds, next(self.order), work))
+
+    def run(self, seconds):
+        self.until(lambda: False, seconds)
+
+    def until(self, is_done, seconds):
+        end = self.now + seconds
+        while not is_done():
+            if not self.agenda or self.agenda[0][0] > end:
+                self.now = end
+                return False
+            self.now, _, work = heapq.heappop(self.agenda)
+            work()
+        return True
+
+    def advance(self, blocks, among=None, seconds=600):
+        """Until these machines, or else all honest ones that run, have so many more blocks."""
+        goal = self.newest.height + blocks
+        watched = [self[n] for n in among] if among else [m for m in self.honest if m.node]
+
+        def is_done():
+            return all(m.node and m.node.federation.height >= goal for m in watched)
+
+        require(self.until(is_done, seconds), "blocks commit")
+
+    # The network.
+
+    def delay(self):
+        return self.dice.uniform(0.001, self.longest_delay)
+
+    def reach(self, caller, name, address):
+        target = self.machines.get(name)
+        if not (target and target.node and target.address == address):
+            return None
+        # A Byzantine machine is on every side.
+        is_apart = self.sides.get(caller.name) != self.sides.get(name)
+        if is_apart and caller.is_honest and target.is_honest:
+            return None
+        return None if self.loss and self.dice.random() < self.loss else target
+
+    def heal(self):
+        self.loss, self.longest_delay, self.sides = 0, 0.05, {}
+
+    # What has been committed.
+
+    @property
+    def newest(self):
+        return self.states[max(self.states)]
+
+    @property
+    def honest(self):
+        members = self.newest.validators.members
+        return [m for m in self.machines.values() if m.is_honest and m.name in members]
+
+    def observe(self, machine, federation, record=None):
+        if not machine.is_honest:
+            return
+        if known := self.states.get(federation.height):
+            return require(known.head == federation.head, "no fork")
+        self.states[federation.height], state = federation, federation.state
+        self.records += [record] * bool(record)
+        tensors = [state.weights, state.previous, *state.memory.values()]
+        require(all(np.isfinite(tensor).all() for tensor in tensors), "the state stays finite")
+        require(
+            not any(self[name].is_honest for name in state.evicted), "no honest node is evicted"
+        )
+
+    # The admin's commands. Each that is reported as done must have taken effect.
+
+    def start(self):
+        before = self.newest
+        self.command(
+            lambda now: now.control.is_training or now.control.campaign > before.control.campaign,
+            "start",
+        )
+
+    def join(self, name):
+        """A new site, which is started afterwards, as the manual has it."""
+        machine = self.machines.get(name) or self.add(name, self.new_key())
+        self.seat(name, machine.public_key, machine.address)
+        return machine
+
+    def seat(self, name, key, address):
+        member = Member(key=key, address=address)
+        self.command(lambda now: now.validators.members.get(name) == member, "join", name, member)
+
+    def revoke(self, name):
+        self.command(lambda now: name not in now.validators.members, "revoke", name)
+
+    def reinstate(self, name):
+        self.command(lambda now: name not in now.state.evicted, "reinstate", name)
+
+    def command(self, has_effect, action, *arguments, patience=120):
+        since = self.newest.height
+        self.admin.order(action, patience, *arguments)
+        states = (state for height, state in self.states.items() if height >= since)
+        require(any(map(has_effect, states)), "a command that is reported as done took effect")
+
+
+class Admin(PeerAdminClient):
+    name, is_honest = ADMIN, False  # The latter puts it on every side of a partition.
+
+    def __init__(self, cluster, key):
+        bundle = SimpleNamespace(
+            charter=cluster.charter, domain=cluster.domain, key=key, require_admin=lambda: None
+        )
+        super().__init__(bundle)
+        self.cluster, self.public_key = cluster, key_text(key.public_key())
+
+    def _time(self):
+        return self.cluster.now
+
+    def _sleep(self, seconds):
+        self.cluster.run(4 * seconds)  # It polls less often, which spares the processor.
+
+    def _ask(self, addresses):
+        return {name: self._status_of(name, address) for name, address in addresses.items()}
+
+    def _status_of(self, name, address):
+        return (machine := self.call(name, address)) and machine.status()
+
+    def _submit_to(self, name, address, command):
+        machine = self.call(name, address)
+        return bool(machine and machine.do(partial(machine.on_submit, command)))
+
+    def call(self, name, address):
+        machine = self.cluster.reach(self, name, address)
+        return machine if machine and machine.admits(self) else None
