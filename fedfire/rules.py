@@ -1,7 +1,7 @@
 """The versions of the rules: what a round admits, decides and applies, and how it is hashed.
 
 Peers must agree to the bit, and old blocks replay under the rules that made them. So a released
-version never changes. A change is a new switch here, which is off in all earlier versions.
+version never changes. A change is a new switch here, which all earlier versions set as it was.
 """
 
 from dataclasses import dataclass
@@ -12,9 +12,40 @@ from fedfire.errors import FedfireError
 @dataclass(frozen=True)
 class Rules:
     version: int
+    # The state can hold an upgrade, and the reasons for evictions are no part of its hash.
+    has_upgrades: bool = True
+    hashes_wording: bool = False
+    # A new or reinstated member votes and trains only once it has said that it can.
+    has_learners: bool = True
+    # Commands can commit while rounds cannot, and the turn moves on with every block.
+    has_blocks_without_round: bool = True
+    # Two proposals convict neither a reinstated member again, nor a founder that was wiped.
+    convicts_once: bool = True
+    # A round of a larger federation needs three updates, and requirements follow its size.
+    needs_three_updates: bool = True
+    # A node can dispute an absence at most once in three rounds.
+    limits_excuses: bool = True
+    # A round with too few validations keeps the selected model.
+    keeps_selection: bool = True
+    # An absent node's sums in `safeguard` stand still beside the median, not the mean.
+    centres_on_median: bool = True
 
 
-VERSIONS = {1: Rules(1)}
+VERSIONS = {
+    1: Rules(
+        1,
+        has_upgrades=False,
+        hashes_wording=True,
+        has_learners=False,
+        has_blocks_without_round=False,
+        convicts_once=False,
+        needs_three_updates=False,
+        limits_excuses=False,
+        keeps_selection=False,
+        centres_on_median=False,
+    ),
+    2: Rules(2),
+}
 NEWEST = VERSIONS[max(VERSIONS)]
 
 

@@ -43,8 +43,11 @@ def join(
         raise FedfireError(f"{request} is for {next(iter(keys))!r}, not {name!r}; check the name.")
     member = seat_for(opened, name, address, keys.get(name))
     open_admin_client(admin, peer).order("join", patience, name, member)
+    if checkpoint := opened.checkpoint():  # Or it would know only members that may be long gone.
+        Bundle(admin.absolute().with_name(name)).save_checkpoint(checkpoint)
     where = "" if server else f" at {address}"
-    say(f"{name} is a member{where}. Its bundle is {admin.absolute().with_name(name)}")
+    say(f"{name} is a member{where}, and takes part once it is started.")
+    say(f"Its bundle is {admin.absolute().with_name(name)}")
 
 
 def renew(

@@ -1,4 +1,4 @@
-"""``fedfire federation``: found one, look at it, and give it orders."""
+"""``fedfire federation``: set one up, look at it, and give it commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,6 +21,7 @@ from fedfire.cli.options import (
     open_admin_client,
 )
 from fedfire.cli.output import say, suggest
+from fedfire.cli.upgrade import recover, upgrade
 from fedfire.errors import FedfireError, unknown
 from fedfire.formatting import plural
 from fedfire.rounds.participation import quorum
@@ -108,7 +109,7 @@ def init(
     if server:
         say(f"The server's is {out / 'server'}. Sites run the code that it sends, so guard it.")
     elif count < 4:
-        say("Fewer than four sites tolerate no fault: if one is down or lies, training stops.")
+        say("Fewer than four sites tolerate no fault: if one is down or Byzantine, training stops.")
     else:
         say(f"Training goes on while {quorum(count)} of the {count} are up and honest.")
     if not (public_images or settings.seed_images or dataset):
@@ -129,15 +130,15 @@ def start(
     peer: Routes = None,
 ) -> None:
     """Start a campaign, once all nodes are ready or the patience has run out."""
-    from fedfire.federation.admin import view
+    from fedfire.federation.diagnosis import view
 
-    console = open_admin_client(admin, peer)
-    console.wait_until(
+    client = open_admin_client(admin, peer)
+    client.wait_until(
         lambda statuses: all(own and own.ready for own in statuses.values()), patience
     )
-    if view(console.survey()).training:
+    if view(client.survey()).training:
         raise FedfireError("A campaign is on; wait for its end.")
-    console.order("start", patience)
+    client.order("start", patience)
     say("The campaign has begun.")
     if wait:
         status(admin, peer, wait=True, patience=patience)
@@ -148,7 +149,7 @@ def revoke(
     admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
 ) -> None:
     """Take a site out: its key is refused from the next block on."""
-    _member_console(admin, node, peer).order("revoke", patience, node)
+    _member_client(admin, node, peer).order("revoke", patience, node)
     say(f"{node} is no longer a member.")
 
 
@@ -157,7 +158,7 @@ def reinstate(
     admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
 ) -> None:
     """Undo an eviction."""
-    _member_console(admin, node, peer).order("reinstate", patience, node)
+    _member_client(admin, node, peer).order("reinstate", patience, node)
     say(f"{node} takes part from the next round.")
 
 
@@ -165,12 +166,11 @@ def reinstate(
 def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     """Verify a node's stored history: votes, hashes, and every decision from its scores."""
     from fedfire.consensus.audit import audit
-    from fedfire.consensus.block_store import BlockStore
     from fedfire.federation.bundle import Bundle
 
     if (opened := Bundle(bundle)).charter.server:
         raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
-    result = audit(BlockStore(opened.state_folder, opened.rules))
+    result = audit(opened.block_store)
     federation = result.federation
     if result.first:
         say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
@@ -179,14 +179,14 @@ def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     say(f"The history is sound. Its head is {federation.head.hex()}")
 
 
-for command in (status, doctor, request, join, renew):
+for command in (status, doctor, request, join, renew, upgrade, recover):
     app.command()(command)
 
 
-def _member_console(bundle: Path, node: str, routes: list[str] | None) -> "AdminClient":
-    from fedfire.federation.admin import view
+def _member_client(bundle: Path, node: str, routes: list[str] | None) -> "AdminClient":
+    from fedfire.federation.diagnosis import view
 
-    console = open_admin_client(bundle, routes)
-    if node not in (members := view(console.survey()).standings):
+    client = open_admin_client(bundle, routes)
+    if node not in (members := view(client.survey()).standings):
         raise unknown("node", node, members)
-    return console
+    return client

@@ -32,7 +32,8 @@ def node(
         raise FedfireError(f"{bundle} is the {opened.name}'s bundle; name a node's.")
     if opened.charter.server and listen:
         raise FedfireError("The node of a fixed server only calls out; leave out --listen.")
-    if not (data := data or bundle / DATA).is_dir():
+    # Once it has run, a disk that is not mounted must not cost the federation its vote.
+    if not (data := data or bundle / DATA).is_dir() and not opened.state_folder.exists():
         raise FedfireError(f"{data} is not a folder; name this site's images with --data.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if opened.charter.server:

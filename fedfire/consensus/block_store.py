@@ -8,9 +8,17 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import Checkpoint, ValidatorSet
+from fedfire.consensus.signing import sha256
 from fedfire.consensus.state import FederationState
 from fedfire.consensus.state_machine import StateMachine, Transition
-from fedfire.consensus.state_sync import BrokenChainError, advance, as_light_block, sync_state
+from fedfire.consensus.state_sync import (
+    BrokenChainError,
+    advance,
+    as_light_block,
+    header_of,
+    sync_state,
+)
 from fedfire.storage import sync_folder, write_atomically
 
 SNAPSHOT_EVERY = 16
@@ -55,11 +63,12 @@ class BlockStore:
         light_blocks = [self._read(_file("landmarks", at), wire.Commit) for at in leading]
         return light_blocks, self._read(_file("snapshots", height), wire.Snapshot)
 
-    def append(self, commit: wire.Commit, federation: FederationState) -> None:
+    def append(self, commit: wire.Commit, federation: FederationState, *, is_upgrade: bool) -> None:
+        """An upgrade gets a snapshot, so that soon nobody needs the files from before it."""
         if commit.electorate:
             self._write(_file("landmarks", federation.height), as_light_block(commit))
         self._write(_file("blocks", federation.height), commit)
-        if federation.height % SNAPSHOT_EVERY == 0:
+        if is_upgrade or federation.height % SNAPSHOT_EVERY == 0:
             self.adopt([as_light_block(commit)], federation, keep_older=True)
 
     def adopt(
@@ -70,11 +79,24 @@ class BlockStore:
         keep_older: bool = False,
     ) -> None:
         for light_block in light_blocks:
-            height = wire.Header.FromString(light_block.block.header).height
+            height = header_of(light_block).height
             self._write(_file("landmarks", height), light_block)
         self._write(_file("snapshots", federation.height), federation.snapshot)
         snapshots = [0, *self.heights("snapshots")]
         self._forget_before(snapshots[-2] if keep_older else federation.height)
+
+    def checkpoint(self, height: int) -> Checkpoint | None:
+        """The last change of validators up to a block."""
+        for at in reversed(self.heights("landmarks")):
+            commit = self._read(_file("landmarks", at), wire.Commit)
+            if at <= height and sha256(commit.electorate) == header_of(commit).electorate:
+                return Checkpoint(
+                    federation=self.rules.domain.federation.hex(),
+                    height=at,
+                    head=sha256(commit.block.header).hex(),
+                    validators=ValidatorSet.model_validate_json(commit.electorate),
+                )
+        return None
 
     def hard_state(self) -> wire.Pledge | None:
         return self._find("pledge", wire.Pledge)

@@ -6,12 +6,15 @@ from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
+from fedfire.consensus.charter import Checkpoint
 from fedfire.consensus.replica import Replica
-from fedfire.consensus.state_sync import BrokenChainError
+from fedfire.consensus.signing import sha256
+from fedfire.consensus.state_sync import BrokenChainError, header_of, verified
 
 NEWCOMERS = 8  # Limits on size leave room for so many more members.
 _PIECE = 2**16
 _VECTORS_OF_THE_MODEL, _VECTORS_OF_A_MEMBER = 8, 4  # Twice what any defense keeps.
+_LEAST_ROOM = 2**28  # An upgrade that this node has missed may have brought a larger model.
 
 
 def serve_history(store: BlockStore, after: int) -> Iterator[wire.Piece]:
@@ -27,33 +30,69 @@ def serve_history(store: BlockStore, after: int) -> Iterator[wire.Piece]:
 
 
 class Download:
-    """Takes one peer's history, piece by piece. An empty piece ends a snapshot."""
+    """Takes one peer's history, piece by piece. An empty piece ends a snapshot.
+
+    A node that is behind its checkpoint takes nothing until the history has reached that, since
+    keys that were retired before it could sign another past.
+    """
 
     def __init__(self, replica: Replica) -> None:
         self._replica, federation = replica, replica.federation
         self._light_blocks: list[wire.Commit] = []
-        self._snapshot = bytearray()
-        members = len(federation.validators.members) + NEWCOMERS
+        self._snapshot, self._has_snapshot = bytearray(), False
+        self._commits: list[wire.Commit] = []
+        self._tip = federation.head
+        members = len(replica.validators.members) + NEWCOMERS
         vectors = _VECTORS_OF_THE_MODEL + _VECTORS_OF_A_MEMBER * members
-        self._room = vectors * federation.state.weights.nbytes + 2**24  # Before it is verified.
+        self._room = max(_LEAST_ROOM, vectors * federation.state.weights.nbytes)
 
     def take(self, piece: wire.Piece) -> None:
+        self._room -= piece.ByteSize() + 2**10
+        if self._room < 0:
+            raise BrokenChainError("The history is larger than any state can be.")
         try:
             self._take(piece)
         except (DecodeError, ValueError):
             raise BrokenChainError("The history cannot be decoded.") from None
 
     def _take(self, piece: wire.Piece) -> None:
-        if (part := piece.WhichOneof("part")) == "commit":
-            return self._replica.catch_up(piece.commit)
-        self._room -= piece.ByteSize() + 1
-        if self._room < 0:
-            raise BrokenChainError("The snapshot is larger than any state can be.")
-        if part == "landmark":
-            self._light_blocks.append(piece.landmark)
+        part, checkpoint = piece.WhichOneof("part"), self._replica.checkpoint_ahead
+        if part == "commit":
+            if checkpoint and header_of(piece.commit).parent != self._tip:
+                raise BrokenChainError("The blocks do not follow each other.")
+            self._commits.append(last := piece.commit)
+        elif self._has_snapshot or self._commits:
+            raise BrokenChainError("The history is out of order.")
+        elif part == "landmark":
+            return self._light_blocks.append(piece.landmark)
         elif part == "snapshot":
-            self._snapshot += piece.snapshot
+            return self._snapshot.extend(piece.snapshot)
+        elif self._light_blocks:
+            self._has_snapshot, last = True, self._light_blocks[-1]
         else:
+            raise BrokenChainError("No block vouches for the snapshot.")
+        self._tip = sha256(last.block.header)
+        if not checkpoint or self._reaches(checkpoint, header_of(last).height):
+            self._adopt()
+        return None
+
+    def _reaches(self, checkpoint: Checkpoint, height: int) -> bool:
+        if height < checkpoint.height:
+            return False
+        later = [c for c in self._light_blocks if header_of(c).height > checkpoint.height]
+        if later and not self._commits:
+            domain = self._replica.rules.domain
+            return bool(list(verified(domain, checkpoint.validators, checkpoint.height, later)))
+        if self._tip.hex() != checkpoint.head:
+            raise BrokenChainError("The history goes around this node's checkpoint.")
+        return True
+
+    def _adopt(self) -> None:
+        if self._has_snapshot:
             snapshot = wire.Snapshot.FromString(bytes(self._snapshot))
             self._replica.sync_state(self._light_blocks, snapshot)
-        return None
+        for commit in self._commits:
+            self._replica.catch_up(commit)
+            self._room += commit.ByteSize()
+        self._light_blocks, self._commits = [], []
+        self._snapshot, self._has_snapshot = bytearray(), False

@@ -38,15 +38,22 @@ def encode_control(control: "ControlState", rules: Rules) -> bytes:
         "began_at": control.began_at,
         "began_after": control.began_after,
     }
+    if rules.has_upgrades:
+        fields["upgrade"] = control.upgrade
+        fields["learners"] = dict(sorted(control.learners.items()))
+        fields["accountable_from"] = dict(sorted(control.accountable_from.items()))
     return _json(fields).encode()
 
 
-def encode_state(state: State, rules: Rules) -> bytes:
-    evicted = sorted(state.evicted.items())
+def encode_state(state: State, rules: Rules, *, with_wording: bool = True) -> bytes:
+    evicted: dict[str, Json] = {
+        name: {"round": own.round, "reason": own.reason if with_wording else ""}
+        for name, own in sorted(state.evicted.items())
+    }
     record: dict[str, Json] = {
         "format": 1,
         "round": state.round,
-        "evicted": {name: {"round": own.round, "reason": own.reason} for name, own in evicted},
+        "evicted": evicted,
         "credited": dict(sorted(state.credited.items())),
         "selection": _selection(state.selection) if state.selection else None,
         "rotation": _rotation(state.rotation, rules) if state.rotation else None,
@@ -87,7 +94,8 @@ def _selection(selection: Selection) -> Json:
 
 
 def _rotation(rotation: Rotation, rules: Rules) -> Json:
-    return {"coordinator": rotation.coordinator, "history": rotation.history}
+    fields: dict[str, Json] = {"coordinator": rotation.coordinator, "history": rotation.history}
+    return fields | {"excused": rotation.excused} if rules.limits_excuses else fields
 
 
 def _safetensors(record: Json, tensors: Mapping[str, Vector]) -> bytes:

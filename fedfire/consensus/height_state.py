@@ -10,26 +10,34 @@ from fedfire.consensus.tendermint import Consensus, HardState, ValidValue
 from fedfire.consensus.validation import is_whole
 from fedfire.consensus.votes import Step, Vote
 
+_LAST_ATTEMPT = 2**20  # Far from where counting on would overflow.
 _MOST_VOTES_AHEAD, _MOST_VOTES_IN_A_STEP = 8, 2
 
 
 class HeightState:
-    """``me`` is None for a node that must not vote on this block."""
+    """``me`` is None for a node that must not vote on this block.
+
+    ``disputed`` names the updates that this node measured otherwise than a coordinator. A block
+    that ``is_wanted`` commits even with nothing in it.
+    """
 
     def __init__(self, federation: FederationState, domain: SigningDomain, me: str | None) -> None:
         self.federation, self.height, self._domain = federation, federation.height + 1, domain
+        self._me = me
         self.consensus = Consensus(me, federation.validators.voters, federation.succession)
         self.votes: dict[Vote, wire.Vote] = {}
         self.blocks: dict[bytes, wire.Block] = {}
         self.transitions: dict[bytes, Transition] = {}
         self.reviewed: set[int] = set()
         self.conviction: wire.Proposal | None = None
+        self.disputed: list[str] = []
+        self.is_wanted = self.is_closed = False
 
-    def resume(self, me: str | None, hard_state: wire.Pledge, locked: wire.Block | None) -> None:
+    def resume(self, hard_state: wire.Pledge, locked: wire.Block | None) -> None:
         lock = ValidValue(hard_state.locked_in, hard_state.locked_value)
         promised = HardState(hard_state.attempt, Step(hard_state.step), lock)
         self.consensus = Consensus(
-            me, self.federation.validators.voters, self.federation.succession, promised
+            self._me, self.federation.validators.voters, self.federation.succession, promised
         )
         if locked and is_whole(locked, lock.value):
             self.blocks[lock.value] = locked
@@ -37,7 +45,7 @@ class HeightState:
             self.votes[vote := plain(signed)] = signed
             self.consensus.tally.add(vote)
 
-    def hard_state(self, silent_through: int) -> wire.Pledge:
+    def hard_state(self) -> wire.Pledge:
         attempt, step, lock = self.consensus.hard_state
         return wire.Pledge(
             height=self.height,
@@ -46,7 +54,6 @@ class HeightState:
             locked_in=lock.attempt,
             locked_value=lock.value,
             votes=self.gossip(),
-            silent_through=silent_through,
         )
 
     def gossip(self) -> list[wire.Vote]:
@@ -62,6 +69,7 @@ class HeightState:
             vote in self.votes
             or vote.voter not in validators.voters
             or len(vote.value) not in (0, 32)
+            or vote.attempt > _LAST_ATTEMPT
         ):
             return None
         if self._is_surplus(vote) or not self._domain.is_signed(signed, validators.key(vote.voter)):
@@ -82,7 +90,7 @@ class HeightState:
         )
         if vote.attempt > horizon:
             return own["ahead"] >= _MOST_VOTES_AHEAD
-        # A liar's further vote may be what completed a quorum that others have seen.
+        # A Byzantine node's further vote may be what completed a quorum that others have seen.
         shared = any(
             other.value == vote.value and other.voter != vote.voter for other in self.votes
         )

@@ -1,33 +1,34 @@
-"""A whole peer without its sockets, threads and clock: the replica, heartbeats and catching up."""
+"""A whole peer without its sockets, threads and clock: the replica, and its ties to the others."""
 
 import logging
-import random
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Protocol
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
-from fedfire.consensus.block_sync import Download
+from fedfire.consensus.catch_up import CatchUp, Transfers
+from fedfire.consensus.charter import ADMIN, Checkpoint
+from fedfire.consensus.contacts import Contacts
 from fedfire.consensus.handoff import Handoff
-from fedfire.consensus.replica import Replica
-from fedfire.consensus.signing import PrivateKey
+from fedfire.consensus.replica import Replica, has_block
+from fedfire.consensus.signing import PrivateKey, key_text
 from fedfire.consensus.state import FederationState
 from fedfire.consensus.state_machine import Transition
+from fedfire.rounds.record import RoundRecord
 
-HEARTBEAT_SECONDS, _SILENCE_SECONDS = 1, 5
+RECENT_ROUNDS = 10
+_HEARTBEAT_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
-class Host(Protocol):
+class Host(Transfers, Protocol):
     """A process, or a simulation. Callbacks come back on the node's one thread."""
 
     def time(self) -> float:
         """The clock on the wall."""
-
-    def monotonic(self) -> float: ...
 
     def later(self, seconds: float, then: Callable[[], None]) -> None: ...
 
@@ -41,110 +42,137 @@ class Host(Protocol):
         self, federation: FederationState, others: list[str], then: Callable[[Handoff | None], None]
     ) -> None: ...
 
-    def fetch(self, peer: str, after: int, download: Download, then: Callable[[], None]) -> None:
-        """Feeds the peer's history to the download, and calls ``then`` however that ends."""
-
     def committed(self, transition: Transition, *, live: bool) -> None: ...
 
 
-@dataclass
-class _Contact:
-    heard_at: float
-    committed: int = 0
-
-
 class Node:
+    """``version`` is what it tells the others of its software."""
+
     def __init__(
         self,
         name: str,
         key: PrivateKey,
         store: BlockStore,
         host: Host,
+        checkpoint: Checkpoint | None = None,
+        version: str = "",
         replica: type[Replica] = Replica,
     ) -> None:
-        self.name, self._host = name, host
-        self.time, self.later, self.tell, self.propose = (
-            host.time,
-            host.later,
-            host.tell,
-            host.propose,
-        )
-        self.replica = replica(name, key, store, self)
-        self._contacts: dict[str, _Contact] = {}
+        self.name, self._key, self._host = name, key_text(key.public_key()), host
+        self.time, self.later, self._version = host.time, host.later, version
+        self.replica = replica(name, key, store, self, self._committed, checkpoint)
+        self.contacts = Contacts(host.monotonic)
+        self.recent: deque[RoundRecord] = deque(maxlen=RECENT_ROUNDS)
+        self._catch_up = CatchUp(self.replica, self.contacts, host)
         self._early: dict[tuple[str, bool], wire.Envelope] = {}
-        self._is_fetching, self._last_beat_at = False, -1
-        self._follow_members()
+        self._idle_at = host.monotonic()
+        self.contacts.follow(self.replica.validators, name)
 
     @property
     def federation(self) -> FederationState:
         return self.replica.federation
+
+    @property
+    def undecided_seconds(self) -> float:
+        """For how long the next block has been under way."""
+        is_started = self.replica.height_state.consensus.is_started
+        return self._host.monotonic() - self._idle_at if is_started else 0
+
+    def key_of(self, name: str) -> str | None:
+        """The key that a caller must hold. The node's own always serves, to ask how it is."""
+        if name == ADMIN:
+            return self.federation.key_of(name)
+        return self._key if name == self.name else self.replica.validators.key(name)
 
     def start(self) -> None:
         self.replica.start()
         self._beat()
 
     def hear(self, sender: str, envelope: wire.Envelope) -> None:
-        if sender in self._contacts:
-            self._contacts[sender] = _Contact(self._host.monotonic(), envelope.committed)
+        if sender not in self.contacts.members:
+            return
+        self.contacts.heard(sender, envelope, self.federation.height)
+        self._note_wanted_blocks()
         self.replica.hear(sender, envelope)
         if envelope.committed > self.federation.height:
             # The next block's proposal may overtake this one's last votes.
-            has_block = any(proposal.block.header for proposal in envelope.proposals[:1])
-            self._early[sender, has_block] = envelope
+            self._early[sender, has_block(envelope)] = envelope
 
     def may_collect(self, caller: str, ask: wire.Ask) -> bool | None:
-        """Whether the caller gets this node's update. None if that may yet change."""
-        if self.federation.height < ask.committed:
-            return None
-        return self.federation.height == ask.committed and caller in self.federation.retained
+        """Only a coordinator gets this node's update. None if the caller may yet become one."""
+        height = self.replica.height_state
+        if height.federation.height != ask.committed:
+            return None if height.federation.height < ask.committed else False
+        succession = height.federation.succession
+        if caller not in succession or not height.federation.control.is_training:
+            return False
+        return succession.index(caller) <= max(0, height.consensus.hard_state.attempt) or None
+
+    # What the replica needs.
+
+    def tell(self, envelope: wire.Envelope) -> None:
+        self._host.tell(self._from_here(envelope))
+
+    def propose(self, envelope: wire.Envelope) -> None:
+        self._host.propose(self._from_here(envelope))
 
     def coordinate(
-        self, federation: FederationState, then: Callable[[Handoff | None], None]
+        self,
+        federation: FederationState,
+        left_out: Collection[str],
+        then: Callable[[Handoff | None], None],
     ) -> None:
         """Those that have fallen silent are not waited for, unless they are needed."""
         others = [name for name in federation.retained if name != self.name]
-        heard = [name for name in others if not self._is_silent(name)]
-        is_enough = len(heard) + 1 >= federation.least_updates
-        self._host.coordinate(federation, heard if is_enough else others, then)
+        needed = federation.requirements.replies - 1
+        heard = [name for name in others if not self.contacts.is_silent(name)]
+        asked = heard if len(heard) >= needed else others
+        for name in left_out:
+            if name in asked and len(asked) > needed:
+                asked.remove(name)
+        self._host.coordinate(federation, asked, then)
 
-    def committed(self, transition: Transition, *, live: bool) -> None:
-        self._follow_members()
+    def _committed(self, transition: Transition, live: bool) -> None:
+        was_member = self.name in self.contacts.everyone
+        self.contacts.follow(self.replica.validators, self.name)
+        if was_member and self.name not in self.contacts.everyone:
+            log.error("The admin has revoked %s. It takes no more part; stop this node.", self.name)
+        self.recent.extend(filter(None, [transition.record]))
+        self._idle_at = self._host.monotonic()
+        self._note_wanted_blocks()
         self._host.committed(transition, live=live)
         while self._early:
             (sender, _), envelope = self._early.popitem()
             self.later(0, partial(self._hear_again, sender, envelope))
 
-    def _follow_members(self) -> None:
-        others = [name for name in self.federation.validators.members if name != self.name]
-        self._contacts = {
-            n: self._contacts.get(n, _Contact(self._host.monotonic())) for n in others
-        }
+    def _from_here(self, envelope: wire.Envelope) -> wire.Envelope:
+        if own := self.replica.validators.members.get(self.name):
+            envelope.address = own.address
+        envelope.version = self._version
+        return envelope
 
-    def _is_silent(self, name: str) -> bool:
-        contact = self._contacts.get(name)
-        return contact is not None and self._host.monotonic() - contact.heard_at > _SILENCE_SECONDS
+    def _note_wanted_blocks(self) -> None:
+        """A member that has forgotten its votes gets them back only as blocks pass."""
+        through = max(self.contacts.blocks_wanted_through, self.replica.guard.silent_through or 0)
+        self.replica.height_state.is_wanted = through > self.federation.height
 
     def _hear_again(self, sender: str, envelope: wire.Envelope) -> None:
         if envelope.committed == self.federation.height:
             self.replica.hear(sender, envelope)
 
     def _beat(self) -> None:
-        replica, height = self.replica, self.federation.height
+        replica = self.replica
+        self._note_wanted_blocks()
         replica.wake()
         self.tell(replica.envelope())
         consensus = replica.height_state.consensus
         attempt = consensus.hard_state.attempt
+        if not consensus.is_started:
+            self._idle_at = self._host.monotonic()
         # Only in the first turns: on a link too thin for heartbeats, later ones get their time.
-        if 0 <= attempt < len(self.federation.retained) and self._is_silent(
-            consensus.proposer(attempt)
+        elif attempt < len(self.federation.succession) and self.contacts.will_not_propose(
+            consensus.proposer(attempt), self.federation.height + 1
         ):
             replica.give_up_on_coordinator()
-        ahead = [name for name, contact in self._contacts.items() if contact.committed > height]
-        if height == self._last_beat_at and ahead and not self._is_fetching:
-            self._is_fetching = True
-            self._host.fetch(random.choice(ahead), height, Download(replica), self._fetched)
-        self._last_beat_at = height
-        self.later(HEARTBEAT_SECONDS, self._beat)
-
-    def _fetched(self) -> None:
-        self._is_fetching = False
+        self._catch_up.tick()
+        self.later(_HEARTBEAT_SECONDS, self._beat)

@@ -3,69 +3,87 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Protocol
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.block_store import BlockStore
+from fedfire.consensus.charter import Checkpoint, Configuration, ValidatorSet
 from fedfire.consensus.double_sign_guard import DoubleSignGuard
 from fedfire.consensus.encoding import encode_validators
-from fedfire.consensus.handoff import Handoff
 from fedfire.consensus.height_state import HeightState, signed_copy
-from fedfire.consensus.mempool import Mempool
-from fedfire.consensus.signing import PrivateKey, sha256
-from fedfire.consensus.state import FederationState
-from fedfire.consensus.state_machine import Transition
-from fedfire.consensus.state_sync import advance, sync_state
-from fedfire.consensus.tendermint import Commit, Effect, Propose, Timer, ValidValue
+from fedfire.consensus.mempool import Mempool, plain_proposal
+from fedfire.consensus.proposer import Environment, Turn
+from fedfire.consensus.signing import PrivateKey, key_text, sha256
+from fedfire.consensus.state_machine import READY, MissingFilesError, Transition
+from fedfire.consensus.state_sync import (
+    BrokenChainError,
+    advance,
+    certificate,
+    header_of,
+    sync_state,
+    verified,
+)
+from fedfire.consensus.tendermint import Commit, Effect, Propose, Timer
 from fedfire.consensus.validation import Objection, is_whole, review
 from fedfire.consensus.votes import Step, Vote
-from fedfire.rounds.step import RoundResult
+from fedfire.errors import FedfireError
 
 _MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
 
 log = logging.getLogger(__name__)
 
 
-class Environment(Protocol):
-    """Callbacks come back on the replica's thread."""
-
-    def time(self) -> float: ...
-
-    def tell(self, envelope: wire.Envelope) -> None: ...
-
-    def propose(self, envelope: wire.Envelope) -> None: ...
-
-    def later(self, seconds: float, then: Callable[[], None]) -> None: ...
-
-    def coordinate(
-        self, federation: FederationState, then: Callable[[Handoff | None], None]
-    ) -> None: ...
-
-    def committed(self, transition: Transition, *, live: bool) -> None: ...
-
-
 class Replica:
+    """``committed`` is told of each new state, and whether this node saw it being decided.
+
+    ``obstacle`` says why it cannot follow a block that the others have committed.
+    """
+
     def __init__(
-        self, name: str, key: PrivateKey, store: BlockStore, environment: Environment
+        self,
+        name: str,
+        key: PrivateKey,
+        store: BlockStore,
+        environment: Environment,
+        committed: Callable[[Transition, bool], None],
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.name, self._key, self.rules = name, key, store.rules
-        self._store, self._environment = store, environment
-        self._mempool = Mempool(self.rules)
-        self._saved = hard_state = store.hard_state()
-        self._certificate: Sequence[wire.Vote] = []
+        self._store, self._environment, self._committed = store, environment, committed
+        self._mempool, self._certificate = Mempool(self.rules), list[wire.Vote]()
         self.objections: deque[str] = deque(maxlen=5)
-        self.federation = store.load()
-        self.guard = DoubleSignGuard(self.name, hard_state, self.federation)
+        self.obstacle: FedfireError | None = None
+        self.federation, self._saved = store.load(), store.hard_state()
+        self._trusted, self.checkpoint = checkpoint, store.checkpoint(self.federation.height)
+        self.guard = DoubleSignGuard(name, key_text(key.public_key()), self._saved, self.federation)
         self.height_state = self._next_height()
-        if hard_state and hard_state.height == self.height_state.height:
-            self.height_state.resume(
-                self.guard.after(self.federation), hard_state, store.locked_block()
-            )
+        if self._saved and self._saved.height == self.height_state.height:
+            self.height_state.resume(self._saved, store.locked_block())
 
     @property
-    def silent_through(self) -> int | None:
-        return self.guard.silent_through
+    def checkpoint_ahead(self) -> Checkpoint | None:
+        trusted = self._trusted
+        return trusted if trusted and trusted.height > self.federation.height else None
+
+    @property
+    def validators(self) -> ValidatorSet:
+        """The newest that this node knows of."""
+        return (self.checkpoint_ahead or self.federation).validators
+
+    @property
+    def needed_configurations(self) -> list[Configuration]:
+        """Those whose files this node must have to go on."""
+        obstacle = self.obstacle
+        blocked = [obstacle.configuration] if isinstance(obstacle, MissingFilesError) else []
+        return [self.federation.configuration, *blocked, *self._mempool.upgrades]
+
+    def why_silent(self) -> str | None:
+        if self.obstacle:
+            return f"it cannot follow the next block ({str(self.obstacle).rstrip('.')})"
+        if ahead := self.checkpoint_ahead:
+            return f"it has yet to catch up with its checkpoint, block {ahead.height}"
+        return self.guard.why_silent(self.federation)
 
     def start(self) -> None:
         if self.height_state.consensus.is_started:
@@ -75,72 +93,76 @@ class Replica:
 
     def wake(self) -> None:
         """Begin the next block if there is anything for it to hold."""
-        federation, consensus = self.federation, self.height_state.consensus
-        if not consensus.is_started and (
+        federation, height = self.federation, self.height_state
+        if self.name in federation.control.learners and not self.guard.has_forgotten(federation):
+            self._announce()
+        if not height.consensus.is_started and (
             federation.control.is_training
-            or self._mempool.orders(federation)
+            or height.is_wanted
+            or self._mempool.has_requests(federation)
             or self._mempool.equivocation(federation)
             or self.rules.is_due(federation, self._environment.time())
         ):
-            self._carry_out(consensus.start())
+            self._carry_out(height.consensus.start())
 
     def envelope(self) -> wire.Envelope:
         """All that a peer needs from this node, so that a newer one may replace an unsent one."""
+        federation, attempt = self.federation, self.height_state.consensus.hard_state.attempt
         return wire.Envelope(
-            rules=self.federation.rules.version,
-            committed=self.federation.height,
+            rules=federation.rules.version,
+            committed=federation.height,
             votes=[*self._certificate, *self.height_state.gossip()],
-            proposals=self._mempool.proposals(
-                self.federation, self.height_state.consensus.hard_state.attempt
-            ),
-            orders=self._mempool.orders(self.federation),
+            proposals=self._mempool.proposals(federation, attempt),
+            orders=self._mempool.commands(federation),
+            ready=self._mempool.announcements,
+            silent_through=self.guard.silent_through or 0,
         )
 
     def hear(self, sender: str, envelope: wire.Envelope) -> None:
-        most = _MOST_ITEMS * len(self.federation.validators.members)
-        for order in envelope.orders[:_MOST_ITEMS]:
-            self._mempool.add_command(order, self.federation)
-        for signed in envelope.votes[:most]:
+        if self.checkpoint_ahead:
+            return
+        for command in envelope.orders[:_MOST_ITEMS]:
+            self._mempool.add_command(command, self.federation)
+        for call in envelope.ready[:_MOST_ITEMS]:
+            self._mempool.add_announcement(call, self.federation)
+        for signed in envelope.votes[: _MOST_ITEMS * len(self.validators.members)]:
             if vote := self.height_state.accept(signed):
                 self.guard.has_voted_before |= vote.voter == self.name
                 self._carry_out(self.height_state.consensus.on_vote(vote))
         for proposal in envelope.proposals[:_MOST_ITEMS]:
-            self._consider(proposal)
-        if (
-            envelope.committed <= self.federation.height
-            and sender in self.federation.validators.voters
-        ):
+            if proposal.HasField("block") or not self._mempool.knows(proposal):
+                self._consider(proposal)
+        # An envelope with a block is sent again if need be, and so may be stale.
+        if envelope.committed <= self.federation.height and not has_block(envelope):
             self.guard.witnesses.add(sender)
             self._orient()
         self.wake()
 
-    def submit(self, order: wire.Order) -> bool:
-        if accepted := self._mempool.add_command(order, self.federation):
+    def submit(self, command: wire.Order) -> bool:
+        if accepted := self._mempool.add_command(command, self.federation):
             self._environment.tell(self.envelope())
             self.wake()
         return accepted
 
     def give_up_on_coordinator(self) -> None:
-        self._ring(
-            self.height_state.height,
-            Timer(self.height_state.consensus.hard_state.attempt, Step.PROPOSE),
-        )
+        height = self.height_state
+        self._ring(height.height, Timer(height.consensus.hard_state.attempt, Step.PROPOSE))
 
     def catch_up(self, commit: wire.Commit) -> None:
-        if self._is_ahead(commit):
-            self._adopt(commit, advance(self.rules, self.federation, commit), live=False)
+        if header_of(commit).height > self.federation.height:
+            block = wire.Block(header=commit.block.header, body=commit.block.body)
+            votes = certificate(self.rules.domain, self.federation.validators, commit)
+            plain = wire.Commit(block=block, votes=votes)
+            self._adopt(plain, self._advance(plain), live=False)
 
     def sync_state(self, light_blocks: Iterable[wire.Commit], snapshot: wire.Snapshot) -> None:
-        if ahead := list(filter(self._is_ahead, light_blocks)):
-            federation = sync_state(self.rules.domain, self.federation, ahead, snapshot)
+        before, domain = self.federation, self.rules.domain
+        later = [commit for commit in light_blocks if header_of(commit).height > before.height]
+        if ahead := list(verified(domain, before.validators, before.height, later)):
+            federation = sync_state(domain, before, ahead, snapshot)
             self._store.adopt(ahead, federation)
             log.info("Took over a verified snapshot of block %d.", federation.height)
             self._move_on(Transition(federation), ahead[-1].votes, live=False)
-
-    def draft(self, updates: Iterable[wire.Update]) -> wire.Body:
-        return self._mempool.draft(
-            self.federation, updates, self.height_state.conviction, int(self._environment.time())
-        )
 
     def signed_proposal(
         self, attempt: int, block: wire.Block, backed_in: int = -1
@@ -162,96 +184,117 @@ class Replica:
         self._environment.propose(envelope)
         self._consider(proposal)
 
-    def build(self, body: wire.Body, result: RoundResult | None) -> wire.Block:
-        block, transition = self.rules.build(
-            self.federation, body, result, self.name, int(self._environment.time())
-        )
-        self.height_state.transitions[sha256(block.header)] = transition
-        return block
-
-    def _is_ahead(self, commit: wire.Commit) -> bool:
-        return wire.Header.FromString(commit.block.header).height > self.federation.height
-
     def _next_height(self) -> HeightState:
-        return HeightState(self.federation, self.rules.domain, self.guard.after(self.federation))
+        voter = None if self.checkpoint_ahead else self.guard.voter(self.federation)
+        return HeightState(self.federation, self.rules.domain, voter)
 
     def _orient(self) -> None:
-        if self.guard.orient(self.federation):
+        reached = max(self.height_state.consensus.tally.reached.values(), default=0)
+        if not self.checkpoint_ahead and self.guard.orient(self.federation, reached):
+            self.height_state.is_closed = True
             self.height_state = self._next_height()
             self._save_hard_state()
 
+    def _announce(self) -> None:
+        if all(call.caller != self.name for call in self._mempool.announcements):
+            serial = self.federation.control.learners[self.name]
+            call = wire.Call(caller=self.name, topic=READY, content=b"%d" % serial)
+            self.rules.domain.sign(call, self._key)
+            if not self.rules.files.missing(self.federation.configuration):
+                self._mempool.add_announcement(call, self.federation)
+
     def _consider(self, proposal: wire.Proposal) -> None:
-        height_state, attempt, value = self.height_state, proposal.attempt, proposal.value
-        consensus, key = height_state.consensus, self.federation.validators.key(proposal.proposer)
+        height, attempt, value = self.height_state, proposal.attempt, proposal.value
+        consensus, key = height.consensus, self.federation.validators.key(proposal.proposer)
         has_the_turn = proposal.proposer == consensus.proposer(attempt)
-        is_current = proposal.height == height_state.height and has_the_turn
+        is_current = proposal.height == height.height and has_the_turn
         last_attempt = self._certificate[0].attempt if self._certificate else -1
         is_last = proposal.height == self.federation.height and attempt <= last_attempt
         in_reach = is_last or (is_current and attempt <= consensus.hard_state.attempt + 1)
         if not in_reach or len(value) != 32 or not self.rules.domain.is_signed(proposal, key):
             return
         self._mempool.add_proposal(proposal)
-        if (
-            not is_current
-            or attempt in height_state.reviewed
-            or not is_whole(proposal.block, value)
-        ):
+        if not is_current or attempt in height.reviewed or not is_whole(proposal.block, value):
             return
-        height_state.reviewed.add(attempt)
-        height_state.blocks[value] = wire.Block(
-            header=proposal.block.header, body=proposal.block.body
-        )
+        proposal = plain_proposal(proposal)
+        height.reviewed.add(attempt)
+        height.blocks[value] = proposal.block
         acceptable = proposal.backed_in < 0 and self._review(proposal)
         self._carry_out(consensus.on_proposal(attempt, value, proposal.backed_in, acceptable))
-        if (
-            height_state is self.height_state
-            and consensus.commit
-            and consensus.commit.value == value
-        ):
+        if not height.is_closed and consensus.commit and consensus.commit.value == value:
             self._commit(consensus.commit)
 
     def _review(self, proposal: wire.Proposal) -> bool:
-        if proposal.value in self.height_state.transitions:
+        height = self.height_state
+        if proposal.value in height.transitions and proposal.proposer == self.name:
             return True
         verdict = review(self.rules, self.federation, proposal, self._environment.time())
         if not isinstance(verdict, Objection):
-            self.height_state.transitions[proposal.value] = verdict
-            return True
-        self.objections.append(
-            f"Refused block {proposal.height} of {proposal.proposer}: {verdict.reason}."
-        )
+            height.transitions[proposal.value] = verdict
+            if not (reason := self._withholds(proposal)):
+                return True
+            verdict = Objection(reason)
+        whose = f"block {proposal.height} of {proposal.proposer}"
+        self.objections.append(f"Refused {whose}: {verdict.reason}.")
         log.warning("%s", self.objections[-1])
         if verdict.convicts:
-            self.height_state.conviction = proposal
+            height.conviction = proposal
+        if verdict.disputed:
+            height.disputed.append(verdict.disputed)
         return False
 
+    def _withholds(self, proposal: wire.Proposal) -> str | None:
+        """What a valid block keeps waiting. After everyone's first turn, any block will do."""
+        federation, body = self.federation, wire.Body.FromString(proposal.block.body)
+        if proposal.attempt >= len(federation.succession):
+            return None
+        if self._mempool.is_overdue(body):
+            return "it leaves out a command that has waited for a block"
+        is_empty = not (body.orders or body.ready or self.rules.has_round(federation, body))
+        if is_empty and federation.control.is_training and not self.height_state.is_wanted:
+            return "it has no round although a campaign is on"
+        return None
+
     def _carry_out(self, effects: Sequence[Effect]) -> None:
-        height_state = self.height_state
+        height = self.height_state
         for vote in (effect for effect in effects if isinstance(effect, Vote)):
-            height_state.votes[vote] = signed = signed_copy(vote, height_state.height)
+            height.votes[vote] = signed = signed_copy(vote, height.height)
             self.rules.domain.sign(signed, self._key)
         if any(isinstance(effect, Vote | Propose) for effect in effects):
             self._save_hard_state()
             self._environment.tell(self.envelope())
         for effect in effects:
-            if height_state is not self.height_state:
+            if height.is_closed:
                 return
             if isinstance(effect, Timer):
-                self._environment.later(
-                    self._patience(effect), partial(self._ring, height_state.height, effect)
-                )
+                ring = partial(self._ring, height.height, effect)
+                self._environment.later(self._patience(effect), ring)
             elif isinstance(effect, Propose):
-                self._lead(height_state, effect.attempt, effect.again)
+                self._lead(effect)
             elif isinstance(effect, Commit):
                 self._commit(effect)
 
+    def _lead(self, turn: Propose) -> None:
+        height = self.height_state
+        if height.consensus.hard_state[:2] != (turn.attempt, Step.PROPOSE):
+            return
+        if not self.guard.may_propose(self.federation, turn.attempt):
+            self._environment.later(
+                0, partial(self._ring, height.height, Timer(turn.attempt, Step.PROPOSE))
+            )
+            return
+        parts = height, self.rules, self._mempool, self._environment
+        Turn(self.name, turn.attempt, *parts, partial(self.offer, turn.attempt)).lead(turn.again)
+
     def _save_hard_state(self) -> None:
-        hard_state, before = self.height_state.hard_state(self.silent_through or 0), self._saved
-        newly_locked = not before or before.locked_value != hard_state.locked_value
-        if newly_locked and hard_state.locked_value in self.height_state.blocks:
-            self._store.save_locked_block(self.height_state.blocks[hard_state.locked_value])
-        self._store.save_hard_state(hard_state)
-        self._saved = hard_state
+        saving, blocks = self.height_state.hard_state(), self.height_state.blocks
+        saving.silent_through = self.guard.silent_through or 0
+        saving.first_safe_attempt = self.guard.first_safe_attempt
+        is_new_lock = not self._saved or self._saved.locked_value != saving.locked_value
+        if is_new_lock and saving.locked_value in blocks:
+            self._store.save_locked_block(blocks[saving.locked_value])
+        self._store.save_hard_state(saving)
+        self._saved = saving
 
     def _patience(self, timer: Timer) -> float:
         timeout = self.federation.settings.timeout
@@ -259,56 +302,52 @@ class Replica:
         return first * (1 + timer.attempt / 4)
 
     def _ring(self, height: int, timer: Timer) -> None:
-        """By height, since a timer that held its sitting would keep a whole state in memory."""
+        """By height, since a timer that held its height's state would keep a model in memory."""
         if height == self.height_state.height:
             self._carry_out(self.height_state.consensus.on_timer(timer))
 
-    def _lead(self, height_state: HeightState, attempt: int, again: ValidValue) -> None:
-        def is_still_my_turn() -> bool:
-            is_proposing = height_state.consensus.hard_state[:2] == (attempt, Step.PROPOSE)
-            return height_state is self.height_state and is_proposing
-
-        def propose(handoff: Handoff | None) -> None:
-            if not is_still_my_turn():
-                return
-            if handoff:
-                self.offer(attempt, self.build(self.draft(handoff.updates), handoff.result))
-            else:
-                self._environment.later(1, partial(self._lead, height_state, attempt, again))
-
-        if not is_still_my_turn():
-            return
-        if again.value in height_state.blocks:
-            self.offer(attempt, height_state.blocks[again.value], again.attempt)
-        elif self.federation.control.is_training:
-            self._environment.coordinate(self.federation, propose)
-        else:
-            self.offer(attempt, self.build(self.draft([]), None))
-
     def _commit(self, decided: Commit) -> None:
-        """Without the block, the node falls behind, and then fetches it."""
-        height_state = self.height_state
-        if block := height_state.blocks.get(decided.value):
-            commit = wire.Commit(block=block, votes=height_state.certificate(*decided))
-            transition = height_state.transitions.get(decided.value) or advance(
-                self.rules, self.federation, commit
-            )
-            self._adopt(commit, transition, live=True)
+        """Without the block or its files, the node falls behind, and then fetches them."""
+        height = self.height_state
+        if block := height.blocks.get(decided.value):
+            commit = wire.Commit(block=block, votes=height.certificate(*decided))
+            transition = height.transitions.get(decided.value)
+            with suppress(FedfireError):
+                transition = transition or self._advance(commit)
+            if transition:
+                self._adopt(commit, transition, live=True)
+
+    def _advance(self, commit: wire.Commit) -> Transition:
+        try:
+            return advance(self.rules, self.federation, commit)
+        except FedfireError as error:
+            if not isinstance(error, BrokenChainError):
+                self.obstacle = error
+            raise
 
     def _adopt(self, commit: wire.Commit, transition: Transition, *, live: bool) -> None:
-        validators = transition.federation.validators
-        changed = validators != self.federation.validators
-        commit.electorate = encode_validators(validators) if changed else b""
-        self._store.append(commit, transition.federation)
+        before, after = self.federation, transition.federation
+        if after.validators != before.validators:
+            commit.electorate = encode_validators(after.validators)
+        self._store.append(
+            commit, after, is_upgrade=after.control.upgrade != before.control.upgrade
+        )
         self._move_on(transition, commit.votes, live=live)
 
-    def _move_on(
-        self, transition: Transition, certificate: Sequence[wire.Vote], *, live: bool
-    ) -> None:
-        self._certificate = certificate[: len(self.federation.validators.voters)]
-        self.federation = transition.federation
+    def _move_on(self, transition: Transition, votes: Iterable[wire.Vote], *, live: bool) -> None:
+        before, self.federation = self.federation, transition.federation
+        if (
+            self.federation.validators != before.validators
+            or self.federation.height > before.height + 1
+        ):
+            self.checkpoint = self._store.checkpoint(self.federation.height)
+        self._certificate, self.obstacle, self.height_state.is_closed = list(votes), None, True
         self.height_state = self._next_height()
         self._mempool.tidy(self.federation)
-        self._environment.committed(transition, live=live)
+        self._committed(transition, live)
         self._environment.tell(self.envelope())
         self._environment.later(0, self.wake)
+
+
+def has_block(envelope: wire.Envelope) -> bool:
+    return any(proposal.block.header for proposal in envelope.proposals[:1])

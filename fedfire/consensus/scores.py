@@ -1,20 +1,20 @@
 """A coordinator's published scores, and how a peer takes them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from fedfire.arrays import Doubles
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.encoding import encode_decision
 from fedfire.consensus.signing import sha256
 from fedfire.defenses.decision import Decision
-from fedfire.defenses.round import Audit, Scores
+from fedfire.defenses.round import Audit, Measurement, Scores
 
-_TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-9
+_TOLERANCE = 1e-3
 
 
 class Scrutiny(Enum):
@@ -26,6 +26,10 @@ class Scrutiny(Enum):
 class FalseScoresError(Exception):
     """The scores are not what this node measures. That alone proves nothing."""
 
+    def __init__(self, name: str, node: str | None = None) -> None:
+        super().__init__(name)
+        self.node = node
+
 
 def publish(scores: Scores) -> list[wire.Score]:
     return [wire.Score(name=n, shape=v.shape, values=v.ravel().tolist()) for n, v in scores.items()]
@@ -34,31 +38,41 @@ def publish(scores: Scores) -> list[wire.Score]:
 def audit_of(published: Iterable[wire.Score], scrutiny: Scrutiny) -> Audit:
     claims = {score.name: score for score in published}
 
-    def audit(name: str, measure: Callable[[], ArrayLike]) -> Doubles:
-        claim = claims.get(name)
+    def audit(measurement: Measurement) -> Doubles:
+        claim = claims.get(name := measurement.name)
         if claim is None or len(claim.shape) > 2 or math.prod(claim.shape) != len(claim.values):
             raise FalseScoresError(name)
         claimed: Doubles = np.array(claim.values, np.float64).reshape(tuple(claim.shape))
-        if scrutiny != Scrutiny.NONE:
-            measured = np.asarray(measure(), np.float64)
-            if claimed.shape != measured.shape or not np.isfinite(claimed).all():
-                raise FalseScoresError(name)
-            if scrutiny == Scrutiny.VALUES and not _agree(claimed, measured):
-                raise FalseScoresError(name)
+        if scrutiny == Scrutiny.NONE:
+            return claimed
+        if claimed.shape != (measured := measurement.take()).shape:
+            raise FalseScoresError(name)
+        wrong = ~np.isfinite(claimed)
+        if scrutiny == Scrutiny.VALUES:
+            wrong |= ~(np.abs(claimed - measured) <= tolerance(measurement, measured))
+        if wrong.any():
+            raise FalseScoresError(name, _most_disputed(wrong, measurement.nodes))
         return claimed
 
     return audit
+
+
+def tolerance(measurement: Measurement, measured: Doubles) -> Doubles:
+    """Never absolute: a rule may divide by a score, and what is zero must stay zero."""
+    return _TOLERANCE * measurement.scale(measured)
 
 
 def decision_digest(decision: Decision | None) -> bytes:
     return sha256(encode_decision(decision)) if decision else b""
 
 
-def _agree(claimed: Doubles, measured: Doubles) -> bool:
-    """Each value's error may be that of its row or column, since sums that cancel lose digits.
-
-    Medians give the size, so that one huge update buys no slack for the others.
-    """
-    sizes = np.abs(np.atleast_2d(measured))
-    usual = np.maximum(np.median(sizes, axis=0), np.median(sizes, axis=1, keepdims=True))
-    return bool((np.abs(claimed - measured) <= _TOLERANCE * (sizes + usual) + _NEGLIGIBLE).all())
+def _most_disputed(wrong: NDArray[np.bool_], nodes: Sequence[str]) -> str | None:
+    """A guess from the shape: scores have a row for each node, or a column, or both."""
+    table, count = np.atleast_2d(wrong), len(nodes)
+    if table.shape == (count, count):
+        disputes = table.sum(axis=0) + table.sum(axis=1)
+    elif wrong.ndim == 2 and len(table) in (count, count + 1):
+        disputes = table[-count:].sum(axis=1)
+    else:
+        disputes = table.sum(axis=0)
+    return nodes[disputes.argmax()] if len(disputes) == count and disputes.any() else None

@@ -16,6 +16,7 @@ PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
 Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote | wire.Call
 
 _SCHEME = ec.ECDSA(hashes.SHA256())
+_LONGEST_SIGNATURE = 72
 
 
 def sha256(content: bytes) -> bytes:
@@ -48,13 +49,7 @@ class SigningDomain:
         message.signature = key.sign(self._text(message, parent), _SCHEME)
 
     def is_signed(self, message: Signable, key: str | None, parent: bytes = b"") -> bool:
-        if key is None:
-            return False
-        try:
-            public_key(key).verify(message.signature, self._text(message, parent), _SCHEME)
-        except InvalidSignature:
-            return False
-        return True
+        return key is not None and _verifies(key, message.signature, self._text(message, parent))
 
     def _text(self, message: Signable, parent: bytes) -> bytes:
         fields: tuple[bytes | str | int, ...]
@@ -78,6 +73,19 @@ class SigningDomain:
                 fields = ("call", message.caller, message.topic, message.content)
         parts = (field if isinstance(field, bytes) else str(field).encode() for field in fields)
         return self.federation + b"".join(map(sha256, parts))
+
+
+def _verifies(key: str, signature: bytes, text: bytes) -> bool:
+    return len(signature) <= _LONGEST_SIGNATURE and _verifies_once(key, signature, text)
+
+
+@lru_cache(4096)  # Gossip repeats itself.
+def _verifies_once(key: str, signature: bytes, text: bytes) -> bool:
+    try:
+        public_key(key).verify(signature, text, _SCHEME)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
 
 
 @lru_cache(1024)

@@ -3,27 +3,44 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
+from fedfire.arrays import Vector
 from fedfire.config import Experiment
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import ADMIN, SERVER, AdminCommand, Charter, Member, ValidatorSet
+from fedfire.consensus.charter import (
+    ADMIN,
+    SERVER,
+    AdminCommand,
+    Charter,
+    Configuration,
+    Member,
+    ValidatorSet,
+)
 from fedfire.consensus.encoding import encode_control, encode_state
 from fedfire.consensus.signing import sha256
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import Phase
-from fedfire.rounds.participation import MIN_VOTERS, replies_needed
+from fedfire.rounds.participation import MIN_VOTERS, Participation, Requirements
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import Eviction, State
 from fedfire.rounds.step import RoundResult
 from fedfire.rules import Rules, rules_of
 from fedfire.storage import Record, parse_record
 
+Value = TypeVar("Value")
+
 
 class ControlState(Record):
-    """``campaign`` counts those begun; the latest began at a time, after a round."""
+    """``orders`` counts the admin's commands, and ``campaign`` the campaigns begun.
+
+    The latest began at a time, after a round. ``upgrade`` is the configuration in force, if not
+    the charter's. ``learners`` wait to vote, each since the command with that serial.
+    ``accountable_from`` is the first block whose proposals can convict a reinstated member.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -33,6 +50,9 @@ class ControlState(Record):
     is_training: bool = False
     began_at: int = 0
     began_after: int = 0
+    upgrade: str | None = None
+    learners: dict[str, int] = {}
+    accountable_from: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -45,69 +65,77 @@ class FederationState:
     control: ControlState
     state: State
 
-    @property
+    @cached_property
+    def configuration(self) -> Configuration:
+        return self.charter.configured(self.control.upgrade)
+
+    @cached_property
     def rules(self) -> Rules:
-        return rules_of(self.charter.rules)
+        return rules_of(self.configuration.rules)
 
     @property
     def settings(self) -> Experiment:
-        return self.charter.settings
-
-    def key_of(self, name: str) -> str | None:
-        """The key by which a member, the admin or a fixed server is known."""
-        if name == ADMIN:
-            return self.charter.admin_key
-        if name == SERVER and self.charter.server:
-            return self.charter.server.key
-        return self.validators.key(name)
+        return self.configuration.settings
 
     @property
     def validators(self) -> ValidatorSet:
         return self.control.validators
 
+    def key_of(self, name: str) -> str | None:
+        """The key by which a member, the admin or a fixed server is known."""
+        if name == ADMIN:
+            return self.configuration.admin_key
+        if name == SERVER and self.charter.server:
+            return self.charter.server.key
+        return self.validators.key(name)
+
     @property
     def rotation(self) -> Rotation:
         return self.state.rotation or Rotation()
 
-    @property
+    @cached_property
     def retained(self) -> list[str]:
-        return [name for name in sorted(self.validators.members) if name not in self.state.evicted]
+        """The members that train: neither evicted, nor still learners."""
+        left_out = {*self.state.evicted, *self.control.learners}
+        return [name for name in sorted(self.validators.members) if name not in left_out]
 
-    @property
+    @cached_property
     def succession(self) -> list[str]:
         return self.rotation.succession(self.retained or self.validators.voters)
 
-    @property
-    def least_updates(self) -> int:
-        """A coordinator may leave out as many updates as the quorum may lack votes."""
-        return replies_needed("quorum", len(self.retained), len(self.validators.members))
+    @cached_property
+    def requirements(self) -> Requirements:
+        may_be_less = self.charter.server and self.settings.participation != "quorum"
+        participation: Participation = "majority" if may_be_less else "quorum"
+        members = len(self.validators.members) - len(self.control.learners)
+        needed = Requirements.of(participation, len(self.retained), members)
+        if self.rules.needs_three_updates:
+            return needed
+        return replace(needed, updates=1, members=self.settings.nodes)
 
     @property
     def phase(self) -> Phase | None:
         if not self.control.is_training:
             return None
-        return (
-            "evaluate"
-            if is_finished(self.state, self.settings, self.control.began_after)
-            else "train"
-        )
+        has_ended = is_finished(self.state, self.settings, self.control.began_after)
+        return "evaluate" if has_ended else "train"
 
     @cached_property
     def digest(self) -> bytes:
-        return snapshot_digest(self.snapshot)
+        state = encode_state(self.state, self.rules, with_wording=self.rules.hashes_wording)
+        return sha256(sha256(encode_control(self.control, self.rules)) + sha256(state))
 
     @property
     def snapshot(self) -> wire.Snapshot:
-        return wire.Snapshot(
-            affairs=encode_control(self.control, self.rules),
-            state=encode_state(self.state, self.rules),
-        )
+        control = encode_control(self.control, self.rules)
+        return wire.Snapshot(affairs=control, state=encode_state(self.state, self.rules))
 
     @classmethod
     def restore(
         cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
     ) -> Self:
         control = parse_record(snapshot.affairs, ControlState, origin)
+        charter.configured(control.upgrade)  # Newer rules may store their state in another way.
         return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
 
     def changing(self, **control: object) -> Self:
@@ -117,12 +145,7 @@ class FederationState:
         """A campaign goes on from the last model, and selects anew on the new images."""
         if self.control.is_training:
             return self
-        begun = self.changing(
-            campaign=self.control.campaign + 1,
-            is_training=True,
-            began_at=time,
-            began_after=self.state.round,
-        )
+        begun = self._next_campaign(time).changing(is_training=True)
         return replace(begun, state=replace(self.state, selection=None, best=None))
 
     def after_round(self, result: RoundResult) -> Self:
@@ -133,36 +156,86 @@ class FederationState:
         evicted = {node: Eviction(round=self.state.round, reason=reason), **self.state.evicted}
         return replace(self, state=replace(self.state, evicted=evicted))
 
-    def executing(self, order: AdminCommand, time: int) -> Self:
-        """An order that no longer makes sense does nothing but use up its serial."""
-        federation, members = self.changing(orders=order.serial), dict(self.validators.members)
-        if order.action == "start":
-            return federation.beginning(time)
-        if order.action == "join" and order.node and order.member:
-            return federation._seating(members | {order.node: order.member})
-        if order.action == "revoke" and order.node in members and len(members) > 1:
-            del members[order.node]
-            memory = {name: own for name, own in self.state.memory.items() if name in members}
-            federation = replace(
-                federation._seating(members), state=replace(self.state, memory=memory)
-            )
-        if order.node and order.node in self.state.evicted and order.action != "join":
-            federation = replace(federation, state=federation.state.reinstating(order.node))
-        return federation
+    def promoting(self, node: str) -> Self:
+        return self.changing(learners=_without(self.control.learners, node))
+
+    def executing(self, command: AdminCommand, time: int, weights: Vector | None = None) -> Self:
+        """A command that no longer makes sense does nothing but use up its serial.
+
+        ``weights`` are those that an upgrade brings.
+        """
+        counted, node = self.changing(orders=command.serial), command.node
+        if command.action == "start":
+            return counted.beginning(time)
+        if command.action == "upgrade" and command.upgrade:
+            return counted._upgrading(command.upgrade, weights, time)
+        if command.action == "join" and node and command.member:
+            return counted._joining(node, command.member)
+        if command.action == "revoke" and node:
+            return counted.revoking(node)
+        if command.action == "reinstate" and node and node in self.state.evicted:
+            return counted._reinstating(node)
+        return counted
+
+    def revoking(self, node: str) -> Self:
+        """Its eviction goes with it. The last member stays, and so does the last that votes."""
+        after, others = self, _without(self.validators.members, node)
+        if node in self.validators.members and others.keys() - self.control.learners.keys():
+            after = self._with_members(others).promoting(node)
+            after = after.changing(accountable_from=_without(self.control.accountable_from, node))
+            memory = {name: own for name, own in self.state.memory.items() if name in others}
+            after = replace(after, state=replace(self.state, memory=memory))
+        if node in self.state.evicted:
+            after = replace(after, state=after.state.reinstating(node))
+        return after
 
     def with_voters_settled(self) -> Self:
         """The retained vote, and so do the latest evicted if there would be fewer than four."""
         evicted = [name for name in self.validators.members if name in self.state.evicted]
         evicted.sort(key=lambda name: (-self.state.evicted[name].round, name))
-        voters = self.retained + evicted[: max(0, MIN_VOTERS - len(self.retained))]
-        return self.changing(
-            validators=self.validators.model_copy(update={"voters": sorted(voters)})
-        )
+        voters = sorted(self.retained + evicted[: max(0, MIN_VOTERS - len(self.retained))])
+        if voters == self.validators.voters:
+            return self
+        return self.changing(validators=self.validators.model_copy(update={"voters": voters}))
 
-    def _seating(self, members: dict[str, Member]) -> Self:
+    def _joining(self, node: str, member: Member) -> Self:
+        joined = self._with_members(self.validators.members | {node: member})
+        is_new = node not in self.validators.members or node in self.control.learners
+        return joined._as_learner(node) if is_new else joined
+
+    def _reinstating(self, node: str) -> Self:
+        after = replace(self, state=self.state.reinstating(node))
+        if self.rules.convicts_once:
+            # Proposals for the block that reinstates it are still those of its old self.
+            heights = self.control.accountable_from | {node: self.height + 2}
+            after = after.changing(accountable_from=heights)
+        return after if node in self.validators.voters else after._as_learner(node)
+
+    def _as_learner(self, node: str) -> Self:
+        if not self.rules.has_learners or self.charter.server:
+            return self
+        return self.changing(learners=self.control.learners | {node: self.control.orders})
+
+    def _upgrading(self, text: str, weights: Vector | None, time: int) -> Self:
+        upgrade, state = Configuration.parse(text), self.state
+        if weights is not None:
+            still = np.zeros_like(weights)
+            state = replace(state, weights=weights, previous=still, selection=None, best=None)
+        if upgrade.resets:
+            state = replace(state, memory={}, moments=None, credited={})
+        after = replace(self, state=state).changing(upgrade=text)
+        if upgrade.then == "train" or (self.control.is_training and upgrade.then != "continue"):
+            return after.changing(is_training=False).beginning(time)
+        return after._next_campaign(time) if upgrade.then == "publish" else after
+
+    def _next_campaign(self, time: int) -> Self:
+        number = self.control.campaign + 1
+        return self.changing(campaign=number, began_at=time, began_after=self.state.round)
+
+    def _with_members(self, members: dict[str, Member]) -> Self:
         seated = {"members": dict(sorted(members.items()))}
         return self.changing(validators=self.validators.model_copy(update=seated))
 
 
-def snapshot_digest(snapshot: wire.Snapshot) -> bytes:
-    return sha256(sha256(snapshot.affairs) + sha256(snapshot.state))
+def _without(entries: dict[str, Value], name: str) -> dict[str, Value]:
+    return {other: value for other, value in entries.items() if other != name}

@@ -1,18 +1,22 @@
-"""Checks that a quorum committed a block, and follows a chain of changing voters."""
+"""Checks that a quorum committed a block, and follows a chain of changing validators."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from google.protobuf.message import DecodeError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.charter import ValidatorSet
+from fedfire.consensus.height_state import signed_copy
 from fedfire.consensus.scores import Scrutiny
 from fedfire.consensus.signing import SigningDomain, sha256
-from fedfire.consensus.state import FederationState, snapshot_digest
+from fedfire.consensus.state import FederationState
 from fedfire.consensus.state_machine import StateMachine, Transition
 from fedfire.consensus.validation import is_whole
-from fedfire.consensus.votes import Step
+from fedfire.consensus.votes import Step, Vote
 from fedfire.errors import FedfireError
 from fedfire.rounds.participation import quorum
+from fedfire.rules import UnknownRulesError
 
 
 class BrokenChainError(FedfireError):
@@ -20,11 +24,10 @@ class BrokenChainError(FedfireError):
 
 
 def advance(rules: StateMachine, federation: FederationState, commit: wire.Commit) -> Transition:
-    header = certified_header(rules.domain, federation.validators, commit)
+    certificate(rules.domain, federation.validators, commit)
+    header = header_of(commit)
     if header.parent != federation.head or not is_whole(commit.block, sha256(commit.block.header)):
-        raise BrokenChainError(
-            f"Block {header.height} does not continue block {federation.height}."
-        )
+        raise BrokenChainError(f"Block {header.height} does not follow block {federation.height}.")
     if not (transition := rules.follow(federation, commit.block, Scrutiny.NONE)):
         raise BrokenChainError(f"Block {header.height} leads to another state than it names.")
     return transition
@@ -36,36 +39,65 @@ def sync_state(
     light_blocks: Iterable[wire.Commit],
     snapshot: wire.Snapshot,
 ) -> FederationState:
-    """The ledger in a snapshot. The landmarks are each change of electorate, and its own block."""
-    validators, height, head, state = federation.validators, federation.height, federation.head, b""
+    """The state in a snapshot. The light blocks are each change of validators, and its own."""
+    chain = list(verified(domain, federation.validators, federation.height, light_blocks))
+    if not chain:
+        raise BrokenChainError("No block vouches for the snapshot.")
+    header, head = header_of(chain[-1]), sha256(chain[-1].block.header)
+
+    def restore(content: wire.Snapshot) -> FederationState:
+        origin = Path("the snapshot")
+        return FederationState.restore(federation.charter, header.height, head, content, origin)
+
+    try:
+        restored = restore(restore(snapshot).snapshot)  # Without whatever the hash ignores.
+    except UnknownRulesError:
+        raise
+    except (FedfireError, ValueError):
+        restored = None
+    if not restored or restored.digest != header.state:
+        raise BrokenChainError(f"The snapshot is not the state after block {header.height}.")
+    return restored
+
+
+def verified(
+    domain: SigningDomain, validators: ValidatorSet, after: int, light_blocks: Iterable[wire.Commit]
+) -> Iterator[wire.Commit]:
+    """Each light block, with nothing in it but what is signed."""
     for commit in light_blocks:
-        header = certified_header(domain, validators, commit)
-        if header.height <= height:
+        votes, header = certificate(domain, validators, commit), header_of(commit)
+        if header.height <= after:
             raise BrokenChainError(f"Block {header.height} is out of order.")
+        after, changed = header.height, b""
         if header.electorate != validators.digest():
-            if sha256(commit.electorate) != header.electorate:
-                raise BrokenChainError(f"Block {header.height} lacks its electorate.")
-            validators = ValidatorSet.model_validate_json(commit.electorate)
-        height, head, state = header.height, sha256(commit.block.header), header.state
-    if snapshot_digest(snapshot) != state:
-        raise BrokenChainError(f"The snapshot is not the state after block {height}.")
-    return FederationState.restore(federation.charter, height, head, snapshot, Path("the snapshot"))
+            if sha256(changed := commit.electorate) != header.electorate:
+                raise BrokenChainError(f"Block {header.height} lacks its validators.")
+            validators = ValidatorSet.model_validate_json(changed)
+        block = wire.Block(header=commit.block.header)
+        yield wire.Commit(block=block, votes=votes, electorate=changed)
 
 
-def certified_header(
+def certificate(
     domain: SigningDomain, validators: ValidatorSet, commit: wire.Commit
-) -> wire.Header:
-    value, needed = sha256(commit.block.header), quorum(len(validators.voters))
-    voters = {
-        vote.voter
-        for vote in commit.votes[: len(validators.voters)]
-        if (vote.step, vote.attempt, vote.value) == (Step.PRECOMMIT, commit.votes[0].attempt, value)
-        and vote.voter in validators.voters
-        and domain.is_signed(vote, validators.key(vote.voter))
-    }
-    if len(voters) < needed:
-        raise BrokenChainError(f"A block has {len(voters)} valid votes, and {needed} are needed.")
-    return wire.Header.FromString(commit.block.header)
+) -> list[wire.Vote]:
+    """The valid precommits, if they are a quorum."""
+    value, height = sha256(commit.block.header), header_of(commit).height
+    votes = {}
+    for sent in commit.votes[: len(validators.voters)]:
+        vote = Vote(Step.PRECOMMIT, commit.votes[0].attempt, sent.voter, value)
+        copy = signed_copy(vote, height, sent.signature)
+        if vote.voter in validators.voters and domain.is_signed(copy, validators.key(vote.voter)):
+            votes[vote.voter] = copy
+    if len(votes) < (needed := quorum(len(validators.voters))):
+        raise BrokenChainError(f"A block has {len(votes)} valid votes, and {needed} are needed.")
+    return list(votes.values())
+
+
+def header_of(commit: wire.Commit) -> wire.Header:
+    try:
+        return wire.Header.FromString(commit.block.header)
+    except DecodeError:
+        raise BrokenChainError("A block's header cannot be decoded.") from None
 
 
 def as_light_block(commit: wire.Commit) -> wire.Commit:

@@ -138,9 +138,7 @@ class Consensus:
     def _advance(self) -> bool:
         attempt, step, _ = self.hard_state
         offer, backed = self._offers.get(attempt), self.tally.winner(attempt, Step.PREVOTE)
-        if self.tally.winner(attempt, Step.PRECOMMIT) == NOTHING:
-            self._enter(attempt + 1)
-        elif step == Step.PROPOSE and offer and (choice := self._prevote(offer)) is not None:
+        if step == Step.PROPOSE and offer and (choice := self._prevote(offer)) is not None:
             self._cast(choice)
         elif (
             step > Step.PROPOSE

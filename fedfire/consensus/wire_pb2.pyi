@@ -45,18 +45,20 @@ class Accusation(_message.Message):
     def __init__(self, proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ...) -> None: ...
 
 class Body(_message.Message):
-    __slots__ = ("updates", "scores", "orders", "accusation", "scheduled")
+    __slots__ = ("updates", "scores", "orders", "accusation", "scheduled", "ready")
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
     ACCUSATION_FIELD_NUMBER: _ClassVar[int]
     SCHEDULED_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
     updates: _containers.RepeatedCompositeFieldContainer[Update]
     scores: _containers.RepeatedCompositeFieldContainer[Score]
     orders: _containers.RepeatedCompositeFieldContainer[Order]
     accusation: Accusation
     scheduled: bool
-    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ...) -> None: ...
+    ready: _containers.RepeatedCompositeFieldContainer[Call]
+    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
 
 class Header(_message.Message):
     __slots__ = ("height", "coordinator", "time", "parent", "body", "decision", "state", "electorate")
@@ -139,7 +141,7 @@ class Snapshot(_message.Message):
     def __init__(self, affairs: _Optional[bytes] = ..., state: _Optional[bytes] = ...) -> None: ...
 
 class Pledge(_message.Message):
-    __slots__ = ("height", "attempt", "step", "locked_in", "locked_value", "votes", "silent_through")
+    __slots__ = ("height", "attempt", "step", "locked_in", "locked_value", "votes", "silent_through", "first_safe_attempt")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +149,7 @@ class Pledge(_message.Message):
     LOCKED_VALUE_FIELD_NUMBER: _ClassVar[int]
     VOTES_FIELD_NUMBER: _ClassVar[int]
     SILENT_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SAFE_ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     height: int
     attempt: int
     step: int
@@ -154,21 +157,30 @@ class Pledge(_message.Message):
     locked_value: bytes
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
     silent_through: int
-    def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., step: _Optional[int] = ..., locked_in: _Optional[int] = ..., locked_value: _Optional[bytes] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., silent_through: _Optional[int] = ...) -> None: ...
+    first_safe_attempt: int
+    def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., step: _Optional[int] = ..., locked_in: _Optional[int] = ..., locked_value: _Optional[bytes] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., silent_through: _Optional[int] = ..., first_safe_attempt: _Optional[int] = ...) -> None: ...
 
 class Envelope(_message.Message):
-    __slots__ = ("rules", "committed", "proposals", "votes", "orders")
+    __slots__ = ("rules", "committed", "proposals", "votes", "orders", "ready", "silent_through", "address", "version")
     RULES_FIELD_NUMBER: _ClassVar[int]
     COMMITTED_FIELD_NUMBER: _ClassVar[int]
     PROPOSALS_FIELD_NUMBER: _ClassVar[int]
     VOTES_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
+    SILENT_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     rules: int
     committed: int
     proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
     orders: _containers.RepeatedCompositeFieldContainer[Order]
-    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ...) -> None: ...
+    ready: _containers.RepeatedCompositeFieldContainer[Call]
+    silent_through: int
+    address: str
+    version: str
+    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
     __slots__ = ("committed", "superlink_port")
@@ -187,6 +199,18 @@ class Piece(_message.Message):
     landmark: Commit
     snapshot: bytes
     def __init__(self, commit: _Optional[_Union[Commit, _Mapping]] = ..., landmark: _Optional[_Union[Commit, _Mapping]] = ..., snapshot: _Optional[bytes] = ...) -> None: ...
+
+class Chunk(_message.Message):
+    __slots__ = ("digest", "offset", "data", "configuration")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    offset: int
+    data: bytes
+    configuration: str
+    def __init__(self, digest: _Optional[str] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ..., configuration: _Optional[str] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("caller", "topic", "content", "signature")

@@ -29,7 +29,7 @@ _MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
 # Gross harm: near the score of a constant answer, and far worse than the others.
 _BRIER_MARGIN, _CLEAR_SEPARATION, _SEPARATION_KEPT, _MARGIN_KEPT = 0.15, 0.4, 0.25, 0.35
 _NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
-_OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # A shrug between two classes scores 0.69.
+_OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # Even odds on two classes score 0.69.
 _STRIKES_FADE = 0.5
 
 
@@ -89,7 +89,10 @@ def _bound(sizes: Doubles, multiple: float) -> Doubles:
 
 
 def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
-    """Harm that anyone with the reference set can confirm, by node."""
+    """Harm that anyone with the reference set can confirm, by node.
+
+    Rules version 1 hashes these words.
+    """
     usual_brier = max(float(np.median(harm.brier)), harm.current_brier)
     usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
     lengths = round.norms / (np.median(round.norms) + TINY)

@@ -45,8 +45,15 @@ class Harm:
                 *(_figures(reference, current, update, factor) for update, factor in pairs),
             ]
 
-        scores = round.score("harm", figures)
+        scores = round.score("harm", figures, _scale)
         return cls(reference.constant_brier, *scores[0, :3], *scores[1:].T)
+
+
+def _scale(figures: Doubles) -> Doubles:
+    """By column, as each is another kind of figure. All come from logits, which round alike."""
+    sizes = np.abs(figures)
+    scale: Doubles = sizes + np.median(sizes, axis=0) + 0.01
+    return scale
 
 
 def _figures(reference: Reference, current: Trial, update: Vector, factor: float) -> list[float]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fedfire.arrays import Doubles, Matrix, Vector
-from fedfire.defenses.round import Round
+from fedfire.defenses.round import Round, product_scale
 
 TINY = 1e-30
 _UNRELATED = 0.15  # Of the way from the usual cosine to one.
@@ -33,8 +33,9 @@ class Likeness:
         Honest nodes undo whatever harms them on their own data, which no attacker has seen.
         """
         round = self.round
-        products = round.score("trends", self._trend_products)
         lengths = round.score("trend-lengths", lambda: [np.linalg.norm(t) for t in self.trends])
+        scale = product_scale(lengths, round.norms)
+        products = round.score("trends", self._trend_products, lambda _: scale)
         cosines = products / (round.norms + TINY) / (np.median(lengths) or 1)
         followed = np.median(_off_diagonal(cosines), axis=1)
         undone: Doubles = min(0.0, float(np.median(followed))) - followed

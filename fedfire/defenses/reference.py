@@ -61,7 +61,7 @@ class Trial:
 
     @property
     def brier(self) -> float:
-        """From 0 to 1. Of two classes, a shrug scores 0.25 and always the same answer 0.5."""
+        """From 0 to 1. Of two classes, even odds score 0.25 and always the same answer 0.5."""
         squares = np.square(self.probabilities).sum(axis=1) - 2 * self._right + 1
         return float(self.importance @ squares) / 2
 

@@ -12,10 +12,45 @@ from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.kernels import inner_products, sort_columns
 from fedfire.defenses.reference import Reference
 from fedfire.determinism import stream
+from fedfire.rules import NEWEST, Rules
 
 Memory: TypeAlias = Mapping[str, Matrix]  # One array for each node, of the rule's own choosing.
 Scores: TypeAlias = dict[str, Doubles]
-Audit: TypeAlias = Callable[[str, Callable[[], ArrayLike]], Doubles]
+Scale: TypeAlias = Callable[[Doubles], Doubles]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A score of some nodes' updates. ``scale`` gives the size that each value's error follows."""
+
+    name: str
+    nodes: Sequence[str]
+    measure: Callable[[], ArrayLike]
+    scale: Scale
+
+    def take(self) -> Doubles:
+        return np.asarray(self.measure(), np.float64)
+
+
+Audit: TypeAlias = Callable[[Measurement], Doubles]
+
+
+def row_or_column_scale(values: Doubles) -> Doubles:
+    """Sums that cancel lose digits. By medians, one huge update buys no slack for the others."""
+    sizes = np.abs(np.atleast_2d(values))
+    usual = np.maximum(np.median(sizes, axis=0), np.median(sizes, axis=1, keepdims=True))
+    scale: Doubles = (sizes + usual).reshape(values.shape)
+    return scale
+
+
+def product_scale(rows: Doubles, columns: Doubles) -> Doubles:
+    """Of the inner products of vectors with these lengths, so that no cosine can be made up."""
+    return 0.1 * np.outer(rows, columns)
+
+
+def gram_scale(gram: Doubles) -> Doubles:
+    lengths = np.sqrt(gram.diagonal())
+    return product_scale(lengths, lengths)
 
 
 @dataclass(frozen=True)
@@ -37,15 +72,17 @@ class Round:
     scores: Scores = field(default_factory=dict)
     stage: int = 0
     audit: Audit | None = None
+    rules: Rules = NEWEST
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def score(self, name: str, measure: Callable[[], ArrayLike]) -> Doubles:
+    def score(
+        self, name: str, measure: Callable[[], ArrayLike], scale: Scale = row_or_column_scale
+    ) -> Doubles:
         if (key := f"{self.stage}/{name}") not in self.scores:
-            self.scores[key] = (
-                self.audit(key, measure) if self.audit else np.asarray(measure(), np.float64)
-            )
+            measurement = Measurement(key, self.names, measure, scale)
+            self.scores[key] = self.audit(measurement) if self.audit else measurement.take()
         return self.scores[key]
 
     def random(self, purpose: str) -> np.random.Generator:
@@ -53,7 +90,7 @@ class Round:
 
     @property
     def gram(self) -> Doubles:
-        return self.score("gram", lambda: inner_products(self.updates))
+        return self.score("gram", lambda: inner_products(self.updates), gram_scale)
 
     @property
     def norms(self) -> Doubles:

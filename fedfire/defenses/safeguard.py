@@ -12,19 +12,19 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles, Matrix
+from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, mean_of
 from fedfire.defenses.geometric_median import geometric_median
 from fedfire.defenses.kernels import inner_products, weighted_sum
-from fedfire.defenses.round import Memory, Round
+from fedfire.defenses.round import Memory, Round, gram_scale
 
 
 class Safeguard(Rule):
     """Evicts beyond ``2 * threshold * max(radius, floor)`` from the sums' geometric median.
 
     The radius is the least that holds a majority of the sums. A node's memory is its two sums
-    of updates over the number of nodes. They are kept relative to each round's mean: that leaves
+    of updates over the number of nodes. They are kept relative to each round's median: that leaves
     the distances as they are, and lets an absent node stand still instead of falling behind.
     """
 
@@ -37,13 +37,15 @@ class Safeguard(Rule):
 
     def decide(self, round: Round) -> Decision:
         windows = (self.short_window, self.long_window)
-        mean = weighted_sum(np.full(len(round), 1 / len(round)), round.updates)
+        centre = _centre(round)
         memory = {name: self._carried(round, name) for name in {*round.names, *round.memory}}
         for name, update in zip(round.names, round.updates, strict=True):
-            memory[name] += (update - mean) / np.float32(len(round))
+            memory[name] += (update - centre) / np.float32(len(round))
         evictions: dict[str, str] = {}
         for index, window in enumerate(windows):
-            gram = round.score(f"sums-{index}", partial(_gram_of_sums, memory, round.names, index))
+            gram = round.score(
+                f"sums-{index}", partial(_gram_of_sums, memory, round.names, index), gram_scale
+            )
             distances = geometric_median(gram)[1]
             limit = 2 * self.threshold * max(np.sort(distances)[len(round) // 2], self.floor)
             for row in np.flatnonzero(distances > limit).tolist():
@@ -61,6 +63,15 @@ class Safeguard(Rule):
             if name in round.memory and (round.number - 1) % window:
                 sums[index] = round.memory[name][index]
         return sums
+
+
+def _centre(round: Round) -> Vector:
+    """An attacker can move the mean, and with it everyone but the node that is absent."""
+    if not round.rules.centres_on_median:
+        return weighted_sum(np.full(len(round), 1 / len(round)), round.updates)
+    middle = np.zeros(len(round))
+    np.add.at(middle, [(len(round) - 1) // 2, len(round) // 2], 0.5)
+    return weighted_sum(middle, round.sorted_columns)
 
 
 def _gram_of_sums(memory: Memory, names: Sequence[str], window: int) -> Doubles:

@@ -1,34 +1,33 @@
 """A node's or the admin's folder: its key, and what the federation shares."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import ADMIN, Charter, ValidatorSet
+from fedfire.consensus.block_store import BlockStore
+from fedfire.consensus.charter import ADMIN, Charter, Checkpoint, RulesVersion, ValidatorSet
 from fedfire.consensus.signing import PrivateKey, SigningDomain, sha256
 from fedfire.consensus.state_machine import StateMachine
 from fedfire.errors import FedfireError
 from fedfire.federation.pki import identity, key_from_pem
+from fedfire.federation.shared_files import SharedFileStore
 from fedfire.rules import rules_of
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
-from fedfire.storage import Record, file_sha256, read_record
-from fedfire.tasks import create_task
+from fedfire.storage import Record, read_record, write_record
+from fedfire.tasks.base import Task
 
 AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
 KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
-OPENING = "opening.order"
+OPENING, CHECKPOINT = "opening.order", "checkpoint.json"
 
 
 class Seat(Record):
     """Where a node that joined later was first advertised. The charter does not know it."""
 
     address: str
-
-
-class _RulesVersion(Record):
-    rules: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Bundle:
         try:
             return read_record(self.path / CHARTER, Charter)
         except FedfireError:  # Newer rules may come with settings that this release lacks.
-            rules_of(read_record(self.path / CHARTER, _RulesVersion).rules)
+            rules_of(read_record(self.path / CHARTER, RulesVersion).rules)
             raise
 
     @cached_property
@@ -66,18 +65,38 @@ class Bundle:
             raise FedfireError(f"{self.path / KEY} is damaged; restore it.") from None
 
     @cached_property
-    def rules(self) -> StateMachine:
+    def files(self) -> SharedFileStore:
         rules_of(self.charter.rules)
-        for name, digest in self.charter.files.items():
-            if file_sha256(self.path / name) != digest:
-                raise FedfireError(f"{self.path / name} is not the federation's; restore it.")
-        return StateMachine(
-            self.charter, self.domain, create_task(self.charter.settings, folder=self.path)
-        )
+        return SharedFileStore(self.path, self.state_folder, self.charter)
+
+    @cached_property
+    def rules(self) -> StateMachine:
+        return StateMachine(self.charter, self.domain, self.files)
+
+    def task(self, upgrade: str | None) -> Task:
+        return self.rules.require(self.charter.configured(upgrade))
+
+    @property
+    def block_store(self) -> BlockStore:
+        """After a recovery, the new chain lies beside the old."""
+        chain = f"chain-{self.domain.federation.hex()[:16]}" if self.charter.genesis else ""
+        return BlockStore(self.state_folder / chain, self.rules)
+
+    def checkpoint(self) -> Checkpoint | None:
+        """It lies outside the state, so that it outlasts a wipe."""
+        if not (self.path / CHECKPOINT).exists():
+            return None
+        stored = read_record(self.path / CHECKPOINT, Checkpoint)
+        return stored if stored.federation == self.domain.federation.hex() else None
+
+    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        with suppress(OSError):  # A bundle may be read-only.
+            if not (known := self.checkpoint()) or known.height < checkpoint.height:
+                write_record(self.path / CHECKPOINT, checkpoint)
 
     @cached_property
     def start_command(self) -> wire.Order | None:
-        """The admin's order to start, given at the founding for when all are ready."""
+        """The admin's command to start, signed in advance for when all are ready."""
         return wire.Order.FromString(self.read(OPENING)) if (self.path / OPENING).exists() else None
 
     def listening_address(self, validators: ValidatorSet) -> str:
@@ -102,7 +121,7 @@ class Bundle:
 
     def require_admin(self) -> None:
         if self.name != ADMIN:
-            raise FedfireError(f"{self.path} is a node's bundle; orders need the admin's.")
+            raise FedfireError(f"{self.path} is a node's bundle; commands need the admin's.")
 
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()

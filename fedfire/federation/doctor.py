@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedfire.consensus.charter import ADMIN, SERVER
 from fedfire.consensus.signing import key_text
+from fedfire.consensus.state_machine import MissingFilesError
 from fedfire.consensus.validation import CLOCK_SKEW_SECONDS
 from fedfire.data.manifest import MANIFEST_FILE, located
 from fedfire.data.prepare import catalogue
@@ -18,11 +19,13 @@ from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, DATA, KEY, Bundle
+from fedfire.federation.diagnosis import view, why_stuck
 from fedfire.federation.pki import identity, is_issued_by, validity
 from fedfire.federation.status import Status, own_versions
 from fedfire.formatting import plural
 from fedfire.rules import rules_of
 from fedfire.storage import cache_folder
+from fedfire.tasks.base import Task
 
 _NOTICE = timedelta(days=30)
 _FLOWERS_SKEW_SECONDS = 5
@@ -54,6 +57,7 @@ class Doctor:
         checks = {
             "certificates": self._certificates,
             "peers": self._peers,
+            "progress": self._progress,
             "clocks": self._clocks,
             "versions": self._versions,
             "backbone": self._backbone,
@@ -72,7 +76,7 @@ class Doctor:
         if now < since:
             raise FedfireError(f"{CERTIFICATE} is not valid yet; set this machine's clock.")
         if validity(bundle.read(AUTHORITY))[1] - now < _NOTICE:
-            raise FedfireError("The authority's certificate is at its end; found a new federation.")
+            raise FedfireError("The CA's certificate is at its end; found a new federation.")
         if until - now < _NOTICE:
             raise FedfireError(
                 f"{CERTIFICATE} is valid only until {until:%Y-%m-%d}; have the admin run "
@@ -85,16 +89,26 @@ class Doctor:
 
     def _peers(self) -> str:
         if missing := [name for name, own in self._statuses.items() if not own]:
-            cause = self._console.troubles.get(missing[0], f"{missing[0]} has not checked in.")
+            cause = self._client.troubles.get(missing[0], f"{missing[0]} has not checked in.")
             raise FedfireError(
                 f"{cause} Start {', '.join(missing)}, or check the address, the firewall and any "
                 "port forwarding."
             )
         return f"All {len(self._statuses)} members answer."
 
+    def _progress(self) -> str:
+        common = view(self._answers)
+        if reason := why_stuck(self._statuses):
+            raise FedfireError(reason)
+        if (own := self._statuses.get(self.bundle.name)) and (own.abstaining or own.trouble):
+            raise FedfireError(
+                f"This node does not take part in full: {own.abstaining or own.trouble}"
+            )
+        return f"Rounds and commands can commit, under rules version {common.rules}."
+
     def _clocks(self) -> str:
         limit = _FLOWERS_SKEW_SECONDS if self.bundle.charter.server else CLOCK_SKEW_SECONDS
-        heard_at = self._console.heard_at
+        heard_at = self._client.heard_at
         skews = {n: abs(s.clock - heard_at[n]) for n, s in self._answers.items() if s.clock}
         if not skews:
             raise _UncheckedError("No member tells its time.")
@@ -117,9 +131,13 @@ class Doctor:
         return f"{own_versions()}."
 
     def _backbone(self) -> str:
-        task = self.bundle.rules.task
+        task = self._task
         for name, own in self._statuses.items():
-            if own and own.backbone not in (None, task.fingerprint):
+            if (
+                own
+                and own.upgrade == self._upgrade
+                and own.backbone not in (None, task.fingerprint)
+            ):
                 raise FedfireError(f"{name} has another backbone; restore its bundle.")
         return f"{task.architecture}, fingerprint {task.fingerprint[:16]}."
 
@@ -134,8 +152,7 @@ class Doctor:
             raise FedfireError(f"{len(lost)} images are gone, such as {lost[0]}; put them back.")
         counts = Counter(e.label for e in manifest.images if e.split in {"train", "spare"})
         if not counts or (
-            not all(counts[label] for label in LABELS)
-            and not self.bundle.rules.task.has_public_examples
+            not all(counts[label] for label in LABELS) and not self._task.has_public_examples
         ):
             raise FedfireError("A class has no training images, nor seeds; add images of both.")
         held = " and ".join(f"{counts[label]} {label}" for label in LABELS)
@@ -153,12 +170,23 @@ class Doctor:
         return f"{min(frees) / 2**30:.1f} GiB free."
 
     @cached_property
-    def _console(self) -> AdminClient:
+    def _upgrade(self) -> str | None:
+        return view(self._statuses).upgrade if any(self._statuses.values()) else None
+
+    @property
+    def _task(self) -> Task:
+        try:
+            return self.bundle.task(self._upgrade)
+        except MissingFilesError as error:
+            raise _UncheckedError(str(error)) from None
+
+    @cached_property
+    def _client(self) -> AdminClient:
         return self.open_admin_client()
 
     @cached_property
     def _statuses(self) -> Mapping[str, Status | None]:
-        return self._console.survey()
+        return self._client.survey()
 
     @property
     def _answers(self) -> dict[str, Status]:

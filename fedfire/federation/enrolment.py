@@ -10,7 +10,16 @@ from pydantic import TypeAdapter, ValidationError
 from fedfire.consensus.charter import ADMIN, SERVER, Address, Member, Name
 from fedfire.consensus.signing import PrivateKey, key_text, new_key, public_key
 from fedfire.errors import FedfireError
-from fedfire.federation.bundle import AUTHORITY, AUTHORITY_KEY, CERTIFICATE, KEY, SEAT, Bundle, Seat
+from fedfire.federation.bundle import (
+    AUTHORITY,
+    AUTHORITY_KEY,
+    CERTIFICATE,
+    CHECKPOINT,
+    KEY,
+    SEAT,
+    Bundle,
+    Seat,
+)
 from fedfire.federation.pki import (
     certify,
     hosts_in,
@@ -21,6 +30,7 @@ from fedfire.federation.pki import (
     requester,
     signing_request,
 )
+from fedfire.federation.shared_files import GENESIS
 from fedfire.runs.folder import CHARTER
 from fedfire.storage import write_atomically, write_record
 
@@ -77,8 +87,9 @@ def issue(admin: Bundle, name: str, key: PrivateKey | str, folder: Path) -> None
     hosts = [server.address.rpartition(":")[0]] if server and name == SERVER else []
     certificate = certify(name, public_key(public_text(key)), authority, hosts)
     write_atomically(folder / CERTIFICATE, certificate)
-    for file in (*admin.charter.files, CHARTER) if folder != admin.path else ():
-        shutil.copyfile(admin.path / file, folder / file)
+    for file in (*admin.charter.files, CHARTER, GENESIS, CHECKPOINT):
+        if folder != admin.path and (admin.path / file).exists():
+            shutil.copyfile(admin.path / file, folder / file)
 
 
 def public_text(key: PrivateKey | str) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import request_digest
 from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
@@ -53,35 +52,41 @@ class UpdateSigner:
         return _signed(self.bundle, reply, self.federation.head, self.was_there)
 
 
-def open_client(bundle: Bundle, dataset: Path, attack: str | None) -> Client:
-    task, state_file = bundle.rules.task, ClientStateFile(bundle.state_folder / "carry.safetensors")
+def open_client(bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None) -> Client:
+    task, state_file = (
+        bundle.task(upgrade),
+        ClientStateFile(bundle.state_folder / "carry.safetensors"),
+    )
     return Client(bundle.name, task, task.local_data(dataset), state_file, AttackPlan.parse(attack))
 
 
 def member_config(
-    bundle: Bundle, dataset: Path, attack: str | None, was_there: bool = False
+    bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None, was_there: bool = False
 ) -> dict[str, object]:
     """The config of a member's SuperNode. Its keys are read by the server's release."""
     return {
         "bundle": str(bundle.path.absolute()),
         "dataset": str(dataset),
         "attack": attack or "",
+        "upgrade": upgrade or "",
         "was-there": was_there,
     }
 
 
 def open_member(node_config: Mapping[str, object]) -> Participant:
-    texts = (str(node_config[key]) for key in ("bundle", "dataset", "attack"))
+    texts = (str(node_config.get(key, "")) for key in ("bundle", "upgrade", "dataset", "attack"))
     return _open_member(*texts, bool(node_config.get("was-there")))
 
 
 @lru_cache(8)
-def _open_member(folder: str, dataset: str, attack: str, was_there: bool) -> Participant:
+def _open_member(
+    folder: str, upgrade: str, dataset: str, attack: str, was_there: bool
+) -> Participant:
     bundle = Bundle(Path(folder))
-    client = open_client(bundle, Path(dataset), attack)
+    client = open_client(bundle, upgrade or None, Path(dataset), attack)
     if bundle.charter.server:
         return Participant(client, RequestSigner(bundle))
-    federation = BlockStore(bundle.state_folder, bundle.rules).load()
+    federation = bundle.block_store.load()
     return Participant(client, UpdateSigner(bundle, federation, was_there))
 
 

@@ -1,8 +1,10 @@
 """The site's own work: its images, its signed updates, and the models that campaigns end with."""
 
 import logging
+import math
 import shutil
 import threading
+import time
 from pathlib import Path
 
 from fedfire.consensus import wire_pb2 as wire
@@ -10,6 +12,7 @@ from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.participant import UpdateSigner, open_client
+from fedfire.federation.status import Presence
 from fedfire.flower.client import Participant, own_update
 from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainRequest
@@ -18,56 +21,99 @@ from fedfire.runs.summary import finish
 from fedfire.tasks import create_task
 from fedfire.tasks.site_data import snapshot_dataset
 
-_CAMPAIGNS_KEPT = 5
+_CAMPAIGNS_KEPT, _SECONDS_BETWEEN_TRIES = 5, 30
 
 log = logging.getLogger(__name__)
 
 
 class Site:
-    """Safe to call from any thread; the work itself is done one piece at a time."""
+    """Safe to call from any thread; the work itself is done one piece at a time.
+
+    While there is ``trouble`` with its images, the site takes part without any, and so abstains.
+    """
 
     def __init__(self, bundle: Bundle, data: Path, attack: str | None) -> None:
         self._bundle, self._data, self.attack = bundle, data.absolute(), attack
-        self.dataset = bundle.state_folder.absolute() / "dataset"
         self._lock, self.is_ready = threading.RLock(), False
-        self._loaded: tuple[int, Client] | None = None
+        self.trouble: str | None = None
+        self._client: Client | None = None
+        self._loaded_for: tuple[int, str | None] = (-1, None)
+        self._retry_at, self._backbone = math.inf, ""
         self._last: tuple[bytes, wire.Update] | None = None
 
-    def get_ready(self, campaign: int) -> Client:
+    @property
+    def dataset(self) -> Path:
+        return self._bundle.state_folder.absolute() / ("no-dataset" if self.trouble else "dataset")
+
+    def presence(self, campaign: int) -> Presence:
+        backbone = self._backbone or None
+        return Presence.of(
+            self._bundle, campaign, ready=self.is_ready, backbone=backbone, trouble=self.trouble
+        )
+
+    def get_ready(self, campaign: int, upgrade: str | None) -> Client:
         """Each campaign looks for new images, and extracts their features."""
         with self._lock:
-            if not self._loaded or self._loaded[0] < campaign:
-                self._loaded = None  # Or both sets of features would be in memory at once.
-                snapshot_dataset(self._data, self.dataset)
-                self._loaded = campaign, open_client(self._bundle, self.dataset, self.attack)
-                self.is_ready = True
-                log.info("Ready with %d training images.", len(self._loaded[1].data.training))
-            return self._loaded[1]
+            is_stale = campaign > self._loaded_for[0] or upgrade != self._loaded_for[1]
+            if not self._client or is_stale or time.monotonic() > self._retry_at:
+                self._client = None  # Or both sets of features would be in memory at once.
+                self._client, self._loaded_for = self._load(upgrade), (campaign, upgrade)
+                self.is_ready, self._backbone = True, self._client.task.fingerprint
+            return self._client
 
     def update(self, federation: FederationState, was_there: bool) -> wire.Update:
         with self._lock:
             if not self._last or self._last[0] != federation.head:
                 if not (phase := federation.phase):
                     raise FedfireError("No campaign is on.")
-                client, state = self.get_ready(federation.control.campaign), federation.state
+                client = self.get_ready(federation.control.campaign, federation.control.upgrade)
                 participant = Participant(client, UpdateSigner(self._bundle, federation, was_there))
-                request = TrainRequest(state.round + 1, 0, state.weights)
+                request = TrainRequest(federation.state.round + 1, 0, federation.state.weights)
                 self._last = federation.head, own_update(participant, phase, request)
             return self._last[1]
 
     def publish(self, federation: FederationState) -> None:
-        campaign = federation.control.campaign
+        control = federation.control
         with self._lock:
-            is_due = campaign and not federation.control.is_training
-            if is_due and not self._bundle.campaign_folder(campaign).is_finished:
-                self.get_ready(campaign)
+            folder = self._bundle.campaign_folder(control.campaign)
+            if not control.campaign or control.is_training or folder.is_finished:
+                return
+            self.get_ready(control.campaign, control.upgrade)
+            try:
                 publish(self._bundle, federation, self.dataset)
+            except FedfireError as error:
+                self._do_without_images(error, control.upgrade)
+                publish(self._bundle, federation, self.dataset)
+
+    def _load(self, upgrade: str | None) -> Client:
+        self._bundle.task(upgrade)  # Without its files, the images are not to blame.
+        try:
+            snapshot_dataset(
+                self._data, dataset := self._bundle.state_folder.absolute() / "dataset"
+            )
+            client = open_client(self._bundle, upgrade, dataset, self.attack)
+            if not client.data.training:
+                raise FedfireError(f"{self._data} has no image to train on; add some.")
+        except (FedfireError, OSError) as error:
+            return self._do_without_images(error, upgrade)
+        self.trouble, self._retry_at = None, math.inf
+        log.info("Ready with %d training images.", len(client.data.training))
+        return client
+
+    def _do_without_images(self, error: Exception, upgrade: str | None) -> Client:
+        if self.trouble != str(error):
+            log.warning("This site sends no updates until its images can be used: %s", error)
+        self.trouble, self._retry_at = str(error), time.monotonic() + _SECONDS_BETWEEN_TRIES
+        self._bundle.task(upgrade).write_partition(None, self.dataset)
+        return open_client(self._bundle, upgrade, self.dataset, self.attack)
 
 
 def publish(bundle: Bundle, federation: FederationState, dataset: Path) -> None:
     """Write an ended campaign as a run folder, which ``predict`` and ``export`` take."""
-    folder, settings = bundle.campaign_folder(federation.control.campaign), bundle.charter.settings
-    task = create_task(settings, dataset=dataset, folder=bundle.path)
+    folder, settings = bundle.campaign_folder(federation.control.campaign), federation.settings
+    task = create_task(
+        settings, dataset=dataset, folder=bundle.task(federation.control.upgrade).folder
+    )
     folder.describe(
         RunConfig(
             settings=settings,

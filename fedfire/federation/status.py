@@ -1,42 +1,65 @@
-"""What a node says of itself and of the others."""
+"""What a member says of itself and of the others. What an older release lacks is optional."""
 
 import time
+from collections.abc import Collection
 from functools import cache
 from importlib.metadata import version
+from statistics import fmean
 from typing import Self
 
 from pydantic import BaseModel, Field
 
 from fedfire import __version__
+from fedfire.consensus.charter import Checkpoint
 from fedfire.consensus.node import Node
 from fedfire.consensus.state import FederationState
 from fedfire.federation.bundle import Bundle
+from fedfire.rounds.record import RoundRecord
+from fedfire.rules import NEWEST
 from fedfire.storage import Record
 
 
 class Standing(BaseModel):
+    """``last_contact`` is in seconds. ``weight`` is its update's mean share in recent rounds."""
+
     address: str
     votes: bool = True
     may_coordinate: bool = True
     reason: str | None = None
+    key: str | None = None
+    evicted: bool = False
+    trains: bool = True
+    version: str | None = None
+    last_contact: float | None = Field(None, allow_inf_nan=False)
+    weight: float | None = Field(None, allow_inf_nan=False)
 
     @classmethod
-    def of(cls, node: str, federation: FederationState) -> Self:
-        eviction, is_eligible = (
-            federation.state.evicted.get(node),
-            federation.rotation.is_eligible(node),
-        )
-        absent = None if is_eligible else "has missed rounds lately"
+    def of(cls, node: str, federation: FederationState, recent: Collection[RoundRecord]) -> Self:
+        member, trains = federation.validators.members[node], node in federation.retained
+        is_eligible = federation.rotation.is_eligible(node)
+        reason = None if is_eligible else "has missed rounds lately"
+        if eviction := federation.state.evicted.get(node):
+            reason = f"evicted in round {eviction.round}: {eviction.reason[:500]}"
+        elif not trains:
+            reason = "votes and trains once it is running and has caught up"
+        weights = [record.weights.get(node, 0) for record in recent if record.weights]
         return cls(
-            address=federation.validators.members[node].address,
+            address=member.address,
+            key=member.key,
             votes=node in federation.validators.voters,
-            may_coordinate=is_eligible and not eviction,
-            reason=f"evicted in round {eviction.round}: {eviction.reason}" if eviction else absent,
+            may_coordinate=is_eligible and trains,
+            reason=reason,
+            evicted=bool(eviction),
+            trains=trains,
+            weight=fmean(weights) if weights else None,
         )
 
 
 class Presence(Record):
-    """``ready`` means that it has its features and has found its peers."""
+    """``ready`` means that it has its features and has found its peers.
+
+    With ``trouble``, its images cannot be used. ``newest_rules`` is the last version that it knows.
+    """
 
     ready: bool
     campaign: int = 0
@@ -44,9 +67,18 @@ class Presence(Record):
     clock: float | None = Field(None, allow_inf_nan=False)
     versions: str | None = None
     backbone: str | None = None
+    trouble: str | None = None
+    newest_rules: int = 1
 
     @staticmethod
-    def of(bundle: Bundle, campaign: int, *, ready: bool) -> "Presence":
+    def of(
+        bundle: Bundle,
+        campaign: int,
+        *,
+        ready: bool,
+        backbone: str | None,
+        trouble: str | None = None,
+    ) -> "Presence":
         folder = bundle.campaign_folder(campaign)
         return Presence(
             ready=ready,
@@ -54,12 +86,17 @@ class Presence(Record):
             model=str(folder.path) if folder.is_finished else None,
             clock=time.time(),
             versions=own_versions(),
-            backbone=bundle.rules.task.fingerprint,
+            backbone=backbone,
+            trouble=trouble and trouble[:300],
+            newest_rules=NEWEST.version,
         )
 
 
 class Status(Presence):
-    """Only a fixed server has a ``failure``."""
+    """``upgrade`` is the configuration in force, if that is not the charter's.
+
+    Only a fixed server has a ``failure``, and names the last campaign that has ``ended``.
+    """
 
     node: str
     abstaining: str | None = None
@@ -72,6 +109,15 @@ class Status(Presence):
     standings: dict[str, Standing]
     objections: list[str] = []
     failure: str | None = None
+    has_forgotten_votes: bool = False
+    rules: int = 1
+    upgrade: str | None = None
+    checkpoint: Checkpoint | None = None
+    replies_needed: int = 0
+    updates_needed: int = 0
+    undecided_seconds: float = Field(0, allow_inf_nan=False)
+    timeout: float | None = Field(None, allow_inf_nan=False)
+    ended: int | None = None
 
 
 @cache
@@ -79,28 +125,50 @@ def own_versions() -> str:
     return f"fedfire {__version__}, Flower {version('flwr')}"
 
 
-def peer_status(node: Node, presence: Presence) -> Status:
-    replica, consensus = node.replica, node.replica.height_state.consensus
-    own = {
-        **dict(presence),
-        "node": node.name,
-        "ready": presence.ready and replica.silent_through is not None,
-        "abstaining": replica.guard.why_silent(node.federation),
-        "coordinator": consensus.proposer(max(0, consensus.hard_state.attempt)),
-        "objections": list(replica.objections),
-    }
-    return Status.model_validate(own | facts_of(node.federation))
-
-
-def facts_of(federation: FederationState) -> dict[str, object]:
-    return {
+def status_of(
+    federation: FederationState,
+    presence: Presence,
+    recent: Collection[RoundRecord],
+    **particulars: object,
+) -> Status:
+    control, members = federation.control, federation.validators.members
+    facts = {
         "committed": federation.height,
         "state_sha256": federation.digest.hex(),
         "round": federation.state.round,
-        "campaign": federation.control.campaign,
-        "training": federation.control.is_training,
-        "orders": federation.control.orders,
-        "standings": {
-            node: Standing.of(node, federation) for node in federation.validators.members
-        },
+        "campaign": control.campaign,
+        "training": control.is_training,
+        "orders": control.orders,
+        "standings": {node: Standing.of(node, federation, recent) for node in members},
+        "rules": federation.rules.version,
+        "upgrade": control.upgrade,
+        "replies_needed": federation.requirements.replies,
+        "updates_needed": federation.requirements.updates,
+        "timeout": federation.settings.timeout,
     }
+    return Status.model_validate(dict(presence) | facts | particulars)
+
+
+def peer_status(node: Node, presence: Presence, refusal: str | None = None) -> Status:
+    replica, federation = node.replica, node.federation
+    consensus, is_learner = replica.height_state.consensus, node.name in federation.control.learners
+    status = status_of(
+        federation,
+        presence,
+        node.recent,
+        node=node.name,
+        ready=presence.ready and replica.guard.silent_through is not None and not is_learner,
+        abstaining=refusal or replica.why_silent(),
+        coordinator=consensus.proposer(max(0, consensus.hard_state.attempt)),
+        has_forgotten_votes=replica.guard.has_forgotten(federation),
+        objections=list(replica.objections),
+        checkpoint=replica.checkpoint,
+        undecided_seconds=node.undecided_seconds,
+    )
+    for name, standing in status.standings.items():
+        if name == node.name:
+            standing.last_contact, standing.version = 0, __version__
+        elif contact := node.contacts.members.get(name):
+            standing.last_contact = node.contacts.seconds_since(name)
+            standing.version = contact.version or None
+    return status

@@ -19,7 +19,7 @@ from fedfire.flower.strategy import (
 )
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.election import Rotation
-from fedfire.rounds.participation import replies_needed
+from fedfire.rounds.participation import Requirements
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import State
 from fedfire.rounds.step import RoundStep
@@ -103,10 +103,8 @@ class _FolderCampaign:
             state = state.reinstating(node)
         self._roster.refresh(self._grid, settings.timeout)
         retained = settings.nodes - len(state.evicted)
-        needed = replies_needed(settings.participation, retained, settings.nodes)
-        plan = RoundPlan(
-            self._step, "evaluate" if is_last else "train", state, self._roster, needed
-        )
+        needs = Requirements.of(settings.participation, retained, settings.nodes)
+        plan = RoundPlan(self._step, "evaluate" if is_last else "train", state, self._roster, needs)
         if settings.rotate:
             return replace(plan, succession=(state.rotation or Rotation()).succession(plan.asked))
         return plan

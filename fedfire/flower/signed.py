@@ -23,7 +23,7 @@ class SignedRoster(Roster):
 
     @property
     def members(self) -> Collection[str]:
-        return self._federation.validators.members
+        return self._federation.retained
 
     def attribute(
         self, asked: str, phase: str, request: TrainRequest, reply: Message
@@ -57,18 +57,14 @@ class PeerRoster(SignedRoster):
 class RegisteredRoster(SignedRoster):
     """A fixed server's SuperLink knows its sites by name, and they sign over the very request."""
 
-    def __init__(self, rules: StateMachine, federation: FederationState, needed: int) -> None:
-        super().__init__(rules, federation)
-        self._needed = needed
-
     def connected(self, grid: Grid) -> dict[str, int]:
         return {node.name: node.node_id for node in grid.get_nodes() if node.name in self.members}
 
     def awaits_more(self, answered: Collection[str]) -> bool:
         """A site that drops out is waited for in one round, and not in the next."""
-        state = self._federation.state
+        state, needs = self._federation.state, self._federation.requirements
         is_first = state.round == self._federation.control.began_after
-        return len(answered) < self._needed or any(
+        return len(answered) < max(needs.replies, needs.updates) or any(
             name not in answered and (is_first or state.credited.get(name) == state.round)
             for name in self._federation.retained
         )

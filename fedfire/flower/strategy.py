@@ -17,6 +17,7 @@ from fedfire.flower.messages import failure_in, request_content, to_arrays
 from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError
 from fedfire.rounds.admit import Rejection, Replies
 from fedfire.rounds.messages import Phase, TrainRequest
+from fedfire.rounds.participation import Requirements
 from fedfire.rounds.state import State
 from fedfire.rounds.step import RoundResult, RoundStep, contributors
 
@@ -28,16 +29,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RoundPlan:
-    """The round counts once ``needed`` members have answered, if only to abstain.
-
-    Under rotation, the first of the ``succession`` who contributes coordinates it.
-    """
+    """Under rotation, the first of the ``succession`` who contributes coordinates the round."""
 
     step: RoundStep
     phase: Phase
     state: State
     roster: Roster
-    needed: int
+    needs: Requirements
     succession: Sequence[str] = ()
 
     @property
@@ -150,7 +148,7 @@ class FederationStrategy(Strategy):
     def _conclude(self, round: int, messages: Iterable[Message]) -> RoundResult:
         plan = self._plan
         attributed, troubles = self._attribute(messages)
-        if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needed:
+        if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needs.replies:
             raise TooFewRepliesError(round, troubles or {"the others": plan.roster.why_absent})
         replies: Replies = {n: [r.content for r in attributed if r.node == n] for n in plan.asked}
         if self._intercept and plan.phase == "train":
@@ -161,6 +159,7 @@ class FederationStrategy(Strategy):
             plan.state,
             plan.phase,
             replies,
+            plan.needs,
             examples=plan.roster.examples,
             coordinator=min(plan.succession, key=lambda name: name not in present, default=None),
             answered_before=[update.node for update in updates if update.answered_before],
@@ -183,7 +182,7 @@ class FederationStrategy(Strategy):
                     reply, trouble = None, str(error)
                 if trouble:
                     log.warning("No update from %s: %s", name, trouble)
-                    troubles = {name: trouble} | troubles | {name: trouble}
+                    troubles = {name: trouble} | {n: t for n, t in troubles.items() if n != name}
                 if reply and not (reply.update and any(r.node == reply.node for r in attributed)):
                     attributed.append(reply)
                     if not trouble:

@@ -7,14 +7,13 @@ from fedfire.federation.bundle import Bundle
 from fedfire.flower.signed import RegisteredRoster
 from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
 from fedfire.hub.state_store import StateStore
-from fedfire.rounds.participation import Participation, replies_needed
 
 if TYPE_CHECKING:
     from flwr.serverapp import Grid
 
 
 def run_campaign(grid: "Grid", bundle: Bundle) -> None:
-    """From wherever the state stands, to the end of its campaign."""
+    """From wherever the state stands, to the end of its campaign or to an upgrade."""
     FederationStrategy(_HubCampaign(bundle)).run(grid)
 
 
@@ -23,27 +22,30 @@ class _HubCampaign:
 
     def __init__(self, bundle: Bundle) -> None:
         self._store, self._rules = StateStore(bundle), bundle.rules
-        self._asked, self._has_ended = self._store.federation(), False
+        self._asked = self._store.federation()
 
     def next_round(self) -> RoundPlan | None:
-        self._asked = federation = self._store.federation()
-        settings = self._rules.task.settings
-        if self._has_ended or not (phase := federation.phase):
+        federation, began = self._store.federation(), self._asked.control
+        is_the_same = (began.campaign, began.upgrade) == (
+            federation.control.campaign,
+            federation.control.upgrade,
+        )
+        if not is_the_same or not (phase := federation.phase):
             return None
-        least: Participation = "quorum" if settings.participation == "quorum" else "majority"
-        needed = replies_needed(least, len(federation.retained), len(federation.validators.members))
-        roster = RegisteredRoster(self._rules, federation, needed)
-        return RoundPlan(self._rules.step, phase, federation.state, roster, needed)
+        self._asked, roster = federation, RegisteredRoster(self._rules, federation)
+        step = self._rules.step(federation)
+        return RoundPlan(step, phase, federation.state, roster, federation.requirements)
 
     def commit(self, handoff: Handoff) -> None:
         record = handoff.result.record
         if record and not record.admitted:
-            rejections = {name: str(why) for name, why in record.rejected.items()}
-            raise TooFewRepliesError(record.round, {**rejections, **handoff.troubles})
+            others = {
+                n: str(why) for n, why in record.rejected.items() if n not in handoff.troubles
+            }
+            raise TooFewRepliesError(record.round, {**handoff.troubles, **others})
         with self._store.lock:
             if self._is_current():
                 self._store.conclude(self._asked.after_round(handoff.result), record)
-                self._has_ended = not record
 
     def abandon(self, error: TooFewRepliesError) -> None:
         if self._is_current():

@@ -1,5 +1,6 @@
 """Members' calls to the server itself, beside Flower's: what they carry, and the caller's end."""
 
+import json
 import ssl
 import time
 from collections.abc import Mapping
@@ -8,18 +9,23 @@ from contextlib import suppress
 import httpx
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import SERVER
+from fedfire.consensus.charter import SERVER, Configuration
 from fedfire.errors import FedfireError
-from fedfire.federation.admin import AdminClient
+from fedfire.federation.admin import AdminClient, send_files
 from fedfire.federation.bundle import AUTHORITY, Bundle
+from fedfire.federation.diagnosis import Statuses, view
 from fedfire.federation.pki import host_name
+from fedfire.federation.shared_files import CHUNK_BYTES
 from fedfire.federation.status import Presence, Status
+from fedfire.formatting import listed
 from fedfire.peer.admin import PeerAdminClient
 from fedfire.storage import Record
 
 ROUTE = "/fedfire/v1/call"
 CHECK_IN, SURVEY, ORDER, ENDING = "check-in", "survey", "order", "ending"
-_CALL_SECONDS = 20
+READ, STAGE = "read", "stage"
+LARGEST_CALL = CHUNK_BYTES + 2**14
+_CALL_SECONDS = 60
 
 
 class Overview(Record):
@@ -37,6 +43,9 @@ class HubClient:
         self._bundle, self.address = bundle, routes.get(SERVER, bundle.charter.server.address)
         trust = ssl.create_default_context(cafile=bundle.path / AUTHORITY)
         self._client = httpx.Client(verify=trust, trust_env=False, timeout=_CALL_SECONDS)
+
+    def read(self, asked: wire.Chunk) -> wire.Chunk:
+        return wire.Chunk.FromString(self.call(READ, asked.SerializeToString()))
 
     def call(self, topic: str, content: bytes = b"") -> bytes:
         call = wire.Call(caller=self._bundle.name, topic=topic, content=content)
@@ -59,11 +68,11 @@ class HubAdminClient(AdminClient):
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
         super().__init__(bundle)
-        self._line = HubClient(bundle, routes or {})
+        self._server = HubClient(bundle, routes or {})
 
     def survey(self) -> dict[str, Status | None]:
         try:
-            overview = Overview.model_validate_json(self._line.call(SURVEY))
+            overview = Overview.model_validate_json(self._server.call(SURVEY))
         except FedfireError as error:
             self.troubles[SERVER] = str(error)
             return {SERVER: None}
@@ -75,14 +84,33 @@ class HubAdminClient(AdminClient):
         self.heard_at = dict.fromkeys(statuses, time.time())
         return statuses
 
-    def can_go_on(self, statuses: Mapping[str, Status | None]) -> bool:
+    def can_go_on(self, statuses: Statuses) -> bool:
         if (server := statuses[SERVER]) and server.failure:
             raise FedfireError(server.failure)
         return bool(server and (server.campaign or all(statuses.values())))
 
+    def stage(self, text: str, statuses: Statuses) -> list[str]:
+        """The sites fetch the files from the server afterwards."""
+        rules, server = Configuration.parse(text).rules, view(statuses)
+        sites = [name for name, standing in server.standings.items() if standing.trains]
+        able = {name for name, own in statuses.items() if own and own.newest_rules >= rules}
+        needed = max(server.replies_needed, server.updates_needed)
+        if SERVER not in able or len(able.intersection(sites)) < needed:
+            unable = listed([name for name in (SERVER, *sites) if name not in able])
+            raise FedfireError(
+                f"Too few members can follow this upgrade; upgrade fedfire on {unable}, start it "
+                "there, and try again."
+            )
+
+        def stage(chunk: wire.Chunk) -> list[str]:
+            return list(json.loads(self._server.call(STAGE, chunk.SerializeToString())))
+
+        send_files(self.bundle, text, stage)
+        return [f"{name} is too old, or not running" for name in sites if name not in able]
+
     def _submit(self, command: wire.Order) -> bool:
         with suppress(FedfireError):
-            self._line.call(ORDER, command.SerializeToString())
+            self._server.call(ORDER, command.SerializeToString())
             return True
         return False
 

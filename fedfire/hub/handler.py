@@ -1,19 +1,22 @@
-"""The server's end of members' calls: check-ins, surveys, orders and finished campaigns."""
+"""The server's end of members' calls: check-ins, surveys, commands, files and ended campaigns."""
 
+import json
 import time
 
 from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import SERVER
+from fedfire.consensus.charter import ADMIN, SERVER
+from fedfire.consensus.node import RECENT_ROUNDS
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.status import Presence, Status, facts_of
-from fedfire.hub.client import CHECK_IN, ENDING, ORDER, SURVEY, Overview
+from fedfire.federation.status import Presence, Status, status_of
+from fedfire.hub.client import CHECK_IN, ENDING, LARGEST_CALL, ORDER, READ, STAGE, SURVEY, Overview
 from fedfire.hub.state_store import StateStore
+from fedfire.rounds.record import RoundRecord
 
-_LARGEST_CALL = 4096
+_LARGEST_MEMBERS_CALL = 2**14
 _SILENCE_SECONDS = 20
 
 
@@ -21,25 +24,33 @@ class HubHandler:
     def __init__(self, bundle: Bundle, store: StateStore) -> None:
         self._bundle, self._store = bundle, store
         self._heard: dict[str, tuple[float, Presence]] = {}
+        self._recent: tuple[int, list[RoundRecord]] = (0, [])
         self.failure: str | None = None
 
     def answer(self, request: bytes) -> bytes:
         try:
-            call = wire.Call.FromString(request if len(request) <= _LARGEST_CALL else b"")
-            if not self._bundle.domain.is_signed(
-                call, self._store.federation().key_of(call.caller)
-            ):
+            call = wire.Call.FromString(request if len(request) <= LARGEST_CALL else b"")
+            is_small = call.caller == ADMIN or len(request) <= _LARGEST_MEMBERS_CALL
+            key = self._store.federation().key_of(call.caller)
+            if not is_small or not self._bundle.domain.is_signed(call, key):
                 raise FedfireError("this key is not a member's; ask the admin to join the site.")
             return self._answer(call)
         except (DecodeError, ValidationError, ValueError, FileNotFoundError):
             raise FedfireError("the call makes no sense; install the server's release.") from None
 
     def obey(self, signed: wire.Order) -> None:
+        rules = self._bundle.rules
         with self._store.lock:
-            federation, order = self._store.federation(), self._bundle.rules.read_command(signed)
-            if not order or order.serial != federation.control.orders + 1:
-                raise FedfireError("the order is not the admin's, or is out of turn.")
-            self._store.save(federation.executing(order, int(time.time())))
+            command = rules.read_command(before := self._store.federation(), signed)
+            if not command or command.serial != before.control.orders + 1:
+                raise FedfireError("the command is not the admin's, or is out of turn.")
+            after = rules.execute(before, command, int(time.time()))
+            if after.control.campaign > before.control.campaign and not after.control.is_training:
+                self._store.conclude(after, None)  # An upgrade publishes its model.
+            else:
+                self._store.save(after)
+        if command.upgrade:
+            self._bundle.files.keep_only([before.configuration, after.configuration])
 
     def present(self) -> dict[str, Presence]:
         """Each node's last word, with its clock moved on to now."""
@@ -67,16 +78,33 @@ class HubHandler:
         if call.topic == ORDER:
             self.obey(wire.Order.FromString(call.content))
             return b""
+        if call.topic == READ:
+            return self._bundle.files.chunk(wire.Chunk.FromString(call.content)).SerializeToString()
+        if call.topic == STAGE and call.caller == ADMIN:
+            return json.dumps(
+                self._bundle.files.stage(wire.Chunk.FromString(call.content))
+            ).encode()
         raise ValueError(call.topic)
 
     def _status(self) -> Status:
         federation = self._store.federation()
-        own = {
-            **dict(Presence.of(self._bundle, federation.control.campaign, ready=True)),
-            "node": SERVER,
-            "abstaining": None,
-            "coordinator": SERVER,
-            "objections": [],
-            "failure": self.failure,
-        }
-        return Status.model_validate(own | facts_of(federation))
+        campaign, backbone = (
+            federation.control.campaign,
+            self._bundle.task(federation.control.upgrade).fingerprint,
+        )
+        if self._recent[0] != federation.state.round:
+            records = self._bundle.campaign_folder(campaign).records()[-RECENT_ROUNDS:]
+            self._recent = federation.state.round, records
+        status = status_of(
+            federation,
+            Presence.of(self._bundle, campaign, ready=True, backbone=backbone),
+            self._recent[1],
+            node=SERVER,
+            coordinator=SERVER,
+            failure=self.failure,
+            ended=self._store.last_ended(federation),
+        )
+        for name, (at, own) in list(self._heard.items()):
+            if standing := status.standings.get(name):
+                standing.last_contact, standing.version = time.monotonic() - at, own.versions
+        return status

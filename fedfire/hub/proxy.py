@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import CERTIFICATE, KEY, Bundle
-from fedfire.hub.client import ROUTE
+from fedfire.hub.client import LARGEST_CALL, ROUTE
 
 _FLEET_CALL = re.compile("[a-z]+(-[a-z]+)*")
 _PASSED_HEADERS = ("flwr-", "content-type", "accept")
@@ -36,6 +36,7 @@ class Proxy:
         self._bundle, self._answer = bundle, answer
         self._client = httpx.AsyncClient(verify=trust, trust_env=False, timeout=60)
         self.superlink: str | None = None
+        self.largest_update = 0
 
     @contextmanager
     def listening(self, address: str) -> Iterator[None]:
@@ -67,7 +68,7 @@ class Proxy:
         """The path is made anew, so no spelling of it leads to another route."""
         if not _FLEET_CALL.fullmatch(call := request.path_params["call"]):
             raise HTTPException(404)
-        content = await self._body(request)
+        content = await self._body(request, self.largest_update + _FRAMING)
         if not (superlink := self.superlink):
             raise HTTPException(503)
         headers = [(k, v) for k, v in request.headers.raw if _is_passed(k.decode("latin-1"))]
@@ -82,16 +83,18 @@ class Proxy:
 
     async def _call(self, request: Request) -> Response:
         try:
-            return Response(await run_in_threadpool(self._answer, await self._body(request)))
+            return Response(
+                await run_in_threadpool(self._answer, await self._body(request, LARGEST_CALL))
+            )
         except FedfireError as error:
             raise HTTPException(403, str(error)) from None
 
-    async def _body(self, request: Request) -> bytes:
+    async def _body(self, request: Request, largest: int) -> bytes:
         content = bytearray()
         try:
             async for chunk in request.stream():
                 content += chunk
-                if len(content) > self._bundle.rules.largest_update + _FRAMING:
+                if len(content) > largest:
                     raise HTTPException(413)
         except ClientDisconnect:
             raise HTTPException(400) from None

@@ -1,4 +1,4 @@
-"""The server: it takes orders at all times, and runs a SuperLink while a campaign is on."""
+"""The server: it takes commands at all times, and runs a SuperLink while a campaign is on."""
 
 import logging
 import time
@@ -48,17 +48,19 @@ class _Server:
                     time.sleep(_POLL_SECONDS)
 
     def _train(self, began: FederationState) -> None:
-        """A change of members ends the run, and the next goes on with their keys."""
+        """A change of members or an upgrade ends the run, and the next goes on from there."""
         members, shown = began.validators.members, began.state.round
         folder = self._bundle.campaign_folder(began.control.campaign)
         log.info("Campaign %d runs from round %d.", began.control.campaign, shown + 1)
         try:
             with self._superlink.running(members) as run:
+                self._proxy.largest_update = self._bundle.rules.largest_update(began)
                 self._proxy.superlink, is_over = run.origin, False
                 while not is_over:
                     time.sleep(_POLL_SECONDS)
                     is_over, federation = run.has_completed(), self._store.federation()
                     is_over |= federation.validators.members != members
+                    is_over |= federation.control.upgrade != began.control.upgrade
                     if federation.state.round > shown:
                         for record in folder.records()[shown - began.control.began_after :]:
                             log.info("%s", record.describe())
@@ -74,7 +76,7 @@ class _Server:
         opening, present = self._bundle.start_command, self._handler.present()
         all_ready = all(name in present and present[name].ready for name in federation.retained)
         if opening and all_ready and not federation.control.orders:
-            with suppress(FedfireError):  # The admin's own order has just come first.
+            with suppress(FedfireError):  # The admin's own command has just come first.
                 self._handler.obey(opening)
         elif self._bundle.rules.is_due(federation, time.time()) and (
             all_ready or federation.control.campaign
@@ -83,7 +85,7 @@ class _Server:
                 self._store.save(self._store.federation().beginning(int(time.time())))
 
     def _publish(self, federation: FederationState) -> None:
-        ended = federation.control.campaign - federation.control.is_training
+        ended = self._store.last_ended(federation)
         if ended and not self._bundle.campaign_folder(ended).is_finished:
             last = unpack_ending(self._bundle, self._store.ending(ended))
             dataset = self._bundle.path.absolute() / DATA

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.attacks.plan import AttackPlan
+from fedfire.consensus.charter import SERVER
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, KEY, Bundle
 from fedfire.federation.participant import member_config
 from fedfire.federation.pki import key_to_openssh
 from fedfire.federation.site import Site
-from fedfire.federation.status import Presence, Status
+from fedfire.federation.status import Status
 from fedfire.flower.supervisor import Program, Supervisor
 from fedfire.hub.client import CHECK_IN, ENDING, HubClient
 from fedfire.hub.state_store import unpack_ending
@@ -35,22 +36,20 @@ def run_fixed_node(
 
 
 class _Node:
-    def __init__(self, bundle: Bundle, site: Site, line: HubClient) -> None:
-        self._bundle, self._site, self._line = bundle, site, line
+    def __init__(self, bundle: Bundle, site: Site, server: HubClient) -> None:
+        self._bundle, self._site, self._server = bundle, site, server
         self._supervisor = Supervisor(bundle.fresh_flower_home())
-        self._supernode: tuple[int, Program] | None = None  # With the campaign that it is for.
+        self._supernode: tuple[object, Program] | None = None  # With what it was started for.
         self._status: Status | None = None  # The server's, while it answers.
 
     def run(self) -> None:
-        log.info("%s calls the server at %s.", self._bundle.name, self._line.address)
+        log.info("%s calls the server at %s.", self._bundle.name, self._server.address)
         _ = self._bundle.key, self._bundle.rules  # Damage must end the node, and not just a thread.
         threading.Thread(target=self._keep_checking_in, daemon=True).start()
         try:
-            self._site.get_ready(0)
             while True:
                 if status := self._status:
-                    self._take_part(status)
-                    self._take_home(status.campaign - status.training)
+                    self._follow(status)
                 time.sleep(0.5)
         finally:
             self._stop_supernode(_SECONDS_TO_SIGN_OFF)
@@ -59,9 +58,9 @@ class _Node:
         trouble = None
         while True:
             campaign = self._status.campaign if self._status else 0
-            own = Presence.of(self._bundle, campaign, ready=self._site.is_ready)
+            own = self._site.presence(campaign)
             try:
-                answer = self._line.call(CHECK_IN, own.model_dump_json().encode())
+                answer = self._server.call(CHECK_IN, own.model_dump_json().encode())
                 self._status = Status.model_validate_json(answer)
                 if trouble:
                     log.info("The server answers.")
@@ -72,28 +71,47 @@ class _Node:
                 self._status = None
             time.sleep(_CHECK_IN_SECONDS)
 
+    def _follow(self, status: Status) -> None:
+        try:
+            self._fetch_files(status.upgrade)
+            self._site.get_ready(status.campaign, status.upgrade)
+            self._take_part(status)
+            self._take_home(
+                status.campaign - status.training if status.ended is None else status.ended
+            )
+        except FedfireError as error:
+            log.warning("%s", error)
+            time.sleep(_CHECK_IN_SECONDS)
+
+    def _fetch_files(self, upgrade: str | None) -> None:
+        configuration, files = self._bundle.charter.configured(upgrade), self._bundle.files
+        if files.missing(configuration):
+            files.fetch(configuration, SERVER, self._server.read)
+            newest = self._bundle.charter.configured(self._status.upgrade if self._status else None)
+            files.keep_only([configuration, newest])
+
     def _take_part(self, status: Status) -> None:
         """The SuperNode connects only once the campaign's images are ready."""
+        wanted = status.campaign, status.upgrade, self._site.dataset
         if self._supernode:
-            campaign, program = self._supernode
-            if (status.campaign, status.training, program.poll()) == (campaign, True, None):
+            started_for, program = self._supernode
+            if (wanted, status.training, program.poll()) == (started_for, True, None):
                 return
             if status.training and program.poll() is not None:
                 log.warning("The SuperNode has stopped: %s", self._supervisor.log_tail())
             self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
             time.sleep(_CHECK_IN_SECONDS * status.training)
         elif status.training:
-            self._site.get_ready(status.campaign)
-            self._supernode = status.campaign, self._start_supernode()
+            self._supernode = wanted, self._start_supernode(status.upgrade)
             log.info("Taking part in campaign %d.", status.campaign)
 
-    def _start_supernode(self) -> Program:
+    def _start_supernode(self, upgrade: str | None) -> Program:
         bundle, home = self._bundle.path.absolute(), self._supervisor.home
         write_atomically(home / KEY, key_to_openssh(self._bundle.key), 0o600)
         (home / "log").unlink(missing_ok=True)
         return self._supervisor.start_supernode(
-            self._line.address,
-            member_config(self._bundle, self._site.dataset, self._site.attack),
+            self._server.address,
+            member_config(self._bundle, upgrade, self._site.dataset, self._site.attack),
             *("--root-certificates", bundle / AUTHORITY),
             *("--auth-supernode-private-key", home / KEY),
         )
@@ -106,10 +124,6 @@ class _Node:
 
     def _take_home(self, campaign: int) -> None:
         if campaign and not self._bundle.campaign_folder(campaign).is_finished:
-            try:
-                ending = self._line.call(ENDING, str(campaign).encode())
-            except FedfireError as error:
-                log.warning("%s", error)
-                time.sleep(_CHECK_IN_SECONDS)
-            else:
-                self._site.publish(unpack_ending(self._bundle, ending))
+            ending = unpack_ending(self._bundle, self._server.call(ENDING, str(campaign).encode()))
+            self._fetch_files(ending.control.upgrade)
+            self._site.publish(ending)

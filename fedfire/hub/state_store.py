@@ -49,10 +49,15 @@ class StateStore:
             folder.keep_rounds(record.round - control.began_after - 1)
             folder.append(record)
         else:
-            rounds = folder.rounds_file.read_bytes()
+            rounds = folder.rounds_file.read_bytes() if folder.rounds_file.exists() else b""
             ending = wire.Ending(snapshot=_for_the_sites(federation).snapshot, rounds=rounds)
             write_atomically(folder.path / _ENDING, ending.SerializeToString())
         self.save(federation)
+
+    def last_ended(self, federation: FederationState) -> int:
+        """0 if the last campaign that is over gave way to an upgrade, and so has no model."""
+        campaign = federation.control.campaign - federation.control.is_training
+        return campaign if (self._bundle.campaign_folder(campaign).path / _ENDING).exists() else 0
 
     def ending(self, campaign: int) -> bytes:
         return (self._bundle.campaign_folder(campaign).path / _ENDING).read_bytes()

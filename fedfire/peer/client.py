@@ -3,14 +3,16 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import grpc
+from pydantic import TypeAdapter, ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import host_name
 from fedfire.peer.name_monitor import NameMonitor
@@ -21,10 +23,12 @@ KEEPALIVE = [
     ("grpc.keepalive_timeout_ms", 60_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
-GOSSIP_SECONDS = 20
+GOSSIP_SECONDS, _CHUNK_SECONDS = 20, 120
+LARGEST_PIECE = 2**28  # Of history, which may be from an upgrade that this node has yet to see.
 
 # The system's resolver, which knows .local names; gRPC's own asks only DNS and the hosts file.
 os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
+_DIGESTS = TypeAdapter(list[str])
 
 
 class PeerClient:
@@ -68,6 +72,27 @@ class PeerClient:
     def submit(self, order: wire.Order, timeout: float) -> None:
         self._stub.Submit(order, timeout)
 
+    def stage(self, chunk: wire.Chunk) -> list[str]:
+        """The digests of the files that the peer still lacks."""
+        try:
+            return _DIGESTS.validate_json(self._patiently(self._stub.Stage, chunk).json)
+        except ValidationError:
+            raise FedfireError("Its answer makes no sense.") from None
+
+    def read(self, asked: wire.Chunk) -> wire.Chunk:
+        return self._patiently(self._stub.Read, asked)  # type: ignore[no-any-return]
+
+    def _patiently(self, method: Callable[[wire.Chunk, float], Any], chunk: wire.Chunk) -> Any:
+        """On a fast link, a file's chunks can exceed the peer's limit on calls."""
+        for pause in (0.5, 2, 0):
+            try:
+                return method(chunk, _CHUNK_SECONDS)
+            except grpc.RpcError as error:
+                if not pause or error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
+                    raise FedfireError(f"{error.details()!s:.200}") from None
+                time.sleep(pause)
+        return None
+
     def status(self, timeout: float) -> str:
         return str(self._stub.Status(wire.Ask(), timeout).json)
 
@@ -89,6 +114,7 @@ class CoalescingSender:
         self._peer, self._timeout, self._tries = peer, timeout, tries
         self._waiting: wire.Envelope | None = None
         self._changed, self._is_closed = threading.Condition(), False
+        self.is_refused = False
         threading.Thread(target=self._deliver, daemon=True).start()
 
     def post(self, envelope: wire.Envelope) -> None:
@@ -108,8 +134,13 @@ class CoalescingSender:
             for _ in range(self._tries):
                 if self._is_closed:
                     return
-                with suppress(grpc.RpcError, ValueError):  # The latter, once the channel is closed.
+                try:
                     self._peer.gossip(envelope, self._timeout)
+                    self.is_refused = False
+                    break
+                except grpc.RpcError as error:
+                    self.is_refused = error.code() == grpc.StatusCode.PERMISSION_DENIED
+                except ValueError:  # gRPC's word for a closed channel.
                     break
                 time.sleep(0.3)
                 if self._waiting is not None:

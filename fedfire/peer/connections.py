@@ -26,22 +26,25 @@ class _Connection:
 class Connections:
     """``routes`` replaces the advertised addresses of some peers, as seen from this node."""
 
-    def __init__(self, bundle: Bundle, routes: Mapping[str, str], largest_message: int) -> None:
-        self._bundle, self._routes, self._largest = bundle, routes, largest_message
+    def __init__(self, bundle: Bundle, routes: Mapping[str, str]) -> None:
+        self._bundle, self._routes, self._limits = bundle, routes, (0, 0.0)
         self._connections: dict[str, _Connection] = {}
 
-    def follow(self, validators: ValidatorSet) -> None:
+    def follow(self, validators: ValidatorSet, largest_message: int, timeout: float) -> None:
         wanted = {name: self._routes.get(name, m.address) for name, m in validators.members.items()}
         wanted.pop(self._bundle.name, None)
         connections = {}
         for name, connection in self._connections.items():
-            if wanted.get(name) == connection.peer.address:
+            if wanted.get(name) == connection.peer.address and self._limits == (
+                largest_message,
+                timeout,
+            ):
                 connections[name] = connection
             else:
                 connection.close()
-        patience = 2 * self._bundle.charter.settings.timeout + GOSSIP_SECONDS
+        self._limits, patience = (largest_message, timeout), 2 * timeout + GOSSIP_SECONDS
         for name in wanted.keys() - connections.keys():
-            peer = PeerClient(self._bundle, name, wanted[name], self._largest)
+            peer = PeerClient(self._bundle, name, wanted[name], largest_message)
             senders = (
                 CoalescingSender(peer, GOSSIP_SECONDS),
                 CoalescingSender(peer, patience, tries=10),
@@ -50,7 +53,12 @@ class Connections:
         self._connections = connections
 
     def close(self) -> None:
-        self.follow(ValidatorSet(members={}, voters=[]))
+        self.follow(ValidatorSet(members={}, voters=[]), *self._limits)
+
+    @property
+    def refusing(self) -> list[str]:
+        """The peers that do not take this node for a member."""
+        return [name for name, own in self._connections.items() if own.votes.is_refused]
 
     def peer(self, name: str) -> PeerClient:
         return self._connections[name].peer
@@ -58,7 +66,7 @@ class Connections:
     def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
         """A block may have revoked or moved that member since the coordinator listed it."""
         try:
-            return self.peer(name).collect(ask, self._bundle.charter.settings.timeout)
+            return self.peer(name).collect(ask, self._limits[1])
         except (KeyError, ValueError):  # The latter is gRPC's word for a closed channel.
             failed: Future[wire.Update] = Future()
             failed.set_exception(FedfireError(f"{name} is no longer a member."))

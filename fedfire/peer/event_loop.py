@@ -60,6 +60,15 @@ class EventLoop:
                 continue
         raise FedfireError("The node is stopping.")
 
+    def watch(self, work: "Future[None]") -> None:
+        """Its failure ends ``run``."""
+
+        def check(done: "Future[None]") -> None:
+            if not done.cancelled():
+                self.later(0, done.result)
+
+        work.add_done_callback(check)
+
     def beside(self, work: Callable[[], None]) -> None:
         """On a thread of its own."""
 

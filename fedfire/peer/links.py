@@ -26,10 +26,9 @@ log = logging.getLogger(__name__)
 
 
 class Link(ABC):
-    def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
+    def __init__(self, bundle: Bundle, connections: Connections, site: Site, host: str) -> None:
         self._bundle, self._connections, self._site = bundle, connections, site
-        self._timeout = bundle.charter.settings.timeout
-        self.host = ""  # On which this node listens.
+        self._host = host  # On which this node listens.
 
     @abstractmethod
     def coordinate(
@@ -53,8 +52,8 @@ class Link(ABC):
 class PeerLink(Link):
     """Over the peers' own gRPC."""
 
-    def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
-        super().__init__(bundle, connections, site)
+    def __init__(self, bundle: Bundle, connections: Connections, site: Site, host: str) -> None:
+        super().__init__(bundle, connections, site, host)
         self._worker = ThreadPoolExecutor(1)
 
     def coordinate(
@@ -82,15 +81,15 @@ class PeerLink(Link):
 class SuperLinkLink(Link):
     """The paper's way: a fresh SuperLink on the coordinator, whose code the others then run."""
 
-    def __init__(self, bundle: Bundle, connections: Connections, site: Site) -> None:
-        super().__init__(bundle, connections, site)
+    def __init__(self, bundle: Bundle, connections: Connections, site: Site, host: str) -> None:
+        super().__init__(bundle, connections, site, host)
         self._running: set[FlowerProcesses] = set()
 
     def coordinate(
         self, federation: FederationState, others: list[str], was_there: bool
     ) -> Handoff | None:
         body = self._run_server_app(federation, others, was_there)
-        if len(body.updates) < federation.least_updates:
+        if len(body.updates) < federation.requirements.replies:
             return None
         audit = audit_of(body.scores, Scrutiny.NONE)
         result = self._bundle.rules.conclude(federation, body.updates, self._bundle.name, audit)
@@ -105,7 +104,7 @@ class SuperLinkLink(Link):
         is_waiting: Callable[[], bool],
     ) -> wire.Update:
         host = self._connections.peer(caller).address.rpartition(":")[0]
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + federation.settings.timeout
         with FlowerProcesses(self._running) as flower:
             self._attach(flower, f"{host}:{ask.superlink_port}", federation, was_there)
             while is_waiting() and time.monotonic() < deadline:
@@ -121,10 +120,10 @@ class SuperLinkLink(Link):
     ) -> wire.Body:
         own_address = federation.validators.members[self._bundle.name].address
         port = int(own_address.rpartition(":")[2]) + SUPERLINK_PORT_OFFSET
-        deadline = time.time() + self._timeout
-        local = f"{'127.0.0.1' if self.host == '0.0.0.0' else self.host}:{port}"
+        deadline = time.time() + federation.settings.timeout
+        local = f"{'127.0.0.1' if self._host == '0.0.0.0' else self._host}:{port}"
         with FlowerProcesses(self._running) as flower:
-            if not flower.start_superlink(self.host, port, local, deadline):
+            if not flower.start_superlink(self._host, port, local, deadline):
                 log.warning("The SuperLink did not start: %s", flower.log_tail())
                 return wire.Body()
             ask = wire.Ask(committed=federation.height, superlink_port=port)
@@ -140,6 +139,8 @@ class SuperLinkLink(Link):
     def _attach(
         self, flower: FlowerProcesses, address: str, federation: FederationState, was_there: bool
     ) -> None:
-        self._site.get_ready(federation.control.campaign)
-        config = member_config(self._bundle, self._site.dataset, self._site.attack, was_there)
+        self._site.get_ready(federation.control.campaign, upgrade := federation.control.upgrade)
+        config = member_config(
+            self._bundle, upgrade, self._site.dataset, self._site.attack, was_there
+        )
         flower.start_supernode(address, config, "--insecure")

@@ -12,6 +12,7 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Standing, Status, own_versions
 from fedfire.peer.server import PeerServer
+from fedfire.rules import NEWEST
 
 _LARGEST_CALL, _CALLERS = 2**16, 4
 
@@ -20,8 +21,10 @@ log = logging.getLogger(__name__)
 
 def explain_until_stopped(bundle: Bundle, listen: str | None, reason: str) -> NoReturn:
     log.warning("Abstaining: %s.", reason)
-    with closing(PeerServer(bundle, _Outdated(bundle, reason), _LARGEST_CALL, _CALLERS)) as server:
-        server.open(listen or bundle.listening_address(bundle.charter.validators))
+    with closing(PeerServer(bundle, _Outdated(bundle, reason))) as server:
+        server.open(
+            listen or bundle.listening_address(bundle.charter.validators), _LARGEST_CALL, _CALLERS
+        )
         while True:
             time.sleep(3600)
 
@@ -41,11 +44,15 @@ class _Outdated:
             ready=False,
             abstaining=self._reason,
             versions=own_versions(),
+            newest_rules=NEWEST.version,
             standings={name: Standing(address=member.address) for name, member in members.items()},
         )
 
     def gossip(self, caller: str, envelope: wire.Envelope) -> None:
         raise FedfireError(self._reason)
+
+    def overhear(self, caller: str, envelope: wire.Envelope) -> None:
+        pass
 
     def answer(self, caller: str, ask: wire.Ask, is_waiting: Callable[[], bool]) -> wire.Update:
         raise FedfireError(self._reason)

@@ -54,6 +54,16 @@ class PeerStub:
                 request_serializer=fedfire_dot_consensus_dot_wire__pb2.Order.SerializeToString,
                 response_deserializer=fedfire_dot_consensus_dot_wire__pb2.Answer.FromString,
                 _registered_method=True)
+        self.Stage = channel.unary_unary(
+                '/fedfire.v1.Peer/Stage',
+                request_serializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.SerializeToString,
+                response_deserializer=fedfire_dot_consensus_dot_wire__pb2.Answer.FromString,
+                _registered_method=True)
+        self.Read = channel.unary_unary(
+                '/fedfire.v1.Peer/Read',
+                request_serializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.SerializeToString,
+                response_deserializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.FromString,
+                _registered_method=True)
         self.Status = channel.unary_unary(
                 '/fedfire.v1.Peer/Status',
                 request_serializer=fedfire_dot_consensus_dot_wire__pb2.Ask.SerializeToString,
@@ -90,6 +100,19 @@ class PeerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Stage(self, request, context):
+        """Gives a node a configuration's files. The answer lists those that it still lacks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Read(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Status(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -118,6 +141,16 @@ def add_PeerServicer_to_server(servicer, server):
                     servicer.Submit,
                     request_deserializer=fedfire_dot_consensus_dot_wire__pb2.Order.FromString,
                     response_serializer=fedfire_dot_consensus_dot_wire__pb2.Answer.SerializeToString,
+            ),
+            'Stage': grpc.unary_unary_rpc_method_handler(
+                    servicer.Stage,
+                    request_deserializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.FromString,
+                    response_serializer=fedfire_dot_consensus_dot_wire__pb2.Answer.SerializeToString,
+            ),
+            'Read': grpc.unary_unary_rpc_method_handler(
+                    servicer.Read,
+                    request_deserializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.FromString,
+                    response_serializer=fedfire_dot_consensus_dot_wire__pb2.Chunk.SerializeToString,
             ),
             'Status': grpc.unary_unary_rpc_method_handler(
                     servicer.Status,
@@ -233,6 +266,60 @@ class Peer:
             '/fedfire.v1.Peer/Submit',
             fedfire_dot_consensus_dot_wire__pb2.Order.SerializeToString,
             fedfire_dot_consensus_dot_wire__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Stage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedfire.v1.Peer/Stage',
+            fedfire_dot_consensus_dot_wire__pb2.Chunk.SerializeToString,
+            fedfire_dot_consensus_dot_wire__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Read(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedfire.v1.Peer/Read',
+            fedfire_dot_consensus_dot_wire__pb2.Chunk.SerializeToString,
+            fedfire_dot_consensus_dot_wire__pb2.Chunk.FromString,
             options,
             channel_credentials,
             insecure,

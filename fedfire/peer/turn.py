@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.handoff import Handoff
 from fedfire.consensus.scores import publish
 from fedfire.consensus.state import FederationState
@@ -34,7 +33,7 @@ def coordinate_on_superlink(grid: "Grid", bundle: Bundle, run_config: Mapping[st
     """In the ServerApp's process. It leaves the updates and their scores in the file ``out``."""
     seconds_left = float(str(run_config["deadline"])) - time.time()
     wait_for_nodes(grid, int(str(run_config["nodes"])), seconds_left / 2)
-    federation = BlockStore(bundle.state_folder, bundle.rules).load()
+    federation = bundle.block_store.load()
     body = wire.Body()
     if federation.height == run_config["committed"] and (
         handoff := coordinate(grid, bundle.rules, federation, bundle.name)
@@ -48,8 +47,8 @@ class _Turn:
         self.handoff: Handoff | None = None
         self._plan, roster = None, PeerRoster(rules, federation)
         if phase := federation.phase:
-            needed = federation.least_updates
-            self._plan = RoundPlan(rules.step, phase, federation.state, roster, needed, [name])
+            step, needs = rules.step(federation), federation.requirements
+            self._plan = RoundPlan(step, phase, federation.state, roster, needs, [name])
 
     def next_round(self) -> RoundPlan | None:
         plan, self._plan = self._plan, None

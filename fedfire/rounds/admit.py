@@ -26,6 +26,7 @@ class Rejection(StrEnum):
     CORRUPT = "corrupt"
     NOT_FINITE = "not-finite"
     TOO_LARGE = "too-large"
+    TOO_FEW = "too-few"
 
 
 Reply = TypeVar("Reply")
@@ -42,6 +43,12 @@ class Admission:
     rejected: Mapping[str, Rejection]
     metadata: Mapping[str, TrainMetadata] = field(default_factory=dict)
     payload_bytes: Mapping[str, int] = field(default_factory=dict)
+
+    def unless_fewer_than(self, least: int) -> "Admission":
+        if len(self.names) >= least:
+            return self
+        rejected = {**self.rejected, **dict.fromkeys(self.names, Rejection.TOO_FEW)}
+        return Admission([], self.updates[:0], dict(sorted(rejected.items())))
 
 
 def admit(

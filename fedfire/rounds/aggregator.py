@@ -21,6 +21,7 @@ from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import Eviction, State
+from fedfire.rules import NEWEST, Rules
 from fedfire.tasks.base import Task
 
 Ruling: TypeAlias = tuple[Round, Decision]
@@ -48,9 +49,10 @@ class Aggregator:
     reference: ReferenceSet | None = None
     optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
     nodes: int = 1
+    rules: Rules = NEWEST
 
     @classmethod
-    def of(cls, task: Task) -> Self:
+    def of(cls, task: Task, rules: Rules = NEWEST) -> Self:
         settings = task.settings
         return cls(
             create_defense(settings.defense),
@@ -58,12 +60,20 @@ class Aggregator:
             ReferenceSet.of(task.network, task.reference) if task.reference else None,
             ServerOptimizer(settings.server_learning_rate, settings.algorithm == "fedadam"),
             settings.nodes,
+            rules,
         )
 
     def round(self, state: State, names: Sequence[str], updates: Matrix) -> Round:
         reference = self.trials(state, self.reference) if self.reference else None
         return Round(
-            state.round + 1, self.seed, names, updates, state.previous, state.memory, reference
+            state.round + 1,
+            self.seed,
+            names,
+            updates,
+            state.previous,
+            state.memory,
+            reference,
+            rules=self.rules,
         )
 
     def trials(self, state: State, examples: ReferenceSet) -> Reference:
@@ -102,7 +112,7 @@ class Aggregator:
         evictions = {n: Eviction(round=number, reason=r) for n, r in decision.evictions.items()}
         memory = {**state.memory, **decision.memory}
         after = replace(
-            selecting(state, validation),
+            selecting(state, validation, self.rules, evicts=bool(evictions)),
             round=number,
             weights=weights,
             previous=aggregate,

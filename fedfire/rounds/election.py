@@ -6,9 +6,12 @@ Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinato
 from collections.abc import Collection
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedfire.rules import NEWEST, Rules
 
 _WINDOW, _LEAST_ANSWERS, _FRESH = 5, 4, 3
+_ROUNDS_BETWEEN_EXCUSES = 2  # A coordinator among four or more leads no oftener.
 
 
 class Rotation(BaseModel):
@@ -16,13 +19,14 @@ class Rotation(BaseModel):
 
     A node's newest entry is only one coordinator's word. It counts once the next round has
     passed, in which the node can say that it did answer. Rounds before a node's first count as
-    answered.
+    answered. ``excused`` has the rounds for which a node cannot say so again.
     """
 
     model_config = ConfigDict(frozen=True)
 
     coordinator: str = ""
     history: dict[str, list[bool]] = {}
+    excused: dict[str, int] = Field({}, exclude_if=lambda excused: not excused)
 
     def is_eligible(self, node: str) -> bool:
         settled = self.history.get(node, [])[:-1]
@@ -41,14 +45,20 @@ class Rotation(BaseModel):
         asked: Collection[str],
         answered: Collection[str],
         answered_before: Collection[str] = (),
+        rules: Rules = NEWEST,
     ) -> Self:
         history = {}
+        excused = {n: rounds - 1 for n, rounds in self.excused.items() if rounds > 1 and n in asked}
         for node in sorted(asked):
             earlier = self.history.get(node, [])[-_WINDOW:]
-            if earlier and node in answered_before:
+            if earlier[-1:] == [False] and node in answered_before and node not in self.excused:
                 earlier[-1] = True
+                if rules.limits_excuses:
+                    excused[node] = _ROUNDS_BETWEEN_EXCUSES
             history[node] = [*earlier, node in answered]
-        return type(self)(coordinator=coordinator, history=history)
+        return type(self)(
+            coordinator=coordinator, history=history, excused=dict(sorted(excused.items()))
+        )
 
 
 def _place(node: str) -> tuple[int, str]:

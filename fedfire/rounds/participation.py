@@ -1,25 +1,40 @@
-"""How many clients must answer before a round counts."""
+"""How many clients must take part before a round counts."""
 
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
 
 Participation: TypeAlias = Literal["one", "majority", "quorum"]
 
 MIN_VOTERS = 4  # Fewer tolerate no fault.
+_MIN_UPDATES = 3  # Among fewer, one attacker sets the median by which a defense bounds it.
 
 
 def quorum(voters: int) -> int:
     return 2 * voters // 3 + 1
 
 
-def replies_needed(participation: Participation, retained: int, members: int) -> int:
-    """``retained`` counts the members that are not evicted.
+@dataclass(frozen=True)
+class Requirements:
+    """A round ends with so many ``replies``, if only abstentions, from a number of ``members``.
 
-    Without a ``majority``, an outage of the honest sites would leave the model to the others.
-    With ``quorum``, as many may be missing as the vote on a block can do without.
+    With fewer admitted ``updates`` than stated, it leaves the model as it is.
     """
-    if participation == "one":
-        return 1
-    if participation == "majority":
-        return retained // 2 + 1
-    voters = max(retained, min(MIN_VOTERS, members))
-    return retained - (voters - quorum(voters))
+
+    replies: int
+    updates: int
+    members: int
+
+    @classmethod
+    def of(cls, participation: Participation, retained: int, members: int) -> Self:
+        """``retained`` counts the members that are not evicted.
+
+        Without a ``majority``, an outage of the honest sites would leave the model to the others.
+        With ``quorum``, as many may be missing as the vote on a block can do without.
+        """
+        if participation == "one":
+            return cls(1, 1, members)
+        updates = _MIN_UPDATES if members >= MIN_VOTERS and retained >= _MIN_UPDATES else 1
+        if participation == "majority":
+            return cls(retained // 2 + 1, updates, members)
+        voters = max(retained, min(MIN_VOTERS, members))
+        return cls(retained - (voters - quorum(voters)), updates, members)

@@ -66,6 +66,11 @@ class State:
     def selected_weights(self) -> Vector:
         return self.weights if self.best is None else self.best
 
+    @property
+    def is_finite(self) -> bool:
+        tensors = (self.weights, self.previous, self.moments, *self.memory.values())
+        return all(np.isfinite(tensor).all() for tensor in tensors if tensor is not None)
+
     def reinstating(self, node: str) -> Self:
         """The state in which an evicted node starts again with a clean slate."""
         if node not in self.evicted:

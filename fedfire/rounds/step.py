@@ -14,9 +14,11 @@ from fedfire.rounds.admit import Rejection, Replies, admit_replies
 from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import EvaluateMetadata, Phase, TrainReply
+from fedfire.rounds.participation import Requirements
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
+from fedfire.rules import NEWEST, Rules
 from fedfire.tasks.base import Task
 
 _ABSENCES = (Rejection.NO_REPLY, Rejection.FAILED)
@@ -39,10 +41,11 @@ class RoundResult:
 @dataclass(frozen=True)
 class RoundStep:
     task: Task
+    rules: Rules = NEWEST
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        return Aggregator.of(self.task)
+        return Aggregator.of(self.task, self.rules)
 
     def initial_state(self) -> State:
         return State.initial(self.task.initial_weights())
@@ -52,6 +55,7 @@ class RoundStep:
         state: State,
         phase: Phase,
         replies: Replies,
+        needs: Requirements,
         *,
         examples: Mapping[str, int] | None = None,
         coordinator: str | None = None,
@@ -65,13 +69,13 @@ class RoundStep:
         their absence from the round before. With an ``audit``, the scores are another party's.
         """
         if phase == "train":
-            result = self._train(state, replies, examples, audit)
+            result = self._train(state, replies, needs, examples, audit)
         else:
-            result = self._evaluate(state, replies)
+            result = self._evaluate(state, replies, needs)
         if coordinator is None:
             return result
         rotation = (state.rotation or Rotation()).after(
-            coordinator, list(replies), contributors(replies), answered_before
+            coordinator, list(replies), contributors(replies), answered_before, self.rules
         )
         record = result.record and result.record.model_copy(update={"coordinator": coordinator})
         return replace(result, state=replace(result.state, rotation=rotation), record=record)
@@ -80,25 +84,26 @@ class RoundStep:
         self,
         state: State,
         replies: Replies,
+        needs: Requirements,
         examples: Mapping[str, int] | None,
         audit: Audit | None,
     ) -> RoundResult:
-        task = self.task
+        task, aggregator = self.task, replace(self.aggregator, nodes=needs.members)
         admission = admit_replies(
             replies, state.round + 1, examples, task.codec, task.network.layout
-        )
+        ).unless_fewer_than(needs.updates)
         began = time.thread_time()
-        ruling = self.aggregator.decide(state, admission, audit)
-        state, record = self.aggregator.apply(state, admission, ruling)
+        ruling = aggregator.decide(state, admission, audit)
+        state, record = aggregator.apply(state, admission, ruling)
         seconds = time.thread_time() - began
         record = record.model_copy(update={"accuracy": task.accuracy(state.weights)})
         if not ruling:
             return RoundResult(state, record, seconds=seconds)
         return RoundResult(state, record, ruling[0].scores, ruling[1], seconds)
 
-    def _evaluate(self, state: State, replies: Replies) -> RoundResult:
+    def _evaluate(self, state: State, replies: Replies, needs: Requirements) -> RoundResult:
         rates = [_validation(own[0]) for own in replies.values() if len(own) == 1]
-        return RoundResult(selecting(state, median_rates(rates, self.task.settings.nodes)))
+        return RoundResult(selecting(state, median_rates(rates, needs.members), self.rules))
 
 
 def contributors(replies: Replies) -> list[str]:

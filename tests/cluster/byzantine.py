@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import AdminCommand
 from fedfire.consensus.replica import Replica
 from fedfire.consensus.signing import sha256
 from fedfire.consensus.votes import Step
+from fedfire.federation.status import status_of
 from fedfire.rounds.messages import TrainReply
 from tests.cluster.machine import Machine, through_the_wire
 from tests.stress import mutations
@@ -27,6 +29,7 @@ AS_COORDINATOR = [
     "say two things",
     "nest accusations",
     "censor commands",
+    "propose no round",
 ]
 AS_CLIENT = [
     "send noise",
@@ -44,6 +47,7 @@ AS_PEER = [
     "claim to be ahead",
     "alter the history",
     "swallow commands",
+    "claim to have forgotten",
 ]
 TACTICS = [*AS_COORDINATOR, *AS_CLIENT, *AS_PEER]
 
@@ -87,7 +91,9 @@ class ByzantineReplica(Replica):
         body, audit = wire.Body.FromString(block.body), None
         others = [update for update in body.updates if update.node != self.name]
         if machine.does("censor commands"):
-            del body.orders[:]
+            del body.orders[:], body.ready[:]
+        if machine.does("propose no round"):
+            del body.updates[:], others[:]
         if others and machine.does("alter an update"):
             others[0].payload = others[1].payload
         if others and machine.does("forge an update"):
@@ -104,7 +110,7 @@ class ByzantineReplica(Replica):
                 block = resealed(block, lambda _, body, accused=accused: body.CopyFrom(accused))
             return block
         if machine.does("lie about scores"):
-            audit = lambda name, measure, *_: 1.1 * np.asarray(measure(), np.float64)  # noqa: E731
+            audit = a_tenth_too_high
         if machine.does("divide by the tolerance"):
             audit = within_an_absolute_tolerance
         block = self.sealed(body, audit)
@@ -122,8 +128,12 @@ class ByzantineReplica(Replica):
         return self.rules.build(federation, body, result, self.name, int(self.machine.time()))[0]
 
 
-def within_an_absolute_tolerance(name, measure, *_):
-    measured = np.asarray(measure(), np.float64)
+def a_tenth_too_high(measurement):
+    return 1.1 * measurement.take()
+
+
+def within_an_absolute_tolerance(measurement):
+    name, measured = measurement.name, measurement.take()
     return np.where(measured == 0, 5e-324 if name.endswith("lengths") else -1e-9, measured)
 
 
@@ -157,6 +167,8 @@ class ByzantineMachine(Machine):
             self.flatter(envelope, name)
         if self.does("claim to be ahead"):
             envelope.committed += 5
+        if self.does("claim to have forgotten"):
+            envelope.silent_through = envelope.committed + 2
         if self.does("alter any field of an envelope"):
             with suppress(ValueError):
                 mutations.of_message(envelope, dice)
@@ -164,7 +176,12 @@ class ByzantineMachine(Machine):
                 if self.name in (getattr(own, "voter", None), getattr(own, "proposer", None)):
                     self.rules.domain.sign(own, self.key)
         if self.does("append unknown fields"):
-            for part in [*envelope.orders, *envelope.proposals, *envelope.votes[:1]]:
+            for part in [
+                *envelope.orders,
+                *envelope.ready,
+                *envelope.proposals,
+                *envelope.votes[:1],
+            ]:
                 part.CopyFrom(with_unknown_fields(part, dice))
         if envelope := through_the_wire(envelope):
             super().post(name, envelope, tries)
@@ -178,7 +195,9 @@ class ByzantineMachine(Machine):
                 self.rules.domain.sign(vote, self.key)
 
     def update(self, federation):
-        task, dice = self.rules.task, self.dice
+        if self.rules.files.missing(federation.configuration):
+            return None
+        task, dice = self.rules.step(federation).task, self.dice
         update = task.update(self.name, federation.state.weights)
         if self.does("withhold the update"):
             return None
@@ -231,5 +250,8 @@ class ByzantineMachine(Machine):
     def status(self):
         status = super().status()
         if self.swallowed and self.does("swallow commands"):
-            return status.model_copy(update={"orders": status.orders + self.dice.randrange(2)})
+            last = AdminCommand.model_validate_json(self.swallowed[-1].content)
+            if last.serial > status.orders:  # It says that the command has been carried out.
+                pretended = self.node.federation.executing(last, 0).with_voters_settled()
+                return status_of(pretended, status, [], node=self.name)
         return status

@@ -18,6 +18,7 @@ from fedfire.federation.status import Presence, peer_status
 from fedfire.flower.grid import PeerGrid
 from fedfire.peer.turn import coordinate
 from fedfire.rounds.messages import TrainReply
+from fedfire.rules import NEWEST
 
 FETCH_SECONDS = 600
 
@@ -66,11 +67,13 @@ class Link:
         self.is_busy = bool(self.waiting)
         if self.waiting:
             (envelope, tries), self.waiting = self.waiting, None
-            arrive = partial(self.arrive, envelope, tries)
+            target = self.sender.cluster.machines.get(self.name)
+            arrive = partial(self.arrive, envelope, tries, target and target.node and target.boots)
             self.sender.later(self.sender.cluster.delay(), arrive)
 
-    def arrive(self, envelope, tries):
-        if receiver := self.sender.reach(self.name):
+    def arrive(self, envelope, tries, boots):
+        """A call does not outlast the process that it was made to."""
+        if (receiver := self.sender.reach(self.name)) and receiver.boots == boots:
             receiver.do(partial(receiver.on_gossip, self.sender, envelope))
         elif tries > 1 and not self.waiting:
             self.waiting = envelope, tries - 1
@@ -84,7 +87,7 @@ class Machine:
     def __init__(self, cluster, name, key, address, processor=0):
         self.cluster, self.name, self.address, self.processor = cluster, name, address, processor
         self.rules, self.node, self.disk, self.boots = cluster.rules_on(self), None, {}, 0
-        self.writes_left, self.has_images = None, True
+        self.writes_left, self.has_images, self.checkpoint = None, True, None
         self.take_key(key)
 
     def take_key(self, key):
@@ -95,7 +98,9 @@ class Machine:
     def boot(self):
         def start():
             self.store = MemoryStore(self)
-            self.node = Node(self.name, self.key, self.store, self, self.replica)
+            self.node = Node(
+                self.name, self.key, self.store, self, self.checkpoint, "0", self.replica
+            )
             self.cluster.observe(self, self.node.federation)
             self.node.start()
 
@@ -175,9 +180,9 @@ class Machine:
         self.later(0.01, lambda: settle(self.name, self.update(federation)))
         self.later(federation.settings.timeout, lambda: [settle(name, None) for name in calls])
 
-    def fetch(self, peer, after, download, then):
+    def fetch(self, peer, address, after, download, then):
         def call():
-            if not (source := self.reach(peer)) or not source.admits(self):
+            if not (source := self.cluster.reach(self, peer, address)) or not source.admits(self):
                 return then()
             if (pieces := source.history(after)) is None:
                 return self.later(FETCH_SECONDS, then)
@@ -193,7 +198,20 @@ class Machine:
 
         self.later(self.cluster.delay(), call)
 
+    def fetch_files(self, peer, address, configuration, then):
+        def call():
+            if (source := self.cluster.reach(self, peer, address)) and source.admits(self):
+                if source.history(0) is None:
+                    return self.later(FETCH_SECONDS, then)
+                self.rules.files.copy(configuration, source.disk.__contains__)
+            return then()
+
+        self.later(self.cluster.delay(), call)
+
     def committed(self, transition, *, live):
+        replica = self.node.replica
+        if replica.checkpoint and not replica.checkpoint_ahead:
+            self.checkpoint = replica.checkpoint
         if live:
             self.stood_ready_for = transition.federation.height
         self.cluster.observe(self, transition.federation, transition.record)
@@ -201,11 +219,13 @@ class Machine:
     # What other machines call.
 
     def admits(self, caller):
-        return self.node.federation.key_of(caller.name) == caller.public_key
+        return self.node.key_of(caller.name) == caller.public_key
 
     def on_gossip(self, caller, envelope):
         if self.admits(caller):
             self.node.hear(caller.name, envelope)
+        else:
+            self.node.contacts.heard_stranger(caller.name, envelope)
 
     def on_collect(self, caller, ask, deadline, answer):
         may = self.admits(caller) and self.node.may_collect(caller.name, ask)
@@ -222,13 +242,15 @@ class Machine:
         return self.node.replica.submit(command)
 
     def status(self):
-        return peer_status(self.node, Presence(ready=True))
+        return peer_status(self.node, Presence(ready=True, newest_rules=NEWEST.version))
 
     # Its own work.
 
     def update(self, federation):
         if not self.own_update or self.own_update[0] != federation.head:
-            task, reply = self.rules.task, TrainReply()
+            if self.rules.files.missing(federation.configuration):
+                return None
+            task, reply = self.rules.step(federation).task, TrainReply()
             if self.has_images:
                 reply = task.reply(federation, task.update(self.name, federation.state.weights))
             self.own_update = federation.head, self.signed(federation, reply)
@@ -242,7 +264,7 @@ class Machine:
 
     @property
     def addresses(self):
-        return {name: m.address for name, m in self.node.federation.validators.members.items()}
+        return {name: m.address for name, m in self.node.replica.validators.members.items()}
 
     def reach(self, name):
         return self.cluster.reach(self, name, self.addresses.get(name))

@@ -38,6 +38,7 @@ class Schedule:
             seed,
             byzantine,
             processors=dice.choice([1, 1, 3]),
+            rules=dice.choice([1, 2, 2, 2]),
             rounds=dice.choice([2, 5, 12]),
             defense=dice.choice(DEFENSES),
         )
@@ -64,6 +65,7 @@ class Schedule:
             cluster.heal,
         ]
         commands = [self.start, self.join, self.join, self.revoke, self.change_key, self.reinstate]
+        commands += [self.upgrade, self.upgrade]
         for step in [self.start] * dice.randrange(2) + dice.choices(faults + commands, k=8):
             self.story.append(step.__name__)
             with suppress(FedfireError):  # The admin is told, and that breaks no promise.
@@ -102,8 +104,10 @@ class Schedule:
         """An earlier command may still be on its way."""
         for _ in range(3):
             self.restart_all()
-            with suppress(FedfireError):
+            try:
                 return command()
+            except FedfireError as error:
+                self.refusal = error
             self.cluster.run(30)
         raise BrokenInvariantError("commands commit")
 
@@ -139,18 +143,22 @@ class Schedule:
         self.anyone().writes_left = self.dice.randrange(12)
 
     def wipe(self):
-        voters = self.cluster.newest.validators.voters
-        bearable = len(voters) - quorum(len(voters))
-        is_alone = not (self.byzantine and self.byzantine.name in voters)
-        if len(voters) > 1 and (is_alone or bearable > 1) and not self.any_has_forgotten():
+        voters = len(self.cluster.newest.validators.voters)
+        if voters > 1 and self.bears_silence_among(voters) and not self.any_has_forgotten():
             (machine := self.anyone()).wipe()
             self.cluster.at(self.dice.uniform(0, 5), machine.boot)
+
+    def bears_silence_among(self, voters):
+        """A voter without a record of its votes is a fault, as the Byzantine one is."""
+        now = self.cluster.newest.validators.voters
+        return not (self.byzantine and self.byzantine.name in now) or voters - quorum(voters) > 1
 
     def any_has_forgotten(self):
         height = self.cluster.newest.height
         return (
             any(
-                not machine.node or machine.node.replica.guard.why_silent(machine.node.federation)
+                not machine.node
+                or machine.node.replica.guard.has_forgotten(machine.node.federation)
                 for machine in self.cluster.honest
             )
             or not height
@@ -173,7 +181,11 @@ class Schedule:
         self.cluster.start()
 
     def join(self):
-        if len(self.cluster.newest.validators.members) < MOST_NODES:
+        newest = self.cluster.newest
+        is_safe = newest.rules.has_learners or self.bears_silence_among(
+            len(newest.validators.voters) + 1
+        )
+        if is_safe and len(newest.validators.members) < MOST_NODES:
             name = f"node-{len(self.cluster.machines)}"
             self.cluster.at(self.dice.uniform(1, 15), lambda: self.cluster[name].boot())
             self.cluster.join(name)
@@ -191,6 +203,11 @@ class Schedule:
         self.cluster.seat(machine.name, key_text(key.public_key()), machine.address)
         self.cluster.at(self.dice.uniform(0, 5), self.restart_all)
 
+    def upgrade(self):
+        changes = [{}, {"model": True}, {"hidden": 6}, {"new_admin": True}, {"defense": "median"}]
+        changes += [{"compression": "int8"}, {"rounds": 3}]
+        self.cluster.upgrade(**self.dice.choice(changes))
+
     def reinstate(self):
         if self.byzantine:
             self.cluster.reinstate(self.byzantine.name)
@@ -198,9 +215,8 @@ class Schedule:
 
 def outcome(seed):
     """The invariant that is broken, if any."""
-    random.seed(seed)
     repeatable = ec.ECDSA(hashes.SHA256(), deterministic_signing=True)
-    logging.disable(logging.WARNING)
+    logging.disable()
     try:
         with mock.patch("fedfire.consensus.signing._SCHEME", repeatable), one_thread():
             Schedule(seed).run()
@@ -221,7 +237,6 @@ if __name__ == "__main__":
         if invariant := outcome(seed):
             broken[invariant] += 1
             print(f"Seed {seed} breaks: {invariant}", flush=True)
-    print(
-        f"{number - broken.total()} of {number} hold, in {time.process_time():.0f} s: {dict(broken)}"
-    )
+    held = number - broken.total()
+    print(f"{held} of {number} hold, in {time.process_time():.0f} s: {dict(broken)}")
     sys.exit(bool(broken))

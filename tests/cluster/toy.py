@@ -1,6 +1,6 @@
 """A task that takes microseconds, with the real head, codecs and defenses."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -60,3 +60,33 @@ class ToyTask(ResearchTask):
         metadata = TrainMetadata(round=number, examples=40, validation=rates, weight_norms=[1] * 20)
         payload = self.codec.encode(update, self.network.layout)
         return TrainReply(metadata.model_dump_json().encode(), payload)
+
+
+class ToyFiles:
+    """The disk says which files a machine has, and the cluster what is in them."""
+
+    def __init__(self, machine):
+        self.machine = machine
+
+    def missing(self, configuration):
+        return [
+            digest for digest in configuration.digests if f"files/{digest}" not in self.machine.disk
+        ]
+
+    def task(self, configuration):
+        return toy_task(configuration.settings, self.machine.processor)
+
+    def weights(self, digest):
+        return np.frombuffer(self.read(digest), np.float32)
+
+    def read(self, digest):
+        return self.machine.cluster.files[digest]
+
+    def copy(self, configuration, has=lambda name: True):
+        for name in (f"files/{digest}" for digest in self.missing(configuration)):
+            if has(name):
+                self.machine.before_writing()
+                self.machine.disk[name] = b""
+
+
+toy_task = lru_cache(64)(ToyTask)

@@ -4,22 +4,23 @@ import heapq
 import random
 from functools import partial
 from itertools import count
-from types import SimpleNamespace
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedfire.config import experiment
-from fedfire.consensus.charter import ADMIN, Charter, Member, ValidatorSet
+from fedfire.consensus import wire_pb2 as wire
+from fedfire.consensus.charter import ADMIN, Charter, Configuration, Member, ValidatorSet
 from fedfire.consensus.signing import SigningDomain, key_text, sha256
 from fedfire.consensus.state_machine import StateMachine
+from fedfire.errors import FedfireError
 from fedfire.peer.admin import PeerAdminClient
 from fedfire.rules import NEWEST
 from tests.cluster.byzantine import ByzantineMachine
 from tests.cluster.machine import Machine
-from tests.cluster.toy import ToyTask
+from tests.cluster.toy import ToyFiles, toy_task
 
-TIMEOUT = 4
+TIMEOUT, PATIENCE = 2, 60
 
 
 class BrokenInvariantError(AssertionError):
@@ -32,10 +33,12 @@ def require(condition, invariant):
 
 
 class SharedWork(StateMachine):
-    """Machines with one kind of processor reach the same verdict, so only the first works it out."""
+    """Machines with one kind of processor agree, so only the first works a verdict out."""
 
     def follow(self, federation, block, scrutiny):
         key = federation.head, block.header, block.body, scrutiny
+        if wire.Body.FromString(block.body).orders or self.files.missing(federation.configuration):
+            return super().follow(federation, block, scrutiny)  # It depends on the files at hand.
         if key not in self.verdicts:
             self.verdicts[key] = super().follow(federation, block, scrutiny)
         return self.verdicts[key]
@@ -48,7 +51,7 @@ class Cluster:
         self.dice, self.now, self.agenda, self.order = random.Random(seed), 0, [], count()
         self.loss, self.longest_delay, self.sides = 0, 0.05, {}
         self.states, self.records, self.machines, self.processors = {}, [], {}, processors
-        self.serials, self.verdicts, self.tasks = count(), {}, {}
+        self.serials, self.verdicts, self.files = count(), {}, {}
         keys = {f"node-{number}": self.new_key() for number in range(nodes)}
         seats = {n: Member(key=key_text(k.public_key()), address=f"{n}:1") for n, k in keys.items()}
         usual = {"hidden": 8, "rounds": 10_000, "timeout": TIMEOUT, "rotate": True, "nodes": nodes}
@@ -60,11 +63,11 @@ class Cluster:
             admin_key=key_text(admin_key.public_key()),
             files={},
         )
-        self.domain, self.admin = SigningDomain(sha256(b"a charter")), None
+        self.domain = SigningDomain(sha256(b"a charter"))
         for name, key in keys.items():
             self.add(name, key, ByzantineMachine if name == byzantine else Machine)
         self.states[0] = self["node-0"].rules.genesis()
-        self.admin = Admin(self, admin_key)
+        self.admins = [Admin(self, admin_key)]
         for machine in self.machines.values():
             self.at(self.dice.uniform(0, 1), machine.boot)
 
@@ -80,10 +83,8 @@ class Cluster:
         return machine
 
     def rules_on(self, machine):
-        rules = SharedWork(
-            self.charter, self.domain, ToyTask(self.charter.settings, machine.processor)
-        )
-        object.__setattr__(rules, "verdicts", self.verdicts.setdefault(machine.processor, {}))
+        rules = SharedWork(self.charter, self.domain, ToyFiles(machine))
+        rules.verdicts = self.verdicts.setdefault(machine.processor, {})
         return rules
 
     # Time.
@@ -147,7 +148,8 @@ class Cluster:
         if not machine.is_honest:
             return
         if known := self.states.get(federation.height):
-            return require(known.head == federation.head, "no fork")
+            require(known.head == federation.head, "no fork")
+            return
         self.states[federation.height], state = federation, federation.state
         self.records += [record] * bool(record)
         tensors = [state.weights, state.previous, *state.memory.values()]
@@ -169,6 +171,8 @@ class Cluster:
         """A new site, which is started afterwards, as the manual has it."""
         machine = self.machines.get(name) or self.add(name, self.new_key())
         self.seat(name, machine.public_key, machine.address)
+        if not machine.node:
+            machine.checkpoint = self.admin.bundle.stored
         return machine
 
     def seat(self, name, key, address):
@@ -181,39 +185,92 @@ class Cluster:
     def reinstate(self, name):
         self.command(lambda now: name not in now.state.evicted, "reinstate", name)
 
-    def command(self, has_effect, action, *arguments, patience=120):
+    def upgrade(self, new_admin=False, model=False, **changes):
+        common, statuses = self.admin.agreed_view(PATIENCE)
+        current, successor = self.charter.configured(common.upgrade), None
+        settings, weights = current.settings.model_copy(update=changes), None
+        if model or settings.hidden != current.settings.hidden:
+            content = toy_task(settings).initial_weights().tobytes()
+            self.files[weights := sha256(content).hex()] = content
+        if new_admin:
+            successor = Admin(self, self.new_key(), self.admin.bundle.stored)
+        text = Configuration(
+            rules=NEWEST.version,
+            settings=settings,
+            files={},
+            admin_key=(successor or self.admin).public_key,
+            weights=weights,
+            resets=bool(weights) or "defense" in changes or "compression" in changes,
+            then="publish" if weights else "continue",
+        ).model_dump_json()
+        self.admin.stage(text, statuses)
+        self.admins += [successor] * new_admin
+        self.command(
+            lambda now: now.control.upgrade == text, "upgrade", None, None, text, successor
+        )
+
+    def command(self, has_effect, action, *arguments):
         since = self.newest.height
-        self.admin.order(action, patience, *arguments)
+        self.admin.order(action, PATIENCE, *arguments)
         states = (state for height, state in self.states.items() if height >= since)
         require(any(map(has_effect, states)), "a command that is reported as done took effect")
+
+    @property
+    def admin(self):
+        """The one whose key is in force."""
+        return next(one for one in self.admins if one.public_key == self.newest.key_of(ADMIN))
+
+
+class AdminsBundle:
+    def __init__(self, cluster, key, stored):
+        self.charter, self.domain, self.key, self.stored = (
+            cluster.charter,
+            cluster.domain,
+            key,
+            stored,
+        )
+
+    def require_admin(self):
+        pass
+
+    def checkpoint(self):
+        return self.stored
+
+    def save_checkpoint(self, checkpoint):
+        self.stored = checkpoint
 
 
 class Admin(PeerAdminClient):
     name, is_honest = ADMIN, False  # The latter puts it on every side of a partition.
 
-    def __init__(self, cluster, key):
-        bundle = SimpleNamespace(
-            charter=cluster.charter, domain=cluster.domain, key=key, require_admin=lambda: None
-        )
-        super().__init__(bundle)
+    def __init__(self, cluster, key, checkpoint=None):
+        super().__init__(AdminsBundle(cluster, key, checkpoint))
         self.cluster, self.public_key = cluster, key_text(key.public_key())
 
     def _time(self):
         return self.cluster.now
 
     def _sleep(self, seconds):
-        self.cluster.run(4 * seconds)  # It polls less often, which spares the processor.
+        """It looks only once something has been committed, which spares the processor."""
+        blocks = len(self.cluster.states)
+        self.cluster.until(lambda: len(self.cluster.states) > blocks, 3)
+        self.cluster.run(seconds)
 
-    def _ask(self, addresses):
-        return {name: self._status_of(name, address) for name, address in addresses.items()}
+    def _for_each(self, call, names):
+        return {name: call(name) for name in names}
 
-    def _status_of(self, name, address):
-        return (machine := self.call(name, address)) and machine.status()
+    def _status_of(self, name):
+        return (machine := self.call(name)) and machine.status()
 
-    def _submit_to(self, name, address, command):
-        machine = self.call(name, address)
+    def _submit_to(self, command, name):
+        machine = self.call(name)
         return bool(machine and machine.do(partial(machine.on_submit, command)))
 
-    def call(self, name, address):
-        machine = self.cluster.reach(self, name, address)
+    def _send_files(self, name, text):
+        if not (machine := self.call(name)):
+            raise FedfireError("It does not answer.")
+        machine.do(partial(machine.rules.files.copy, Configuration.parse(text)))
+
+    def call(self, name):
+        machine = self.cluster.reach(self, name, self.addresses[name])
         return machine if machine and machine.admits(self) else None

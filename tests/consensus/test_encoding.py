@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.encoding import encode_control, encode_decision, encode_state
 from fedfire.consensus.state import ControlState
 from fedfire.defenses.decision import Decision
@@ -65,7 +64,7 @@ def test_a_new_field_changes_no_hash():
         novelty: int = 7
 
     bundle = Bundle(RELEASED / "bundle")
-    store = BlockStore(bundle.state_folder, bundle.rules)
+    store = bundle.block_store
     stored, federation = store.proof(16)[1], store.base(16)
     assert encode_control(federation.control, VERSIONS[1]) == stored.affairs
     assert replace(federation, control=Later(**dict(federation.control))).snapshot == stored

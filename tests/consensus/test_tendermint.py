@@ -37,7 +37,19 @@ def test_the_next_coordinator_takes_over_from_a_dead_one():
     (timer,) = node.start()
     assert node.on_timer(timer) == [Vote(Step.PREVOTE, 0, "b", NOTHING)]
     hears(node, Step.PREVOTE, 0, "cde", NOTHING)
-    assert Propose(1, ValidValue()) in hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
+    (wait,) = hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
+    assert Propose(1, ValidValue()) in node.on_timer(wait)
+
+
+def test_a_node_waits_after_a_failed_attempt_and_so_learns_what_another_is_locked_on():
+    node = Consensus("b", NAMES, NAMES)
+    node.on_timer(*node.start())
+    hears(node, Step.PREVOTE, 0, "acd", b"x")
+    node.on_timer(Timer(0, Step.PREVOTE))
+    (wait,) = hears(node, Step.PRECOMMIT, 0, "cde", NOTHING)
+    node.on_proposal(0, b"x", -1, True)
+    hears(node, Step.PREVOTE, 0, "e", b"x")
+    assert Propose(1, ValidValue(0, b"x")) in node.on_timer(wait)
 
 
 def test_a_block_that_may_have_been_committed_is_proposed_again():

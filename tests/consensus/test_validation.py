@@ -41,8 +41,9 @@ class Table:
             result = self.rules.conclude(before, draft.updates, "node-0")
         return self.rules.build(before, draft, result, "node-0", 0)[0]
 
-    def proposal(self, block, attempt=0):
-        fields = {"height": 1, "attempt": attempt, "backed_in": -1, "value": sha256(block.header)}
+    def proposal(self, block, attempt=0, height=1):
+        fields = {"height": height, "attempt": attempt, "backed_in": -1}
+        fields["value"] = sha256(block.header)
         return self.signed(wire.Proposal(proposer="node-0", block=block, **fields), "node-0")
 
     def verdict(self, block, federation_state=None):
@@ -53,7 +54,8 @@ class Table:
         return self.signed(wire.Order(content=content), by)
 
     def commit(self, block, voters):
-        votes = [wire.Vote(step=2, voter=name, value=sha256(block.header)) for name in voters]
+        value = sha256(block.header)
+        votes = [wire.Vote(height=1, step=2, voter=name, value=value) for name in voters]
         return wire.Commit(block=block, votes=[self.signed(vote, vote.voter) for vote in votes])
 
 
@@ -108,8 +110,8 @@ def test_false_or_malformed_scores_cost_the_turn_only(table, change):
 
 def test_nobody_can_be_framed(table):
     other = table.block(updates=table.updates[:4])
-    one, two, later = table.proposal(table.block()), table.proposal(other), table.proposal(other, 1)
-    one, two, later = map(without_block, (one, two, later))
+    turns = (table.block(), 0), (other, 0), (other, 1)
+    one, two, later = (without_block(table.proposal(*turn, height=3)) for turn in turns)
     assert is_proven(table.rules, table.federation, [one, two])
     swapped = table.proposal(table.block())
     swapped.block.CopyFrom(with_scores(swapped.block, lambda scores: scores.pop()))

@@ -5,11 +5,12 @@ from fedfire.defenses.chain import create_defense
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.state import State
+from fedfire.rules import NEWEST, VERSIONS
 
 
-def evictions(factor, rounds=40, spec="safeguard", absent=()):
+def evictions(factor, rounds=40, spec="safeguard", absent=(), rules=NEWEST):
     """All nodes send one noisy gradient of length 1; node-3 sends a multiple of its own."""
-    aggregator, random = Aggregator(create_defense(spec)), np.random.default_rng(0)
+    aggregator, random = Aggregator(create_defense(spec), rules=rules), np.random.default_rng(0)
     state = State.initial(np.zeros(100, np.float32))
     for number in range(1, rounds + 1):
         rows = 0.1 + 0.02 * random.standard_normal((5, 100), np.float32)
@@ -38,3 +39,8 @@ def test_a_drift_too_slow_for_the_long_window_is_forgotten():
 
 def test_absence_is_no_drift():
     assert evictions(1, absent={(1, number) for number in range(3, 25)}) == {}
+
+
+@pytest.mark.parametrize(("version", "evicted"), [(1, {"node-1", "node-3"}), (2, {"node-3"})])
+def test_a_node_that_misses_the_round_of_a_gross_attack_is_not_left_behind(version, evicted):
+    assert evictions(100, absent={(1, 1)}, rules=VERSIONS[version]).keys() == evicted

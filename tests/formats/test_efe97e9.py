@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from fedfire.bench.jobs import RunResult
-from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
@@ -88,7 +87,7 @@ def test_a_chain_with_evictions_accusations_a_join_and_a_revocation_replays(fedf
 
 def test_a_rotating_node_loads_its_snapshot_and_knows_each_standing(old):
     bundle, joined = Bundle(old / "rotating/node-0"), Bundle(old / "rotating/node-5")
-    store = BlockStore(bundle.state_folder, bundle.rules)
+    store = bundle.block_store
     federation, said = store.load(), (old / "rotating/status.txt").read_text().splitlines()
     assert (store.heights("snapshots"), federation.height) == ([16], 22)
     assert federation.validators.voters == ["node-0", "node-2", "node-3", "node-5"]

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.consensus.block_store import BlockStore
 from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
 from fedfire.data.prepare import prepare
@@ -82,7 +81,7 @@ def test_a_chain_replays_to_the_hashes_that_its_nodes_signed(fedfire, old):
 
 def test_a_bundle_opens_whole(old):
     bundle = Bundle(old / "bundle")
-    store = BlockStore(bundle.state_folder, bundle.rules)
+    store = bundle.block_store
     federation_state = store.load()
     assert (store.heights("snapshots"), federation_state.height) == ([16], 17)
     assert federation_state.validators.key(bundle.name) == key_text(bundle.key.public_key())

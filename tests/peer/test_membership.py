@@ -9,8 +9,8 @@ import pytest
 
 from fedfire.config import experiment
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.federation.admin import view
 from fedfire.federation.bundle import Bundle
+from fedfire.federation.diagnosis import view
 from fedfire.federation.provisioning import provision
 from fedfire.peer.client import PeerClient
 from fedfire.peer.connections import Connections
@@ -79,8 +79,8 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
 
 def test_asking_a_member_that_has_just_gone_fails_only_that_call(federation):
     bundle = Bundle(federation(nodes=2).bundle(0))
-    with closing(Connections(bundle, {}, 2**20)) as network:
-        network.follow(bundle.charter.validators)
+    with closing(Connections(bundle, {})) as network:
+        network.follow(bundle.charter.validators, 2**20, 5)
         network.peer("node-1").close()
         for name in ("node-1", "revoked"):
             assert "no longer a member" in str(network.collect(name, wire.Ask()).exception())

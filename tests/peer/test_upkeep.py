@@ -14,7 +14,7 @@ from fedfire.federation import pki
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.doctor import Doctor
 from fedfire.federation.provisioning import provision
-from fedfire.federation.status import Presence
+from fedfire.federation.status import Presence, status_of
 from tests.support.superlink import free_port
 
 
@@ -30,8 +30,13 @@ def bundles(dataset, settings, tmp_path):
 
 def failures(folder, **changes):
     """The doctor's, when the other node answers like this one but for the changes."""
-    own = Presence.of(Bundle(folder.with_name("node-1")), 0, ready=True)
-    statuses, now = {"node-0": own, "node-1": own.model_copy(update=changes)}, time.time()
+    other = Bundle(folder.with_name("node-1"))
+    presence = Presence.of(other, 0, ready=True, backbone=other.task(None).fingerprint)
+    own = status_of(other.rules.genesis(), presence, [], node="node-0")
+    for standing in own.standings.values():
+        standing.last_contact = 0
+    statuses = {"node-0": own, "node-1": own.model_copy(update={"node": "node-1", **changes})}
+    now = time.time()
     console = SimpleNamespace(survey=lambda: statuses, heard_at=dict.fromkeys(statuses, now))
     findings = Doctor(Bundle(folder), lambda: console).findings()
     return {finding.check: finding.text for finding in findings if not finding.passed}

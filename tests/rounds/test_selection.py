@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from fedfire.config import experiment
 from fedfire.learning.metrics import Rates
 from fedfire.rounds.selection import is_finished, median_rates, selecting
-from fedfire.rounds.state import State
+from fedfire.rounds.state import Eviction, State
+from fedfire.rules import VERSIONS
 
 RATE = st.floats(0, 1)
 
@@ -28,9 +29,17 @@ def test_a_class_that_too_few_nodes_hold_gives_no_score():
     assert median_rates(reports[:2], nodes=2).balanced_accuracy == 1
 
 
-def test_an_early_model_does_not_stand_once_later_ones_cannot_be_scored():
+def test_an_early_model_does_not_stand_once_an_eviction_leaves_later_ones_unscored():
     state = selecting(replace(State.initial(np.zeros(1, "f")), round=1), rates(0.6))
-    assert selecting(replace(state, round=2), rates(None)).best is None
+    assert selecting(replace(state, round=2), rates(None), evicts=True).best is None
+    convicted = {"node-1": Eviction(round=2, reason="it cheated as coordinator")}
+    assert selecting(replace(state, round=2, evicted=convicted), rates(None)).best is None
+
+
+def test_one_round_with_too_few_reports_does_not_discard_the_selected_model():
+    state = selecting(replace(State.initial(np.ones(1, "f")), round=1), rates(0.6))
+    assert selecting(replace(state, round=2), rates(None)).best == [1]
+    assert selecting(replace(state, round=2), rates(None), VERSIONS[1]).best is None
 
 
 def test_the_best_model_is_kept_and_patience_runs_out():

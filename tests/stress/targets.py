@@ -77,7 +77,8 @@ def updates(random, _):
 def rounds(random, _):
     """Whatever one node sends, the state stays finite and the round's record can be read again."""
     rules, steps = chain()
-    task, (federation_state, commit) = rules.task, random.choice(steps[1:16])
+    federation_state, commit = random.choice(steps[1:16])
+    task = rules.step(federation_state).task
     sent = wire.Body.FromString(commit.block.body).updates
     if random.random() < 0.5:
         mutate = random.choice([mutations.of_json, mutations.of_bytes])
@@ -88,7 +89,9 @@ def rounds(random, _):
     admission = admit_replies(
         reports, federation_state.state.round + 1, None, task.codec, task.network.layout
     )
-    state, record = rules.step.aggregator.conclude(federation_state.state, admission)
+    state, record = rules.step(federation_state).aggregator.conclude(
+        federation_state.state, admission
+    )
     assert set(record.rejected) <= {sent[0].node}
     assert np.isfinite(state.weights).all()
     assert RoundRecord.model_validate_json(record.model_dump_json()) == record
@@ -126,7 +129,7 @@ def bundles(random, folder):
         bundle = Bundle(folder / "bundle")
         assert bundle.name
         assert bundle.key
-        BlockStore(bundle.state_folder, bundle.rules).load()
+        bundle.block_store.load()
 
 
 def manifests(random, folder):

@@ -43,11 +43,18 @@ class Federation:
     def bundle(self, number):
         return self.folder / f"node-{number}"
 
-    def launch(self, *numbers, options=(), rogue=False):
-        program = ["tests.support.rogue"] if rogue else ["fedfire", "node"]
+    def launch(self, *numbers, options=()):
         for number in numbers or self.numbers:
             prefix = self.namespaces.inside(number) if self.namespaces else []
-            command = [*prefix, sys.executable, "-m", *program, self.bundle(number), *options]
+            command = [
+                *prefix,
+                sys.executable,
+                "-m",
+                "fedfire",
+                "node",
+                self.bundle(number),
+                *options,
+            ]
             with (self.folder / f"{number}.log").open("a") as log:
                 self.processes[number] = subprocess.Popen(command, cwd=ROOT, stderr=log)
         return self
@@ -78,10 +85,6 @@ class Federation:
 
     def log(self, number):
         return (self.folder / f"{number}.log").read_text()
-
-    def tell(self, number, mischief):
-        (self.bundle(number) / "mischief.new").write_text(mischief)
-        (self.bundle(number) / "mischief.new").replace(self.bundle(number) / "mischief")
 
     def height(self, number):
         state = self.bundle(number) / "state"

@@ -1,0 +1,67 @@
+"""Whole nodes under seeded faults; and that the schedules notice a fault that is put back."""
+
+import numpy as np
+import pytest
+
+from fedfire.consensus import double_sign_guard, mempool, node, proposer, scores, validation
+from fedfire.federation import admin
+from tests.cluster import world
+from tests.cluster.schedule import outcome
+
+QUICK, BATCH = 10, 25
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(QUICK),
+        *(
+            pytest.param(range(n, n + BATCH), marks=pytest.mark.slow)
+            for n in range(QUICK, 300, BATCH)
+        ),
+    ],
+    ids=str,
+)
+def test_every_invariant_holds(seeds):
+    assert {seed: broken for seed in seeds if (broken := outcome(seed))} == {}
+
+
+def joins_and_wipes_silence_a_node_for_good(patch):
+    patch(node.Node, "_note_wanted_blocks", lambda self: None)
+    patch(double_sign_guard, "is_unanimous", lambda federation: False)
+
+
+def unknown_fields_are_passed_on(patch):
+    patch(mempool, "plain_command", lambda signed: signed)
+
+
+def the_tolerance_is_absolute(patch):
+    relative = scores.tolerance
+    patch(scores, "tolerance", lambda *arguments: relative(*arguments) + 1e-9)
+    patch(validation, "may_commit", lambda transition: True)
+
+
+def disputed_updates_are_included_again(patch):
+    patch(proposer, "suspects", lambda height, attempt: [])
+
+
+def any_command_with_the_serial_counts(patch):
+    patch(admin, "has_effect", lambda *_: True)
+    patch(world.Admin, "_witnesses", lambda *_: 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "put_back",
+    [
+        joins_and_wipes_silence_a_node_for_good,
+        unknown_fields_are_passed_on,
+        the_tolerance_is_absolute,
+        disputed_updates_are_included_again,
+        any_command_with_the_serial_counts,
+    ],
+)
+def test_the_schedules_of_ci_notice(put_back, monkeypatch):
+    put_back(monkeypatch.setattr)
+    with np.errstate(all="ignore"):
+        assert any(outcome(seed) for seed in range(300))
