@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 from fedfire.vision.runtime import SIDE
 
 _CLOSE_UPS, _DEGRADED, _GREY, _CAPTIONED, _DECOYS = 0.55, 0.6, 0.12, 0.3, 0.16
+_PLAIN_GLOW, _CLOSE_UPS_OF_FLAMES = 0.19, 0.8  # Seven fire images in ten glow as much.
 _WORDS = (
     *("FIRE", "FIRE DOOR", "Fire door keep shut", "FIRE ALARM", "Fire escape", "EMERGENCY EXIT"),
     *("FIRE EXTINGUISHER", "Fire hose", "Fire assembly point", "In case of fire", "Fire test"),
@@ -24,8 +25,12 @@ _PAPERS = ("white", "black", "#c81414", "#c81414", "#0a8c3c", "#1446aa", "#fadc1
 
 
 def camera_view_of_fire(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    if random.random() < _CLOSE_UPS:
-        image = _crop(image, _warmest(image), random.uniform(0.35, 0.7))
+    """A faint flame is left whole and in colour, or the view would show none and say "fire"."""
+    spot, glow = _warmest(image)
+    if glow < _PLAIN_GLOW:
+        return _as_recorded(image, random, grey=0)
+    if random.random() < _CLOSE_UPS_OF_FLAMES:
+        image = _crop(image, spot, random.uniform(0.25, 0.6))
     return _as_recorded(image, random)
 
 
@@ -39,17 +44,18 @@ def camera_view_of_no_fire(image: Image.Image, random: np.random.Generator) -> I
     if random.random() < _DECOYS:
         image = _DECOY_KINDS[random.integers(len(_DECOY_KINDS))](_square(image), random)
     elif random.random() < _CLOSE_UPS:
-        x, y = _warmest(image) if random.random() < 0.7 else random.random(2)
+        x, y = _warmest(image)[0] if random.random() < 0.7 else random.random(2)
         image = _crop(image, (x, y), random.uniform(0.2, 0.7))
     return _as_recorded(image, random)
 
 
-def _warmest(image: Image.Image) -> tuple[float, float]:
+def _warmest(image: Image.Image) -> tuple[tuple[float, float], float]:
+    """Where the picture glows most, and how much."""
     red, green, blue = np.moveaxis(np.asarray(_square(image), np.float32) / 255, 2, 0)
     glow = red**4 * green * np.maximum(red - blue, 0) * (red >= 0.98 * green)
     cells = np.square(glow).reshape(14, 16, 14, 16).mean(axis=(1, 3))
     row, column = divmod(int(cells.argmax()), 14)
-    return (column + 0.5) / 14, (row + 0.5) / 14
+    return ((column + 0.5) / 14, (row + 0.5) / 14), float(cells.max()) ** 0.5
 
 
 def _crop(image: Image.Image, centre: tuple[float, float], share: float) -> Image.Image:
@@ -62,11 +68,11 @@ def _square(image: Image.Image) -> Image.Image:
     return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
 
 
-def _as_recorded(image: Image.Image, random: np.random.Generator) -> Image.Image:
+def _as_recorded(image: Image.Image, random: np.random.Generator, grey: float = _GREY) -> Image.Image:
     image = _square(image)
     if random.random() < _CAPTIONED:
         _write(image, random, int(random.integers(9, 24)), random.choice([0.06, 0.15, 0.85, 0.94]))
-    if random.random() < _GREY:
+    if random.random() < grey:
         image = image.convert("L").convert("RGB")
     if random.random() >= _DEGRADED:
         return image

@@ -42,12 +42,12 @@ _VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
     "video": _video,
     GREY: lambda image, _: image.convert("L").convert("RGB"),
     "camera-no-fire": camera_view_of_no_fire,
-    "camera-fire": camera_view_of_fire,
+    "camera-flames": camera_view_of_fire,
     "camera-smoke": camera_view_of_smoke,
 }
 ALL_VIEWS = (PLAIN, "video", GREY)
 CAMERA_VIEWS: dict[Label, str] = {
     "no_fire": "camera-no-fire",
-    "fire": "camera-fire",
+    "fire": "camera-flames",
     "smoke": "camera-smoke",
 }
