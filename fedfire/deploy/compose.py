@@ -138,8 +138,9 @@ class ComposeProject:
                 listener.terminate()
 
     def _log_end(self, name: str) -> str:
+        """More than a line, as the member may have been restarted since."""
         logs = self.compose("logs", "--no-log-prefix", "--tail", "3", name, capture=True)
-        return " | ".join((logs.stdout + logs.stderr).decode(errors="replace").splitlines())
+        return " ".join((logs.stdout + logs.stderr).decode(errors="replace").split())
 
     def _copy_campaigns_of(self, member: StagedMember, out: Path) -> None:
         """From its volume, so the member need not be running."""
