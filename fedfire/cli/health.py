@@ -1,6 +1,5 @@
 """``fedfire federation status`` and ``doctor``."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,12 +11,14 @@ from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.federation.status import Standing, Status
+    from fedfire.federation.summary import FederationSummary, SiteSummary
 
 _COLUMNS = (
     "node",
     "address",
     "health",
+    "cameras",
+    "model",
     "votes",
     "coordinates",
     "version",
@@ -42,74 +43,64 @@ def status(
     ] = False,
     patience: Patience = 120,
 ) -> None:
-    """Show the round, the coordinator, and each node's standing."""
+    """Show the round, the coordinator, and each site's standing, cameras and model."""
     from fedfire.federation.bundle import Bundle
     from fedfire.federation.diagnosis import view
+    from fedfire.federation.summary import summarize, survey
 
     client, opened = open_admin_client(bundle, peer), Bundle(bundle)
     if wait:
         client.await_end(patience)
-    if not any((statuses := client.survey()).values()) and client.troubles:
-        cause = next(iter(client.troubles.values()))
-        raise FedfireError(
-            f"No node answers; start the members, or ask `fedfire federation doctor` why. {cause}"
-        )
-    common = view(statuses)
+    common = view(statuses := survey(client))
     if json:
         say_json({name: own and own.model_dump() for name, own in statuses.items()})
     else:
-        say_status(statuses, is_fixed=bool(opened.charter.server))
+        _say_summary(summarize(opened, statuses))
+        for objection in common.objections:
+            say(objection)
+        if common.model:
+            say(f"On {common.node}, the campaign's model is in {common.model}")
     if opened.charter.server and common.failure:
         raise FedfireError(common.failure)
     if check and not statuses.get(opened.name):
         raise FedfireError(f"{opened.name} does not answer; see its log.")
 
 
-def say_status(statuses: "Mapping[str, Status | None]", *, is_fixed: bool) -> None:
-    from fedfire.federation.diagnosis import view, why_stuck
-
-    common = view(statuses)
-    doing = f"training, led by {common.coordinator}" if common.training else "idle"
-    block = "" if is_fixed else f", block {common.committed}"
-    place = f"Campaign {common.campaign}, round {common.round}{block}"
-    say(f"{place}: {doing}. Rules version {common.rules}.")
-    if reason := why_stuck(statuses):
-        say(reason)
-    rows = [_row(name, standing, statuses.get(name)) for name, standing in common.standings.items()]
-    shown = [c for c in _COLUMNS if not (is_fixed and c in _OF_PEERS)]
-    say_table(
-        shown, [[row[column] for column in shown] for row in rows], names=len(shown) - 3 + is_fixed
-    )
-    for name, standing in common.standings.items():
-        if standing.reason:
-            say(f"{name}: {standing.reason}")
-        if (own := statuses.get(name)) and own.abstaining:
-            say(f"{name} abstains: {own.abstaining}")
-        if own and own.trouble:
-            say(f"{name} sends no updates: {own.trouble}")
-    for objection in common.objections:
-        say(objection)
-    if common.model:
-        say(f"On {common.node}, the campaign's model is in {common.model}")
+def _say_summary(summary: "FederationSummary") -> None:
+    is_fixed = summary.topology == "fixed"
+    doing = f"training, led by {summary.coordinator}" if summary.training else "idle"
+    block = "" if is_fixed else f", block {summary.block}"
+    place = f"Campaign {summary.campaign}, round {summary.round}{block}"
+    say(f"{place}: {doing}. Rules version {summary.rules}.")
+    if summary.stuck:
+        say(summary.stuck)
+    shown = [column for column in _COLUMNS if not (is_fixed and column in _OF_PEERS)]
+    rows = [[row[column] for column in shown] for row in map(_row, summary.sites)]
+    say_table(shown, rows, names=shown.index("last contact"))
+    for site in summary.sites:
+        for note in site.notes:
+            say(note)
 
 
-def _row(name: str, standing: "Standing", own: "Status | None") -> dict[str, object]:
-    health = "no answer"
-    if own:
-        health = "abstains" if own.abstaining else "no images" if own.trouble else "ready"
-        health = "starting" if health == "ready" and not own.ready else health
-    version = (own and own.versions) or standing.version or "-"
-    seconds = standing.last_contact
+def _row(site: "SiteSummary") -> dict[str, object]:
+    watch, seconds = site.watch, site.last_contact
+    cameras = None
+    if watch and watch.state != "unknown":
+        cameras = (
+            "no watch" if watch.state == "none" else f"{watch.working_cameras} of {watch.cameras}"
+        )
     return {
-        "node": name,
-        "address": standing.address,
-        "health": health,
-        "votes": "yes" if standing.votes else "no",
-        "coordinates": "yes" if standing.may_coordinate else "no",
-        "version": version.removeprefix("fedfire ").partition(",")[0],
+        "node": site.name,
+        "address": site.address,
+        "health": site.health,
+        "cameras": cameras,
+        "model": watch.model[:12] if watch and watch.model else None,
+        "votes": "yes" if site.votes else "no",
+        "coordinates": "yes" if site.may_coordinate else "no",
+        "version": site.version,
         "last contact": None if seconds is None else f"{seconds:,.0f} s ago",
-        "weight": standing.weight,
-        "block": own and own.committed,
+        "weight": site.weight,
+        "block": site.block,
     }
 
 

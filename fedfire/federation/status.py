@@ -1,37 +1,52 @@
-"""What a member says of itself and of the others. What an older release lacks is optional."""
+"""What a member says of itself and of the others. What an older release lacks is optional.
+
+Nothing here is replicated or checked, so a member may say anything within these bounds.
+"""
 
 import time
 from collections.abc import Collection
 from functools import cache
 from importlib.metadata import version
 from statistics import fmean
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from fedfire import __version__
-from fedfire.consensus.charter import Checkpoint
+from fedfire.consensus.charter import Address, Checkpoint, Name
 from fedfire.consensus.node import Node
 from fedfire.consensus.state import FederationState
 from fedfire.federation.bundle import Bundle
+from fedfire.federation.watch_report import ReportedWatch, read_watch_summary
+from fedfire.formatting import visible
 from fedfire.rounds.record import RoundRecord
 from fedfire.rules import NEWEST
 from fedfire.storage import Record
+
+_LONGEST_TEXT, _MOST_OBJECTIONS, _MOST_MEMBERS, _LARGEST_FIGURE = 600, 10, 1000, 1e9
+
+_Text = Annotated[str, AfterValidator(lambda text: visible(text[:_LONGEST_TEXT])[:_LONGEST_TEXT])]
+_Count = Annotated[int, Field(ge=0, lt=2**64)]
+_Figure = Annotated[
+    float,
+    Field(allow_inf_nan=False),
+    AfterValidator(lambda value: max(-_LARGEST_FIGURE, min(value, _LARGEST_FIGURE))),
+]
 
 
 class Standing(BaseModel):
     """``last_contact`` is in seconds. ``weight`` is its update's mean share in recent rounds."""
 
-    address: str
+    address: Annotated[Address, Field(max_length=300)]
     votes: bool = True
     may_coordinate: bool = True
-    reason: str | None = None
+    reason: _Text | None = None
     key: str | None = None
     evicted: bool = False
     trains: bool = True
-    version: str | None = None
-    last_contact: float | None = Field(None, allow_inf_nan=False)
-    weight: float | None = Field(None, allow_inf_nan=False)
+    version: _Text | None = None
+    last_contact: _Figure | None = None
+    weight: _Figure | None = None
 
     @classmethod
     def of(cls, node: str, federation: FederationState, recent: Collection[RoundRecord]) -> Self:
@@ -62,13 +77,14 @@ class Presence(Record):
     """
 
     ready: bool
-    campaign: int = 0
-    model: str | None = None
+    campaign: _Count = 0
+    model: _Text | None = None
     clock: float | None = Field(None, allow_inf_nan=False)
-    versions: str | None = None
+    versions: _Text | None = None
     backbone: str | None = None
-    trouble: str | None = None
-    newest_rules: int = 1
+    trouble: _Text | None = None
+    newest_rules: _Count = 1
+    watch: ReportedWatch | None = None
 
     @staticmethod
     def of(
@@ -89,6 +105,7 @@ class Presence(Record):
             backbone=backbone,
             trouble=trouble and trouble[:300],
             newest_rules=NEWEST.version,
+            watch=read_watch_summary(bundle.path),
         )
 
 
@@ -99,23 +116,23 @@ class Status(Presence):
     """
 
     node: str
-    abstaining: str | None = None
-    committed: int = 0
+    abstaining: _Text | None = None
+    committed: _Count = 0
     state_sha256: str = ""
-    round: int = 0
+    round: _Count = 0
     training: bool = False
-    coordinator: str = ""
-    orders: int = 0
-    standings: dict[str, Standing]
-    objections: list[str] = []
-    failure: str | None = None
+    coordinator: _Text = ""
+    orders: _Count = 0
+    standings: dict[Name, Standing] = Field(max_length=_MOST_MEMBERS)
+    objections: Annotated[list[_Text], AfterValidator(lambda said: said[-_MOST_OBJECTIONS:])] = []
+    failure: _Text | None = None
     has_forgotten_votes: bool = False
-    rules: int = 1
+    rules: _Count = 1
     upgrade: str | None = None
     checkpoint: Checkpoint | None = None
-    replies_needed: int = 0
-    updates_needed: int = 0
-    undecided_seconds: float = Field(0, allow_inf_nan=False)
+    replies_needed: _Count = 0
+    updates_needed: _Count = 0
+    undecided_seconds: _Figure = 0
     timeout: float | None = Field(None, allow_inf_nan=False)
     ended: int | None = None
 

@@ -5,9 +5,17 @@ Only counts and the active model's hash: never a picture, a camera's name or an 
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record
@@ -32,8 +40,25 @@ class WatchSummary(BaseModel):
     working_cameras: _Count = 0
     faults: _Count = 0
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.working_cameras > self.cameras:
+            raise ValueError("more cameras work than there are")
+        return self
+
     def stopped(self) -> "WatchSummary":
         return WatchSummary(state="stopped", model=self.model, cameras=self.cameras)
+
+
+def _or_unknown(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return WatchSummary(state="unknown")
+
+
+# From another member. One that makes no sense must not void the rest of what that member says.
+ReportedWatch = Annotated[WatchSummary, WrapValidator(_or_unknown)]
 
 
 class WatchReport(Record):

@@ -5,8 +5,10 @@ import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
+from pydantic import ValidationError
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.consensus.charter import SERVER, Configuration
@@ -15,8 +17,10 @@ from fedfire.federation.admin import AdminClient, send_files
 from fedfire.federation.bundle import AUTHORITY, Bundle
 from fedfire.federation.diagnosis import Statuses, view
 from fedfire.federation.pki import host_name
+from fedfire.federation.routes import saved_routes
 from fedfire.federation.shared_files import CHUNK_BYTES
 from fedfire.federation.status import Presence, Status
+from fedfire.federation.summary import FederationSummary, summarize, survey
 from fedfire.formatting import listed
 from fedfire.peer.admin import PeerAdminClient
 from fedfire.storage import Record
@@ -73,6 +77,9 @@ class HubAdminClient(AdminClient):
     def survey(self) -> dict[str, Status | None]:
         try:
             overview = Overview.model_validate_json(self._server.call(SURVEY))
+        except ValidationError:
+            self.troubles[SERVER] = "The server's answer makes no sense."
+            return {SERVER: None}
         except FedfireError as error:
             self.troubles[SERVER] = str(error)
             return {SERVER: None}
@@ -116,5 +123,15 @@ class HubAdminClient(AdminClient):
 
 
 def admin_client_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> AdminClient:
-    """For a federation of either topology."""
-    return (HubAdminClient if bundle.charter.server else PeerAdminClient)(bundle, routes)
+    """For a federation of either topology. ``routes`` win over those of the bundle's own node."""
+    saved = saved_routes(bundle)
+    routes = {**saved.peers, **(routes or {})}
+    if bundle.charter.server:
+        return HubAdminClient(bundle, routes)
+    return PeerAdminClient(bundle, routes, saved.local)
+
+
+def summarize_federation(bundle: Path) -> FederationSummary:
+    """Asks the members now, which takes seconds if some are down. Raises if none answers."""
+    client = admin_client_of(Bundle(bundle))
+    return summarize(client.bundle, survey(client))

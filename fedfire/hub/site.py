@@ -13,6 +13,7 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import AUTHORITY, KEY, Bundle
 from fedfire.federation.participant import member_config
 from fedfire.federation.pki import key_to_openssh
+from fedfire.federation.routes import save_routes
 from fedfire.federation.site import Site
 from fedfire.federation.status import Status
 from fedfire.flower.supervisor import Program, Supervisor
@@ -32,6 +33,7 @@ def run_fixed_node(
     taken = f"Another node is running on {bundle.path}; stop it first."
     with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
         remove_partial_files(bundle.state_folder)
+        save_routes(bundle, routes)
         _Node(bundle, Site(bundle, data, attack), HubClient(bundle, routes)).run()
 
 

@@ -28,10 +28,16 @@ Result = TypeVar("Result")
 
 
 class PeerAdminClient(AdminClient):
-    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say."""
+    """``routes`` replaces advertised addresses. Newer ones are learnt from what nodes say.
 
-    def __init__(self, bundle: Bundle, routes: Mapping[str, str] | None = None) -> None:
+    The bundle's own node is first asked how it is at ``local``.
+    """
+
+    def __init__(
+        self, bundle: Bundle, routes: Mapping[str, str] | None = None, local: str | None = None
+    ) -> None:
         super().__init__(bundle)
+        self._local = {bundle.name: local} if local else {}
         self._routes, self._checkpoint = dict(routes or {}), bundle.checkpoint()
         self._pinned = (
             self._checkpoint.validators if self._checkpoint else bundle.charter.validators
@@ -134,10 +140,16 @@ class PeerAdminClient(AdminClient):
             return dict(zip(names, pool.map(call, names), strict=True))
 
     def _status_of(self, name: str) -> Status | None:
-        with self._peer(name) as peer, suppress(ValidationError):
+        own = self._status_at(name, self._local[name]) if name in self._local else None
+        return own or self._status_at(name, self.addresses[name])
+
+    def _status_at(self, name: str, address: str) -> Status | None:
+        with self._peer(name, address) as peer:
             try:
                 answer, self.heard_at[name] = peer.status(_CALL_SECONDS), self._time()
                 return Status.model_validate_json(answer).model_copy(update={"node": name})
+            except ValidationError:
+                self.troubles[name] = f"The answer of {name} makes no sense."
             except grpc.RpcError as error:
                 self.troubles[name] = f"{name} does not answer ({error.details()!s:.200})."
                 if error.code() == grpc.StatusCode.PERMISSION_DENIED:
@@ -156,8 +168,9 @@ class PeerAdminClient(AdminClient):
         with self._peer(name) as peer:
             send_files(self.bundle, text, peer.stage)
 
-    def _peer(self, name: str) -> closing[PeerClient]:
-        return closing(PeerClient(self.bundle, name, self.addresses[name], _LARGEST_STATUS))
+    def _peer(self, name: str, address: str | None = None) -> closing[PeerClient]:
+        address = address or self.addresses[name]
+        return closing(PeerClient(self.bundle, name, address, _LARGEST_STATUS))
 
 
 def _voters(status: Status) -> set[str]:

@@ -23,6 +23,7 @@ from fedfire.consensus.state_sync import BrokenChainError
 from fedfire.determinism import one_thread
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
+from fedfire.federation.routes import save_routes
 from fedfire.federation.shared_files import CHUNK_BYTES
 from fedfire.federation.site import Site
 from fedfire.federation.status import Status, peer_status
@@ -86,6 +87,7 @@ class Daemon:
         federation = self._node.federation
         try:
             self._follow(federation)
+            save_routes(self._bundle, self._routes, self._address)
             log.info(
                 "%s listens on %s, at block %d.",
                 self._bundle.name,

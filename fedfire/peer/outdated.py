@@ -11,6 +11,7 @@ from fedfire.consensus.charter import ADMIN
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.status import Standing, Status, own_versions
+from fedfire.federation.watch_report import read_watch_summary
 from fedfire.peer.server import PeerServer
 from fedfire.rules import NEWEST
 
@@ -45,6 +46,7 @@ class _Outdated:
             abstaining=self._reason,
             versions=own_versions(),
             newest_rules=NEWEST.version,
+            watch=read_watch_summary(self._bundle.path),
             standings={name: Standing(address=member.address) for name, member in members.items()},
         )
 

@@ -48,7 +48,7 @@ def sites(routers):
 def train(routers, sites, tmp_path):
     """Each site coordinates a round, the doctor passes, and the model is a simulation's."""
 
-    def call(addresses, options, doctor_options):
+    def call(addresses, options):
         dataset = tiny_dataset(tmp_path)
         settings = tiny_settings(nodes=3, rounds=3, rotate=True, timeout=60)
         provision(bundles := tmp_path / "bundles", addresses, settings, dataset=dataset)
@@ -57,14 +57,7 @@ def train(routers, sites, tmp_path):
                 command = [*device, *FEDFIRE, "node", bundles / name, *options.get(name, ())]
                 nodes.callback(nodes.enter_context(subprocess.Popen(command)).terminate)
             run(*routers.inside(), *FEDFIRE, "federation", "start", bundles / "admin", "--wait")
-            run(
-                *sites["node-0"],
-                *FEDFIRE,
-                "federation",
-                "doctor",
-                bundles / "node-0",
-                *doctor_options,
-            )
+            run(*sites["node-0"], *FEDFIRE, "federation", "doctor", bundles / "node-0")
         trained = RunFolder(bundles / "node-2/state/campaigns/000001")
         assert {record.coordinator for record in trained.records()} == set(SITES)
         expected = simulate(dataset, tmp_path / "simulated", settings)
@@ -77,14 +70,12 @@ def test_rotation_with_forwarded_ports(routers, train):
     routers.start_nat(0, {7450: "192.168.1.10:7450", 7451: "192.168.1.11:7450"})
     routers.start_nat(1, {7450: "192.168.1.10:7450"})
     one, other = routers.hosts
-    next_door = ["--peer", "node-1=192.168.1.11:7450"]
     train(
         {"node-0": f"{one}:7450", "node-1": f"{one}:7451", "node-2": f"{other}:7450"},
         {
-            "node-0": next_door,
+            "node-0": ["--peer", "node-1=192.168.1.11:7450"],
             "node-1": ["--listen", "0.0.0.0:7450", "--peer", "node-0=192.168.1.10:7450"],
         },
-        [*next_door, "--peer", "node-0=127.0.0.1:7450"],
     )
 
 
@@ -116,4 +107,4 @@ def test_rotation_through_a_wireguard_relay_by_the_manuals_files(routers, sites,
             file.write_text(files[name].replace("/etc/wireguard/key", str(key)))
             subprocess.check_call([*machine, "wg-quick", "up", file])
             tunnels.callback(subprocess.check_call, [*machine, "wg-quick", "down", file])
-        train({name: f"{hosts[name]}:7450" for name in sites}, {}, [])
+        train({name: f"{hosts[name]}:7450" for name in sites}, {})
