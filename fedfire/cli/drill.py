@@ -59,7 +59,7 @@ def drill(
     drills = [run_drill(active, settings, path, flame, sizes, seconds) for path in footage]
     kind = f"a flame from {flames[0].name}" if flames else "a SYNTHETIC flame"
     sheets = [
-        drill_map(own, scene, flame, plain(f"{path.name}, with {kind}"))
+        drill_map(own, scene, flame, settings, plain(f"{path.name}, with {kind}"))
         for own, scene, path in zip(drills, scenes, footage, strict=True)
     ]
     stacked(sheets).save(content := io.BytesIO(), "PNG")

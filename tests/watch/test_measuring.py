@@ -13,6 +13,8 @@ from fedfire.runs.export import open_detector
 from fedfire.vision.box import Box
 from fedfire.watch.frame_scorer import FrameScore, FrameScorer
 from fedfire.watch.measure.clip_labels import labelled_clips
+from fedfire.watch.measure.drill import Drill, Trial
+from fedfire.watch.measure.drill_map import verdict
 from fedfire.watch.measure.flames import flame_from, laid_in, synthetic_flame
 from fedfire.watch.measure.missed_fires import cost_of
 from fedfire.watch.measure.poisson import upper_bound
@@ -113,6 +115,15 @@ def test_a_drill_finds_what_the_detector_can_find_and_where(fedfire, tmp_path, m
     assert found == {(column, row, 0.25): 1 for column in (1, 2) for row in range(3)}
     assert (status, drill["false_alarm"], Image.open(out).width) == (0, None, 960)
     assert "flames are synthetic" in err
+
+
+def test_a_drill_does_not_hide_a_large_flame_that_is_missed():
+    trials = [
+        Trial(column=0, row=0, size=size, box=Box(0, 0, size, size), delay=delay)
+        for size, delay in ((0.05, None), (0.4, None), (0.1, 0), (0.2, 1))
+    ]
+    drill = Drill(footage="hall", false_alarm=None, trials=trials)
+    assert verdict(drill, 0, 0) == "10% after 0.0 s, but not 40%"
 
 
 def test_a_drill_takes_no_false_alarm_for_a_find(fedfire, tmp_path, monkeypatch):

@@ -43,11 +43,13 @@ class Drill(BaseModel):
     false_alarm: float | None
     trials: list[Trial]
 
-    def smallest(self, column: int, row: int) -> Trial | None:
+    def trials_at(self, column: int, row: int) -> list[Trial]:
+        """From the smallest flame to the largest."""
         here = (own for own in self.trials if (own.column, own.row) == (column, row))
-        return min(
-            (own for own in here if own.delay is not None), key=lambda t: t.size, default=None
-        )
+        return sorted(here, key=lambda own: own.size)
+
+    def smallest(self, column: int, row: int) -> Trial | None:
+        return next((own for own in self.trials_at(column, row) if own.delay is not None), None)
 
 
 def run_drill(

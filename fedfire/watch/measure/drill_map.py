@@ -8,34 +8,42 @@ from PIL import Image, ImageDraw, ImageFont
 from fedfire.arrays import Pixels
 from fedfire.watch.measure.drill import GRID, Drill
 from fedfire.watch.measure.flames import Flame, laid_in
+from fedfire.watch.settings import Camera
 
 _WIDTH, _FONT_SIZE, _MARGIN = 960, 20, 8
-_SMALLEST, _LARGER, _NONE = "#1b7837", "#8a6100", "#b2182b"
+_SMALL, _LARGE, _NONE = "#1b7837", "#8a6100", "#b2182b"
+_MOST_SMALL = 0.1
 
 
-def drill_map(drill: Drill, scene: Pixels, flame: Flame, title: str) -> Image.Image:
-    """Where none was found, it shows the largest that was tried."""
+def drill_map(drill: Drill, scene: Pixels, flame: Flame, camera: Camera, title: str) -> Image.Image:
+    """Where none was found, it shows the largest that was tried. The camera's mask is shaded."""
     places = list(product(range(GRID), repeat=2))
     for column, row in places:
-        tried = (own for own in drill.trials if (own.column, own.row) == (column, row))
-        shown = drill.smallest(column, row) or max(tried, key=lambda own: own.size)
+        shown = drill.smallest(column, row) or drill.trials_at(column, row)[-1]
         scene = laid_in(scene, flame, 0, shown.box)
     height = round(_WIDTH * scene.shape[0] / scene.shape[1])
-    lines = [title, "The smallest flame that raised an alarm, as a share of the picture's height."]
+    tried = ", ".join(_percent(own.size) for own in drill.trials_at(0, 0))
+    lines = [
+        title,
+        f"The smallest flame that raised an alarm. Tried: {tried} of the picture's height.",
+        f"Green: up to {_percent(_MOST_SMALL)}. Amber: larger. Red: none."
+        + " The mask is shaded." * bool(camera.mask),
+    ]
     if drill.false_alarm is not None:
         lines.append("This footage raises an alarm without any flame, too.")
     top = len(lines) * (_FONT_SIZE + _MARGIN) + _MARGIN
     sheet = Image.new("RGB", (_WIDTH, top + height), "white")
     sheet.paste(Image.fromarray(scene).resize((_WIDTH, height)), (0, top))
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(_FONT_SIZE)
+    draw, font = ImageDraw.Draw(sheet, "RGBA"), ImageFont.load_default(_FONT_SIZE)
     draw.multiline_text((_MARGIN, _MARGIN), "\n".join(lines), "black", font, spacing=_MARGIN)
-    least = min(own.size for own in drill.trials)
+    for polygon in camera.mask:
+        draw.polygon([(x * _WIDTH, top + y * height) for x, y in polygon], (0, 0, 0, 160))
     for column, row in places:
         x, y = column * _WIDTH / GRID, top + row * height / GRID
         draw.rectangle((x, y, x + _WIDTH / GRID, y + height / GRID), outline="white")
         found = drill.smallest(column, row)
-        colour = _NONE if not found else _SMALLEST if found.size == least else _LARGER
-        text = verdict(drill, column, row)
+        colour = _NONE if not found else _SMALL if found.size <= _MOST_SMALL else _LARGE
+        text = verdict(drill, column, row).replace(", but", ",\nbut")
         _, _, right, bottom = draw.textbbox((x + _MARGIN, y + _MARGIN / 2), text, font)
         draw.rectangle((x, y, right + _MARGIN, bottom + _MARGIN), colour)
         draw.text((x + _MARGIN, y + _MARGIN / 2), text, "white", font)
@@ -43,8 +51,13 @@ def drill_map(drill: Drill, scene: Pixels, flame: Flame, title: str) -> Image.Im
 
 
 def verdict(drill: Drill, column: int, row: int) -> str:
-    found = drill.smallest(column, row)
-    return f"{100 * found.size:g}% after {found.delay:.1f} s" if found else "none found"
+    """A larger flame can be missed where a smaller one is found, and that must not be hidden."""
+    if not (found := drill.smallest(column, row)):
+        return "none found"
+    larger = (own for own in drill.trials_at(column, row) if own.size > found.size)
+    missed = " or ".join(_percent(own.size) for own in larger if own.delay is None)
+    said = f"{_percent(found.size)} after {found.delay:.1f} s"
+    return f"{said}, but not {missed}" if missed else said
 
 
 def stacked(sheets: Sequence[Image.Image]) -> Image.Image:
@@ -53,3 +66,7 @@ def stacked(sheets: Sequence[Image.Image]) -> Image.Image:
         page.paste(sheet, (0, top))
         top += sheet.height
     return page
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
