@@ -1,10 +1,10 @@
-"""Videos of synthetic images, and ``fedfire watch`` as a process."""
+"""Videos of synthetic images, and a watch as a thread or as a process."""
 
 import json
 import subprocess
 import sys
 import threading
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import av
 import httpx
@@ -13,10 +13,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.events import Event
+from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.sender import Sender
+from fedfire.watch.settings import read_watch
+from fedfire.watch.watcher import Watcher
 from tests.support.services import wait_for
 from tests.support.superlink import free_port
+from tests.support.tiny import RELEASED
+
+MODEL = RELEASED / "detector.onnx"
 
 
 def write_video(path, pictures, rate=10, **options):
@@ -51,6 +57,33 @@ def sending(output, folder=None):
             yield sender, post
         finally:
             sender.stop()
+
+
+class Heard(Output):
+    def __init__(self):
+        self.events = []
+
+    def deliver(self, event):
+        self.events.append(event)
+
+    def until(self, kind, **fields):
+        def is_it(event):
+            return event.event == kind and all(getattr(event, k) == v for k, v in fields.items())
+
+        return wait_for(lambda: next(filter(is_it, self.events), None))
+
+
+@contextmanager
+def watching(config, model=MODEL):
+    heard, stopped = Heard(), threading.Event()
+    with ExitStack() as stack:
+        watcher = Watcher(model, lambda: read_watch(config), heard, threading.Event(), stack)
+        (thread := threading.Thread(target=watcher.run, args=[stopped])).start()
+        try:
+            yield watcher, heard
+        finally:
+            stopped.set()
+            thread.join()
 
 
 class Watching:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -23,15 +23,12 @@ from fedfire.runs.export import open_detector
 from fedfire.watch.events import SiteState
 from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.model_registry import registry_of
-from fedfire.watch.outputs.base import Output
 from fedfire.watch.settings import read_watch
-from fedfire.watch.watcher import Watcher
 from tests.support.cameras import http_server, jpeg
 from tests.support.services import wait_for
 from tests.support.tiny import RELEASED
-from tests.support.watching import Watching
+from tests.support.watching import MODEL, Watching, watching
 
-MODEL = RELEASED / "detector.onnx"
 QUICK = "rate = 10, clear-frames = 2"
 
 
@@ -63,33 +60,6 @@ def site(stills, tmp_path):
     with http_server(answer) as address:
         (own := Site()).write()
         yield own
-
-
-class Heard(Output):
-    def __init__(self):
-        self.events = []
-
-    def deliver(self, event):
-        self.events.append(event)
-
-    def until(self, kind, **fields):
-        def is_it(event):
-            return event.event == kind and all(getattr(event, k) == v for k, v in fields.items())
-
-        return wait_for(lambda: next(filter(is_it, self.events), None))
-
-
-@contextmanager
-def watching(config, model=MODEL):
-    heard, stopped = Heard(), threading.Event()
-    with ExitStack() as stack:
-        watcher = Watcher(model, lambda: read_watch(config), heard, threading.Event(), stack)
-        (thread := threading.Thread(target=watcher.run, args=[stopped])).start()
-        try:
-            yield watcher, heard
-        finally:
-            stopped.set()
-            thread.join()
 
 
 def metric(watcher, name, **labels):
