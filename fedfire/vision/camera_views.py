@@ -12,12 +12,13 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 from fedfire.vision.runtime import SIDE
 
-_CLOSE_UPS, _DEGRADED, _GREY, _CAPTIONED, _DECOYS = 0.55, 0.6, 0.12, 0.3, 0.16
+_CLOSE_UPS, _DEGRADED, _GREY, _CAPTIONED, _DECOYS = 0.6, 0.6, 0.12, 0.3, 0.14
 _PLAIN_GLOW, _CLOSE_UPS_OF_FLAMES = 0.19, 0.8  # Seven fire images in ten glow as much.
 _WORDS = (
     *("FIRE", "FIRE DOOR", "Fire door keep shut", "FIRE ALARM", "Fire escape", "EMERGENCY EXIT"),
     *("FIRE EXTINGUISHER", "Fire hose", "Fire assembly point", "In case of fire", "Fire test"),
     *("FLAMMABLE", "No open flames", "Flame", "Burning", "NO SMOKING", "SMOKE", "Smoke alarm"),
+    *("Fire safety training video", "Fire and smoke detector", "Flame detection camera"),
     *("EXIT", "DANGER", "BREAKING NEWS", "CAM 01", "Camera 12", "2024-03-18 02:41:07", "NO SIGNAL"),
 )
 _INKS = ("white", "white", "black", "red", "yellow", "orange", "lime")
@@ -30,7 +31,7 @@ def camera_view_of_fire(image: Image.Image, random: np.random.Generator) -> Imag
     if glow < _PLAIN_GLOW:
         return _as_recorded(image, random, grey=0)
     if random.random() < _CLOSE_UPS_OF_FLAMES:
-        image = _crop(image, spot, random.uniform(0.25, 0.6))
+        image = _close_up(image, spot, random)
     return _as_recorded(image, random)
 
 
@@ -45,7 +46,7 @@ def camera_view_of_no_fire(image: Image.Image, random: np.random.Generator) -> I
         image = _DECOY_KINDS[random.integers(len(_DECOY_KINDS))](_square(image), random)
     elif random.random() < _CLOSE_UPS:
         x, y = _warmest(image)[0] if random.random() < 0.7 else random.random(2)
-        image = _crop(image, (x, y), random.uniform(0.2, 0.7))
+        image = _close_up(image, (x, y), random)
     return _as_recorded(image, random)
 
 
@@ -58,6 +59,15 @@ def _warmest(image: Image.Image) -> tuple[tuple[float, float], float]:
     return ((column + 0.5) / 14, (row + 0.5) / 14), float(cells.max()) ** 0.5
 
 
+def _close_up(
+    image: Image.Image, centre: tuple[float, float], random: np.random.Generator
+) -> Image.Image:
+    """A camera compresses first, so a close-up enlarges the artefacts, whatever it shows."""
+    if random.random() < _DEGRADED:
+        image = _compressed(image, random)
+    return _crop(image, centre, random.triangular(0.18, 0.22, 0.6))
+
+
 def _crop(image: Image.Image, centre: tuple[float, float], share: float) -> Image.Image:
     left, top = (min(max(at - share / 2, 0), 1 - share) for at in centre)
     box = np.array([left, top, left + share, top + share]).clip(0, 1) * (image.size * 2)
@@ -68,7 +78,9 @@ def _square(image: Image.Image) -> Image.Image:
     return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
 
 
-def _as_recorded(image: Image.Image, random: np.random.Generator, grey: float = _GREY) -> Image.Image:
+def _as_recorded(
+    image: Image.Image, random: np.random.Generator, grey: float = _GREY
+) -> Image.Image:
     image = _square(image)
     if random.random() < _CAPTIONED:
         _write(image, random, int(random.integers(9, 24)), random.choice([0.06, 0.15, 0.85, 0.94]))
@@ -81,6 +93,10 @@ def _as_recorded(image: Image.Image, random: np.random.Generator, grey: float = 
     image = ImageEnhance.Color(image).enhance(random.uniform(0.5, 1.2))
     image = ImageEnhance.Contrast(image).enhance(random.uniform(0.6, 1.1))
     image = ImageEnhance.Brightness(image).enhance(random.uniform(0.6, 1.5))
+    return _compressed(image, random)
+
+
+def _compressed(image: Image.Image, random: np.random.Generator) -> Image.Image:
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=int(random.integers(20, 71)))
     return Image.open(encoded)
@@ -96,6 +112,8 @@ def _write(
     if paper:
         left, top, right, bottom = draw.textbbox(centre, text, font, "mm")
         draw.rectangle((left - size / 2, top - size, right + size / 2, bottom + size), paper)
+    elif ink != "black":
+        draw.text(centre, text, "black", font, "mm", stroke_width=size // 24 + 1)
     draw.text(centre, text, ink, font, "mm", stroke_width=size // 24)
 
 
