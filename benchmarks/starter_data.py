@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from benchmarks.pasted_flames import pasted
 from fedfire.data.duplicates import perceptual_hash
 from fedfire.data.images import read_image
 from fedfire.data.manifest import MANIFEST_FILE
@@ -43,13 +44,17 @@ def is_in_a_clip(entry):
     return (np.bitwise_count(frames ^ own) <= SAME_FOOTAGE_BITS).any()
 
 
+def drawn_split(entry):
+    return SPLITS[int(first_of_scene[entry.group], 16) % len(SPLITS)]
+
+
 def split_of(entry):
     """By scene. A scene that a test source shares is never trained on."""
     if entry.source in arguments.test_source:
         return "test"
     if entry.group in unseen:
         return "spare"
-    split = SPLITS[int(first_of_scene[entry.group], 16) % len(SPLITS)]
+    split = drawn_split(entry)
     return "train" if split == "test" and arguments.test_source else split
 
 
@@ -68,6 +73,12 @@ for entry in images:
     if is_varied and entry.group not in filmed:
         by_source[source] += 1
         kept.append(entry.model_copy(update={"split": split_of(entry)}))
+sampled = len(kept)
+material = [entry for entry in kept if drawn_split(entry) == "train"]
+for made, *parts in pasted(material, arguments.out / "pasted"):
+    if all(part.split == "train" for part in parts):
+        kept.append(made)
 write_record(arguments.out / MANIFEST_FILE, manifest.model_copy(update={"images": kept}))
 left_out = sum(entry.group in filmed for entry in images)
-print(f"Kept {len(kept)} of {len(images)} images. {left_out} share a scene with a clip.")
+print(f"Kept {sampled} of {len(images)} images. {left_out} share a scene with a clip.")
+print(f"Made {len(kept) - sampled} more by pasting.")

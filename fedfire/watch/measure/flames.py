@@ -44,7 +44,7 @@ def flame_from(paths: Sequence[Path], detector: Detector) -> Flame:
         return score(detector, laid_in(plain, flame, 0, Box(0.2, 0.2, 0.8, 0.8)))
 
     files = (file for path in paths for file in (media_in(path) if path.is_dir() else [path]))
-    flames = islice(filter(None, map(_flame_in, islice(files, _MOST_FILES))), _MOST_FLAMES)
+    flames = islice(filter(None, map(flame_in, islice(files, _MOST_FILES))), _MOST_FLAMES)
     if not (flame := max(flames, key=clearness, default=None)):
         raise FedfireError(
             f"No bright flame of {_LEAST_PIXELS} pixels or more was found in {paths[0]}; name a "
@@ -87,7 +87,7 @@ def laid_in(pixels: Pixels, flame: Flame, number: int, box: Box) -> Pixels:
     return np.asarray(image)
 
 
-def _flame_in(file: Path) -> Flame | None:
+def flame_in(file: Path) -> Flame | None:
     try:
         pictures = list(islice(_small_pictures(file), _FRAMES))
     except SourceError as error:
