@@ -10,6 +10,7 @@ from fedfire import __version__
 from fedfire.cli import (
     bench,
     calibrate,
+    console,
     data,
     deploy,
     detect,
@@ -32,6 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(console.app, name="console")
 app.add_typer(data.app, name="data")
 app.add_typer(deploy.app, name="deploy")
 app.add_typer(federation.app, name="federation")

@@ -3,6 +3,9 @@
 import os
 import signal
 import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +17,7 @@ from fedfire.errors import FedfireError, unknown
 if TYPE_CHECKING:
     from fedfire.watch.model_registry import ModelRegistry
     from fedfire.watch.settings import Camera
+    from fedfire.watch.watcher import Watcher
 
 SITE_FILE = Option(metavar="FILE.toml", help="The site's cameras and outputs.")
 
@@ -36,11 +40,24 @@ def watch(
         float | None, Option(help="For the sources named here. The model's by default.")
     ] = None,
     listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="For /health and /metrics.")
+        str | None, Option(metavar="HOST:PORT", help="For the console, /health and /metrics.")
     ] = None,
     json: Json = False,
 ) -> None:
     """Watch cameras, and print an event a line. It supplements certified fire alarms."""
+    run_watch(model, config, sources=sources or [], threshold=threshold, listen=listen, json=json)
+
+
+def run_watch(
+    model: str | Path | None,
+    config: Path | None,
+    console: "Callable[[Watcher], AbstractContextManager[object]] | None" = None,
+    *,
+    sources: Sequence[str] = (),
+    threshold: float | None = None,
+    listen: str | None = None,
+    json: bool = False,
+) -> None:
     # First of all, since SIGHUP would otherwise end the process.
     reload_asked = threading.Event()
     if config:
@@ -49,23 +66,29 @@ def watch(
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
+    from fedfire.console.server import open_console
     from fedfire.runs.heads import STARTER
     from fedfire.watch.outputs.standard_streams import StandardOutput, nonblocking_stderr
     from fedfire.watch.settings import Watch, read_watch
     from fedfire.watch.watcher import watch_cameras
 
-    if model and _is_source(model):
-        sources, model = [model, *(sources or [])], None
+    if isinstance(model, str) and _is_source(model):
+        sources, model = [model, *sources], None
 
     def read_site() -> Watch:
-        site = (read_watch(config) if config else Watch()).adding(sources or [], threshold)
+        site = (read_watch(config) if config else Watch()).adding(sources, threshold)
         return site.model_copy(update={"listen": listen or site.listen})
 
     stdout = StandardOutput(lambda event: event.line() if json else plain(event.describe()))
     try:
         with nonblocking_stderr():
             all_read = watch_cameras(
-                Path(model or STARTER), read_site, stdout, threading.Event(), reload_asked
+                Path(model or STARTER),
+                read_site,
+                stdout,
+                threading.Event(),
+                reload_asked,
+                console or partial(open_console, config=config),
             )
     except KeyboardInterrupt:
         return

@@ -33,8 +33,12 @@ def annotated(pixels: Pixels, event: Event) -> Image.Image:
     draw.rectangle((0, top, right + margin, top + bottom + margin), "black")
     draw.multiline_text((margin, top + margin), caption, "white", font)
     if event.box:
-        line = max(2, min(width, height) // 160)
-        corners = [share * side for share, side in zip(event.box, image.size * 2, strict=True)]
-        draw.rectangle(corners, outline="black", width=line + 1)
-        draw.rectangle(corners, outline=_BOX_COLOUR, width=line)
+        draw_box(image, event.box)
     return image
+
+
+def draw_box(image: Image.Image, box: tuple[float, float, float, float]) -> None:
+    draw, line = ImageDraw.Draw(image), max(2, min(image.size) // 160)
+    corners = [share * side for share, side in zip(box, image.size * 2, strict=True)]
+    draw.rectangle(corners, outline="black", width=line + 1)
+    draw.rectangle(corners, outline=_BOX_COLOUR, width=line)

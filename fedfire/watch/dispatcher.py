@@ -5,17 +5,20 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from fedfire.errors import FedfireError
 from fedfire.storage import read_record, write_record
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.events import CameraState, Event, Notice, SiteState
+from fedfire.watch.events import CameraState, Event, Notice, Repeat, SiteState
+from fedfire.watch.observer import Observer
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.sender import Sender
 from fedfire.watch.snapshots import AlarmSnapshots
+from fedfire.watch.snoozes import Snoozes
 from fedfire.watch.worker import Worker
 
 STDOUT = "stdout"
@@ -39,9 +42,15 @@ class Dispatcher:
             self.damage = f"{self._file} was unreadable, so earlier alarms and faults are unknown"
         self._state, self._state_lock = SiteState(faults=self.before.faults), threading.Lock()
         self._alarms = {(own.camera, own.hazard): own for own in self.before.alarms}
+        self._snoozes, self.observer = Snoozes(self.before.snoozes), Observer()
         self._jobs: deque[Callable[[], None]] = deque()
         self.senders: Mapping[str, Sender] = {}
         self.worker = Worker("events", self._run_jobs)
+
+    @property
+    def snoozes(self) -> Mapping[str, Event]:
+        """By camera. Up to date before the observer or any output hears of a change."""
+        return self._snoozes.active
 
     def site_state(self) -> SiteState:
         """What the events that outputs have been handed add up to."""
@@ -51,6 +60,8 @@ class Dispatcher:
     def start(self, cameras: Mapping[str, CameraState], outputs: Mapping[str, Output]) -> None:
         self._publish([], {**cameras}, {})
         self.set_outputs(outputs)
+        self._end_snoozes()
+        self.publish([Notice(_again(own, "restart")) for own in self._snoozes.active.values()])
         self.worker.start()
 
     def publish(
@@ -98,6 +109,7 @@ class Dispatcher:
                 )
 
     def _run_jobs(self) -> float:
+        self._end_snoozes()
         if not self._jobs:
             return 1
         try:
@@ -112,13 +124,16 @@ class Dispatcher:
         cameras: Mapping[str, CameraState | None],
         faults: Mapping[str, str | None],
     ) -> None:
-        events = [self._with_snapshot(notice) for notice in notices]
+        noted = [self._noted(own) for notice in notices for own in self._with_sequels(notice)]
+        for notice in noted:
+            self.observer.notice(notice)
+        events = [self._with_snapshot(notice) for notice in noted]
         # An output is not told of its own fault: that would only be one more event to fail on.
         entries = [
             (sender.outbox, sender.outbox.store(event))
             for event in events
             for name, sender in self.senders.items()
-            if event.component != name
+            if event.component != name and not event.snoozed
         ]
         state = self._state_after(events, cameras, faults)
         if state.model_dump() != self._state.model_dump():
@@ -129,6 +144,30 @@ class Dispatcher:
             for outbox, entry in entries:
                 outbox.post(entry)
             self._state = state
+
+    def _end_snoozes(self) -> None:
+        over = self._snoozes.over(self._state.cameras, datetime.now(UTC), time.monotonic())
+        if over:
+            self._publish([Notice(Event(event="resumed", camera=name)) for name in over], {}, {})
+
+    def _with_sequels(self, notice: Notice) -> list[Notice]:
+        """An alarm that is on when its camera's snooze ends is announced at once."""
+        if (event := notice.event).event != "resumed":
+            return [notice]
+        if event.camera not in self._snoozes.active:
+            return []
+        standing = (own for own in self._alarms.values() if own.camera == event.camera)
+        return [notice, *(Notice(_again(own, "resumed")) for own in standing)]
+
+    def _noted(self, notice: Notice) -> Notice:
+        """A mere reminder and a clear belong to the incident before. Other alarms begin one."""
+        event = self._snoozes.note(notice.event)
+        if event.hazard:
+            last = self._alarms.get((event.camera, event.hazard))
+            is_news = event.is_alarm and (not last or event.repeat not in ("interval", "restart"))
+            incident = event.id if is_news else last and (last.incident or last.id)
+            event = event.model_copy(update={"incident": incident})
+        return notice._replace(event=event)
 
     def _with_snapshot(self, notice: Notice) -> Event:
         event = notice.event
@@ -158,4 +197,9 @@ class Dispatcher:
             cameras=watched,
             faults={name: own for name, own in {**self._state.faults, **faults}.items() if own},
             alarms=list(self._alarms.values()),
+            snoozes=self._snoozes.active,
         )
+
+
+def _again(event: Event, repeat: Repeat) -> Event:
+    return Event(**event.model_dump(exclude={"id", "time", "repeat"}), repeat=repeat)

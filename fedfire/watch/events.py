@@ -11,10 +11,12 @@ from fedfire.arrays import Pixels
 from fedfire.storage import Record
 
 Kind: TypeAlias = Literal[
-    "alarm", "clear", "smoke", "smoke-clear", "fault", "recovery", "adopted", "refused"
-]
+    "alarm", "clear", "smoke", "smoke-clear", "fault", "recovery", "adopted", "refused",
+    "acknowledged", "verdict", "snoozed", "resumed", "test",
+]  # fmt: skip
 Hazard: TypeAlias = Literal["fire", "smoke"]
-Repeat: TypeAlias = Literal["interval", "restart", "renewed", "stronger", "moved"]
+Repeat: TypeAlias = Literal["interval", "restart", "renewed", "stronger", "moved", "resumed"]
+Verdict: TypeAlias = Literal["real", "false", "missed"]
 Cause: TypeAlias = Literal[
     "dead", "frozen", "dark", "glare", "covered", "masked", "corrupt", "starved", "ended", "error"
 ]
@@ -35,6 +37,7 @@ class Event(Record):
     """An output may get an event twice, and can tell by its ``id``.
 
     A fault or a recovery is about a ``camera``, or about another ``component`` of the watch.
+    What a person has done says ``by`` whom. No output gets an event that is ``snoozed``.
     """
 
     event: Kind
@@ -52,6 +55,11 @@ class Event(Record):
     model: str | None = None
     cause: Cause | None = None
     reason: str | None = None
+    incident: str | None = None
+    verdict: Verdict | None = None
+    until: datetime | None = None
+    by: str | None = None
+    snoozed: bool | None = None
 
     @property
     def is_alarm(self) -> bool:
@@ -71,12 +79,16 @@ class Event(Record):
     def describe(self) -> str:
         details = [
             self.reason,
+            self.verdict,
+            f"until {self.until.astimezone():%H:%M}" if self.until else None,
+            self.by and f"by {self.by}",
             self.repeat and f"repeated ({self.repeat})",
             None if self.probability is None else f"probability {self.probability:.3f}",
             self.file and self.file + (f" at {self.seconds:.1f} s" if self.seconds else ""),
             self.snapshot and f"snapshot {self.snapshot}",
         ]
-        subject = self.camera or self.component or f"model {(self.model or 'unknown')[:12]}"
+        other = "alarm" if self.event == "test" else f"model {(self.model or 'unknown')[:12]}"
+        subject = self.camera or self.component or other
         when = f"{self.time.astimezone():%Y-%m-%d %H:%M:%S}"
         return "; ".join([f"{when} {self.event.upper():8} {subject}", *filter(None, details)])
 
@@ -105,9 +117,11 @@ class CameraState(BaseModel):
 class SiteState(Record):
     """Stored, so that an alarm or a fault from before a restart is repeated, and later ended.
 
-    ``faults`` are by component, and ``alarms`` the last event of each alarm that is on.
+    ``faults`` are by component, ``alarms`` the last event of each alarm that is on, and
+    ``snoozes`` the event that began each camera's snooze.
     """
 
     cameras: dict[str, CameraState] = {}
     faults: dict[str, str] = {}
     alarms: list[Event] = []
+    snoozes: dict[str, Event] = {}

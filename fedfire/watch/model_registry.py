@@ -25,6 +25,7 @@ from fedfire.vision.detector import Detector
 from fedfire.watch.settings import Camera
 
 _MODELS_KEPT, _REFUSALS_KEPT = 5, 20
+_PINNED = "Pinned by an operator, unchecked."
 
 
 class RegisteredModel(BaseModel):
@@ -33,6 +34,7 @@ class RegisteredModel(BaseModel):
     added: datetime
     thresholds: dict[str, float] = {}
     file_sha256: str | None = None
+    reason: str | None = None  # Why it last became active.
 
 
 class Footage(BaseModel):
@@ -55,7 +57,8 @@ class RegistryIndex(Record):
     refused: dict[str, str] = {}
     footage: dict[str, Footage] = {}
 
-    def activate(self, kept: RegisteredModel) -> None:
+    def activate(self, kept: RegisteredModel, reason: str | None = None) -> None:
+        kept.reason = reason
         self.models = [*(m for m in self.models if m.sha256 != kept.sha256), kept][-_MODELS_KEPT:]
         self.rolled_back = [sha256 for sha256 in self.rolled_back if sha256 != kept.sha256]
         self.refused.pop(kept.sha256, None)
@@ -152,16 +155,20 @@ class ModelRegistry:
         """An empty registry takes this model unchecked, since any is better than none."""
         if not self.index().models:
             with self.changing() as index:
-                self.add(index, CandidateModel.open(model), {})
+                self.add(index, CandidateModel.open(model), {}, "The first model, unchecked.")
 
     def add(
-        self, index: RegistryIndex, candidate: CandidateModel, thresholds: dict[str, float]
+        self,
+        index: RegistryIndex,
+        candidate: CandidateModel,
+        thresholds: dict[str, float],
+        reason: str | None = None,
     ) -> None:
         now = datetime.now(UTC)
         kept = RegisteredModel(sha256=candidate.sha256, origin=candidate.origin, added=now)
         kept.thresholds = thresholds
         self._store(kept, candidate)
-        index.activate(kept)
+        index.activate(kept, reason)
 
     def pin(self, model: str | None) -> RegisteredModel:
         """``model`` is the start of a kept model's hash, or a path; None is the active model."""
@@ -170,9 +177,9 @@ class ModelRegistry:
             if model and (is_starter(Path(model)) or Path(model).exists()):
                 candidate = CandidateModel.open(Path(model))
                 known = (m.thresholds for m in index.models if m.sha256 == candidate.sha256)
-                self.add(index, candidate, next(known, {}))
+                self.add(index, candidate, next(known, {}), _PINNED)
             elif len(kept) == 1 or (kept and not model):
-                index.activate(kept[-1])
+                index.activate(kept[-1], _PINNED if model else kept[-1].reason)
             else:
                 raise FedfireError(
                     f"That names {len(kept)} kept models and no file; `fedfire model list` "
@@ -193,7 +200,7 @@ class ModelRegistry:
                 raise FedfireError("No earlier model is kept; `fedfire model pin` takes a file.")
             left = index.models[-1].sha256
             index.rolled_back = [*index.rolled_back, left][-_REFUSALS_KEPT:]
-            index.activate(earlier[-1])
+            index.activate(earlier[-1], f"Rolled back from {left:.12}.")
             return earlier[-1]
 
     def _store(self, kept: RegisteredModel, candidate: CandidateModel) -> None:

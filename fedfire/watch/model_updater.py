@@ -100,12 +100,12 @@ class ModelUpdater:
             raise FedfireError("It was trained on synthetic images.")
         gate = PromotionGate(self._held_out(candidate), current.detector, new)
         thresholds = {name: self._calibrated(new, name) for name in self._calibrated_cameras()}
-        gate.require(
+        reason = gate.require(
             self._watch().check, current, ActiveModel(new, thresholds), self._watch().cameras
         )
         with self._registry.changing() as index:
             if not index.pinned:
-                self._registry.add(index, candidate, thresholds)
+                self._registry.add(index, candidate, thresholds, reason)
 
     def _held_out(self, candidate: CandidateModel) -> Path:
         if held_out := self._watch().check.held_out:

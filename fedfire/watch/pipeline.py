@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 
 from fedfire.arrays import Pixels
+from fedfire.vision.box import Box
 from fedfire.watch.alarm import clearing_level
 from fedfire.watch.events import ALARM_KINDS, CameraState, Cause, Event, Fault, Notice, SiteState
 from fedfire.watch.fault_damper import FaultDamper
@@ -20,7 +21,8 @@ from fedfire.watch.stream_health import FreezeDetector, StreamHealth
 class CameraPipeline:
     """``before`` has what was announced about this camera before a restart.
 
-    After a frame, ``doubtful`` is the picture in it that is worth learning from, if any.
+    After a frame, ``pixels`` is its picture, ``box`` where it shows flames, and ``doubtful`` the
+    picture in it that is worth learning from, if any.
     """
 
     def __init__(
@@ -34,6 +36,8 @@ class CameraPipeline:
         self.name, self.camera = name, camera
         self.frames, self.fire_score, self.smoke_score = 0, math.nan, math.nan
         self.verifier_trouble: str | None = None
+        self.pixels: Pixels | None = None
+        self.box: Box | None = None
         self.doubtful: Pixels | None = None
         self._scorer, self._quality = (
             FrameScorer(camera.mask, verifier_pool),
@@ -80,7 +84,7 @@ class CameraPipeline:
         self, frame: Frame, model: ActiveModel, now: float, late: float = 0, *, behind: bool = False
     ) -> list[Notice]:
         """The frame waited ``late`` seconds to be scored. Its decoder may be ``behind`` as well."""
-        pixels = self._scorer.pixels(frame)
+        self.pixels = pixels = self._scorer.pixels(frame)
         quality, notices, self.doubtful = self._quality.measure(pixels), [], None
         defect: Cause | None = "corrupt" if frame.picture.is_corrupt else quality.defect
         if defect == "dark" and not self.camera.dark_is_fault:
@@ -130,7 +134,7 @@ class CameraPipeline:
             if fire >= clearing_level(info.threshold):
                 self.doubtful = result.scored
         self.frames, self.fire_score, self.smoke_score = self.frames + 1, fire, math.nan
-        box = box if fire >= threshold else None
+        self.box = box = box if fire >= threshold else None
         seen = Observation(fire, threshold, box, frame, pixels, info.model_sha256)
         notices = self._fire.observe(seen, now, may_clear=may_clear)
         if smoke_threshold := model.smoke_threshold(self.camera):

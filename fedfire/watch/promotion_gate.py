@@ -42,13 +42,21 @@ class PromotionGate:
 
     def require(
         self, check: Check, current: ActiveModel, new: ActiveModel, cameras: Mapping[str, Camera]
-    ) -> None:
-        """Raises unless the new model holds up at every camera's threshold."""
+    ) -> str:
+        """Raises unless the new model holds up at every camera's threshold. Says how it did."""
+        rates = []
         for name, camera in cameras.items():
             thresholds = [active_model.threshold(name, camera) for active_model in (current, new)]
             before, after = (Rates.of(own, self._labels) for own in (self._scores >= thresholds).T)
             if fault := _shortfall(check, before, after):
                 raise FedfireError(f"On the held-out frames, at the threshold of {name}, {fault}.")
+            rates.append(after)
+        finds = min((own.fire_recall or 0 for own in rates), default=0)
+        errs = max((own.false_alarm_rate or 0 for own in rates), default=0)
+        return (
+            f"It held up on {len(self._labels)} held-out frames: it finds {finds:.0%} of the "
+            f"fires, and takes {errs:.0%} of ordinary frames for fire."
+        )
 
 
 def _shortfall(check: Check, before: Rates, after: Rates) -> str | None:

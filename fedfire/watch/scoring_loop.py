@@ -11,6 +11,7 @@ from fedfire.watch.camera_task import CameraTask
 from fedfire.watch.dispatcher import Dispatcher
 from fedfire.watch.events import CameraState, Notice, SiteState
 from fedfire.watch.model_registry import ActiveModel
+from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.settings import Camera
 from fedfire.watch.snapshots import DoubtfulFrames
 
@@ -18,7 +19,7 @@ _CHECK_SECONDS, _STALL_SECONDS = 0.2, 15
 
 
 class ScoringLoop:
-    """Other threads may read ``tasks``, and set ``cameras`` and ``doubtful``."""
+    """Other threads may read ``tasks``, and set ``cameras``, ``doubtful`` and ``observer``."""
 
     def __init__(
         self,
@@ -28,6 +29,7 @@ class ScoringLoop:
     ) -> None:
         self.cameras = self._applied = cameras
         self.doubtful: DoubtfulFrames | None = None
+        self.observer = Observer()
         self._active_model, self._dispatcher = active_model, dispatcher
         self._wake, self._verifier_pool = threading.Event(), ThreadPoolExecutor(1, "verifier")
         self._awake_at = time.monotonic()
@@ -70,10 +72,14 @@ class ScoringLoop:
             task.reader.join(max(0, deadline - time.monotonic()))
 
     def _score(self, task: CameraTask, now: float) -> None:
+        before = task.pipeline.pixels
         notices = task.score(self._active_model(), now)
         if (doubtful := self.doubtful) and task.pipeline.doubtful is not None:
             doubtful.consider(task.name, task.pipeline.doubtful, task.clock(now))
         self._check(task, notices, now)
+        if (own := task.pipeline).pixels is not None and own.pixels is not before:
+            scores = (own.fire_score, own.smoke_score)
+            self.observer.frame(SeenFrame(own.name, time.time(), own.pixels, *scores, own.box))
 
     def _check(self, task: CameraTask, notices: Sequence[Notice], now: float) -> None:
         among_live = any(own.camera.is_live for own in self.tasks)

@@ -5,12 +5,16 @@ import os
 import re
 import socket
 from collections.abc import Sequence
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
+    IPvAnyNetwork,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -19,7 +23,7 @@ from pydantic import (
 )
 
 from fedfire.errors import FedfireError, first_problem
-from fedfire.toml_config import Location, Table, beside_the_file, read_table
+from fedfire.toml_config import Location, Table, beside_the_file, plain_key, read_table, read_toml
 from fedfire.watch.certificates import tls_context
 
 DEFAULT_LISTEN = "127.0.0.1:9477"
@@ -35,6 +39,13 @@ def _from_environment(text: object) -> object:
         return os.environ[match[1]]
 
     return re.sub(r"\$\{(\w+)\}", value, text) if isinstance(text, str) else text
+
+
+def _host_name(written: str) -> str:
+    """Also from a whole address."""
+    if not (name := urlsplit("//" + written.strip().rpartition("://")[2]).hostname):
+        raise ValueError("it is no host name")
+    return name.removesuffix(".")
 
 
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
@@ -115,6 +126,7 @@ class Broker(Table):
     tls: bool = False
     authority: Location | None = None
     discovery: str = Field("homeassistant", pattern=r"^[^+#\x00]*$")
+    commands: bool = False
 
     @field_validator("host")
     @classmethod
@@ -153,6 +165,28 @@ class Check(Table):
     most_false_alarms: Share = 0.15
 
 
+class ConsoleSettings(Table):
+    enabled: bool = True
+    listen: str | None = None
+    certificate: Location | None = None
+    key: Location | None = None
+    hosts: list[Annotated[str, AfterValidator(_host_name)]] = []
+    proxies: list[IPvAnyNetwork] = [ip_network("127.0.0.1"), ip_network("::1")]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.certificate and not self.listen:
+            raise ValueError("a certificate needs a listen of the console's own; add one")
+        if self.key and not self.certificate:
+            raise ValueError("a key needs its certificate; add it")
+        return self
+
+
+class Retention(Table):
+    days: float = Field(90, gt=0)
+    megabytes: float = Field(1000, gt=0)
+
+
 class Watch(Table):
     format: Literal[1] = 1
     site: str = Field(default_factory=socket.gethostname)
@@ -165,6 +199,15 @@ class Watch(Table):
     snapshots: Pictures = Pictures()
     doubtful: Pictures | None = None
     check: Check = Check()
+    console: ConsoleSettings = ConsoleSettings()
+    history: Retention = Retention()
+    examples: Pictures = Pictures()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.mqtt and self.mqtt.commands and not self.console.enabled:
+            raise ValueError("MQTT commands need the console; enable it, or switch them off")
+        return self
 
     def adding(self, sources: Sequence[str], threshold: float | None = None) -> Self:
         """A file's camera has the file's name. Any other has a number, never its address."""
@@ -204,8 +247,17 @@ def is_live_address(source: str) -> bool:
 
 def read_watch(path: Path) -> Watch:
     watch = read_table(path, Watch)
-    beside = path.absolute().with_name(f"{path.stem}-state")
-    return watch.model_copy(update={"state": watch.state or beside})
+    return watch.model_copy(update={"state": watch.state or _usual_state(path)})
+
+
+def state_of(path: Path) -> Path:
+    """It needs none of the passwords that the rest of the file takes from the environment."""
+    named = [str(own) for key, own in read_toml(path).items() if plain_key(key) == "state"]
+    return (path.parent / Path(named[0]).expanduser()).absolute() if named else _usual_state(path)
+
+
+def _usual_state(path: Path) -> Path:
+    return path.absolute().with_name(f"{path.stem}-state")
 
 
 def slug(name: str) -> str:

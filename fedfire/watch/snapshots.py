@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from fedfire.arrays import Pixels
@@ -102,3 +103,7 @@ class DoubtfulFrames:
 def as_jpeg(image: Image.Image) -> bytes:
     image.save(content := io.BytesIO(), "JPEG", quality=85)
     return content.getvalue()
+
+
+def pixels_of(jpeg: bytes) -> Pixels:
+    return np.asarray(Image.open(io.BytesIO(jpeg)))

@@ -1,7 +1,8 @@
 """A watch's condition at one moment, as /health and /metrics give it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
@@ -17,13 +18,14 @@ class WatchStatus:
     components: Mapping[str, str | None]
     undelivered: Mapping[str, int]
     active_model: ActiveModel
+    snoozed_until: Mapping[str, datetime] = field(default_factory=dict)
 
     def health(self) -> dict[str, object]:
         faults = {name: trouble for name, trouble in self.components.items() if trouble}
         return {
             "healthy": not faults and all(map(self.is_up, self.pipelines)),
             "model": self.active_model.detector.info.model_sha256,
-            "cameras": {own.name: _camera_health(own) for own in self.pipelines},
+            "cameras": {own.name: self._camera_health(own) for own in self.pipelines},
             "faults": faults,
             "undelivered": self.undelivered,
         }
@@ -38,6 +40,9 @@ class WatchStatus:
             ),
             ("threshold", "The score that counts towards an alarm."): (
                 lambda own: model.threshold(own.name, own.camera)
+            ),
+            ("snoozed", "Whether its alarms are kept from the outputs."): (
+                lambda own: own.name in self.snoozed_until
             ),
             ("smoke_alarm", "Whether its alarm for smoke is on."): lambda own: own.state.smoke,
             ("smoke_probability", "Its last score for smoke."): (
@@ -63,10 +68,10 @@ class WatchStatus:
     def is_up(self, pipeline: CameraPipeline) -> bool:
         return pipeline.state.sees and not self.components.get("scoring")
 
-
-def _camera_health(pipeline: CameraPipeline) -> dict[str, object]:
-    state = pipeline.state
-    return state.model_dump(exclude={"smoke"} if state.smoke is None else None)
+    def _camera_health(self, pipeline: CameraPipeline) -> dict[str, object]:
+        state, until = pipeline.state, self.snoozed_until.get(pipeline.name)
+        health = state.model_dump(exclude={"smoke"} if state.smoke is None else None)
+        return health | ({"snoozed_until": until.isoformat()} if until else {})
 
 
 def _family(

@@ -4,10 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fedfire.data.survey import printable
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder, exclusively
@@ -16,16 +17,17 @@ from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.dispatcher import STDOUT, Dispatcher
 from fedfire.watch.events import Event, Notice, SiteState
 from fedfire.watch.model_loader import ModelLoader
-from fedfire.watch.model_registry import registry_of
+from fedfire.watch.model_registry import ActiveModel, registry_of
 from fedfire.watch.model_updater import ModelUpdater
 from fedfire.watch.monitor import Monitor
+from fedfire.watch.observer import Observer
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.log_file import LogFile
 from fedfire.watch.outputs.mqtt import MqttOutput
 from fedfire.watch.outputs.webhook import WebhookOutput
 from fedfire.watch.reporter import NodeReporter
 from fedfire.watch.scoring_loop import ScoringLoop
-from fedfire.watch.settings import Pictures, Watch, check_cameras
+from fedfire.watch.settings import Camera, Pictures, Watch, check_cameras
 from fedfire.watch.snapshots import AlarmSnapshots, DoubtfulFrames, SnapshotStore
 from fedfire.watch.status import WatchStatus
 from fedfire.watch.supervisor import Supervisor
@@ -42,10 +44,13 @@ def watch_cameras(
     stdout: Output,
     stopped: threading.Event,
     reload_asked: threading.Event,
+    companion: "Callable[[Watcher], AbstractContextManager[object]]" = nullcontext,
 ) -> bool:
     """Until it is stopped or all recordings have ended. False if one could not be read."""
     with ExitStack() as stack:
-        return Watcher(model, read_site, stdout, reload_asked, stack).run(stopped)
+        watcher = Watcher(model, read_site, stdout, reload_asked, stack)
+        with companion(watcher):
+            return watcher.run(stopped)
 
 
 class Watcher:
@@ -62,7 +67,8 @@ class Watcher:
         self._read_site, self._reload_asked, self._site = read_site, reload_asked, read_site()
         check_cameras(site := self._site)
         self._config_trouble: str | None = None
-        state = site.state or Path(stack.enter_context(TemporaryDirectory()))
+        self._reloading, self._observer, self.model = threading.Lock(), Observer(), model
+        self.state = state = site.state or Path(stack.enter_context(TemporaryDirectory()))
         self._pictures = site.state or cache_folder()
         try:
             stack.enter_context(
@@ -71,7 +77,8 @@ class Watcher:
         except OSError as error:  # The first write there makes it a fault.
             log.warning("Cannot lock %s: %s.", state, error.strerror)
 
-        self._models = models = ModelLoader(model, registry := registry_of(state), self._announce)
+        self.registry = registry = registry_of(state)
+        self._models = models = ModelLoader(model, registry, self._announce)
         log.info("Watching with the model %.12s.", models.active.detector.info.model_sha256)
         if models.active.detector.info.synthetic:
             log.warning(SYNTHETIC)
@@ -82,26 +89,49 @@ class Watcher:
         }
         store = self._store(site.snapshots, "snapshots")
         self._snapshots = AlarmSnapshots(store, self._disks["snapshots"])
-        self._dispatcher = Dispatcher(state, self._disks["state"], self._snapshots)
+        self.dispatcher = Dispatcher(state, self._disks["state"], self._snapshots)
         outputs = {name: own for name, own in self._outputs(site, Watch()).items() if own}
-        stack.callback(self._dispatcher.close)
-        self._loop = ScoringLoop(site.cameras, lambda: models.active, self._dispatcher)
+        stack.callback(self.dispatcher.close)
+        self._loop = ScoringLoop(site.cameras, lambda: models.active, self.dispatcher)
         stack.callback(self._loop.close)
         self._loop.doubtful = self._doubtful(site)
-        self._dispatcher.start(self._loop.states, {STDOUT: stdout, **outputs})
+        self.dispatcher.start(self._loop.states, {STDOUT: stdout, **outputs})
         self._damage_reported_by = time.monotonic() + _DAMAGE_REPORT_SECONDS
 
         self._updater = ModelUpdater(
             model, lambda: self._site, registry, lambda: models.active, self._announce
         )
         stack.callback(self._updater.close)
-        self._supervisor = Supervisor(self._troubles, self._dispatcher)
+        self._supervisor = Supervisor(self._troubles, self.dispatcher)
         self._reloader = Worker("config", self._reload_if_asked)
         for worker in (models.worker, self._reloader, self._supervisor.worker):
             worker.start()
             stack.callback(worker.stop, 10)
-        stack.enter_context(closing(Monitor(site.listen, self.status)))
+        self.monitor = Monitor(site.listen, [*map(str, site.console.proxies)], self.status)
+        stack.callback(self.monitor.close)
         stack.enter_context(closing(NodeReporter(model, self.status)))
+
+    @property
+    def site(self) -> Watch:
+        return self._site
+
+    @property
+    def cameras(self) -> Mapping[str, Camera]:
+        """By the names that events give them."""
+        return {printable(name): camera for name, camera in self._site.cameras.items()}
+
+    @property
+    def active_model(self) -> ActiveModel:
+        return self._models.active
+
+    def standing_alarms(self) -> set[tuple[str, str]]:
+        """The camera and the hazard of each, from before its event is handed on."""
+        states = self._loop.states.items()
+        fires = {(name, "fire") for name, own in states if own.alarm}
+        return fires | {(name, "smoke") for name, own in states if own.smoke}
+
+    def observe_with(self, observer: Observer) -> None:
+        self._observer = self._loop.observer = self.dispatcher.observer = observer
 
     def run(self, stopped: threading.Event) -> bool:
         systemd.notify("READY=1")
@@ -109,34 +139,35 @@ class Watcher:
         self._supervisor.worker.stop(1)
         self._supervisor.check()
         if not stopped.is_set():
-            self._dispatcher.drain_stdout()
-        stdout = self._dispatcher.senders[STDOUT]
+            self.dispatcher.drain_stdout()
+        stdout = self.dispatcher.senders[STDOUT]
         return not (stdout.is_failing or any(task.has_failed for task in self._loop.tasks))
 
     def status(self) -> WatchStatus:
-        senders = self._dispatcher.senders
+        senders, snoozes = self.dispatcher.senders, self.dispatcher.snoozes
         return WatchStatus(
             [task.pipeline for task in self._loop.tasks],
             self._components(),
             {name: len(sender.outbox) for name, sender in senders.items() if name != STDOUT},
             self._models.active,
+            {name: event.until for name, event in snoozes.items() if event.until},
         )
 
     def apply(self, site: Watch) -> None:
         """Changes what differs from the settings in force. If it raises, nothing has changed."""
         check_cameras(site)
         outputs = self._outputs(site, before := self._site)
-        if (site.state, site.listen) != (before.state, before.listen):
-            log.warning("A new state or listen takes a restart.")
+        if _fixed_at_start(site) != _fixed_at_start(before):
+            log.warning("A new state, listen or [console] takes a restart, except for its hosts.")
         self._snapshots.store = self._store(site.snapshots, "snapshots")
         if site.doubtful != before.doubtful:
             self._loop.doubtful = self._doubtful(site)
         self._site, self._loop.cameras = site, site.cameras
-        self._dispatcher.set_outputs(outputs)
+        self.dispatcher.set_outputs(outputs)
 
-    def _reload_if_asked(self) -> float:
-        if self._reload_asked.is_set():
-            self._reload_asked.clear()
+    def reload(self) -> str | None:
+        """Reads the settings again. Gives the reason if the old ones stay in force."""
+        with self._reloading:
             try:
                 self.apply(self._read_site())
             except (FedfireError, OSError, RecursionError) as error:
@@ -145,15 +176,21 @@ class Watcher:
             else:
                 self._config_trouble = None
                 log.info("Reloaded the settings.")
+            return self._config_trouble
+
+    def _reload_if_asked(self) -> float:
+        if self._reload_asked.is_set():
+            self._reload_asked.clear()
+            self.reload()
         return _RELOAD_POLL_SECONDS
 
     def _heartbeat(self) -> None:
         """Only while an alarm would get out. Otherwise systemd should restart the watch."""
-        if not (self._dispatcher.worker.trouble or self._supervisor.worker.trouble):
+        if not (self.dispatcher.worker.trouble or self._supervisor.worker.trouble):
             systemd.notify("WATCHDOG=1")
 
     def _components(self) -> dict[str, str | None]:
-        dispatcher, tasks = self._dispatcher, self._loop.tasks
+        dispatcher, tasks = self.dispatcher, self._loop.tasks
         verifier = (task.pipeline.verifier_trouble for task in tasks if not task.has_ended)
         components = {name: disk.trouble for name, disk in self._disks.items()}
         if time.monotonic() < self._damage_reported_by:
@@ -164,6 +201,7 @@ class Watcher:
             "models": self._models.trouble or self._updater.worker.trouble,
             "config": self._config_trouble or self._reloader.trouble,
             "events": dispatcher.worker.trouble or self._supervisor.worker.trouble,
+            **self._observer.troubles(),
             **{
                 name: sender.trouble and f"cannot deliver: {sender.trouble}"
                 for name, sender in dispatcher.senders.items()
@@ -174,7 +212,7 @@ class Watcher:
         return {name: trouble for name, trouble in self._components().items() if trouble}
 
     def _announce(self, event: Event) -> None:
-        self._dispatcher.publish([Notice(event)])
+        self.dispatcher.publish([Notice(event)])
 
     def _outputs(self, site: Watch, before: Watch) -> dict[str, Output | None]:
         """Those that are new or changed, and None for each that is gone."""
@@ -188,15 +226,18 @@ class Watcher:
             )
         if site.mqtt != before.mqtt or is_renamed:
             outputs["mqtt"] = (
-                MqttOutput(site.mqtt, site.site, self._site_state, snapshot_of)
+                MqttOutput(site.mqtt, site.site, self._site_state, snapshot_of, self._command)
                 if site.mqtt
                 else None
             )
         return outputs
 
+    def _command(self, camera: str | None, text: str) -> None:
+        self._observer.command(camera, text)
+
     def _site_state(self) -> SiteState:
         """A scoring loop that is stuck cannot say itself that its cameras are blind."""
-        state = self._dispatcher.site_state()
+        state = self.dispatcher.site_state()
         if not self._loop.is_stalled:
             return state
         blind = {
@@ -211,3 +252,7 @@ class Watcher:
         if not site.doubtful:
             return None
         return DoubtfulFrames(self._store(site.doubtful, "doubtful"), self._disks["doubtful"])
+
+
+def _fixed_at_start(site: Watch) -> object:
+    return site.state, site.listen, site.console.model_dump(exclude={"hosts"})

@@ -163,8 +163,8 @@ class Subscriber:
         """From now on, instead of keeping any message."""
         self._client.on_message = lambda _c, _d, own: own.topic == topic and take(own.payload)
 
-    def publish(self, topic, payload):
-        self._client.publish(topic, payload, qos=1).wait_for_publish(PATIENCE)
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE)
 
     def all(self, topic):
         return [message.payload for message in self.messages[:] if message.topic == topic]

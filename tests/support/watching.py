@@ -87,8 +87,8 @@ def watching(config, model=MODEL):
 
 
 class Watching:
-    def __init__(self, model, *arguments, prefix=()):
-        self.port, self.events, self.log = free_port(), [], []
+    def __init__(self, model, *arguments, prefix=(), port=None):
+        self.port, self.events, self.log = port or free_port(), [], []
         command = ["watch", model, *arguments, "--json", "--listen", f"127.0.0.1:{self.port}"]
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "fedfire", *command],

@@ -93,7 +93,7 @@ def test_a_removed_camera_and_a_lost_smoke_sensor_are_withdrawn(tmp_path):
             wait_for(heard.events)
             config = heard.last("homeassistant/binary_sensor/fedfire_depot_hall/smoke/config")
             assert heard.last(json.loads(config)["state_topic"]) == b"ON"
-            assert len([topic for topic in retained(heard) if "Yard" in topic]) == 9
+            assert len([topic for topic in retained(heard) if "Yard" in topic]) == 12
         with sending_to(broker.port):
             wait_for(lambda: not [t for t in retained(heard) if "Yard" in t or "smoke" in t])
             assert heard.last(f"{HALL}/fire") == b"OFF"

@@ -15,13 +15,28 @@ _COMPONENTS = {
     "smoke": "binary_sensor",
     "fault": "binary_sensor",
     "snapshot": "image",
+    "snoozed": "binary_sensor",
+    "snooze": "switch",
+    "acknowledge": "button",
+    "real": "button",
+    "false": "button",
 }
+_BUTTONS = {
+    "acknowledge": {"icon": "mdi:check"},
+    "real": {"name": "Real fire", "icon": "mdi:fire-alert"},
+    "false": {"name": "False alarm", "icon": "mdi:fire-off"},
+}
+_TEST_SECONDS = 10
 
 
 class Discovery:
-    """A device for the watch, and one for each camera, whose slug is its ``key``."""
+    """A device for the watch, and one for each camera, whose slug is its ``key``.
 
-    def __init__(self, prefix: str, site: str, base: str) -> None:
+    Without ``commands``, its buttons and switches are withdrawn.
+    """
+
+    def __init__(self, prefix: str, site: str, base: str, *, commands: bool) -> None:
+        self._commands = commands
         self._prefix, self._site, self._base = prefix, site, base
         self._running = {"topic": f"{base}/status"}
 
@@ -32,11 +47,22 @@ class Discovery:
         return [self.topic(key, entity) for entity in _COMPONENTS]
 
     def site_messages(self) -> dict[str, str]:
-        device = f"fedfire_{slug(self._site)}"
-        entity = {"state_topic": f"{self._base}/fault", "name": "Fault", **_PROBLEM}
-        entity["json_attributes_topic"] = f"{self._base}/faults"
-        config = self._config(device, f"fedfire {self._site}", "watch-fault", entity)
-        return {f"{self._prefix}/binary_sensor/{device}/watch-fault/config": config}
+        device, name = f"fedfire_{slug(self._site)}", f"fedfire {self._site}"
+        fault = {"state_topic": f"{self._base}/fault", "name": "Fault", **_PROBLEM}
+        fault["json_attributes_topic"] = f"{self._base}/faults"
+        test = {"state_topic": f"{self._base}/test", "off_delay": _TEST_SECONDS}
+        button = {"command_topic": f"{self._base}/command", "payload_press": "test"}
+        entities: dict[tuple[str, str], Mapping[str, object]] = {
+            ("binary_sensor", "watch-fault"): fault,
+            ("binary_sensor", "watch-test"): test | {"name": "Test alarm", "icon": "mdi:bell-ring"},
+            ("button", "watch-send-test"): button | {"name": "Send test alarm"},
+        }
+        return {
+            f"{self._prefix}/{kind}/{device}/{entity}/config": (
+                self._config(device, name, entity, particulars)
+            )
+            for (kind, entity), particulars in entities.items()
+        }
 
     def camera_messages(self, name: str, *, with_smoke: bool) -> dict[str, str]:
         """Its fire and smoke sensors are unavailable while the camera is blind."""
@@ -52,6 +78,18 @@ class Discovery:
             "fault": {"state_topic": f"{topic}/fault", **_PROBLEM},
             "snapshot": {"image_topic": f"{topic}/snapshot", "content_type": "image/jpeg"},
         }
+        command, snoozed = f"{topic}/command", {"state_topic": f"{topic}/snoozed"}
+        entities["snoozed"] = snoozed | {"json_attributes_topic": f"{topic}/snooze"}
+        entities["snooze"] = snoozed | {
+            "command_topic": command,
+            "icon": "mdi:bell-sleep",
+            "payload_on": "snooze",
+            "payload_off": "resume",
+            "state_on": "ON",
+            "state_off": "OFF",
+        }
+        for word, looks in _BUTTONS.items():
+            entities[word] = {"command_topic": command, "payload_press": word, **looks}
         if with_smoke:
             entities["smoke"] = {"state_topic": f"{topic}/smoke", **sensor}
         return {
@@ -65,6 +103,8 @@ class Discovery:
     def _config(
         self, device: str, name: str, entity: str, particulars: Mapping[str, object]
     ) -> str:
+        if "command_topic" in particulars and not self._commands:
+            return ""
         config = {
             "name": entity.title(),
             "unique_id": f"{device}_{entity}",

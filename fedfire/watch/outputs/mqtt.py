@@ -15,7 +15,8 @@ from fedfire.watch.outputs.mqtt_connection import MqttConnection, VersionRefused
 from fedfire.watch.settings import Broker, slug
 
 _LATE_SECONDS = 5
-_LEAVES = ("fire", "smoke", "fault", "snapshot", "available")
+_LEAVES = ("fire", "smoke", "fault", "snapshot", "snoozed", "snooze", "available")
+_LONGEST_COMMAND = 100
 
 
 class MqttOutput(Output):
@@ -27,11 +28,15 @@ class MqttOutput(Output):
         site: str,
         site_state: Callable[[], SiteState],
         snapshot_of: Callable[[Event], bytes | None],
+        on_command: Callable[[str | None, str], None] = lambda _camera, _text: None,
     ) -> None:
+        self._on_command = on_command
         self._broker, self._site, self._base = broker, site, f"fedfire/{slug(site)}"
         self._site_state, self._snapshot_of = site_state, snapshot_of
         self._tls = tls_context(broker.authority) if broker.tls or broker.authority else None
-        self._discovery = broker.discovery and Discovery(broker.discovery, site, self._base)
+        self._discovery = broker.discovery and Discovery(
+            broker.discovery, site, self._base, commands=broker.commands
+        )
         self._connection: MqttConnection | None = None
         self._has_tried, self._last_tried, self._holds = False, "", AlarmHolds()
         self._retained: dict[str, str] = {}
@@ -50,6 +55,8 @@ class MqttOutput(Output):
             connection.offer(f"{camera}/snapshot", jpeg)
         if event.hazard and is_own:
             self._switch_sensor(connection, event, camera)
+        if event.event == "test":
+            connection.publish(f"{self._base}/test", "ON", retain=False)
         connection.publish(f"{self._base}/events", event.line(site=self._site), retain=False)
         if jpeg and not is_first_try:
             connection.offer(f"{camera}/snapshot", jpeg)
@@ -79,6 +86,8 @@ class MqttOutput(Output):
             new = MqttConnection(self._broker, self._tls, MQTTProtocolVersion.MQTTv311, *identity)
         self._connection, self._retained = new, {}  # A restarted broker may have forgotten all.
         topics = [f"{self._base}/cameras/+/{leaf}" for leaf in ("available", "smoke")]
+        if self._broker.commands:
+            topics += [f"{self._base}/command", f"{self._base}/cameras/+/command"]
         new.subscribe(topics + [f"{self._broker.discovery}/status"] * bool(self._discovery))
         if is_after_outage and self._discovery:
             self._holds.broker_is_back(time.monotonic())
@@ -93,6 +102,12 @@ class MqttOutput(Output):
                     self._retained = {}
                 elif message.payload == b"offline":
                     self._holds.gone()
+            elif message.topic.endswith("/command"):
+                # A retained one would snooze the camera again at every connection.
+                if not message.retain and 0 < len(message.payload) <= _LONGEST_COMMAND:
+                    is_for_site = message.topic == f"{self._base}/command"
+                    camera = None if is_for_site else message.topic.split("/")[-2]
+                    self._on_command(camera, message.payload.decode(errors="replace"))
             elif message.retain and message.payload:
                 key, leaf = message.topic.split("/")[-2:]
                 (self._known_with_smoke if leaf == "smoke" else self._known).add(key)
@@ -119,7 +134,8 @@ class MqttOutput(Output):
             wanted |= {self._discovery.topic(key, "smoke"): ""} if self._discovery else {}
             wanted[f"{self._base}/cameras/{key}/smoke"] = ""
         for name, own in state.cameras.items():
-            wanted |= self._camera_topics(f"{self._base}/cameras/{slug(name)}", own)
+            topic = f"{self._base}/cameras/{slug(name)}"
+            wanted |= self._camera_topics(topic, own, state.snoozes.get(name))
             if self._discovery:
                 wanted |= self._discovery.camera_messages(name, with_smoke=own.smoke is not None)
         wanted |= self._discovery.site_messages() if self._discovery else {}
@@ -129,8 +145,10 @@ class MqttOutput(Output):
             f"{self._base}/status": "online",
         }
 
-    def _camera_topics(self, camera: str, state: CameraState) -> dict[str, str]:
-        """A camera that burns during its alarm goes on showing that alarm."""
+    def _camera_topics(
+        self, camera: str, state: CameraState, snooze: Event | None
+    ) -> dict[str, str]:
+        """A camera that burns during its alarm goes on showing it. A snoozed one shows nothing."""
         sensors = {f"{camera}/fire": state.alarm, f"{camera}/smoke": state.smoke}
         topics = {
             sensor: "ON"
@@ -139,8 +157,11 @@ class MqttOutput(Output):
             for sensor, is_on in sensors.items()
             if is_on is not None
         }
+        topics = dict.fromkeys(topics, "None") if snooze else topics
         is_available = state.sees or "ON" in topics.values()
         return topics | {
+            f"{camera}/snoozed": _switch(bool(snooze)),
+            f"{camera}/snooze": snooze.model_dump_json(include={"until", "by"}) if snooze else "{}",
             f"{camera}/available": "online" if is_available else "offline",
             f"{camera}/fault": _switch(bool(state.fault)),
         }

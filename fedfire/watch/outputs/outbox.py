@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from fedfire.errors import FedfireError
 from fedfire.storage import read_record, sync_folder, write_record
@@ -24,13 +25,15 @@ log = logging.getLogger(__name__)
 class Outbox:
     """Without a ``folder``, or while its disk fails, it goes on from memory.
 
-    ``damage`` names a stored event that could not be read.
+    ``damage`` names a stored event that could not be read. ``test`` is the last test
+    alarm, and what has become of it.
     """
 
     def __init__(self, name: str, folder: Path | None, disk: DiskWriter) -> None:
         self.name, self._folder, self._disk = name, folder, disk
         self.on_post: Callable[[], None] = lambda: None
         self.damage: str | None = None
+        self.test: tuple[Event, Literal["waiting", "arrived", "declined"]] | None = None
         self._schedule, self._lock, self._number = DeliverySchedule(), threading.RLock(), 0
         with suppress(OSError):
             for path in sorted(folder.glob("[0-9]" * 12 + ".json")) if folder else ():
@@ -50,6 +53,8 @@ class Outbox:
     def post(self, entry: Entry) -> None:
         with self._lock:
             self._schedule.add(entry)
+            if entry.event.event == "test":
+                self.test = (entry.event, "waiting")
             if len(self._schedule) > MOST_WAITING:
                 self.set_aside(self._schedule.least_needed(), "too many events wait")
         self.on_post()
@@ -70,11 +75,15 @@ class Outbox:
         with self._lock:
             for stale in self._schedule.overtaken_by(entry):
                 self.set_aside(stale, "a later event has overtaken it")
+            if self.test == (entry.event, "waiting"):
+                self.test = (entry.event, "arrived")
             self._forget(entry)
 
     def set_aside(self, entry: Entry, why: str) -> None:
         event = entry.event
         log.warning("The %s %s is set aside for %s: %s.", event.event, event.id, self.name, why)
+        if self.test == (event, "waiting"):
+            self.test = (event, "declined")
         if self._folder:
             path = self._folder / _SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
             self._disk.submit(

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from fedfire.watch.events import Event
 
-_Subject: TypeAlias = tuple[str | None, str | None, str | None]
+_Subject: TypeAlias = tuple[str | None, str | None, str | None, str | None]
 
 _HURRY_SECONDS, _STALE_SECONDS = 1, 30
 
@@ -83,7 +83,7 @@ class DeliverySchedule:
 
     def _candidates(self, now: float) -> Iterator[tuple[Entry, Entry | None]]:
         """For each subject the event that may go now, and the newest alarm that waits there."""
-        for (_, _, hazard), waiting in self._subjects.items():
+        for (_, _, hazard, _), waiting in self._subjects.items():
             head, alarm = waiting[0], None
             if hazard:
                 alarm = next((own for own in reversed(waiting) if own.event.is_alarm), None)
@@ -95,4 +95,8 @@ class DeliverySchedule:
 
 
 def _subject(event: Event) -> _Subject:
-    return event.camera, event.component, event.hazard
+    """What people do never makes a fault stale, nor a verdict one on another incident."""
+    about = {"snoozed": "snooze", "resumed": "snooze", "test": "test"}.get(event.event)
+    if event.event in ("acknowledged", "verdict"):
+        about = f"{event.event} {event.incident}"
+    return event.camera, event.component, event.hazard, about

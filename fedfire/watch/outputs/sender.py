@@ -39,6 +39,11 @@ class Sender:
         return self._declined if now < self._declined_until else None
 
     @property
+    def failure(self) -> str | None:
+        """Why the last try failed, however briefly."""
+        return self._failure or self.trouble
+
+    @property
     def is_failing(self) -> bool:
         return bool(self._failure)
 

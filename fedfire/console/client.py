@@ -1,0 +1,60 @@
+"""How a command reaches the console of a watch on the same machine."""
+
+import ssl
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from fedfire.console.accounts import console_folder
+from fedfire.errors import FedfireError
+from fedfire.storage import Record, read_record
+
+ADDRESS_FILE = "address.json"
+_NOT_RUNNING = "No watch of this site answers; start it, with its console enabled."
+
+
+class Address(Record):
+    """Only the watch's own user can read it. The token lasts until the watch ends."""
+
+    url: str
+    token: str
+    certificate: Path | None = None
+
+
+class ConsoleClient:
+    def __init__(self, state: Path) -> None:
+        try:
+            self._address = read_record(console_folder(state) / ADDRESS_FILE, Address)
+        except FileNotFoundError:
+            raise FedfireError(_NOT_RUNNING) from None
+
+    def call(self, method: str, path: str, **fields: object) -> Any:
+        """The fields that are not None go into the query of a GET, or else into the body."""
+        given: dict[str, Any] = {key: value for key, value in fields.items() if value is not None}
+        try:
+            reply = httpx.request(
+                method,
+                f"{self._address.url}api/{path}",
+                params=given if method == "GET" else None,
+                json=None if method == "GET" else given,
+                headers={"Authorization": f"Bearer {self._address.token}"},
+                verify=self._trust(),
+                trust_env=False,
+                timeout=30,
+            )
+            answer = reply.json()
+        except (httpx.HTTPError, ValueError):
+            raise FedfireError(_NOT_RUNNING) from None
+        if not reply.is_success:
+            raise FedfireError(_NOT_RUNNING if reply.status_code == 401 else answer["error"])
+        return answer
+
+    def _trust(self) -> ssl.SSLContext:
+        """The console's own certificate, whatever name it bears."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if self._address.certificate:
+            context.load_verify_locations(self._address.certificate)
+        return context

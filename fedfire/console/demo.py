@@ -1,0 +1,72 @@
+"""A site to try the console on: two drawn cameras, which upload their pictures to folders."""
+
+import math
+import time
+from pathlib import Path
+
+from PIL import Image
+
+from fedfire.console.demo_scene import ROOMS, room_frame
+from fedfire.storage import write_atomically
+from fedfire.vision.detector import Detector, logit_of, probability
+from fedfire.watch.frame_scorer import score
+from fedfire.watch.snapshots import as_jpeg, pixels_of
+from fedfire.watch.worker import Worker
+
+BURNING_ROOM = "storeroom"
+_PERIOD_SECONDS, _IGNITION_SECONDS, _GROWING_SECONDS, _BURNING_SECONDS = 90, 15, 4, 25
+_FRAME_SECONDS = 0.3
+_SITE = """\
+# A demonstration site. Its cameras are drawn, and a fire comes and goes in the storeroom.
+site = "demo"
+log = "events.jsonl"
+
+[cameras.storeroom]
+source = "cameras/storeroom"
+follow = true
+smoke = false
+threshold = {storeroom}    # Fitted to these drawings. It says nothing about real fires.
+
+[cameras.office]
+source = "cameras/office"
+follow = true
+smoke = false
+threshold = {office}
+"""
+
+
+def write_demo_site(config: Path, detector: Detector) -> None:
+    """A model that never saw such drawings gets thresholds between its scores for them."""
+
+    def logits(room: str, fire: float) -> list[float]:
+        frames = (pixels_of(_jpeg(room, number, fire)) for number in range(0, 24, 8))
+        return [logit_of(score(detector, pixels)) for pixels in frames]
+
+    calm = {room: max(logits(room, 0)) for room in ROOMS}
+    margin = max(0.1, (min(logits(BURNING_ROOM, 1)) - calm[BURNING_ROOM]) / 2)
+    thresholds = {room: f"{probability(logit + margin):.15g}" for room, logit in calm.items()}
+    write_atomically(config, _SITE.format_map(thresholds).encode())
+
+
+class DemoCameras:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._began, self._number = folder / "cameras", time.monotonic(), 0
+        self._upload()
+        self._worker = Worker("demo cameras", self._upload)
+        self._worker.start()
+
+    def close(self) -> None:
+        self._worker.stop(2)
+
+    def _upload(self) -> float:
+        age = math.fmod(time.monotonic() - self._began, _PERIOD_SECONDS) - _IGNITION_SECONDS
+        fire = min(1, 0.3 + age / _GROWING_SECONDS) if 0 < age < _BURNING_SECONDS else 0
+        self._number += 1
+        for room in ROOMS:
+            jpeg = _jpeg(room, self._number, fire if room == BURNING_ROOM else 0)
+            write_atomically(self._folder / room / "picture.jpg", jpeg)
+        return _FRAME_SECONDS
+
+
+def _jpeg(room: str, number: int, fire: float) -> bytes:
+    return as_jpeg(Image.fromarray(room_frame(room, number, fire)))

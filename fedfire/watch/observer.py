@@ -1,0 +1,35 @@
+"""How something outside the watch, such as its console, learns what goes on in it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fedfire.arrays import Pixels
+from fedfire.vision.box import Box
+from fedfire.watch.events import Notice
+
+
+class SeenFrame(NamedTuple):
+    """A frame without its mask, in seconds since 1970. A score that it did not get is NaN."""
+
+    camera: str
+    time: float
+    pixels: Pixels
+    fire: float
+    smoke: float
+    box: Box | None
+
+
+class Observer:
+    """Its methods are called by the threads that score and deliver, so none may wait or raise."""
+
+    def frame(self, seen: SeenFrame) -> None:
+        pass
+
+    def notice(self, notice: Notice) -> None:
+        """Each event, also one that a snooze keeps from the outputs."""
+
+    def command(self, camera: str | None, text: str) -> None:
+        """From MQTT, for the camera with that slug or for the site."""
+
+    def troubles(self) -> Mapping[str, str | None]:
+        return {}

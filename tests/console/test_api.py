@@ -1,0 +1,201 @@
+"""The JSON API and the commands, against one running watch."""
+
+import base64
+import io
+import json
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import av
+import pytest
+from PIL import Image
+
+from fedfire.data.examples import read_examples
+from fedfire.watch.settings import slug
+from tests.support.console import CAMERA_PASSWORD, NAME
+from tests.support.services import wait_for
+
+WHOLE_LOWER_HALF = [[0, 0.5], [1, 0.5], [1, 1], [0, 1]]
+
+
+@pytest.fixture
+def console(fedfire, site):
+    return lambda *words: fedfire("console", *words, "--config", site.config)
+
+
+def labels(site, incident):
+    return [own.label for own in read_examples(site.state / "examples") if own.id == incident]
+
+
+def test_an_incident_has_its_snapshot_clip_and_scores(site, api):
+    wait_for(lambda: len(api.ask("GET /cameras/hall/recent")["samples"]) > 3)
+    path = f"/incidents/{site.incident(api)['id']}"
+    wait_for(lambda: api.ask(f"GET {path}")["clip_frames"])
+    incident = api.ask(f"GET {path}")
+    (alarm,) = wait_for(lambda: site.logged("alarm", id=incident["id"]))
+    assert [incident[key] for key in ("probability", "box")] == [alarm["probability"], alarm["box"]]
+    assert incident["ended"] > incident["time"]
+    wait_for(lambda: site.logged("clear", incident=incident["id"]))
+    for name in ("snapshot.jpg", "thumbnail.jpg"):
+        assert Image.open(io.BytesIO(api.get(f"{path}/{name}").content)).size == (96, 96)
+    with av.open(io.BytesIO(api.get(f"{path}/clip.mp4").content)) as clip:
+        assert len(list(clip.decode(video=0))) >= incident["clip_frames"] > 1
+    scores = [fire for _, fire, _ in api.ask(f"GET {path}/scores")["samples"]]
+    assert min(scores) < incident["threshold"] <= max(scores)
+
+
+def test_acknowledging_hides_no_later_incident(site, api, console):
+    first, second, third = (site.incident(api, "yard")["id"] for _ in range(3))
+
+    def waiting():
+        found = api.ask("GET /incidents", camera="yard", review="unacknowledged")
+        return [own["id"] for own in found["incidents"]]
+
+    assert api.ask(f"POST /incidents/{second}/acknowledge")["acknowledged"]["by"] == NAME
+    assert waiting()[:2] == [third, first]
+    api.ask("POST /cameras/yard/acknowledge", up_to=second)
+    assert waiting() == [third]
+    assert console("acknowledge", "yard")[:2] == (0, "Acknowledged 1 incident.\n")
+    assert not waiting()
+    wait_for(lambda: site.logged("acknowledged", incident=third, by="command line"))
+
+
+def test_the_examples_follow_a_verdict_that_changes(site, api, console):
+    incident = site.incident(api)["id"]
+    assert api.ask(f"POST /incidents/{incident}/verdict", verdict="false")["acknowledged"]
+    wait_for(lambda: labels(site, incident) == ["no_fire"])
+    assert console("verdict", incident.upper(), "Real")[0] == 0
+    wait_for(lambda: labels(site, incident) == ["fire"])
+    snapshot = site.state / f"examples/fire/{incident}/{incident}_frame_0.jpg"
+    wait_for(snapshot.exists)
+    assert incident in console("incidents", "--review", "real")[1]
+    assert console("verdict", incident, "none")[0] == 0
+    wait_for(lambda: not list((site.state / "examples").glob(f"*/{incident}")))
+    wait_for(lambda: len(site.logged("verdict", incident=incident)) == 3)
+    verdicts = [own.get("verdict") for own in site.logged("verdict", incident=incident)]
+    assert verdicts == ["false", "real", None]
+
+
+def test_a_missed_fire_becomes_an_example_if_its_picture_is_still_there(site, api, console):
+    wait_for(lambda: api.camera("hall")["picture_time"])
+    report = api.ask("POST /cameras/hall/missed", box=[0.1, 0.2, 0.3, 0.4])
+    assert (report["verdict"], report["frames"][0]["box"]) == ("missed", [0.1, 0.2, 0.3, 0.4])
+    wait_for(lambda: labels(site, report["id"]) == ["fire"])
+    assert "without a picture" in console("missed", "hall", "--minutes-ago", 600)[1]
+    tomorrow = (datetime.now(UTC) + timedelta(1)).isoformat()
+    assert "future" in api.ask("POST /cameras/hall/missed", 400, time=tomorrow)["error"]
+
+
+def test_a_snooze_holds_back_one_cameras_alarm_until_it_ends(site, api, console):
+    assert "snoozed until" in console("snooze", "hall", "--minutes", 60)[1]
+    wait_for(lambda: api.camera("hall")["snooze"])
+    assert site.watch.get("/health").json()["cameras"]["hall"]["snoozed_until"]
+    assert site.watch.metric("fedfire_snoozed") == [1, 0]
+    with site.burning(api) as held:
+        other = site.incident(api, "yard")["id"]
+        wait_for(lambda: site.logged("clear", incident=other))
+        assert held["snoozed"]
+        assert not site.logged("alarm", incident=held["id"])
+        until = api.ask("POST /cameras/hall/snooze", minutes=0.01)["until"]
+        (alarm,) = wait_for(lambda: site.logged("alarm", camera="hall", repeat="resumed"))
+        wait_for(lambda: not api.ask("GET /state")["standing"][0]["snoozed"])
+    for heard in (site.posted, site.watch.events):
+        wait_for(lambda heard=heard: alarm["id"] in [event["id"] for event in heard])
+        assert until in [event.get("until") for event in heard]
+        assert held["id"] not in [event["id"] for event in heard]
+    for minutes in (0, -1, 241):
+        assert "at most 240" in api.ask("POST /cameras/hall/snooze", 400, minutes=minutes)["error"]
+
+
+def test_a_test_alarm_says_which_outputs_took_it(site, api, console):
+    wait_for(lambda: api.camera("hall")["picture_time"])
+    site.hook_status = 422
+    try:
+        status, out, _ = console("test", "--json", "--wait", 100)
+    finally:
+        site.hook_status = 200
+    outcomes = {name: own["outcome"] for name, own in json.loads(out).items()}
+    assert (status, outcomes) == (1, {"stdout": "arrived", "log": "arrived", "webhook": "declined"})
+    wait_for(lambda: console("test", "--wait", 100)[0] == 0)
+    (test,) = (event for event in site.posted if event["event"] == "test")
+    assert Image.open(io.BytesIO(base64.b64decode(test["snapshot_jpeg"]))).format == "JPEG"
+
+
+def test_a_camera_is_tried_added_changed_and_removed_and_the_file_is_as_before(site, api):
+    before, name = site.config.read_text(), 'Küche "1" <b>'
+    picture = api.post("/trial", json={"source": site.source("kitchen")})
+    assert Image.open(io.BytesIO(picture.content)).size == (96, 96)
+    assert "404" in api.ask("POST /trial", 400, source=site.source("nothing"))["error"]
+
+    key = api.ask("POST /cameras", name=name, source=site.source("kitchen"))["key"]
+    wait_for(lambda: (api.camera(name) or {}).get("sees"))
+    api.ask(f"PATCH /cameras/{key}", mask=[WHOLE_LOWER_HALF], threshold=0.9)
+    wait_for(lambda: api.camera(name)["threshold"] == 0.9)
+    assert (key, api.camera(name)["mask"]) == (slug(name), [WHOLE_LOWER_HALF])
+    assert tomllib.loads(site.config.read_text())["cameras"][name]["mask"] == [WHOLE_LOWER_HALF]
+    assert site.config.read_text().startswith(before)
+
+    api.ask(f"DELETE /cameras/{key}")
+    wait_for(lambda: not api.camera(name))
+    assert site.config.read_text() == before
+
+    def done():
+        return [own["what"] for own in api.ask("GET /activity")["activity"] if own["by"] == NAME]
+
+    wait_for(lambda: done()[0] == "removed a camera")
+    assert done()[1:4] == ["changed a camera", "added a camera", "tried a camera"]
+    shown = [api.get(path).text for path in ("/state", "/cameras", "/activity", "/incidents")]
+    assert CAMERA_PASSWORD not in "".join(shown + site.watch.log)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"rate": 500}, "rate"),
+        ({"alarm-frames": 9}, "window-frames"),
+        ({"mask": [[[0, 0], [2, 0], [1, 1]]]}, "mask"),
+        ({"source": "/etc"}, "folders and videos go in the site's file"),
+        ({"source": "/dev/v4l/../../etc"}, "folders and videos go in the site's file"),
+        ({"source": "http://127.0.0.1:9/${HOME}"}, "only in the site's file"),
+        ({"authority": "ca.pem"}, "authority"),
+    ],
+)
+def test_a_bad_change_is_refused_and_changes_nothing(site, api, changes, cause):
+    before = site.config.read_bytes()
+    assert cause in api.ask("PATCH /cameras/hall", 400, **changes)["error"]
+    assert site.config.read_bytes() == before
+
+
+def test_a_waiting_request_is_answered_by_the_next_event(api):
+    version = api.ask("GET /state")["version"]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(api.ask, "GET /state", after=version, wait=30)
+        api.ask("POST /cameras/yard/snooze")
+        assert waiting.result()["version"] > version
+    api.ask("DELETE /cameras/yard/snooze")
+    wait_for(lambda: not api.camera("yard")["snooze"])
+
+
+def test_a_mistake_at_the_command_line_gets_a_sentence(api, console, fedfire, tmp_path):
+    assert "hall" in console("snooze", "hal")[2]
+    assert "no such incident" in console("verdict", "0" * 32, "real")[2]
+    (other := tmp_path / "other.toml").touch()
+    assert "No watch of this site answers" in fedfire("console", "test", "--config", other)[2]
+
+
+def test_the_history_a_snooze_and_a_sign_in_survive_a_restart(site, api):
+    incident = site.incident(api)["id"]
+    api.ask(f"POST /incidents/{incident}/verdict", verdict="real")
+    until = api.ask("POST /cameras/hall/snooze")["until"]
+    with site.burning(api, "yard") as standing:
+        site.stop()
+        site.start()
+        assert site.watch.until("alarm")["incident"] == standing["id"]
+        assert api.camera("hall")["snooze"]["until"] == until
+        assert site.watch.until("snoozed")["repeat"] == "restart"
+    api.ask("DELETE /cameras/hall/snooze")
+    wait_for(lambda: not api.camera("hall")["snooze"])
+    assert api.ask(f"GET /incidents/{incident}")["verdict"] == "real"
+    assert api.get(f"/incidents/{incident}/clip.mp4").status_code == 200
+    assert api.ask(f"GET /incidents/{incident}/scores")["samples"]

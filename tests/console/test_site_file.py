@@ -1,0 +1,95 @@
+"""Changing cameras in a site's file, however it was typed."""
+
+import codecs
+import re
+import tomllib
+
+import pytest
+
+from fedfire.console.camera_editor import shown_source
+from fedfire.console.site_file import SiteFile
+from fedfire.errors import FedfireError
+from fedfire.watch.settings import Camera, read_watch
+
+A, B = "'rtsp://admin:${HALL}@127.0.0.1/a'", '"rtsp://127.0.0.1/b"'
+LAYOUTS = {
+    "tables": f"""# one
+site = "depot"  # two
+
+[cameras.hall]
+source = {A}
+alarm_frames = 2   # three
+
+[cameras.yard]
+source = {B}
+
+# four
+[mqtt]
+host = "127.0.0.1"
+""",
+    "apart": f"[cameras.yard]\nsource = {B}\n# one\n[check]\n[cameras.hall]\nsource = {A} # two",
+    "dotted": f"# one\ncameras.hall.source = {A}  # two\ncameras.yard.source = {B}\n# three\n",
+    "inline": f"[cameras] # one\nhall = {{ source = {A} }}  # two\nyard = {{ source = {B} }}\n",
+    "all inline": f"cameras = {{ hall = {{ source = {A} }}, yard = {{ source = {B} }} }} # one\n",
+    "case": f"[Cameras.hall] # one\nSource = {A}\nAlarm-Frames = 2\n[Cameras.yard]\nsource = {B}",
+}
+MASK = [[[0.5, 0.5], [1, 0.5], [1, 1]]]
+
+
+@pytest.fixture(autouse=True)
+def password(monkeypatch):
+    monkeypatch.setenv("HALL", "s3cret")
+
+
+@pytest.mark.parametrize("is_from_windows", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_changes_keep_comments_line_ends_and_secrets(tmp_path, layout, is_from_windows):
+    text, path = LAYOUTS[layout], tmp_path / "site.toml"
+    windows = codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode()
+    path.write_bytes(windows if is_from_windows else text.encode())
+    path.chmod(0o640)
+    file, name = SiteFile(path), 'a.b "c" ]\\'
+    file.put_camera("hall", {"mask": MASK, "alarm-frames": 4, "rate": None})
+    file.put_camera(name, {"source": "http://127.0.0.1/c", "rate": 1})
+    file.put_camera(name, {"rate": None})
+    file.remove_camera("yard")
+    assert read_watch(path).cameras == {
+        "hall": Camera(source="rtsp://admin:s3cret@127.0.0.1/a", mask=MASK, alarm_frames=4),
+        name: Camera(source="http://127.0.0.1/c"),
+    }
+    content = path.read_bytes()
+    assert re.findall(r"# \w+", content.decode()) == re.findall(r"# \w+", text)
+    assert A in content.decode()
+    assert content.startswith(codecs.BOM_UTF8) == is_from_windows
+    assert content.count(b"\r\n") == content.count(b"\n") * is_from_windows
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_linked_file_stays_a_link_and_a_read_only_one_as_it_is(tmp_path):
+    (target := tmp_path / "target.toml").write_text(LAYOUTS["tables"])
+    (link := tmp_path / "site.toml").symlink_to(target)
+    SiteFile(link).remove_camera("yard")
+    assert link.is_symlink()
+    assert list(tomllib.loads(before := target.read_text())["cameras"]) == ["hall"]
+    with pytest.raises(FedfireError, match="needs a live camera"):
+        SiteFile(link).remove_camera("hall")
+    target.chmod(0o444)
+    with pytest.raises(FedfireError, match="read-only"):
+        SiteFile(link).put_camera("hall", {"rate": 1})
+    assert target.read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("rtsp://admin:s3cret@camera:554/stream", "rtsp://camera:554/…"),
+        ("rtsp://admin:s3@cret@[::1]/stream", "rtsp://[::1]/…"),
+        ("rtsp://camera/user=admin&password=s3cret", "rtsp://camera/…"),
+        ("http://camera?password=s3cret", "http://camera/…"),
+        ("rtsp://admin:1234/s3cret@camera/stream", "rtsp://…"),
+        ("rtsp:/admin:s3cret@camera/stream", "a file"),
+        ("/dev/video0", "/dev/video0"),
+    ],
+)
+def test_of_an_address_only_the_host_is_shown(source, shown):
+    assert shown_source(Camera(source=source)) == shown
