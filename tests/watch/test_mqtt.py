@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from fedfire.watch import settings
 from fedfire.watch.certificates import tls_context
 from fedfire.watch.events import CameraState, SiteState
-from fedfire.watch.outputs.home_assistant import AlarmHolds
+from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.mqtt import MqttOutput
 from tests.support.cameras import certificates
 from tests.support.services import Broker, Subscriber, wait_for
@@ -124,6 +124,32 @@ def test_an_alarm_after_an_outage_is_held_until_home_assistant_can_be_back():
     assert [holds.is_held("replayed", now) for now in (125, 135)] == [True, False]
     holds.born(110)
     assert [holds.is_held("replayed", now) for now in (112, 120)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("outage", "alarm_at", "born_at", "is_tripped"),
+    [
+        ([], 10, 100, False),
+        (["gone"], 10, 9000, True),
+        (["broker"], 10, 200, True),  # A power cut: it boots more slowly than its broker.
+        (["late"], 10, 200, True),  # The watch was off as well.
+        (["broker"], 10, 9000, False),
+        (["gone", "broker"], 8000, 9000, False),  # It came back unnoticed, and saw that alarm.
+    ],
+)
+def test_a_birth_trips_a_sensor_only_for_an_alarm_that_may_have_been_missed(
+    outage, alarm_at, born_at, is_tripped
+):
+    holds = AlarmHolds()
+    if "gone" in outage:
+        holds.gone()
+    if "broker" in outage:
+        holds.broker_is_back(0)
+    holds.alarm("hall", alarm_at, is_late="late" in outage)
+    holds.born(born_at)
+    assert holds.is_held("hall", born_at + 1) == is_tripped
+    holds.born(born_at + 60)
+    assert not holds.is_held("hall", born_at + 61)
 
 
 def test_a_ca_from_mosquittos_manual_is_trusted_and_another_is_not(tmp_path, caplog):

@@ -1,14 +1,11 @@
-"""What Home Assistant needs: retained messages to discover a site by, and time to see an alarm."""
+"""The retained messages by which Home Assistant discovers a site."""
 
 import json
-import math
 from collections.abc import Mapping
 
 from fedfire import __version__
 from fedfire.watch.settings import slug
 
-# It tries to reconnect every ten seconds, and announces itself once it has subscribed.
-_RECONNECT_SECONDS, _READ_SECONDS = 30, 5
 _PROBLEM = {"device_class": "problem", "entity_category": "diagnostic"}
 _COMPONENTS = {
     "fire": "binary_sensor",
@@ -114,34 +111,3 @@ class Discovery:
             "origin": {"name": "fedfire", "sw_version": __version__},
         }
         return json.dumps({**config, **particulars})
-
-
-class AlarmHolds:
-    """Keeps a sensor on after its alarm has cleared, until Home Assistant can have seen it."""
-
-    def __init__(self) -> None:
-        self._held_until: dict[str, float] = {}
-        self._missed: set[str] = set()
-        self._back_by, self._is_away = -math.inf, False
-
-    def broker_is_back(self, now: float) -> None:
-        self._back_by = now + _RECONNECT_SECONDS
-        self._held_until = {s: self._back_by for s, end in self._held_until.items() if end > now}
-
-    def alarm(self, sensor: str, now: float, *, is_late: bool) -> None:
-        if is_late or now < self._back_by:
-            self._held_until[sensor] = now + _RECONNECT_SECONDS
-        if self._is_away:
-            self._missed.add(sensor)
-
-    def gone(self) -> None:
-        self._is_away = True
-
-    def born(self, now: float) -> None:
-        """Alarms from its absence trip their sensors again."""
-        held = {sensor for sensor in self._held_until if self.is_held(sensor, now)}
-        self._held_until = dict.fromkeys(held | self._missed, now + _READ_SECONDS)
-        self._missed, self._back_by, self._is_away = set(), -math.inf, False
-
-    def is_held(self, sensor: str, now: float) -> bool:
-        return now < self._held_until.get(sensor, -math.inf)

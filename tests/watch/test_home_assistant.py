@@ -1,0 +1,126 @@
+"""What the real Home Assistant shows of a whole watch, through a real broker."""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from fedfire.data.synthetic import draw_scene
+from fedfire.vision.box import Box
+from fedfire.watch.frame_scorer import FrameScore, FrameScorer
+from fedfire.watch.model_registry import ActiveModel
+from fedfire.watch.settings import read_watch
+from tests.support.cameras import http_server, jpeg
+from tests.support.home_assistant import HomeAssistant, needs_home_assistant, only_loopback
+from tests.support.services import Broker, Subscriber, wait_for
+from tests.support.watching import watching
+
+pytestmark = [needs_home_assistant, pytest.mark.slow]
+
+ROOM = np.asarray(draw_scene(np.random.default_rng(0), fire=False))
+FIRE, SMOKE, FAULT = (f"binary_sensor.hall_{name}" for name in ("fire", "smoke", "fault"))
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Its cameras show its ``picture``, in which the model sees its ``fire`` and ``smoke``."""
+
+    def answer(request):
+        request.reply(Content_Type="multipart/x-mixed-replace")
+        while True:
+            request.wfile.write(jpeg(own.picture))
+            time.sleep(0.2)
+
+    def write(*cameras):
+        quick = f"source = '{address}', rate = 4, clear-frames = 2, dead-seconds = 5"
+        lines = ["site = 'depot'", f"mqtt = {{ host = '127.0.0.1', port = {broker.port} }}"]
+        lines += [f"cameras.'{name}' = {{ {quick} }}" for name in cameras]
+        (config := tmp_path / "site.toml").write_text("\n".join(lines))
+        return config
+
+    box = Box(0.4, 0.4, 0.6, 0.6)
+    monkeypatch.setattr(FrameScorer, "score", lambda *_: FrameScore(own.fire, own.smoke, box, ROOM))
+    monkeypatch.setattr(ActiveModel, "smoke_threshold", lambda *_: 0.5)
+    own = SimpleNamespace(picture=ROOM, fire=0, smoke=0, write=write)
+    with (
+        only_loopback(),
+        http_server(answer) as address,
+        Broker(tmp_path) as broker,
+        HomeAssistant(tmp_path, broker) as own.home,
+    ):
+        own.broker = broker
+        yield own
+
+
+def burn_briefly(site, heard):
+    site.fire = 0.99
+    heard.until("alarm")
+    site.fire = 0
+    heard.until("clear")
+
+
+def test_cameras_are_discovered_show_what_they_see_and_are_removed(site):
+    home = site.home
+    with watching(site.write("hall", "Old Yard")) as (watcher, _):
+        for entity in (FIRE, SMOKE, FAULT, "binary_sensor.old_yard_fire"):
+            home.until(entity, "off")
+        home.until("binary_sensor.fedfire_depot_fault", "off")
+
+        site.smoke = 0.99
+        home.until(SMOKE, "on")
+        assert home.attributes[SMOKE]["device_class"] == "smoke"
+        assert "on" not in home.history[FIRE]
+        wait_for(lambda: home.states()["image.hall_snapshot"][0].isdigit())  # Its time.
+        site.fire, site.smoke = 0.99, 0
+        home.until(FIRE, "on"), home.until(SMOKE, "off")
+        site.fire = 0
+        home.until(FIRE, "off")
+
+        watcher.apply(read_watch(site.write("hall")))
+        wait_for(lambda: not any("yard" in entity for entity in home.states()))
+
+        site.picture = np.full_like(ROOM, 128)
+        home.until(FAULT, "on"), home.until(FIRE, "unavailable")
+    home.until(FAULT, "unavailable")
+
+    site.picture = ROOM
+    with watching(site.write("lobby")):
+        home.until("binary_sensor.lobby_fire", "off")
+        wait_for(lambda: not any("hall" in entity for entity in home.states()))
+
+
+def test_an_alarm_that_came_and_went_while_the_broker_was_down_trips_its_sensor(site):
+    with watching(site.write("hall")) as (_, heard):
+        site.home.until(FIRE, "off")
+        site.broker.stop()
+        site.home.until(FIRE, "unavailable")
+        burn_briefly(site, heard)
+        site.broker.start()
+        wait_for(lambda: "on" in site.home.history[FIRE])
+        site.home.until(FIRE, "off")
+
+
+@pytest.mark.parametrize("with_broker", [False, True])
+def test_so_does_one_while_home_assistant_was_down(site, with_broker, monkeypatch):
+    """After a power cut, the broker sends no will for it, and is back long before it."""
+    monkeypatch.setattr("fedfire.watch.outputs.alarm_holds._RECONNECT_SECONDS", 1)
+    with watching(site.write("hall")) as (watcher, heard):
+        site.home.until(FIRE, "off")
+        if with_broker:
+            site.broker.process.kill()
+            site.home.kill()
+            burn_briefly(site, heard)
+            site.broker.start()
+        else:
+            with Subscriber(site.broker) as other:
+                wait_for(lambda: other.last("fedfire/depot/status"))
+                site.home.kill()
+                wait_for(lambda: other.last("homeassistant/status") == b"offline")
+            burn_briefly(site, heard)
+        with Subscriber(site.broker) as other:
+            wait_for(lambda: not watcher.status().undelivered["mqtt"])
+            wait_for(lambda: other.last("fedfire/depot/cameras/hall/fire") == b"OFF")
+        site.home.start()
+        wait_for(lambda: "on" in site.home.history[FIRE])
+        site.home.until(FIRE, "off")
