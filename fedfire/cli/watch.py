@@ -180,6 +180,6 @@ def _is_source(argument: str) -> bool:
 
 def _registry(config: Path) -> "ModelRegistry":
     from fedfire.watch.model_registry import registry_of
-    from fedfire.watch.settings import read_watch
+    from fedfire.watch.settings import state_of
 
-    return registry_of(read_watch(config).state or config.parent)
+    return registry_of(state_of(config))

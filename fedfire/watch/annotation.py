@@ -38,7 +38,11 @@ def annotated(pixels: Pixels, event: Event) -> Image.Image:
 
 
 def draw_box(image: Image.Image, box: tuple[float, float, float, float]) -> None:
+    """Around the box where there is room, since a line on it would hide a small flame."""
     draw, line = ImageDraw.Draw(image), max(2, min(image.size) // 160)
-    corners = [share * side for share, side in zip(box, image.size * 2, strict=True)]
+    corners = [
+        min(max(share * side + outwards * (2 * line + 1), 0), side - 1)
+        for share, side, outwards in zip(box, image.size * 2, (-1, -1, 1, 1), strict=True)
+    ]
     draw.rectangle(corners, outline="black", width=line + 1)
     draw.rectangle(corners, outline=_BOX_COLOUR, width=line)

@@ -1,4 +1,5 @@
 import json
+import struct
 import subprocess
 import sys
 
@@ -10,6 +11,8 @@ from PIL import Image
 from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
 from fedfire.runs.export import open_detector
+from fedfire.watch.annotation import annotated
+from fedfire.watch.events import Event
 from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera, read_watch
@@ -46,6 +49,26 @@ def test_an_unreadable_video_is_a_fault_and_not_silence(fedfire, model, tmp_path
     (tmp_path / "broken.mp4").write_bytes(b"\0" * 1000)
     status, out, _ = fedfire("watch", model, tmp_path / "broken.mp4", "--json")
     assert (status, [event["event"] for event in events(out)]) == (1, ["fault"])
+
+
+def test_an_odd_exif_tag_costs_no_frame(fedfire, model, pictures, tmp_path):
+    turned, resolution_as_text = (274, 3, 1, b"\2"), (282, 2, 3, b"72")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (turned, resolution_as_text))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    for number in range(3):
+        mirrored = pictures["fire"].transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        mirrored.save(tmp_path / f"{number}.png", exif=exif)
+    status, out, _ = fedfire("watch", model, tmp_path)
+    assert (status, out.count("ALARM")) == (0, 1)
+
+
+def test_a_snapshots_box_leaves_a_small_flame_visible():
+    room = np.full((360, 640, 3), 100, np.uint8)
+    event = Event(event="alarm", camera="hall", box=(0.5, 0.5, 0.5125, 0.55))
+    marks = (np.asarray(annotated(room, event)) != room).any(axis=2)
+    assert not marks[180:198, 320:328].any()
+    assert marks[180:198, 310:320].any(axis=1).all()
+    assert marks[180:198, 328:338].any(axis=1).all()
 
 
 def test_a_mask_hides_its_part_only():

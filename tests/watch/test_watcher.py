@@ -4,6 +4,7 @@ import base64
 import fcntl
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -59,6 +60,7 @@ def site(stills, tmp_path):
 
     with http_server(answer) as address:
         (own := Site()).write()
+        own.address = address
         yield own
 
 
@@ -232,7 +234,8 @@ def test_a_snapshot_is_marked_even_without_a_disk_and_a_frame_to_train_on_is_not
 
     height, width = (marks := changed(tmp_path / "snapshot.jpg")).shape
     left, top, right, bottom = alarm["box"]
-    assert marks[round(top * height) : round(bottom * height), round(left * width) + 1].mean() > 0.5
+    edge = max(0, round(left * width) - 4)
+    assert marks[round(top * height) : round(bottom * height), edge].mean() > 0.5
     assert right > left
     assert marks.mean() > 0.05 > 0.002 > changed(doubtful).mean()
     assert "snapshot" not in alarm
@@ -269,6 +272,28 @@ def test_sighup_changes_what_has_changed_and_a_bad_file_nothing(site, tmp_path):
         assert list(watch.get("/health").json()["cameras"]) == ["hall", "lobby"]
     assert sorted(site.connections) == ["/hall", "/lobby", "/yard"]
     assert "hunter2" not in repr([watch.events, watch.log])
+
+
+def test_sighup_does_not_end_a_watch_without_a_file(site):
+    with Watching(MODEL, f"{site.address}/hall") as watch:
+        watch.process.send_signal(signal.SIGHUP)
+        site.shows = "fire"
+        watch.until("alarm")
+    assert watch.process.returncode == 0
+
+
+def test_a_pinned_model_watches_until_a_bundles_first_campaign_ends(fedfire, site, tmp_path):
+    bundle = shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
+    shutil.rmtree(bundle / "state")
+    assert "No campaign has ended" in fedfire("watch", bundle, "--config", site.config)[2]
+    site.write("webhook.url = '${ONLY_THE_UNIT_HAS_THIS}'")
+    assert fedfire("model", "pin", MODEL, "--config", site.config)[0] == 0
+    assert fedfire("model", "unpin", "--config", site.config)[0] == 0
+    site.write()
+    with watching(site.config, bundle) as (watcher, heard):
+        site.shows = "fire"
+        heard.until("alarm")
+        assert not watcher.status().health()["faults"]
 
 
 def test_an_alarm_outlasts_a_change_of_its_camera_and_a_restart(site, tmp_path):
