@@ -1,0 +1,34 @@
+"""Today's watch takes up the alarms, faults and queues that release 0.2.0 stored."""
+
+import json
+import shutil
+
+from fedfire.storage import read_record
+from fedfire.watch.events import Event
+from tests.support.services import wait_for
+from tests.support.tiny import RELEASED
+from tests.support.watching import MODEL, watching
+
+
+def test_standing_alarms_are_repeated_and_waiting_ones_delivered(tmp_path):
+    state = shutil.copytree(RELEASED.with_name("0.2.0") / "watch-state", tmp_path / "site-state")
+    (kept,) = json.loads((state / "models/register.json").read_text())["models"]
+    shutil.copy(MODEL, state / f"models/{kept['sha256']}.onnx")
+    outbox = (state / "outbox/webhook").rename(state / "outbox/log")
+    waiting = [read_record(path, Event).id for path in sorted(outbox.glob("*.json"))]
+    (config := tmp_path / "site.toml").write_text(
+        "listen = '127.0.0.1:0'\nlog = 'events.jsonl'\n"
+        "cameras.hall = { source = 'uploads', follow = true }"
+    )
+    with watching(config) as (watcher, heard):
+        alarm = heard.until("alarm", repeat="restart")
+        heard.until("smoke", repeat="restart")
+        wait_for(lambda: not watcher.status().undelivered["log"])
+        assert watcher.dispatcher.site_state().faults.keys() <= {"webhook"}
+        assert watcher.dispatcher.before.faults.keys() == {"webhook"}
+        assert watcher.active_model.calibrated == kept["thresholds"]
+        assert watcher.registry.index().footage["hall"].fires.name == "scenes"
+    assert (alarm.box, alarm.incident) == ((0, 0.6429, 0.3929, 0.9286), waiting[0])
+    lines = (tmp_path / "events.jsonl").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in lines[:2]] == waiting
+    assert [read_record(path, Event).cause for path in outbox.glob("set-aside/*")] == ["dead"]
