@@ -3,17 +3,23 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
+from fedfire.federation.watch_report import REPORT_FILE, WatchReport, WatchSummary
+from fedfire.hub.client import summarize_federation
 from fedfire.runs.folder import RunFolder
+from fedfire.storage import write_record
 from tests.support.fixed import wait
 from tests.support.superlink import free_port
-from tests.support.tiny import WEIGHTS, tiny_run
+from tests.support.tiny import RELEASED, WEIGHTS, tiny_dataset
 
 ROOT, RELEASE = Path(__file__).parents[2], "efe97e9"
+MODEL = RELEASED.with_name(RELEASE) / "finished"
 
 pytestmark = pytest.mark.slow
 
@@ -68,18 +74,17 @@ class Members:
 
 
 def found(members, release, tmp_path, *options):
-    model = tiny_run(tmp_path, hidden=16)
-    settings = ["--set", "rounds=10000", "--set", "hidden=24", "--set", "defense=median"]
-    data = ["--dataset", tmp_path / "dataset", "--weights", WEIGHTS]
+    settings = ["--set", "rounds=10000", "--set", "hidden=16", "--set", "defense=median"]
+    data = ["--dataset", tiny_dataset(tmp_path), "--weights", WEIGHTS]
     members.call(release, "init", members.folder, *options, *settings, *data)
-    return model
+    return members.folder / "admin"
 
 
 def test_peers_train_on_and_then_take_new_rules_and_another_model(release, tmp_path, fedfire):
     names = [f"node-{number}" for number in range(4)]
     with Members(tmp_path / "f") as members:
         seats = [f"--node={name}=127.0.0.1:{free_port()}" for name in names]
-        model, admin = found(members, release, tmp_path, *seats), members.folder / "admin"
+        admin = found(members, release, tmp_path, *seats)
         members.run(release, *names)
         members.call(release, "start", admin)
         for upgraded, name in enumerate(names):
@@ -91,21 +96,19 @@ def test_peers_train_on_and_then_take_new_rules_and_another_model(release, tmp_p
 
         assert "rules version 2" in fedfire("federation", "upgrade", admin)[1]
         members.await_round_of(names, "node-0")
-        assert (
-            fedfire("federation", "upgrade", admin, "--model", model, "--set", "rounds=2")[0] == 0
-        )
+        assert fedfire("federation", "upgrade", admin, "--from", MODEL, "--set", "rounds=2")[0] == 0
         assert fedfire("federation", "status", admin, "--wait")[0] == 0
     assert fedfire("federation", "audit", members.folder / "node-3")[0] == 0
-    second = Bundle(members.folder / "node-3").campaign_folder(2).summary()
-    assert second.parameters == RunFolder(model).summary().parameters
-    assert second.test.balanced_accuracy > 0.8
+    second = Bundle(members.folder / "node-3").campaign_folder(2)
+    assert second.summary().parameters == RunFolder(MODEL).summary().parameters
+    assert second.records()[0].validation == RunFolder(MODEL).summary().validation
 
 
 def test_a_site_may_be_upgraded_before_its_server_or_after(release, tmp_path, fedfire):
     names = ["node-0", "node-1"]
     with Members(tmp_path / "f") as members:
         server = ["--server", f"127.0.0.1:{free_port()}", "--nodes", 2]
-        model, admin = found(members, release, tmp_path, *server), members.folder / "admin"
+        admin = found(members, release, tmp_path, *server)
         members.run(release, "server", "node-1")
         members.run(ROOT, "node-0")
         members.call(release, "start", admin)
@@ -116,9 +119,32 @@ def test_a_site_may_be_upgraded_before_its_server_or_after(release, tmp_path, fe
         assert "upgrade fedfire on node-1" in fedfire("federation", "upgrade", admin)[2]
         members.run(ROOT, "node-1")
         images = ["--public-images", tmp_path / "scenes"]
-        upgrade = ["federation", "upgrade", admin, "--model", model, *images, "--set", "rounds=1"]
+        upgrade = ["federation", "upgrade", admin, "--from", MODEL, *images, "--set", "rounds=1"]
         wait(lambda: fedfire(*upgrade)[0] == 0)
         assert fedfire("federation", "status", admin, "--wait")[0] == 0
     second = Bundle(members.folder / "node-1").campaign_folder(2)
-    assert second.summary().parameters == RunFolder(model).summary().parameters
+    assert second.summary().parameters == RunFolder(MODEL).summary().parameters
     assert [record.admitted for record in second.records()] == [names]
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_either_release_shows_a_mixed_federations_status(release, tmp_path, is_fixed):
+    def watches():
+        with suppress(FedfireError):
+            sites = summarize_federation(members.folder / "admin").sites
+            return [(site.health, site.watch and site.watch.state) for site in sites]
+        return None
+
+    with Members(tmp_path / "f") as members:
+        seats = [f"--node=node-{number}=127.0.0.1:{free_port()}" for number in range(2)]
+        server = ["--server", f"127.0.0.1:{free_port()}", "--nodes", 2]
+        found(members, release, tmp_path, *(server if is_fixed else seats))
+        stopped = WatchReport(time=0, watch=WatchSummary(state="stopped"))
+        write_record(members.folder / "node-1" / REPORT_FILE, stopped)
+        members.run(release, "node-0", *["server"] * is_fixed)
+        members.run(ROOT, "node-1")
+        if is_fixed:
+            wait(lambda: watches() == [("ready", None)] * 2)
+            members.run(ROOT, "server")
+        wait(lambda: watches() == [("ready", None), ("watch stopped", "stopped")])
+        members.call(release, "status", members.folder / "node-1", "--check")
