@@ -60,8 +60,9 @@ class SharedFileStore:
             if file_sha256(path := self._path(digest)) != digest:
                 path.unlink()
                 raise FedfireError(f"{path} was damaged, and will be fetched again.")
-            if not (folder / name).is_symlink():
-                (folder / name).symlink_to(os.path.relpath(path, folder))
+            if not (link := folder / name).is_symlink():
+                link.unlink(missing_ok=True)  # `scp -r` turns a link into a file.
+                link.symlink_to(os.path.relpath(path, folder))
         return folder
 
     def weights(self, digest: str) -> Vector:

@@ -19,7 +19,9 @@ import numpy as np
 FIRST_SAMPLES = Path(__file__).absolute().with_name("943e00e")
 SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
+SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
+PARTS = ["basics", "upgrades"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -118,8 +120,7 @@ def make_fixed():
     fedfire("federation", "init", "fixed", *seats, *SETTINGS, "--set", "rounds=2")
     with running("fedfire", "server", "fixed/server"), running("fedfire", "node", "fixed/node-0"):
         fedfire("federation", "start", "fixed/admin", "--wait")
-        while not Path("fixed/node-0/state/campaigns/000001/summary.json").exists():
-            time.sleep(0.1)
+        await_model("fixed/node-0", 1)
         fedfire("federation", "request", "request", "mill")
         fedfire("federation", "join", "fixed/admin", "mill", "--request", "request/mill.csr")
         fedfire("federation", "revoke", "fixed/admin", "mill")
@@ -136,7 +137,68 @@ def make_deployment():
     Path("runs/deploy/fedfire/local/bundles").rename("deployment/bundles")
 
 
-def make(out, cheater):
+def await_model(bundle, campaign):
+    while not Path(f"{bundle}/state/campaigns/{campaign:06}/summary.json").exists():
+        time.sleep(0.1)
+
+
+def make_upgraded():
+    """The deployment of efe97e9 takes new rules, a model, images and an admin; node-2 joins."""
+    shutil.copytree(SECOND_SAMPLES / "deployment/bundles", "upgraded")
+    Path("upgraded/admin").rename("old-admin")
+    admin, model = "upgraded/admin", SECOND_SAMPLES / "finished"
+    with ExitStack() as nodes:
+        for name in ("node-0", "node-1"):
+            nodes.enter_context(running("fedfire", "node", f"upgraded/{name}"))
+        fedfire("federation", "status", "old-admin", "--wait")
+        changes = ["--from", model, "--public-images", "scenes", "--new-admin", admin]
+        fedfire("federation", "upgrade", "old-admin", *changes)
+        fedfire("federation", "join", admin, f"node-2={free_address()}")
+        nodes.enter_context(running("fedfire", "node", "upgraded/node-2", "--data", "scenes"))
+        fedfire("federation", "start", admin, "--wait")
+    Path("upgraded/audit.txt").write_text(fedfire("federation", "audit", "upgraded/node-0"))
+    for unwanted in ("old-admin", "upgraded/node-1", "upgraded/node-2"):
+        shutil.rmtree(unwanted)
+    Path("upgraded/staged.json").unlink()
+
+
+def make_recovered():
+    """node-0 of ``upgraded`` goes on alone."""
+    shutil.copytree("upgraded", "recovered", symlinks=True)
+    admin, node = "recovered/admin", "recovered/node-0"
+    lost = ["--lost", "node-1", "--lost", "node-2"]
+    fedfire("federation", "recover", admin, "recovery", "--from", node, *lost)
+    for bundle in (admin, node):
+        shutil.copytree("recovery", bundle, dirs_exist_ok=True)
+    with running("fedfire", "node", node):
+        fedfire("federation", "start", admin, "--wait")
+    Path("recovered/audit.txt").write_text(fedfire("federation", "audit", node))
+    for unwanted in ("recovery", admin, *Path().glob("*/node-0/data/images")):
+        shutil.rmtree(unwanted)
+
+
+def make_upgraded_server():
+    """A fixed federation takes a model before its first campaign. Its site has no images."""
+    seats = ["--server", free_address(), "--node", "node-0"]
+    fedfire("federation", "init", "upgraded-fixed", *seats, *SETTINGS)
+    Path("empty").mkdir()
+    admin, node, server = (f"upgraded-fixed/{name}" for name in ("admin", "node-0", "server"))
+    with running("fedfire", "server", server), running("fedfire", "node", node, "--data", "empty"):
+        while not Path(node, "state/no-dataset").exists():
+            time.sleep(0.1)
+        fedfire("federation", "upgrade", admin, "--from", SECOND_SAMPLES / "finished")
+        await_model(node, 1)
+    for unwanted in ("empty", admin):
+        shutil.rmtree(unwanted)
+
+
+def make_upgrades():
+    make_upgraded()
+    make_recovered()
+    make_upgraded_server()
+
+
+def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
     shutil.copytree(FIRST_SAMPLES / "scenes", "scenes")
@@ -145,21 +207,25 @@ def make(out, cheater):
     Path("home/ray_bootstrap_config.yaml").write_text("{}")  # Or Ray asks which cloud it is in.
     os.environ |= {"HOME": f"{out}/home", "FEDFIRE_CACHE": f"{out}/home/cache"}
     os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
-    make_runs()
-    make_watch()
-    make_research()
-    make_rotating(cheater)
-    make_fixed()
-    make_deployment()
-    for folder in ("scenes", "home", "runs", *out.glob("fixed/*/state/flower")):
+    if "basics" in parts:
+        make_runs()
+        make_watch()
+        make_research()
+        make_rotating(cheater)
+        make_fixed()
+        make_deployment()
+    if "upgrades" in parts:
+        make_upgrades()
+    for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
-    for file in ("backbone.onnx", "har.npz", *out.glob("*.toml"), *out.rglob(".*lock")):
+    for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):
         os.unlink(file)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--only", choices=PARTS, help="upgrades need version 0.2.0 or later")
     parser.add_argument("--cheater", help="a module that runs a node which cheats as coordinator")
     given = parser.parse_args()
-    make(given.out.absolute(), given.cheater)
+    make(given.out.absolute(), [given.only] if given.only else PARTS, given.cheater)

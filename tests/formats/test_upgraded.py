@@ -1,0 +1,78 @@
+"""Today's code opens the upgraded and recovered federations of version 0.2.0."""
+
+import json
+import shutil
+
+import pytest
+
+from fedfire.consensus.signing import key_text
+from fedfire.federation.bundle import Bundle
+from fedfire.hub.state_store import StateStore, unpack_ending
+from fedfire.runs.folder import RunFolder
+from fedfire.storage import file_sha256
+from tests.support.tiny import RELEASED, tiny_dataset
+
+SAMPLES = RELEASED.with_name("0.2.0")
+BROUGHT = RunFolder(RELEASED.with_name("efe97e9") / "finished")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(SAMPLES, tmp_path / "old", symlinks=True)
+
+
+@pytest.mark.parametrize("federation", ["upgraded", "recovered"])
+def test_a_chain_replays_to_the_head_that_it_had(fedfire, old, federation):
+    status, out, _ = fedfire("federation", "audit", old / federation / "node-0")
+    assert (status, out) == (0, (old / federation / "audit.txt").read_text())
+
+
+def test_an_upgraded_node_knows_its_rules_its_admin_and_its_members(old):
+    bundle, admin = Bundle(old / "upgraded/node-0"), Bundle(old / "upgraded/admin")
+    store, federation = bundle.block_store, bundle.block_store.load()
+    assert (bundle.charter.rules, federation.rules.version) == (1, 2)
+    assert federation.key_of("admin") == key_text(admin.key.public_key()) != admin.charter.admin_key
+    assert federation.validators.voters == ["node-0", "node-1", "node-2"]
+    assert bundle.checkpoint() == admin.checkpoint() == store.checkpoint(federation.height)
+    assert bundle.checkpoint().validators == federation.validators
+    assert store.hard_state().height == federation.height
+    assert bundle.campaign_folder(2).summary().model_sha256 == BROUGHT.summary().model_sha256
+
+
+@pytest.mark.parametrize("keeps_links", [True, False])
+def test_a_copy_of_an_upgraded_bundle_has_the_upgrades_files(tmp_path, keeps_links):
+    bundle = Bundle(shutil.copytree(SAMPLES / "upgraded/node-0", tmp_path / "copy", keeps_links))
+    federation = bundle.block_store.load()
+    files, task = federation.configuration.files, bundle.task(federation.control.upgrade)
+    assert {name: file_sha256(task.folder / name) for name in files} == files
+    assert files["reference.safetensors"] != bundle.charter.files["reference.safetensors"]
+    assert task.reference
+
+
+def test_a_recovered_node_began_at_the_old_chains_last_commit(old):
+    last, bundle = (
+        Bundle(old / "upgraded/node-0").block_store.load(),
+        Bundle(old / "recovered/node-0"),
+    )
+    genesis, now = bundle.rules.genesis(), bundle.block_store.load()
+    assert bundle.charter.succeeds == last.head.hex()
+    assert (genesis.state.weights == last.state.weights).all()
+    assert (now.validators.voters, now.control.campaign) == (["node-0"], 4)
+    assert now.state.round == last.state.round + 2
+
+
+def test_an_upgraded_server_knows_the_model_that_it_published(old):
+    bundle, site = Bundle(old / "upgraded-fixed/server"), Bundle(old / "upgraded-fixed/node-0")
+    federation = StateStore(bundle).federation()
+    assert (bundle.charter.rules, federation.configuration.then) == (2, "publish")
+    assert unpack_ending(bundle, StateStore(bundle).ending(1)).control == federation.control
+    assert (
+        bundle.files.weights(federation.configuration.weights) == federation.state.weights
+    ).all()
+    assert site.campaign_folder(1).summary().model_sha256 == BROUGHT.summary().model_sha256
+
+
+@pytest.mark.parametrize("bundle", ["upgraded-fixed/node-0", "upgraded-fixed/server"])
+def test_a_published_model_scores_as_it_did(fedfire, old, bundle):
+    result = json.loads(fedfire("evaluate", old / bundle, tiny_dataset(old), "--json")[1])
+    assert result.items() >= BROUGHT.summary().test.model_dump().items()
