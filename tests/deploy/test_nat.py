@@ -1,4 +1,4 @@
-"""The two recipes of docs/edge.md: two sites behind one NAT router, and a third behind another."""
+"""The two recipes of docs/deploy.md: two sites behind one NAT router, a third behind another."""
 
 import os
 import re
@@ -84,7 +84,7 @@ def test_rotation_through_a_wireguard_relay_by_the_manuals_files(routers, sites,
     """The admin works on the relay."""
     for number in (0, 1):
         routers.start_nat(number, {})
-    manual = (ROOT / "docs/edge.md").read_text()
+    manual = (ROOT / "docs/deploy.md").read_text()
     relay_file, site_file = re.findall(r"```ini\n(.*?)```", manual, re.DOTALL)
     interface, peer = relay_file.split("\n\n")
     machines = {"relay": routers.inside(), **sites}
