@@ -101,6 +101,7 @@ def demo(
     fires = (entry for entry in manifest.split("test") + manifest.images if entry.label == "fire")
     suggest("explain", out, next(fires).path, "--out", out / "explanations")
     report(out)
+    suggest("console", "demo", out)
 
 
 def reinstate(

@@ -157,12 +157,13 @@ def _is_about(event: Event, incident: Incident) -> bool:
 
 def _activity(event: Event) -> Activity:
     until = event.until and f"until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
+    subject = event.camera or event.component or (event.model and f"model {event.model:.12}")
     return Activity(
         id=event.id,
         time=event.time,
         what=event.event,
         by=event.by,
-        subject=event.camera or event.component or (event.model and f"model {event.model:.12}"),
+        subject="alarm" if event.event == "test" else subject,
         detail=event.reason or event.verdict or until,
         incident=event.incident,
     )

@@ -97,9 +97,11 @@ def test_offline_the_demo_names_its_stand_in_and_its_next_command_works(fedfire,
     assert "out of reach" in err.splitlines()[0]
     assert "SYNTHETIC" in err.splitlines()[1]
     assert "SYNTHETIC" in out
-    assert out.endswith(f" {(tmp_path / 'runs/demo-1/report.html').as_uri()}\n")
+    explain, page, _, console = out.splitlines()[-4:]
+    assert page.endswith(f" {(tmp_path / 'runs/demo-1/report.html').as_uri()}")
+    assert console == "Next: fedfire console demo runs/demo-1"
     assert "SYNTHETIC" in (tmp_path / "runs/demo-1/report.html").read_text()
-    assert fedfire(*shlex.split(out.splitlines()[-2])[2:])[0] == 0
+    assert fedfire(*shlex.split(explain)[2:])[0] == 0
     assert len(list(tmp_path.glob("runs/demo-1/explanations/*.png"))) == 1
 
 

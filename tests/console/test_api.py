@@ -13,7 +13,7 @@ from PIL import Image
 
 from fedfire.data.examples import read_examples
 from fedfire.watch.settings import slug
-from tests.support.console import CAMERA_PASSWORD, NAME
+from tests.support.console import CAMERA_PASSWORD, NAME, Site
 from tests.support.services import wait_for
 
 WHOLE_LOWER_HALF = [[0, 0.5], [1, 0.5], [1, 1], [0, 1]]
@@ -199,3 +199,12 @@ def test_the_history_a_snooze_and_a_sign_in_survive_a_restart(site, api):
     assert api.ask(f"GET /incidents/{incident}")["verdict"] == "real"
     assert api.get(f"/incidents/{incident}/clip.mp4").status_code == 200
     assert api.ask(f"GET /incidents/{incident}/scores")["samples"]
+
+
+def test_a_console_without_its_disk_is_a_fault_and_holds_up_no_alarm(tmp_path):
+    (tmp_path / "site-state").mkdir()
+    (tmp_path / "site-state" / "console").touch()
+    with Site(tmp_path) as site:
+        wait_for(lambda: site.logged("fault", component="history"))
+        site.scenes["hall"].is_burning = True
+        wait_for(lambda: "alarm" in [event["event"] for event in site.posted])

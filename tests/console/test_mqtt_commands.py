@@ -2,8 +2,12 @@
 
 import json
 import signal
+from functools import partial
+
+import pytest
 
 from tests.support.console import Site
+from tests.support.home_assistant import HomeAssistant, needs_home_assistant, only_loopback
 from tests.support.services import Broker, Subscriber, wait_for
 
 HALL = "fedfire/depot/cameras/hall"
@@ -48,3 +52,35 @@ def test_commands_work_only_once_they_are_switched_on(tmp_path):
         use(config("button", "watch-send-test", "fedfire_depot"))
         sensor = config("binary_sensor", "watch-test", "fedfire_depot")
         wait_for(lambda: heard.last(sensor["state_topic"]) == b"ON")
+
+
+@needs_home_assistant
+@pytest.mark.slow
+def test_the_real_home_assistant_acknowledges_judges_snoozes_and_tests(tmp_path):
+    with (
+        only_loopback(),
+        Broker(tmp_path) as broker,
+        HomeAssistant(tmp_path, broker) as home,
+        Site(
+            tmp_path, f'[mqtt]\nhost = "127.0.0.1"\nport = {broker.port}\ncommands = true'
+        ) as site,
+        site.client() as api,
+    ):
+        home.until(fire := "binary_sensor.hall_fire", "off")
+        home.until("button.fedfire_depot_send_test_alarm", "unknown")
+        with site.burning(site.sign_in(api)) as incident:
+            home.until(fire, "on")
+            for button, kind, facts in (
+                ("acknowledge", "acknowledged", {}),
+                ("false_alarm", "verdict", {"verdict": "false"}),
+                ("real_fire", "verdict", {"verdict": "real"}),
+            ):
+                home.call("press", f"button.hall_{button}")
+                wait_for(partial(site.logged, kind, incident=incident["id"], **facts))
+            home.call("turn_on", "switch.hall_snooze")
+            home.until("binary_sensor.hall_snoozed", "on")
+            home.until(fire, "unknown")
+            home.call("turn_off", "switch.hall_snooze")
+            home.until(fire, "on")
+        home.call("press", "button.fedfire_depot_send_test_alarm")
+        wait_for(lambda: "on" in home.history["binary_sensor.fedfire_depot_test_alarm"])

@@ -14,6 +14,7 @@ from PIL import Image
 from fedfire import __version__
 from fedfire.deploy.packaging import edge_requirements
 from tests.support.deploying import ROOT
+from tests.support.folders import contents
 from tests.support.tiny import RELEASED
 from tests.support.watching import with_noise, write_video
 
@@ -43,6 +44,7 @@ def test_an_installed_wheel_has_the_checkouts_files_and_builds_itself_again(whee
     ZipFile(wheel).extractall(site := tmp_path / "site")
     packages = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert packages == {"fedfire", "server_app", "client_app"}
+    assert contents(site / "fedfire/console/static") == contents(ROOT / "fedfire/console/static")
 
     def python(*words):
         environment = os.environ | {"PYTHONPATH": str(site)}

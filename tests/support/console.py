@@ -23,13 +23,13 @@ log = "events.jsonl"    # For the insurer.
 # Above the loading bay.
 [cameras.hall]
 source = "{hall}"
-rate = 10    # It is a quick one.
+rate = 3    # More than usual.
 clear-frames = 2
 dead-seconds = 5
 
 [cameras.yard]
 source = "{yard}"
-rate = 10
+rate = 3
 clear-frames = 2
 dead-seconds = 5
 

@@ -1,0 +1,31 @@
+// Calls the JSON API. A refusal becomes an Error with the watch's own sentence.
+
+const PATIENCE_SECONDS = 25;
+
+/** `line` is like "GET state". The fields go into the query of a GET, or else into the body. */
+export async function call(line, fields = {}, seconds = PATIENCE_SECONDS) {
+  const [method, path] = line.split(" ");
+  const request = { method, signal: AbortSignal.timeout(1000 * seconds) };
+  if (method !== "GET") {
+    request.headers = { "Content-Type": "application/json" };
+    request.body = JSON.stringify(fields);
+  }
+  let reply, answer;
+  try {
+    reply = await fetch(address(path, method === "GET" ? fields : {}), request);
+    answer = await (reply.headers.get("Content-Type") === "image/jpeg"
+      ? reply.blob()
+      : reply.json());
+  } catch {
+    throw new Error("The watch does not answer.");
+  }
+  if (!reply.ok) throw Object.assign(new Error(answer.error), { status: reply.status });
+  return answer;
+}
+
+export const address = (path, fields = {}) => `api/${path}${query(fields)}`;
+
+export function query(fields) {
+  const given = Object.entries(fields).filter(([, value]) => value != null && value !== "");
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}

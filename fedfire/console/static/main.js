@@ -1,0 +1,79 @@
+// Signs in, and then shows the page that the address names.
+
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { follow, pause, runFeed } from "./feed.js";
+import { activityPage } from "./pages/activity.js";
+import { cameraPage } from "./pages/camera.js";
+import { cameraSettingsPage } from "./pages/camera_settings.js";
+import { camerasPage } from "./pages/cameras.js";
+import { controlPage } from "./pages/control.js";
+import { federationPage } from "./pages/federation.js";
+import { incidentPage } from "./pages/incident.js";
+import { incidentsPage } from "./pages/incidents.js";
+import { masksPage } from "./pages/masks.js";
+import { missedPage } from "./pages/missed.js";
+import { modelPage } from "./pages/model.js";
+import { signIn } from "./pages/sign_in.js";
+import { showBanners } from "./parts/banners.js";
+import { showHeader } from "./parts/header.js";
+import { empty, failure, heading } from "./parts/widgets.js";
+
+const PAGES = [
+  [/^(cameras)?$/, camerasPage],
+  [/^cameras\/(?<key>[\w-]+)$/, cameraPage],
+  [/^cameras\/(?<key>[\w-]+)\/settings$/, cameraSettingsPage],
+  [/^cameras\/(?<key>[\w-]+)\/masks$/, masksPage],
+  [/^cameras\/(?<key>[\w-]+)\/missed$/, missedPage],
+  [/^incidents$/, incidentsPage],
+  [/^incidents\/(?<id>\w+)$/, incidentPage],
+  [/^control$/, controlPage],
+  [/^control\/add$/, cameraSettingsPage],
+  [/^control\/activity$/, activityPage],
+  [/^model$/, modelPage],
+  [/^federation$/, federationPage],
+  [/^/, () => [heading("No such page"), empty("camera", "Choose one from the menu.")]],
+];
+const main = document.getElementById("page");
+
+/** A page gets the parts of its address, and a signal that aborts when it is left. */
+function showPages(session, name) {
+  let visit;
+  const show = () => {
+    visit?.abort();
+    visit = new AbortController();
+    const [path, search] = location.hash.replace(/^#\/?/, "").split("?");
+    const [pattern, page] = PAGES.find(([own]) => own.test(path));
+    const given = { ...pattern.exec(path).groups, name, signal: visit.signal };
+    main.replaceChildren(h("div", page({ ...given, search: new URLSearchParams(search) })));
+    scrollTo(0, 0);
+    main.querySelector("h1").focus();
+  };
+  addEventListener("hashchange", show, { signal: session });
+  session.addEventListener("abort", () => visit?.abort());
+  follow(session, () => visit || queueMicrotask(() => visit || show()));
+}
+
+async function currentSession() {
+  for (;;) {
+    try {
+      return await call("GET session");
+    } catch (error) {
+      main.replaceChildren(failure(error.message));
+      await pause(2);
+    }
+  }
+}
+
+for (let wasSignedIn = false; ; wasSignedIn = true) {
+  const found = await currentSession();
+  const name = found.name ?? (await signIn(main, found.needs_setup, wasSignedIn));
+  if (location.hash.startsWith("#/setup")) history.replaceState(null, "", "#/");
+  main.replaceChildren(empty("clock", "Waiting for the watch…"));
+  const session = new AbortController();
+  showBanners(session.signal);
+  showHeader(session.signal);
+  showPages(session.signal, name);
+  await runFeed();
+  session.abort();
+}

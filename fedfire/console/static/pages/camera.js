@@ -1,0 +1,69 @@
+// One camera: its picture at full size, its recent scores, and all that can be done with it.
+
+import { call, query } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { sentence, when } from "../format.js";
+import { chips, conditions, meters, resumeButton, snoozeButton } from "../parts/camera_parts.js";
+import { chart } from "../parts/chart.js";
+import { cameraName, every, loaded, withCamera } from "../parts/loading.js";
+import { livePicture } from "../parts/picture.js";
+import { card, heading, link } from "../parts/widgets.js";
+
+const SNOOZES = { "15 min": 15, "30 min": 30, "1 hour": 60, "4 hours": 240 };
+
+export function cameraPage({ key, signal }) {
+  const state = h("div.row");
+  const content = withCamera(signal, key, (camera, onCamera, lasts) => {
+    const picture = livePicture(camera.name, "full"),
+      scores = h("div.stack"),
+      snooze = h("div.stack");
+    onCamera((own) => {
+      picture.update((camera = own));
+      redraw(state, conditions(own), chips);
+      const fault = !own.sees && own.fault;
+      scores.replaceChildren(fault ? h("p.reason", sentence(fault)) : meters(own));
+      redraw(snooze, own.snooze, () => snoozeControls(own));
+    });
+    const charts = loaded(
+      lasts,
+      every(3),
+      () => call(`GET cameras/${key}/recent`),
+      ({ samples }) => [
+        chart(samples, "fire", camera.threshold),
+        camera.smoke_threshold && chart(samples, "smoke", camera.smoke_threshold),
+      ],
+    );
+    const links = h(
+      "div.pairs",
+      link(`#/incidents${query({ camera: camera.name })}`, "list", "Its incidents"),
+      link(`#/cameras/${key}/missed`, "flag", "Missed fire"),
+      link(`#/cameras/${key}/masks`, "mask", "Masks"),
+      link(`#/cameras/${key}/settings`, "control", "Settings"),
+    );
+    return h(
+      "div.columns",
+      h("div.stack", picture, card(null, scores)),
+      h("div.stack", card("Snooze", snooze), links, card("The last five minutes", charts)),
+    );
+  });
+  return [heading(cameraName(key), { back: "#/cameras", beside: state }), content];
+}
+
+function snoozeControls({ key, snooze }) {
+  if (snooze) {
+    return [
+      h("p", `Its alarms reach no output until ${when(snooze.until, "short")}.`),
+      resumeButton(key),
+    ];
+  }
+  return [
+    h(
+      "p.muted",
+      "Keeps its alarms from the outputs for a while. They are told so, and it goes on recording incidents.",
+    ),
+    h(
+      "div.pairs",
+      Object.entries(SNOOZES).map(([text, minutes]) => snoozeButton(key, minutes, text)),
+    ),
+  ];
+}

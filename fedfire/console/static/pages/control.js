@@ -1,0 +1,100 @@
+// The outputs with their test, the faults, the list of cameras, and the account.
+
+import { call } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { follow } from "../feed.js";
+import { plural, sentence, when } from "../format.js";
+import { chips, conditions } from "../parts/camera_parts.js";
+import { every, loading } from "../parts/loading.js";
+import { button, card, chip, facts, heading, link, table } from "../parts/widgets.js";
+
+const OUTPUTS = { stdout: "Standard output", log: "Log file", mqtt: "MQTT", webhook: "Webhook" };
+const OUTCOMES = {
+  waiting: ["warning", "clock", "Not arrived yet"],
+  arrived: ["good", "check", "Arrived"],
+  declined: ["seen", "cross", "Declined"],
+};
+
+export function controlPage({ signal, name }) {
+  const faults = h("div"),
+    outputs = h("div", { "aria-live": "polite" }),
+    cameras = h("div");
+  let settings = {};
+  const status = loading(
+    signal,
+    every(10),
+    () => call("GET cameras"),
+    (own) => (settings = own.cameras),
+  );
+  follow(signal, (state) => {
+    const reasons = Object.fromEntries(
+      Object.entries(state.faults).map(([part, why]) => [part, sentence(why)]),
+    );
+    redraw(
+      faults,
+      reasons,
+      () => Object.keys(reasons).length > 0 && card("Faults", facts(reasons)),
+    );
+    redraw(outputs, state.outputs, outputTable);
+    const rows = state.cameras.map((own) => [
+      own.name,
+      own.key,
+      conditions(own),
+      settings[own.name]?.source,
+    ]);
+    redraw(cameras, rows, cameraTable);
+  });
+  const test = button("Send a test alarm", () => call("POST test"), {
+    symbol: "bell",
+    tone: "primary",
+  });
+  const account = h(
+    "div.row",
+    link("#/control/activity", "list", "Record of actions"),
+    button("Sign out", () => call("DELETE session")),
+  );
+  const content = [
+    faults,
+    card(
+      "Outputs",
+      outputs,
+      h("div.row", test),
+      h("small", "It is marked as a test, and sets off no fire sensor."),
+    ),
+    card("Cameras", cameras, status, h("div.row", link("#/control/add", "plus", "Add a camera"))),
+    card(`Signed in as ${name}`, account),
+  ];
+  return [heading("Control"), h("div.stack", content)];
+}
+
+function outputTable(outputs) {
+  const row = ([name, { waiting, trouble, test }]) => [
+    OUTPUTS[name] ?? name,
+    trouble
+      ? [
+          chip("warning", "warning", "Failing"),
+          " ",
+          sentence(trouble),
+          waiting > 0 && ` It owes ${plural(waiting, "event")}.`,
+        ]
+      : chip("good", "check", "Working"),
+    test
+      ? h("div.row", chip(...OUTCOMES[test.outcome]), h("span.muted", `sent at ${when(test.time)}`))
+      : h("span.muted", "None yet"),
+  ];
+  return table(["Output", "State", "Test alarm"], Object.entries(outputs).map(row));
+}
+
+function cameraTable(rows) {
+  const row = ([name, key, found, source]) => [
+    h("a", { href: `#/cameras/${key}`, "data-key": key }, name),
+    h("div.row", chips(found)),
+    source,
+    h(
+      "div.row",
+      link(`#/cameras/${key}/masks`, "mask", "Masks"),
+      link(`#/cameras/${key}/settings`, "control", "Settings"),
+    ),
+  ];
+  return table(["Camera", "State", "Source", "Change"], rows.map(row));
+}

@@ -1,0 +1,87 @@
+// Reporting a fire that raised no alarm, with the picture in which it is seen.
+
+import { address, call } from "../api.js";
+import { h } from "../dom.js";
+import { date, when } from "../format.js";
+import { handle } from "../parts/handles.js";
+import { cameraName, loaded, once, withCamera } from "../parts/loading.js";
+import { picture } from "../parts/picture.js";
+import { card, field, form, heading } from "../parts/widgets.js";
+
+export function missedPage({ key, signal }) {
+  const content = withCamera(signal, key, (camera, _, lasts) =>
+    loaded(
+      lasts,
+      once,
+      () => call(`GET cameras/${key}/recent`),
+      (own) => report(camera, own.pictures),
+    ),
+  );
+  return [heading(`Missed fire: ${cameraName(key)}`, { back: `#/cameras/${key}` }), content];
+}
+
+function report({ key, name }, times) {
+  const seen = picture(`${name} at the chosen time`),
+    clock = h("b");
+  const corners = [
+    [0.35, 0.35],
+    [0.65, 0.65],
+  ];
+  const slider = h("input", {
+    type: "range",
+    max: times.length - 1,
+    value: times.length - 1,
+    oninput: show,
+  });
+  const typed = h("input", { type: "datetime-local", required: !times.length, oninput: show });
+  const isMarked = h("input", { type: "checkbox", onchange: show });
+  const hazard = h(
+    "select",
+    h("option", { value: "fire" }, "Flames"),
+    h("option", { value: "smoke" }, "Smoke without flames"),
+  );
+  const handles = h(
+    "div.handles",
+    corners.map((own, n) => handle(`Corner ${n + 1} of the fire`, own, seen.frame, show)),
+  );
+  const time = () => (typed.value ? date(typed.value) / 1000 : times[slider.value]);
+
+  function box() {
+    const sides = (pick) => [0, 1].map((axis) => pick(...corners.map((own) => own[axis])));
+    return isMarked.checked ? [...sides(Math.min), ...sides(Math.max)] : null;
+  }
+
+  function show() {
+    const source = time() && address(`cameras/${key}/picture.jpg`, { time: time() });
+    if (source && source !== seen.image.getAttribute("src")) seen.image.src = source;
+    clock.textContent = time() ? when(time()) : "";
+    slider.setAttribute("aria-valuetext", clock.textContent);
+    handles.hidden = !isMarked.checked;
+    seen.draw(box());
+  }
+
+  async function send() {
+    const fire = { hazard: hazard.value, time: date(time()).toISOString(), box: box() };
+    location.hash = `#/incidents/${(await call(`POST cameras/${key}/missed`, fire)).id}`;
+  }
+
+  const sayBlank = () => seen.say("blind", "No picture of that time is left");
+  seen.image.addEventListener("error", sayBlank);
+  seen.image.addEventListener("load", () => seen.say());
+  if (!times.length) sayBlank();
+  slider.addEventListener("input", () => show((typed.value = "")));
+  seen.frame.append(handles);
+  show();
+  const fields = [
+    h(
+      "p",
+      "Choose a picture that shows it, so that the next model can learn from it. This raises no alarm.",
+    ),
+    times.length > 0 &&
+      field(["Picture of ", clock], slider, "The watch keeps the last 15 minutes."),
+    field(times.length ? "Or an earlier time" : "Time", typed),
+    field("What was to be seen", hazard),
+    h("label.switch", isMarked, "Mark where it was"),
+  ];
+  return h("div.columns", seen, card(null, form(fields, "Report the fire", send)));
+}

@@ -1,0 +1,57 @@
+// Signing in, and making the first account.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { icon } from "../parts/icons.js";
+import { failure, field, form } from "../parts/widgets.js";
+
+/** Gives the account's name once someone has signed in. */
+export function signIn(main, isFirst, wasSignedIn) {
+  const typed = { required: true, autocapitalize: "none", spellcheck: "false" };
+  const given = location.hash.match(/^#\/setup\/(\w+)/)?.[1];
+  const code = h("input", { ...typed, autocomplete: "off", value: given });
+  const name = h("input", { ...typed, autocomplete: "username", maxlength: 40 });
+  const password = h("input", {
+    type: "password",
+    required: true,
+    minlength: isFirst && 10,
+    autocomplete: isFirst ? "new-password" : "current-password",
+  });
+  const fields = [
+    isFirst &&
+      field(
+        "Setup code",
+        code,
+        "It is in the file console/setup-code of the watch's state folder.",
+      ),
+    field("Name", name),
+    field("Password", password, isFirst && "At least 10 characters."),
+  ];
+  const title = isFirst ? "Make the first account" : "Sign in";
+  document.title = `${title} · fedfire`;
+  return new Promise((done) => {
+    const submit = async () => {
+      const own = { name: name.value, password: password.value };
+      const asked = isFirst
+        ? call("POST setup", { ...own, code: code.value })
+        : call("POST session", own);
+      done((await asked).name);
+    };
+    main.replaceChildren(
+      h(
+        "section.card.sign-in",
+        h("div.brand", icon("fire"), h("b", "fedfire")),
+        h("h1", title),
+        wasSignedIn && failure("You are signed out, so this page shows no alarms."),
+        form(fields, isFirst ? "Make the account" : "Sign in", submit),
+        h(
+          "small",
+          isFirst
+            ? "fedfire supplements certified fire alarms."
+            : "Forgot it? Run fedfire console password on the watch's machine.",
+        ),
+      ),
+    );
+    (isFirst && !given ? code : name).focus();
+  });
+}

@@ -1,0 +1,46 @@
+// The site's name, the menu, and the switch for the sound.
+
+import { h, redraw } from "../dom.js";
+import { feed, follow } from "../feed.js";
+import { icon } from "./icons.js";
+import { isSoundOn, switchSound } from "./sound.js";
+import { button } from "./widgets.js";
+
+const MENU = { Cameras: "camera", Incidents: "list", Control: "control", Model: "model" };
+
+export function showHeader(signal) {
+  const header = document.getElementById("header");
+  const show = (state) => {
+    const shown = {
+      site: state.site,
+      menu: state.has_federation ? { ...MENU, Federation: "federation" } : MENU,
+      waiting: state.pending.reduce((sum, own) => sum + own.number, 0),
+      section: location.hash.match(/\w+/)?.[0] ?? "cameras",
+      hasSound: isSoundOn(),
+    };
+    redraw(header, shown, () => content(shown, () => switchSound().then(() => show(feed.state))));
+  };
+  follow(signal, show);
+  addEventListener("hashchange", () => feed.state && show(feed.state), { signal });
+  signal.addEventListener("abort", () => redraw(header, null, () => []));
+}
+
+function content({ site, menu, waiting, section, hasSound }, onSound) {
+  const entry = ([name, symbol]) => {
+    const own = name.toLowerCase();
+    const count = own === "incidents" && waiting > 0 && (waiting > 99 ? "99+" : String(waiting));
+    return h(
+      "a",
+      { href: `#/${own}`, "data-key": own, "aria-current": own === section && "page" },
+      icon(symbol),
+      name,
+      count && h("span.count", { title: "Not acknowledged" }, count),
+    );
+  };
+  const looks = { symbol: hasSound ? "sound" : "mute", tone: "quiet", key: "sound" };
+  return [
+    h("div.brand", icon("fire"), h("b", "fedfire"), h("span", site)),
+    h("nav", Object.entries(menu).map(entry)),
+    button(hasSound ? "Sound is on" : "Sound is off", onSound, looks),
+  ];
+}

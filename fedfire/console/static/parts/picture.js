@@ -1,0 +1,77 @@
+// A picture with boxes and masks over it. Their places are shares of its width and height.
+
+import { address } from "../api.js";
+import { h, redraw, svg } from "../dom.js";
+import { feed } from "../feed.js";
+import { duration } from "../format.js";
+import { icon } from "./icons.js";
+
+const STALE_SECONDS = 5;
+
+/** `frame` is exactly as large as the picture, whatever its shape. */
+export function picture(description) {
+  const image = h("img", { alt: description, draggable: "false" });
+  const drawing = svg("svg", {
+    viewBox: "0 0 1 1",
+    preserveAspectRatio: "none",
+    "aria-hidden": "true",
+  });
+  const frame = h("div.frame", image, drawing),
+    note = h("div.note");
+  const element = h("div.picture.is-blank", frame, note);
+  image.addEventListener("load", () => {
+    frame.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
+    element.classList.remove("is-blank");
+  });
+  image.addEventListener("error", () => element.classList.add("is-blank"));
+  return Object.assign(element, {
+    image,
+    frame,
+    draw: (box, masks = []) =>
+      redraw(drawing, [box, masks], () => [masks.map(outline), box && marked(box)]),
+    say: (symbol, text) => redraw(note, text, () => text && h("span", icon(symbol), text)),
+  });
+}
+
+const outline = (points) => svg("polygon.mask", { points: points.join(" ") });
+
+function marked([left, top, right, bottom]) {
+  const place = { x: left, y: top, width: right - left, height: bottom - top };
+  return [svg("rect.halo", place), svg("rect.box", place)];
+}
+
+export function incidentPicture(incident, file) {
+  const own = picture(`${incident.camera} at the time`);
+  own.image.loading = "lazy";
+  own.image.addEventListener("error", () => own.say("blind", "Its picture is gone"));
+  if (incident.frames.length) own.image.src = address(`incidents/${incident.id}/${file}`);
+  else own.say("blind", "No picture was kept");
+  own.draw(incident.frames[0]?.box);
+  return own;
+}
+
+/** It fetches one picture at a time, and only while it is on the screen. */
+export function livePicture(name, size, { isBare = false } = {}) {
+  const own = picture(`Live picture of ${name}`);
+  let asked, shown;
+  own.image.addEventListener("load", () => (shown = asked));
+  own.update = (camera) => {
+    const { top, bottom } = own.getBoundingClientRect();
+    const isSeen = !document.hidden && !feed.isLost && bottom >= 0 && top < innerHeight;
+    const isNew = camera.picture_time && camera.picture_time !== shown?.picture_time;
+    if (isSeen && isNew && own.image.complete) {
+      asked = camera;
+      own.image.src = address(`cameras/${camera.key}/picture.jpg`, {
+        size,
+        v: camera.picture_time,
+      });
+    }
+    if (!isBare) own.draw(camera.sees ? camera.box : null, camera.mask);
+    const age = feed.state.time - (isSeen ? (shown ?? camera) : camera).picture_time;
+    own.classList.toggle("is-stale", feed.isLost || (!camera.sees && age > STALE_SECONDS));
+    if (feed.isLost) own.say("offline", "Not live");
+    else if (!camera.picture_time) own.say("blind", "No picture");
+    else own.say("clock", age > STALE_SECONDS && `Picture from ${duration(age)} ago`);
+  };
+  return own;
+}

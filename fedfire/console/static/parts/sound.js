@@ -1,0 +1,32 @@
+// Beeps while something needs a person. A browser allows that only after a tap or a key.
+
+const KEY = "fedfire-sound",
+  GAP_MILLISECONDS = 1900;
+let audio,
+  beepedAt = 0;
+
+const isWanted = () => localStorage.getItem(KEY) === "on";
+export const isSoundOn = () => isWanted() && audio?.state === "running";
+
+async function start() {
+  await (audio ??= new AudioContext()).resume();
+}
+
+export async function switchSound() {
+  localStorage.setItem(KEY, isSoundOn() ? "off" : "on");
+  await start();
+  beep(1);
+}
+
+export function beep(times) {
+  if (!isSoundOn() || Date.now() < beepedAt + GAP_MILLISECONDS) return;
+  beepedAt = Date.now();
+  for (let number = 0; number < times; number++) {
+    const tone = new OscillatorNode(audio, { type: "square", frequency: 520 });
+    tone.connect(new GainNode(audio, { gain: 0.2 })).connect(audio.destination);
+    tone.start(audio.currentTime + 0.4 * number);
+    tone.stop(audio.currentTime + 0.4 * number + 0.25);
+  }
+}
+
+addEventListener("click", () => isWanted() && start());

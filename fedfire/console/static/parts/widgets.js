@@ -1,0 +1,118 @@
+// The small things that every page is made of.
+
+import { h } from "../dom.js";
+import { icon } from "./icons.js";
+
+export const chip = (tone, symbol, text) => h(`span.chip.${tone}`, icon(symbol), text);
+export const empty = (symbol, ...text) => h("div.empty", icon(symbol), h("p", text));
+export const failure = (text) =>
+  h("p.failure", { role: "alert" }, icon("warning"), h("span", text));
+export const card = (title, ...content) => h("section.card", title && h("h2", title), content);
+export const link = (href, symbol, text) =>
+  h("a.button", { href, "data-key": href }, symbol && icon(symbol), text);
+
+export function heading(title, { back, beside } = {}) {
+  const up = back && h("a.button.quiet", { href: back, "aria-label": "Back" }, icon("back"));
+  return h("div.heading", up, h("h1", { tabindex: -1 }, title), beside);
+}
+
+export function field(label, input, hint) {
+  return h("label.field", h("span", label), input, hint && h("small", hint));
+}
+
+/** Pairs of a name and a value. One without a value is left out. */
+export function facts(pairs) {
+  const known = Object.entries(pairs).filter(([, value]) => value);
+  return h(
+    "dl",
+    known.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
+}
+
+/** On a phone, each row becomes a block whose cells carry their column's name. */
+export function table(names, rows) {
+  const cell = (value, column) =>
+    column
+      ? h("td", { "data-name": names[column] }, h("div", value))
+      : h("th", { scope: "row" }, value);
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        names.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) => h("tr", row.map(cell))),
+    ),
+  );
+}
+
+let toastTimer;
+
+export function toast(text, isFailure = false) {
+  const place = document.getElementById("toast");
+  place.replaceChildren(isFailure ? failure(text) : h("p", icon("check"), h("span", text)));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => place.replaceChildren(), isFailure ? 10000 : 4000);
+}
+
+/** Runs one action at a time for an element. Unlike `disabled`, this leaves it the focus. */
+async function busy(element, act, onError) {
+  if (element.hasAttribute("aria-busy")) return;
+  element.setAttribute("aria-busy", "true");
+  try {
+    await act();
+  } catch (error) {
+    onError(error.message);
+  } finally {
+    element.removeAttribute("aria-busy");
+  }
+}
+
+/** `key` names it across redraws, where its text does not. */
+export function button(text, act, { symbol, tone = "plain", key = text, ...attributes } = {}) {
+  const onclick = () => busy(element, act, (why) => toast(why, true));
+  const own = { type: "button", "data-key": key, onclick, ...attributes };
+  const element = h(`button.button.${tone}`, own, symbol && icon(symbol), text);
+  return element;
+}
+
+/** A refusal is shown above the buttons, and what was typed stays. */
+export function form(content, label, act, ...otherButtons) {
+  const trouble = h("div");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    trouble.replaceChildren();
+    document.getElementById("toast").replaceChildren();
+    busy(submit, act, (why) => {
+      trouble.replaceChildren(failure(why));
+      trouble.scrollIntoView({ block: "nearest" });
+    });
+  };
+  const submit = h("button.button.primary", label);
+  return h("form.stack", { onsubmit }, content, trouble, h("div.row", submit, otherButtons));
+}
+
+export function isConfirmed(question, consequence, verb) {
+  const choice = (text, value, tone) => h(`button.button.${tone}`, { value }, text);
+  const choices = h("div.row", choice("Cancel", "", "plain"), choice(verb, "yes", "danger"));
+  const content = h(
+    "form.stack",
+    { method: "dialog" },
+    h("h2", question),
+    h("p", consequence),
+    choices,
+  );
+  const dialog = document.body.appendChild(h("dialog", { "aria-label": question }, content));
+  dialog.showModal();
+  return new Promise((answer) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      answer(dialog.returnValue === "yes");
+    });
+  });
+}
