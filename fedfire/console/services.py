@@ -36,6 +36,7 @@ class Services(Observer):
             lambda: watcher.site.examples, watcher.state, history, self._history_disk
         )
         self.recorder = Recorder(watcher, history, self.live, examples)
+        self.sign_in.record = self.recorder.record
         self.actions = Actions(watcher, history, self.live, self.recorder, examples)
         self.editor, self.federation = CameraEditor(watcher, config), FederationView(watcher.model)
         self._commands = MqttCommands(self.actions)

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from fedfire.console.accounts import (
     token_digest,
     write_private,
 )
+from fedfire.console.records import Activity
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record, write_atomically
 from fedfire.watch.disk_writer import DiskWriter
@@ -90,6 +92,7 @@ class SignIn:
         self._accounts: dict[str, Account] = {}
         self._sessions: dict[str, Session] = {}
         self.trouble: str | None = None
+        self.record: Callable[[Activity], None] = lambda _: None
         with suppress(FedfireError, OSError):  # People then sign in again.
             self._sessions = read_record(self._file, SessionList).sessions
         self.refresh()
@@ -98,10 +101,14 @@ class SignIn:
     def refresh(self) -> float:
         with self._one_at_a_time:
             try:
-                self._accounts, self.trouble = self._store.read(), None
+                before, self._accounts, self.trouble = self._accounts, self._store.read(), None
             except (FedfireError, OSError) as error:
                 self.trouble = f"its accounts cannot be read: {error}"
                 return 1
+            for name in sorted(before.keys() | self._accounts.keys()):
+                if (account := self._accounts.get(name)) != before.get(name):
+                    what = f"new {account.kind}" if account else "revoked"
+                    self.record(Activity(what=what, subject=name))
             has_people = any(own.kind == "password" for own in self._accounts.values())
             if has_people == bool(self.setup_code):
                 self.setup_code = "" if has_people else secrets.token_hex(8)

@@ -6,6 +6,7 @@ import ssl
 import stat
 from contextlib import ExitStack
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -48,6 +49,8 @@ def test_without_a_sign_in_there_is_nothing_but_health_and_metrics(site):
     assert [call for call, status in statuses.items() if status != 401] == OPEN
     assert site.watch.get("/health").json()["cameras"].keys() == {"hall", "yard"}
     assert site.watch.metric("fedfire_alarm") == [0, 0]
+    by_any_name = httpx.get(f"{site.url}/metrics", headers={"Host": "watch.example"})
+    assert by_any_name.is_success
 
 
 def test_secrets_are_stored_hashed_and_for_the_watchs_user_alone(site, api):
@@ -80,6 +83,12 @@ def test_signing_out_a_new_password_and_revoking_each_end_a_session(site, fedfir
         second.ask("GET /state", 401)
         assert fedfire("console", "revoke", "kim", "--config", site.config)[0] == 0
         wait_for(lambda: third.get("/state").status_code == 401)
+
+    def recorded():
+        entries = api.ask("GET /activity")["activity"]
+        return [own["what"] for own in entries if own["subject"] == "kim"]
+
+    wait_for(lambda: recorded() == ["revoked", "new password", "new password"])
 
 
 def test_a_token_deals_with_alarms_but_changes_no_camera_or_model(site, fedfire, api):
