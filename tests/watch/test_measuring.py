@@ -89,6 +89,12 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, rows, cause):
         labelled_clips(tmp_path, [tmp_path / "x/a.mp4", tmp_path / "y/a.mp4"])
 
 
+def test_a_table_of_onsets_alone_leaves_the_labels_to_the_folders(tmp_path):
+    (tmp_path / "onsets.csv").write_text("video,onset\npan.mp4,1:05\nhall.mp4\n")
+    clips = labelled_clips(tmp_path, [tmp_path / "fire/pan.mp4", tmp_path / "none/hall.mp4"])
+    assert [(own.label, own.onset) for own in clips] == [("fire", 65), ("no_fire", 0)]
+
+
 def test_a_folder_above_the_named_one_labels_nothing(tmp_path):
     (folder := tmp_path / "fire" / "week").mkdir(parents=True)
     assert labelled_clips(folder, [folder / "a.mp4"])[0].label is None

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedfire.data.images import walk
@@ -36,7 +36,8 @@ def labelled_clips(folder: Path, videos: Sequence[Path]) -> list[Clip]:
     """A table in the folder, below it or beside it wins over the name of a video's folder."""
     listed: dict[Path, Clip] = {}
     for table in _tables(folder):
-        for line, clip in _clips_in(table, videos):
+        for line, own in _clips_in(table, videos):
+            clip = replace(own, label=own.label or _label_by_folder(own.path, folder))
             first = listed.setdefault(clip.path, clip)
             if (first.label, first.onset) != (clip.label, clip.onset):
                 raise FedfireError(
@@ -85,24 +86,25 @@ def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]
             continue
         if len(found) > 1:
             raise FedfireError(f"{where}: {len(found)} videos are named so; add the folder.")
-        if not (label := Row(line, written, cells.get("label", ""), "", None).label):
+        label = Row(line, written, cells["label"], "", None).label if "label" in cells else None
+        if "label" in cells and not label:
             raise FedfireError(
-                f"{where}: {cells.get('label', '')!r} is no label; write fire, smoke or none."
+                f"{where}: {cells['label']!r} is no label; write fire, smoke or none."
             )
         yield line, Clip(found[0], label, _seconds(cells.get("onset", ""), where), cells)
 
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """By role and by heading. Nothing, if it has no columns of files and labels."""
+    """By role and by heading. Nothing without a column of files, and one of labels or onsets."""
     text = table_text(table.read_bytes())
     for separator in SEPARATORS:
         columns: dict[str, int] = {}
         for line, cells in table_lines(text, separator, table):
             if header := _header(cells, table):
                 columns = header
-            elif (own := {k: cells[at] for k, at in columns.items() if at < len(cells)}).get(
-                "file"
-            ):
+                continue
+            own = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
+            if own.get("file"):
                 yield line, own
         if columns:
             return
@@ -114,7 +116,7 @@ def _header(cells: Sequence[str], table: Path) -> dict[str, int] | None:
         role: [at for at, word in enumerate(words) if word and pattern.fullmatch(word)]
         for role, pattern in _HEADINGS.items()
     }
-    if not (found["file"] and found["label"]):
+    if not (found["file"] and (found["label"] or found["onset"])):
         return None
     for role in ("label", "onset"):
         if len(found[role]) > 1:
