@@ -1,11 +1,13 @@
 """The MQTT output, against a real broker that limits, refuses or forgets."""
 
+import gc
 import json
 import socket
 import ssl
 import threading
 from contextlib import suppress
 
+import psutil
 import pytest
 from pydantic import ValidationError
 
@@ -13,6 +15,7 @@ from fedfire.watch import settings
 from fedfire.watch.certificates import tls_context
 from fedfire.watch.events import CameraState, SiteState
 from fedfire.watch.outputs.alarm_holds import AlarmHolds
+from fedfire.watch.outputs.base import UnreachableError
 from fedfire.watch.outputs.mqtt import MqttOutput
 from tests.support.cameras import certificates
 from tests.support.services import Broker, Subscriber, wait_for
@@ -150,6 +153,25 @@ def test_a_birth_trips_a_sensor_only_for_an_alarm_that_may_have_been_missed(
     assert holds.is_held("hall", born_at + 1) == is_tripped
     holds.born(born_at + 60)
     assert not holds.is_held("hall", born_at + 61)
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_reconnecting_leaves_no_socket_to_the_garbage_collector(tmp_path, is_refused, request):
+    def sockets_after_an_outage():
+        with broker, suppress(UnreachableError):
+            output.tend()
+        with pytest.raises(UnreachableError):
+            output.tend()
+        return psutil.Process().num_fds()
+
+    broker = Broker(tmp_path, f"allow_anonymous {str(not is_refused).lower()}")
+    output = MqttOutput(
+        settings.Broker(host="127.0.0.1", port=broker.port), "depot", SiteState, lambda _: None
+    )
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    first, *_, last = (sockets_after_an_outage() for _ in range(5))
+    assert last <= first
 
 
 def test_a_ca_from_mosquittos_manual_is_trusted_and_another_is_not(tmp_path, caplog):

@@ -53,7 +53,11 @@ class MqttConnection:
         except OSError as error:
             said = getattr(error, "verify_message", None) or error.strerror
             raise UnreachableError(said or "no connection") from None
-        self._await_greeting()
+        try:
+            self._await_greeting()
+        except UnreachableError:
+            self._release()
+            raise
 
     def subscribe(self, topics: Sequence[str]) -> None:
         self._client.subscribe([(topic, 0) for topic in topics])
@@ -82,8 +86,8 @@ class MqttConnection:
 
     def close(self) -> None:
         """The broker sends no will after this."""
-        self.is_open = False
         self._client.disconnect()
+        self._release()
 
     def _greeted(self, code: ReasonCode, properties: Properties | None) -> None:
         self._greeting = code
@@ -111,7 +115,12 @@ class MqttConnection:
             self._drop("no connection")
 
     def _drop(self, reason: str) -> None:
-        self.is_open = False
-        if socket := self._client.socket():
-            socket.close()
+        self._release()
         raise UnreachableError(reason)
+
+    def _release(self) -> None:
+        """paho closes its own pair of sockets only when it is freed, which a cycle would delay."""
+        self.is_open, client = False, self._client
+        client.on_connect = client.on_publish = client.on_message = None
+        if socket := client.socket():
+            socket.close()
