@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fedfire.registry import Registry
 
 if TYPE_CHECKING:
-    from fedfire.defenses.base import Rule, Step
+    from fedfire.defenses.base import PreAggregator, Rule
 
 RULES: "Registry[Rule]" = Registry(
     "defense",
@@ -26,7 +26,7 @@ RULES: "Registry[Rule]" = Registry(
     },
 )
 
-STEPS: "Registry[Step]" = Registry(
+STEPS: "Registry[PreAggregator]" = Registry(
     "defense step",
     __name__,
     {"arc": "adaptive_clipping:AdaptiveClipping", "nnm": "neighbour_mixing:NeighbourMixing"},

@@ -6,11 +6,11 @@ Reference: Allouah et al., "Adaptive Gradient Clipping for Robust Federated Lear
 import numpy as np
 
 from fedfire.arrays import Doubles
-from fedfire.defenses.base import AssumesAttackers, Step
+from fedfire.defenses.base import AssumesAttackers, PreAggregator
 from fedfire.defenses.round import Round, clipping
 
 
-class AdaptiveClipping(AssumesAttackers, Step):
+class AdaptiveClipping(AssumesAttackers, PreAggregator):
     def mixing(self, round: Round) -> Doubles:
         nodes, attackers = len(round), self.assumed(len(round))
         clipped = 2 * attackers * (nodes - attackers) // nodes

@@ -28,7 +28,9 @@ class Rule(Options):
     def decide(self, round: Round) -> Decision: ...
 
 
-class Step(Options):
+class PreAggregator(Options):
+    """Mixes or scales the updates before a rule sees them."""
+
     @abstractmethod
     def mixing(self, round: Round) -> Doubles:
         """The matrix that gives the next stage's updates from this one's."""

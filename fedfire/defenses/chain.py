@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedfire.defenses import RULES, STEPS
-from fedfire.defenses.base import Defense, Rule, Step
+from fedfire.defenses.base import Defense, PreAggregator, Rule
 from fedfire.defenses.decision import Decision, exact_product
 from fedfire.defenses.round import Round
 from fedfire.errors import FedfireError
@@ -14,7 +14,7 @@ from fedfire.errors import FedfireError
 
 @dataclass(frozen=True)
 class Chain:
-    steps: Sequence[Step]
+    steps: Sequence[PreAggregator]
     rule: Rule
 
     def decide(self, round: Round) -> Decision:

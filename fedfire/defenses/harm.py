@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fedfire.arrays import Doubles, Vector
-from fedfire.defenses.reference import Reference, Trial
+from fedfire.defenses.reference import Reference, ReferenceScores
 from fedfire.defenses.round import Round
 
 STRETCH = 3
@@ -56,7 +56,9 @@ def _scale(figures: Doubles) -> Doubles:
     return scale
 
 
-def _figures(reference: Reference, current: Trial, update: Vector, factor: float) -> list[float]:
+def _figures(
+    reference: Reference, current: ReferenceScores, update: Vector, factor: float
+) -> list[float]:
     step = np.float32(factor) * update
     forward, backward = reference.trial(step), reference.trial(-step)
     return [

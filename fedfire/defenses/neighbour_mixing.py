@@ -4,12 +4,12 @@ Reference: Allouah et al., "Fixing by Mixing", 2023.
 """
 
 from fedfire.arrays import Doubles
-from fedfire.defenses.base import AssumesAttackers, Step
+from fedfire.defenses.base import AssumesAttackers, PreAggregator
 from fedfire.defenses.decision import lowest
 from fedfire.defenses.round import Round
 
 
-class NeighbourMixing(AssumesAttackers, Step):
+class NeighbourMixing(AssumesAttackers, PreAggregator):
     def mixing(self, round: Round) -> Doubles:
         count = len(round) - self.assumed(len(round))
         return lowest(round.squared_distances, count) / count

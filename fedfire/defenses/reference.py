@@ -19,10 +19,10 @@ class Reference:
     labels: Integers
     predict: Callable[[Vector], Matrix]
 
-    def trial(self, step: Vector) -> "Trial":
+    def trial(self, step: Vector) -> "ReferenceScores":
         with np.errstate(all="ignore"):
             probabilities = np.nan_to_num(self.predict(step).astype(np.float64)).clip(0, 1)
-        return Trial(probabilities, self.labels, self._importance)
+        return ReferenceScores(probabilities, self.labels, self._importance)
 
     def part(self, share: float) -> "Reference":
         """Evenly spaced examples."""
@@ -43,7 +43,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ReferenceScores:
     """Figures of merit in which every class counts alike."""
 
     probabilities: Doubles

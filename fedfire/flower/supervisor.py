@@ -16,7 +16,7 @@ from fedfire.process_tree import descendants, kill_all
 Program: TypeAlias = "subprocess.Popen[bytes]"
 
 
-class Supervisor:
+class ProcessSupervisor:
     """``home`` is theirs to write in, and has their ``log``."""
 
     def __init__(self, home: Path) -> None:

@@ -16,7 +16,7 @@ from fedfire.federation.pki import key_to_openssh
 from fedfire.federation.routes import save_routes
 from fedfire.federation.site import Site
 from fedfire.federation.status import Status
-from fedfire.flower.supervisor import Program, Supervisor
+from fedfire.flower.supervisor import ProcessSupervisor, Program
 from fedfire.hub.client import CHECK_IN, ENDING, HubClient
 from fedfire.hub.state_store import unpack_ending
 from fedfire.storage import exclusively, remove_partial_files, write_atomically
@@ -40,7 +40,7 @@ def run_fixed_node(
 class _Node:
     def __init__(self, bundle: Bundle, site: Site, server: HubClient) -> None:
         self._bundle, self._site, self._server = bundle, site, server
-        self._supervisor = Supervisor(bundle.fresh_flower_home())
+        self._supervisor = ProcessSupervisor(bundle.fresh_flower_home())
         self._supernode: tuple[object, Program] | None = None  # With what it was started for.
         self._status: Status | None = None  # The server's, while it answers.
 

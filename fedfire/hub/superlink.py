@@ -15,7 +15,7 @@ from fedfire.federation.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.pki import certify, certify_ca, key_to_pem
 from fedfire.flower.control import Control
 from fedfire.flower.fab import app_files
-from fedfire.flower.supervisor import Program, Supervisor, free_port
+from fedfire.flower.supervisor import ProcessSupervisor, Program, free_port
 from fedfire.storage import write_atomically
 
 _LOOPBACK = "127.0.0.1"
@@ -24,7 +24,7 @@ _LIMITS = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up
 
 
 @dataclass(frozen=True)
-class Run:
+class FlowerRun:
     """``has_completed`` raises if the run has failed."""
 
     origin: str
@@ -35,7 +35,10 @@ class SuperLink:
     """Its certificate is from a throwaway authority, which only this process trusts."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._supervisor = bundle, Supervisor(home := bundle.fresh_flower_home())
+        self._bundle, self._supervisor = (
+            bundle,
+            ProcessSupervisor(home := bundle.fresh_flower_home()),
+        )
         authority, key = new_key(), new_key()
         write_atomically(home / AUTHORITY, certify_ca(authority))
         write_atomically(home / KEY, key_to_pem(key), 0o600)
@@ -44,7 +47,7 @@ class SuperLink:
         self.trust = ssl.create_default_context(cafile=home / AUTHORITY)
 
     @contextmanager
-    def running(self, members: Mapping[str, Member]) -> Iterator[Run]:
+    def running(self, members: Mapping[str, Member]) -> Iterator[FlowerRun]:
         """It admits these members, and runs the ledger's campaign."""
         home, port = self._supervisor.home, free_port()
         origin = f"https://{_LOOPBACK}:{port}"
@@ -65,7 +68,7 @@ class SuperLink:
                     control.register(name, public_key(member.key))
                 config = {"bundle": str(self._bundle.path.absolute())}
                 run = control.start(app_files(config))
-                yield Run(origin, lambda: control.has_completed(run))
+                yield FlowerRun(origin, lambda: control.has_completed(run))
         except httpx.HTTPError:
             raise FedfireError(
                 f"The SuperLink has stopped ({self._supervisor.log_tail()}); start the server "

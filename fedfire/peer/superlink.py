@@ -12,12 +12,12 @@ import tomli_w
 
 from fedfire.consensus import wire_pb2 as wire
 from fedfire.flower.fab import app_files
-from fedfire.flower.supervisor import Supervisor
+from fedfire.flower.supervisor import ProcessSupervisor
 
 log = logging.getLogger(__name__)
 
 
-class FlowerProcesses(Supervisor):
+class FlowerProcesses(ProcessSupervisor):
     """While it is open it is in ``running``, so that a stopping node can end it."""
 
     def __init__(self, running: "set[FlowerProcesses]") -> None:

@@ -15,7 +15,7 @@ from fedfire.storage import read_record
 from fedfire.tasks import task_class
 
 
-class Eviction(NamedTuple):
+class ReportedEviction(NamedTuple):
     round: int
     node: str
     reason: str
@@ -54,17 +54,17 @@ class Run:
         return {node: r.round for r in self.records for node in (*r.admitted, *r.rejected)}
 
     @cached_property
-    def evictions(self) -> list[Eviction]:
+    def evictions(self) -> list[ReportedEviction]:
         """In order. Only a summary tells of a cheating coordinator, or of an earlier campaign."""
         found = {(r.round, node): why for r in self.records for node, why in r.evictions.items()}
         if summary := self.summary or self.earlier:
             for node, round in summary.evicted.items():
                 if self.last_asked.get(node, 0) <= round:
                     found[round, node] = summary.eviction_reasons[node]
-        return sorted(Eviction(*key, why) for key, why in found.items())
+        return sorted(ReportedEviction(*key, why) for key, why in found.items())
 
     @cached_property
-    def evicted(self) -> dict[str, Eviction]:
+    def evicted(self) -> dict[str, ReportedEviction]:
         """Those that have not been reinstated."""
         return {e.node: e for e in self.evictions if self.last_asked.get(e.node, 0) <= e.round}
 

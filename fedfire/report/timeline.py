@@ -35,10 +35,10 @@ class Part(Enum):
         self.sign, self.meaning = sign, meaning
 
 
-INCIDENTS = (Part.evicted, Part.suspect, Part.rejected, Part.absent)
+IRREGULAR = (Part.evicted, Part.suspect, Part.rejected, Part.absent)
 
 
-class Turn(NamedTuple):
+class NodeRound(NamedTuple):
     record: RoundRecord
     part: Part
     reason: str = ""
@@ -50,7 +50,7 @@ class Cell(NamedTuple):
     reason: str = ""
 
 
-class Incident(NamedTuple):
+class Irregularity(NamedTuple):
     """All the rounds in which a node had that part, and the latest reason."""
 
     node: str
@@ -65,31 +65,31 @@ class Timeline:
 
     columns: range
     rows: dict[str, list[Cell]]
-    incidents: list[Incident]
+    incidents: list[Irregularity]
 
     @classmethod
     def of(cls, run: Run) -> "Timeline":
         columns = run.rounds[:: -(-len(run.rounds) // _MOST_COLUMNS) or 1]
         rows, incidents = (
             {},
-            [Incident(e.node, Part.evicted, [e.round], e.reason) for e in run.evictions],
+            [Irregularity(e.node, Part.evicted, [e.round], e.reason) for e in run.evictions],
         )
         for node, turns in _turns(run).items():
-            by_column: dict[int, list[Turn]] = defaultdict(list)
+            by_column: dict[int, list[NodeRound]] = defaultdict(list)
             for turn in turns:
                 by_column[(turn.record.round - columns.start) // columns.step].append(turn)
             rows[node] = [_cell(node, by_column[n]) for n in range(len(columns))]
-            for part in INCIDENTS[1:]:
+            for part in IRREGULAR[1:]:
                 if such := [turn for turn in turns if turn.part is part]:
                     rounds = [turn.record.round for turn in such]
-                    incidents.append(Incident(node, part, rounds, such[-1].reason))
-        incidents.sort(key=lambda incident: INCIDENTS.index(incident.part))
+                    incidents.append(Irregularity(node, part, rounds, such[-1].reason))
+        incidents.sort(key=lambda incident: IRREGULAR.index(incident.part))
         return cls(columns, rows, incidents)
 
     @property
     def parts(self) -> list[Part]:
         shown = {cell.part for row in self.rows.values() for cell in row}
-        return sorted(shown, key=lambda part: (part in INCIDENTS, list(Part).index(part)))
+        return sorted(shown, key=lambda part: (part in IRREGULAR, list(Part).index(part)))
 
     @property
     def gravest_first(self) -> list[str]:
@@ -115,9 +115,9 @@ def timeline_csv(run: Run) -> bytes:
     )
 
 
-def _turns(run: Run) -> dict[str, list[Turn]]:
+def _turns(run: Run) -> dict[str, list[NodeRound]]:
     nodes = sorted({*run.last_asked, *run.evicted}, key=_naturally)
-    turns: dict[str, list[Turn]] = {node: [] for node in nodes}
+    turns: dict[str, list[NodeRound]] = {node: [] for node in nodes}
     pending = run.evictions[::-1]
     out: set[str] = set()
     for record in run.records:
@@ -126,32 +126,32 @@ def _turns(run: Run) -> dict[str, list[Turn]]:
             round, node, reason = pending.pop()
             out.add(node)
             if round == record.round:
-                asked[node] = Turn(record, Part.evicted, reason)
+                asked[node] = NodeRound(record, Part.evicted, reason)
         out -= {node for node, turn in asked.items() if turn.part is not Part.evicted}
         for node in nodes:
             idle = Part.out if node in out else Part.unasked
-            turns[node].append(asked.get(node) or Turn(record, idle))
+            turns[node].append(asked.get(node) or NodeRound(record, idle))
     return turns
 
 
-def _asked(record: RoundRecord) -> Iterator[tuple[str, Turn]]:
+def _asked(record: RoundRecord) -> Iterator[tuple[str, NodeRound]]:
     half = fmean(record.weights.values() or [0]) / 2
     for node in record.admitted:
         if node in record.suspects:
-            yield node, Turn(record, Part.suspect, record.suspects[node])
+            yield node, NodeRound(record, Part.suspect, record.suspects[node])
         else:
             is_slight = node in record.weights and record.weights[node] <= half
-            yield node, Turn(record, Part.discounted if is_slight else Part.counted)
+            yield node, NodeRound(record, Part.discounted if is_slight else Part.counted)
     for node, why in record.rejected.items():
         part = Part.absent if why in _ABSENCES else Part.rejected
-        yield node, Turn(record, part, _ABSENCES.get(why, why.value))
+        yield node, NodeRound(record, part, _ABSENCES.get(why, why.value))
 
 
-def _cell(node: str, turns: Sequence[Turn]) -> Cell:
+def _cell(node: str, turns: Sequence[NodeRound]) -> Cell:
     """The gravest incident, or else the commonest part."""
     parts = [turn.part for turn in turns] or [Part.unrecorded]
     led = any(turn.record.coordinator == node for turn in turns)
-    for part in INCIDENTS:
+    for part in IRREGULAR:
         if part in parts:
             such = [turn for turn in turns if turn.part is part]
             return Cell(part, led, f"{spans([t.record.round for t in such])}: {such[-1].reason}")

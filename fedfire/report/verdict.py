@@ -13,31 +13,35 @@ _NEAR_CHANCE = 0.1  # Above the accuracy of a guess.
 _WEAK_SOURCE = 0.1  # More errors than on all sources together.
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     text: str
     is_bad: bool = False
 
 
-def headline(run: Run) -> Finding:
+def headline(run: Run) -> Conclusion:
     if not (summary := run.summary):
         if not run.records:
-            return Finding("The run has not finished its first round.")
-        return Finding(f"The run is unfinished, after round {run.last_round}.")
+            return Conclusion("The run has not finished its first round.")
+        return Conclusion(f"The run is unfinished, after round {run.last_round}.")
     if summary.accuracy is not None and summary.confusion:
         right = f"gets {percent(summary.accuracy)} of the test examples right"
         counts = [sum(row) for row in summary.confusion]
         if summary.accuracy < max(counts) / sum(counts) + _NEAR_CHANCE:
-            return Finding(f"The model does not work: it {right}, about as a guess would.", True)
-        return Finding(f"The model {right}.")
+            return Conclusion(f"The model does not work: it {right}, about as a guess would.", True)
+        return Conclusion(f"The model {right}.")
     if not summary.test:
-        return Finding("The model is trained but untested: the data set has no test split.", True)
+        return Conclusion(
+            "The model is trained but untested: the data set has no test split.", True
+        )
     score = summary.test.balanced_accuracy
     if score is not None and score < 0.5 + _NEAR_CHANCE:
-        return Finding(f"The detector does not work: it {_deeds(summary.test)}.", True)
-    return Finding(f"The detector {_deeds(summary.test)}.", score is None)
+        return Conclusion(f"The detector does not work: it {_deeds(summary.test)}.", True)
+    return Conclusion(f"The detector {_deeds(summary.test)}.", score is None)
 
 
-def findings(run: Run, timeline: Timeline, counts: Mapping[tuple[str, str], int]) -> list[Finding]:
+def findings(
+    run: Run, timeline: Timeline, counts: Mapping[tuple[str, str], int]
+) -> list[Conclusion]:
     """``counts`` has the test pictures by source and label, if they are known."""
     return [*_of_the_model(run, counts), *_of_evictions(run), *_of_attendance(run, timeline)]
 
@@ -52,16 +56,16 @@ def _deeds(rates: Rates) -> str:
     return f"{finds}, and {errs}"
 
 
-def _of_the_model(run: Run, counts: Mapping[tuple[str, str], int]) -> Iterator[Finding]:
+def _of_the_model(run: Run, counts: Mapping[tuple[str, str], int]) -> Iterator[Conclusion]:
     if not run.summary or not (test := run.summary.test):
         if (scores := accuracies(run)) and not (run.summary and run.summary.confusion):
             round = max(scores)
             if run.summary and run.summary.selected_round in scores:
                 round = run.summary.selected_round
             score = percent(scores[round])
-            yield Finding(f"On validation, the model of round {round} scores {score}.")
+            yield Conclusion(f"On validation, the model of round {round} scores {score}.")
         if not run.summary:
-            yield Finding("It is still going on, or was interrupted. The test comes at its end.")
+            yield Conclusion("It is still going on, or was interrupted. The test comes at its end.")
         return
     overall = _errors(test)
     excess = {
@@ -79,7 +83,7 @@ def _of_the_model(run: Run, counts: Mapping[tuple[str, str], int]) -> Iterator[F
         if worst and excess[worst][0] > _WEAK_SOURCE:
             error, count = excess[worst][1], counts.get(worst)
             share = f"{error * count:.0f} of {count}" if count else f"{percent(error)} of the"
-            yield Finding(f"On {worst[0]} it does worse, and {deed} {share} {noun}.", True)
+            yield Conclusion(f"On {worst[0]} it does worse, and {deed} {share} {noun}.", True)
 
 
 def _errors(rates: Rates) -> dict[str, float]:
@@ -88,28 +92,28 @@ def _errors(rates: Rates) -> dict[str, float]:
     return {label: error for label, error in errors.items() if error is not None}
 
 
-def _of_evictions(run: Run) -> Iterator[Finding]:
+def _of_evictions(run: Run) -> Iterator[Conclusion]:
     def evicted(nodes: list[str]) -> str:
         return listed([f"{node} in round {run.evicted[node].round}" for node in nodes])
 
     attackers = run.attackers or []
     if caught := [node for node in run.evicted if node in attackers]:
         share = f"{len(caught)} of {plural(len(attackers), 'attacker')}"
-        yield Finding(
+        yield Conclusion(
             f"Evicted {'the attacker' if len(attackers) == 1 else share}: {evicted(caught)}."
         )
     if free := [node for node in attackers if node not in run.evicted]:
         who = f"{plural(len(free), 'attacker')} ({run.settings.attack})"
-        yield Finding(f"Did not evict {who}: {listed(free)}.{_sway(run, free)}", True)
+        yield Conclusion(f"Did not evict {who}: {listed(free)}.{_sway(run, free)}", True)
     if others := [node for node in run.evicted if node not in attackers]:
         who = plural(len(others), "node" if run.attackers is None else "honest node")
-        yield Finding(f"Evicted {who}: {evicted(others)}.", True)
+        yield Conclusion(f"Evicted {who}: {evicted(others)}.", True)
     if back := dict.fromkeys(e.node for e in run.evictions if e.node not in run.evicted):
-        yield Finding(f"Evicted, and later reinstated: {listed(back)}.")
+        yield Conclusion(f"Evicted, and later reinstated: {listed(back)}.")
     if not (run.evictions or attackers) and run.records:
-        yield Finding("No node was evicted." if run.summary else "No eviction is on record.")
+        yield Conclusion("No node was evicted." if run.summary else "No eviction is on record.")
     elif attackers and all(eviction.node in attackers for eviction in run.evictions):
-        yield Finding("No honest node was evicted.")
+        yield Conclusion("No honest node was evicted.")
 
 
 def _sway(run: Run, nodes: list[str]) -> str:
@@ -129,7 +133,7 @@ def _sway(run: Run, nodes: list[str]) -> str:
     return f" {rounds}, {who} had {percent(sum(shares) / len(shares))} of the weight."
 
 
-def _of_attendance(run: Run, timeline: Timeline) -> Iterator[Finding]:
+def _of_attendance(run: Run, timeline: Timeline) -> Iterator[Conclusion]:
     known = {*run.evicted, *(run.attackers or ())}
     for part, words in (
         (Part.suspect, "Left out as suspect"),
@@ -139,12 +143,14 @@ def _of_attendance(run: Run, timeline: Timeline) -> Iterator[Finding]:
         such = [i for i in timeline.incidents if i.part is part and i.node not in known]
         such.sort(key=lambda incident: -len(incident.rounds))
         if nodes := [f"{i.node} in {plural(len(i.rounds), 'round')}" for i in such]:
-            yield Finding(f"{words}: {listed(nodes)}.", True)
+            yield Conclusion(f"{words}: {listed(nodes)}.", True)
     gone = [n for n, round in run.last_asked.items() if round < run.records[-1].round]
     if gone := [node for node in gone if node not in run.evicted]:
         why = "`fedfire federation status` shows who is evicted or still a member"
-        yield Finding(f"No longer asked: {listed(gone)}. The records give no reason; {why}.", True)
+        yield Conclusion(
+            f"No longer asked: {listed(gone)}. The records give no reason; {why}.", True
+        )
     if missing := len(run.rounds) - len(run.records):
-        yield Finding(
+        yield Conclusion(
             f"This node has no record of {plural(missing, 'round')} that it was away for."
         )
