@@ -1,4 +1,4 @@
-"""Small drawn scenes and an untrained MobileNet-V2, so that the tests download nothing."""
+"""Small synthetic images and an untrained MobileNet-V2, so that the tests download nothing."""
 
 import logging
 import os

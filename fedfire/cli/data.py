@@ -115,7 +115,7 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
         f"Near duplicates and frames of one video share a split: {len(groups)} groups."
     )
     if manifest.synthetic:
-        say("SYNTHETIC: this data set holds drawn scenes.")
+        say("SYNTHETIC: this data set holds generated images.")
     _list("Skipped", manifest.skipped, dataset)
     _list("Kept, with a warning", manifest.warnings, dataset)
 

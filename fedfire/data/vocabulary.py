@@ -12,7 +12,7 @@ LABELS: tuple[Label, ...] = ("no_fire", "fire")
 LABELS_WITH_SMOKE: tuple[Label, ...] = (*LABELS, "smoke")
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 PARTITIONS = ("iid", "label-skew", "dirichlet", "source", "extreme")
-SYNTHETIC = "SYNTHETIC: trained on drawn scenes. It says nothing about real fires."
+SYNTHETIC = "SYNTHETIC: trained on generated images. It says nothing about real fires."
 
 _FILLER = re.compile(r"(images?|imgs?|photos?|pictures?|pics?|frames?|samples?|class)")
 _FIRE = re.compile(

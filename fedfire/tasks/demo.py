@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def demo_dataset(github: GitHub | None = None) -> Path:
-    """A prepared sample of public images, or else of drawn scenes."""
+    """A prepared sample of public images, or else of synthetic ones."""
     images = cache_folder() / "demo" / "public"
     try:
         with closing(github or GitHub()) as server:
@@ -35,7 +35,7 @@ def demo_dataset(github: GitHub | None = None) -> Path:
                 log.info("%s\n%s", name, credit(SOURCES[name]))
     except DownloadError as error:
         log.warning("%s", error)
-        log.warning("Going on with a stand-in: SYNTHETIC drawn scenes instead of photographs.")
+        log.warning("Going on with a stand-in: SYNTHETIC images instead of photographs.")
         images = cache_folder() / "demo" / "synthetic"
         draw_scenes(images, _SCENES_PER_CLASS)
     dataset = images.with_name(f"{images.name}-dataset")

@@ -1,4 +1,4 @@
-"""An untrained two-stage backbone with a small verifier, and drawn scenes with smoke."""
+"""An untrained two-stage backbone with a small verifier, and synthetic images with smoke."""
 
 import numpy as np
 import safetensors.numpy
