@@ -25,13 +25,13 @@ log = "events.jsonl"
 source = "cameras/storeroom"
 follow = true
 smoke = false
-threshold = {storeroom}    # Fitted to these drawings. It says nothing about real fires.
+threshold = {storeroom:.15g}    # Fitted to these drawings. It says nothing about real fires.
 
 [cameras.office]
 source = "cameras/office"
 follow = true
 smoke = false
-threshold = {office}
+threshold = {office:.15g}
 """
 
 
@@ -44,7 +44,8 @@ def write_demo_site(config: Path, detector: Detector) -> None:
 
     calm = {room: max(logits(room, 0)) for room in ROOMS}
     margin = max(0.1, (min(logits(BURNING_ROOM, 1)) - calm[BURNING_ROOM]) / 2)
-    thresholds = {room: f"{probability(logit + margin):.15g}" for room, logit in calm.items()}
+    thresholds = {room: probability(logit + margin) for room, logit in calm.items()}
+    thresholds["office"] = max(thresholds["office"], detector.info.threshold)
     write_atomically(config, _SITE.format_map(thresholds).encode())
 
 

@@ -78,7 +78,7 @@ class SiteFile:
         check_cameras(site)
         content = self._path.read_bytes()
         with suppress(TOMLKitError):
-            for text in texts(content.decode("utf-8-sig").replace("\r\n", "\n")):
+            for text in texts(self._path.read_text("utf-8-sig")):
                 with suppress(tomllib.TOMLDecodeError):
                     if tomllib.loads(text) == wanted:
                         return self._write(text, like=content)
@@ -91,7 +91,8 @@ class SiteFile:
             raise FedfireError(f"In {self._path.name}, {first_problem(error)}.") from None
 
     def _write(self, text: str, like: bytes) -> None:
-        content = text.replace("\n", "\r\n" if b"\r\n" in like else "\n").encode()
+        line_end = next((end for end in (b"\r\n", b"\r") if end in like), b"\n")
+        content = text.encode().replace(b"\n", line_end)
         if len(content) > MAX_BYTES:
             raise FedfireError(f"{self._path} would be over 1 MiB; simplify its masks.")
         mark = codecs.BOM_UTF8 if like.startswith(codecs.BOM_UTF8) else b""

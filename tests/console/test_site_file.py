@@ -41,12 +41,11 @@ def password(monkeypatch):
     monkeypatch.setenv("HALL", "s3cret")
 
 
-@pytest.mark.parametrize("is_from_windows", [False, True])
+@pytest.mark.parametrize(("mark", "end"), [(b"", b"\n"), (codecs.BOM_UTF8, b"\r\n"), (b"", b"\r")])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_changes_keep_comments_line_ends_and_secrets(tmp_path, layout, is_from_windows):
+def test_changes_keep_comments_line_ends_and_secrets(tmp_path, layout, mark, end):
     text, path = LAYOUTS[layout], tmp_path / "site.toml"
-    windows = codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode()
-    path.write_bytes(windows if is_from_windows else text.encode())
+    path.write_bytes(mark + text.encode().replace(b"\n", end))
     path.chmod(0o640)
     file, name = SiteFile(path), 'a.b "c" ]\\'
     file.put_camera("hall", {"mask": MASK, "alarm-frames": 4, "rate": None})
@@ -60,8 +59,8 @@ def test_changes_keep_comments_line_ends_and_secrets(tmp_path, layout, is_from_w
     content = path.read_bytes()
     assert re.findall(r"# \w+", content.decode()) == re.findall(r"# \w+", text)
     assert A in content.decode()
-    assert content.startswith(codecs.BOM_UTF8) == is_from_windows
-    assert content.count(b"\r\n") == content.count(b"\n") * is_from_windows
+    assert content.startswith(codecs.BOM_UTF8) == bool(mark)
+    assert set(re.findall(rb"\r\n|\r|\n", content)) == {end}
     assert path.stat().st_mode & 0o777 == 0o640
 
 

@@ -16,11 +16,10 @@ export function duration(seconds) {
     : `${Math.round(seconds / 86400)} days`;
 }
 
-/** With as many digits as its threshold needs, which may be near 1. */
+/** With as many digits as its threshold needs, which may be near 0 or 1. */
 export function score(value, threshold = value) {
-  return (
-    value?.toFixed(Math.min(15, Math.max(2, Math.ceil(-Math.log10(1 - threshold)) + 1))) ?? "–"
-  );
+  const digits = Math.ceil(-Math.log10(Math.min(threshold, 1 - threshold))) + 1;
+  return value?.toFixed(Math.min(15, Math.max(2, digits))) ?? "–";
 }
 
 export const plural = (number, word) =>
