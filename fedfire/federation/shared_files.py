@@ -105,8 +105,9 @@ class SharedFileStore:
     ) -> None:
         for digest in self.missing(configuration):
             for offset in range(0, configuration.sizes.get(digest, 0), CHUNK_BYTES):
-                if self._path(digest).exists():
-                    break  # Another source was quicker.
+                if self._path(digest).exists():  # Another source was quicker.
+                    self._partial(digest, source).unlink(missing_ok=True)
+                    break
                 data = read(wire.Chunk(digest=digest, offset=offset)).data
                 self._receive(
                     configuration, wire.Chunk(digest=digest, offset=offset, data=data), source
@@ -122,7 +123,7 @@ class SharedFileStore:
 
     def _receive(self, configuration: Configuration, chunk: wire.Chunk, source: str) -> None:
         size, end = configuration.sizes.get(chunk.digest, 0), chunk.offset + len(chunk.data)
-        partial = self._files / f".{chunk.digest}-{source}.partial"
+        partial = self._partial(chunk.digest, source)
         self._files.mkdir(parents=True, exist_ok=True)
         with partial.open("ab" if chunk.offset else "wb") as file:
             if file.tell() != chunk.offset or end != min(size, chunk.offset + CHUNK_BYTES):
@@ -143,6 +144,9 @@ class SharedFileStore:
 
     def _path(self, digest: str) -> Path:
         return self._founding.get(digest) or self._files / digest
+
+    def _partial(self, digest: str, source: str) -> Path:
+        return self._files / f".{digest}-{source}.partial"
 
     def _folder_of(self, configuration: Configuration) -> Path:
         names = "".join(f"{name}={digest}" for name, digest in sorted(configuration.files.items()))
