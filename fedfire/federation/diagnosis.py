@@ -40,8 +40,16 @@ def largest_agreement(answers: list[Status]) -> list[Status]:
     return [status for status in answers if claims(status) == common]
 
 
+def why_abstaining(own: Status, common: Status) -> str | None:
+    """Release 0.1.0 does not know that an upgrade has left it behind."""
+    if own.newest_rules < common.rules and not own.abstaining:
+        return f"its fedfire is too old for rules version {common.rules}; upgrade it"
+    return own.abstaining
+
+
 def able_to_vote(statuses: Statuses) -> set[str]:
-    return {name for name, own in statuses.items() if own and not own.abstaining}
+    common = view(statuses)
+    return {name for name, own in statuses.items() if own and not why_abstaining(own, common)}
 
 
 def cut_off(statuses: Statuses) -> set[str]:

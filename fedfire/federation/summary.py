@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
 from fedfire.federation.bundle import Bundle
-from fedfire.federation.diagnosis import Statuses, view, why_stuck
+from fedfire.federation.diagnosis import Statuses, view, why_abstaining, why_stuck
 from fedfire.federation.status import Standing, Status
 from fedfire.federation.watch_report import WatchSummary
 from fedfire.formatting import plural
@@ -76,18 +76,20 @@ def summarize(bundle: Bundle, statuses: Statuses) -> FederationSummary:
         rules=common.rules,
         stuck=why_stuck(statuses),
         sites=[
-            _site(name, standing, statuses.get(name), is_fixed=is_fixed)
+            _site(name, standing, statuses.get(name), common, is_fixed=is_fixed)
             for name, standing in common.standings.items()
         ],
     )
 
 
-def _site(name: str, standing: Standing, own: Status | None, *, is_fixed: bool) -> SiteSummary:
+def _site(
+    name: str, standing: Standing, own: Status | None, common: Status, *, is_fixed: bool
+) -> SiteSummary:
     conditions: dict[str, str | None] = {"no answer": None} if not own else {}
     if standing.evicted:
         conditions["evicted"] = None
     if own:
-        conditions |= _node_conditions(name, own) | _watch_conditions(name, own.watch)
+        conditions |= _node_conditions(name, own, common) | _watch_conditions(name, own.watch)
     notes = [standing.reason and f"{name}: {standing.reason}", *conditions.values()]
     version = (own and own.versions) or standing.version
     return SiteSummary(
@@ -107,10 +109,10 @@ def _site(name: str, standing: Standing, own: Status | None, *, is_fixed: bool) 
     )
 
 
-def _node_conditions(name: str, own: Status) -> dict[str, str | None]:
+def _node_conditions(name: str, own: Status, common: Status) -> dict[str, str | None]:
     conditions: dict[str, str | None] = {}
-    if own.abstaining:
-        conditions["abstains"] = f"{name} abstains: {own.abstaining}"
+    if reason := why_abstaining(own, common):
+        conditions["abstains"] = f"{name} abstains: {reason}"
     if own.trouble:
         conditions["no images"] = f"{name} sends no updates: {own.trouble}"
     return conditions if conditions or own.ready else {"starting": None}

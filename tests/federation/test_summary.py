@@ -199,3 +199,17 @@ def test_whatever_a_member_says_is_short_and_printable():
 def test_a_status_beyond_the_limits_is_refused(claims):
     with pytest.raises(ValidationError):
         summary_from(**claims)
+
+
+def test_a_node_that_an_upgrade_has_left_behind_abstains_though_it_does_not_say_so():
+    standings = {f"node-{n}": {"address": f"site-{n}:7450"} for n in range(4)}
+    old = Status(node="node-3", ready=True, standings=standings)
+    new = old.model_copy(update={"rules": 2, "newest_rules": 2, "orders": 1})
+    statuses = {"node-0": new, "node-1": new, "node-2": new, "node-3": old}
+    summary = summarize(bundle := Bundle(RELEASED / "bundle"), statuses)
+    assert ([site.health for site in summary.sites], summary.stuck) == (
+        ["ready", "ready", "ready", "abstains"],
+        None,
+    )
+    assert "too old for rules version 2" in summary.sites[3].notes[0]
+    assert "2 of the 4 voters can vote" in summarize(bundle, statuses | {"node-0": None}).stuck
