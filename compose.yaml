@@ -45,7 +45,7 @@ services:
     extends: {file: docker/services.yaml, service: admin}
     profiles: [admin]
     networks: [members]
-    volumes: [admin:/bundle:ro]
+    volumes: [admin:/bundle:ro, admin-state:/bundle/state, admin-cache:/cache]
 
 networks:
   members: {internal: true}
@@ -53,6 +53,8 @@ networks:
 volumes:
   downloads:
   admin:
+  admin-state:
+  admin-cache:
   bundle-0:
   bundle-1:
   bundle-2:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import yaml
 
+from fedfire.consensus.charter import ADMIN
 from fedfire.deploy.config import SERVER
 from fedfire.deploy.packaging import SERVICES, write_source_tree
 from fedfire.deploy.staging import StagedMember, admin_bundle, members
@@ -44,11 +45,12 @@ class ComposeProject:
     def write(self, name: str, everyone: list[StagedMember], image: str | None) -> None:
         """Each container gets its own bundle, read-only, and no port is published."""
         services = {
-            member.name: _service("member", member.bundle, image, _volumes(member))
+            member.name: _service("member", member.bundle, image, _volumes(member.name))
             | {"command": [_literal(word) for word in member.arguments(BUNDLE)]}
             for member in everyone
         }
-        admin = _service("admin", admin_bundle(self.folder), image, {}) | {"profiles": ["admin"]}
+        admin = _service("admin", admin_bundle(self.folder), image, _volumes(ADMIN))
+        admin["profiles"] = ["admin"]
         if not image:
             build = {"context": _SOURCE, "dockerfile": "docker/Dockerfile", "target": "edge"}
             admin["build"] = build
@@ -58,10 +60,10 @@ class ComposeProject:
             "name": f"{name}-{federation:.8}",
             "services": services | {"admin": admin},
             "networks": {"default": {"internal": True}},
-            "volumes": {volume: None for member in everyone for volume in _volumes(member)},
+            "volumes": {volume: None for owner in (*services, ADMIN) for volume in _volumes(owner)},
         }
-        for member in everyone:
-            Bundle(member.bundle).state_folder.mkdir(exist_ok=True)
+        for bundle in (admin_bundle(self.folder), *(member.bundle for member in everyone)):
+            Bundle(bundle).state_folder.mkdir(exist_ok=True)
         # The containers' user must read them. On this machine, the private folder guards them.
         self.folder.chmod(0o700)
         for path in admin_bundle(self.folder).parent.rglob("*"):
@@ -163,8 +165,8 @@ def _service(
     }
 
 
-def _volumes(member: StagedMember) -> dict[str, str]:
-    return {f"{member.name}-state": f"{BUNDLE}/state", f"{member.name}-cache": "/cache"}
+def _volumes(owner: str) -> dict[str, str]:
+    return {f"{owner}-state": f"{BUNDLE}/state", f"{owner}-cache": "/cache"}
 
 
 def _literal(text: object) -> str:

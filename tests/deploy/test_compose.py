@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -27,9 +28,9 @@ def up(dataset, weights, tmp_path):
     deploy(tmp_path, "compose", "down", "--purge")
 
 
-def fetched(folder):
+def fetched(folder, campaign=1):
     deploy(folder, "compose", "fetch")
-    return RunFolder(folder / "runs/fedfire-1")
+    return RunFolder(folder / f"runs/fedfire-{campaign}")
 
 
 @pytest.mark.parametrize("topology", ["rotating", "fixed"])
@@ -59,6 +60,17 @@ def test_a_run_outlives_its_coordinator_and_evicts_an_attacker(up, tmp_path):
     run = fetched(tmp_path)
     assert (run.summary().rounds, list(run.summary().evicted)) == (100, ["node-3"])
     assert killed not in run.records()[-1].admitted
+
+
+def test_the_admins_container_brings_another_model(up, run, tmp_path):
+    project = up("--nodes", 2, "--set", "rounds=1", "--wait")
+    model = shutil.copytree(run, tmp_path / "model")
+    for file in model.iterdir():
+        file.chmod(0o755)
+    upgrade = ("admin", "upgrade", "/bundle", "--from", "/model")
+    project.do("run", "--rm", "-T", "--volume", f"{model}:/model:ro", *upgrade)
+    assert project.status("--wait").returncode == 0
+    assert fetched(tmp_path, 2).summary().model_sha256 == RunFolder(run).summary().model_sha256
 
 
 def test_up_names_a_member_that_cannot_start(up, tmp_path):
