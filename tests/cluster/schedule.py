@@ -19,7 +19,7 @@ from fedfire.consensus.signing import key_text
 from fedfire.determinism import one_thread
 from fedfire.errors import FedfireError
 from fedfire.rounds.participation import quorum
-from tests.cluster.byzantine import TACTICS
+from tests.cluster.byzantine import AS_COORDINATOR, TACTICS
 from tests.cluster.world import BrokenInvariantError, Cluster, require
 
 BLOCKS, MOST_NODES = 20, 7
@@ -31,19 +31,22 @@ class Schedule:
 
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
-        nodes = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7])
-        byzantine = f"node-{dice.randrange(nodes)}" if nodes > 3 and dice.random() < 0.8 else None
+        nodes, rules = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7]), dice.choice([1, 2, 2, 2])
+        # The first round has no history to hold a lie against, so its coordinator often cheats.
+        self.cheats_first = dice.random() < 0.25
+        place = rules - 1 if self.cheats_first else dice.randrange(nodes)
+        byzantine = f"node-{place}" if nodes > 3 and dice.random() < 0.8 else None
         self.cluster = Cluster(
             nodes,
             seed,
             byzantine,
             processors=dice.choice([1, 1, 3]),
-            rules=dice.choice([1, 2, 2, 2]),
+            rules=rules,
             rounds=dice.choice([2, 5, 12]),
             defense=dice.choice(DEFENSES),
         )
         self.byzantine, self.wiped, self.story = byzantine and self.cluster[byzantine], None, []
-        self.change_tactics()
+        self.change_tactics(AS_COORDINATOR if self.cheats_first else TACTICS)
 
     def run(self):
         cluster, dice = self.cluster, self.dice
@@ -66,7 +69,8 @@ class Schedule:
         ]
         commands = [self.start, self.join, self.join, self.revoke, self.change_key, self.reinstate]
         commands += [self.upgrade, self.upgrade]
-        for step in [self.start] * dice.randrange(2) + dice.choices(faults + commands, k=8):
+        opening = [self.start] * (self.cheats_first or dice.randrange(2))
+        for step in opening + dice.choices(faults + commands, k=8):
             self.story.append(step.__name__)
             with suppress(FedfireError):  # The admin is told, and that breaks no promise.
                 step()
@@ -167,9 +171,9 @@ class Schedule:
     def lose_images(self):
         self.anyone().has_images = False
 
-    def change_tactics(self):
+    def change_tactics(self, among=TACTICS):
         if self.byzantine:
-            self.byzantine.tactics = set(self.dice.sample(TACTICS, self.dice.choice([1, 2, 4])))
+            self.byzantine.tactics = set(self.dice.sample(among, self.dice.choice([1, 2, 4])))
             self.byzantine.chance = self.dice.choice([0.3, 1, 1])
 
     def idle(self):
