@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from benchmarks.pasted_flames import pasted
+from benchmarks.composites import composites
 from fedfire.data.duplicates import perceptual_hash
 from fedfire.data.images import read_image
 from fedfire.data.manifest import MANIFEST_FILE
@@ -75,7 +75,7 @@ for entry in images:
         kept.append(entry.model_copy(update={"split": split_of(entry)}))
 sampled = len(kept)
 material = [entry for entry in kept if drawn_split(entry) == "train"]
-for made, *parts in pasted(material, arguments.out / "pasted"):
+for made, *parts in composites(material, arguments.out / "pasted"):
     if all(part.split == "train" for part in parts):
         kept.append(made)
 write_record(arguments.out / MANIFEST_FILE, manifest.model_copy(update={"images": kept}))

@@ -16,6 +16,7 @@ _DOUBT = 1.0  # A logit this close below a threshold deserves another look.
 _SURPRISE = 2.0  # So does a screener's logit that has risen by this much since the last.
 _OF_INTEREST = 2.5  # A screener's logit this close below a threshold is worth a routine look.
 _CONFIRMATIONS = 3
+_ABOVE = 2  # A verdict's grade. It is 1 if in doubt, and otherwise 0.
 _STAYING = 1.4  # Seconds.
 _SUSPICIOUS_SECONDS, _LONGEST_SECONDS = 4, 16
 
@@ -37,6 +38,7 @@ class Place:
     _screened_when_asked: Logits = field(default=NOTHING, init=False)
     _grades: tuple[int, ...] = field(default=(0, 0), init=False)
     _streak: int = field(default=0, init=False)
+    _is_unconfirmed: bool = field(default=False, init=False)
 
     @property
     def is_suspicious(self) -> bool:
@@ -61,12 +63,15 @@ class Place:
             (logit >= threshold - _DOUBT) + (logit >= threshold)
             for logit, threshold in zip(verdict, thresholds, strict=True)
         )
+        pairs = zip(grades, self._grades, strict=True)
+        self._is_unconfirmed = any(new == _ABOVE > old for new, old in pairs)
         self._streak = self._streak + 1 if grades == self._grades else 1
         self.verdicts, self.picture, self._grades = (self.verdicts[1], verdict), picture, grades
 
     def is_overdue(self, now: float) -> bool:
-        """No budget may keep a verdict that holds up an alarm from being renewed."""
-        return self.is_suspicious and now - self.asked_at >= _SUSPICIOUS_SECONDS
+        """No budget may delay the second verdict of an alarm, or the renewal of one."""
+        is_stale = self.is_suspicious and now - self.asked_at >= _SUSPICIOUS_SECONDS
+        return self._is_unconfirmed or is_stale
 
     def urgency(self, now: float, thresholds: Logits, *, has_changed: bool) -> Urgency | None:
         """Each time that the verifier finds nothing, the wait for a routine look doubles."""

@@ -23,9 +23,9 @@ from fedfire.watch.proposals import Proposal, Proposer
 from fedfire.watch.verification import Budget, Urgency, VerifierClient
 
 _WHOLE_FRAME_SECONDS = 8
-# Public pictures of fire are mostly video frames, so a camera's whole scene leans towards fire. A
-# close-up shows little of the scene, and a real flame gets one.
-_SCENE_BIAS = 1.0
+# A model's thresholds are set for one picture. A camera's scene is looked at over and over, and each
+# look is another chance to be wrong, so this much is taken off both logits.
+_VIDEO_MARGIN = 1.5
 _HOT_SPOT_SECONDS, _HOT_SPOT_STRENGTH = 3, 10
 _CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
 _LEAST_VIEW, _LARGEST_VIEW, _LEAST_PIXELS = 0.22, 0.8, 40  # Shares of the frame's shorter side.
@@ -81,13 +81,12 @@ class TwoStageScorer:
             return None
         (place, picture), verdict = answer
         if place is not self._whole:
-            place.answered(_flames(verdict), picture, thresholds)
-            return place
-        if verdict.fire >= thresholds.fire:
+            verdict = _flames(verdict)
+        elif verdict.fire >= thresholds.fire:
             place.box = locate(self._detector, picture, [proposal.box for proposal in proposals])
             self._hot_spot_until = now + _HOT_SPOT_SECONDS
-        bias = _SCENE_BIAS if self._frames > 1 else 0  # A lone picture gets no close-up.
-        place.answered(Logits(verdict.fire - bias, verdict.smoke), picture, thresholds)
+        margin = _VIDEO_MARGIN if self._frames > 1 else 0  # The first may be a lone picture.
+        place.answered(Logits(verdict.fire - margin, verdict.smoke - margin), picture, thresholds)
         return place
 
     def _screen_a_close_up(self, pixels: Pixels, proposals: Sequence[Proposal], now: float) -> None:

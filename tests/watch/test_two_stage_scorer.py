@@ -16,7 +16,7 @@ from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.frames import Frame
 from fedfire.watch.proposals import Proposer
 from fedfire.watch.two_stage_scorer import TwoStageScorer
-from fedfire.watch.verification import BEHIND, FAILED, VerifierClient
+from fedfire.watch.verification import BEHIND, FAILED, Budget, VerifierClient
 
 YES, NO = Logits(6, -6), Logits(-6, -6)
 WATCHED = np.ones((90, 160), bool)
@@ -122,6 +122,21 @@ def test_a_flame_is_found_beside_what_keeps_tripping_the_screener():
         return wandering_lamps(seconds) + [(140, 70, FLAME)] * (seconds >= 40)
 
     assert 40 < first_alarm(scores(Networks(screen, flame_in_a_close_up), 60, spots))[0] <= 46
+
+
+def test_a_first_verdict_of_flames_is_confirmed_though_the_budget_is_spent(monkeypatch):
+    monkeypatch.setattr(Budget, "allows", lambda _, urgency, now: now == 5)
+    networks = Networks(flame_in_a_close_up, flame_in_a_close_up)
+    seconds, _ = first_alarm(scores(networks, 10, lambda t: [(120, 20, FLAME)] * (t >= 3)))
+    assert seconds == 6
+
+
+@pytest.mark.parametrize("kind", ["fire", "smoke"])
+def test_a_scene_that_is_barely_over_the_threshold_raises_no_alarm(kind):
+    networks = Networks(lambda _: YES, lambda _: Logits(1, 1))
+    timed = list(scores(networks, 60))
+    assert getattr(timed[0][1], kind) > 0.5  # As a lone picture, it does reach it.
+    assert first_alarm(timed, kind)[0] is None
 
 
 def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
