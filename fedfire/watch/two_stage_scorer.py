@@ -20,14 +20,15 @@ from fedfire.watch.flicker import THUMBNAIL_SIZE
 from fedfire.watch.frame_score import FrameScore
 from fedfire.watch.places import NOTHING, Place
 from fedfire.watch.proposals import Proposal, Proposer
-from fedfire.watch.verification import Budget, Urgency, VerifierClient
+from fedfire.watch.verification import FAILED, Budget, Urgency, VerifierClient
 
-_WHOLE_FRAME_SECONDS = 8
-# A model's thresholds are set for one picture. A camera's scene is looked at over and over, and each
-# look is another chance to be wrong, so this much is taken off both logits.
+_WHOLE_FRAME_SECONDS, _WHOLE_FRAME_DEADLINE = 8, 24
+# A model's thresholds are set for one picture. A camera's scene is looked at over and over, and
+# each look is another chance to be wrong, so this much is taken off both logits.
 _VIDEO_MARGIN = 1.5
 _HOT_SPOT_SECONDS, _HOT_SPOT_STRENGTH = 3, 10
 _CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
+_STILL_SHARE, _STILL_SECONDS = 0.02, 1.4
 _LEAST_VIEW, _LARGEST_VIEW, _LEAST_PIXELS = 0.22, 0.8, 40  # Shares of the frame's shorter side.
 _CONTEXT = 2  # A close-up's side, in those of what it is about.
 _FORGOTTEN_SECONDS, _SCREENING_LASTS = 20, 2
@@ -40,7 +41,9 @@ class TwoStageScorer:
         self._detector, self._proposer, self._budget = detector, Proposer(watched), Budget()
         self._verifier = VerifierClient[tuple[Place, Pixels]](pool)
         self._whole, self._close_ups = Place(WHOLE, WHOLE), list[Place]()
+        self._screened_thumbnail: Pixels | None = None
         self._verified_thumbnail: Pixels | None = None
+        self._began_at = math.inf
         self._hot_spot_until, self._frames = -math.inf, 0
 
     def score(
@@ -61,7 +64,10 @@ class TwoStageScorer:
         if now < self._hot_spot_until:
             proposals = [*proposals, Proposal(self._whole.box, _HOT_SPOT_STRENGTH)]
 
-        self._whole.screened, self._whole.screened_at = self._detector.screen(small), now
+        self._began_at = min(self._began_at, now)
+        if proposals or not self._is_still(thumbnails[-1], now):
+            self._whole.screened, self._whole.screened_at = self._detector.screen(small), now
+            self._screened_thumbnail = thumbnails[-1]
         if probability(self._whole.held.fire) < threshold or self._verifier.fault:
             self._screen_a_close_up(pixels, proposals, now)
         if not self._verifier.is_waiting and (place := self._next(thumbnails[-1], now, thresholds)):
@@ -73,6 +79,11 @@ class TwoStageScorer:
                 self._verified_thumbnail = thumbnails[-1]
             fresh = self._take_answer(thresholds, proposals, now) or fresh
         return self._result(pixels, fresh, now, lowest)
+
+    def _is_still(self, thumbnail: Pixels, now: float) -> bool:
+        """Whether the screener has just seen this picture, so that its answer stands."""
+        is_recent = now - self._whole.screened_at < _STILL_SECONDS
+        return is_recent and _changed_share(self._screened_thumbnail, thumbnail) < _STILL_SHARE
 
     def _take_answer(
         self, thresholds: Logits, proposals: Sequence[Proposal], now: float
@@ -127,14 +138,19 @@ class TwoStageScorer:
 
     def _next(self, thumbnail: Pixels, now: float, thresholds: Logits) -> Place | None:
         whole, wanted = self._whole, dict[Place, Urgency]()
+        has_changed = _changed_share(self._verified_thumbnail, thumbnail) >= _CHANGED_SHARE
+        is_rested = self._verifier.is_rested
         for place in (whole, *self._close_ups):
             if place.is_suspicious or now - place.screened_at < _SCREENING_LASTS:
-                has_changed = place is whole and _has_changed(self._verified_thumbnail, thumbnail)
-                urgency = place.urgency(now, thresholds, has_changed=has_changed)
-                if urgency and self._budget.allows(urgency, now):
+                urgency = place.urgency(now, thresholds, has_changed=has_changed and place is whole)
+                can_wait = urgency is Urgency.ROUTINE and not is_rested
+                if urgency and not can_wait and self._budget.allows(urgency, now):
                     wanted[place] = urgency
         overdue = [place for place in (whole, *self._close_ups) if place.is_overdue(now)]
-        if now - whole.asked_at >= _WHOLE_FRAME_SECONDS or self._verifier.fault:
+        is_due = is_rested and now - whole.asked_at >= _WHOLE_FRAME_SECONDS
+        is_late = now - max(whole.asked_at, self._began_at) >= _WHOLE_FRAME_DEADLINE
+        # A verifier that fails is tried again at once. One that is behind would never catch up.
+        if is_due or is_late or self._verifier.fault == FAILED:
             overdue.append(whole)
 
         def rank(place: Place) -> tuple[int, float]:
@@ -170,8 +186,8 @@ def _thumbnail(pixels: Pixels) -> Pixels:
     return np.asarray(Image.fromarray(pixels).resize(THUMBNAIL_SIZE, Image.Resampling.BOX))
 
 
-def _has_changed(before: Pixels | None, now: Pixels) -> bool:
+def _changed_share(before: Pixels | None, now: Pixels) -> float:
     if before is None:
-        return True
+        return 1
     moved = np.abs(before[..., 1].astype(np.int16) - now[..., 1]) >= _CHANGED_LEVELS
-    return bool(moved.mean() >= _CHANGED_SHARE)
+    return float(moved.mean())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from enum import IntEnum
 from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from fedfire.arrays import Pixels
 from fedfire.vision.detector import Logits
@@ -17,8 +18,11 @@ BEHIND = f"the verifier is over {MOST_WAIT_SECONDS} s behind, so the screener al
 FAILED = "the verifier fails, so the screener alone raises alarms"
 
 _BURST, _SECONDS_A_LOOK = 10, 3
+_REST_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
+
+_newest_requests = WeakKeyDictionary[Executor, Future[tuple[Logits, float]]]()
 
 
 class Urgency(IntEnum):
@@ -59,6 +63,15 @@ class VerifierClient(Generic[Subject]):
     def is_waiting(self) -> bool:
         return self._request is not None
 
+    @property
+    def is_rested(self) -> bool:
+        """Whether no camera has needed the verifier of late. What is not urgent waits for that."""
+        if not self._pool or not (newest := _newest_requests.get(self._pool)):
+            return True
+        if not newest.done() or newest.cancelled():
+            return False
+        return bool(newest.exception()) or self._clock() - newest.result()[1] >= _REST_SECONDS
+
     def ask(self, verify: Callable[[Pixels], Logits], picture: Pixels, subject: Subject) -> None:
         def work() -> tuple[Logits, float]:
             return verify(picture), self._clock()
@@ -66,7 +79,7 @@ class VerifierClient(Generic[Subject]):
         future: Future[tuple[Logits, float]] = Future()
         try:
             if self._pool:
-                future = self._pool.submit(work)
+                future = _newest_requests[self._pool] = self._pool.submit(work)
             else:
                 future.set_result((verify(picture), self._clock()))
         except Exception as error:  # noqa: BLE001

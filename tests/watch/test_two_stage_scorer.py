@@ -1,7 +1,7 @@
 """The schedule, with networks whose answers the tests dictate."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -185,6 +185,73 @@ def test_live_cameras_never_wait_and_are_served_in_turn():
             scorers[camera].score(pixels, pixels, (), now, 0.5)
         released.set()
     assert served == [0, 1, 2]
+
+
+class Queue:
+    """A verifier's pool that works only when it is told to."""
+
+    def __init__(self):
+        self.waiting = []
+
+    def submit(self, work):
+        self.waiting.append((work, future := Future()))
+        return future
+
+    def serve(self):
+        work, future = self.waiting.pop(0)
+        future.set_result(work())
+
+
+def shown(scorer, seconds):
+    return scorer.score(*[scene(0)] * 2, (), seconds, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("screened", "verdict", "alarms"),
+    [(YES, YES, True), (YES, Logits(3, -6), False), (NO, YES, False)],
+)
+def test_only_plain_flames_alarm_while_their_second_verdict_waits(screened, verdict, alarms):
+    queue = Queue()
+    scorer = TwoStageScorer(Networks(lambda _: screened, lambda _: verdict), WATCHED, queue)
+    shown(scorer, 0)
+    queue.serve()
+    timed = [(half / 2, shown(scorer, half / 2)) for half in range(1, 8)]
+    assert len(queue.waiting) == 1
+    assert (first_alarm(timed)[0] is not None) == alarms
+
+
+def test_plain_flames_leave_the_verifier_to_other_cameras():
+    networks = Networks(lambda _: YES, lambda _: YES)
+    assert all(score.fire > 0.5 for _, score in scores(networks, 40))
+    assert networks.verified <= 2 + 40 / 8
+
+
+def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
+    queue, networks = Queue(), Networks(lambda _: NO, lambda _: NO)
+    busy, calm = (TwoStageScorer(networks, WATCHED, queue) for _ in range(2))
+    shown(busy, 0)
+    for seconds in range(24):
+        shown(calm, seconds)
+    assert len(queue.waiting) == 1
+    shown(calm, 24)
+    assert len(queue.waiting) == 2
+
+
+def test_something_new_does_not_wait_for_the_verifier_to_rest():
+    queue, networks = Queue(), Networks(lambda _: YES, lambda _: NO)
+    for _ in range(2):
+        shown(TwoStageScorer(networks, WATCHED, queue), 0)
+    assert len(queue.waiting) == 2
+
+
+def test_a_still_scene_is_screened_less_often_and_a_change_at_once():
+    screened = []
+    networks = Networks(lambda picture: screened.append(picture[0, 0, 0]) or NO, lambda _: NO)
+    scorer = TwoStageScorer(networks, WATCHED, None)
+    for half, level in enumerate([90, 91, 92, 93, 40]):
+        pixels = np.full((90, 160, 3), level, np.uint8)
+        scorer.score(pixels, pixels, (), half / 2, 0.5)
+    assert screened == [90, 93, 40]
 
 
 def test_each_recorded_picture_is_judged_on_its_own():
