@@ -43,7 +43,8 @@ class Schedule:
             processors=dice.choice([1, 1, 3]),
             rules=rules,
             rounds=dice.choice([2, 5, 12]),
-            defense=dice.choice(DEFENSES),
+            # Under rules 1, which cannot change, `safeguard` evicts an honest node that was away.
+            defense=dice.choice(DEFENSES if rules > 1 else DEFENSES[:-1]),
         )
         self.byzantine, self.wiped, self.story = byzantine and self.cluster[byzantine], None, []
         self.change_tactics(AS_COORDINATOR if self.cheats_first else TACTICS)

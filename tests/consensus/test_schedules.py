@@ -52,16 +52,16 @@ def any_command_with_the_serial_counts(patch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "put_back",
+    ("put_back", "likeliest_seed"),
     [
-        joins_and_wipes_silence_a_node_for_good,
-        unknown_fields_are_passed_on,
-        the_tolerance_is_absolute,
-        disputed_updates_are_included_again,
-        any_command_with_the_serial_counts,
+        (joins_and_wipes_silence_a_node_for_good, 2),
+        (unknown_fields_are_passed_on, 17),
+        (the_tolerance_is_absolute, 4),
+        (disputed_updates_are_included_again, 164),
+        (any_command_with_the_serial_counts, 2),
     ],
 )
-def test_the_schedules_of_ci_notice(put_back, monkeypatch):
+def test_the_schedules_of_ci_notice(put_back, likeliest_seed, monkeypatch):
     put_back(monkeypatch.setattr)
     with np.errstate(all="ignore"):
-        assert any(outcome(seed) for seed in range(300))
+        assert any(outcome(seed) for seed in (likeliest_seed, *range(300)))
