@@ -78,6 +78,15 @@ class Node:
         is_started = self.replica.height_state.consensus.is_started
         return self._host.monotonic() - self._idle_at if is_started else 0
 
+    @property
+    def checkpoint_to_keep(self) -> Checkpoint | None:
+        """Not before a peer has that block. After a wipe, this node would wait for it in vain."""
+        if self.replica.checkpoint_ahead or not (checkpoint := self.replica.checkpoint):
+            return None
+        heights = [contact.committed for contact in self.contacts.members.values()]
+        is_shared = max(heights, default=checkpoint.height) >= checkpoint.height
+        return checkpoint if is_shared or self.federation.height > checkpoint.height else None
+
     def key_of(self, name: str) -> str | None:
         """The key that a caller must hold. The node's own always serves, to ask how it is."""
         if name == ADMIN:

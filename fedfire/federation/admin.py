@@ -102,7 +102,7 @@ class AdminClient(ABC):
         successor: "AdminClient | None",
     ) -> bool:
         signed, submitted_at = sign_command(self.bundle, command), -math.inf
-        is_taken, witnesses = False, self._witnesses(before)
+        is_taken, witnesses = False, self._confirmations(before)
         while True:
             if self._time() > submitted_at + _SECONDS_BETWEEN_SUBMISSIONS:  # A restart forgets it.
                 is_taken, submitted_at = self._submit(signed) or is_taken, self._time()
@@ -134,6 +134,10 @@ class AdminClient(ABC):
 
     def _witnesses(self, common: Status) -> int:
         """How many must say a thing before it is believed."""
+        return 1
+
+    def _confirmations(self, before: Status) -> int:
+        """How many must have carried a command out before it is done."""
         return 1
 
     def _refuse_if_harmful(self, command: AdminCommand, statuses: Statuses) -> None:

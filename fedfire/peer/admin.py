@@ -95,6 +95,10 @@ class PeerAdminClient(AdminClient):
         members = max(len(self._pinned.members), len(common.standings))
         return min(members - quorum(members) + 1, max(2, len(common.standings)))
 
+    def _confirmations(self, before: Status) -> int:
+        """Two even where none can be Byzantine, so that one lost disk does not undo it."""
+        return max(self._witnesses(before), min(2, len(_voters(before))))
+
     def _refuse_if_harmful(self, command: AdminCommand, statuses: Statuses) -> None:
         """A change of voters must leave a quorum that is up. A learner changes none."""
         super()._refuse_if_harmful(command, statuses)

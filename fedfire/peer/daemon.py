@@ -233,8 +233,11 @@ class Daemon:
                 self._address, self._largest, len(replica.validators.members) + NEWCOMERS
             )
         self._connections.follow(replica.validators, self._largest, federation.settings.timeout)
-        if replica.checkpoint and not replica.checkpoint_ahead:
-            self._bundle.save_checkpoint(replica.checkpoint)
+        self._keep_checkpoint()
+
+    def _keep_checkpoint(self) -> None:
+        if checkpoint := self._node.checkpoint_to_keep:
+            self._bundle.save_checkpoint(checkpoint)
 
     def _settle_in(self, federation: FederationState) -> None:
         def chore() -> None:
@@ -254,6 +257,7 @@ class Daemon:
             if not self._refusal:
                 log.error("This node takes no part: %s.", refusal)
         self._refusal = refusal
+        self._keep_checkpoint()
         if self._site.trouble:
             self._settle_in(self._node.federation)
         self._loop.later(_UPKEEP_SECONDS, self._upkeep)

@@ -209,9 +209,7 @@ class Machine:
         self.later(self.cluster.delay(), call)
 
     def committed(self, transition, *, live):
-        replica = self.node.replica
-        if replica.checkpoint and not replica.checkpoint_ahead:
-            self.checkpoint = replica.checkpoint
+        self.checkpoint = self.node.checkpoint_to_keep or self.checkpoint
         if live:
             self.stood_ready_for = transition.federation.height
         self.cluster.observe(self, transition.federation, transition.record)
@@ -224,6 +222,7 @@ class Machine:
     def on_gossip(self, caller, envelope):
         if self.admits(caller):
             self.node.hear(caller.name, envelope)
+            self.checkpoint = self.node.checkpoint_to_keep or self.checkpoint
         else:
             self.node.contacts.heard_stranger(caller.name, envelope)
 

@@ -5,6 +5,7 @@ import pytest
 from fedfire.consensus.audit import audit
 from fedfire.consensus.charter import AdminCommand
 from fedfire.consensus.signing import key_text
+from fedfire.consensus.votes import Step
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import sign_command
 from fedfire.federation.diagnosis import view, why_stuck
@@ -145,6 +146,27 @@ def test_new_and_wiped_nodes_find_a_federation_whose_founders_are_all_replaced()
     cluster["node-0"].checkpoint = None  # As in a bundle that is read-only.
     wipe(cluster, "node-0")
     cluster.run(10)
+    assert trains_with(cluster, cluster.machines)
+
+
+def test_a_join_that_only_one_node_saw_committed_outlasts_its_wipe():
+    cluster = idle(3)
+    cluster.upgrade()
+    cluster.run(3)
+    only, before = cluster["node-1"], cluster.newest.height
+
+    def post_until_it_precommits(name, envelope, tries, post=only.post):
+        if not any(vote.height > before and vote.step == Step.PRECOMMIT for vote in envelope.votes):
+            post(name, envelope, tries)
+
+    only.post = post_until_it_precommits
+    with pytest.raises(FedfireError, match="not yet committed"):
+        cluster.join("node-3")
+    assert [m.node.federation.height - before for m in cluster.honest if m.node] == [0, 1, 0]
+    del only.post
+    wipe(cluster, "node-1")
+    cluster["node-3"].boot()
+    cluster.run(60)
     assert trains_with(cluster, cluster.machines)
 
 

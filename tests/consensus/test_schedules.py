@@ -47,7 +47,7 @@ def disputed_updates_are_included_again(patch):
 
 def any_command_with_the_serial_counts(patch):
     patch(admin, "has_effect", lambda *_: True)
-    patch(world.Admin, "_witnesses", lambda *_: 1)
+    patch(world.Admin, "_confirmations", lambda *_: 1)
 
 
 @pytest.mark.slow
