@@ -35,7 +35,7 @@ def demo(
     folder: Annotated[Path, Option(help="For the site's file and state.")] = Path("runs/console"),
     listen: Annotated[str | None, Option(metavar="HOST:PORT")] = None,
 ) -> None:
-    """Open the console on two drawn cameras, in one of which a fire comes and goes."""
+    """Open the console on two synthetic cameras, in one of which a fire comes and goes."""
     from fedfire.console.demo import DemoCameras, write_demo_site
     from fedfire.console.server import open_console
     from fedfire.runs.export import open_detector

@@ -1,4 +1,4 @@
-"""A site to try the console on: two drawn cameras, which upload their pictures to folders."""
+"""A site to try the console on: two synthetic cameras, which upload their pictures to folders."""
 
 import math
 import time
@@ -17,7 +17,7 @@ BURNING_ROOM = "storeroom"
 _PERIOD_SECONDS, _IGNITION_SECONDS, _GROWING_SECONDS, _BURNING_SECONDS = 90, 15, 4, 25
 _FRAME_SECONDS = 0.3
 _SITE = """\
-# A demonstration site. Its cameras are drawn, and a fire comes and goes in the storeroom.
+# A demonstration site. Its cameras are synthetic, and a fire comes and goes in the storeroom.
 site = "demo"
 log = "events.jsonl"
 

@@ -33,7 +33,7 @@ _MOST_SESSIONS = 200
 _ATTEMPT_SECONDS, _ATTEMPTS_OF_ONE, _ATTEMPTS_OF_ALL = 300, 5, 50
 
 
-class RefusedError(FedfireError):
+class SignInError(FedfireError):
     """The name, password or code is wrong."""
 
 
@@ -132,9 +132,9 @@ class SignIn:
         with self._one_at_a_time:
             self.refresh()
             if not self.setup_code:
-                raise RefusedError("This console has been set up already; sign in.")
+                raise SignInError("This console has been set up already; sign in.")
             if token_digest(code.strip().lower()) != token_digest(self.setup_code):
-                raise RefusedError("That is not the setup code.")
+                raise SignInError("That is not the setup code.")
             name = self._store.set_password(name, password)
             self.refresh()
             return name
@@ -146,7 +146,7 @@ class SignIn:
             nobody = Account(kind="password", digest="")
             account = self._accounts.get(name := plain_name(name), nobody)
             if not secrets.compare_digest(password_digest(password, account.salt), account.digest):
-                raise RefusedError("The name or the password is wrong.")
+                raise SignInError("The name or the password is wrong.")
             return name
 
     def open_session(self, name: str, cookie: str | None = None) -> str:

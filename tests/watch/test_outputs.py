@@ -15,7 +15,7 @@ from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.events import Event
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.outbox import Outbox
-from fedfire.watch.outputs.schedule import DeliverySchedule, Entry
+from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 from fedfire.watch.outputs.webhook import WebhookOutput
 from fedfire.watch.settings import Webhook
 from tests.support.cameras import certificates, http_server
@@ -176,7 +176,7 @@ def test_a_log_on_a_full_disk_keeps_no_half_line(tmp_path):
 def scheduled(story):
     schedule = DeliverySchedule()
     for number, (camera, kind) in enumerate(story):
-        schedule.add(Entry(number, Event(event=kind, camera=camera)))
+        schedule.add(QueuedEvent(number, Event(event=kind, camera=camera)))
     return schedule
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from pydantic import AfterValidator, AwareDatetime
 from starlette.responses import Response
 
-from fedfire.console.api.routing import Body, Call, route
+from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.console.camera_editor import CameraChanges, shown_source
 from fedfire.console.live import thinned
 from fedfire.console.probe import first_picture
@@ -51,12 +51,12 @@ class NewCamera(CameraChanges):
     name: str
 
 
-class Trial(Body):
+class CameraTrial(Body):
     source: str
     camera: str | None = None
 
 
-async def picture(call: Call) -> Response:
+async def picture(call: ApiCall) -> Response:
     buffer, choice = call.services.live.of(call.camera), call.query(PictureChoice)
     latest = buffer.latest
     if choice.time is None and latest and choice.size == "small":
@@ -66,7 +66,7 @@ async def picture(call: Call) -> Response:
     return Response(found.jpeg, media_type="image/jpeg")
 
 
-async def recent(call: Call) -> object:
+async def recent(call: ApiCall) -> object:
     buffer = call.services.live.of(call.camera)
     return {
         "samples": thinned(buffer.samples_since(time.time() - _CHART_SECONDS), _CHART_SAMPLES),
@@ -74,28 +74,28 @@ async def recent(call: Call) -> object:
     }
 
 
-async def snooze(call: Call) -> object:
+async def snooze(call: ApiCall) -> object:
     event = call.services.actions.snooze(call.camera, call.body(Snooze).minutes, call.by)
     return {"camera": event.camera, "until": event.until}
 
 
-async def resume(call: Call) -> object:
+async def resume(call: ApiCall) -> object:
     return {"camera": call.services.actions.resume(call.camera, call.by).camera, "until": None}
 
 
-def acknowledge(call: Call) -> object:
+def acknowledge(call: ApiCall) -> object:
     key, up_to = call.request.path_params["camera"], call.body(Acknowledgement).up_to
     return {"acknowledged": call.services.actions.acknowledge_all(key, call.by, up_to)}
 
 
-def report_missed(call: Call) -> object:
+def report_missed(call: ApiCall) -> object:
     fire = call.body(MissedFire)
     return call.services.actions.report_missed(
         call.camera, fire.hazard, fire.time, fire.box, call.by
     )
 
 
-def add(call: Call) -> object:
+def add(call: ApiCall) -> object:
     new = call.body(NewCamera)
     changes = CameraChanges(**new.model_dump(by_alias=True, exclude_unset=True, exclude={"name"}))
     call.services.editor.add(name := new.name.strip(), changes)
@@ -103,27 +103,27 @@ def add(call: Call) -> object:
     return {"key": slug(name)}
 
 
-def change(call: Call) -> object:
+def change(call: ApiCall) -> object:
     call.services.editor.change(name := call.camera, changes := call.body(CameraChanges))
     call.record("changed a camera", name, _summary(call, name, changes))
     return {"key": slug(name)}
 
 
-def remove(call: Call) -> object:
+def remove(call: ApiCall) -> object:
     call.services.editor.remove(name := call.camera)
     call.record("removed a camera", name)
     return {}
 
 
-def try_source(call: Call) -> Response:
-    trial = call.body(Trial)
+def try_source(call: ApiCall) -> Response:
+    trial = call.body(CameraTrial)
     name = trial.camera and call.services.actions.camera(trial.camera)
     camera = call.services.editor.to_try(name, trial.source)
     call.record("tried a camera", name, shown_source(camera))
     return Response(as_jpeg(Image.fromarray(first_picture(camera))), media_type="image/jpeg")
 
 
-def _summary(call: Call, name: str, changes: CameraChanges) -> str:
+def _summary(call: ApiCall, name: str, changes: CameraChanges) -> str:
     keys = changes.keys()
     if "source" in keys:
         keys["source"] = shown_source(call.services.watcher.cameras[name])

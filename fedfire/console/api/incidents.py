@@ -5,7 +5,7 @@ from typing import Literal
 
 from starlette.responses import FileResponse, Response
 
-from fedfire.console.api.routing import Body, Call, route
+from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.console.history import Paging, Search
 from fedfire.console.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
 from fedfire.console.recording import Scores
@@ -23,12 +23,12 @@ class Judgement(Body):
     verdict: Literal["real", "false"]
 
 
-def search(call: Call) -> object:
+def search(call: ApiCall) -> object:
     incidents, total = call.services.history.search(call.query(Search))
     return {"incidents": incidents, "total": total, "cameras": call.services.history.cameras()}
 
 
-def scores(call: Call) -> object:
+def scores(call: ApiCall) -> object:
     incident = _incident(call).id
     if recording := call.services.recorder.recordings.get(incident):
         return Scores(samples=recording.samples)
@@ -36,7 +36,7 @@ def scores(call: Call) -> object:
     return parse_record(stored or "{}", Scores, Path(SCORES))
 
 
-def file(call: Call) -> Response:
+def file(call: ApiCall) -> Response:
     name, kind = _FILES.get(call.request.path_params["file"], ("", ""))
     if not (found := name and call.services.history.files.find(_incident(call).id, name)):
         raise NotFoundError("This incident has no such file.")
@@ -45,23 +45,23 @@ def file(call: Call) -> Response:
     return Response(found, media_type=kind)
 
 
-def acknowledge(call: Call) -> object:
+def acknowledge(call: ApiCall) -> object:
     return call.services.actions.acknowledge(_incident(call).id, call.by)
 
 
-def judge(call: Call) -> object:
+def judge(call: ApiCall) -> object:
     return call.services.actions.judge(_incident(call).id, call.body(Judgement).verdict, call.by)
 
 
-def withdraw_verdict(call: Call) -> object:
+def withdraw_verdict(call: ApiCall) -> object:
     return call.services.actions.judge(_incident(call).id, None, call.by)
 
 
-def activity(call: Call) -> object:
+def activity(call: ApiCall) -> object:
     return {"activity": call.services.history.activity(call.query(Paging))}
 
 
-def _incident(call: Call) -> Incident:
+def _incident(call: ApiCall) -> Incident:
     return call.services.history.get(call.request.path_params["incident"])
 
 

@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from fedfire.console.records import Activity, NotFoundError
 from fedfire.console.services import Services
-from fedfire.console.sign_in import Identity, RefusedError, TooManyAttemptsError
+from fedfire.console.sign_in import Identity, SignInError, TooManyAttemptsError
 from fedfire.errors import FedfireError, first_problem
 
 Access: TypeAlias = Literal["anyone", "account", "person"]
@@ -30,7 +30,7 @@ class Body(BaseModel):
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiCall:
     request: Request
     services: Services
     identity: Identity | None
@@ -56,7 +56,7 @@ class Call:
         )
 
 
-def route(line: str, answer: Callable[[Call], object], access: Access = "account") -> Route:
+def route(line: str, answer: Callable[[ApiCall], object], access: Access = "account") -> Route:
     """``line`` is like "GET /state". A function that is not async gets a thread, and may wait."""
 
     async def endpoint(request: Request) -> Response:
@@ -88,7 +88,7 @@ def refusal(error: Exception) -> Response:
             response = as_json({"error": str(error)}, 429)
             response.headers["Retry-After"] = str(error.seconds)
             return response
-    statuses: dict[type, int] = {NotFoundError: 404, RefusedError: 403}
+    statuses: dict[type, int] = {NotFoundError: 404, SignInError: 403}
     return as_json({"error": str(error)}, statuses.get(type(error), 400))
 
 
@@ -103,14 +103,14 @@ def identify(services: Services, request: Request) -> Identity | None:
     return services.sign_in.identify(cookie, token if scheme.lower() == "bearer" else "")
 
 
-async def _admitted(request: Request, access: Access) -> Call:
+async def _admitted(request: Request, access: Access) -> ApiCall:
     services: Services = request.app.state.services
     identity = identify(services, request)
     if access != "anyone" and not identity:
         raise HTTPException(401, "Sign in, or send a token.")
     if access == "person" and not (identity and identity.is_person):
         raise HTTPException(403, "A token cannot do this; sign in.")
-    return Call(request, services, identity, await _content(request))
+    return ApiCall(request, services, identity, await _content(request))
 
 
 async def _content(request: Request) -> bytes:

@@ -1,6 +1,6 @@
 """What concerns the whole site: the test alarm, the models and the federation."""
 
-from fedfire.console.api.routing import Body, Call, route
+from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.errors import FedfireError
 from fedfire.watch.model_registry import RegistryIndex
 
@@ -11,11 +11,11 @@ class Rollback(Body):
     active: str
 
 
-async def test(call: Call) -> object:
+async def test(call: ApiCall) -> object:
     return {"id": call.services.actions.test(call.by).id}
 
 
-def models(call: Call) -> object:
+def models(call: ApiCall) -> object:
     watcher, trouble = call.services.watcher, None
     try:
         index = watcher.registry.index()
@@ -29,7 +29,7 @@ def models(call: Call) -> object:
     }
 
 
-def roll_back(call: Call) -> object:
+def roll_back(call: ApiCall) -> object:
     registry = call.services.watcher.registry
     if [kept.sha256 for kept in registry.index().models[-1:]] != [call.body(Rollback).active]:
         raise FedfireError("Another model has become active meanwhile; look again.")
@@ -37,18 +37,18 @@ def roll_back(call: Call) -> object:
     return {}
 
 
-def pin(call: Call) -> object:
+def pin(call: ApiCall) -> object:
     call.record("pinned", f"model {call.services.watcher.registry.pin(None).sha256:.12}")
     return {}
 
 
-def unpin(call: Call) -> object:
+def unpin(call: ApiCall) -> object:
     call.services.watcher.registry.unpin()
     call.record("unpinned", "the model")
     return {}
 
 
-def federation(call: Call) -> object:
+def federation(call: ApiCall) -> object:
     view = call.services.federation
     return view.describe() | {"exists": view.exists}
 

@@ -5,7 +5,7 @@ import time
 
 from pydantic import Field
 
-from fedfire.console.api.routing import Body, Call, route
+from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.console.services import Services
 from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import slug
@@ -21,7 +21,7 @@ class Waiting(Body):
     wait: float = Field(10, ge=0, le=30)
 
 
-async def state(call: Call) -> object:
+async def state(call: ApiCall) -> object:
     services, waiting = call.services, call.query(Waiting)
     deadline = time.monotonic() + waiting.wait
     while services.version == waiting.after and time.monotonic() < deadline:

@@ -18,7 +18,7 @@ DEPLOYMENT, FEDERATION, MEMBER = "fedfire:deployment", "fedfire:federation", "fe
 _THROTTLED = Config(retries={"mode": "standard", "max_attempts": 10})
 
 
-class Account:
+class AwsAccount:
     def __init__(self, name: str, region: str | None) -> None:
         self.ec2 = boto3.client("ec2", region, config=_THROTTLED)
         self.name, self.region = name, self.ec2.meta.region_name

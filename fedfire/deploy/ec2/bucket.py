@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fedfire.deploy.ec2.account import Account, digest, every
+from fedfire.deploy.ec2.account import AwsAccount, digest, every
 from fedfire.deploy.ec2.retries import eventually, ignoring
 
 SOFTWARE = "software.tar"
@@ -20,12 +20,12 @@ def outbox_key(member: str, file: str = "*") -> str:
     return f"{member}/outbox/{file}"
 
 
-def name_of(account: Account, federation: str) -> str:
+def name_of(account: AwsAccount, federation: str) -> str:
     """The federation's keys are in it, so no stranger can guess the name and take it first."""
     return f"{account.stem}-{digest(federation)}"
 
 
-def provide(account: Account, federation: str) -> str:
+def provide(account: AwsAccount, federation: str) -> str:
     s3, name = account.s3, name_of(account, federation)
     # us-east-1 is the default, and may not be named.
     where: Any = {"CreateBucketConfiguration": {"LocationConstraint": account.region}}
@@ -60,12 +60,12 @@ def provide(account: Account, federation: str) -> str:
     return name
 
 
-def keys(account: Account, name: str) -> list[str]:
+def keys(account: AwsAccount, name: str) -> list[str]:
     """An object is whole, or is not listed."""
     return every(account.s3, "list_objects_v2", "Contents[].Key", Bucket=name, **_ours(account))
 
 
-def upload(account: Account, name: str, key: str, folder: Path) -> None:
+def upload(account: AwsAccount, name: str, key: str, folder: Path) -> None:
     with tempfile.TemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             archive.add(folder, ".")
@@ -73,14 +73,14 @@ def upload(account: Account, name: str, key: str, folder: Path) -> None:
         account.s3.upload_fileobj(file, name, key, _ours(account))
 
 
-def take(account: Account, name: str, key: str) -> bytes:
+def take(account: AwsAccount, name: str, key: str) -> bytes:
     ours = {"Bucket": name, "Key": key, **_ours(account)}
     content = account.s3.get_object(**ours)["Body"].read()
     account.s3.delete_object(**ours)
     return content
 
 
-def remove(account: Account, federation: str) -> None:
+def remove(account: AwsAccount, federation: str) -> None:
     """Found by the VPC's tag, as a bucket has none of its own in its first moment."""
     s3, name = account.s3, name_of(account, federation)
     ours = {"Bucket": name, **_ours(account)}
@@ -97,5 +97,5 @@ def remove(account: Account, federation: str) -> None:
         eventually(empty_and_delete, "BucketNotEmpty", "OperationAborted")
 
 
-def _ours(account: Account) -> dict[str, Any]:
+def _ours(account: AwsAccount) -> dict[str, Any]:
     return {"ExpectedBucketOwner": account.number}

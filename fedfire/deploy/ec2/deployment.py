@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import bucket, instances, network, placement, remote, roles, scripts
-from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.ownership import folder_of, own_federation, refuse_name_clash, remember
 from fedfire.deploy.packaging import CONSTRAINTS, UNITS, build_wheel, edge_requirements
@@ -23,7 +23,7 @@ def addresses(config: DeploymentConfig) -> dict[str, str]:
     return {name: network.address(n) for n, name in enumerate(config.members)}
 
 
-def up(account: Account, config: DeploymentConfig) -> list[Instance]:
+def up(account: AwsAccount, config: DeploymentConfig) -> list[Instance]:
     """Returns once every member answers. Whatever can fail for free comes first."""
     folder, hosts = folder_of(config), addresses(config)
     refuse_name_clash(account, folder, "use another --name")
@@ -73,7 +73,7 @@ def up(account: Account, config: DeploymentConfig) -> list[Instance]:
     return [replace(instance, state="running") for instance in boots]
 
 
-def down(account: Account, config: DeploymentConfig, *, force: bool) -> bool:
+def down(account: AwsAccount, config: DeploymentConfig, *, force: bool) -> bool:
     """Says whether there was a deployment. What costs most goes first, and the keys go last."""
     folder = folder_of(config)
     if not force:

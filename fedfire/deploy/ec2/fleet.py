@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from fedfire.deploy.config import SERVER
 from fedfire.deploy.ec2 import bucket, network, remote, scripts
-from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.remote import BRIEF, LONG, RemoteError
 from fedfire.errors import FedfireError, unknown
@@ -28,7 +28,7 @@ log = logging.getLogger("fedfire.deploy")
 class Fleet:
     """All that it needs is in AWS, so it works from any folder."""
 
-    def __init__(self, account: Account, instances: list[Instance]) -> None:
+    def __init__(self, account: AwsAccount, instances: list[Instance]) -> None:
         self._account, self.name, self.instances = account, account.name, instances
         federations = network.federations(account)
         if not (self.instances and federations):

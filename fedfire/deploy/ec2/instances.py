@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fedfire.deploy.ec2.account import MEMBER, Account, tag
+from fedfire.deploy.ec2.account import MEMBER, AwsAccount, tag
 from fedfire.deploy.ec2.network import Vpc
 from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
 from fedfire.errors import FedfireError
@@ -33,7 +33,7 @@ class Instance:
     address: str
 
 
-def current_image(account: Account, instance_type: str) -> Ami:
+def current_image(account: AwsAccount, instance_type: str) -> Ami:
     """Today's Amazon Linux for that type's processor."""
     kind: Any = instance_type
     (facts,) = account.ec2.describe_instance_types(InstanceTypes=[kind])["InstanceTypes"]
@@ -43,7 +43,7 @@ def current_image(account: Account, instance_type: str) -> Ami:
     return Ami(image, found["Name"], found["RootDeviceName"])
 
 
-def find(account: Account, member: str = "*") -> list[Instance]:
+def find(account: AwsAccount, member: str = "*") -> list[Instance]:
     described = account.own(
         "describe_instances", "Reservations[].Instances[]", {f"tag:{MEMBER}": member}
     )
@@ -52,7 +52,7 @@ def find(account: Account, member: str = "*") -> list[Instance]:
 
 
 def provide(
-    account: Account,
+    account: AwsAccount,
     member: str,
     *,
     image: Ami,
@@ -101,7 +101,7 @@ def provide(
     return eventually(find_or_launch, *_NOT_YET)
 
 
-def remove(account: Account) -> None:
+def remove(account: AwsAccount) -> None:
     """Returns when they have ended, and with them their disks."""
     for _ in attempts(900):
         if not (left := find(account)):

@@ -6,7 +6,7 @@ from functools import partial
 from ipaddress import IPv4Network
 from typing import Any
 
-from fedfire.deploy.ec2.account import FEDERATION, Account, tag
+from fedfire.deploy.ec2.account import FEDERATION, AwsAccount, tag
 from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
 from fedfire.errors import FedfireError
 
@@ -30,17 +30,17 @@ def address(number: int) -> str:
     return str(BLOCK[_FIRST_HOST + number])
 
 
-def federations(account: Account) -> set[str]:
+def federations(account: AwsAccount) -> set[str]:
     """Whose keys the deployment of this name has. Its VPC is made first and removed last."""
     return {tag(vpc["Tags"], FEDERATION) for vpc in account.own(*_VPCS)}
 
 
-def current_zone(account: Account) -> str | None:
+def current_zone(account: AwsAccount) -> str | None:
     """Where the subnet is, if there is one."""
     return next((subnet["AvailabilityZone"] for subnet in account.own(*_SUBNETS)), None)
 
 
-def provide(account: Account, federation: str, zone: str, port: int) -> Vpc:
+def provide(account: AwsAccount, federation: str, zone: str, port: int) -> Vpc:
     subnet = _subnet(account, federation, zone)
     vpc = subnet["VpcId"]
     table = _tag_defaults(account, vpc)
@@ -54,7 +54,7 @@ def provide(account: Account, federation: str, zone: str, port: int) -> Vpc:
     return Vpc(subnet["SubnetId"], subnet["AvailabilityZone"], _group(account, vpc, port))
 
 
-def moved(account: Account, vpc: Vpc, federation: str, zone: str) -> Vpc:
+def moved(account: AwsAccount, vpc: Vpc, federation: str, zone: str) -> Vpc:
     """With its subnet in that zone. To move, the subnet must have no instances."""
     if vpc.zone == zone:
         return vpc
@@ -65,7 +65,7 @@ def moved(account: Account, vpc: Vpc, federation: str, zone: str) -> Vpc:
     return replace(vpc, subnet=_subnet(account, federation, zone)["SubnetId"], zone=zone)
 
 
-def remove(account: Account) -> None:
+def remove(account: AwsAccount) -> None:
     ec2 = account.ec2
     for group in account.own(*_GROUPS):
         if group["GroupName"] != "default":
@@ -87,7 +87,7 @@ def _delete(call: Callable[..., object], **arguments: str) -> None:
         eventually(partial(call, **arguments), "DependencyViolation")
 
 
-def _subnet(account: Account, federation: str, zone: str) -> Any:
+def _subnet(account: AwsAccount, federation: str, zone: str) -> Any:
     ec2, marks = account.ec2, account.tagging("vpc", more={FEDERATION: federation})
     vpc = (
         _first(account, _VPCS)
@@ -107,11 +107,13 @@ def _subnet(account: Account, federation: str, zone: str) -> Any:
     )
 
 
-def _first(account: Account, kind: tuple[str, str], filters: dict[str, str] | None = None) -> Any:
+def _first(
+    account: AwsAccount, kind: tuple[str, str], filters: dict[str, str] | None = None
+) -> Any:
     return next(iter(account.own(*kind, filters)), None)
 
 
-def _tag_defaults(account: Account, vpc: str) -> str:
+def _tag_defaults(account: AwsAccount, vpc: str) -> str:
     """Three things come and go with a VPC. Returns the first, its main route table."""
 
     def default(operation: str, path: str, key: str, value: str) -> str:
@@ -129,7 +131,7 @@ def _tag_defaults(account: Account, vpc: str) -> str:
     return defaults[0]
 
 
-def _gateway(account: Account, vpc: str) -> str:
+def _gateway(account: AwsAccount, vpc: str) -> str:
     gateways = account.own(*_GATEWAYS) or [
         account.ec2.create_internet_gateway(TagSpecifications=account.tagging("internet-gateway"))[
             "InternetGateway"
@@ -143,7 +145,7 @@ def _gateway(account: Account, vpc: str) -> str:
     return name
 
 
-def _group(account: Account, vpc: str, port: int) -> str:
+def _group(account: AwsAccount, vpc: str, port: int) -> str:
     ec2, where = account.ec2, {"vpc-id": vpc, "group-name": "members"}
 
     def find_or_create() -> Any:

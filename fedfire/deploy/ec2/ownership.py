@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import network
-from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.staging import admin_bundle, staged
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CHARTER
@@ -24,12 +24,12 @@ def folder_of(config: DeploymentConfig) -> Path:
     return config.folder("ec2")
 
 
-def open_account(config: DeploymentConfig) -> Account:
+def open_account(config: DeploymentConfig) -> AwsAccount:
     """In the region of the first ``up``, as `down` would find nothing in another."""
     path = folder_of(config) / _PLACE
     place = read_record(path, AccountRecord) if path.exists() else None
     region = config.ec2.region or (place.region if place else None)
-    account = Account(config.name, region)
+    account = AwsAccount(config.name, region)
     if place and (place.account, place.region) != (account.number, account.region):
         raise FedfireError(
             f"{config.name} is in account {place.account} in {place.region}, not in "
@@ -38,7 +38,7 @@ def open_account(config: DeploymentConfig) -> Account:
     return account
 
 
-def remember(account: Account, folder: Path) -> None:
+def remember(account: AwsAccount, folder: Path) -> None:
     write_record(folder / _PLACE, AccountRecord(account=account.number, region=account.region))
 
 
@@ -46,7 +46,7 @@ def own_federation(folder: Path) -> str | None:
     return file_sha256(admin_bundle(folder) / CHARTER) if staged(folder) else None
 
 
-def refuse_name_clash(account: Account, folder: Path, remedy: str) -> None:
+def refuse_name_clash(account: AwsAccount, folder: Path, remedy: str) -> None:
     """A colleague may have used the same name in the same account."""
     if network.federations(account) - {own_federation(folder)}:
         raise FedfireError(

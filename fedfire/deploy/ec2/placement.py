@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from fedfire.deploy.ec2 import instances, network
-from fedfire.deploy.ec2.account import Account, every
+from fedfire.deploy.ec2.account import AwsAccount, every
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.retries import describe_error, error_code
 from fedfire.deploy.ec2.settings import FREE_PLAN_TYPE, Ec2Settings
@@ -26,7 +26,7 @@ class Offering:
     zone: str
 
 
-def offerings(account: Account, settings: Ec2Settings) -> list[Offering]:
+def offerings(account: AwsAccount, settings: Ec2Settings) -> list[Offering]:
     """In the order to try them: by type, and with the zone that has the subnet first."""
     found, own = [], network.current_zone(account)
     for kind in settings.instance_types:
@@ -50,7 +50,7 @@ def offerings(account: Account, settings: Ec2Settings) -> list[Offering]:
 
 
 def launch_first_possible(
-    account: Account, offered: list[Offering], launch: Callable[[Offering], list[Instance]]
+    account: AwsAccount, offered: list[Offering], launch: Callable[[Offering], list[Instance]]
 ) -> list[Instance]:
     """Members share one subnet, so a change of zone ends the instances that are there.
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fedfire.deploy.ec2.account import Account
+from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.retries import attempts, ignoring
 from fedfire.errors import FedfireError
@@ -28,7 +28,7 @@ class RemoteError(FedfireError):
 
 @dataclass(frozen=True)
 class RemoteCommand:
-    account: Account
+    account: AwsAccount
     instance: Instance
     id: str
     seconds: int
@@ -54,14 +54,14 @@ class RemoteCommand:
         raise RemoteError(self.instance, "does not finish")
 
 
-def run_all(account: Account, scripts: Mapping[Instance, str]) -> None:
+def run_all(account: AwsAccount, scripts: Mapping[Instance, str]) -> None:
     """At the same time, on instances that may be so new that their agents are still unknown."""
     for job in [start(account, *pair, LONG, _REGISTRATION_SECONDS) for pair in scripts.items()]:
         job.output()
 
 
 def start(
-    account: Account, instance: Instance, script: str, seconds: int, patience: int = 0
+    account: AwsAccount, instance: Instance, script: str, seconds: int, patience: int = 0
 ) -> RemoteCommand:
     parameters = {
         "commands": [shlex.join(["bash", "-c", script])],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from fedfire.deploy.ec2.account import MEMBER, Account, every
+from fedfire.deploy.ec2.account import MEMBER, AwsAccount, every
 from fedfire.deploy.ec2.bucket import SOFTWARE, bundle_key, outbox_key
 from fedfire.deploy.ec2.retries import eventually, ignoring
 
@@ -24,7 +24,7 @@ _AGENT = [
 ]
 
 
-def provide(account: Account, member: str, bucket: str) -> str:
+def provide(account: AwsAccount, member: str, bucket: str) -> str:
     """Returns the name of the role and of its instance profile."""
     iam, name, files = account.iam, f"{account.stem}-{member}", f"arn:{account.partition}:s3:::"
     path, tags = _path(account), account.tags({MEMBER: member})
@@ -51,7 +51,7 @@ def provide(account: Account, member: str, bucket: str) -> str:
     return name
 
 
-def remove(account: Account) -> None:
+def remove(account: AwsAccount) -> None:
     iam = account.iam
     for profile in _own(account, "list_instance_profiles", "InstanceProfile"):
         named = {"InstanceProfileName": profile["InstanceProfileName"]}
@@ -68,7 +68,7 @@ def remove(account: Account) -> None:
         _delete(iam.delete_role, **named)
 
 
-def _own(account: Account, operation: str, kind: str) -> Iterator[Any]:
+def _own(account: AwsAccount, operation: str, kind: str) -> Iterator[Any]:
     """IAM's lists leave the tags out, so each entry is asked for."""
     iam: Any = account.iam
     get = iam.get_role if kind == "Role" else iam.get_instance_profile
@@ -84,7 +84,7 @@ def _delete(call: Callable[..., object], **arguments: str) -> None:
         eventually(partial(call, **arguments), "DeleteConflict")
 
 
-def _path(account: Account) -> str:
+def _path(account: AwsAccount) -> str:
     return f"/fedfire/{account.region}/{account.name}/"
 
 

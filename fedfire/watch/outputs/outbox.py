@@ -14,7 +14,7 @@ from fedfire.errors import FedfireError
 from fedfire.storage import read_record, sync_folder, write_record
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.events import Event
-from fedfire.watch.outputs.schedule import DeliverySchedule, Entry
+from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 
 MOST_WAITING, _MOST_SET_ASIDE = 50_000, 1000
 _SET_ASIDE = "set-aside"
@@ -42,15 +42,15 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._schedule)
 
-    def store(self, event: Event) -> Entry:
+    def store(self, event: Event) -> QueuedEvent:
         """Begins to write it. It is not delivered until it is posted."""
         self._number += 1
         if self._folder:
             path = self._folder / f"{self._number:012}.json"
             self._disk.submit(path, partial(_write, path, event))
-        return Entry(self._number, event)
+        return QueuedEvent(self._number, event)
 
-    def post(self, entry: Entry) -> None:
+    def post(self, entry: QueuedEvent) -> None:
         with self._lock:
             self._schedule.add(entry)
             if entry.event.event == "test":
@@ -63,15 +63,15 @@ class Outbox:
         with self._lock:
             self._schedule.begin_pass(time.monotonic())
 
-    def take(self, *, only_alarm: bool = False) -> Entry | None:
+    def take(self, *, only_alarm: bool = False) -> QueuedEvent | None:
         with self._lock:
             return self._schedule.take(time.monotonic(), only_alarm=only_alarm)
 
-    def failed(self, entry: Entry) -> None:
+    def failed(self, entry: QueuedEvent) -> None:
         with self._lock:
             self._schedule.failed(entry, time.monotonic())
 
-    def delivered(self, entry: Entry) -> None:
+    def delivered(self, entry: QueuedEvent) -> None:
         with self._lock:
             for stale in self._schedule.overtaken_by(entry):
                 self.set_aside(stale, "a later event has overtaken it")
@@ -79,7 +79,7 @@ class Outbox:
                 self.test = (entry.event, "arrived")
             self._forget(entry)
 
-    def set_aside(self, entry: Entry, why: str) -> None:
+    def set_aside(self, entry: QueuedEvent, why: str) -> None:
         event = entry.event
         log.warning("The %s %s is set aside for %s: %s.", event.event, event.id, self.name, why)
         if self.test == (event, "waiting"):
@@ -91,7 +91,7 @@ class Outbox:
             )
         self._forget(entry)
 
-    def _forget(self, entry: Entry) -> None:
+    def _forget(self, entry: QueuedEvent) -> None:
         with self._lock:
             self._schedule.remove(entry)
         if self._folder:
@@ -101,7 +101,7 @@ class Outbox:
     def _load(self, path: Path) -> None:
         self._number = int(path.stem)
         try:
-            self._schedule.add(Entry(self._number, read_record(path, Event)))
+            self._schedule.add(QueuedEvent(self._number, read_record(path, Event)))
         except (FedfireError, OSError):
             self.damage = f"the undelivered event {path} was damaged"
             with suppress(OSError):

@@ -13,7 +13,7 @@ _HURRY_SECONDS, _STALE_SECONDS = 1, 30
 
 
 @dataclass(eq=False)
-class Entry:
+class QueuedEvent:
     number: int
     event: Event
     failing_since: float | None = None
@@ -28,21 +28,21 @@ class DeliverySchedule:
     """
 
     def __init__(self) -> None:
-        self._subjects: dict[_Subject, deque[Entry]] = {}
-        self._tried: set[Entry] = set()
+        self._subjects: dict[_Subject, deque[QueuedEvent]] = {}
+        self._tried: set[QueuedEvent] = set()
         self._began, self._length = 0.0, 0
 
     def __len__(self) -> int:
         return self._length
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: QueuedEvent) -> None:
         self._subjects.setdefault(_subject(entry.event), deque()).append(entry)
         self._length += 1
 
     def begin_pass(self, now: float) -> None:
         self._tried, self._began = set(), now
 
-    def take(self, now: float, *, only_alarm: bool = False) -> Entry | None:
+    def take(self, now: float, *, only_alarm: bool = False) -> QueuedEvent | None:
         """It is in flight until ``remove`` or ``failed``."""
         candidates = list(self._candidates(now))
         is_hurried = only_alarm or self._tried or now > self._began + _HURRY_SECONDS
@@ -56,19 +56,19 @@ class DeliverySchedule:
         entry.is_in_flight = True
         return entry
 
-    def failed(self, entry: Entry, now: float) -> None:
+    def failed(self, entry: QueuedEvent, now: float) -> None:
         entry.is_in_flight = False
         entry.failing_since = now if entry.failing_since is None else entry.failing_since
         self._tried.add(entry)
 
-    def overtaken_by(self, entry: Entry) -> list[Entry]:
+    def overtaken_by(self, entry: QueuedEvent) -> list[QueuedEvent]:
         """Earlier events that would undo this one, if they arrived after it."""
         waiting = self._subjects.get(_subject(entry.event))
         if not waiting or waiting[-1] is not entry or waiting[0] is entry:
             return []
         return [own for own in waiting if own is not entry and not own.event.is_alarm]
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: QueuedEvent) -> None:
         waiting = self._subjects.get(subject := _subject(entry.event), deque())
         if entry in waiting:
             waiting.remove(entry)
@@ -76,12 +76,12 @@ class DeliverySchedule:
             if not waiting:
                 del self._subjects[subject]
 
-    def least_needed(self) -> Entry:
+    def least_needed(self) -> QueuedEvent:
         """The oldest event of the longest queue, and an alarm or clear only if all others are."""
         queues = self._subjects.items()
         return max(queues, key=lambda own: (not own[0][2] and len(own[1]) > 1, len(own[1])))[1][0]
 
-    def _candidates(self, now: float) -> Iterator[tuple[Entry, Entry | None]]:
+    def _candidates(self, now: float) -> Iterator[tuple[QueuedEvent, QueuedEvent | None]]:
         """For each subject the event that may go now, and the newest alarm that waits there."""
         for (_, _, hazard, _), waiting in self._subjects.items():
             head, alarm = waiting[0], None

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from fedfire.watch.outputs.base import DeclinedError, Output, UndeliveredError, UnreachableError
 from fedfire.watch.outputs.outbox import Outbox
-from fedfire.watch.outputs.schedule import Entry
+from fedfire.watch.outputs.schedule import QueuedEvent
 from fedfire.watch.worker import Worker
 
 GRACE_SECONDS = 10  # A broker's restart is no fault.
@@ -85,7 +85,7 @@ class Sender:
                 pass
         return _TEND_SECONDS
 
-    def _deliver(self, entry: Entry) -> str:
+    def _deliver(self, entry: QueuedEvent) -> str:
         """Why it still waits. Raises if no event would arrive."""
         try:
             self._output.deliver(entry.event)

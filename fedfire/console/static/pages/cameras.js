@@ -19,7 +19,7 @@ export function camerasPage({ signal }) {
       ? ""
       : `${working} of ${plural(cameras.length, "camera")} working`;
     caveat.textContent = synthetic
-      ? "The active model was trained on drawn scenes. It says nothing about real fires."
+      ? "The active model was trained on synthetic images. It says nothing about real fires."
       : "";
   });
   return [heading("Cameras", { beside: summary }), h("div.stack", grid, caveat)];

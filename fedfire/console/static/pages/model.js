@@ -52,7 +52,7 @@ function activeCard({ active, models, rolled_back, pinned }, refresh) {
   return card(
     "Active",
     active.synthetic &&
-      failure("It was trained on drawn scenes, and says nothing about real fires."),
+      failure("It was trained on synthetic images, and says nothing about real fires."),
     facts({
       Model: hash(sha256),
       From: kept?.origin,
