@@ -14,7 +14,7 @@ from fedfire.cli.output import Json, say, say_table
 
 if TYPE_CHECKING:
     from fedfire.deploy.config import DeploymentConfig
-    from fedfire.deploy.ec2.account import Account
+    from fedfire.deploy.ec2.account import AwsAccount
     from fedfire.deploy.ec2.fleet import Fleet
 
 _RESUME = "mend that and run `up` again, or `down` to stop paying for what was made"
@@ -124,7 +124,7 @@ def down(file: File = None, name: Name = None, region: Region = None, force: For
 @contextmanager
 def _account(
     config: "DeploymentConfig", remedy: str = "mend that and try again"
-) -> Iterator["Account"]:
+) -> Iterator["AwsAccount"]:
     from fedfire.deploy.ec2.account import explain_errors
     from fedfire.deploy.ec2.ownership import open_account
 

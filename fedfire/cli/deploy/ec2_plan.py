@@ -3,13 +3,13 @@
 from fedfire.cli.output import say, say_table
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import instances, network, placement
-from fedfire.deploy.ec2.account import DEPLOYMENT, Account
+from fedfire.deploy.ec2.account import DEPLOYMENT, AwsAccount
 from fedfire.deploy.ec2.deployment import addresses
 from fedfire.deploy.ec2.ownership import folder_of, refuse_name_clash
 from fedfire.deploy.staging import PORT
 
 
-def say_plan(account: Account, config: DeploymentConfig) -> None:
+def say_plan(account: AwsAccount, config: DeploymentConfig) -> None:
     refuse_name_clash(account, folder_of(config), "use another --name")
     first, hosts = placement.offerings(account, config.ec2)[0], addresses(config)
     image = instances.current_image(account, first.instance_type)
