@@ -14,7 +14,7 @@ from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.learning.settings import SamplingSettings, TrainingSettings
 from fedfire.toml_config import plain_key, read_toml
-from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, TWO_STAGE_BACKBONE
+from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, STARTER, TWO_STAGE_BACKBONE
 
 Choice = TypeVar("Choice")
 
@@ -69,7 +69,8 @@ _TASKS = {
 }
 _SMOKE_THRESHOLD = 0.5
 _PAPERS_ATTACKER = 3
-_PATHS = ("weights", "seed-images")
+_PATHS = ("weights", "seed-images", "from")
+PATH_FIELDS = {"weights", "seed_images", "start"}
 
 
 class Experiment(TrainingSettings, SamplingSettings):
@@ -93,6 +94,8 @@ class Experiment(TrainingSettings, SamplingSettings):
     seed_images: Path | None = None
     seed_examples: int = Field(200, ge=0)
 
+    # A file of heads or a run's model, once `resolve_settings` has found it.
+    start: Path | None = Field(None, alias="from", exclude_if=lambda value: value is None)
     backbone: str = DEFAULT_BACKBONE
     weights: Path | None = None
     pooling: Literal["average", "pyramid"] = "pyramid"
@@ -138,6 +141,10 @@ class Experiment(TrainingSettings, SamplingSettings):
     def uses_torch(self) -> bool:
         return self.task in RESEARCH_SETS and RESEARCH_SETS[self.task].has_images
 
+    def without_paths(self) -> Self:
+        """For other machines, which are sent the files."""
+        return self.model_copy(update=dict.fromkeys(PATH_FIELDS))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         _choose("partition", self.partition, dict.fromkeys(PARTITIONS))
@@ -166,22 +173,27 @@ class Experiment(TrainingSettings, SamplingSettings):
             raise ValueError(f"the partitions of {self.task} are {', '.join(options.partitions)}")
 
 
-KEYS = [name.replace("_", "-") for name in Experiment.model_fields]
+KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]
 
 
 def experiment(*layers: Mapping[str, object], **settings: object) -> Experiment:
     """Later layers win, keywords last. ``None`` and empty text leave a setting as it was."""
+    given = given_settings(*layers, settings)
+    try:
+        return Experiment.model_validate(_implied(given) | given)
+    except ValidationError as error:
+        raise FedfireError(f"In the settings, {first_problem(error)}.") from None
+
+
+def given_settings(*layers: Mapping[str, object]) -> dict[str, object]:
     given: dict[str, object] = {}
-    for layer in (*layers, settings):
+    for layer in layers:
         for written, value in layer.items():
             if (key := plain_key(written)) not in KEYS:
                 raise unknown("setting", written, KEYS)
             if value is not None and value != "":
                 given[key] = _tidy(key, value)
-    try:
-        return Experiment.model_validate(_implied(given) | given)
-    except ValidationError as error:
-        raise FedfireError(f"In the settings, {first_problem(error)}.") from None
+    return given
 
 
 def read_settings(path: Path) -> dict[str, object]:
@@ -191,9 +203,14 @@ def read_settings(path: Path) -> dict[str, object]:
 
 def settings_beside(folder: Path, settings: Mapping[str, object]) -> dict[str, object]:
     return {
-        key: folder / Path(str(value)).expanduser() if value and plain_key(key) in _PATHS else value
+        key: folder / Path(str(value)).expanduser() if value and is_path(key, value) else value
         for key, value in settings.items()
     }
+
+
+def is_path(key: str, value: object) -> bool:
+    """The starter's name is none."""
+    return plain_key(key) in _PATHS and (plain_key(key), str(value).lower()) != ("from", STARTER)
 
 
 def _implied(given: Mapping[str, object]) -> dict[str, object]:
@@ -221,6 +238,6 @@ def _choose(kind: str, name: object, choices: Mapping[str, Choice]) -> Choice:
 
 
 def _tidy(key: str, value: object) -> object:
-    if key in _PATHS:
+    if is_path(key, value):
         return Path(str(value)).expanduser().absolute()
     return value.strip().lower() if isinstance(value, str) else value

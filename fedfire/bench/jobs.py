@@ -84,6 +84,8 @@ def jobs_for(
             "data": digest,
             "fedfire": __version__,
         }
+        if settings.start:
+            facts["start"] = digest_of(settings.start)
         key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
         return Job(out / "cells" / f"{key}.json", path, settings)
 

@@ -39,7 +39,7 @@ def write_results(folder: Path, suite: Suite, outcomes: Sequence[CellResult]) ->
         grid={
             key: ", ".join(dict.fromkeys(str(outcome.at(key)) for outcome in outcomes))
             for key in _keys(outcomes)
-            if key not in {"weights", "seed-images"}
+            if key not in {"weights", "seed-images", "from"}
         },
     )
     write_atomically(folder / "report.html", page.encode())

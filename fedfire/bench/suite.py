@@ -13,8 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedfire.bench import SHIPPED, shipped_names
 from fedfire.bench.figures import CHANGE, FIGURES
-from fedfire.config import KEYS, Experiment, experiment, settings_beside
+from fedfire.config import KEYS, Experiment, settings_beside
 from fedfire.errors import FedfireError, unknown
+from fedfire.runs.fine_tuning import resolve_settings
 from fedfire.toml_config import Table, plain_key, read_table
 
 MOST_CELLS = 100_000
@@ -131,13 +132,13 @@ def _settings(point: Mapping[str, Value]) -> dict[str, object]:
 def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experiment:
     honest = {key: given[key] for key in given.keys() - {"attack", "attackers"}}
     if str(given.get("attack", "none")).lower() == "none":
-        return experiment(honest)
+        return resolve_settings(honest)
     if (share := point.get("share")) is None:
-        return experiment(given)
+        return resolve_settings(given)
     if isinstance(share, str) or not 0 <= share < 1:
         raise FedfireError(f"The share {share!r} is no number below 1; write it as 0.3, unquoted.")
-    attackers = round(share * experiment(honest).nodes)
-    return experiment(given, attackers=attackers) if attackers else experiment(honest)
+    attackers = round(share * resolve_settings(honest).nodes)
+    return resolve_settings(given | {"attackers": attackers} if attackers else honest)
 
 
 def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:

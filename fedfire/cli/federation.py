@@ -12,6 +12,7 @@ from fedfire.cli.options import (
     Assignments,
     Backbone,
     Config,
+    From,
     Patience,
     Routes,
     Trust,
@@ -56,6 +57,7 @@ def init(
     dataset: Annotated[
         Path | None, Option(help="For a trial: give each bundle its share of this.")
     ] = None,
+    from_: From = None,
     config: Config = None,
     set_: Assignments = None,
     backbone: Backbone = None,
@@ -74,9 +76,10 @@ def init(
     ] = None,
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
-    from fedfire.config import experiment, read_settings
+    from fedfire.config import read_settings
     from fedfire.federation.enrolment import read_requests
     from fedfire.federation.provisioning import provision
+    from fedfire.runs.fine_tuning import resolve_settings
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
@@ -87,11 +90,12 @@ def init(
     addresses = (
         dict.fromkeys(node or local, server) if server else assignments(node, "--node") or local
     )
-    settings = experiment(
+    settings = resolve_settings(
         {"compression": "compact", "timeout": 60 if link == "peer" and not server else 300},
         read_settings(config) if config else {},
         assignments(set_, "--set"),
         {"nodes": len(addresses), "rotate": not server, "backbone": backbone, "weights": weights},
+        {"from": from_},
     )
     provision(
         out,

@@ -21,6 +21,10 @@ Model = Annotated[
 ]
 Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
 Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]
+From = Annotated[
+    Path | None,
+    Option("--from", metavar="MODEL", help="starter, a run or a bundle: go on from this model."),
+]
 Config = Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedfire.attacks import ATTACKS
-from fedfire.cli.options import Assignments, Backbone, Config, Weights, assignments
+from fedfire.cli.options import Assignments, Backbone, Config, From, Weights, assignments
 from fedfire.cli.output import Json, say, say_json, suggest
 from fedfire.cli.report import report
 from fedfire.cli.results import say_summary
@@ -25,6 +25,7 @@ def simulate(
         Argument(help="Made by `fedfire data prepare`. For another task, an .npz or a folder."),
     ],
     out: Annotated[Path, Option(help="The run's folder. An unfinished run resumes.")],
+    from_: From = None,
     config: Config = None,
     rounds: Rounds = None,
     nodes: Annotated[int | None, Option(help="5 by default.")] = None,
@@ -58,12 +59,14 @@ def simulate(
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
     flags = dict(locals())
-    from fedfire.config import Experiment, experiment, read_settings
+    from fedfire.config import Experiment, read_settings
+    from fedfire.runs.fine_tuning import resolve_settings
 
-    settings = experiment(
+    settings = resolve_settings(
         read_settings(config) if config else {},
         assignments(set_, "--set"),
         {name: value for name, value in flags.items() if name in Experiment.model_fields},
+        {"from": from_},
     )
     from fedfire.simulation.run import simulate
 

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.config import Experiment, experiment
+from fedfire.config import Experiment, is_path
 from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError, first_problem, unknown
-from fedfire.toml_config import Location, Table, plain_key, read_table
+from fedfire.runs.fine_tuning import resolve_settings
+from fedfire.toml_config import Location, Table, beside_the_file, plain_key, read_table
 
 DEPLOYMENTS = Path("runs/deploy")
 SERVER = "server"
@@ -23,6 +24,7 @@ class DeploymentConfig(Table):
     topology: Literal["rotating", "fixed"] = "rotating"
     nodes: int = Field(5, ge=1, le=100)
     data: Location | None = None
+    model: Path | None = Field(None, exclude_if=lambda value: value is None)
     weights: Location | None = None
     public_images: Location | None = None
     settings: dict[str, bool | int | float | str] = {}
@@ -44,10 +46,10 @@ class DeploymentConfig(Table):
 
     def experiment(self) -> Experiment:
         rotate = self.topology == "rotating"
-        return experiment(
+        return resolve_settings(
             {"compression": "compact", "timeout": 60 if rotate else 300},
             self.settings,
-            {"nodes": self.nodes, "rotate": rotate, "weights": self.weights},
+            {"nodes": self.nodes, "rotate": rotate, "weights": self.weights, "from": self.model},
         )
 
     @field_validator("name", "topology", mode="before")
@@ -55,10 +57,15 @@ class DeploymentConfig(Table):
     def _tidy(cls, given: object) -> object:
         return given.strip().lower() if isinstance(given, str) else given
 
+    @field_validator("model")
+    @classmethod
+    def _locate(cls, model: Path | None, info: ValidationInfo) -> Path | None:
+        return beside_the_file(model, info) if model and is_path("from", model) else model
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         elsewhere = {"nodes": "nodes", "weights": "weights", "rotate": "topology"}
-        elsewhere |= {"seed-images": "public-images", "attack": "attackers"}
+        elsewhere |= {"seed-images": "public-images", "attack": "attackers", "from": "model"}
         for key in map(plain_key, self.settings):
             if key in elsewhere:
                 raise ValueError(f"{key} is no setting here; use {elsewhere[key]} above [settings]")
@@ -84,7 +91,8 @@ def load_config(
         config = DeploymentConfig.model_validate(dict(written) | given)
     except ValidationError as error:
         raise FedfireError(f"In the options, {first_problem(error)}.") from None
-    config.experiment()
+    if not config.model:  # Only founding needs the model; `down` must work once it is gone.
+        config.experiment()
     for node, spec in config.attackers.items():
         AttackPlan.parse(spec)
         if node not in config.node_names:

@@ -129,7 +129,7 @@ def _move_images_in(share: Path, of_the_tests: slice) -> None:
 def _refuse_changes(before: DeploymentConfig, now: DeploymentConfig, folder: Path) -> None:
     before, now = _resolved(before), _resolved(now)
     changed = [key for key, value in now if value != getattr(before, key)]
-    if now.experiment() == before.experiment():
+    if not (now.model or before.model) and now.experiment() == before.experiment():
         changed = [key for key in changed if key != "settings"]
     if differences := [key for key in changed if key not in _FREE_TO_CHANGE]:
         raise FedfireError(

@@ -64,7 +64,7 @@ def provision(
         admin, authority = Path(scratch, "out", ADMIN), new_key()
         keys: dict[str, PrivateKey | str] = {name: new_key() for name in (ADMIN, *members)}
         keys |= own_keys or {}
-        task.write(admin)
+        shared = task.write(admin)
         write_atomically(admin / AUTHORITY, certify_ca(authority))
         write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority), PRIVATE)
         seats = {
@@ -72,10 +72,10 @@ def provision(
         }
         charter = Charter(
             rules=NEWEST.version,
-            settings=settings.model_copy(update={"weights": None, "seed_images": None}),
+            settings=settings.without_paths(),
             validators=ValidatorSet(members=seats, voters=sorted(seats)),
             admin_key=public_text(keys[ADMIN]),
-            files={name: file_sha256(admin / name) for name in (*task.shared_files, AUTHORITY)},
+            files={name: file_sha256(admin / name) for name in (*shared, AUTHORITY)},
             link=link,
             every_seconds=every_seconds,
             server=Member(key=public_text(keys[SERVER]), address=server) if server else None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.arrays import Vector
-from fedfire.config import Experiment, experiment
+from fedfire.config import Experiment, experiment, given_settings
 from fedfire.consensus.charter import ADMIN, Configuration
 from fedfire.consensus.signing import key_text, new_key
 from fedfire.errors import FedfireError
@@ -18,24 +18,11 @@ from fedfire.federation.enrolment import PRIVATE, issue
 from fedfire.federation.status import Status
 from fedfire.rules import NEWEST, VERSIONS
 from fedfire.runs.export import open_trained
+from fedfire.runs.fine_tuning import MISFIT, OWN_SETTINGS, chosen_settings, recipe_of
 from fedfire.storage import write_atomically
 from fedfire.tasks import create_task
 from fedfire.tasks.fire import FireTask
 
-# What stays the federation's own when a model brings its recipe.
-_OWN_SETTINGS = {
-    *("seed", "nodes", "rounds", "max-rounds", "patience", "rotate", "participation", "timeout"),
-    *("compression", "defense", "reference-size"),
-}
-_OF_SIMULATIONS = {
-    "attack",
-    "attackers",
-    "attack-from",
-    "partition",
-    "fireless",
-    "weights",
-    "seed-images",
-}
 _CARRIED_BETWEEN_ROUNDS = ("defense", "compression", "algorithm", "client_momentum")
 
 
@@ -79,7 +66,7 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
     task = _fire(create_task(settings.model_copy(update={"seed_images": public})))
     files = _files(admin, before, task) if _needs_files(before, task) else current.files
     weights = _weights(source, task, weights)
-    settings = settings.model_copy(update={"weights": None, "seed_images": None})
+    settings = settings.without_paths()
     upgraded = Configuration(
         rules=rules,
         settings=settings,
@@ -140,30 +127,18 @@ def _rules(current: Configuration, asked: int | None) -> int:
 def _settings(
     current: Experiment, recipe: Experiment | None, changes: Mapping[str, object]
 ) -> Experiment:
-    own = _chosen(current)
+    if "from" in given_settings(changes):
+        raise FedfireError("An upgrade takes its model as --from MODEL, and not as a setting.")
+    own = chosen_settings(current)
     if recipe:
-        own = {
-            key: value
-            for key, value in current.model_dump(by_alias=True).items()
-            if key in _OWN_SETTINGS
-        }
-        own = {
-            k: v for k, v in _chosen(recipe).items() if k not in _OWN_SETTINGS | _OF_SIMULATIONS
-        } | own
+        kept = current.model_dump(by_alias=True)
+        own = recipe_of(recipe) | {key: kept[key] for key in OWN_SETTINGS}
     settings = experiment(own, changes)
     if settings.attack:
         raise FedfireError(
             "A federation's settings hold no attack; give one node --attack instead."
         )
     return settings
-
-
-def _chosen(settings: Experiment) -> dict[str, object]:
-    """Without what the preset and the algorithm imply, so that a new one can imply otherwise."""
-    roots = settings.model_dump(include={"preset", "task", "algorithm"})
-    implied = experiment(roots).model_dump(by_alias=True)
-    given = settings.model_dump(by_alias=True)
-    return roots | {key: value for key, value in given.items() if value != implied.get(key)}
 
 
 def _backbone_of(settings: Experiment) -> tuple[str, str]:
@@ -182,17 +157,15 @@ def _files(admin: Bundle, before: FireTask, task: FireTask) -> dict[str, str]:
             "images again with --public-images."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        task.write(folder := Path(scratch))
-        return {name: admin.files.add((folder / name).read_bytes()) for name in task.shared_files}
+        names = task.write(folder := Path(scratch))
+        return {name: admin.files.add((folder / name).read_bytes()) for name in names}
 
 
 def _weights(source: FireTask, task: FireTask, trained: Vector | None) -> Vector | None:
     """None if the federation's own still fit."""
     fits = (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
     if trained is not None and not fits:
-        raise FedfireError(
-            "The model does not fit these settings; leave its backbone and size alone."
-        )
+        raise FedfireError(MISFIT)
     return trained if fits else task.initial_weights()
 
 

@@ -26,6 +26,7 @@ from fedfire.rounds.step import RoundStep
 from fedfire.runs.folder import RunConfig, RunFolder
 from fedfire.runs.results import Summary
 from fedfire.runs.summary import finish
+from fedfire.storage import file_sha256
 from fedfire.tasks.base import Task
 
 _ATTEMPTS = 3
@@ -46,11 +47,14 @@ def train_in_folder(
 ) -> Summary:
     """Run, resume or just read it. ``timed`` is given each aggregation's processor time."""
     settings = task.settings
+    if settings.start and settings.start.resolve().is_relative_to(folder.path.resolve()):
+        raise FedfireError(f"{folder.path} holds the model to start from; use a new folder.")
     config = RunConfig(
         settings=settings,
         dataset=(task.dataset or folder.path / _NO_DATASET).absolute(),
         images=task.digest,
         backbone=task.fingerprint,
+        start=file_sha256(settings.start) if settings.start else None,
     )
     with folder.claimed(config, overwrite=overwrite):
         if folder.is_finished:
@@ -60,8 +64,8 @@ def train_in_folder(
             task.prefetch()
         if not task.dataset:
             task.write_partition(None, config.dataset)
-        task.write(folder.path)
-        shared = None if is_simulated else task_content(task, folder.path)
+        names = task.write(folder.path)
+        shared = None if is_simulated else task_content(task, folder.path, names)
         campaign = _FolderCampaign(grid, task, folder, shared)
         FederationStrategy(campaign, intercept).run(grid)
         if not campaign.state.credited:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
@@ -28,14 +28,14 @@ def has_own_data(node_config: Mapping[str, object]) -> bool:
     return "data" in node_config or "num-partitions" not in node_config
 
 
-def task_content(task: Task, folder: Path) -> RecordDict:
+def task_content(task: Task, folder: Path, names: Sequence[str]) -> RecordDict:
     """The settings without the server's paths, and the files that ``folder`` shares."""
-    settings = task.settings.model_copy(update={"weights": None, "seed_images": None})
+    settings = task.settings.without_paths()
     run = hashlib.sha256(bytes(folder) + task.digest.encode()).hexdigest()
     return RecordDict(
         {
             CONFIG: ConfigRecord({"settings": settings.model_dump_json(), "run": run}),
-            ARRAYS: byte_arrays({name: (folder / name).read_bytes() for name in task.shared_files}),
+            ARRAYS: byte_arrays({name: (folder / name).read_bytes() for name in names}),
         }
     )
 
@@ -52,7 +52,10 @@ def receive_task(message: Message, context: Context) -> None:
     run = hashlib.sha256(str(config["run"]).encode()).hexdigest()[:24]
     folder = in_cache(f"flower/{_name(context)}", run)
     for name in task_class(settings.task).shared_files:
-        write_atomically(folder / name, files[name].data)
+        if name in files:
+            write_atomically(folder / name, files[name].data)
+        else:
+            (folder / name).unlink(missing_ok=True)
     snapshot_dataset(data, folder / _DATASET)
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
     for old in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_RUNS_KEPT]:

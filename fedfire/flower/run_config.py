@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedfire.config import Experiment, experiment
+from fedfire.config import Experiment, is_path
 from fedfire.errors import FedfireError
+from fedfire.runs.fine_tuning import resolve_settings
 from fedfire.runs.folder import RunFolder
 from fedfire.storage import cache_folder
 
 
 def settings_from(run_config: Mapping[str, object], simulated_nodes: int | None) -> Experiment:
     given = {key: run_config[key] for key in run_config.keys() - {"dataset", "out", "overwrite"}}
-    paths = {key: absolute_path(run_config, key) for key in ("weights", "seed-images")}
-    settings = experiment({"nodes": simulated_nodes}, given, paths)
+    paths = {key: absolute_path(run_config, key) for key in given if is_path(key, given[key])}
+    settings = resolve_settings({"nodes": simulated_nodes}, given, paths)
     if simulated_nodes and settings.nodes != simulated_nodes:
         raise FedfireError(
             f"The run config asks for {settings.nodes} nodes and Flower started {simulated_nodes}; "

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fedfire import __version__
+from fedfire.config import PATH_FIELDS
 from fedfire.data.manifest import read_manifest
 from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import SYNTHETIC
@@ -22,7 +23,7 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
     return render(
         "run.html",
         run=run,
-        settings=run.settings.model_dump(by_alias=True, exclude={"weights", "seed_images"}),
+        settings=run.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
         synthetic=SYNTHETIC if _is_synthetic(run) else None,
         headline=headline(run),
         findings=findings(run, timeline, test.get("counts", {})),

@@ -1,11 +1,12 @@
 """From a finished run to a detector."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from fedfire import __version__
 from fedfire.arrays import Vector
-from fedfire.config import experiment
+from fedfire.config import PATH_FIELDS, experiment
 from fedfire.errors import FedfireError
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
 from fedfire.runs.heads import (
@@ -19,7 +20,7 @@ from fedfire.runs.heads import (
 from fedfire.storage import file_sha256
 from fedfire.tasks import create_task
 from fedfire.tasks.base import Provenance, Task
-from fedfire.tasks.fire_files import Model
+from fedfire.tasks.fire_files import START_FILE, Model
 from fedfire.vision.detector import Detector
 
 _LARGEST_DETECTOR = 2**30
@@ -47,6 +48,11 @@ def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
         trained, info = read_heads(newest)
         settings = cast("dict[str, object]", info.training["settings"])
         return create_task(experiment(settings, changes)), trained.weights
+    if not newest.is_dir():
+        raise FedfireError(
+            f"Training cannot go on from {model}; name {STARTER}, a run, a node's bundle or a "
+            "file from `fedfire export --heads-only`."
+        )
     task = create_task(RunFolder(newest).config().settings, folder=newest)
     return task, task.read_model(_checked_model(newest))
 
@@ -79,9 +85,12 @@ def newest_model(model: Path) -> Path:
     if not (model / CHARTER).exists():
         return model
     finished = [run for run in (model / CAMPAIGNS).glob("[0-9]*") if RunFolder(run).is_finished]
-    if not finished:
-        raise FedfireError(f"No campaign has ended in {model} yet; wait for the first.")
-    return max(finished)
+    if finished:
+        return max(finished)
+    with suppress(FedfireError, FileNotFoundError):  # Founded on a file of heads, it has a model.
+        read_heads(model / START_FILE)
+        return model / START_FILE
+    raise FedfireError(f"No campaign has ended in {model} yet; wait for the first.")
 
 
 def model_version(model: Path) -> tuple[Path, int, int] | None:
@@ -103,9 +112,7 @@ def detector_graph(run: Path) -> bytes:
         model_sha256=summary.model_sha256,
         synthetic=summary.synthetic,
         training={
-            "settings": config.settings.model_dump(
-                by_alias=True, exclude={"weights", "seed_images"}
-            ),
+            "settings": config.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
             "images": config.images,
             **summary.model_dump(
                 include={"rounds", "selected_round", "validation", "test", "smoke"}

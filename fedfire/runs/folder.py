@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from fedfire.config import Experiment
+from pydantic import Field
+
+from fedfire.config import PATH_FIELDS, Experiment
 from fedfire.errors import FedfireError
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
@@ -30,7 +32,7 @@ CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, a
 _CONFIG = "config.json"
 _CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
 _NODES, _REQUESTS = "nodes", "reinstate"
-_WITHOUT_EFFECT = {"weights", "seed_images", "timeout"}  # The digests stand for the two paths.
+_WITHOUT_EFFECT = {*PATH_FIELDS, "timeout"}  # The digests stand for the paths.
 
 
 class OtherRunError(FedfireError):
@@ -43,20 +45,24 @@ class OtherRunError(FedfireError):
 
 
 class RunConfig(Record):
-    """``images`` digests the data set without its paths; ``backbone`` is a fingerprint."""
+    """``images`` digests the data set without its paths; ``backbone`` is a fingerprint.
+
+    ``start`` is the SHA-256 of the model that the run began with.
+    """
 
     settings: Experiment
     dataset: Path
     images: str
     backbone: str
+    start: str | None = Field(None, exclude_if=lambda value: value is None)
 
     def differences(self, other: "RunConfig") -> list[str]:
         mine, theirs = (
             c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
-            | {"images": c.images, "backbone weights": c.backbone}
+            | {"images": c.images, "backbone weights": c.backbone, "from": c.start}
             for c in (self, other)
         )
-        return [key for key in mine if mine[key] != theirs[key]]
+        return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
 
 
 @dataclass(frozen=True)

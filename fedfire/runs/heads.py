@@ -11,8 +11,8 @@ from fedfire.tasks.fire_files import Model
 from fedfire.vision.assembly import assemble
 from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.detector import Detector, DetectorInfo
+from fedfire.vision.names import STARTER as STARTER
 
-STARTER = "starter"
 STARTER_FILE = Path(__file__).with_name("starter.safetensors")
 
 

@@ -63,7 +63,7 @@ class Task(ABC):
     """
 
     makes_detector: ClassVar[bool] = False
-    shared_files: ClassVar[tuple[str, ...]] = ()
+    shared_files: ClassVar[tuple[str, ...]] = ()  # All that ``write`` may store.
 
     def __init__(self, settings: Experiment, dataset: Path | None, folder: Path | None) -> None:
         self.settings, self.dataset, self.folder = settings, dataset, folder
@@ -132,8 +132,9 @@ class Task(ABC):
         """Whether a site that lacks a class can borrow examples of it."""
         return False
 
-    def write(self, folder: Path) -> None:  # noqa: B027
-        """Store the ``shared_files``."""
+    def write(self, folder: Path) -> list[str]:
+        """Store what all parties share, and name the files."""
+        return []
 
     def prefetch(self) -> None:  # noqa: B027
         """Do at once the slow work that every ``partition`` would do in turn."""

@@ -56,7 +56,7 @@ def own_dataset(folder: Path) -> Path:
 
 def with_reachable_backbone(settings: Experiment) -> Experiment:
     """Only the default gives way to the stand-in, and only if nobody asked for it by name."""
-    if settings.weights or "backbone" in settings.model_fields_set:
+    if settings.weights or settings.start or "backbone" in settings.model_fields_set:
         return settings
     try:
         obtain_backbone(DEFAULT_BACKBONE, settings.pooling)

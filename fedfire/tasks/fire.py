@@ -27,6 +27,7 @@ from fedfire.tasks.fire_files import (
     BACKBONE_FILE,
     REFERENCE_FILE,
     SEEDS_FILE,
+    START_FILE,
     Model,
     read_examples,
     write_examples,
@@ -45,7 +46,7 @@ class FireTask(Task):
     """Without a data set, the reference set comes from the public images too."""
 
     makes_detector = True
-    shared_files = (BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE)
+    shared_files = (BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, START_FILE)
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -64,6 +65,9 @@ class FireTask(Task):
     @property
     def fingerprint(self) -> str:
         return self.backbone.info.fingerprint
+
+    def initial_weights(self) -> Vector:
+        return self.read_model(self._start) if self._start else super().initial_weights()
 
     def pack_model(self, weights: Vector) -> bytes:
         thresholds = self.settings.threshold, self.settings.smoke_threshold
@@ -119,11 +123,18 @@ class FireTask(Task):
     def has_public_examples(self) -> bool:
         return bool(self.seeds)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path) -> list[str]:
         reference, seeds = self.reference, self.seeds
+        optional = {}
+        if self._start:
+            self.read_model(self._start)  # No node may be handed a model that does not fit.
+            optional[START_FILE] = self._start.read_bytes()
         write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
         write_examples(folder / REFERENCE_FILE, reference, self.backbone.info)
         write_examples(folder / SEEDS_FILE, seeds, self.backbone.info)
+        for name, content in optional.items():
+            write_atomically(folder / name, content)
+        return [BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, *optional]
 
     def prefetch(self) -> None:
         self._examples([e for own in self._division.training for e in own], to_train_on=True)
@@ -205,6 +216,12 @@ class FireTask(Task):
             backbone=self.backbone.info,
             **asdict(provenance),
         )
+
+    @cached_property
+    def _start(self) -> Path | None:
+        if not self.folder:
+            return self.settings.start
+        return self.folder / START_FILE if (self.folder / START_FILE).exists() else None
 
     @cached_property
     def _manifest(self) -> Manifest:

@@ -19,6 +19,7 @@ from fedfire.vision.backbone import BackboneInfo
 BACKBONE_FILE = "backbone.onnx"
 REFERENCE_FILE = "reference.safetensors"
 SEEDS_FILE = "seeds.safetensors"
+START_FILE = "start.safetensors"
 
 
 class _ExamplesHeader(Record):
@@ -26,7 +27,7 @@ class _ExamplesHeader(Record):
 
 
 class _ModelHeader(Record):
-    backbone: str
+    backbone: str | BackboneInfo  # The latter in a file of heads.
     threshold: float
     smoke_threshold: float | None = Field(None, exclude_if=lambda value: value is None)
 
@@ -50,7 +51,9 @@ class Model:
     @classmethod
     def read(cls, path: Path) -> Self:
         header, tensors = read_tensors(path, _ModelHeader)
-        return cls.of(tensors, header.backbone, header.threshold, header.smoke_threshold, path)
+        backbone = header.backbone
+        fingerprint = backbone if isinstance(backbone, str) else backbone.fingerprint
+        return cls.of(tensors, fingerprint, header.threshold, header.smoke_threshold, path)
 
     @classmethod
     def of(

@@ -1,5 +1,6 @@
 """Each backbone's name, and the exact weights that it stands for."""
 
+STARTER = "starter"  # The model that comes with fedfire.
 DEFAULT_BACKBONE = "mobilenet-v2"
 TWO_STAGE_BACKBONE = "mobilenet-v2+siglip"
 

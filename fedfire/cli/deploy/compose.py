@@ -26,6 +26,7 @@ def up(
     topology: options.Topology = None,
     nodes: options.Nodes = None,
     data: options.Data = None,
+    from_: options.From = None,
     weights: options.Weights = None,
     set_: options.Assignments = None,
     attack: options.Attack = None,
@@ -38,7 +39,7 @@ def up(
     from fedfire.deploy.staging import PORT, stage
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
-    config = read_config(file, set_=set_, attack=attack, **flags)
+    config = read_config(file, set_=set_, attack=attack, model=from_, **flags)
     project = _project(file, name, must_exist=False)
     project.write(config.name, stage(config, lambda one: f"{one}:{PORT}", project.folder), image)
     if not image:

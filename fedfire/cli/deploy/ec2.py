@@ -56,6 +56,7 @@ def up(
     topology: options.Topology = None,
     nodes: options.Nodes = None,
     data: options.Data = None,
+    from_: options.From = None,
     weights: options.Weights = None,
     set_: options.Assignments = None,
     attack: options.Attack = None,
@@ -69,7 +70,7 @@ def up(
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     flags |= {"region": region, "instance_type": instance_type}
-    config = read_config(file, set_=set_, attack=attack, **flags)
+    config = read_config(file, set_=set_, attack=attack, model=from_, **flags)
     with _account(config, _RESUME) as account:
         fleet = Fleet(account, deployment.up(account, config))
         if wait:

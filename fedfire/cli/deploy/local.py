@@ -27,6 +27,7 @@ def up(
     topology: options.Topology = None,
     nodes: options.Nodes = None,
     data: options.Data = None,
+    from_: options.From = None,
     weights: options.Weights = None,
     set_: options.Assignments = None,
     attack: options.Attack = None,
@@ -38,7 +39,10 @@ def up(
     from fedfire.storage import exclusively
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
-    config, addresses = read_config(file, set_=set_, attack=attack, **flags), free_addresses()
+    config, addresses = (
+        read_config(file, set_=set_, attack=attack, model=from_, **flags),
+        free_addresses(),
+    )
     processes = MemberProcesses(folder := config.folder(_TARGET))
     everyone = stage(config, lambda _: next(addresses), folder)
     with exclusively(folder, f"Another command is setting up {folder}; wait for it."):

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedfire.cli.options import Assignments, Weights, assignments
+from fedfire.cli.options import Assignments, From, Weights, assignments
 from fedfire.cli.output import say, suggest
 
 if TYPE_CHECKING:
     from fedfire.deploy.config import DeploymentConfig
 
-__all__ = ["Assignments", "Weights"]
+__all__ = ["Assignments", "From", "Weights"]
 
 File = Annotated[
     Path | None, Option("--file", "-f", metavar="FILE.toml", help="The federation's description.")

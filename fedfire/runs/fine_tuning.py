@@ -1,0 +1,52 @@
+"""The settings of training that goes on from a model, which brings its recipe and its backbone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedfire.config import Experiment, experiment, given_settings
+from fedfire.errors import FedfireError
+from fedfire.runs.export import newest_model, open_trained
+from fedfire.runs.folder import MODEL_FILE
+from fedfire.tasks.fire_files import BACKBONE_FILE
+
+# What stays the federation's own when a model brings its recipe.
+OWN_SETTINGS = {
+    *("seed", "nodes", "rounds", "max-rounds", "patience", "rotate", "participation", "timeout"),
+    *("compression", "defense", "reference-size"),
+}
+_OF_ONE_RUN = {
+    *("attack", "attackers", "attack-from", "partition", "fireless"),
+    *("weights", "seed-images", "from"),
+}
+MISFIT = "The model does not fit these settings; leave its backbone and size alone."
+
+
+def resolve_settings(*layers: Mapping[str, object]) -> Experiment:
+    """As ``experiment``, on top of the recipe of any model that ``from`` names."""
+    given = given_settings(*layers)
+    if "from" not in given:
+        return experiment(given)
+    model = newest_model(Path(str(given["from"])))
+    trained = open_trained(model)[0].settings
+    files = {"from": model / MODEL_FILE, "weights": given.get("weights", model / BACKBONE_FILE)}
+    settings = experiment(recipe_of(trained), given, files if model.is_dir() else {"from": model})
+    shape = {"task", "backbone", "pooling", "hidden"}
+    if settings.model_dump(include=shape) != trained.model_dump(include=shape):
+        raise FedfireError(MISFIT)
+    return settings
+
+
+def recipe_of(trained: Experiment) -> dict[str, object]:
+    """How a model was trained, whoever took part."""
+    left_out = OWN_SETTINGS | _OF_ONE_RUN
+    if trained.algorithm == "centralized":
+        left_out = left_out | {"algorithm"}
+    return {key: value for key, value in chosen_settings(trained).items() if key not in left_out}
+
+
+def chosen_settings(settings: Experiment) -> dict[str, object]:
+    """Without what the preset and the algorithm imply, so that a new one can imply otherwise."""
+    roots = settings.model_dump(include={"preset", "task", "algorithm"})
+    implied = experiment(roots).model_dump(by_alias=True)
+    given = settings.model_dump(by_alias=True)
+    return roots | {key: value for key, value in given.items() if value != implied.get(key)}
