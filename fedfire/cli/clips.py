@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedfire.cli.output import plain, say, say_json, say_table
-from fedfire.data.images import is_image_name, walk
+from fedfire.data.images import has_video_suffix, is_image_name, walk
 from fedfire.data.manifest import MANIFEST_FILE
 from fedfire.data.scan import scan
 from fedfire.data.vocabulary import label_named
@@ -14,7 +14,7 @@ from fedfire.vision.detector import Detector
 from fedfire.watch.measure.clip_evaluation import ClipEvaluation, ClipResult, evaluate_clips
 from fedfire.watch.measure.clip_labels import Clip, heading, labelled_clips
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.recordings import counting_order, has_video_suffix, is_video
+from fedfire.watch.sources.recordings import counting_order, is_video
 
 log = logging.getLogger(__name__)
 

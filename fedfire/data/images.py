@@ -19,6 +19,10 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 # Listed so that such files are reported instead of being passed over.
 _UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".dng", ".jxl"}
+_VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".webm", ".wmv", ".asf", ".flv", ".3gp", ".dav"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
+}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -41,6 +45,10 @@ class UnreadableImageError(FedfireError):
 
 def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in _SUFFIXES | _UNSUPPORTED_SUFFIXES
+
+
+def has_video_suffix(file: Path) -> bool:
+    return file.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from fedfire.data.decoding import SourceError
 from fedfire.errors import FedfireError
 from fedfire.progress import track
 from fedfire.vision.detector import Detector
@@ -21,7 +22,6 @@ from fedfire.watch.measure.missed_fires import Cost, cost_of
 from fedfire.watch.measure.poisson import DOUBT, cumulative
 from fedfire.watch.picture_quality import QualityMeter
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError
 from fedfire.watch.sources.recordings import recorded_frames
 
 _EXPECTED_FOR_NONE = -math.log(DOUBT)  # The rule of three.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pydantic import BaseModel
 
+from fedfire.data.decoding import SourceError, TimedPictures
 from fedfire.data.manifest import Remark
 from fedfire.data.survey import printable
 from fedfire.data.vocabulary import Label
@@ -17,7 +18,6 @@ from fedfire.watch.measure.poisson import upper_bound
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.pipeline import replay
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError, TimedPictures
 from fedfire.watch.sources.recordings import pictures_in, sampled
 
 

@@ -10,6 +10,7 @@ from av.video.reformatter import VideoReformatter
 from pydantic import BaseModel
 
 from fedfire.arrays import Pixels
+from fedfire.data.decoding import SourceError, TimedPictures
 from fedfire.data.survey import printable
 from fedfire.errors import FedfireError
 from fedfire.progress import map_in_threads
@@ -19,7 +20,6 @@ from fedfire.watch.measure.flames import RATE, Flame, laid_in
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.pipeline import replay
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError, TimedPictures
 from fedfire.watch.sources.recordings import recorded_frames, sampled
 
 GRID = 3

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from fedfire.arrays import Pixels
+from fedfire.data.decoding import SourceError
 from fedfire.data.images import is_image_name
 from fedfire.errors import FedfireError
 from fedfire.vision.box import Box, regions
@@ -20,7 +21,6 @@ from fedfire.vision.detector import Detector
 from fedfire.vision.runtime import NEUTRAL, SIDE
 from fedfire.watch.frame_scorer import score
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError
 from fedfire.watch.sources.recordings import frames_in, media_in
 
 Flame: TypeAlias = Sequence[Image.Image]  # RGBA, at RATE, played forwards and backwards.

@@ -5,8 +5,8 @@ Cameras get multipart's boundaries, headers and lengths wrong in every way, so t
 
 import re
 
+from fedfire.data.decoding import SourceError
 from fedfire.data.images import MAX_BYTES
-from fedfire.watch.sources.decoding import SourceError
 
 JPEG_START = b"\xff\xd8\xff"
 

@@ -6,15 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedfire.data.images import UnreadableImageError, is_image_name, walk
+from fedfire.data.decoding import SourceError, TimedPictures, decoded, opened
+from fedfire.data.images import UnreadableImageError, has_video_suffix, is_image_name, walk
 from fedfire.watch.frames import Frame, is_due, next_due, still_frame, video_frames
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError, TimedPictures, decoded, opened
 
-_VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".webm", ".wmv", ".asf", ".flv", ".3gp", ".dav"),
-    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
-}
 # Left to itself, FFmpeg also plays text files and follows playlists.
 _VIDEO_FORMATS = (
     "mov,matroska,avi,asf,flv,dhav,mpegts,mpeg,mpegvideo,h264,hevc,m4v,mjpeg,mpjpeg,mxf,ogg,ivf,"
@@ -74,10 +70,6 @@ def media_in(folder: Path) -> Iterator[Path]:
     for file in sorted(walk(folder), key=counting_order):
         if file.is_file() and (is_image_name(file.name) or is_video(file)):
             yield file
-
-
-def has_video_suffix(file: Path) -> bool:
-    return file.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def is_video(file: Path) -> bool:

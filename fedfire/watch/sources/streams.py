@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from fedfire.data.decoding import BacklogError, TimedPictures, decoded, opened
 from fedfire.data.images import is_image_name
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import BacklogError, TimedPictures, decoded, opened
 
 Packet = TypeVar("Packet")
 

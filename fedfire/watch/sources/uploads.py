@@ -7,10 +7,10 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
+from fedfire.data.decoding import SourceError
 from fedfire.data.images import is_image_name, walk
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.decoding import SourceError
 from fedfire.watch.sources.recordings import counting_order, frames_in, is_video
 
 _SETTLED_SECONDS = 2  # A video that has not grown for so long is taken as complete.
