@@ -1,33 +1,28 @@
 """Keeps the site's labelled examples equal to the verdicts."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from fedfire.console.history import History
 from fedfire.console.incident_files import frame_file
 from fedfire.console.records import Incident, NotFoundError
 from fedfire.data.examples import remove_example, shrink_examples, write_example
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.settings import Pictures
+from fedfire.watch.watcher import Watcher
 
 
 class ExampleWriter:
     """An example is a copy, so it outlasts its incident."""
 
-    def __init__(
-        self, settings: Callable[[], Pictures], state: Path, history: History, disk: DiskWriter
-    ) -> None:
-        self._settings, self._state, self._history, self._disk = settings, state, history, disk
+    def __init__(self, watcher: Watcher, history: History, disk: DiskWriter) -> None:
+        self._watcher, self._history, self._disk = watcher, history, disk
 
     def update(self, incident: Incident) -> None:
         if incident.judged:
             self._disk.submit(("example", incident.id), partial(self._write, incident.id))
 
     def _write(self, incident: str) -> None:
-        settings = self._settings()
-        folder = settings.folder or self._state / "examples"
+        folder, settings = self._watcher.examples, self._watcher.site.examples
         with suppress(NotFoundError):
             example = self._history.get(incident).as_example()
             names = map(frame_file, range(len(example.frames) if example else 0))

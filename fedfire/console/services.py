@@ -32,9 +32,7 @@ class Services(Observer):
         self.history = history = History(self.folder, self._history_disk, self._changed)
         stack.callback(history.database.close)
         self.live, self.sign_in = LiveView(lambda: watcher.cameras), SignIn(self.folder, self.disk)
-        examples = ExampleWriter(
-            lambda: watcher.site.examples, watcher.state, history, self._history_disk
-        )
+        examples = ExampleWriter(watcher, history, self._history_disk)
         self.recorder = Recorder(watcher, history, self.live, examples)
         self.sign_in.record = self.recorder.record
         self.actions = Actions(watcher, history, self.live, self.recorder, examples)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, JsonValue
 
-from fedfire.arrays import Matrix, Pixels
+from fedfire.arrays import Matrix, Pixels, Vector
 from fedfire.storage import Record
-from fedfire.vision.backbone import VERIFY, BackboneInfo
+from fedfire.vision.backbone import FEATURES, VERIFY, BackboneInfo
 from fedfire.vision.runtime import IMAGE, open_graph
 
 PROBABILITY, ALARM = "fire_probability", "fire"
@@ -49,6 +49,13 @@ class Logits(NamedTuple):
     smoke: float
 
 
+class Look(NamedTuple):
+    """What a detector says of a picture, and the features that it says it of."""
+
+    logits: Logits
+    features: Vector
+
+
 class Detector:
     """An ``image`` is RGB, of shape (height, width, 3) and any size."""
 
@@ -76,6 +83,12 @@ class Detector:
     def verify(self, image: Pixels) -> Logits:
         """What a two-stage detector's verifier says, in about twenty times as long."""
         return Logits(*(v.item() for v in self.outputs(image, LOGIT, SMOKE_LOGIT)))
+
+    def look(self, image: Pixels, *, verify: bool = True) -> Look:
+        names = (LOGIT, SMOKE_LOGIT) if self.has_verifier else (LOGIT,)
+        features, *logits = self.outputs(image, FEATURES, *names, verify=verify)
+        fire, smoke = [*(value.item() for value in logits), -math.inf][:2]
+        return Look(Logits(fire, smoke), features[0])
 
     def outputs(self, image: Pixels, *names: str, verify: bool = True) -> list[Matrix]:
         if self._is_retired:

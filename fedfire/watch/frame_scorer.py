@@ -16,10 +16,12 @@ from fedfire.vision.box import WHOLE, Box, square
 from fedfire.vision.detector import LOGIT, Detector, probability
 from fedfire.vision.explain import locate
 from fedfire.vision.runtime import NEUTRAL, SIDE
+from fedfire.watch.corrections import Corrections, FalseAlarm
 from fedfire.watch.flicker import THUMBNAIL_SIZE, flickering_spot
+from fedfire.watch.floor import Floor
 from fedfire.watch.frame_score import FrameScore as FrameScore
 from fedfire.watch.frames import Frame
-from fedfire.watch.two_stage_scorer import TwoStageScorer
+from fedfire.watch.two_stage_scorer import TwoStageScorer, view_of
 
 _CLOSE_UP_SHARE = 1 / 8  # Of the frame's shorter side.
 
@@ -38,25 +40,36 @@ class FrameScorer:
         self._shrinker, self._mask_of = VideoReformatter(), lru_cache(2)(self._drawn)
         self._two_stages: TwoStageScorer | None = None
         self._scene: tuple[str, Path | None] | None = None
-        self._scored_at = -math.inf
+        self._scored_at, self._model, self._corrections = -math.inf, "", Corrections()
 
     def pixels(self, frame: Frame) -> Pixels:
         return frame.pixels(self._converter)
 
     def score(
-        self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float = 1
+        self,
+        detector: Detector,
+        frame: Frame,
+        pixels: Pixels,
+        threshold: float = 1,
+        false_alarms: Sequence[FalseAlarm] = (),
     ) -> FrameScore:
+        if detector.info.model_sha256 != self._model:
+            self._model = detector.info.model_sha256
+            self._corrections = Corrections(Floor.under(detector.info))
+        self._corrections.false_alarms = false_alarms
         if not detector.has_verifier:
             self._two_stages = None
-            return self._in_one_stage(detector, frame, self._masked(pixels), threshold)
+            return self._in_one_stage(detector, frame, self.masked(pixels), threshold)
         # A live camera is one scene, even if it uploads files. Each recorded file is another.
         now = time.monotonic() if self._pool else frame.seconds or 0
         scene = detector.info.model_sha256, None if self._pool else frame.file
         if not self._two_stages or scene != self._scene or now <= self._scored_at:
-            self._two_stages = TwoStageScorer(detector, self._watched, self._pool)
+            self._two_stages = TwoStageScorer(
+                detector, self._watched, self._pool, self._corrections
+            )
         self._scene, self._scored_at = scene, now
-        small = self._masked(frame.square(SIDE, self._shrinker))
-        return self._two_stages.score(self._masked(pixels), small, frame.thumbnails, now, threshold)
+        small = self.masked(frame.square(SIDE, self._shrinker))
+        return self._two_stages.score(self.masked(pixels), small, frame.thumbnails, now, threshold)
 
     def _in_one_stage(
         self, detector: Detector, frame: Frame, pixels: Pixels, threshold: float
@@ -64,16 +77,21 @@ class FrameScorer:
         """The frame, or a close-up of its flicker. One that is enough spares the other."""
         views: list[tuple[float, Box, Pixels]] = []
         if spot := frame.thumbnails and flickering_spot(frame.thumbnails, self._watched):
-            box = square(spot, max(1, round(_CLOSE_UP_SHARE * min(pixels.shape[:2]))), pixels)
-            views.append((score(detector, near := box.crop(pixels)), box, near))
+            box = _square_at(spot, pixels)
+            views.append((self._fire(detector, box, near := box.crop(pixels)), box, near))
         if not views or views[0][0] < threshold:
-            views.append((score(detector, pixels), WHOLE, pixels))
+            views.append((self._fire(detector, WHOLE, pixels), WHOLE, pixels))
         fire, box, scored = max(views, key=lambda view: view[0])
         if fire < min(threshold, detector.info.threshold):
             return FrameScore(fire, None, None, scored)
         return FrameScore(fire, None, locate(detector, pixels) if box is WHOLE else box, scored)
 
-    def _masked(self, pixels: Pixels) -> Pixels:
+    def _fire(self, detector: Detector, view: Box, picture: Pixels) -> float:
+        if not self._corrections.false_alarms:
+            return score(detector, picture)
+        return probability(self._corrections.verify(detector, view, picture).fire)
+
+    def masked(self, pixels: Pixels) -> Pixels:
         if not self._polygons:
             return pixels
         masked = Image.fromarray(pixels)
@@ -85,6 +103,15 @@ class FrameScorer:
         for polygon in self._polygons:
             ImageDraw.Draw(sheet).polygon([(x * width, y * height) for x, y in polygon], 1)
         return sheet
+
+
+def close_up(detector: Detector, box: Box, pixels: Pixels) -> Box | None:
+    """The view in which that detector was shown what an alarm's box holds."""
+    return view_of(box, pixels) if detector.has_verifier else _square_at(box.centre, pixels)
+
+
+def _square_at(centre: tuple[float, float], pixels: Pixels) -> Box:
+    return square(centre, max(1, round(_CLOSE_UP_SHARE * min(pixels.shape[:2]))), pixels)
 
 
 def score(detector: Detector, pixels: Pixels) -> float:

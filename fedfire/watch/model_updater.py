@@ -14,6 +14,7 @@ from fedfire.runs.folder import CHARTER, RunFolder
 from fedfire.runs.heads import is_heads_file, read_heads
 from fedfire.vision.detector import Detector
 from fedfire.watch.events import Event
+from fedfire.watch.floor import Floor
 from fedfire.watch.measure.calibration import calibrate
 from fedfire.watch.measure.missed_fires import fire_images, fire_scores
 from fedfire.watch.model_registry import ActiveModel, CandidateModel, ModelRegistry
@@ -98,6 +99,11 @@ class ModelUpdater:
         self._working_with = new
         if new.info.synthetic and not current.detector.info.synthetic:
             raise FedfireError("It was trained on synthetic images.")
+        if Floor.under(current.detector.info) and not Floor.under(new.info):
+            raise FedfireError(
+                "It has other backbones than the starter, so no floor would hold its scores up; "
+                "take it all the same with `fedfire model pin`."
+            )
         gate = PromotionGate(self._held_out(candidate), current.detector, new)
         thresholds = {name: self._calibrated(new, name) for name in self._calibrated_cameras()}
         reason = gate.require(

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from fedfire.arrays import Pixels
 from fedfire.vision.box import Box
 from fedfire.watch.alarm import clearing_level
+from fedfire.watch.corrections import FalseAlarm
 from fedfire.watch.events import ALARM_KINDS, CameraState, Cause, Event, Fault, Notice, SiteState
 from fedfire.watch.fault_damper import FaultDamper
 from fedfire.watch.frame_scorer import FrameScorer
@@ -22,7 +23,7 @@ class CameraPipeline:
     """``before`` has what was announced about this camera before a restart.
 
     After a frame, ``pixels`` is its picture, ``box`` where it shows flames, and ``doubtful`` the
-    picture in it that is worth learning from, if any.
+    picture in it that is worth learning from, if any. Its owner keeps ``false_alarms`` current.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class CameraPipeline:
         self.pixels: Pixels | None = None
         self.box: Box | None = None
         self.doubtful: Pixels | None = None
+        self.false_alarms: Sequence[FalseAlarm] = ()
         self._scorer, self._quality = (
             FrameScorer(camera.mask, verifier_pool),
             QualityMeter(camera.mask),
@@ -79,6 +81,14 @@ class CameraPipeline:
     def alarms(self) -> list[Event]:
         """The last announcement of each alarm that is on."""
         return [alarm.last for alarm in (self._fire, self._smoke) if alarm.last]
+
+    @property
+    def ordinary(self) -> Pixels | None:
+        """The last frame with its mask, if it is a sound picture in which nothing seems to burn."""
+        is_sound = self.cause in (None, "dark") and not math.isnan(self.fire_score)
+        if self.pixels is None or self.box or self.alarms or not is_sound:
+            return None
+        return self._scorer.masked(self.pixels)
 
     def observe(
         self, frame: Frame, model: ActiveModel, now: float, late: float = 0, *, behind: bool = False
@@ -127,7 +137,7 @@ class CameraPipeline:
         threshold = model.threshold(self.name, self.camera)
         fire, smoke = 0.0, 0.0  # A model's opinion of a blank picture is arbitrary.
         if not is_blank:
-            result = self._scorer.score(model.detector, frame, pixels, threshold)
+            result = self._scorer.score(model.detector, frame, pixels, threshold, self.false_alarms)
             fire, smoke, box = result.fire, result.smoke or 0, result.box
             self.verifier_trouble = result.fault
             # By the model's own threshold: what calibration has silenced is worth learning from.
@@ -155,9 +165,13 @@ class CameraPipeline:
 
 
 def replay(
-    frames: Iterable[Frame], camera: Camera, model: ActiveModel
+    frames: Iterable[Frame],
+    camera: Camera,
+    model: ActiveModel,
+    false_alarms: Sequence[FalseAlarm] = (),
 ) -> Iterator[tuple[Frame, list[Event]]]:
     """Each frame of a recording, with the events that a watch gives for it."""
     pipeline = CameraPipeline("", camera, SiteState(), 0)
+    pipeline.false_alarms = false_alarms
     for number, frame in enumerate(frames):
         yield frame, [own.event for own in pipeline.observe(frame, model, number / camera.rate)]

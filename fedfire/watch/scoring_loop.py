@@ -5,13 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from fedfire.data.survey import printable
 from fedfire.watch.camera_task import CameraTask
 from fedfire.watch.dispatcher import Dispatcher
 from fedfire.watch.events import CameraState, Notice, SiteState
+from fedfire.watch.false_alarms import FalseAlarmMemory
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.observer import Observer, SeenFrame
+from fedfire.watch.ordinary_frames import OrdinaryFrames
+from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import Camera
 from fedfire.watch.snapshots import DoubtfulFrames
 
@@ -19,17 +23,19 @@ _CHECK_SECONDS, _STALL_SECONDS = 0.2, 15
 
 
 class ScoringLoop:
-    """Other threads may read ``tasks``, and set ``cameras``, ``doubtful`` and ``observer``."""
+    """Other threads may read ``tasks``, and set the other public attributes."""
 
     def __init__(
         self,
         cameras: Mapping[str, Camera],
         active_model: Callable[[], ActiveModel],
         dispatcher: Dispatcher,
+        false_alarms: FalseAlarmMemory,
     ) -> None:
         self.cameras = self._applied = cameras
         self.doubtful: DoubtfulFrames | None = None
-        self.observer = Observer()
+        self.ordinary: OrdinaryFrames | None = None
+        self.observer, self._false_alarms = Observer(), false_alarms
         self._active_model, self._dispatcher = active_model, dispatcher
         self._wake, self._verifier_pool = threading.Event(), ThreadPoolExecutor(1, "verifier")
         self._awake_at = time.monotonic()
@@ -72,14 +78,17 @@ class ScoringLoop:
             task.reader.join(max(0, deadline - time.monotonic()))
 
     def _score(self, task: CameraTask, now: float) -> None:
-        before = task.pipeline.pixels
-        notices = task.score(self._active_model(), now)
+        before, model = task.pipeline.pixels, self._active_model()
+        task.pipeline.false_alarms = self._false_alarms.of(task.name, model.detector)
+        notices = task.score(model, now)
         if (doubtful := self.doubtful) and task.pipeline.doubtful is not None:
             doubtful.consider(task.name, task.pipeline.doubtful, task.clock(now))
         self._check(task, notices, now)
         if (own := task.pipeline).pixels is not None and own.pixels is not before:
             scores = (own.fire_score, own.smoke_score)
             self.observer.frame(SeenFrame(own.name, time.time(), own.pixels, *scores, own.box))
+            if (ordinary := self.ordinary) and own.camera.is_live:
+                _sample(ordinary, own, now)
 
     def _check(self, task: CameraTask, notices: Sequence[Notice], now: float) -> None:
         among_live = any(own.camera.is_live for own in self.tasks)
@@ -110,3 +119,10 @@ class ScoringLoop:
     def _start(self, name: str, camera: Camera, before: SiteState) -> CameraTask:
         now = time.monotonic()
         return CameraTask(printable(name), camera, before, now, self._verifier_pool, self._wake.set)
+
+
+def _sample(ordinary: OrdinaryFrames, pipeline: CameraPipeline, now: float) -> None:
+    if pipeline.alarms:
+        ordinary.distrust(pipeline.name, now)
+    elif ordinary.is_due(pipeline.name, now) and (pixels := pipeline.ordinary) is not None:
+        ordinary.offer(pipeline.name, pixels, now, datetime.now(UTC))

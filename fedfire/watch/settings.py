@@ -158,6 +158,11 @@ class Pictures(Table):
     megabytes: float = Field(200, gt=0)
 
 
+class Ordinary(Table):
+    frames: int = Field(200, ge=1, le=1000)
+    days: float = Field(90, gt=0)
+
+
 class Check(Table):
     held_out: Location | None = None
     tolerance: Share = 0.05
@@ -198,6 +203,7 @@ class Watch(Table):
     webhook: Webhook | None = None
     snapshots: Pictures = Pictures()
     doubtful: Pictures | None = None
+    ordinary: Ordinary | None = None
     check: Check = Check()
     console: ConsoleSettings = ConsoleSettings()
     history: Retention = Retention()

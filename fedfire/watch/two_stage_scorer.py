@@ -7,6 +7,7 @@ never overrules a close-up. docs/detector.md gives the reasons for the schedule.
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from fedfire.arrays import Pixels
 from fedfire.vision.box import WHOLE, Box, square
 from fedfire.vision.detector import Detector, Logits, logit_of, probability
 from fedfire.vision.explain import locate
+from fedfire.watch.corrections import Corrections
 from fedfire.watch.flicker import THUMBNAIL_SIZE
 from fedfire.watch.frame_score import FrameScore
 from fedfire.watch.places import NOTHING, Place
@@ -36,8 +38,15 @@ _FORGOTTEN_SECONDS, _SCREENING_LASTS = 20, 2
 
 class TwoStageScorer:
     def __init__(
-        self, detector: Detector, watched: NDArray[np.bool_], pool: Executor | None
+        self,
+        detector: Detector,
+        watched: NDArray[np.bool_],
+        pool: Executor | None,
+        corrections: Corrections | None = None,
     ) -> None:
+        corrections = corrections or Corrections()
+        self._screen = partial(corrections.screen, detector)
+        self._verify = partial(corrections.verify, detector)
         self._detector, self._proposer, self._budget = detector, Proposer(watched), Budget()
         self._verifier = VerifierClient[tuple[Place, Pixels]](pool)
         self._whole, self._close_ups = Place(WHOLE, WHOLE), list[Place]()
@@ -66,13 +75,13 @@ class TwoStageScorer:
 
         self._began_at = min(self._began_at, now)
         if proposals or not self._is_still(thumbnails[-1], now):
-            self._whole.screened, self._whole.screened_at = self._detector.screen(small), now
+            self._whole.screened, self._whole.screened_at = self._screen(small), now
             self._screened_thumbnail = thumbnails[-1]
         if probability(self._whole.held.fire) < threshold or self._verifier.fault:
             self._screen_a_close_up(pixels, proposals, now)
         if not self._verifier.is_waiting and (place := self._next(thumbnails[-1], now, thresholds)):
             picture = place.view.crop(pixels)
-            self._verifier.ask(self._detector.verify, picture, (place, picture))
+            self._verifier.ask(partial(self._verify, place.view), picture, (place, picture))
             self._budget.spend()
             place.asked(now)
             if place is self._whole:
@@ -114,18 +123,13 @@ class TwoStageScorer:
         }
         if claims:
             place = max(claims, key=claims.__getitem__)
-            place.screened = _flames(self._detector.screen(place.view.crop(pixels)))
+            place.screened = _flames(self._screen(place.view.crop(pixels)))
             place.screened_at = now
 
     def _place_of(self, box: Box, pixels: Pixels, now: float) -> Place | None:
         """None if it is too large for a close-up, or a stronger proposal has its place."""
-        height, width, _ = pixels.shape
-        extent = max((box.right - box.left) * width, (box.bottom - box.top) * height)
-        shorter = min(width, height)
-        side = round(max(_CONTEXT * extent, _LEAST_VIEW * shorter, _LEAST_PIXELS))
-        if extent > _LARGEST_VIEW * shorter or shorter < _LEAST_PIXELS:
+        if not (view := view_of(box, pixels)):
             return None
-        view = square(box.centre, min(side, shorter), pixels)
         known = (
             p for p in self._close_ups if p.view.holds(*box.centre) and view.holds(*p.box.centre)
         )
@@ -175,6 +179,17 @@ class TwoStageScorer:
             picture = place.view.crop(pixels)
             box = locate(self._detector, pixels) if box and place is self._whole else box
         return FrameScore(fire, smoke, box, picture, fault)
+
+
+def view_of(box: Box, pixels: Pixels) -> Box | None:
+    """The close-up in which it is verified, unless it is too large for one."""
+    height, width, _ = pixels.shape
+    extent = max((box.right - box.left) * width, (box.bottom - box.top) * height)
+    shorter = min(width, height)
+    side = round(max(_CONTEXT * extent, _LEAST_VIEW * shorter, _LEAST_PIXELS))
+    if extent > _LARGEST_VIEW * shorter or shorter < _LEAST_PIXELS:
+        return None
+    return square(box.centre, min(side, shorter), pixels)
 
 
 def _flames(logits: Logits) -> Logits:

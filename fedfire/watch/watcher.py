@@ -16,11 +16,13 @@ from fedfire.watch import systemd
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.dispatcher import STDOUT, Dispatcher
 from fedfire.watch.events import Event, Notice, SiteState
+from fedfire.watch.false_alarms import FalseAlarmMemory
 from fedfire.watch.model_loader import ModelLoader
 from fedfire.watch.model_registry import ActiveModel, registry_of
 from fedfire.watch.model_updater import ModelUpdater
 from fedfire.watch.monitor import Monitor
 from fedfire.watch.observer import Observer
+from fedfire.watch.ordinary_frames import OrdinaryFrames
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.log_file import LogFile
 from fedfire.watch.outputs.mqtt import MqttOutput
@@ -85,16 +87,21 @@ class Watcher:
 
         self._disks = {
             name: stack.enter_context(closing(DiskWriter(name)))
-            for name in ("state", "snapshots", "doubtful")
+            for name in ("state", "snapshots", "doubtful", "ordinary")
         }
         store = self._store(site.snapshots, "snapshots")
         self._snapshots = AlarmSnapshots(store, self._disks["snapshots"])
         self.dispatcher = Dispatcher(state, self._disks["state"], self._snapshots)
         outputs = {name: own for name, own in self._outputs(site, Watch()).items() if own}
         stack.callback(self.dispatcher.close)
-        self._loop = ScoringLoop(site.cameras, lambda: models.active, self.dispatcher)
+        self._verdicts = FalseAlarmMemory(lambda: self.examples, lambda: models.active.detector)
+        stack.callback(self._verdicts.close)
+        self._verdicts.worker.start()
+        self._loop = ScoringLoop(
+            site.cameras, lambda: models.active, self.dispatcher, self._verdicts
+        )
         stack.callback(self._loop.close)
-        self._loop.doubtful = self._doubtful(site)
+        self._loop.doubtful, self._loop.ordinary = self._doubtful(site), self._ordinary(site)
         self.dispatcher.start(self._loop.states, {STDOUT: stdout, **outputs})
         self._damage_reported_by = time.monotonic() + _DAMAGE_REPORT_SECONDS
 
@@ -119,6 +126,10 @@ class Watcher:
     def cameras(self) -> Mapping[str, Camera]:
         """By the names that events give them."""
         return {printable(name): camera for name, camera in self._site.cameras.items()}
+
+    @property
+    def examples(self) -> Path:
+        return self._examples_of(self._site)
 
     @property
     def active_model(self) -> ActiveModel:
@@ -162,6 +173,8 @@ class Watcher:
         self._snapshots.store = self._store(site.snapshots, "snapshots")
         if site.doubtful != before.doubtful:
             self._loop.doubtful = self._doubtful(site)
+        if (site.ordinary, site.examples) != (before.ordinary, before.examples):
+            self._loop.ordinary = self._ordinary(site)
         self._site, self._loop.cameras = site, site.cameras
         self.dispatcher.set_outputs(outputs)
 
@@ -199,6 +212,7 @@ class Watcher:
             "scoring": "no camera is being scored" if self._loop.is_stalled else None,
             "verifier": next(filter(None, verifier), None),
             "models": self._models.trouble or self._updater.worker.trouble,
+            "verdicts": self._verdicts.worker.trouble,
             "config": self._config_trouble or self._reloader.trouble,
             "events": dispatcher.worker.trouble or self._supervisor.worker.trouble,
             **self._observer.troubles(),
@@ -252,6 +266,14 @@ class Watcher:
         if not site.doubtful:
             return None
         return DoubtfulFrames(self._store(site.doubtful, "doubtful"), self._disks["doubtful"])
+
+    def _ordinary(self, site: Watch) -> OrdinaryFrames | None:
+        if not site.ordinary:
+            return None
+        return OrdinaryFrames(self._examples_of(site), site.ordinary, self._disks["ordinary"])
+
+    def _examples_of(self, site: Watch) -> Path:
+        return site.examples.folder or self.state / "examples"
 
 
 def _fixed_at_start(site: Watch) -> object:

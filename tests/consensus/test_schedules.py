@@ -57,7 +57,7 @@ def any_command_with_the_serial_counts(patch):
         (joins_and_wipes_silence_a_node_for_good, 2),
         (unknown_fields_are_passed_on, 17),
         (the_tolerance_is_absolute, 4),
-        (disputed_updates_are_included_again, 164),
+        (disputed_updates_are_included_again, 196),
         (any_command_with_the_serial_counts, 2),
     ],
 )

@@ -31,6 +31,7 @@ def no_grad_cam(monkeypatch):
 class Networks:
     has_verifier = True
     info = SimpleNamespace(threshold=0.5, smoke_threshold=0.5, model_sha256="0")
+    info.backbone = SimpleNamespace(has_verifier=False)  # So that it has no floor.
 
     def __init__(self, screen, verify):
         self.screen, self._verify, self.verified = screen, verify, 0

@@ -1,0 +1,24 @@
+"""A verdict of false, on a real watch."""
+
+from fedfire.vision.detector import logit_of, probability
+from tests.support.console import Site
+from tests.support.services import wait_for
+
+
+def test_it_quiets_only_that_camera_until_it_is_taken_back(tmp_path):
+    with Site(tmp_path) as site, site.client() as api:
+        score = site.incident(site.sign_in(api))["probability"]
+        site.stop()
+        threshold = f"dead-seconds = 5\nthreshold = {probability(logit_of(score) - 1.5)}"
+        site.config.write_text(site.config.read_text().replace("dead-seconds = 5", threshold))
+        site.start()
+        with site.burning(api) as incident:
+            api.ask(f"POST /incidents/{incident['id']}/verdict", verdict="false")
+            site.watch.until("clear")
+            site.stop()
+            site.start()
+            wait_for(lambda: 0 < (api.camera("hall")["fire_score"] or 0) < incident["threshold"])
+            assert site.incident(api, "yard")
+            wait_for(lambda: not api.ask("GET /state")["standing"])
+            api.ask(f"DELETE /incidents/{incident['id']}/verdict")
+            assert wait_for(lambda: api.ask("GET /state")["standing"])[0]["camera"] == "hall"

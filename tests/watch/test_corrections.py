@@ -1,0 +1,113 @@
+"""The floor under any model's scores, and what a verdict of false changes at once."""
+
+import av
+import numpy as np
+import pytest
+
+from fedfire.data.synthetic import draw_scene
+from fedfire.runs.export import open_detector
+from fedfire.runs.heads import read_heads
+from fedfire.vision.assembly import assemble
+from fedfire.vision.box import WHOLE, Box
+from fedfire.vision.detector import Detector, Logits, Look, logit_of
+from fedfire.watch.corrections import Corrections, FalseAlarm
+from fedfire.watch.floor import Floor
+from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.watch.frames import Frame
+from tests.support.two_stage import small_backbone, two_stage_run
+
+BOUND = 3
+SCENES = [np.asarray(draw_scene(np.random.default_rng(n), fire=n % 2)) for n in range(4)]
+LAMP = Box(0.1, 0.1, 0.3, 0.3)
+
+
+@pytest.fixture
+def starter(once, weights, fedfire, tmp_path, monkeypatch):
+    """A small one, in the place of the package's. Gives it, and makes others on its backbone."""
+    run, file = two_stage_run(once, weights), tmp_path / "starter.safetensors"
+    assert fedfire("export", run, "--heads-only", "--out", file)[0] == 0
+    monkeypatch.setattr("fedfire.runs.heads.STARTER_FILE", file)
+    model, info = read_heads(file)
+
+    def learnt(change, **claims):
+        tensors = model.head.layout.split(model.weights.copy())
+        change(tensors)
+        own = info.model_copy(update={"model_sha256": "1" * 64, **claims})
+        return Detector(assemble(small_backbone(once, weights), tensors, own), file)
+
+    return open_detector(run), learnt
+
+
+def blinded(tensors):
+    tensors["output.bias"][:] = tensors["verifier.bias"][:] = -1e4
+
+
+def watched(detector, pixels):
+    frame = Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"))
+    score = FrameScorer([]).score(detector, frame, pixels)
+    return logit_of(score.fire), logit_of(score.smoke)
+
+
+def test_no_model_lowers_a_score_of_either_stage_by_more_than_the_bound(starter):
+    starter, learnt = starter
+    corrections = Corrections(Floor.under((hostile := learnt(blinded)).info))
+    for scene in SCENES:
+        assert hostile.verify(scene).fire < -1000
+        assert watched(hostile, scene) == pytest.approx(
+            np.subtract(starter.verify(scene), BOUND), abs=1e-2
+        )
+        assert corrections.screen(hostile, scene) == pytest.approx(
+            np.subtract(starter.screen(scene), BOUND), abs=1e-2
+        )
+
+
+def test_within_the_bound_and_upwards_a_model_has_its_way(starter):
+    starter, learnt = starter
+
+    def shifted(tensors):
+        tensors["verifier.bias"] += [-2, 5]
+
+    assert watched(learnt(shifted), SCENES[0]) == pytest.approx(
+        np.add(starter.verify(SCENES[0]), [-2, 5]), abs=1e-2
+    )
+
+
+def test_a_model_cannot_get_under_the_floor_by_raising_its_threshold(starter):
+    starter, learnt = starter
+    margin = starter.verify(SCENES[1]).fire - logit_of(starter.info.threshold)
+    fire, _ = watched(learnt(blinded, threshold=0.999), SCENES[1])
+    assert fire - logit_of(0.999) == pytest.approx(margin - BOUND, abs=1e-2)
+
+
+def test_a_verdict_and_a_model_together_stay_within_the_one_bound(starter):
+    starter, learnt = starter
+    known = [FalseAlarm("fire", WHOLE, (hostile := learnt(blinded)).look(SCENES[1]))]
+    corrected = Corrections(Floor.under(hostile.info), known).verify(hostile, WHOLE, SCENES[1])
+    assert corrected.fire == pytest.approx(starter.verify(SCENES[1]).fire - BOUND, abs=1e-2)
+
+
+class Seeing:
+    def __init__(self, fire, *features):
+        self.look = lambda _: Look(Logits(fire, 1), np.float32(features))
+
+
+@pytest.mark.parametrize(
+    ("view", "seeing", "fire"),
+    [
+        pytest.param(LAMP, Seeing(2, 1, 0), 2 - BOUND, id="the same"),
+        pytest.param(Box(0.15, 0.1, 0.35, 0.3), Seeing(3, 1, 0.2), 3 - BOUND, id="nearly"),
+        pytest.param(Box(0.6, 0.1, 0.8, 0.3), Seeing(2, 1, 0), 2, id="elsewhere"),
+        pytest.param(LAMP, Seeing(2, 1, 1), 2, id="another thing there"),
+        pytest.param(LAMP, Seeing(5, 1, 0), 5, id="alike but much more like fire"),
+    ],
+)
+def test_a_false_alarm_lowers_only_the_same_thing_in_the_same_place(view, seeing, fire):
+    known = [FalseAlarm("fire", LAMP, Seeing(2, 1, 0).look(None))]
+    assert Corrections(None, known).verify(seeing, view, None) == (fire, 1)
+
+
+def test_a_verdict_on_smoke_or_on_the_whole_frame_leaves_the_others_alone():
+    seeing, middle = Seeing(2, 1, 0), Box(0.4, 0.4, 0.6, 0.6)
+    corrections = Corrections(None, [FalseAlarm("smoke", WHOLE, seeing.look(None))])
+    assert corrections.verify(seeing, WHOLE, None) == (2, 1 - BOUND)
+    assert corrections.verify(seeing, middle, None) == (2, 1)
