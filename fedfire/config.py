@@ -93,6 +93,7 @@ class Experiment(TrainingSettings, SamplingSettings):
     fireless: int = Field(0, ge=0)
     seed_images: Path | None = None
     seed_examples: int = Field(200, ge=0)
+    composites: bool = Field(False, exclude_if=lambda is_on: not is_on)
 
     # A file of heads or a run's model, once `resolve_settings` has found it.
     start: Path | None = Field(None, alias="from", exclude_if=lambda value: value is None)

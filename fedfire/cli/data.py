@@ -22,7 +22,9 @@ app = Typer(help="Fetch, prepare and describe images.", no_args_is_help=True)
 
 @app.command()
 def prepare(
-    folders: Annotated[list[Path], Argument(help="Labelled images: class folders, CSV or YOLO.")],
+    folders: Annotated[
+        list[Path], Argument(help="Labelled images or videos: class folders, CSV or YOLO.")
+    ],
     out: Annotated[Path, Option(help="The data set's folder.")] = Path("runs/dataset"),
     test_source: Annotated[
         list[str] | None,
@@ -30,7 +32,7 @@ def prepare(
     ] = None,
     fire_class: Annotated[int | None, Option(min=0, help="YOLO's number for fire.")] = None,
 ) -> None:
-    """Find duplicates, split the images and write a manifest. No image is copied or changed."""
+    """Find duplicates, split the images and write a manifest. No file of yours is changed."""
     from fedfire.data.prepare import prepare
 
     manifest = prepare(folders, out, test_sources=test_source or (), fire_class=fire_class)

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, suggest
 from fedfire.cli.results import say_rates
-from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
 from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
@@ -85,6 +85,8 @@ def evaluate(
         say_rates(result.overall, result.by_source)
         if result.smoke:
             say(result.smoke.describe())
+        if result.composite:
+            say(COMPOSITE)
 
 
 def explain(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from fedfire.cli.options import Patience, Routes, assignments, open_admin_client
+from fedfire.cli.options import Data, Patience, Routes, assignments, open_admin_client, site_data
 from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.errors import FedfireError
 
@@ -106,7 +106,7 @@ def _row(site: "SiteSummary") -> dict[str, object]:
 
 def doctor(
     bundle: AnyBundle,
-    data: Annotated[Path | None, Option(help="This site's images, as the node is given.")] = None,
+    data: Data = None,
     peer: Routes = None,
     json: Json = False,
 ) -> None:
@@ -116,7 +116,9 @@ def doctor(
 
     assignments(peer, "--peer")
     _ = (opened := Bundle(bundle)).charter  # Without one, every check would say the same.
-    findings = Doctor(opened, lambda: open_admin_client(bundle, peer), data).findings()
+    findings = Doctor(
+        opened, lambda: open_admin_client(bundle, peer), site_data(data) if data else None
+    ).findings()
     if json:
         say_json([asdict(finding) for finding in findings])
     else:

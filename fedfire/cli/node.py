@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedfire.cli.options import Routes, Trust, assignments, check_trust
+from fedfire.cli.options import Data, Routes, Trust, assignments, check_trust, site_data
 from fedfire.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
@@ -14,7 +14,7 @@ Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the
 
 def node(
     bundle: Annotated[Path, Argument(help="This site's bundle. Its history is kept inside.")],
-    data: Annotated[Path | None, Option(help="This site's labelled images, or a data set.")] = None,
+    data: Data = None,
     listen: Listen = None,
     peer: Routes = None,
     attack: Annotated[str | None, Option(help="For trials: make this node an attacker.")] = None,
@@ -33,13 +33,15 @@ def node(
     if opened.charter.server and listen:
         raise FedfireError("The node of a fixed server only calls out; leave out --listen.")
     # Once it has run, a disk that is not mounted must not cost the federation its vote.
-    if not (data := data or bundle / DATA).is_dir() and not opened.state_folder.exists():
-        raise FedfireError(f"{data} is not a folder; name this site's images with --data.")
+    images = site_data(data or [bundle / DATA])
+    absent = [folder for folder in images.folders if not folder.is_dir()]
+    if absent and not opened.state_folder.exists():
+        raise FedfireError(f"{absent[0]} is not a folder; name this site's images with --data.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if opened.charter.server:
-        run_fixed_node(opened, data, assignments(peer, "--peer"), attack)
+        run_fixed_node(opened, images, assignments(peer, "--peer"), attack)
     else:
-        run_node(opened, data, listen, assignments(peer, "--peer"), attack)
+        run_node(opened, images, listen, assignments(peer, "--peer"), attack)
 
 
 def server(

@@ -10,6 +10,7 @@ from fedfire.vision.names import BACKBONES
 
 if TYPE_CHECKING:
     from fedfire.federation.admin import AdminClient
+    from fedfire.tasks.site_data import SiteData
 
 _SUPERLINK_RISK = (
     "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
@@ -28,6 +29,13 @@ From = Annotated[
 Config = Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+]
+Data = Annotated[
+    list[Path] | None,
+    Option(
+        help="This site's labelled images or videos, a data set, or its watch's .toml file for "
+        "that watch's verdicts and frames. Repeatable."
+    ),
 ]
 Routes = Annotated[
     list[str] | None,
@@ -55,6 +63,15 @@ def open_admin_client(bundle: Path, routes: list[str] | None) -> "AdminClient":
     from fedfire.hub.client import admin_client_of
 
     return admin_client_of(Bundle(bundle), assignments(routes, "--peer"))
+
+
+def site_data(paths: list[Path]) -> "SiteData":
+    from fedfire.tasks.site_data import SiteData
+    from fedfire.watch.settings import examples_of
+
+    files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
+    folders = [path.absolute() for path in paths if path not in files]
+    return SiteData(folders, [*map(examples_of, files)])
 
 
 def check_trust(link: str, trusted: bool) -> None:

@@ -23,7 +23,7 @@ def say_summary(summary: "Summary") -> None:
         say(line)
     say()
     if summary.test:
-        say("On the test split:")
+        say(f"On the {summary.test_name}:")
         say_rates(summary.test, summary.test_by_source)
     for line in summary.describe_test()[bool(summary.test) :]:
         say(line)

@@ -6,6 +6,7 @@
 So the folder is also an ordinary set of labelled images. No name in it tells a camera.
 """
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,11 +16,11 @@ from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, Field
 
+from fedfire.data.close_ups import Corners as Corners
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record, write_atomically, write_record
 
 Label: TypeAlias = Literal["fire", "smoke", "no_fire"]
-Corners: TypeAlias = tuple[float, float, float, float]  # Left, top, right, bottom; as shares.
 
 _RECORD = "example.json"
 
@@ -60,6 +61,25 @@ def read_examples(folder: Path) -> list[Example]:
         with suppress(FedfireError, OSError):
             examples.append(read_record(own / _RECORD, Example))
     return sorted(examples, key=lambda example: example.time)
+
+
+def is_ordinary_frame(path: Path) -> bool:
+    """Whether it lies where a watch keeps a camera's sample, and has a time for its name."""
+    is_timed = bool(re.fullmatch(r"\d{8}T\d{6}\.jpg", path.name))
+    return is_timed and path.parts[-4:-2] == ("no_fire", "ordinary")
+
+
+def is_verdict_frame(path: Path) -> bool:
+    match = re.fullmatch(r"([0-9a-f]{32})_frame_\d+\.jpg", path.name)
+    return bool(match and match[1] == path.parent.name)
+
+
+def example_of(frame: Path) -> Example | None:
+    """None unless a whole record beside the frame lists it."""
+    with suppress(FedfireError, OSError, IndexError):
+        example = read_record(frame.with_name(_RECORD), Example)
+        return example if frame in example.images(frame.parents[2]) else None
+    return None
 
 
 def write_example(folder: Path, example: Example, jpegs: Sequence[bytes]) -> None:

@@ -4,16 +4,17 @@ import io
 import os
 import struct
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageDraw, UnidentifiedImageError
 
 from fedfire.errors import FedfireError
 
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
+NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
@@ -55,7 +56,9 @@ def walk(folder: Path) -> Iterator[Path]:
     """Every visible file below a folder, in a fixed order, entering each linked folder once."""
 
     def fail(error: OSError) -> None:
-        raise error
+        # A folder inside may be removed meanwhile, as a watch's examples are.
+        if not isinstance(error, FileNotFoundError) or Path(error.filename) == folder:
+            raise error
 
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
@@ -108,6 +111,20 @@ def decode(content: bytes, path: Path) -> Image.Image:
 
 def read_image(path: Path) -> Image.Image:
     return decode(read_content(path), path)
+
+
+def as_jpeg(image: Image.Image, quality: int = 92) -> bytes:
+    image.save(encoded := io.BytesIO(), "JPEG", quality=quality)
+    return encoded.getvalue()
+
+
+def masked(image: Image.Image, polygons: Sequence[Sequence[tuple[float, float]]]) -> Image.Image:
+    """A copy without what the polygons hide. Their corners are shares of its sides."""
+    copy = image.copy()
+    for polygon in (own for own in polygons if len(own) > 2):
+        corners = [(x * image.width, y * image.height) for x, y in polygon]
+        ImageDraw.Draw(copy).polygon(corners, NEUTRAL)
+    return copy
 
 
 def _upright(image: Image.Image) -> Image.Image:

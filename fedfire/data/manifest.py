@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.arrays import Integers
-from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Label, Split
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Kind, Label, Split
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record
 
@@ -31,6 +31,7 @@ class Entry(BaseModel):
     group: int
     brightness: float = Field(ge=0, le=1)
     bright_share: float = Field(ge=0, le=1)
+    kind: Kind | None = Field(None, exclude_if=lambda kind: kind is None)
 
 
 class Remark(BaseModel):
@@ -44,6 +45,10 @@ class Manifest(Record):
     warnings: list[Remark]
     near_duplicates: int
     synthetic: bool
+
+    @property
+    def has_composites(self) -> bool:
+        return any(entry.kind == "composite" for entry in self.images)
 
     def split(self, name: Split, labels: Collection[Label] = LABELS) -> list[Entry]:
         """Smoke is left out unless ``labels`` has it, since most recipes know only fire."""

@@ -1,13 +1,15 @@
-"""From folders of images to a manifest."""
+"""From folders of images and videos to a manifest."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from fedfire.data.duplicates import near_pairs
+from fedfire.data.footage import FRAMES, remove_unlisted, splits_by_time, with_frames
 from fedfire.data.groups import connected_groups
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest
 from fedfire.data.scan import scan
@@ -16,7 +18,7 @@ from fedfire.data.survey import Surveyed, printable, survey
 from fedfire.data.videos import frame_pairs
 from fedfire.data.vocabulary import SPLITS, Split
 from fedfire.errors import FedfireError, unknown
-from fedfire.storage import write_record
+from fedfire.storage import cache_folder, write_record
 
 
 def prepare(
@@ -31,10 +33,15 @@ def prepare(
     Images that ``out`` already lists keep their splits, so the test split stays fixed as
     folders grow. With ``test_sources``, the test split is those sources and nothing else.
     """
-    earlier = read_manifest(out).images if (out / MANIFEST_FILE).exists() else []
-    manifest = catalogue(folders, earlier, test_sources, fire_class)
+    store = out.absolute() / FRAMES
+    manifest = catalogue(folders, listed_before(out), test_sources, fire_class, store)
     write_record(out / MANIFEST_FILE, manifest)
+    remove_unlisted(store, (Path(entry.path) for entry in manifest.images))
     return manifest
+
+
+def listed_before(out: Path) -> list[Entry]:
+    return read_manifest(out).images if (out / MANIFEST_FILE).exists() else []
 
 
 def catalogue(
@@ -42,16 +49,21 @@ def catalogue(
     earlier: Sequence[Entry] = (),
     test_sources: Collection[str] = (),
     fire_class: int | None = None,
+    store: Path | None = None,
 ) -> Manifest:
-    scanned = scan(folders, fire_class)
+    """The frames of footage are kept in ``store``, or else in the cache."""
+    store = store or cache_folder().absolute() / "frames"
+    scanned = with_frames(scan(folders, fire_class, videos=True), store)
     images, unusable = survey(scanned.found)
     if not images:
-        path, reason = unusable[0]
+        path, reason = (unusable or scanned.skipped[::-1])[0]
         raise FedfireError(f"No image can be used ({path}: {reason}); check the files.")
     sources = sorted({image.found.source for image in images})
     if missing := sorted(set(test_sources) - set(sources)):
         raise unknown("source", missing[0], sources)
 
+    footage = [image for image in images if image.found.kind]
+    images = [image for image in images if not image.found.kind]
     # Smoke is dealt afterwards, so that it changes nothing for recipes that know only fire.
     by_hash = {entry.sha256: entry for entry in earlier}
     others = [image for image in images if image.found.label != "smoke"]
@@ -66,28 +78,49 @@ def catalogue(
         own = dict(zip(joined, groups, strict=False))
         groups += [own.get(group, first + group) for group in joined[len(others) :]]
         splits, spare = splits + smoke_splits, spare | spare_smoke
+    entries = [
+        _entry(image, "spare" if image.sha256 in spare else split, group)
+        for image, group, split in zip(images, groups, splits, strict=True)
+    ]
     return Manifest(
-        images=[
-            Entry(
-                path=str(image.found.path),
-                sha256=image.sha256,
-                label=image.found.label,
-                source=image.found.source,
-                split="spare" if image.sha256 in spare else split,
-                group=group,
-                brightness=image.brightness,
-                bright_share=image.bright_share,
-            )
-            for image, group, split in zip(images, groups, splits, strict=True)
-        ],
+        images=entries + _footage_entries(footage, max(groups, default=-1) + 1, test_sources),
         skipped=[
             Remark(path=printable(path), reason=printable(reason))
             for path, reason in scanned.skipped + unusable
         ],
         warnings=warnings,
         near_duplicates=near_duplicates,
-        synthetic=any(image.synthetic for image in images),
+        synthetic=any(image.synthetic for image in images + footage),
     )
+
+
+def _entry(image: Surveyed, split: Split | Literal["spare"], group: int) -> Entry:
+    return Entry(
+        path=str(image.found.path),
+        sha256=image.sha256,
+        label=image.found.label,
+        source=image.found.source,
+        split=split,
+        group=group,
+        brightness=image.brightness,
+        bright_share=image.bright_share,
+        kind=image.found.kind,
+    )
+
+
+def _footage_entries(
+    footage: Sequence[Surveyed], first_group: int, test_sources: Collection[str]
+) -> list[Entry]:
+    """A fixed camera's frames all look alike, so they are split by time and not grouped."""
+    entries = []
+    splits = splits_by_time([image.found for image in footage])
+    for group, (image, split) in enumerate(zip(footage, splits, strict=True), first_group):
+        if image.found.source in test_sources:
+            split = "test"
+        elif test_sources and split == "test":
+            split = "validation"
+        entries.append(_entry(image, split, group))
+    return entries
 
 
 def _groups(images: Sequence[Surveyed]) -> tuple[list[int], int, list[Remark]]:

@@ -4,14 +4,23 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from fedfire.data.images import is_image_name, walk
+from fedfire.data.examples import is_ordinary_frame
+from fedfire.data.images import has_video_suffix, is_image_name, walk
 from fedfire.data.label_table import Row, read_label_table
-from fedfire.data.vocabulary import Label, Split, label_named, reconciled, split_named
+from fedfire.data.vocabulary import Kind, Label, Split, label_named, reconciled, split_named
 from fedfire.data.yolo import UnusableBoxesError, YoloLabels
 from fedfire.errors import FedfireError
+
+
+class Moment(NamedTuple):
+    """``order`` sorts a camera's frames by time."""
+
+    camera: Path
+    order: str
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,12 @@ class Found:
     label: Label
     source: str
     split: Split | None
+    kind: Kind | None = None
+    moment: Moment | None = None
+
+    def at(self, path: Path, camera: Path, order: str) -> "Found":
+        """As an ordinary frame of that camera."""
+        return replace(self, path=path, kind="frame", moment=Moment(camera, order))
 
 
 @dataclass
@@ -32,13 +47,13 @@ class _NoLabelError(Exception):
     """The message says why the image has no label."""
 
 
-def scan(folders: Sequence[Path], fire_class: int | None = None) -> Scan:
+def scan(folders: Sequence[Path], fire_class: int | None = None, *, videos: bool = False) -> Scan:
     """Label every image below the folders. It is an error if none has a label."""
     result = Scan()
     for folder in folders:
         if not folder.is_dir():
             raise FedfireError(f"{folder} is not a folder; name the folder that holds the images.")
-        _scan_folder(Path(os.path.abspath(folder)), fire_class, result)
+        _scan_folder(Path(os.path.abspath(folder)), fire_class, videos, result)
     if not result.found:
         example = "".join(f" ({path}: {reason})" for path, reason in result.skipped[:1])
         raise FedfireError(
@@ -48,9 +63,11 @@ def scan(folders: Sequence[Path], fire_class: int | None = None) -> Scan:
     return result
 
 
-def _scan_folder(root: Path, fire_class: int | None, result: Scan) -> None:
+def _scan_folder(root: Path, fire_class: int | None, videos: bool, result: Scan) -> None:
     files = list(walk(root))
-    images = [path for path in files if is_image_name(path.name)]
+    images = [
+        path for path in files if is_image_name(path.name) or (videos and has_video_suffix(path))
+    ]
     rows = _rows_by_image(files, images, result)
     yolo = YoloLabels(files, fire_class)
     # The root's own name counts only if nothing inside is labelled: a whole corpus may be "fire".
@@ -61,6 +78,11 @@ def _scan_folder(root: Path, fire_class: int | None, result: Scan) -> None:
     ):
         root = root.parent
     for image in images:
+        if is_ordinary_frame(image):  # Its camera may have the name of a class or a split.
+            in_place = Path(*image.parts[:-3], image.name)
+            source = _source(in_place, root) if in_place.is_relative_to(root) else root.name
+            result.found.append(Found(image, "no_fire", source, None))
+            continue
         listed = rows.get(image, [])
         try:
             label = _label(_folder_label(image, root), listed, yolo, image)

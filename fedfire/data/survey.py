@@ -44,13 +44,19 @@ def survey(images: Sequence[Found]) -> tuple[list[Surveyed], list[tuple[Path, st
             reason = "identical files have conflicting labels"
             skipped += [(copy.found.path, reason) for copy in same]
             continue
-        # Of copies in a training and a test folder, the test image stays.
         labelled = [copy for copy in same if copy.found.label == label]
-        best = max(labelled, key=lambda copy: SPLITS.index(copy.found.split or "train"))
+        best = max(labelled, key=_precedence)
         kept.append(best)
         reason = f"an exact copy of {best.found.path}"
-        skipped += [(copy.found.path, reason) for copy in same if copy is not best]
+        skipped += [
+            (copy.found.path, reason) for copy in same if copy is not best and not copy.found.kind
+        ]
     return kept, skipped
+
+
+def _precedence(copy: Surveyed) -> tuple[bool, int]:
+    """A verdict stays. Of copies in a training and a test folder, the test image does."""
+    return copy.found.kind == "verdict", SPLITS.index(copy.found.split or "train")
 
 
 def _survey_one(found: Found) -> Surveyed | str:

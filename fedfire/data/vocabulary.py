@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 Label: TypeAlias = Literal["fire", "no_fire", "smoke"]
 Split: TypeAlias = Literal["train", "validation", "test"]
+# A camera's ordinary frame, a picture that a verdict was given on, or one that fedfire has made.
+Kind: TypeAlias = Literal["frame", "verdict", "composite"]
 
 # A label's index is its class number. "smoke" is smoke without flames; "fire" may show smoke too.
 LABELS: tuple[Label, ...] = ("no_fire", "fire")
@@ -13,6 +15,10 @@ LABELS_WITH_SMOKE: tuple[Label, ...] = (*LABELS, "smoke")
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 PARTITIONS = ("iid", "label-skew", "dirichlet", "source", "extreme")
 SYNTHETIC = "SYNTHETIC: trained on generated images. It says nothing about real fires."
+COMPOSITE = (
+    "COMPOSITE: these figures count flames and smoke that were laid into the site's own frames. "
+    "They compare models, and do not say how many real fires are found."
+)
 
 _FILLER = re.compile(r"(images?|imgs?|photos?|pictures?|pics?|frames?|samples?|class)")
 _FIRE = re.compile(

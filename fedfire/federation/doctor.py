@@ -13,8 +13,6 @@ from fedfire.consensus.charter import ADMIN, SERVER
 from fedfire.consensus.signing import key_text
 from fedfire.consensus.state_machine import MissingFilesError
 from fedfire.consensus.validation import CLOCK_SKEW_SECONDS
-from fedfire.data.manifest import MANIFEST_FILE, located
-from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import AdminClient
@@ -26,6 +24,7 @@ from fedfire.formatting import plural
 from fedfire.rules import rules_of
 from fedfire.storage import cache_folder
 from fedfire.tasks.base import Task
+from fedfire.tasks.site_data import SiteData
 
 _NOTICE = timedelta(days=30)
 _FLOWERS_SKEW_SECONDS = 5
@@ -51,7 +50,7 @@ class Doctor:
 
     bundle: Bundle
     open_admin_client: Callable[[], AdminClient]
-    data: Path | None = None
+    data: SiteData | None = None
 
     def findings(self) -> list[Finding]:
         checks = {
@@ -144,16 +143,15 @@ class Doctor:
     def _data(self) -> str:
         if not self.data and self.bundle.name in (ADMIN, self.bundle.charter.server and SERVER):
             return "This member needs no images."
-        if not (folder := self.data or self.bundle.path / DATA).is_dir():
-            raise FedfireError(f"{folder} is not a folder; name this site's images with --data.")
-        is_prepared = (folder / MANIFEST_FILE).exists()
-        manifest = located(folder) if is_prepared else catalogue([folder])
+        data = self.data or SiteData([self.bundle.path / DATA])
+        if absent := [folder for folder in data.folders if not folder.is_dir()]:
+            raise FedfireError(f"{absent[0]} is not a folder; name this site's images with --data.")
+        manifest = data.manifest()
         if lost := [entry.path for entry in manifest.images if not Path(entry.path).is_file()]:
             raise FedfireError(f"{len(lost)} images are gone, such as {lost[0]}; put them back.")
         counts = Counter(e.label for e in manifest.images if e.split in {"train", "spare"})
-        if not counts or (
-            not all(counts[label] for label in LABELS) and not self._task.has_public_examples
-        ):
+        can_borrow = self._task.has_public_examples or self._task.settings.composites
+        if not counts or not (all(counts[label] for label in LABELS) or can_borrow):
             raise FedfireError("A class has no training images, nor seeds; add images of both.")
         held = " and ".join(f"{counts[label]} {label}" for label in LABELS)
         return f"{held} to train on; {plural(len(manifest.skipped), 'file')} skipped."

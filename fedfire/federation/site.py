@@ -19,7 +19,7 @@ from fedfire.rounds.messages import TrainRequest
 from fedfire.runs.folder import RunConfig
 from fedfire.runs.summary import finish
 from fedfire.tasks import create_task
-from fedfire.tasks.site_data import snapshot_dataset
+from fedfire.tasks.site_data import SiteData, snapshot_dataset
 
 _CAMPAIGNS_KEPT, _SECONDS_BETWEEN_TRIES = 5, 30
 
@@ -32,8 +32,8 @@ class Site:
     While there is ``trouble`` with its images, the site takes part without any, and so abstains.
     """
 
-    def __init__(self, bundle: Bundle, data: Path, attack: str | None) -> None:
-        self._bundle, self._data, self.attack = bundle, data.absolute(), attack
+    def __init__(self, bundle: Bundle, data: SiteData, attack: str | None) -> None:
+        self._bundle, self._data, self.attack = bundle, data, attack
         self._lock, self.is_ready = threading.RLock(), False
         self.trouble: str | None = None
         self._client: Client | None = None
@@ -86,11 +86,10 @@ class Site:
                 publish(self._bundle, federation, self.dataset)
 
     def _load(self, upgrade: str | None) -> Client:
-        self._bundle.task(upgrade)  # Without its files, the images are not to blame.
+        task = self._bundle.task(upgrade)  # Without its files, the images are not to blame.
         try:
-            snapshot_dataset(
-                self._data, dataset := self._bundle.state_folder.absolute() / "dataset"
-            )
+            dataset = self._bundle.state_folder.absolute() / "dataset"
+            snapshot_dataset(self._data, dataset, task)
             client = open_client(self._bundle, upgrade, dataset, self.attack)
             if not client.data.training:
                 raise FedfireError(f"{self._data} has no image to train on; add some.")

@@ -129,7 +129,7 @@ class _FolderCampaign:
             request.unlink()
         self._failures = 0
         self.seconds.append(handoff.result.seconds)
-        log.info("%s", record.describe())
+        log.info("%s", record.describe(is_composite=self._settings.composites))
 
     def abandon(self, error: TooFewRepliesError) -> None:
         self._failures += 1

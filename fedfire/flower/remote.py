@@ -17,7 +17,7 @@ from fedfire.rounds.client_state import ClientStateFile
 from fedfire.storage import in_cache, write_atomically
 from fedfire.tasks import create_task, task_class
 from fedfire.tasks.base import Task
-from fedfire.tasks.site_data import snapshot_dataset
+from fedfire.tasks.site_data import SiteData, snapshot_dataset
 
 _STATE, _DATASET = "fedfire", "dataset"
 _RUNS_KEPT = 3
@@ -56,7 +56,7 @@ def receive_task(message: Message, context: Context) -> None:
             write_atomically(folder / name, files[name].data)
         else:
             (folder / name).unlink(missing_ok=True)
-    snapshot_dataset(data, folder / _DATASET)
+    snapshot_dataset(SiteData([data]), folder / _DATASET, create_task(settings, folder=folder))
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
     for old in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_RUNS_KEPT]:
         shutil.rmtree(old)

@@ -63,7 +63,7 @@ class _Server:
                     is_over |= federation.control.upgrade != began.control.upgrade
                     if federation.state.round > shown:
                         for record in folder.records()[shown - began.control.began_after :]:
-                            log.info("%s", record.describe())
+                            log.info("%s", record.describe(is_composite=began.settings.composites))
                             shown = record.round
         except FedfireError as error:
             self._handler.failure = str(error)

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.consensus.charter import SERVER
@@ -20,6 +19,7 @@ from fedfire.flower.supervisor import ProcessSupervisor, Program
 from fedfire.hub.client import CHECK_IN, ENDING, HubClient
 from fedfire.hub.state_store import unpack_ending
 from fedfire.storage import exclusively, remove_partial_files, write_atomically
+from fedfire.tasks.site_data import SiteData
 
 _CHECK_IN_SECONDS, _SECONDS_TO_SIGN_OFF = 2, 5
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def run_fixed_node(
-    bundle: Bundle, data: Path, routes: Mapping[str, str], attack: str | None
+    bundle: Bundle, data: SiteData, routes: Mapping[str, str], attack: str | None
 ) -> None:
     AttackPlan.parse(attack)
     taken = f"Another node is running on {bundle.path}; stop it first."

@@ -26,7 +26,9 @@ class Sampler:
     ) -> None:
         self._settings, self._own = settings, len(own)
         classes = 3 if seeds and SMOKE in seeds.labels else 2
-        self._seeded = bool(seeds) and lacks_a_class(own.labels, _RARE_SHARE, classes)
+        self._seeded = bool(seeds) and (
+            bool(settings.rehearsal) or lacks_a_class(own.labels, _RARE_SHARE, classes)
+        )
         if seeds and self._seeded:
             features = np.concatenate([own.features, seeds.features])
             own = Examples(features, np.concatenate([own.labels, seeds.labels]))
@@ -57,9 +59,11 @@ class Sampler:
         for label, count in (counts | {SMOKE: smoke} if smoke else counts).items():
             rows = np.flatnonzero(labels == label)
             own, seeds = rows[rows < self._own], rows[rows >= self._own]
-            if own.size >= count and seeds.size:
+            if (own.size >= count or (own.size and self._settings.rehearsal)) and seeds.size:
                 # Seeds of the rare class alone would teach that "not from here" means that class.
-                borrowed = int(_SEED_SHARE_OF_THE_COMMON_CLASS * count)
+                borrowed = int(
+                    (self._settings.rehearsal or _SEED_SHARE_OF_THE_COMMON_CLASS) * count
+                )
                 drawn += [_draw(own, count - borrowed, random), _draw(seeds, borrowed, random)]
             else:
                 drawn.append(_draw(rows, count, random))

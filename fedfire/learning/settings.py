@@ -26,3 +26,4 @@ class SamplingSettings(Options):
     altered_views: float = Field(0.4, ge=0, le=1)
     collages: float = Field(0.6, ge=0, le=1)
     fading: float = Field(0.5, ge=0, le=1)
+    rehearsal: float = Field(0, ge=0, lt=1, exclude_if=lambda share: not share)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 
 import grpc
 
@@ -36,6 +35,7 @@ from fedfire.peer.outdated import explain_until_stopped
 from fedfire.peer.server import PeerServer
 from fedfire.rules import UnknownRulesError
 from fedfire.storage import exclusively, remove_partial_files
+from fedfire.tasks.site_data import SiteData
 
 _FETCH_SECONDS, _UPKEEP_SECONDS = 600, 10
 
@@ -43,7 +43,11 @@ log = logging.getLogger(__name__)
 
 
 def run_node(
-    bundle: Bundle, data: Path, listen: str | None, routes: Mapping[str, str], attack: str | None
+    bundle: Bundle,
+    data: SiteData,
+    listen: str | None,
+    routes: Mapping[str, str],
+    attack: str | None,
 ) -> None:
     AttackPlan.parse(attack)
     taken = f"Another node is running on {bundle.path}; stop it first."
@@ -64,7 +68,7 @@ class Daemon:
     def __init__(
         self,
         bundle: Bundle,
-        data: Path,
+        data: SiteData,
         listen: str | None,
         routes: Mapping[str, str],
         attack: str | None,
@@ -167,7 +171,7 @@ class Daemon:
         self._follow(federation)
         if transition.record:
             self._bundle.campaign_folder(transition.campaign).append(transition.record)
-            log.info("%s", transition.record.describe())
+            log.info("%s", transition.record.describe(is_composite=federation.settings.composites))
         if transition.ended:
             self._settle_in(transition.ended)
         if not transition.record or federation.control != before.control:

@@ -7,7 +7,7 @@ from fedfire import __version__
 from fedfire.config import PATH_FIELDS
 from fedfire.data.manifest import read_manifest
 from fedfire.data.research_sets import RESEARCH_SETS
-from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
 from fedfire.errors import FedfireError
 from fedfire.report import curves
 from fedfire.report.examination import Examination
@@ -25,6 +25,7 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
         run=run,
         settings=run.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
         synthetic=SYNTHETIC if _is_synthetic(run) else None,
+        composite=COMPOSITE if run.is_composite else None,
         headline=headline(run),
         findings=findings(run, timeline, test.get("counts", {})),
         timeline=timeline,

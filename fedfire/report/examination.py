@@ -12,7 +12,7 @@ from PIL import Image
 
 from fedfire.arrays import Vector
 from fedfire.data.images import decode, read_content
-from fedfire.data.manifest import MANIFEST_FILE, Entry, class_numbers, read_manifest
+from fedfire.data.manifest import MANIFEST_FILE, Entry, class_numbers
 from fedfire.determinism import one_thread
 from fedfire.errors import FedfireError
 from fedfire.learning.examples import FIRE, NO_FIRE
@@ -22,6 +22,7 @@ from fedfire.report.plots import Plot, Series, line_plot
 from fedfire.runs.export import open_detector
 from fedfire.runs.folder import MODEL_FILE, RunFolder
 from fedfire.storage import damaged, file_sha256
+from fedfire.tasks.fire import FireTask
 from fedfire.tasks.fire_files import BACKBONE_FILE, Model
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
@@ -59,7 +60,8 @@ class Examination:
             )
         if file_sha256(folder.path / MODEL_FILE) != summary.model_sha256:
             raise damaged(folder.path / MODEL_FILE, "it is not the model that the run made")
-        entries, model = read_manifest(dataset).split("test"), Model.read(folder.path / MODEL_FILE)
+        entries = FireTask(folder.config().settings, dataset, folder.path).test_images
+        model = Model.read(folder.path / MODEL_FILE)
         features = cached_features(Backbone(folder.path / BACKBONE_FILE), entries)[:, 0]
         with one_thread():
             fire = model.head.fire(model.weights, features)

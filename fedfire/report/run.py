@@ -34,6 +34,11 @@ class Run:
     earlier: Summary | None = None
 
     @property
+    def is_composite(self) -> bool:
+        """Before the end, only the settings tell that it may be."""
+        return self.summary.composite if self.summary else self.settings.composites
+
+    @property
     def is_fire(self) -> bool:
         return task_class(self.settings.task).makes_detector
 

@@ -34,9 +34,10 @@ def headline(run: Run) -> Conclusion:
             "The model is trained but untested: the data set has no test split.", True
         )
     score = summary.test.balanced_accuracy
+    subject = "On composite pictures, the detector" if summary.composite else "The detector"
     if score is not None and score < 0.5 + _NEAR_CHANCE:
-        return Conclusion(f"The detector does not work: it {_deeds(summary.test)}.", True)
-    return Conclusion(f"The detector {_deeds(summary.test)}.", score is None)
+        return Conclusion(f"{subject} does not work: it {_deeds(summary.test)}.", True)
+    return Conclusion(f"{subject} {_deeds(summary.test)}.", score is None)
 
 
 def findings(

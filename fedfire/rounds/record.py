@@ -26,10 +26,10 @@ class RoundRecord(Record):
     heterogeneity: float | None = None
     payload_bytes: dict[str, int] = {}
 
-    def describe(self) -> str:
+    def describe(self, *, is_composite: bool = False) -> str:
         notes = [f"{len(self.admitted)} update{'s' * (len(self.admitted) != 1)}"]
         if (score := self.validation.balanced_accuracy) is not None:
-            notes.append(f"validation before it {score:.3f}")
+            notes.append(f"{'composite ' * is_composite}validation before it {score:.3f}")
         if self.accuracy is not None:
             notes.append(f"validation after it {self.accuracy:.3f}")
         if self.chosen:

@@ -115,7 +115,7 @@ def detector_graph(run: Path) -> bytes:
             "settings": config.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
             "images": config.images,
             **summary.model_dump(
-                include={"rounds", "selected_round", "validation", "test", "smoke"}
+                include={"rounds", "selected_round", "validation", "test", "smoke", "composite"}
             ),
         },
     )

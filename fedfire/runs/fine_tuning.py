@@ -18,6 +18,7 @@ _OF_ONE_RUN = {
     *("attack", "attackers", "attack-from", "partition", "fireless"),
     *("weights", "seed-images", "from"),
 }
+_FINE_TUNING = {"composites": True, "rehearsal": 0.5}
 MISFIT = "The model does not fit these settings; leave its backbone and size alone."
 
 
@@ -37,11 +38,12 @@ def resolve_settings(*layers: Mapping[str, object]) -> Experiment:
 
 
 def recipe_of(trained: Experiment) -> dict[str, object]:
-    """How a model was trained, whoever took part."""
+    """How a model was trained, whoever took part, with what differs when training goes on."""
     left_out = OWN_SETTINGS | _OF_ONE_RUN
     if trained.algorithm == "centralized":
         left_out = left_out | {"algorithm"}
-    return {key: value for key, value in chosen_settings(trained).items() if key not in left_out}
+    chosen = chosen_settings(trained)
+    return _FINE_TUNING | {key: chosen[key] for key in chosen.keys() - left_out}
 
 
 def chosen_settings(settings: Experiment) -> dict[str, object]:

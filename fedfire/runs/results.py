@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fedfire.data.vocabulary import SYNTHETIC
+from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
 from fedfire.formatting import percent, plural
 from fedfire.learning.metrics import Rates, SmokeRates
 from fedfire.storage import Record
@@ -28,6 +28,11 @@ class Summary(Record):
     accuracy: float | None = None
     confusion: list[list[int]] | None = None
     smoke: SmokeRates | None = Field(None, exclude_if=lambda rates: rates is None)
+    composite: bool = Field(False, exclude_if=lambda is_composite: not is_composite)
+
+    @property
+    def test_name(self) -> str:
+        return "composite test split" if self.composite else "test split"
 
     def describe(self) -> list[str]:
         size = self.uplink_bytes_per_update
@@ -49,10 +54,12 @@ class Summary(Record):
     def describe_test(self) -> list[str]:
         """The result in one line, and any warning."""
         if self.test:
-            line = f"Balanced accuracy on the test split: {percent(self.test.balanced_accuracy)}"
+            line = (
+                f"Balanced accuracy on the {self.test_name}: {percent(self.test.balanced_accuracy)}"
+            )
         elif self.accuracy is not None:
             line = f"Accuracy on the test split: {self.accuracy:.3f}"
         else:
             line = "The data set has no test split, so the model is untested."
         smoke = [self.smoke.describe()] if self.smoke else []
-        return [line, *smoke, *[SYNTHETIC] * self.synthetic]
+        return [line, *smoke, *[COMPOSITE] * self.composite, *[SYNTHETIC] * self.synthetic]

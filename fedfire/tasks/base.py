@@ -14,6 +14,7 @@ from fedfire.arrays import Vector
 from fedfire.compression import CODECS
 from fedfire.compression.codec import Codec
 from fedfire.config import Experiment
+from fedfire.data.manifest import Manifest
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError
 from fedfire.learning.examples import Examples
@@ -42,6 +43,7 @@ class Performance:
     confusion: list[list[int]] | None = None
     synthetic: bool = False
     smoke: SmokeRates | None = None
+    composite: bool = False
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,10 @@ class Task(ABC):
     def write_partition(self, node: int | None, folder: Path) -> None:
         """A client's share as a data set of its own, for a trial. None stands for a server."""
         raise self.only_simulated()
+
+    def completed(self, manifest: Manifest, store: Path) -> Manifest:
+        """With any images that the recipe makes of these. They are kept in ``store``."""
+        return manifest
 
     def local_data(self, dataset: Path) -> LocalData:
         """All the examples of a real site."""

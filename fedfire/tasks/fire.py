@@ -20,11 +20,12 @@ from fedfire.learning.head import Head
 from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.learning.sampling import Sampler
 from fedfire.learning.two_stage_head import TwoStageHead
-from fedfire.storage import write_atomically, write_record
+from fedfire.storage import cache_folder, write_atomically, write_record
 from fedfire.tasks.base import DrawEpoch, LocalData, Performance, Provenance, Task
 from fedfire.tasks.fire_division import Division, set_aside
 from fedfire.tasks.fire_files import (
     BACKBONE_FILE,
+    CUTOUTS_FILE,
     REFERENCE_FILE,
     SEEDS_FILE,
     START_FILE,
@@ -36,9 +37,12 @@ from fedfire.vision.assembly import assemble
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.catalogue import obtain_backbone
+from fedfire.vision.composites import with_composites
+from fedfire.vision.cutouts import Cutouts
 from fedfire.vision.detector import DetectorInfo
 from fedfire.vision.views import ALL_VIEWS, PLAIN
 
+_VERDICT_SHARE, _MOST_REPEATS = 0.2, 20
 _NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
 
 
@@ -46,7 +50,7 @@ class FireTask(Task):
     """Without a data set, the reference set comes from the public images too."""
 
     makes_detector = True
-    shared_files = (BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, START_FILE)
+    shared_files = (BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, START_FILE, CUTOUTS_FILE)
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -100,7 +104,7 @@ class FireTask(Task):
     @cached_property
     def digest(self) -> str:
         reference, seeds = self._public_images
-        public = seeds if self.dataset else [*reference, *seeds]
+        public = seeds if self._has_own_reference else [*reference, *seeds]
         digests = "".join(
             [self._manifest.digest(self.settings.labels), *(entry.sha256 for entry in public)]
         )
@@ -132,6 +136,8 @@ class FireTask(Task):
         write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
         write_examples(folder / REFERENCE_FILE, reference, self.backbone.info)
         write_examples(folder / SEEDS_FILE, seeds, self.backbone.info)
+        if self.settings.composites and self._cutouts.flames:
+            optional[CUTOUTS_FILE] = self._cutouts.pack()
         for name, content in optional.items():
             write_atomically(folder / name, content)
         return [BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, *optional]
@@ -141,7 +147,7 @@ class FireTask(Task):
         self._examples([e for own in self._division.validation for e in own])
 
     def partition(self, node: int) -> LocalData:
-        training = self._examples(self._division.training[node], to_train_on=True)
+        training = self._training(self._division.training[node])
         return LocalData(training, self._examples(self._division.validation[node]))
 
     def pooled(self, nodes: Sequence[int]) -> Examples:
@@ -152,14 +158,20 @@ class FireTask(Task):
         if node is not None:
             images += self._division.training[node] + self._division.validation[node]
             images += self._manifest.split("test", self.settings.labels)
+        images = [entry for entry in images if entry.kind != "composite"]  # A site makes its own.
         share = {"images": images, "synthetic": self._manifest.synthetic}
         write_record(folder / MANIFEST_FILE, _NO_IMAGES.model_copy(update=share))
+
+    def completed(self, manifest: Manifest, store: Path) -> Manifest:
+        if not self.settings.composites:
+            return manifest
+        return with_composites(manifest, self._cutouts, self.settings.labels, store)
 
     def local_data(self, dataset: Path) -> LocalData:
         """Spare images are trained on too: the sampler balances the classes without losing any."""
         manifest = located(dataset)
         own = [entry for entry in manifest.images if entry.split in {"train", "spare"}]
-        training = self._examples(self._known(own), to_train_on=True)
+        training = self._training(self._known(own))
         return LocalData(training, self._examples(manifest.split("validation")))
 
     def sampler(self, training: Examples) -> DrawEpoch:
@@ -170,8 +182,12 @@ class FireTask(Task):
         fire = self.network.fire(weights, validation.plain)
         return Rates.of(fire >= self.settings.threshold, validation.labels)
 
+    @property
+    def test_images(self) -> list[Entry]:
+        return self._manifest.split("test")
+
     def test(self, weights: Vector) -> Performance:
-        images = self._manifest.split("test")
+        images = self.test_images
         features, labels = cached_features(self.backbone, images)[:, 0], class_numbers(images)
         with one_thread():
             fire = self.network.fire(weights, features)
@@ -180,7 +196,20 @@ class FireTask(Task):
             test=Rates.of(alarms, labels) if images else None,
             test_by_source=rates_by_source(alarms, labels, [entry.source for entry in images]),
             synthetic=self._manifest.synthetic,
+            composite=self.is_composite,
         )
+
+    @property
+    def is_composite(self) -> bool:
+        """Of the figures. A party without images has only the sites' word, and cannot tell."""
+        manifest = self._manifest
+        return manifest.has_composites or (self.settings.composites and not manifest.images)
+
+    def _training(self, entries: Sequence[Entry]) -> Examples:
+        """A few verdicts are repeated, or they would be lost among the ordinary frames."""
+        verdicts = [entry for entry in entries if entry.kind == "verdict"]
+        repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MOST_REPEATS)
+        return self._examples([*entries, *verdicts * repeats], to_train_on=True)
 
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
         """In order of content, so that names and paths cannot change a result."""
@@ -189,7 +218,10 @@ class FireTask(Task):
         rows: dict[Sequence[str], list[int]] = {}
         for number, label in enumerate(self.settings.labels):
             views = self._views(label) if is_altered else (PLAIN,)
-            rows.setdefault(views, []).extend(np.flatnonzero(labels == number).tolist())
+            for row in np.flatnonzero(labels == number).tolist():
+                # These are already as a camera shows them, and many are close-ups.
+                stays_plain = ordered[row].kind in {"verdict", "composite"}
+                rows.setdefault((PLAIN,) if stays_plain else views, []).append(row)
         features = np.empty((len(ordered), len(views), self.backbone.info.width), np.float32)
         for views, own in rows.items():
             features[own] = cached_features(self.backbone, [ordered[row] for row in own], views)
@@ -225,26 +257,50 @@ class FireTask(Task):
 
     @cached_property
     def _manifest(self) -> Manifest:
-        return located(self.dataset) if self.dataset else _NO_IMAGES
+        if not self.dataset:
+            return _NO_IMAGES
+        return self.completed(located(self.dataset), cache_folder().absolute() / "composites")
+
+    @cached_property
+    def _cutouts(self) -> Cutouts:
+        if not self.folder:
+            return Cutouts.of([entry for part in self._given_public_images for entry in part])
+        file = self.folder / CUTOUTS_FILE
+        return Cutouts.read(file) if file.exists() else Cutouts([], [])
 
     @cached_property
     def _division(self) -> Division:
         return Division.of(self._manifest, self.settings)
 
+    @property
+    def _has_own_reference(self) -> bool:
+        """Real public images judge updates better than the composites of the sites do."""
+        return bool(self.dataset) and not (
+            self.settings.seed_images and self._manifest.has_composites
+        )
+
     @cached_property
     def _public_images(self) -> tuple[list[Entry], list[Entry]]:
         """The reference set and the seeds."""
-        settings, folder = self.settings, self.settings.seed_images
-        if not folder:
+        if not self.settings.seed_images:
             return (self._division.reference, self._division.seeds) if self.dataset else ([], [])
-        images = self._known(catalogue([folder]).images)
-        if self.dataset:
-            held_out = [e for e in self._manifest.images if e.split in {"validation", "test"}]
-            taken = {entry.sha256 for entry in held_out}
-            seeds = [entry for entry in images if entry.sha256 not in taken]
-            return self._division.reference, sorted(seeds, key=lambda entry: entry.sha256)
-        random = stream(settings.seed, "reference")
-        reference, seeds = set_aside(images, settings.reference_size, random)
-        if settings.reference_size and not reference:
-            raise FedfireError(f"{folder} needs at least two images of each class; add some.")
+        reference, seeds = self._given_public_images
+        if self._has_own_reference:
+            return self._division.reference, sorted(reference + seeds, key=lambda e: e.sha256)
+        if self.settings.reference_size and not reference:
+            raise FedfireError(
+                f"{self.settings.seed_images} needs at least two images of each class; add some."
+            )
         return reference, seeds
+
+    @cached_property
+    def _given_public_images(self) -> tuple[list[Entry], list[Entry]]:
+        """Those of ``seed-images`` that are not held out: a reference set, and the rest."""
+        if not (folder := self.settings.seed_images):
+            return [], []
+        own = located(self.dataset).images if self.dataset else []
+        taken = {entry.sha256 for entry in own if entry.split in {"validation", "test"}}
+        images = [e for e in self._known(catalogue([folder]).images) if e.sha256 not in taken]
+        return set_aside(
+            images, self.settings.reference_size, stream(self.settings.seed, "reference")
+        )

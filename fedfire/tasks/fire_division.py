@@ -34,10 +34,13 @@ class Division:
             fires = sum(entry.label == "fire" for entry in training)
             raise FedfireError(
                 f"The training split has {len(training)} images, {fires} "
-                f"with fire; {settings.nodes} nodes need at least one each, and both classes."
+                f"with fire; {settings.nodes} nodes need at least one each, and both classes. "
+                "For a site without fires, add --from starter."
             )
         # Always as many, so that runs with smaller reference sets validate on the same images.
         size = max(settings.reference_size, _USUAL_REFERENCE_SIZE)
+        if settings.seed_images and manifest.has_composites:
+            size = 0  # The public images give the reference set.
         held, validation = set_aside(validation, size, stream(settings.seed, "reference"))
         reference = held[: settings.reference_size]
         dealt = _deal(training, validation, settings)

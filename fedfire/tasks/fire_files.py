@@ -19,6 +19,7 @@ from fedfire.vision.backbone import BackboneInfo
 BACKBONE_FILE = "backbone.onnx"
 REFERENCE_FILE = "reference.safetensors"
 SEEDS_FILE = "seeds.safetensors"
+CUTOUTS_FILE = "cutouts.safetensors"
 START_FILE = "start.safetensors"
 
 

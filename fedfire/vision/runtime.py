@@ -6,11 +6,11 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
+from fedfire.data.images import NEUTRAL as NEUTRAL
 from fedfire.errors import FedfireError
 from fedfire.storage import METADATA_KEY, Stored, damaged, parse_record
 
 SIDE = 224
-NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 IMAGE = "image"  # The one input: RGB bytes of shape (height, width, 3).
 
 _PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "CPUExecutionProvider")

@@ -25,6 +25,7 @@ class Evaluation(BaseModel):
     images: int
     skipped: list[Remark]
     smoke: SmokeRates | None = Field(None, exclude_if=lambda rates: rates is None)
+    composite: bool = Field(False, exclude_if=lambda is_composite: not is_composite)
 
 
 def predictions(
@@ -62,6 +63,7 @@ def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluat
         overall=Rates.of(np.array(alarms), labels),
         by_source=rates_by_source(np.array(alarms), labels, [image.source for image in scored]),
         images=len(scored),
+        composite=any(image.kind == "composite" for image in scored),
         smoke=SmokeRates.of(np.array(smoke), labels) if detector.has_verifier else None,
         skipped=[Remark(path=str(path), reason=reason) for path, reason in skipped],
     )
@@ -74,4 +76,4 @@ def held_out_images(folder: Path, labels: Collection[Label] = LABELS) -> Scan:
         unknown = [(i.path, _ONLY_FIRE) for i in scanned.found if i.label not in labels]
         return Scan([i for i in scanned.found if i.label in labels], scanned.skipped + unknown)
     entries = read_manifest(folder).split("test", labels)
-    return Scan([Found(Path(entry.path), entry.label, entry.source, "test") for entry in entries])
+    return Scan([Found(Path(e.path), e.label, e.source, "test", e.kind) for e in entries])

@@ -24,7 +24,10 @@ class PromotionGate:
 
     def __init__(self, folder: Path, current: Detector, new: Detector) -> None:
         rows, labels = [], []
-        for image in held_out_images(folder).found:
+        images = held_out_images(folder).found
+        is_composite = any(image.kind == "composite" for image in images)
+        self._frames = "composite held-out frames" if is_composite else "held-out frames"
+        for image in images:
             try:
                 pixels = np.asarray(read_image(image.path))
             except UnreadableImageError:
@@ -49,12 +52,12 @@ class PromotionGate:
             thresholds = [active_model.threshold(name, camera) for active_model in (current, new)]
             before, after = (Rates.of(own, self._labels) for own in (self._scores >= thresholds).T)
             if fault := _shortfall(check, before, after):
-                raise FedfireError(f"On the held-out frames, at the threshold of {name}, {fault}.")
+                raise FedfireError(f"On the {self._frames}, at the threshold of {name}, {fault}.")
             rates.append(after)
         finds = min((own.fire_recall or 0 for own in rates), default=0)
         errs = max((own.false_alarm_rate or 0 for own in rates), default=0)
         return (
-            f"It held up on {len(self._labels)} held-out frames: it finds {finds:.0%} of the "
+            f"It held up on {len(self._labels)} {self._frames}: it finds {finds:.0%} of the "
             f"fires, and takes {errs:.0%} of ordinary frames for fire."
         )
 

@@ -262,6 +262,16 @@ def state_of(path: Path) -> Path:
     return (path.parent / Path(named[0]).expanduser()).absolute() if named else _usual_state(path)
 
 
+def examples_of(path: Path) -> Path:
+    """Like ``state_of``, it needs no password."""
+    tables = {key: own for key, own in read_toml(path).items() if plain_key(key) == "examples"}
+    try:
+        named = Watch.model_validate(tables, context=path.parent).examples.folder
+    except ValidationError as error:
+        raise FedfireError(f"In {path}, {first_problem(error)}.") from None
+    return named or state_of(path) / "examples"
+
+
 def _usual_state(path: Path) -> Path:
     return path.absolute().with_name(f"{path.stem}-state")
 

@@ -14,6 +14,7 @@ from fedfire.consensus.validation import Objection, is_proven, review
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.provisioning import provision
 from fedfire.federation.site import Site
+from fedfire.tasks.site_data import SiteData
 
 NAMES = [f"node-{n}" for n in range(5)]
 
@@ -26,7 +27,9 @@ class Table:
         self.rules = self.bundles["node-0"].rules
         self.federation = self.rules.genesis().beginning(0)
         self.updates = [
-            Site(self.bundles[name], folder / name / "data", None).update(self.federation, False)
+            Site(self.bundles[name], SiteData([folder / name / "data"]), None).update(
+                self.federation, False
+            )
             for name in NAMES
         ]
 

@@ -13,6 +13,7 @@ from fedfire.flower.messages import read_signed, signed_content
 from fedfire.hub.campaign import run_campaign
 from fedfire.hub.state_store import StateStore, unpack_ending
 from fedfire.simulation.run import simulate
+from fedfire.tasks.site_data import SiteData
 from tests.support.fixed import Fixed
 
 NODE_UNAVAILABLE = 5
@@ -74,7 +75,7 @@ def test_a_run_that_is_cut_off_ends_as_the_simulation_does(server, dataset, sett
         run_campaign(sites, bundle)
     run_campaign(sites, bundle)
     ending = unpack_ending(site, StateStore(bundle).ending(1))
-    Site(site, site.path / "data", None).publish(ending)
+    Site(site, SiteData([site.path / "data"]), None).publish(ending)
 
     chosen = settings(compression="compact", rounds=8, attack=attack)
     expected, run = simulate(dataset, tmp_path / "simulated", chosen), site.campaign_folder(1)

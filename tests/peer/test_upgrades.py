@@ -15,6 +15,7 @@ from fedfire.federation.site import Site
 from fedfire.peer.admin import PeerAdminClient
 from fedfire.peer.recovery import LastCommit, refound
 from fedfire.runs.folder import RunFolder
+from fedfire.tasks.site_data import SiteData
 from tests.support.federation import Federation
 from tests.support.superlink import free_port
 from tests.support.tiny import RELEASED, tiny_dataset, tiny_run, tiny_settings
@@ -144,7 +145,7 @@ def test_trouble_with_images_costs_a_site_its_update_and_not_its_vote(tiny, tmp_
 def test_an_image_that_is_moved_during_a_campaign_costs_only_the_test(tiny, tmp_path, monkeypatch):
     nodes = tiny(2, rounds=1)
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
-    site = Site(bundle := Bundle(nodes.bundle(0)), bundle.path / "data", None)
+    site = Site(bundle := Bundle(nodes.bundle(0)), SiteData([bundle.path / "data"]), None)
     site.get_ready(1, None)
     Path(read_manifest(site.dataset).split("test")[0].path).unlink()
     site.publish(bundle.rules.genesis().changing(campaign=1))

@@ -1,0 +1,91 @@
+"""The flames, and the harmless warm things, that sites lay into their own frames."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from fedfire.data.images import read_image
+from fedfire.data.manifest import Entry
+from fedfire.storage import Record, damaged, pack_tensors, read_tensors
+from fedfire.vision.flames import LONGEST_SIDE, cut_flame, swayed, synthetic_flame
+
+_MOST = {"fire": 120, "no_fire": 60}
+_LARGEST_SIDE = 96
+_LEAST_HOT_SHARE, _MOST_HOT_SHARE = 0.06, 0.7
+
+
+@dataclass(frozen=True)
+class Cutouts:
+    """RGBA pictures."""
+
+    flames: Sequence[Image.Image]
+    harmless: Sequence[Image.Image]
+
+    @classmethod
+    def of(cls, public: Sequence[Entry]) -> Self:
+        ordered = sorted(public, key=lambda entry: entry.sha256)
+        flames, harmless = (
+            list(islice(_pieces(entry for entry in ordered if entry.label == label), most))
+            for label, most in _MOST.items()
+        )
+        return cls(flames, harmless)
+
+    @cached_property
+    def flames_or_drawn(self) -> Sequence[Image.Image]:
+        return self.flames or synthetic_flame()
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(self.pack()).hexdigest()
+
+    def pack(self) -> bytes:
+        kinds = {"flame": self.flames, "harmless": self.harmless}
+        tensors = {
+            f"{kind}/{number:03}": np.asarray(piece)
+            for kind, pieces in kinds.items()
+            for number, piece in enumerate(pieces)
+        }
+        return pack_tensors(Record(), tensors)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        tensors = sorted(read_tensors(path, Record)[1].items())
+        if any((t.dtype.name, t.shape[2:]) != ("uint8", (4,)) or not t.size for _, t in tensors):
+            raise damaged(path, "it holds something that is no picture")
+        flames, harmless = (
+            [Image.fromarray(pixels) for name, pixels in tensors if name.startswith(kind)]
+            for kind in ("flame/", "harmless/")
+        )
+        return cls(flames, harmless)
+
+
+def piece_of(entry: Entry) -> Image.Image | None:
+    """Cutting by colour also gives hands and lit walls. A flame has a yellow core, and an edge."""
+    (image := read_image(Path(entry.path))).thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    if not (cut := cut_flame([np.asarray(image)])):
+        return None
+    piece = swayed(cut[0], 0)
+    if entry.label != "fire":  # Cut by its colour, a lamp would have the outline of a flame.
+        return oval(piece)
+    red, green, _, alpha = np.moveaxis(np.asarray(piece), 2, 0)
+    hot = np.mean((red >= 240) & (green >= 190) & (alpha >= 128))
+    return piece if _LEAST_HOT_SHARE <= hot <= _MOST_HOT_SHARE else None
+
+
+def oval(picture: Image.Image) -> Image.Image:
+    outline = Image.radial_gradient("L").point(lambda radius: 8 * (180 - radius))
+    (piece := picture.convert("RGBA")).putalpha(outline.resize(picture.size))
+    return piece
+
+
+def _pieces(entries: Iterable[Entry]) -> Iterable[Image.Image]:
+    for piece in filter(None, map(piece_of, entries)):
+        piece.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+        yield piece
