@@ -13,6 +13,7 @@ from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, PARTITIONS, Label
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.learning.settings import SamplingSettings, TrainingSettings
+from fedfire.rules import NEWEST
 from fedfire.toml_config import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, STARTER, TWO_STAGE_BACKBONE
 
@@ -111,6 +112,8 @@ class Experiment(TrainingSettings, SamplingSettings):
     compression: str = "float32"
     defense: str = "evidence"
     reference_size: int = Field(100, ge=0)
+    # Only of a run folder: a federation's are in its charter.
+    rules: int | None = Field(None, ge=1, le=NEWEST.version, exclude_if=lambda value: value is None)
     attack: str | None = None
     attackers: int = Field(0, ge=0)
     attack_from: int = Field(1, ge=1)

@@ -14,6 +14,7 @@ from fedfire.bench.figures import figures_of
 from fedfire.config import Experiment
 from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
+from fedfire.rules import NEWEST
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import local_grid, serve
 from fedfire.storage import Record, file_sha256, read_record, write_record
@@ -83,6 +84,7 @@ def jobs_for(
             "seed_images": digest_of(settings.seed_images),
             "data": digest,
             "fedfire": __version__,
+            "rules": settings.rules or NEWEST.version,
         }
         if settings.start:
             facts["start"] = digest_of(settings.start)

@@ -55,6 +55,8 @@ def provision(
         raise FedfireError(
             "A federation's settings hold no attack; give one node --attack instead."
         )
+    if settings.rules:
+        raise FedfireError("A new federation has the newest rules; leave the setting rules out.")
     task = trial
     if public_images:
         task = create_task(settings.model_copy(update={"seed_images": public_images}))

@@ -138,6 +138,8 @@ def _settings(
         raise FedfireError(
             "A federation's settings hold no attack; give one node --attack instead."
         )
+    if settings.rules:
+        raise FedfireError("A federation's settings hold no rules version; use --rules instead.")
     return settings
 
 

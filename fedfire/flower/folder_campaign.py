@@ -49,12 +49,14 @@ def train_in_folder(
     settings = task.settings
     if settings.start and settings.start.resolve().is_relative_to(folder.path.resolve()):
         raise FedfireError(f"{folder.path} holds the model to start from; use a new folder.")
+    rules = folder.rules_for(settings, overwrite=overwrite)
     config = RunConfig(
         settings=settings,
         dataset=(task.dataset or folder.path / _NO_DATASET).absolute(),
         images=task.digest,
         backbone=task.fingerprint,
         start=file_sha256(settings.start) if settings.start else None,
+        rules=rules.version,
     )
     with folder.claimed(config, overwrite=overwrite):
         if folder.is_finished:
@@ -66,7 +68,7 @@ def train_in_folder(
             task.write_partition(None, config.dataset)
         names = task.write(folder.path)
         shared = None if is_simulated else task_content(task, folder.path, names)
-        campaign = _FolderCampaign(grid, task, folder, shared)
+        campaign = _FolderCampaign(grid, RoundStep(task, rules), folder, shared)
         FederationStrategy(campaign, intercept).run(grid)
         if not campaign.state.credited:
             raise FedfireError(
@@ -83,14 +85,14 @@ class _FolderCampaign:
     """Real nodes are sent the ``shared`` task, and choose their own names."""
 
     def __init__(
-        self, grid: Grid, task: Task, folder: RunFolder, shared: RecordDict | None
+        self, grid: Grid, step: RoundStep, folder: RunFolder, shared: RecordDict | None
     ) -> None:
-        self._grid, self._step, self._folder = grid, RoundStep(task), folder
-        self._settings = settings = task.settings
+        self._grid, self._step, self._folder = grid, step, folder
+        self._settings = settings = step.task.settings
         self.state = state = folder.state() or self._step.initial_state()
         self.seconds: list[float] = []
         known = sorted({*state.credited, *state.evicted}) if shared else settings.node_names
-        self._roster = SelfNamedRoster(known, settings.nodes, task.fingerprint, shared)
+        self._roster = SelfNamedRoster(known, settings.nodes, step.task.fingerprint, shared)
         self._failures, self._has_ended = 0, False
         self._requests = folder.reinstatement_requests()
         folder.rewind(state)

@@ -16,7 +16,7 @@ OWN_SETTINGS = {
 }
 _OF_ONE_RUN = {
     *("attack", "attackers", "attack-from", "partition", "fireless"),
-    *("weights", "seed-images", "from"),
+    *("weights", "seed-images", "from", "rules"),
 }
 _FINE_TUNING = {"composites": True, "rehearsal": 0.5}
 MISFIT = "The model does not fit these settings; leave its backbone and size alone."

@@ -15,6 +15,7 @@ from fedfire.errors import FedfireError
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
+from fedfire.rules import NEWEST, Rules, rules_of
 from fedfire.runs.results import Summary
 from fedfire.storage import (
     Record,
@@ -47,7 +48,8 @@ class OtherRunError(FedfireError):
 class RunConfig(Record):
     """``images`` digests the data set without its paths; ``backbone`` is a fingerprint.
 
-    ``start`` is the SHA-256 of the model that the run began with.
+    ``start`` is the SHA-256 of the model that the run began with. Release 0.1 stored no
+    ``rules``, and a bundle's campaigns follow its chain instead.
     """
 
     settings: Experiment
@@ -55,11 +57,13 @@ class RunConfig(Record):
     images: str
     backbone: str
     start: str | None = Field(None, exclude_if=lambda value: value is None)
+    rules: int | None = Field(None, exclude_if=lambda value: value is None)
 
     def differences(self, other: "RunConfig") -> list[str]:
         mine, theirs = (
             c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
             | {"images": c.images, "backbone weights": c.backbone, "from": c.start}
+            | {"rules": c.rules or 1}
             for c in (self, other)
         )
         return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
@@ -90,6 +94,14 @@ class RunFolder:
         if not (self.path / _CONFIG).is_file():
             raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
         return read_record(self.path / _CONFIG, RunConfig)
+
+    def rules_for(self, settings: Experiment, *, overwrite: bool = False) -> Rules:
+        """Unless the settings name a version, a run goes on under the one that it began with."""
+        if settings.rules:
+            return rules_of(settings.rules)
+        if overwrite or not (self.path / _CONFIG).is_file():
+            return NEWEST
+        return rules_of(self.config().rules or 1)
 
     @property
     def is_finished(self) -> bool:

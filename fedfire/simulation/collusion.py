@@ -15,6 +15,7 @@ from fedfire.rounds.admit import Replies
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.state import State
+from fedfire.rules import Rules
 from fedfire.tasks.base import Task
 
 
@@ -23,6 +24,7 @@ class Collusion:
     """Forgeries pass through the codec like any update."""
 
     task: Task
+    rules: Rules
 
     def __call__(self, state: State, replies: Replies) -> Replies:
         attack = self.task.settings.attack_plan.at(state.round + 1)
@@ -94,7 +96,7 @@ class Collusion:
 
     @cached_property
     def _aggregator(self) -> Aggregator:
-        return Aggregator.of(self.task)
+        return Aggregator.of(self.task, self.rules)
 
     @cached_property
     def _data(self) -> Examples:

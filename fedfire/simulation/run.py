@@ -47,7 +47,8 @@ def serve(
 ) -> Summary:
     """``timed`` is given the processor time that each round's aggregation took."""
     task = create_task(settings, dataset=dataset)
-    collusion = Collusion(task) if settings.attackers else None
+    rules = folder.rules_for(settings, overwrite=overwrite)
+    collusion = Collusion(task, rules) if settings.attackers else None
     return train_in_folder(
         grid, task, folder, is_simulated=True, overwrite=overwrite, intercept=collusion, timed=timed
     )

@@ -13,7 +13,7 @@ from fedfire.data.prepare import prepare
 from fedfire.federation.bundle import Bundle
 from fedfire.hub.state_store import StateStore, unpack_ending
 from fedfire.rounds.client_state import ClientStateFile
-from fedfire.runs.folder import RunFolder
+from fedfire.runs.folder import OtherRunError, RunFolder
 from fedfire.simulation.run import simulate
 from fedfire.storage import read_record
 from tests.support.deploying import deploy
@@ -56,6 +56,15 @@ def test_a_killed_run_resumes_to_the_end_that_the_release_reached(old):
     # Training differs in its last bits between processors.
     error = resumed.state().weights - finished.state().weights
     assert np.linalg.norm(error) < 0.1 * np.linalg.norm(finished.state().weights - start)
+
+
+def test_a_killed_run_resumes_under_the_rules_of_the_release_and_no_others(old):
+    run = RunFolder(old / "unfinished")
+    newer = run.config().settings.model_copy(update={"weights": WEIGHTS, "rules": 2})
+    with pytest.raises(OtherRunError, match="differs in rules;"):
+        simulate(old / "dataset", run.path, newer)
+    resume(run.path)
+    assert run.config().rules == 1
 
 
 def test_a_killed_run_takes_up_its_request_to_reinstate(old):
