@@ -11,7 +11,7 @@ from fedfire.vision.detector import Detector, Logits, Look
 from fedfire.watch.events import Hazard
 from fedfire.watch.floor import MOST_LOWERING, Floor
 
-_LEAST_COSINE = 0.85
+_LEAST_COSINE = 0.88
 _MOST_RISE = 1.5  # Of the logit. A flame beside a lamp looks much like the lamp, but scores higher.
 
 
