@@ -1,12 +1,14 @@
 """Tables of the clips, by half of their repositories and by whether the images share their footage.
 
-It reads what ``fedfire evaluate MODEL CLIPS --json`` printed.
+Each clip is played through ``fedfire watch`` with its default settings.
 """
 
 import argparse
 import csv
 import json
 import statistics
+import subprocess
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -20,8 +22,9 @@ SMALL, SMALL_ONSET = ("small-20", "small-10"), 3
 MOST_FRAMES = 200
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model")
 parser.add_argument("clips", type=Path, help="the folder with clips.csv")
-parser.add_argument("evaluation", type=Path)
+parser.add_argument("--keep", type=Path, help="a folder for the events, to use them again")
 arguments = parser.parse_args()
 
 with (arguments.clips / "clips.csv").open() as table:
@@ -29,15 +32,39 @@ with (arguments.clips / "clips.csv").open() as table:
 repositories = sorted({line["repository"] for line in facts.values()}, key=str.lower)
 
 
-def described(result):
+def watched(folder):
+    """Each of the folder's clips is a camera."""
+    videos = sorted((arguments.clips / folder).glob("*.mp4"))
+    kept = arguments.keep and arguments.keep / f"{folder}.jsonl"
+    if kept and kept.exists():
+        printed = kept.read_text()
+    else:
+        command = [sys.executable, "-m", "fedfire", "watch", arguments.model, *videos, "--json"]
+        printed = subprocess.check_output([*command, "--listen", "127.0.0.1:0"], text=True)
+        if kept:
+            kept.write_text(printed)
+    events = [
+        event for line in printed.splitlines() if not (event := json.loads(line)).get("repeat")
+    ]
+    for video in videos:
+        yield described(folder, video.name, [e for e in events if e["camera"] == video.name])
+
+
+def described(folder, name, events):
     """A small fire has the facts of the ordinary clip that it was laid into."""
-    folder, name = Path(result["path"]).parts[-2:]
     own = facts[f"{'none' if folder in SMALL else folder}/{name}"]
-    times = result["smoke" if folder == "smoke" else "alarms"]
-    onset = SMALL_ONSET if folder in SMALL else result["onset"]
-    return result | {
+    alarms, smoke, faults = (
+        [event for event in events if event["event"] == kind]
+        for kind in ("alarm", "smoke", "fault")
+    )
+    times = [event["seconds"] for event in (smoke if folder == "smoke" else alarms)]
+    onset = SMALL_ONSET if folder in SMALL else float(own["onset_seconds"] or 0)
+    return {
         "folder": folder,
         "name": name,
+        "alarms": alarms,
+        "smoke": smoke,
+        "faults": faults,
         "tuning": repositories.index(own["repository"]) % 2 == 0,
         "seen": bool(own["seen_in_images"]),
         "delay": times[0] - onset if times and times[0] >= onset else None,
@@ -82,10 +109,10 @@ def is_found(clip):
 
 
 def is_boxed(clip):
-    return is_found(clip) and flame_of(clip).holds(*Box(*clip["box"]).centre)
+    return is_found(clip) and flame_of(clip).holds(*Box(*clip["alarms"][0]["box"]).centre)
 
 
-clips = [described(result) for result in json.loads(arguments.evaluation.read_text())["clips"]]
+clips = [clip for folder in (*SMALL, "none", "fire", "smoke") for clip in watched(folder)]
 row("Clips", "All", "Tuning half", "Other half", "Seen", "Not seen", "Median and longest delay, s")
 line("alarm", "fire", is_found)
 for small in SMALL:

@@ -28,6 +28,8 @@ _WHOLE_FRAME_SECONDS, _WHOLE_FRAME_DEADLINE = 8, 24
 # A model's thresholds are set for one picture. A camera's scene is looked at over and over, and
 # each look is another chance to be wrong, so this much is taken off both logits.
 _VIDEO_MARGIN = 1.5
+# Less for a small close-up: it shows little that could mislead, and its few pixels blur a flame.
+_SMALL_MARGIN, _SMALL_VIEW = 0.75, 0.3
 _HOT_SPOT_SECONDS, _HOT_SPOT_STRENGTH = 3, 10
 _CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
 _STILL_SHARE, _STILL_SECONDS = 0.02, 1.4
@@ -105,7 +107,9 @@ class TwoStageScorer:
         elif verdict.fire >= thresholds.fire:
             place.box = locate(self._detector, picture, [proposal.box for proposal in proposals])
             self._hot_spot_until = now + _HOT_SPOT_SECONDS
-        margin = _VIDEO_MARGIN if self._frames > 1 else 0  # The first may be a lone picture.
+        left, top, right, bottom = place.view
+        margin = _SMALL_MARGIN if max(right - left, bottom - top) < _SMALL_VIEW else _VIDEO_MARGIN
+        margin = margin if self._frames > 1 else 0  # The first may be a lone picture.
         place.answered(Logits(verdict.fire - margin, verdict.smoke - margin), picture, thresholds)
         return place
 
@@ -156,6 +160,13 @@ class TwoStageScorer:
         # A verifier that fails is tried again at once. One that is behind would never catch up.
         if is_due or is_late or self._verifier.fault == FAILED:
             overdue.append(whole)
+
+        if whole.is_suspicious and whole.held.fire < thresholds.fire:
+            # It wavers, and would use up the budget. A likelier close-up can settle the matter.
+            new = [place for place, urgency in wanted.items() if urgency is Urgency.NEW]
+            likeliest = max([whole, *new], key=lambda place: place.screened.fire)
+            if likeliest is not whole:
+                return likeliest
 
         def rank(place: Place) -> tuple[int, float]:
             stage = place.verdicts[1] if wanted[place] is Urgency.CONFIRMATION else place.screened

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -138,6 +139,39 @@ def test_a_scene_that_is_barely_over_the_threshold_raises_no_alarm(kind):
     timed = list(scores(networks, 60))
     assert getattr(timed[0][1], kind) > 0.5  # As a lone picture, it does reach it.
     assert first_alarm(timed, kind)[0] is None
+
+
+def flame_from_second_three(networks):
+    """At four times the size, so that a close-up is a small part of the frame."""
+    scorer = TwoStageScorer(networks, WATCHED, None)
+    for half in range(20):
+        tenths = range(5 * half - 10, 5 * half + 1)
+        thumbnails = [scene(t, *[(120, 20, FLAME)] * (t >= 30)) for t in tenths]
+        pixels = thumbnails[-1].repeat(4, axis=0).repeat(4, axis=1)
+        yield half / 2, scorer.score(pixels, thumbnails[-1], thumbnails, half / 2, 0.5)
+
+
+@pytest.mark.parametrize(("logit", "alarms"), [(1, True), (0.5, False)])
+def test_a_small_close_up_needs_less_of_a_margin(logit, alarms):
+    networks = Networks(lambda _: YES, lambda p: Logits(logit, -6) if len(p) < 100 else NO)
+    assert (first_alarm(flame_from_second_three(networks))[0] is not None) == alarms
+
+
+def test_a_whole_frame_that_wavers_gives_way_to_a_likelier_close_up():
+    wavering = cycle([Logits(2, -6), Logits(1, -6)])
+
+    def verify(picture):
+        if picture.shape[1] < 160:
+            return YES
+        return next(wavering) if (picture[..., 2] == FLAME[2]).any() else NO
+
+    def screen(picture):
+        has_flame = (picture[..., 2] == FLAME[2]).any()
+        return Logits((3 if picture.shape[1] < 160 else 1) if has_flame else -6, -6)
+
+    seconds, score = first_alarm(flame_from_second_three(Networks(screen, verify)))
+    assert seconds <= 5
+    assert score.scored.shape[1] < 160
 
 
 def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
