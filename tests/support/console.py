@@ -52,7 +52,10 @@ class Site:
         self._web = self._stack.enter_context(http_server(self._answer))
         sources = {name: self.source(name) for name in ("hall", "yard")}
         self.config.write_text(_FILE.format(extra=self._extra, web=self._web, **sources))
-        self.start()
+        with ExitStack() as on_failure:  # Or its server would keep the tests from ending.
+            on_failure.callback(self._stack.close)
+            self.start()
+            on_failure.pop_all()
         return self
 
     def __exit__(self, failure, *_):
