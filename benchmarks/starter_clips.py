@@ -9,6 +9,7 @@ import json
 import statistics
 import subprocess
 import sys
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -79,11 +80,10 @@ def pictures(video):
         return np.stack(list(islice(frames, MOST_FRAMES))).astype(np.int16)
 
 
-def flame_of(clip):
+@cache
+def flame_of(folder, name):
     """Where the composite differs from the likest frames of the ordinary clip, which it loops."""
-    composite, calm = (
-        pictures(arguments.clips / f / clip["name"]) for f in (clip["folder"], "none")
-    )
+    composite, calm = (pictures(arguments.clips / own / name) for own in (folder, "none"))
     differences = []
     for picture in composite[len(composite) // 3 :: 6]:
         likest = np.abs(calm[:, ::4, ::4] - picture[::4, ::4]).sum(axis=(1, 2, 3)).argmin()
@@ -108,8 +108,16 @@ def is_found(clip):
     return clip["delay"] is not None
 
 
-def is_boxed(clip):
-    return is_found(clip) and flame_of(clip).holds(*Box(*clip["alarms"][0]["box"]).centre)
+def is_touched(clip):
+    return is_found(clip) and flame_of(clip["folder"], clip["name"]).overlaps(box_of(clip))
+
+
+def is_centred(clip):
+    return is_found(clip) and flame_of(clip["folder"], clip["name"]).holds(*box_of(clip).centre)
+
+
+def box_of(clip):
+    return Box(*clip["alarms"][0]["box"])
 
 
 clips = [clip for folder in (*SMALL, "none", "fire", "smoke") for clip in watched(folder)]
@@ -117,7 +125,8 @@ row("Clips", "All", "Tuning half", "Other half", "Seen", "Not seen", "Median and
 line("alarm", "fire", is_found)
 for small in SMALL:
     line("alarm, and none before second 3", small, is_found)
-    line("and the box's centre is on the flame", small, is_boxed)
+    line("and the box touches the flame", small, is_touched)
+    line("and the box's centre is on the flame", small, is_centred)
 line("smoke", "smoke", is_found)
 line("alarm", "smoke", lambda clip: clip["alarms"])
 for title, key in (("alarm", "alarms"), ("smoke", "smoke"), ("fault", "faults")):
