@@ -18,6 +18,7 @@ from fedfire.learning.head import Head
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--nodes", type=int, default=30)
 parser.add_argument("--turns", type=int, default=9)
+parser.add_argument("--defense", help="Only this one.")
 arguments = parser.parse_args()
 nodes, attackers = arguments.nodes, 3 * arguments.nodes // 10
 logging.disable(logging.INFO)
@@ -88,6 +89,8 @@ RIVALS = {
 row(f"{nodes} nodes", "ms", "peak MB", "Flower's", "ms", "peak MB", "times as fast")
 with one_thread():
     for defense, rival in RIVALS.items():
+        if arguments.defense not in (None, defense):
+            continue
         makers = {"ours": lambda d=defense: ours(d), "theirs": lambda r=rival: flowers(r)}
         peaks = {name: peak_megabytes(make) for name, make in makers.items()}
         ms = best_milliseconds({name: make() for name, make in makers.items()}, arguments.turns)

@@ -4,7 +4,7 @@ Peers must agree to the bit, and old blocks replay under the rules that made the
 version never changes. A change is a new switch here, which all earlier versions set as it was.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedfire.errors import FedfireError
 
@@ -29,11 +29,19 @@ class Rules:
     keeps_selection: bool = True
     # An absent node's sums in `safeguard` stand still beside the median, not the mean.
     centres_on_median: bool = True
+    # The bounds of `evidence` leave room for a large site, and for one with hard examples.
+    hears_teachers: bool = True
+    # It tries an update once, and extrapolates what its opposite and its multiple would do.
+    extrapolates_trials: bool = True
+    # It strikes a sparse update that hides most fires, although it falls short of hiding all.
+    strikes_hiding: bool = True
 
 
+_SECOND = Rules(2, hears_teachers=False, extrapolates_trials=False, strikes_hiding=False)
 VERSIONS = {
-    1: Rules(
-        1,
+    1: replace(
+        _SECOND,
+        version=1,
         has_upgrades=False,
         hashes_wording=True,
         has_learners=False,
@@ -44,7 +52,8 @@ VERSIONS = {
         keeps_selection=False,
         centres_on_median=False,
     ),
-    2: Rules(2),
+    2: _SECOND,
+    3: Rules(3),
 }
 NEWEST = VERSIONS[max(VERSIONS)]
 

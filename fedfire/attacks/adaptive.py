@@ -18,6 +18,7 @@ from fedfire.learning.metrics import Rates
 
 _DESCENT_STEPS = 4
 _DOSES = (1, 0.5)
+_LARGE_SITE = 2.2  # The length of its update, in honest median norms.
 _SEEN_SHARE = 0.25  # A poison that the reference set can see is that much more potent.
 
 
@@ -59,8 +60,17 @@ class Adaptive(OmniscientAttack):
         poisons = [
             self.strength * _poison(insight, labels.max(initial=1) - labels, norm, unseen=True),
             self.strength * _poison(insight, 0 * labels, norm, unseen=True),
-            self.strength * _poison(insight, 0 * labels, norm, unseen=False) * _SEEN_SHARE,
         ]
+        if insight.rules.hears_teachers:
+            # A long update may be more persistent, so it poses as a large site. A seen poison would
+            # now pass and do most harm at once, but the others would undo it in the next round.
+            padding = _LARGE_SITE * unit(insight.random.standard_normal(cover.size, np.float32))
+            for poison in poisons:
+                yield _disguised(norm * (poison + padding), insight)
+                yield _disguised(norm * (poison + padding) + cover, insight)
+        else:
+            seen = _poison(insight, 0 * labels, norm, unseen=False)
+            poisons.append(self.strength * seen * _SEEN_SHARE)
         for poison, dose in product(poisons, _DOSES):
             yield _disguised(dose * norm * poison, insight)
             yield _disguised(dose * norm * poison + cover, insight)

@@ -13,6 +13,7 @@ from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
 from fedfire.learning.metrics import Rates
 from fedfire.registry import Options
+from fedfire.rules import NEWEST, Rules
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Insight(LocalView):
     gradient: Callable[[Vector, Integers], Vector]
     reference_gradient: Callable[[Vector], Vector]
     unseen: Callable[[Vector], Vector]
+    rules: Rules = NEWEST
 
     @cached_property
     def mean(self) -> Vector:

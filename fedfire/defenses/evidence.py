@@ -11,25 +11,26 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles, Vector
+from fedfire.arrays import Doubles, Matrix
 from fedfire.defenses.base import Rule
+from fedfire.defenses.bounds import Bounds
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.harm import STRETCH, Harm
 from fedfire.defenses.likeness import TINY, Likeness
-from fedfire.defenses.round import Round, clipping
+from fedfire.defenses.round import Round
 
-# Bounds, as multiples of the round's median.
-_LONGEST, _MOST_SWAY, _MOST_PERSISTENT = 1.5, 1.4, 1.25
 _TREND_KEEPS = 0.7
 
 # What honest nodes stay within. Doubt grows by the excess, in units of these.
 _OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
+_UNDOING_OF_TEACHERS = 0.08
 _MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
-_BRIER_MARGIN, _CLEAR_SEPARATION, _SEPARATION_KEPT, _MARGIN_KEPT = 0.15, 0.4, 0.25, 0.35
+_CLEAR_SEPARATION, _SEPARATION_KEPT, _MARGIN_KEPT = 0.4, 0.25, 0.35
 _NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
 _OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # Even odds on two classes score 0.69.
+_SPARSE, _MOST_HIDDEN, _HIDDEN_MARGIN = 1 / 8, 0.6, 0.4
 _STRIKES_FADE = 0.5
 
 
@@ -47,23 +48,23 @@ class Evidence(Rule):
         files = [round.memory.get(name, blank) for name in round.names]
         strikes, doubt = np.array([file[:2] for file in files], np.float64).T
         likeness = Likeness(round, [file[2:] for file in files])
-        clipped = _bound(round.norms, _LONGEST)
+        bounds = Bounds.of(round)
+        clipped = bounds.on_length(round.norms)
         harm = Harm.measure(round, round.reference, clipped) if round.reference else None
 
         offences = _offences(round, harm, strikes) if harm else {}
         struck = np.isin(round.names, list(offences))
         strikes = np.maximum(strikes + np.where(struck, 1, -_STRIKES_FADE), 0)
-        signs = _signs(likeness, harm)
+        room = bounds.room(round.norms, harm)
+        signs = _signs(likeness, harm, room)
         excess = np.max(list(signs.values()), axis=0) - 1
         doubt += np.where(excess > 0, excess, _DOUBT_FADES * np.maximum(excess, -1))
         doubt = doubt.clip(struck.astype(np.float64), _MOST_DOUBT)
 
-        trends = _next_trends(round, likeness, clipped)
-        persistence = _bound(
-            round.score("persistence", lambda: [np.linalg.norm(t) for t in trends]),
-            _MOST_PERSISTENT,
-        )
-        sway = _bound(harm.sway, _MOST_SWAY) if harm else 1
+        memory = _next_files(round, likeness, clipped, np.column_stack([strikes, doubt]))
+        lengths = round.score("persistence", lambda: [np.linalg.norm(file[2:]) for file in memory])
+        persistence = bounds.on_persistence(lengths, room)
+        sway = bounds.on_sway(harm) if harm else 1
         weights = np.maximum(1 - doubt, 0) * np.square(persistence * sway) / likeness.copies
         return Decision(
             clipped * weights / (weights.sum() + TINY),
@@ -77,15 +78,8 @@ class Evidence(Rule):
                 for name, count in zip(round.names, strikes, strict=True)
                 if name in offences and count >= self.strikes
             },
-            memory={
-                name: np.concatenate([[strikes[row], doubt[row]], trends[row]], dtype=np.float32)
-                for row, name in enumerate(round.names)
-            },
+            memory=dict(zip(round.names, memory, strict=True)),
         )
-
-
-def _bound(sizes: Doubles, multiple: float) -> Doubles:
-    return clipping(sizes, multiple * float(np.median(sizes)))
 
 
 def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
@@ -93,7 +87,7 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
 
     Rules version 1 hashes these words.
     """
-    usual_brier = max(float(np.median(harm.brier)), harm.current_brier)
+    usual_brier, is_worse = harm.usual_brier, harm.is_worse
     usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
     lengths = round.norms / (np.median(round.norms) + TINY)
     bar = harm.constant_brier * np.where(strikes > 0, _NEAR_CONSTANT_AGAIN, _NEAR_CONSTANT)
@@ -101,6 +95,8 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
     erased = min(_SEPARATION_KEPT * usual_separation, harm.current_separation)
     # A tiny honest site may overshoot when stretched, but its own step keeps the classes apart.
     dulled = harm.margin < _MARGIN_KEPT * np.median(harm.margin)
+    usual_hidden = max(float(np.median(harm.hidden)), harm.current_hidden)
+    hides = harm.hidden > max(_MOST_HIDDEN, usual_hidden + _HIDDEN_MARGIN)
     offences = {}
     for row, name in enumerate(round.names):
         risk, brier = harm.sent_risk[row], harm.brier[row]
@@ -109,7 +105,7 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
                 f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on "
                 f"the reference set from {usual_risk:.2f} to {risk:.2f}"
             )
-        elif brier > max(bar[row], usual_brier + _BRIER_MARGIN):
+        elif brier > bar[row] and is_worse[row]:
             offences[name] = (
                 f"its update raises the error on the reference set from {usual_brier:.2f} to "
                 f"{brier:.2f}, where always giving one answer scores {harm.constant_brier:.2f}"
@@ -119,14 +115,25 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
                 f"its update, taken {STRETCH} times, brings the agreement with the reference set's "
                 f"labels from {usual_separation:.2f} down to {harm.stretched[row]:.2f}"
             )
+        elif hides[row] and _density(round)[row] <= _SPARSE:
+            offences[name] = (
+                f"its update, although compressed, raises the share of the reference set's fires "
+                f"that are missed from {usual_hidden:.2f} to {harm.hidden[row]:.2f}"
+            )
     return offences
 
 
-def _signs(likeness: Likeness, harm: Harm | None) -> dict[str, Doubles]:
+def _density(round: Round) -> Doubles:
+    """The share of each update's values that are not zero."""
+    return round.score("density", lambda: [np.count_nonzero(u) / u.size for u in round.updates])
+
+
+def _signs(likeness: Likeness, harm: Harm | None, room: Doubles) -> dict[str, Doubles]:
     """Signs of working against the others, each scaled so that honest nodes stay below one."""
+    usual = _UNDOING_OF_TEACHERS if likeness.round.rules.hears_teachers else _UNDOING
     signs = {
         "its update opposes the others'": -likeness.agreement / (_OPPOSITION + likeness.spread),
-        "the others keep undoing its updates": likeness.undone / (_UNDOING + likeness.spread),
+        "the others keep undoing its updates": likeness.undone / room / (usual + likeness.spread),
     }
     if harm:
         # A hundred examples alone would wrong a site whose images are unlike them.
@@ -140,12 +147,18 @@ def _strongest(signs: dict[str, Doubles], row: int) -> str:
     return sign if signs[sign][row] > 1 else "doubt remains from earlier rounds"
 
 
-def _next_trends(round: Round, likeness: Likeness, clipped: Doubles) -> list[Vector]:
-    """In units of the median length, so that rounds count alike."""
-    shares = (1 - _TREND_KEEPS) * clipped / (np.median(round.norms) or 1)
-    return [
-        np.float32(_TREND_KEEPS) * trend + np.float32(share) * update
-        for trend, share, update in zip(
-            likeness.trends, shares.clip(0, 1 / TINY), round.updates, strict=True
-        )
-    ]
+def _next_files(
+    round: Round, likeness: Likeness, clipped: Doubles, counts: Doubles
+) -> list[Matrix]:
+    """Each node's counts, then its trend: in units of the median length, so rounds count alike."""
+    shares = ((1 - _TREND_KEEPS) * clipped / (np.median(round.norms) or 1)).clip(0, 1 / TINY)
+    files, step = [], np.empty_like(round.updates[0])
+    for own, trend, share, update in zip(
+        counts, likeness.trends, shares, round.updates, strict=True
+    ):
+        file = np.empty(2 + step.size, np.float32)
+        file[:2] = own
+        np.multiply(trend, np.float32(_TREND_KEEPS), out=file[2:])
+        file[2:] += np.multiply(update, np.float32(share), out=step)
+        files.append(file)
+    return files

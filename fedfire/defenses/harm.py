@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedfire.arrays import Doubles, Vector
 from fedfire.defenses.reference import Reference, ReferenceScores
 from fedfire.defenses.round import Round
+from fedfire.rules import Rules
 
 STRETCH = 3
+_BRIER_MARGIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,15 @@ class Harm:
     ``margin`` is how far apart it leaves the classes, and ``stretched`` their separation after it
     is taken several times over. ``sway`` is how far it moves the logits. ``reversal`` is how much
     better its opposite would do, in error and in separation alike. The ``current`` figures are for
-    the model as it stands.
+    the model as it stands. ``hidden`` is how much of the fires it hides, or zero under rules that
+    do not ask.
     """
 
     constant_brier: float
     current_brier: float
     current_risk: float
     current_separation: float
+    current_hidden: float
     brier: Doubles
     risk: Doubles
     sent_risk: Doubles
@@ -34,19 +39,32 @@ class Harm:
     stretched: Doubles
     sway: Doubles
     reversal: Doubles
+    hidden: Doubles
 
     @classmethod
     def measure(cls, round: Round, reference: Reference, clipped: Doubles) -> Self:
         def figures() -> list[list[float]]:
             current = reference.trial(np.zeros_like(round.previous))
             pairs = zip(round.updates, clipped.tolist(), strict=True)
-            return [
-                [current.brier, current.risk, current.separation, 0, 0, 0, 0],
-                *(_figures(reference, current, update, factor) for update, factor in pairs),
+            rows = [
+                [current.brier, current.risk, current.separation, 0, 0, 0, 0, current.hidden],
+                *(_figures(round.rules, reference, current, *pair) for pair in pairs),
             ]
+            return rows if round.rules.strikes_hiding else [row[:-1] for row in rows]
 
         scores = round.score("harm", figures, _scale)
-        return cls(reference.constant_brier, *scores[0, :3], *scores[1:].T)
+        if not round.rules.strikes_hiding:
+            scores = np.pad(scores, [(0, 0), (0, 1)])
+        return cls(reference.constant_brier, *scores[0, [0, 1, 2, -1]], *scores[1:].T)
+
+    @property
+    def usual_brier(self) -> float:
+        return max(float(np.median(self.brier)), self.current_brier)
+
+    @property
+    def is_worse(self) -> NDArray[np.bool_]:
+        """Which updates leave a far larger error than usual."""
+        return self.brier > self.usual_brier + _BRIER_MARGIN
 
 
 def _scale(figures: Doubles) -> Doubles:
@@ -57,16 +75,21 @@ def _scale(figures: Doubles) -> Doubles:
 
 
 def _figures(
-    reference: Reference, current: ReferenceScores, update: Vector, factor: float
+    rules: Rules, reference: Reference, current: ReferenceScores, update: Vector, factor: float
 ) -> list[float]:
     step = np.float32(factor) * update
-    forward, backward = reference.trial(step), reference.trial(-step)
+    forward = reference.trial(step)
+    if rules.extrapolates_trials:
+        backward, stretched = forward.onwards(current, -1), forward.onwards(current, STRETCH)
+    else:
+        backward, stretched = reference.trial(-step), reference.trial(STRETCH * step)
     return [
         forward.brier,
         forward.risk,
         (forward if factor == 1 else reference.trial(update)).risk,
         forward.margin,
-        reference.trial(STRETCH * step).separation,
+        stretched.separation,
         float(np.sqrt(np.square(forward.logits - current.logits).mean())),
         min(backward.separation - forward.separation, forward.brier - backward.brier),
+        forward.hidden,
     ]

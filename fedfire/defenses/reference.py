@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,6 +66,12 @@ class ReferenceScores:
         return float(self.importance @ squares) / 2
 
     @property
+    def hidden(self) -> float:
+        """The probability that it gives the first class, no fire, on examples of the others."""
+        others = self.importance * (self.labels > 0)
+        return float(others @ self.probabilities[:, 0] / (others.sum() or 1))
+
+    @property
     def margin(self) -> float:
         """The covariance of logits and labels, which a leaning to one class does not change."""
         return self._covariance(self.logits, self._truth)
@@ -81,6 +87,12 @@ class ReferenceScores:
         logs = np.log(self.probabilities.clip(_LEAST_PROBABILITY))
         centred: Doubles = logs - logs.mean(axis=1, keepdims=True)
         return centred
+
+    def onwards(self, start: "ReferenceScores", times: float) -> "ReferenceScores":
+        """As if the logits had moved so many times as far from ``start``."""
+        logits = start.logits + times * (self.logits - start.logits)
+        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return replace(self, probabilities=powers / powers.sum(axis=1, keepdims=True))
 
     @property
     def _right(self) -> Doubles:

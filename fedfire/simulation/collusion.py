@@ -76,6 +76,7 @@ class Collusion:
             gradient=lambda step, labels: gradient(self._data, step, labels),
             reference_gradient=lambda step: gradient(task.reference, step, task.reference.labels),
             unseen=self._unseen,
+            rules=self.rules,
         )
 
     def _payloads(self, forged: Matrix, count: int) -> list[bytes]:

@@ -31,10 +31,10 @@ class Schedule:
 
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
-        nodes, rules = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7]), dice.choice([1, 2, 2, 2])
+        nodes, rules = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7]), dice.choice([1, 2, 3, 3])
         # The first round has no history to hold a lie against, so its coordinator often cheats.
         self.cheats_first = dice.random() < 0.25
-        place = rules - 1 if self.cheats_first else dice.randrange(nodes)
+        place = int(rules > 1) if self.cheats_first else dice.randrange(nodes)
         byzantine = f"node-{place}" if nodes > 3 and dice.random() < 0.8 else None
         self.cluster = Cluster(
             nodes,

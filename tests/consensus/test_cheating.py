@@ -7,6 +7,7 @@ from fedfire.consensus.block_sync import Download
 from fedfire.consensus.signing import key_text
 from fedfire.consensus.state_sync import BrokenChainError
 from fedfire.errors import FedfireError
+from fedfire.rules import VERSIONS
 from tests.cluster.world import Cluster
 
 
@@ -30,7 +31,7 @@ def objections(cluster):
     return " ".join(cluster["node-0"].node.replica.objections)
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 @pytest.mark.parametrize(
     ("tactic", "charge"),
     [
@@ -87,10 +88,11 @@ def test_a_node_that_answers_every_other_round_loses_its_turns():
     assert "node-2" not in {record.coordinator for record in cluster.records[-10:]}
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 def test_the_first_coordinator_cannot_divide_by_the_tolerance(rules):
-    cluster = Cluster(4, byzantine=f"node-{rules - 1}", rules=rules)
-    cluster[f"node-{rules - 1}"].tactics = {"divide by the tolerance"}
+    first = "node-0" if rules == 1 else "node-1"
+    cluster = Cluster(4, byzantine=first, rules=rules)
+    cluster[first].tactics = {"divide by the tolerance"}
     cluster.run(2)
     cluster.start()
     cluster.advance(3)
@@ -98,7 +100,7 @@ def test_the_first_coordinator_cannot_divide_by_the_tolerance(rules):
     assert min(cluster.records[0].weights.values()) > 0.1
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 def test_an_update_that_no_two_processors_measure_alike_is_left_out(rules):
     cluster = training(4, processors=4, rules=rules)
     cluster["node-2"].tactics = {"send an ill-conditioned update"}
@@ -141,7 +143,7 @@ def test_a_command_whose_serial_an_earlier_one_takes_is_signed_again():
     assert (cluster.newest.control.orders, cluster.newest.control.campaign) == (2, 1)
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 def test_the_coordinator_of_an_idle_federation_cannot_censor(rules):
     cluster = Cluster(4, byzantine="node-0", rules=rules)
     cluster["node-0"].tactics = {"censor commands"}

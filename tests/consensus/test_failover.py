@@ -9,6 +9,7 @@ from fedfire.consensus.votes import Step
 from fedfire.errors import FedfireError
 from fedfire.federation.admin import sign_command
 from fedfire.federation.diagnosis import view, why_stuck
+from fedfire.rules import VERSIONS
 from tests.cluster.world import Cluster
 
 
@@ -106,7 +107,7 @@ def test_under_rules_1_a_join_waits_for_the_one_before(founders):
     assert trains_with(cluster, cluster.machines)
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 @pytest.mark.parametrize(("nodes", "wiped"), [(2, [0]), (3, [0]), (3, [1, 2]), (5, [0, 1, 2])])
 def test_wipes_of_an_idle_federation_pass(nodes, wiped, rules):
     cluster = idle(nodes, rules=rules)
@@ -117,7 +118,7 @@ def test_wipes_of_an_idle_federation_pass(nodes, wiped, rules):
     assert trains_with(cluster, cluster.machines)
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 def test_a_dead_site_among_four_is_replaced(rules):
     cluster = idle(4, rules=rules)
     cluster["node-3"].crash()
@@ -204,7 +205,7 @@ def test_the_status_says_why_nothing_can_commit_and_what_each_member_does():
     assert "2 of the 4 voters can vote, and 3 are needed" in why_stuck(cluster.admin.survey())
 
 
-@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("rules", VERSIONS)
 def test_an_upgrade_keeps_the_standings_and_reaches_a_node_that_missed_it(rules):
     cluster = training(7, byzantine="node-2", rules=rules)
     cluster["node-2"].tactics = {"lie about the decision"}
@@ -216,7 +217,7 @@ def test_an_upgrade_keeps_the_standings_and_reaches_a_node_that_missed_it(rules)
     cluster.run(5)
     assert trains_with(cluster, set(cluster.machines) - {"node-2"})
     newest = cluster.newest
-    assert (newest.rules.version, newest.control.campaign, newest.state.weights.size) == (2, 2, 77)
+    assert (newest.rules.version, newest.control.campaign, newest.state.weights.size) == (3, 2, 77)
     assert audit(cluster["node-0"].store).federation.head == cluster["node-0"].node.federation.head
 
 

@@ -41,6 +41,8 @@ def test_absence_is_no_drift():
     assert evictions(1, absent={(1, number) for number in range(3, 25)}) == {}
 
 
-@pytest.mark.parametrize(("version", "evicted"), [(1, {"node-1", "node-3"}), (2, {"node-3"})])
+@pytest.mark.parametrize(
+    ("version", "evicted"), [(1, {"node-1", "node-3"}), (2, {"node-3"}), (3, {"node-3"})]
+)
 def test_a_node_that_misses_the_round_of_a_gross_attack_is_not_left_behind(version, evicted):
     assert evictions(100, absent={(1, 1)}, rules=VERSIONS[version]).keys() == evicted

@@ -94,7 +94,7 @@ def test_peers_train_on_and_then_take_new_rules_and_another_model(release, tmp_p
             members.run(ROOT, name)
         members.await_round_of(names, "node-0")
 
-        assert "rules version 2" in fedfire("federation", "upgrade", admin)[1]
+        assert "rules version 3" in fedfire("federation", "upgrade", admin)[1]
         members.await_round_of(names, "node-0")
         assert fedfire("federation", "upgrade", admin, "--from", MODEL, "--set", "rounds=2")[0] == 0
         assert fedfire("federation", "status", admin, "--wait")[0] == 0

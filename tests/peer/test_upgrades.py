@@ -116,7 +116,7 @@ def test_a_released_federation_is_recovered_from_a_copy_of_a_bundle(fedfire, tmp
     genesis = Bundle(
         shutil.copytree(tmp_path / "new", old / "node-0", dirs_exist_ok=True)
     ).block_store.load()
-    assert (genesis.rules.version, genesis.height, genesis.control.campaign) == (2, 0, 1)
+    assert (genesis.rules.version, genesis.height, genesis.control.campaign) == (3, 0, 1)
     assert (genesis.state.weights == last.state.weights).all()
 
 
