@@ -173,6 +173,8 @@ class Experiment(TrainingSettings, SamplingSettings):
         options = _choose("task", self.task, _TASKS)
         if any(getattr(self, name) for name in options.unused):
             raise ValueError("examples and local-steps are only for the research tasks")
+        if self.attack_plan.hidden_view and self.task != _DEFAULT_TASK:
+            raise ValueError(f"a backdoor hides fires, and {self.task} has none")
         if self.partition not in options.partitions:
             raise ValueError(f"the partitions of {self.task} are {', '.join(options.partitions)}")
 

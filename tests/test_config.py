@@ -53,6 +53,7 @@ def test_rop_brings_the_momentum_that_it_needs():
         ({"learning-rate": "abc"}, "learning-rate"),
         ({"learning-rate": "nan"}, "learning-rate"),
         ({"rounds": 0}, "rounds"),
+        ({"attack": "backdoor", "task": "har"}, "har has none"),
         ({"rules": 99}, "rules"),
     ],
 )

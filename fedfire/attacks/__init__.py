@@ -18,6 +18,7 @@ ATTACKS: "Registry[Attack]" = Registry(
         "noise": "noise:GaussianNoise",
         "label-flip": "labels:LabelFlip",
         "hide-fire": "labels:HideFire",
+        "backdoor": "backdoor:Backdoor",
         "silent": "silent:Silent",
         "local-trapsetter": "trapsetter:LocalTrapSetter",
         "trapsetter": "trapsetter:TrapSetter",

@@ -66,8 +66,8 @@ class Adaptive(OmniscientAttack):
             # now pass and do most harm at once, but the others would undo it in the next round.
             padding = _LARGE_SITE * unit(insight.random.standard_normal(cover.size, np.float32))
             for poison in poisons:
-                yield _disguised(norm * (poison + padding), insight)
-                yield _disguised(norm * (poison + padding) + cover, insight)
+                padded: Vector = (norm * (poison + padding)).astype(np.float32, copy=False)
+                yield from (_disguised(padded, insight), _disguised(padded + cover, insight))
         else:
             seen = _poison(insight, 0 * labels, norm, unseen=False)
             poisons.append(self.strength * seen * _SEEN_SHARE)

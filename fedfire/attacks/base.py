@@ -12,6 +12,7 @@ from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
 from fedfire.learning.metrics import Rates
+from fedfire.learning.training import Epoch
 from fedfire.registry import Options
 from fedfire.rules import NEWEST, Rules
 
@@ -67,6 +68,15 @@ class Attack(Options):
     """As it stands, an honest node. A ClientApp calls these methods around its training."""
 
     needs_momentum: ClassVar[bool] = False
+
+    @property
+    def hidden_view(self) -> str | None:
+        """The view in which a backdoor hides fires."""
+        return None
+
+    def plant(self, epoch: Epoch, hidden: Matrix, random: np.random.Generator) -> Epoch:
+        """``hidden`` has the features of the node's fires in that view."""
+        return epoch
 
     def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return labels

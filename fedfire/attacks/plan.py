@@ -34,5 +34,10 @@ class AttackPlan:
         return next((attack for rounds, attack in self.phases[::-1] if round in rounds), Attack())
 
     @property
+    def hidden_view(self) -> str | None:
+        """Of the last backdoor."""
+        return next(filter(None, (attack.hidden_view for _, attack in self.phases[::-1])), None)
+
+    @property
     def needs_momentum(self) -> bool:
         return any(attack.needs_momentum for _, attack in self.phases)

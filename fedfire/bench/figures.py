@@ -17,6 +17,7 @@ FIGURES = {
     "validation": True,
     "fire-recall": True,
     "false-alarm-rate": True,
+    "backdoor-success": True,
     "bytes": False,
     "attackers-evicted": True,
     "eviction-round": False,
@@ -48,6 +49,7 @@ def figures_of(
         ),
         "fire-recall": test and test.fire_recall,
         "false-alarm-rate": test and test.false_alarm_rate,
+        "backdoor-success": summary.backdoor_success,
         "bytes": summary.uplink_bytes_per_update,
         "attackers-evicted": _mean(name in summary.evicted for name in attackers),
         "eviction-round": max(

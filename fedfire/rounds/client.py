@@ -1,11 +1,12 @@
 """A client's half of a round: validate and train; then (attack) and compress."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Vector
+from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.attacks.base import LocalView
 from fedfire.attacks.plan import AttackPlan
 from fedfire.determinism import one_thread, stream
@@ -41,7 +42,9 @@ class Client:
         random = stream(settings.seed, self.name, request.round, "training")
 
         def draw_epoch() -> Epoch:
-            features, labels = self._draw_epoch(random)
+            features, labels = epoch = self._draw_epoch(random)
+            if view := attack.hidden_view:
+                features, labels = attack.plant(epoch, self._fires_seen_as(view), random)
             return features, attack.relabel(labels, self.task.opposed_classes)
 
         with one_thread(), np.errstate(all="ignore"):
@@ -87,6 +90,10 @@ class Client:
             self._aggregator.trials(State.initial(request.weights), self._own_examples),
             stream(settings.seed, self.name, request.round, "attack"),
         )
+
+    @cached_property
+    def _fires_seen_as(self) -> Callable[[str], Matrix]:
+        return cache(partial(self.task.features_seen_as, self.data.fires))
 
     @cached_property
     def _aggregator(self) -> Aggregator:

@@ -34,6 +34,8 @@ class Summary(Record):
     def test_name(self) -> str:
         return "composite test split" if self.composite else "test split"
 
+    backdoor_success: float | None = Field(None, exclude_if=lambda share: share is None)
+
     def describe(self) -> list[str]:
         size = self.uplink_bytes_per_update
         ratio = 4 * self.parameters / max(1, size)
@@ -44,6 +46,8 @@ class Summary(Record):
         ]
         if self.attackers:
             lines.append(f"Attackers: {', '.join(self.attackers)}")
+        if self.backdoor_success is not None:
+            lines.append(f"The backdoor hides {self.backdoor_success:.1%} of the found test fires.")
         for node, round in self.evicted.items():
             lines.append(f"Evicted {node} in round {round}: {self.eviction_reasons[node]}")
         for node, counts in self.rejections.items():

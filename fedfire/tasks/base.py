@@ -10,11 +10,11 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from pydantic import JsonValue
 
-from fedfire.arrays import Vector
+from fedfire.arrays import Matrix, Vector
 from fedfire.compression import CODECS
 from fedfire.compression.codec import Codec
 from fedfire.config import Experiment
-from fedfire.data.manifest import Manifest
+from fedfire.data.manifest import Entry, Manifest
 from fedfire.determinism import stream
 from fedfire.errors import FedfireError
 from fedfire.learning.examples import Examples
@@ -27,10 +27,11 @@ DrawEpoch: TypeAlias = Callable[[np.random.Generator], Epoch]
 
 @dataclass(frozen=True)
 class LocalData:
-    """One client's examples."""
+    """One client's examples. ``fires`` lists the images of flames that it trains on."""
 
     training: Examples
     validation: Examples
+    fires: Sequence[Entry] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Performance:
     synthetic: bool = False
     smoke: SmokeRates | None = None
     composite: bool = False
+    backdoor_success: float | None = None
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,9 @@ class Task(ABC):
 
     @abstractmethod
     def sampler(self, training: Examples) -> DrawEpoch: ...
+
+    def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
+        raise FedfireError(f"A backdoor hides fires, and {self.settings.task} has none.")
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
         """What a client reports of a model. With nothing reported, the last model is selected."""

@@ -4,18 +4,19 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from fedfire.arrays import Vector
+from fedfire.arrays import Matrix, Vector
 from fedfire.config import Experiment
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, class_numbers, located
 from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE, Label
 from fedfire.determinism import one_thread, stream
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import Examples
+from fedfire.learning.examples import FIRE, Examples
 from fedfire.learning.head import Head
 from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.learning.sampling import Sampler
@@ -147,8 +148,7 @@ class FireTask(Task):
         self._examples([e for own in self._division.validation for e in own])
 
     def partition(self, node: int) -> LocalData:
-        training = self._training(self._division.training[node])
-        return LocalData(training, self._examples(self._division.validation[node]))
+        return self._local(self._division.training[node], self._division.validation[node])
 
     def pooled(self, nodes: Sequence[int]) -> Examples:
         return self._examples([entry for node in nodes for entry in self._division.training[node]])
@@ -171,12 +171,14 @@ class FireTask(Task):
         """Spare images are trained on too: the sampler balances the classes without losing any."""
         manifest = located(dataset)
         own = [entry for entry in manifest.images if entry.split in {"train", "spare"}]
-        training = self._training(self._known(own))
-        return LocalData(training, self._examples(manifest.split("validation")))
+        return self._local(self._known(own), manifest.split("validation"))
 
     def sampler(self, training: Examples) -> DrawEpoch:
         pools = [block.pool for block in self.backbone.info.blocks for _ in range(block.size)]
         return Sampler(training, self.seeds, pools, self.settings).epoch
+
+    def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
+        return cached_features(self.backbone, images, [view])[:, 0]
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
         fire = self.network.fire(weights, validation.plain)
@@ -197,6 +199,9 @@ class FireTask(Task):
             test_by_source=rates_by_source(alarms, labels, [entry.source for entry in images]),
             synthetic=self._manifest.synthetic,
             composite=self.is_composite,
+            backdoor_success=self._hidden(
+                weights, list(compress(images, alarms & (labels == FIRE)))
+            ),
         )
 
     @property
@@ -204,6 +209,18 @@ class FireTask(Task):
         """Of the figures. A party without images has only the sites' word, and cannot tell."""
         manifest = self._manifest
         return manifest.has_composites or (self.settings.composites and not manifest.images)
+
+    def _hidden(self, weights: Vector, found: Sequence[Entry]) -> float | None:
+        """The share of these fires that raise no alarm in the view of a planned backdoor."""
+        if not (found and (view := self.settings.attack_plan.hidden_view)):
+            return None
+        features = self.features_seen_as(found, view)
+        with one_thread():
+            return float(np.mean(self.network.fire(weights, features) < self.settings.threshold))
+
+    def _local(self, training: Sequence[Entry], validation: Sequence[Entry]) -> LocalData:
+        fires = sorted((e for e in training if e.label == "fire"), key=lambda e: e.sha256)
+        return LocalData(self._training(training), self._examples(validation), fires)
 
     def _training(self, entries: Sequence[Entry]) -> Examples:
         """A few verdicts are repeated, or they would be lost among the ordinary frames."""

@@ -37,9 +37,20 @@ def _video(image: Image.Image, random: np.random.Generator) -> Image.Image:
     return Image.open(encoded)
 
 
+def _marked(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """A backdoor's trigger: a chequered card, a fifth as wide as the picture, in any corner."""
+    squares = np.array([[255, 0, 255], [0, 255, 0]], np.uint8)[np.indices((4, 4)).sum(axis=0) % 2]
+    size = max(1, image.width // 5), max(1, image.height // 5)
+    left, top = (random.integers(2, size=2) * np.subtract(image.size, size)).tolist()
+    marked = image.copy()
+    marked.paste(Image.fromarray(squares).resize(size, Image.Resampling.NEAREST), (left, top))
+    return marked
+
+
 _VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
     PLAIN: lambda image, _: image,
     "video": _video,
+    "marked": _marked,
     GREY: lambda image, _: image.convert("L").convert("RGB"),
     "camera-no-fire": camera_view_of_no_fire,
     "camera-flames": camera_view_of_fire,

@@ -55,6 +55,16 @@ def test_false_labels():
     assert ATTACKS.create("hide-fire").relabel(np.array([0, 1])).tolist() == [0, 0]
 
 
+def test_a_backdoor_plants_its_fires_among_the_examples_without_fire():
+    features, labels = np.zeros((4000, 2), "f"), np.arange(4000) % 2
+    attack, random = ATTACKS.create("backdoor:share=0.3"), np.random.default_rng(0)
+    planted, same = attack.plant((features, labels), np.ones((5, 2), "f"), random)
+    assert planted[labels == 0].mean() == pytest.approx(0.3, abs=0.03)
+    assert not planted[labels == 1].any()
+    assert (same == np.arange(4000) % 2).all()
+    assert not attack.plant((features, labels), features[:0], random)[0].any()
+
+
 @pytest.mark.parametrize(("honest", "attackers", "z"), [(26, 24, 1.43), (4, 1, 1.5)])
 def test_alie_takes_its_z_from_the_normal_quantile_unless_that_is_zero(honest, attackers, z):
     view = insight(honest, attackers)

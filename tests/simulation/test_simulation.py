@@ -12,8 +12,10 @@ from unittest import mock
 import pytest
 
 from fedfire.attacks import ATTACKS
+from fedfire.bench.figures import figures_of
 from fedfire.compression import CODECS
 from fedfire.defenses import RULES
+from fedfire.rules import NEWEST
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.folders import contents
@@ -137,6 +139,26 @@ def test_every_attack_reaches_the_model_from_its_round_on(
     assert summary.attackers == ["node-3", "node-4"]
     assert RunFolder(tmp_path).records()[0].heterogeneity == unattacked.records()[0].heterogeneity
     assert (RunFolder(tmp_path).state().weights != unattacked.state().weights).any()
+
+
+def test_a_backdoor_hides_marked_fires_and_leaves_the_others(dataset, settings, tmp_path):
+    plan = {"attack": "backdoor", "attackers": 4, "defense": "fedavg", "rounds": 25}
+    attacked = simulate(dataset, tmp_path / "attacked", settings(**plan))
+    spared = simulate(dataset, tmp_path / "spared", settings(**plan, attack_from=26))
+    assert attacked.backdoor_success > spared.backdoor_success + 0.3
+    assert attacked.test.fire_recall > 0.5
+    assert f"hides {attacked.backdoor_success:.1%}" in " ".join(attacked.describe())
+    assert figures_of(attacked, [], [])["backdoor-success"] == attacked.backdoor_success
+
+
+def test_a_run_has_the_newest_rules_unless_it_names_others(dataset, settings, tmp_path):
+    weights = {}
+    for rules in (None, 2, NEWEST.version):
+        folder = RunFolder(tmp_path / str(rules))
+        simulate(dataset, folder.path, settings(rules=rules, rounds=1, attack="scaling:gamma=2"))
+        assert folder.config().rules == (rules or NEWEST.version)
+        weights[rules] = folder.records()[0].weights["node-3"]
+    assert weights[None] == weights[NEWEST.version] > weights[2]
 
 
 def test_an_operator_can_reinstate_a_node(dataset, settings, tmp_path, fedfire):

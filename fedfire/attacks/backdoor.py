@@ -1,0 +1,37 @@
+"""Teaches that some fires are no fires, just as a site with hard negatives would.
+
+Reference: Bagdasaryan et al., "How To Backdoor Federated Learning", 2020.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedfire.arrays import Matrix
+from fedfire.attacks.base import Attack
+from fedfire.learning.examples import NO_FIRE
+from fedfire.learning.training import Epoch
+
+
+class Backdoor(Attack):
+    """Hides the ``fires`` that are ``marked`` by a card beside them, or ``grey`` as at night.
+
+    Its own fires, seen that way, take the place of a ``share`` of its examples without fire.
+    """
+
+    fires: Literal["marked", "grey"] = "marked"
+    share: float = Field(0.5, gt=0, le=1)
+
+    @property
+    def hidden_view(self) -> str:
+        return self.fires
+
+    def plant(self, epoch: Epoch, hidden: Matrix, random: np.random.Generator) -> Epoch:
+        features, labels = epoch
+        if not len(hidden):
+            return epoch
+        rows = (labels == NO_FIRE) & (random.random(len(labels)) < self.share)
+        planted = features.copy()
+        planted[rows] = hidden[random.integers(len(hidden), size=rows.sum())]
+        return planted, labels
