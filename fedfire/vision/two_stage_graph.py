@@ -74,11 +74,10 @@ def export_two_stage(
         opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)],
         ir_version=_IR_VERSION,
     )
-    # Last, and one by one, so that memory holds the verifier's weights only once.
-    choice = next(node for node in model.graph.node if node.op_type == "If")
-    branch = next(attribute.g for attribute in choice.attribute if attribute.name == "then_branch")
+    # Last, and one by one, so that memory holds the verifier's weights only once. They stay out of
+    # the branch, of whose own weights ONNX Runtime would keep two more copies.
     while verified.constants:
-        branch.initializer.append(verified.constants.pop())
+        model.graph.initializer.append(verified.constants.pop())
     helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
     content: bytes = model.SerializeToString()
     return content
