@@ -44,6 +44,14 @@ def test_gross_attackers_are_evicted_within_five_rounds(train, attack):
     assert list(run.summary().evicted) == ["node-3"]
 
 
+@pytest.mark.parametrize(
+    "changes", [{"compression": "compact"}, {"compression": "top-k", "partition": "source"}]
+)
+def test_a_late_hide_fire_is_evicted_under_compression(train, changes):
+    run = train(attack="hide-fire@7", rounds=13, seed=77, **changes)
+    assert list(run.summary().evicted) == ["node-3"]
+
+
 def test_evidence_holds_steady_where_the_adaptive_attack_wrecks_the_mean(train):
     """Over all rounds, since the mean's best one is luck that differs between processors."""
 

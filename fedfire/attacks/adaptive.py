@@ -1,6 +1,6 @@
 """An attacker who knows the defense and its reference set, and rehearses every forgery.
 
-Its poisons come from projected gradient descent on false labels. Half of them keep to the
+Its poisons come from projected gradient descent on false labels. Most of them keep to the
 directions that leave every prediction on the reference set unchanged, so that no trial on that
 set can show them. Each is tried bare, and behind an update that looks good.
 """
@@ -61,9 +61,9 @@ class Adaptive(OmniscientAttack):
             self.strength * _poison(insight, labels.max(initial=1) - labels, norm, unseen=True),
             self.strength * _poison(insight, 0 * labels, norm, unseen=True),
         ]
-        if insight.rules.hears_teachers:
-            # A long update may be more persistent, so it poses as a large site. A seen poison would
-            # now pass and do most harm at once, but the others would undo it in the next round.
+        if insight.length_earns_room:
+            # It poses as a large site. Here a seen poison would pass and do most harm at once,
+            # but the others would undo it in the next round.
             padding = _LARGE_SITE * unit(insight.random.standard_normal(cover.size, np.float32))
             for poison in poisons:
                 padded: Vector = (norm * (poison + padding)).astype(np.float32, copy=False)

@@ -14,7 +14,6 @@ from fedfire.defenses.reference import Reference
 from fedfire.learning.metrics import Rates
 from fedfire.learning.training import Epoch
 from fedfire.registry import Options
-from fedfire.rules import NEWEST, Rules
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ class Insight(LocalView):
 
     ``gradient`` is that of the loss on ``data`` after a step, under the given labels;
     ``reference_gradient`` is that on the defense's reference set. ``unseen`` keeps the part of
-    a direction that cannot change any prediction on the reference set.
+    a direction that cannot change any prediction on the reference set. Where
+    ``length_earns_room``, the defense lets a long update be more persistent.
     """
 
     honest: Matrix
@@ -51,7 +51,7 @@ class Insight(LocalView):
     gradient: Callable[[Vector, Integers], Vector]
     reference_gradient: Callable[[Vector], Vector]
     unseen: Callable[[Vector], Vector]
-    rules: Rules = NEWEST
+    length_earns_room: bool = False
 
     @cached_property
     def mean(self) -> Vector:

@@ -7,6 +7,8 @@ import numpy as np
 
 from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
+from fedfire.defenses.chain import Chain
+from fedfire.defenses.evidence import Evidence
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
@@ -64,6 +66,8 @@ class Collusion:
                 )
             return result
 
+        defense = self._aggregator.defense
+        rule = defense.rule if isinstance(defense, Chain) else defense
         return Insight(
             nodes=len(names),
             attackers=len(forgers),
@@ -76,7 +80,7 @@ class Collusion:
             gradient=lambda step, labels: gradient(self._data, step, labels),
             reference_gradient=lambda step: gradient(task.reference, step, task.reference.labels),
             unseen=self._unseen,
-            rules=self.rules,
+            length_earns_room=self.rules.hears_teachers and isinstance(rule, Evidence),
         )
 
     def _payloads(self, forged: Matrix, count: int) -> list[bytes]:
