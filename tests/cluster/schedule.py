@@ -89,10 +89,12 @@ class Schedule:
             if not cluster.newest.control.is_training:
                 self.insist(cluster.start)
             cluster.until(lambda: self.has_trained(rounds) or not cluster.newest.phase, 900)
+            # A change of key may commit only now, and then the nodes wait for its operator.
+            is_key_due = any(m.public_key != cluster.newest.key_of(m.name) for m in cluster.honest)
             self.restart_all()
             if self.has_trained(rounds):
                 break
-            require(not cluster.newest.phase, "rounds commit")
+            require(is_key_due or not cluster.newest.phase, "rounds commit")
         require(any(record.admitted for record in cluster.records[-3:]), "updates count")
         if self.byzantine and self.byzantine.name in cluster.newest.validators.members:
             self.insist(lambda: cluster.revoke(self.byzantine.name))
