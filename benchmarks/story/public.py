@@ -1,0 +1,25 @@
+"""The admin's public images: a varied sample, without any scene of the clips."""
+
+import shutil
+from pathlib import Path
+
+from benchmarks.clip_scenes import filmed_groups
+from fedfire.data.prepare import catalogue
+
+SAMPLE = {"fire": 220, "no_fire": 220, "smoke": 60}
+
+
+def unfilmed(folders, clips):
+    """One image of each scene, in an order that only their content sets."""
+    images = sorted(catalogue(folders).images, key=lambda entry: entry.sha256)
+    filmed = filmed_groups(images, [clips])
+    first = {entry.group: entry for entry in reversed(images)}
+    return [entry for entry in images if first[entry.group] is entry and entry.group not in filmed]
+
+
+def copy_sample(images, out):
+    for label, count in SAMPLE.items():
+        (folder := out.with_suffix(".partial") / label).mkdir(parents=True, exist_ok=True)
+        for entry in [entry for entry in images if entry.label == label][:count]:
+            shutil.copyfile(entry.path, folder / f"{entry.sha256}x{Path(entry.path).suffix}")
+    out.with_suffix(".partial").replace(out)
