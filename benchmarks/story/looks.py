@@ -10,11 +10,13 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from fedfire.data.close_ups import close_up
+from fedfire.data.close_ups import close_up, close_up_side
+from fedfire.vision.box import Box
 from fedfire.watch.flicker import THUMBNAIL_SIZE
 from fedfire.watch.proposals import Proposer
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in
+from fedfire.watch.two_stage_scorer import video_margin
 
 CAMERA, CLOSE_UPS = Camera(source="clip"), 2
 WHOLE = (0, 0, 1, 1)
@@ -28,6 +30,7 @@ class Looks:
     seconds: np.ndarray
     boxes: np.ndarray
     features: np.ndarray
+    margins: np.ndarray  # What a watch takes off each logit.
 
 
 def looks_at(video, backbone, begin, end, cache):
@@ -40,7 +43,11 @@ def looks_at(video, backbone, begin, end, cache):
         cache.mkdir(parents=True, exist_ok=True)
         np.savez(partial := file.with_name("partial.npz"), *zip(*rows, strict=True))
         partial.replace(file)
-    return Looks(*np.load(file).values())
+    frames, seconds, boxes, features = np.load(file).values()
+    size = next(frames_of(video))[1].size
+    sides = ((close_up_side(box, *size) or min(size)) / min(size) for box in boxes)
+    margins = [video_margin(Box(0, 0, side, side)) for side in sides]
+    return Looks(frames, seconds, boxes, features, np.array(margins))
 
 
 def frames_of(video):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.story.clips import SMALL
+
 from fedfire.runs.heads import STARTER_FILE, read_heads
 from fedfire.watch.floor import Floor
 
@@ -17,7 +17,7 @@ def flame_logits(weights, features, *, floored=True):
 
 def strongest_looks(weights, looks, *, floored=True):
     """For each frame, the row of its highest look, and that look's logit."""
-    logits = flame_logits(weights, looks.features, floored=floored)
+    logits = flame_logits(weights, looks.features, floored=floored) - looks.margins
     rows = [
         max(np.flatnonzero(looks.frames == frame), key=logits.__getitem__)
         for frame in np.unique(looks.frames)
@@ -27,7 +27,9 @@ def strongest_looks(weights, looks, *, floored=True):
 
 def levels(weights, clips, kinds, *, floored=True):
     """The highest threshold at which each such clip is found: in two seconds running."""
-    series = (strongest_looks(weights, c.looks, floored=floored)[1] for c in clips if c.kind in kinds)
+    series = (
+        strongest_looks(weights, c.looks, floored=floored)[1] for c in clips if c.kind in kinds
+    )
     return np.array([np.minimum(logits[1:], logits[:-1]).max() for logits in series])
 
 
@@ -45,5 +47,3 @@ def false_frames(weights, cameras, threshold):
     return count
 
 
-def small_fires(weights, clips, threshold):
-    return int((levels(weights, clips, SMALL) >= threshold).sum())

@@ -24,7 +24,9 @@ def watch_and_judge(clip, threshold, examples):
         write_atomically(examples / "no_fire/ordinary" / clip.path.stem / name, as_jpeg(picture))
     looks = clip.looks
     rows, logits = strongest_looks(STARTER.weights, looks)
-    rows = _spread(rows[(logits >= threshold) & (looks.seconds[rows] < clip.middle)], VERDICT_FRAMES)
+    rows = _spread(
+        rows[(logits >= threshold) & (looks.seconds[rows] < clip.middle)], VERDICT_FRAMES
+    )
     if rows:
         boxes = [tuple(looks.boxes[row]) for row in rows]
         example = Example(

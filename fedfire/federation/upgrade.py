@@ -18,7 +18,7 @@ from fedfire.federation.enrolment import PRIVATE, issue
 from fedfire.federation.status import Status
 from fedfire.rules import NEWEST, VERSIONS
 from fedfire.runs.export import open_trained
-from fedfire.runs.fine_tuning import MISFIT, OWN_SETTINGS, chosen_settings, recipe_of
+from fedfire.runs.fine_tuning import MISFIT, OWN_SETTINGS, chosen_settings, model_file, recipe_of
 from fedfire.storage import write_atomically
 from fedfire.tasks import create_task
 from fedfire.tasks.fire import FireTask
@@ -64,8 +64,10 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
         settings = settings.model_copy(update={"weights": source.backbone.path})
     public = changes.public_images or settings.seed_images
     task = _fire(create_task(settings.model_copy(update={"seed_images": public})))
-    files = _files(admin, before, task) if _needs_files(before, task) else current.files
     weights = _weights(source, task, weights)
+    if _fits(source, task):  # The model picks the flames that sites lay into their frames.
+        task.start = model_file(changes.model) if changes.model else before.start
+    files = _files(admin, before, task) if _needs_files(before, task) else current.files
     settings = settings.without_paths()
     upgraded = Configuration(
         rules=rules,
@@ -163,9 +165,13 @@ def _files(admin: Bundle, before: FireTask, task: FireTask) -> dict[str, str]:
         return {name: admin.files.add((folder / name).read_bytes()) for name in names}
 
 
+def _fits(source: FireTask, task: FireTask) -> bool:
+    return (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
+
+
 def _weights(source: FireTask, task: FireTask, trained: Vector | None) -> Vector | None:
     """None if the federation's own still fit."""
-    fits = (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
+    fits = _fits(source, task)
     if trained is not None and not fits:
         raise FedfireError(MISFIT)
     return trained if fits else task.initial_weights()

@@ -29,12 +29,17 @@ def resolve_settings(*layers: Mapping[str, object]) -> Experiment:
         return experiment(given)
     model = newest_model(Path(str(given["from"])))
     trained = open_trained(model)[0].settings
-    files = {"from": model / MODEL_FILE, "weights": given.get("weights", model / BACKBONE_FILE)}
-    settings = experiment(recipe_of(trained), given, files if model.is_dir() else {"from": model})
+    backbone = {"weights": model / BACKBONE_FILE if model.is_dir() else None}
+    settings = experiment(recipe_of(trained), backbone, given, {"from": model_file(model)})
     shape = {"task", "backbone", "pooling", "hidden"}
     if settings.model_dump(include=shape) != trained.model_dump(include=shape):
         raise FedfireError(MISFIT)
     return settings
+
+
+def model_file(model: Path) -> Path:
+    newest = newest_model(model)
+    return newest / MODEL_FILE if newest.is_dir() else newest
 
 
 def recipe_of(trained: Experiment) -> dict[str, object]:

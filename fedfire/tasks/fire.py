@@ -41,7 +41,7 @@ from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.composites import with_composites
 from fedfire.vision.cutouts import Cutouts
 from fedfire.vision.detector import DetectorInfo
-from fedfire.vision.views import ALL_VIEWS, PLAIN
+from fedfire.vision.views import ALL_VIEWS, FLAME_ALONE, PLAIN
 
 _VERDICT_SHARE, _MOST_REPEATS = 0.2, 20
 _NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
@@ -71,8 +71,15 @@ class FireTask(Task):
     def fingerprint(self) -> str:
         return self.backbone.info.fingerprint
 
+    @cached_property
+    def start(self) -> Path | None:
+        """The file of the model that training begins with, if any."""
+        if not self.folder:
+            return self.settings.start
+        return self.folder / START_FILE if (self.folder / START_FILE).exists() else None
+
     def initial_weights(self) -> Vector:
-        return self.read_model(self._start) if self._start else super().initial_weights()
+        return self.read_model(self.start) if self.start else super().initial_weights()
 
     def pack_model(self, weights: Vector) -> bytes:
         thresholds = self.settings.threshold, self.settings.smoke_threshold
@@ -131,9 +138,9 @@ class FireTask(Task):
     def write(self, folder: Path) -> list[str]:
         reference, seeds = self.reference, self.seeds
         optional = {}
-        if self._start:
-            self.read_model(self._start)  # No node may be handed a model that does not fit.
-            optional[START_FILE] = self._start.read_bytes()
+        if self.start:
+            self.read_model(self.start)  # No node may be handed a model that does not fit.
+            optional[START_FILE] = self.start.read_bytes()
         write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
         write_examples(folder / REFERENCE_FILE, reference, self.backbone.info)
         write_examples(folder / SEEDS_FILE, seeds, self.backbone.info)
@@ -267,12 +274,6 @@ class FireTask(Task):
         )
 
     @cached_property
-    def _start(self) -> Path | None:
-        if not self.folder:
-            return self.settings.start
-        return self.folder / START_FILE if (self.folder / START_FILE).exists() else None
-
-    @cached_property
     def _manifest(self) -> Manifest:
         if not self.dataset:
             return _NO_IMAGES
@@ -281,9 +282,15 @@ class FireTask(Task):
     @cached_property
     def _cutouts(self) -> Cutouts:
         if not self.folder:
-            return Cutouts.of([entry for part in self._given_public_images for entry in part])
+            public = [entry for part in self._given_public_images for entry in part]
+            return Cutouts.of(public, self._clearness if self.start else None)
         file = self.folder / CUTOUTS_FILE
         return Cutouts.read(file) if file.exists() else Cutouts([], [])
+
+    def _clearness(self, fires: Sequence[Entry]) -> Vector:
+        features = cached_features(self.backbone, fires, [FLAME_ALONE])[:, 0]
+        with one_thread():
+            return self.network.fire(self.initial_weights(), features)
 
     @cached_property
     def _division(self) -> Division:

@@ -1,22 +1,25 @@
 """The flames, and the harmless warm things, that sites lay into their own frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from PIL import Image
 
-from fedfire.data.images import read_image
+from fedfire.arrays import Vector
+from fedfire.data.images import NEUTRAL, read_image
 from fedfire.data.manifest import Entry
 from fedfire.storage import Record, damaged, pack_tensors, read_tensors
 from fedfire.vision.flames import LONGEST_SIDE, cut_flame, swayed, synthetic_flame
 
-_MOST = {"fire": 120, "no_fire": 60}
+Clearness: TypeAlias = Callable[[Sequence[Entry]], Vector]
+
+_MOST = {"fire": 200, "no_fire": 60}
 _LARGEST_SIDE = 96
 _LEAST_HOT_SHARE, _MOST_HOT_SHARE = 0.06, 0.7
 
@@ -29,13 +32,18 @@ class Cutouts:
     harmless: Sequence[Image.Image]
 
     @classmethod
-    def of(cls, public: Sequence[Entry]) -> Self:
+    def of(cls, public: Sequence[Entry], clearness: Clearness | None = None) -> Self:
+        """Many flames are cut badly. With a model's opinion of them, the clearer half is kept."""
         ordered = sorted(public, key=lambda entry: entry.sha256)
         flames, harmless = (
-            list(islice(_pieces(entry for entry in ordered if entry.label == label), most))
+            dict(islice(_pieces(entry for entry in ordered if entry.label == label), most))
             for label, most in _MOST.items()
         )
-        return cls(flames, harmless)
+        if clearness and flames:
+            scores = clearness(list(flames))
+            is_clear = scores >= np.median(scores)
+            flames = dict(compress(flames.items(), is_clear))
+        return cls(list(flames.values()), list(harmless.values()))
 
     @cached_property
     def flames_or_drawn(self) -> Sequence[Image.Image]:
@@ -66,17 +74,25 @@ class Cutouts:
         return cls(flames, harmless)
 
 
-def piece_of(entry: Entry) -> Image.Image | None:
+def piece_of(image: Image.Image, *, is_flame: bool) -> Image.Image | None:
     """Cutting by colour also gives hands and lit walls. A flame has a yellow core, and an edge."""
-    (image := read_image(Path(entry.path))).thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    (image := image.copy()).thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     if not (cut := cut_flame([np.asarray(image)])):
         return None
     piece = swayed(cut[0], 0)
-    if entry.label != "fire":  # Cut by its colour, a lamp would have the outline of a flame.
+    if not is_flame:  # Cut by its colour, a lamp would have the outline of a flame.
         return oval(piece)
     red, green, _, alpha = np.moveaxis(np.asarray(piece), 2, 0)
     hot = np.mean((red >= 240) & (green >= 190) & (alpha >= 128))
     return piece if _LEAST_HOT_SHARE <= hot <= _MOST_HOT_SHARE else None
+
+
+def flame_alone(image: Image.Image) -> Image.Image:
+    """Its flame on a plain ground, as large as in a close-up."""
+    piece = piece_of(image, is_flame=True) or Image.new("RGBA", (1, 1))
+    ground = Image.new("RGB", (side := 2 * max(piece.size), side), NEUTRAL)
+    ground.paste(piece, ((side - piece.width) // 2, (side - piece.height) // 2), piece)
+    return ground
 
 
 def oval(picture: Image.Image) -> Image.Image:
@@ -85,7 +101,8 @@ def oval(picture: Image.Image) -> Image.Image:
     return piece
 
 
-def _pieces(entries: Iterable[Entry]) -> Iterable[Image.Image]:
-    for piece in filter(None, map(piece_of, entries)):
-        piece.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-        yield piece
+def _pieces(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Image.Image]]:
+    for entry in entries:
+        if piece := piece_of(read_image(Path(entry.path)), is_flame=entry.label == "fire"):
+            piece.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+            yield entry, piece

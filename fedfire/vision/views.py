@@ -17,8 +17,9 @@ from fedfire.vision.camera_views import (
     camera_view_of_no_fire,
     camera_view_of_smoke,
 )
+from fedfire.vision.cutouts import flame_alone
 
-PLAIN, GREY = "plain", "grey"
+PLAIN, GREY, FLAME_ALONE = "plain", "grey", "flame-alone"
 
 
 def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
@@ -52,6 +53,7 @@ _VIEWS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
     "video": _video,
     "marked": _marked,
     GREY: lambda image, _: image.convert("L").convert("RGB"),
+    FLAME_ALONE: lambda image, _: flame_alone(image),
     "camera-no-fire": camera_view_of_no_fire,
     "camera-flames": camera_view_of_fire,
     "camera-smoke": camera_view_of_smoke,

@@ -107,9 +107,8 @@ class TwoStageScorer:
         elif verdict.fire >= thresholds.fire:
             place.box = locate(self._detector, picture, [proposal.box for proposal in proposals])
             self._hot_spot_until = now + _HOT_SPOT_SECONDS
-        left, top, right, bottom = place.view
-        margin = _SMALL_MARGIN if max(right - left, bottom - top) < _SMALL_VIEW else _VIDEO_MARGIN
-        margin = margin if self._frames > 1 else 0  # The first may be a lone picture.
+        # The first frame may be a lone picture.
+        margin = video_margin(place.view) if self._frames > 1 else 0
         place.answered(Logits(verdict.fire - margin, verdict.smoke - margin), picture, thresholds)
         return place
 
@@ -201,6 +200,11 @@ def view_of(box: Box, pixels: Pixels) -> Box | None:
     if extent > _LARGEST_VIEW * shorter or shorter < _LEAST_PIXELS:
         return None
     return square(box.centre, min(side, shorter), pixels)
+
+
+def video_margin(view: Box) -> float:
+    extent = max(view.right - view.left, view.bottom - view.top)
+    return _SMALL_MARGIN if extent < _SMALL_VIEW else _VIDEO_MARGIN
 
 
 def _flames(logits: Logits) -> Logits:
