@@ -7,19 +7,14 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-import av
-import numpy as np
-
+from benchmarks.clip_scenes import filmed_groups
 from benchmarks.composites import composites
-from fedfire.data.duplicates import perceptual_hash
-from fedfire.data.images import read_image
 from fedfire.data.manifest import MANIFEST_FILE
 from fedfire.data.prepare import catalogue
 from fedfire.storage import write_record
 
 MOST_OF_A_SCENE = 3
 MOST_OF_A_SOURCE = {"fire": 800, "no_fire": 800, "smoke": 400}
-SAME_FOOTAGE_BITS = 8  # More than between near duplicates, since a clip is compressed once more.
 SPLITS = ("test", "validation", *["train"] * 6)
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -28,20 +23,6 @@ parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--clips", type=Path, nargs="*", default=[], help="folders of MP4 files")
 parser.add_argument("--test-source", action="append", default=[], help="as in `data prepare`")
 arguments = parser.parse_args()
-
-
-def frame_hashes():
-    for clip in (clip for folder in arguments.clips for clip in folder.rglob("*.mp4")):
-        with av.open(clip) as video:
-            for frame in video.decode(video=0):
-                yield perceptual_hash(
-                    frame.to_image(width=64, height=64, interpolation="AREA").convert("L")
-                )
-
-
-def is_in_a_clip(entry):
-    own = np.uint64(perceptual_hash(read_image(Path(entry.path)).convert("L")))
-    return (np.bitwise_count(frames ^ own) <= SAME_FOOTAGE_BITS).any()
 
 
 def drawn_split(entry):
@@ -58,9 +39,9 @@ def split_of(entry):
     return "train" if split == "test" and arguments.test_source else split
 
 
-manifest, frames = catalogue(arguments.images), np.unique(np.fromiter(frame_hashes(), np.uint64))
+manifest = catalogue(arguments.images)
 images = sorted(manifest.images, key=lambda entry: entry.sha256)
-filmed = {entry.group for entry in images if is_in_a_clip(entry)}
+filmed = filmed_groups(images, arguments.clips)
 unseen = {entry.group for entry in images if entry.source in arguments.test_source}
 first_of_scene = {entry.group: entry.sha256 for entry in reversed(images)}
 kept, by_scene, by_source = [], Counter(), Counter()

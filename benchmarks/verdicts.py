@@ -24,9 +24,10 @@ from fedfire.data.examples import Example, ExampleFrame, write_example
 from fedfire.runs.export import open_detector
 from fedfire.vision.box import Box
 from fedfire.vision.detector import Detector, Logits
+from fedfire.vision.flames import laid_in
 from fedfire.watch.events import SiteState
 from fedfire.watch.false_alarms import false_alarms_of
-from fedfire.watch.measure.flames import RATE, flame_from, laid_in
+from fedfire.watch.measure.flames import RATE, flame_from
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import Camera

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-
 from fedfire.runs.heads import STARTER_FILE, read_heads
 from fedfire.watch.floor import Floor
 
@@ -45,5 +44,3 @@ def false_frames(weights, cameras, threshold):
         rows, logits = strongest_looks(weights, clip.looks)
         count += int((logits[clip.looks.seconds[rows] >= clip.middle] >= threshold).sum())
     return count
-
-

@@ -43,9 +43,10 @@ def drill(
 ) -> None:
     """Lay moving flames into a camera's footage, and show how small a fire is found where."""
     from fedfire.storage import write_atomically
+    from fedfire.vision.flames import synthetic_flame
     from fedfire.watch.measure.drill import first_picture, run_drill
     from fedfire.watch.measure.drill_map import drill_map, stacked
-    from fedfire.watch.measure.flames import flame_from, synthetic_flame
+    from fedfire.watch.measure.flames import flame_from
 
     named = [*footage, *(flames or [])]
     if out.suffix.lower() != ".png" or out.is_dir() or out.resolve() in map(Path.resolve, named):

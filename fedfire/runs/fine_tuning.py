@@ -19,6 +19,13 @@ _OF_ONE_RUN = {
     *("weights", "seed-images", "from", "rules"),
 }
 _FINE_TUNING = {"composites": True, "rehearsal": 0.5}
+# A site has few examples, and its composites and close-ups do the work of collages and views.
+_TWO_STAGE_FINE_TUNING = {
+    "local-epochs": 5,
+    "learning-rate": 0.003,
+    "collages": 0,
+    "altered-views": 0.2,
+}
 MISFIT = "The model does not fit these settings; leave its backbone and size alone."
 
 
@@ -48,7 +55,8 @@ def recipe_of(trained: Experiment) -> dict[str, object]:
     if trained.algorithm == "centralized":
         left_out = left_out | {"algorithm"}
     chosen = chosen_settings(trained)
-    return _FINE_TUNING | {key: chosen[key] for key in chosen.keys() - left_out}
+    usual = _FINE_TUNING | (_TWO_STAGE_FINE_TUNING if trained.is_two_stage else {})
+    return usual | {key: chosen[key] for key in chosen.keys() - left_out}
 
 
 def chosen_settings(settings: Experiment) -> dict[str, object]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fedfire.arrays import Pixels
+from fedfire.data.close_ups import close_up_side
 from fedfire.vision.box import WHOLE, Box, square
 from fedfire.vision.detector import Detector, Logits, logit_of, probability
 from fedfire.vision.explain import locate
@@ -33,8 +34,6 @@ _SMALL_MARGIN, _SMALL_VIEW = 0.75, 0.3
 _HOT_SPOT_SECONDS, _HOT_SPOT_STRENGTH = 3, 10
 _CHANGED_LEVELS, _CHANGED_SHARE = 20, 0.1
 _STILL_SHARE, _STILL_SECONDS = 0.02, 1.4
-_LEAST_VIEW, _LARGEST_VIEW, _LEAST_PIXELS = 0.22, 0.8, 40  # Shares of the frame's shorter side.
-_CONTEXT = 2  # A close-up's side, in those of what it is about.
 _FORGOTTEN_SECONDS, _SCREENING_LASTS = 20, 2
 
 
@@ -194,12 +193,8 @@ class TwoStageScorer:
 def view_of(box: Box, pixels: Pixels) -> Box | None:
     """The close-up in which it is verified, unless it is too large for one."""
     height, width, _ = pixels.shape
-    extent = max((box.right - box.left) * width, (box.bottom - box.top) * height)
-    shorter = min(width, height)
-    side = round(max(_CONTEXT * extent, _LEAST_VIEW * shorter, _LEAST_PIXELS))
-    if extent > _LARGEST_VIEW * shorter or shorter < _LEAST_PIXELS:
-        return None
-    return square(box.centre, min(side, shorter), pixels)
+    side = close_up_side(box, width, height)
+    return square(box.centre, side, pixels) if side else None
 
 
 def video_margin(view: Box) -> float:

@@ -15,13 +15,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 FIRST_SAMPLES = Path(__file__).absolute().with_name("943e00e")
 SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades"]
+PARTS = ["basics", "upgrades", "learning"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -198,6 +199,27 @@ def make_upgrades():
     make_upgraded_server()
 
 
+def make_fine_tuned():
+    """A site with three ordinary frames and no fire goes on from a model."""
+    (flame := Image.new("RGB", (96, 96))).paste("darkorange", (30, 20, 66, 80))
+    ImageDraw.Draw(flame).ellipse((38, 35, 58, 75), "yellow")
+    flame.save("scenes/fire/large.png")
+    (camera := Path("site-state/examples/no_fire/ordinary/hall")).mkdir(parents=True)
+    for second, scene in enumerate(sorted(Path("scenes/no_fire").iterdir())[:3]):
+        Image.open(scene).convert("RGB").save(camera / f"20260101T00000{second}.jpg")
+    Path("site.toml").touch()
+    founding = ["--from", SECOND_SAMPLES / "finished", "--public-images", "scenes"]
+    seat = ["--node", f"node-0={free_address()}", "--set", "rounds=2"]
+    fedfire("federation", "init", "fine-tuned", *founding, *seat)
+    admin, node = "fine-tuned/admin", "fine-tuned/node-0"
+    with running("fedfire", "node", node, "--data", "site.toml"):
+        fedfire("federation", "start", admin, "--wait")
+        await_model(node, 1)
+    Path("fine-tuned/audit.txt").write_text(fedfire("federation", "audit", node))
+    for unwanted in ("site-state", admin, f"{node}/state/dataset/.frames"):
+        shutil.rmtree(unwanted)
+
+
 def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
@@ -216,6 +238,8 @@ def make(out, parts, cheater):
         make_deployment()
     if "upgrades" in parts:
         make_upgrades()
+    if "learning" in parts:
+        make_fine_tuned()
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):
@@ -225,7 +249,9 @@ def make(out, parts, cheater):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", choices=PARTS, help="upgrades need version 0.2.0 or later")
+    parser.add_argument(
+        "--only", choices=PARTS, help="all but the basics need version 0.2.0 or later"
+    )
     parser.add_argument("--cheater", help="a module that runs a node which cheats as coordinator")
     given = parser.parse_args()
     make(given.out.absolute(), [given.only] if given.only else PARTS, given.cheater)

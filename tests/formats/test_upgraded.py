@@ -6,10 +6,13 @@ import shutil
 import pytest
 
 from fedfire.consensus.signing import key_text
+from fedfire.data.manifest import read_manifest
 from fedfire.federation.bundle import Bundle
 from fedfire.hub.state_store import StateStore, unpack_ending
+from fedfire.runs.export import open_trained
 from fedfire.runs.folder import RunFolder
 from fedfire.storage import file_sha256
+from fedfire.vision.cutouts import Cutouts
 from tests.support.tiny import RELEASED, tiny_dataset
 
 SAMPLES = RELEASED.with_name("0.2.0")
@@ -21,7 +24,7 @@ def old(tmp_path):
     return shutil.copytree(SAMPLES, tmp_path / "old", symlinks=True)
 
 
-@pytest.mark.parametrize("federation", ["upgraded", "recovered"])
+@pytest.mark.parametrize("federation", ["upgraded", "recovered", "fine-tuned"])
 def test_a_chain_replays_to_the_head_that_it_had(fedfire, old, federation):
     status, out, _ = fedfire("federation", "audit", old / federation / "node-0")
     assert (status, out) == (0, (old / federation / "audit.txt").read_text())
@@ -47,6 +50,15 @@ def test_a_copy_of_an_upgraded_bundle_has_the_upgrades_files(tmp_path, keeps_lin
     assert {name: file_sha256(task.folder / name) for name in files} == files
     assert files["reference.safetensors"] != bundle.charter.files["reference.safetensors"]
     assert task.reference
+
+
+def test_a_fine_tuned_node_has_its_first_model_its_flames_and_composite_figures(old):
+    bundle = Bundle(old / "fine-tuned/node-0")
+    assert (bundle.rules.genesis().state.weights == open_trained(BROUGHT.path)[1]).all()
+    assert Cutouts.read(bundle.path / "cutouts.safetensors").flames
+    kinds = {entry.kind for entry in read_manifest(bundle.state_folder / "dataset").images}
+    assert kinds == {"frame", "composite"}
+    assert bundle.campaign_folder(1).summary().composite
 
 
 def test_a_recovered_node_began_at_the_old_chains_last_commit(old):

@@ -58,6 +58,19 @@ def test_a_data_set_with_fires_gets_none(tmp_path):
     assert with_composites(manifest, Cutouts([], []), LABELS, tmp_path) == manifest
 
 
+def test_the_clearer_half_of_the_flames_is_kept(tmp_path):
+    (tmp_path / "fire").mkdir()
+    for size in range(4):
+        box = Box(0.1, 0.1, 0.4 + size / 10, 0.5 + size / 10)
+        burning = laid_in(np.zeros((96, 96, 3), np.uint8), synthetic_flame(), 0, box)
+        Image.fromarray(burning).save(tmp_path / f"fire/{size}.png")
+    public = catalogue([tmp_path]).images
+    smallest = Cutouts.of(public, lambda fires: np.array([-own.brightness for own in fires]))
+    heights = sorted(flame.height for flame in Cutouts.of(public).flames)
+    assert len(heights) == 4
+    assert sorted(flame.height for flame in smallest.flames) == heights[:2]
+
+
 def test_rehearsal_draws_its_share_of_each_class_from_the_seeds():
     own, seeds = (Examples(np.full((40, 1, 1), n, np.float32), np.arange(40) % 2) for n in (0, 1))
     settings = SamplingSettings(rehearsal=0.25, altered_views=0, collages=0)

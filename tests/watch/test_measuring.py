@@ -11,11 +11,12 @@ from scipy.stats import chi2
 from fedfire.errors import FedfireError
 from fedfire.runs.export import open_detector
 from fedfire.vision.box import Box
+from fedfire.vision.flames import laid_in, synthetic_flame
 from fedfire.watch.frame_scorer import FrameScore, FrameScorer
 from fedfire.watch.measure.clip_labels import labelled_clips
 from fedfire.watch.measure.drill import Drill, Trial
 from fedfire.watch.measure.drill_map import verdict
-from fedfire.watch.measure.flames import flame_from, laid_in, synthetic_flame
+from fedfire.watch.measure.flames import flame_from
 from fedfire.watch.measure.missed_fires import cost_of
 from fedfire.watch.measure.poisson import upper_bound
 from tests.support.tiny import RELEASED

@@ -15,8 +15,9 @@ from fedfire.data.survey import printable
 from fedfire.errors import FedfireError
 from fedfire.progress import map_in_threads
 from fedfire.vision.box import Box
+from fedfire.vision.flames import Flame, laid_in
 from fedfire.watch.events import Event
-from fedfire.watch.measure.flames import RATE, Flame, laid_in
+from fedfire.watch.measure.flames import RATE
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.pipeline import replay
 from fedfire.watch.settings import Camera

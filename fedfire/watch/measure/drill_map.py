@@ -6,8 +6,8 @@ from itertools import product
 from PIL import Image, ImageDraw, ImageFont
 
 from fedfire.arrays import Pixels
+from fedfire.vision.flames import Flame, laid_in
 from fedfire.watch.measure.drill import GRID, Drill
-from fedfire.watch.measure.flames import Flame, laid_in
 from fedfire.watch.settings import Camera
 
 _WIDTH, _FONT_SIZE, _MARGIN = 960, 20, 8

@@ -1,34 +1,36 @@
-"""Moving flames with a transparent background, to lay into a camera's footage."""
+"""Moving flames from a user's videos or images, to lay into a camera's footage."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from fedfire.arrays import Pixels
 from fedfire.data.decoding import SourceError
 from fedfire.data.images import is_image_name
 from fedfire.errors import FedfireError
-from fedfire.vision.box import Box, regions
+from fedfire.vision.box import Box
 from fedfire.vision.detector import Detector
+from fedfire.vision.flames import (
+    FRAMES,
+    LEAST_PIXELS,
+    LONGEST_SIDE,
+    Flame,
+    cut_flame,
+    laid_in,
+    swayed,
+)
 from fedfire.vision.runtime import NEUTRAL, SIDE
 from fedfire.watch.frame_scorer import score
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in, media_in
 
-Flame: TypeAlias = Sequence[Image.Image]  # RGBA, at RATE, played forwards and backwards.
-
 RATE = 10
-_FRAMES, _MOST_FLAMES, _MOST_FILES = 30, 24, 200
-_LONGEST_SIDE, _GRID, _LEAST_PIXELS = 480, 48, 12
-_WIDEST = 1.5  # Times its height. A wall of fire is cut to its middle.
+_MOST_FLAMES, _MOST_FILES = 24, 200
 
 log = logging.getLogger(__name__)
 
@@ -47,112 +49,26 @@ def flame_from(paths: Sequence[Path], detector: Detector) -> Flame:
     flames = islice(filter(None, map(flame_in, islice(files, _MOST_FILES))), _MOST_FLAMES)
     if not (flame := max(flames, key=clearness, default=None)):
         raise FedfireError(
-            f"No bright flame of {_LEAST_PIXELS} pixels or more was found in {paths[0]}; name a "
+            f"No bright flame of {LEAST_PIXELS} pixels or more was found in {paths[0]}; name a "
             "video that begins with one, or other images."
         )
     return flame
 
 
-def synthetic_flame() -> Flame:
-    """Noise that rises through a tapering shape, in the colours of a glowing body."""
-    random, (width, height) = np.random.default_rng(0), (96, 128)
-    tall = height + 14 * _FRAMES
-    noise = sum(
-        np.asarray(
-            Image.fromarray(random.normal(0, 1, (tall // (2 * cell), width // cell)).astype("f4"))
-            .resize((width, tall), Image.Resampling.BICUBIC)
-        ) * weight
-        for cell, weight in ((16, 0.2), (8, 0.14), (4, 0.07))
-    ) + np.zeros((tall, width))  # fmt: skip
-    up, across = np.linspace(1, 0, height)[:, None], np.linspace(-1, 1, width)
-    edges = np.clip(8 * up, 0, 1) * np.clip(6 * (1 - up), 0, 1) * np.clip(5 * (1 - across**2), 0, 1)
-    frames = []
-    for number in range(_FRAMES):
-        turbulence = noise[14 * number :][:height]
-        heat = edges * (1.1 - 0.85 * up - 1.3 * (across + turbulence * up) ** 2 + turbulence)
-        channels = [3 * heat + 0.3, 1.35 * heat - 0.05, 2 * heat - 1.3, 6 * heat - 0.5]
-        frames.append(Image.fromarray((255 * np.dstack(channels).clip(0, 1)).astype(np.uint8)))
-    return frames
-
-
-def laid_in(pixels: Pixels, flame: Flame, number: int, box: Box) -> Pixels:
-    """A copy of the frame, with the flame's picture of that number in the box."""
-    turn = number % (2 * len(flame))
-    image, picture = Image.fromarray(pixels).copy(), flame[min(turn, 2 * len(flame) - 1 - turn)]
-    left, top, right, bottom = (
-        round(s * side) for s, side in zip(box, image.size * 2, strict=True)
-    )
-    picture = picture.resize((max(1, right - left), max(1, bottom - top)))
-    image.paste(picture, (left, top), picture)
-    return np.asarray(image)
-
-
 def flame_in(file: Path) -> Flame | None:
     try:
-        pictures = list(islice(_small_pictures(file), _FRAMES))
+        pictures = list(islice(_small_pictures(file), FRAMES))
     except SourceError as error:
         log.warning("Skipped %r: %s.", str(file), error)
         return None
     pictures = list(takewhile(lambda own: own.shape == pictures[0].shape, pictures))
-    if not pictures or not (box := _flame_box(pictures)):
+    if not (cut := cut_flame(pictures)):
         return None
-    cut = [_cut_out(box.crop(pixels)) for pixels in pictures]
-    if min(cut[0].size) < _LEAST_PIXELS:
-        return None
-    return [_swayed(cut[0], n) for n in range(_FRAMES)] if is_image_name(file.name) else cut
+    return [swayed(cut[0], n) for n in range(FRAMES)] if is_image_name(file.name) else cut
 
 
 def _small_pictures(file: Path) -> Iterator[Pixels]:
     converter = VideoReformatter()
     for frame in frames_in(file, Camera(source="flames", rate=RATE, close_up=False)):
-        (image := Image.fromarray(frame.pixels(converter))).thumbnail((_LONGEST_SIDE,) * 2)
+        (image := Image.fromarray(frame.pixels(converter))).thumbnail((LONGEST_SIDE,) * 2)
         yield np.asarray(image)
-
-
-def _glow(pixels: Pixels) -> NDArray[np.float32]:
-    """From 0 to 1. Skin, wood and brick are warm too, but neither as bright nor as saturated."""
-    red, green, blue = pixels.astype(np.float32).transpose(2, 0, 1)
-    glow = np.clip((red - 160) / 50, 0, 1) * np.clip((red - blue - 70) / 50, 0, 1)
-    return np.asarray(glow * np.clip((green - 40) / 40, 0, 1) * (red + 10 >= green), np.float32)
-
-
-def _flame_box(pictures: Sequence[Pixels]) -> Box | None:
-    """Around the strongest glow. In a video that must also change, which a lamp does not."""
-    glows = np.stack([_glow(pixels) for pixels in pictures])
-    strength = 2 * glows.std(axis=0) if len(glows) > 1 else glows[0]
-    cells = np.asarray(Image.fromarray(strength).resize((_GRID, _GRID), Image.Resampling.BOX))
-    found = regions(np.where(cells > max(0.15, cells.max() / 4), cells, 0))
-    if (region := max(found, key=lambda own: cells[own].sum(), default=None)) is None:
-        return None
-    box, (height, width, _) = Box.around(region), pictures[0].shape
-    half = min(box.right - box.left, _WIDEST * (box.bottom - box.top) * height / width) / 2
-    return box._replace(left=box.centre[0] - half, right=box.centre[0] + half)
-
-
-def _cut_out(pixels: Pixels) -> Image.Image:
-    """Its glow, and what is white within that. Its edges fade, so that no rectangle shows."""
-    glow, (height, width, _) = _glow(pixels), pixels.shape
-    halo = Image.fromarray((255 * glow).astype(np.uint8))
-    nearby = np.asarray(halo.filter(ImageFilter.GaussianBlur(max(height, width) / 10))) / 255
-    white = np.clip((pixels[..., 0] - 215.0) / 25, 0, 1) * np.clip(12 * nearby - 0.5, 0, 1)
-    alpha = np.maximum(glow, white)
-    for axis, length in enumerate((height, width)):
-        fade = np.clip(12 * (0.5 - np.abs(np.linspace(-0.5, 0.5, length))), 0, 1)
-        alpha = alpha * np.expand_dims(fade, 1 - axis)
-    mask = Image.fromarray((255 * alpha).astype(np.uint8)).filter(ImageFilter.GaussianBlur(0.7))
-    (image := Image.fromarray(pixels).convert("RGBA")).putalpha(mask)
-    return image
-
-
-def _swayed(picture: Image.Image, number: int) -> Image.Image:
-    """Waves run up the flame about three times a second, and grow towards its tip."""
-    pixels, phase = np.pad(np.asarray(picture), ((1, 1), (1, 1), (0, 0))), 1.9 * number
-    height, width, _ = pixels.shape
-    up, across = np.linspace(1, 0, height)[:, None], np.linspace(0, 1, width)
-    sway = 0.09 * up * (np.sin(9 * up - phase) + 0.5 * math.sin(0.7 * number))
-    leap = 0.09 * up * (1 + np.sin(11 * across + 1.3 * phase))
-    rows, columns = (
-        np.rint(np.clip(share, 0, 1) * (length - 1)).astype(np.intp)
-        for share, length in ((1 - up - leap, height), (across + sway, width))
-    )
-    return Image.fromarray(pixels[rows, columns])
