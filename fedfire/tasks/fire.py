@@ -16,7 +16,7 @@ from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE, Label
 from fedfire.determinism import one_thread, stream
 from fedfire.errors import FedfireError
-from fedfire.learning.examples import FIRE, Examples
+from fedfire.learning.examples import FIRE, NO_FIRE, Examples
 from fedfire.learning.head import Head
 from fedfire.learning.metrics import Rates, rates_by_source
 from fedfire.learning.sampling import Sampler
@@ -40,10 +40,11 @@ from fedfire.vision.cache import cached_features
 from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.composites import with_composites
 from fedfire.vision.cutouts import Cutouts
-from fedfire.vision.detector import DetectorInfo
+from fedfire.vision.detector import DetectorInfo, logit_of, probability
 from fedfire.vision.views import ALL_VIEWS, FLAME_ALONE, PLAIN
 
 _VERDICT_SHARE, _MOST_REPEATS = 0.2, 20
+_NEAR_MISS = 3  # Of a logit.
 _NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
 
 
@@ -189,7 +190,12 @@ class FireTask(Task):
 
     def rates(self, weights: Vector, validation: Examples) -> Rates:
         fire = self.network.fire(weights, validation.plain)
-        return Rates.of(fire >= self.settings.threshold, validation.labels)
+        alarms = fire >= self.settings.threshold
+        if self.settings.composites:
+            # A good model hardly errs on a site's frames, so only near misses show it improving.
+            near = probability(logit_of(self.settings.threshold) - _NEAR_MISS)
+            alarms |= (fire >= near) & (validation.labels == NO_FIRE)
+        return Rates.of(alarms, validation.labels)
 
     @property
     def test_images(self) -> list[Entry]:

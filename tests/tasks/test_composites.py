@@ -13,10 +13,12 @@ from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.site import Site
 from fedfire.learning.examples import FIRE, Examples
+from fedfire.learning.metrics import Rates
 from fedfire.learning.sampling import Sampler
 from fedfire.learning.settings import SamplingSettings
 from fedfire.runs.export import open_detector
 from fedfire.runs.folder import RunFolder
+from fedfire.tasks import create_task
 from fedfire.vision.box import Box
 from fedfire.vision.composites import with_composites
 from fedfire.vision.cutouts import Cutouts
@@ -25,7 +27,7 @@ from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.promotion_gate import PromotionGate
 from fedfire.watch.settings import Camera, Check
 from tests.support.footage import frame_of, keep_ordinary, keep_verdict
-from tests.support.tiny import RELEASED, tiny_run
+from tests.support.tiny import RELEASED, tiny_run, tiny_settings
 
 LABELS = ("no_fire", "fire", "smoke")
 
@@ -69,6 +71,14 @@ def test_the_clearer_half_of_the_flames_is_kept(tmp_path):
     heights = sorted(flame.height for flame in Cutouts.of(public).flames)
     assert len(heights) == 4
     assert sorted(flame.height for flame in smallest.flames) == heights[:2]
+
+
+@pytest.mark.parametrize(("composites", "false_alarms"), [(False, 0), (True, 1)])
+def test_a_near_miss_counts_against_a_fine_tuned_model(composites, false_alarms):
+    task = create_task(tiny_settings(composites=composites, threshold=0.9))
+    undecided = np.zeros(task.network.layout.size, np.float32)  # It scores everything 0.5.
+    examples = Examples(np.zeros((2, 1, task.backbone.info.width), np.float32), np.arange(2))
+    assert task.rates(undecided, examples) == Rates(fire_recall=0, false_alarm_rate=false_alarms)
 
 
 def test_rehearsal_draws_its_share_of_each_class_from_the_seeds():
