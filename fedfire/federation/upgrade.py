@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -22,6 +23,7 @@ from fedfire.runs.fine_tuning import MISFIT, OWN_SETTINGS, chosen_settings, mode
 from fedfire.storage import write_atomically
 from fedfire.tasks import create_task
 from fedfire.tasks.fire import FireTask
+from fedfire.tasks.fire_files import START_FILE
 
 _CARRIED_BETWEEN_ROUNDS = ("defense", "compression", "algorithm", "client_momentum")
 
@@ -65,8 +67,11 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
     public = changes.public_images or settings.seed_images
     task = _fire(create_task(settings.model_copy(update={"seed_images": public})))
     weights = _weights(source, task, weights)
-    if _fits(source, task):  # The model picks the flames that sites lay into their frames.
-        task.start = model_file(changes.model) if changes.model else before.start
+    # A model that fits picks the flames that sites lay into their frames.
+    if judge := model_file(changes.model) if changes.model else _fire(admin.task(None)).start:
+        with suppress(FedfireError):
+            task.read_model(judge)
+            task.start = judge
     files = _files(admin, before, task) if _needs_files(before, task) else current.files
     settings = settings.without_paths()
     upgraded = Configuration(
@@ -162,16 +167,16 @@ def _files(admin: Bundle, before: FireTask, task: FireTask) -> dict[str, str]:
         )
     with tempfile.TemporaryDirectory() as scratch:
         names = task.write(folder := Path(scratch))
-        return {name: admin.files.add((folder / name).read_bytes()) for name in names}
-
-
-def _fits(source: FireTask, task: FireTask) -> bool:
-    return (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
+        return {
+            name: admin.files.add((folder / name).read_bytes())
+            for name in names
+            if name != START_FILE
+        }
 
 
 def _weights(source: FireTask, task: FireTask, trained: Vector | None) -> Vector | None:
     """None if the federation's own still fit."""
-    fits = _fits(source, task)
+    fits = (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
     if trained is not None and not fits:
         raise FedfireError(MISFIT)
     return trained if fits else task.initial_weights()

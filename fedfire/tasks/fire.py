@@ -139,7 +139,7 @@ class FireTask(Task):
     def write(self, folder: Path) -> list[str]:
         reference, seeds = self.reference, self.seeds
         optional = {}
-        if self.start:
+        if self.start and not self.folder:  # A folder's may be from before an upgrade.
             self.read_model(self.start)  # No node may be handed a model that does not fit.
             optional[START_FILE] = self.start.read_bytes()
         write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())

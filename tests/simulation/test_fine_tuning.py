@@ -10,6 +10,7 @@ from fedfire.flower.run_config import settings_from
 from fedfire.runs.export import newest_model, open_trained
 from fedfire.runs.fine_tuning import resolve_settings
 from fedfire.runs.heads import STARTER_FILE, read_heads
+from fedfire.tasks import create_task
 from tests.support.tiny import tiny_run
 
 
@@ -51,6 +52,13 @@ def test_every_bundle_begins_with_the_model_and_pins_it(trained, fedfire, tmp_pa
     charter = (node.path / "charter.json").read_text()
     assert "start.safetensors" in json.loads(charter)["files"]
     assert str(trained) not in charter
+
+
+def test_a_first_model_that_an_upgrade_has_outgrown_stops_no_campaign(trained, fedfire, tmp_path):
+    fedfire("federation", "init", tmp_path / "all", "--nodes", 1, "--from", trained / "run")
+    node = Bundle(tmp_path / "all/node-0")
+    wider = node.charter.settings.model_copy(update={"hidden": 48})
+    assert "start.safetensors" not in create_task(wider, folder=node.path).write(tmp_path / "run")
 
 
 def test_the_starter_is_named_alike_everywhere(tmp_path):
