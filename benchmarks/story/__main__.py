@@ -2,13 +2,14 @@
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.story.clips import SITES, SMALL, deal_cameras, read_clips
 from benchmarks.story.public import copy_sample, unfilmed
-from benchmarks.story.scoring import STARTER, false_frames, levels, threshold_for
+from benchmarks.story.scoring import STARTER, STARTER_INFO, false_frames, levels, threshold_for
 from benchmarks.story.watching import watch_and_judge
 from benchmarks.timing import row
 from fedfire.data.manifest import read_manifest
@@ -16,10 +17,13 @@ from fedfire.data.prepare import prepare
 from fedfire.runs.export import open_trained
 from fedfire.runs.fine_tuning import resolve_settings
 from fedfire.runs.folder import MODEL_FILE, RunFolder
+from fedfire.runs.heads import pack_heads
 from fedfire.simulation.run import simulate
+from fedfire.storage import write_atomically
 from fedfire.tasks import create_task
 from fedfire.tasks.fire_files import Model
 from fedfire.vision.detector import logit_of
+from fedfire.watch.floor import MOST_LOWERING
 
 SITES_THRESHOLD = logit_of(0.1)
 # Selection goes by the median report, which four hostile sites own, so their last model counts.
@@ -30,7 +34,7 @@ parser.add_argument("clips", type=Path, help="the folder with clips.csv")
 parser.add_argument("images", type=Path, nargs="+", help="folders of public labelled images")
 parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-parser.add_argument("--attacks", nargs="*", default=["hide-fire", "adaptive", "backdoor"])
+parser.add_argument("--attacks", nargs="*", default=["hide-fire"])
 arguments = parser.parse_args()
 
 if not (public := arguments.out / "public").exists():
@@ -95,6 +99,8 @@ def play(seed):
     federated = trained(out / "sites", out / "federated", seed)
     nodes, summary = sites_of_nodes(federated), federated.summary()
     print(f"Seed {seed}: round {summary.selected_round}, evicted {summary.evicted}")
+    stuck = false_frames(STARTER.weights, owned, SITES_THRESHOLD + MOST_LOWERING)
+    print(f"  the floor keeps {stuck} false frames of the sites' own cameras")
     for node, site in nodes.items():
         share = SITES * np.mean([record.weights.get(node, 0) for record in federated.records()])
         print(f"  {len(sites[site])} cameras, {marked[site]} marked: {share:.2f} of a fair weight")
@@ -112,6 +118,8 @@ def play(seed):
             yield "Starter, on the honest sites", honest, STARTER.weights
         yield f"With one `{attack}`", honest, weights_of(attacked)
     hostile = trained(out / "sites", out / "hostile", seed, **HOSTILE).state().weights
+    heads = pack_heads(replace(STARTER, weights=hostile), STARTER_INFO)
+    write_atomically(out / "hostile.safetensors", heads)  # For `fedfire evaluate`.
     fires = [(levels(hostile, clips, ["fire"], floored=on) >= 0).sum() for on in (True, False)]
     print("  four hostile sites: {} fires found, and {} without the floor".format(*fires))
 
