@@ -3,6 +3,9 @@
 import os
 import uuid
 from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
 
 from fedfire.data.examples import (
     Example,
@@ -26,13 +29,19 @@ def written(folder, verdict, *jpegs):
 
 
 def test_data_prepare_takes_the_verdicts_for_labels(tmp_path):
-    wanted = {}
-    for label, verdict in (("fire", "real"), ("no_fire", "false")):
-        for scene in sorted((RELEASED / "scenes" / label).iterdir()):
-            example = written(tmp_path / "examples", verdict, jpeg(read_image(scene), 0))
-            wanted[str(example.images(tmp_path / "examples")[0])] = label
+    """It keeps copies, which are known by the scene that they are nearest to."""
+    scenes = {path: read_image(path) for path in sorted(RELEASED.glob("scenes/*/*"))}
+    for path, scene in scenes.items():
+        verdict = "real" if path.parent.name == "fire" else "false"
+        written(tmp_path / "examples", verdict, jpeg(scene, 0))
     prepare([tmp_path / "examples"], tmp_path / "dataset")
-    assert {own.path: own.label for own in read_manifest(tmp_path / "dataset").images} == wanted
+
+    def scene_of(copy):
+        pixels = np.asarray(read_image(Path(copy.path)), float)
+        return min(scenes, key=lambda path: np.abs(pixels - scenes[path]).sum())
+
+    labels = {scene_of(own): own.label for own in read_manifest(tmp_path / "dataset").images}
+    assert labels == {path: path.parent.name for path in scenes}
 
 
 def test_the_oldest_verdicts_go_first_and_a_persons_own_files_never(tmp_path):

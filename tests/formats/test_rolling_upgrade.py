@@ -96,7 +96,9 @@ def test_peers_train_on_and_then_take_new_rules_and_another_model(release, tmp_p
 
         assert "rules version 3" in fedfire("federation", "upgrade", admin)[1]
         members.await_round_of(names, "node-0")
-        assert fedfire("federation", "upgrade", admin, "--from", MODEL, "--set", "rounds=2")[0] == 0
+        # With composites, validation would count near misses, unlike the model's own run.
+        settings = ["--set", "rounds=2", "--set", "composites=false"]
+        assert fedfire("federation", "upgrade", admin, "--from", MODEL, *settings)[0] == 0
         assert fedfire("federation", "status", admin, "--wait")[0] == 0
     assert fedfire("federation", "audit", members.folder / "node-3")[0] == 0
     second = Bundle(members.folder / "node-3").campaign_folder(2)
