@@ -52,8 +52,7 @@ def test_the_verifier_computes_what_transformers_does(backbone):
 
 
 def test_no_pair_of_products_can_overflow_sixteen_bits(backbone):
-    choice = next(node for node in onnx.load(backbone.path).graph.node if node.op_type == "If")
-    tensors = [onnx.numpy_helper.to_array(t) for a in choice.attribute for t in a.g.initializer]
+    tensors = map(onnx.numpy_helper.to_array, onnx.load(backbone.path).graph.initializer)
     largest = max(int(np.abs(tensor).max()) for tensor in tensors if tensor.dtype == np.int8)
     assert 2 * 255 * largest < 2**15
 
