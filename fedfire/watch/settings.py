@@ -127,6 +127,7 @@ class Broker(Table):
     authority: Location | None = None
     discovery: str = Field("homeassistant", pattern=r"^[^+#\x00]*$")
     commands: bool = False
+    snapshots: bool = True
 
     @field_validator("host")
     @classmethod
@@ -144,6 +145,7 @@ class Webhook(Table):
     url: Secret
     headers: dict[str, Secret] = {}
     authority: Location | None = None
+    snapshots: bool = True
 
     @field_validator("url")
     @classmethod

@@ -240,11 +240,16 @@ class Watcher:
             )
         if site.mqtt != before.mqtt or is_renamed:
             outputs["mqtt"] = (
-                MqttOutput(site.mqtt, site.site, self._site_state, snapshot_of, self._command)
+                MqttOutput(site.mqtt, site.site, self._site_state, self._for_mqtt, self._command)
                 if site.mqtt
                 else None
             )
         return outputs
+
+    def _for_mqtt(self, event: Event) -> bytes | None:
+        """An output that hung while it was replaced may still deliver, under its old settings."""
+        broker = self._site.mqtt
+        return self._snapshots.jpeg_of(event) if broker and broker.snapshots else None
 
     def _command(self, camera: str | None, text: str) -> None:
         self._observer.command(camera, text)

@@ -29,11 +29,13 @@ _TEST_SECONDS = 10
 class Discovery:
     """A device for the watch, and one for each camera, whose slug is its ``key``.
 
-    Without ``commands``, its buttons and switches are withdrawn.
+    Without ``commands``, its buttons and switches are withdrawn; without ``snapshots``, its images.
     """
 
-    def __init__(self, prefix: str, site: str, base: str, *, commands: bool) -> None:
-        self._commands = commands
+    def __init__(
+        self, prefix: str, site: str, base: str, *, commands: bool, snapshots: bool
+    ) -> None:
+        self._commands, self._snapshots = commands, snapshots
         self._prefix, self._site, self._base = prefix, site, base
         self._running = {"topic": f"{base}/status"}
 
@@ -101,6 +103,8 @@ class Discovery:
         self, device: str, name: str, entity: str, particulars: Mapping[str, object]
     ) -> str:
         if "command_topic" in particulars and not self._commands:
+            return ""
+        if "image_topic" in particulars and not self._snapshots:
             return ""
         config = {
             "name": entity.title(),

@@ -36,7 +36,7 @@ class MqttOutput(Output):
         self._site_state, self._snapshot_of = site_state, snapshot_of
         self._tls = tls_context(broker.authority) if broker.tls or broker.authority else None
         self._discovery = broker.discovery and Discovery(
-            broker.discovery, site, self._base, commands=broker.commands
+            broker.discovery, site, self._base, commands=broker.commands, snapshots=broker.snapshots
         )
         self._connection: MqttConnection | None = None
         self._has_tried, self._last_tried, self._holds = False, "", AlarmHolds()
@@ -48,7 +48,7 @@ class MqttOutput(Output):
     def deliver(self, event: Event) -> None:
         connection, is_own = self._connected(), event.camera in self._site_state().cameras
         camera = f"{self._base}/cameras/{slug(event.camera or '')}"
-        jpeg = self._snapshot_of(event) if is_own else None
+        jpeg = self._snapshot_of(event) if is_own and self._broker.snapshots else None
         # An automation wants the picture first. But a broker may hang up on a message over its
         # size limit, so a second try sends the event first.
         is_first_try, self._last_tried = event.id != self._last_tried, event.id
@@ -139,6 +139,8 @@ class MqttOutput(Output):
             wanted |= self._camera_topics(topic, own, state.snoozes.get(name))
             if self._discovery:
                 wanted |= self._discovery.camera_messages(name, with_smoke=own.smoke is not None)
+            if not self._broker.snapshots:
+                wanted[f"{topic}/snapshot"] = ""
         wanted |= self._discovery.site_messages() if self._discovery else {}
         return wanted | {
             f"{self._base}/faults": json.dumps(state.faults),

@@ -21,7 +21,7 @@ class WebhookOutput(Output):
         self, webhook: Webhook, site: str, snapshot_of: Callable[[Event], bytes | None]
     ) -> None:
         headers = {name: value.get_secret_value() for name, value in webhook.headers.items()}
-        self._site, self._snapshot_of = site, snapshot_of
+        self._site, self._snapshot_of, self._sends_snapshots = site, snapshot_of, webhook.snapshots
         verify = tls_context(webhook.authority) if webhook.authority else True
         try:
             self._url = httpx.URL(webhook.url.get_secret_value())
@@ -30,7 +30,7 @@ class WebhookOutput(Output):
             raise FedfireError("The webhook's url or headers are malformed; mend them.") from None
 
     def deliver(self, event: Event) -> None:
-        jpeg = self._snapshot_of(event)
+        jpeg = self._snapshot_of(event) if self._sends_snapshots else None
         status = self._post(
             event, {"snapshot_jpeg": base64.b64encode(jpeg).decode()} if jpeg else {}
         )
