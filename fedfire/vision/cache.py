@@ -1,9 +1,10 @@
 """Features on disk, by backbone fingerprint, image content and view."""
 
 import hashlib
+import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -15,11 +16,11 @@ from fedfire.data.images import UnreadableImageError, decode, read_content
 from fedfire.data.manifest import IF_MOVED
 from fedfire.errors import FedfireError
 from fedfire.progress import map_in_threads
-from fedfire.storage import in_cache
+from fedfire.storage import cache_folder, in_cache
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.views import PLAIN, render
 
-_IMAGES_PER_COMMIT = 32
+_FOLDER, _IMAGES_PER_COMMIT, _LOCK_SECONDS = "features-1", 32, 120
 
 
 class Listed(Protocol):
@@ -49,17 +50,52 @@ def cached_features(
         def extract(row: int) -> dict[str, Vector]:
             return _extract(backbone, images[row], missing[row])
 
-        fresh: list[tuple[str, str, bytes]] = []
+        fresh: list[tuple[Listed, str, bytes]] = []
         extracted = map_in_threads(extract, list(missing), "Extracting features")
         for done, (row, vectors) in enumerate(zip(missing, extracted, strict=True), start=1):
             for view, vector in vectors.items():
                 features[row, views.index(view)] = vector
-                fresh.append((images[row].sha256, view, _sealed(vector.astype("<f4").tobytes())))
+                fresh.append((images[row], view, _sealed(vector.astype("<f4").tobytes())))
             if done % _IMAGES_PER_COMMIT == 0 or done == len(missing):
-                with database:
-                    database.executemany("REPLACE INTO features VALUES (?, ?, ?)", fresh)
+                _store(database, fresh)
                 fresh.clear()
     return features
+
+
+def feature_files() -> list[Path]:
+    return sorted((cache_folder() / _FOLDER).glob("[0-9a-f]" * 64 + ".sqlite"))
+
+
+def erase_features(file: Path, staying: Collection[str], *, dry_run: bool) -> int:
+    """Of all images but those with these hashes. Gives the number of images."""
+    erased = []
+    try:
+        address = f"{file.absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(address, _LOCK_SECONDS, uri=True)) as database:
+            database.execute("PRAGMA secure_delete = ON")
+            with database:
+                database.execute("BEGIN" if dry_run else "BEGIN IMMEDIATE")
+                images = database.execute("SELECT DISTINCT image FROM features").fetchall()
+                erased = [row for row in images if row[0] not in staying]
+                if dry_run:
+                    return len(erased)
+                database.executemany("DELETE FROM features WHERE image = ?", erased)
+            database.execute("VACUUM")  # Rows that were moved or replaced left copies in the file.
+    except sqlite3.DatabaseError:
+        if not dry_run:  # It is damaged, or the disk is too full to rewrite it.
+            for own in (file, file.with_name(f"{file.name}-journal")):
+                own.unlink(missing_ok=True)
+    return len(erased)
+
+
+def _store(database: sqlite3.Connection, fresh: Sequence[tuple[Listed, str, bytes]]) -> None:
+    """An image that was erased meanwhile must not get its features back, so look under the lock."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        rows = [
+            (own.sha256, view, values) for own, view, values in fresh if os.path.exists(own.path)
+        ]
+        database.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)
 
 
 def _sealed(values: bytes) -> bytes:
@@ -86,9 +122,9 @@ def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[s
 
 @contextmanager
 def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
-    path = in_cache("features-1", f"{fingerprint}.sqlite")
+    path = in_cache(_FOLDER, f"{fingerprint}.sqlite")
     try:
-        with closing(sqlite3.connect(path, timeout=120)) as database:
+        with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS)) as database:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS features "
                 "(image TEXT, view TEXT, vector BLOB, PRIMARY KEY (image, view))"
