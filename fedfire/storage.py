@@ -86,6 +86,16 @@ def exclusively(folder: Path, otherwise: str) -> Iterator[None]:
         yield
 
 
+def is_in_use(folder: Path) -> bool:
+    """Whether a process works there ``exclusively``."""
+    with suppress(FedfireError):
+        if folder.is_dir():
+            with exclusively(folder, ""):
+                pass
+        return False
+    return True
+
+
 def sync_folder(folder: Path) -> None:
     """Make the renames in a folder outlast a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)

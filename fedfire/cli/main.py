@@ -15,6 +15,7 @@ from fedfire.cli import (
     deploy,
     detect,
     drill,
+    erase,
     federation,
     node,
     report,
@@ -51,6 +52,7 @@ for command in (
     watch.watch,
     calibrate.calibrate,
     drill.drill,
+    erase.erase,
     node.node,
     node.server,
 ):

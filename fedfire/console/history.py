@@ -1,5 +1,6 @@
 """The stored incidents and activity: adding, changing, searching and expiring them."""
 
+import json
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +10,20 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from fedfire.console.database import Database
 from fedfire.console.incident_files import IncidentFiles
-from fedfire.console.records import Activity, Incident, NotFoundError, Review, Signature
+from fedfire.console.records import (
+    CLIP_SECONDS,
+    Activity,
+    Incident,
+    NotFoundError,
+    Review,
+    Signature,
+)
 from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Hazard
 from fedfire.watch.settings import Retention
 
+DATABASE_FILE, INCIDENTS = "history.sqlite", "incidents"
 _ROW_BYTES, _EXPIRED_AT_ONCE, _MOST_ACTIVITY = 1000, 500, 100_000
 _REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
 
@@ -46,8 +56,8 @@ class History:
     """``pending``, ``open`` and ``version`` can be read without waiting for the disk."""
 
     def __init__(self, folder: Path, disk: DiskWriter, on_change: Callable[[], None]) -> None:
-        self.database = Database(folder / "history.sqlite")
-        self.files = IncidentFiles(folder / "incidents", disk)
+        self.database = Database(folder / DATABASE_FILE)
+        self.files = IncidentFiles(folder / INCIDENTS, disk)
         self._run, self._on_change, self._lock = self.database.run, on_change, threading.RLock()
         self.pending: list[Pending] = []
         self.open: list[Incident] = []
@@ -149,6 +159,23 @@ class History:
             self._run(f"DELETE FROM incidents WHERE id IN ({places})", incidents)
             self.files.remove(incidents)
             self.refresh()
+
+    def erase(self, selection: Selection) -> set[str]:
+        """Gives their ids. One whose alarm is on loses only its files, since it must be seen."""
+        with self._lock:
+            rows = self._run("SELECT id, camera, time FROM incidents")
+            erased = {own for own, camera, at in rows if selection.covers(camera, at, CLIP_SECONDS)}
+            if not erased:
+                return erased
+            among, ids = "id IN (SELECT value FROM json_each(?))", [json.dumps([*erased])]
+            self.files.erase(erased)
+            self._run(f"DELETE FROM incidents WHERE NOT is_open AND {among}", ids)
+            for standing in self._incidents(f"WHERE {among}", *ids):
+                bare = standing.model_copy(update={"frames": [], "clip_frames": 0})
+                self._store(bare, _ROW_BYTES)
+            self._run("VACUUM")  # secure_delete misses the copies that moving a row leaves.
+            self.refresh()
+            return erased
 
     def refresh(self) -> None:
         with self._lock:

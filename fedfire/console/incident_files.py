@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fedfire.storage import write_atomically
 from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.erasure.findings import PARTIAL, files_in
 
 THUMBNAIL, CLIP, SCORES = "thumbnail.jpg", "clip.mp4", "scores.json"
 _MOST_UNSAVED = 200
@@ -16,6 +17,11 @@ _MOST_UNSAVED = 200
 
 def frame_file(number: int) -> str:
     return f"frame-{number}.jpg"
+
+
+def own_files(folder: Path) -> list[Path]:
+    """Those in an incident's folder that fedfire has put there."""
+    return files_in(folder, "|".join([r"frame-\d+\.jpg", THUMBNAIL, CLIP, SCORES, PARTIAL]))
 
 
 class IncidentFiles:
@@ -42,19 +48,27 @@ class IncidentFiles:
         return found.read_bytes() if isinstance(found, Path) else found
 
     def remove(self, incidents: Collection[str]) -> None:
-        with self._lock:
-            self._unsaved = {
-                path: own
-                for path, own in self._unsaved.items()
-                if path.parent.name not in incidents
-            }
+        self._drop_unsaved(incidents)
         self._disk.submit(tuple(incidents), partial(self._delete, incidents))
+
+    def erase(self, incidents: Collection[str]) -> None:
+        """Unlike ``remove``, it leaves any file that someone else has put beside them."""
+        self._drop_unsaved(incidents)
+        self._disk.submit(("erase", *incidents), partial(self._delete_own, incidents))
 
     def older_than(self, seconds: float) -> set[str]:
         """The incidents whose files were last written before that time."""
         with suppress(OSError):
             return {own.name for own in self._folder.iterdir() if own.stat().st_mtime < seconds}
         return set()
+
+    def _drop_unsaved(self, incidents: Collection[str]) -> None:
+        with self._lock:
+            self._unsaved = {
+                path: own
+                for path, own in self._unsaved.items()
+                if path.parent.name not in incidents
+            }
 
     def _save(self) -> None:
         for path, content in self._unsaved.copy().items():
@@ -67,3 +81,10 @@ class IncidentFiles:
         for incident in incidents:
             if (own := self._folder / incident).is_dir():
                 shutil.rmtree(own)
+
+    def _delete_own(self, incidents: Collection[str]) -> None:
+        for incident in incidents:
+            for file in own_files(self._folder / incident):
+                file.unlink(missing_ok=True)
+            with suppress(OSError):
+                (self._folder / incident).rmdir()

@@ -1,16 +1,18 @@
 """Each camera's recent pictures and scores, in memory. Viewers and clips share them."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from PIL import Image
 
 from fedfire.arrays import Pixels
 from fedfire.console.records import Sample
 from fedfire.data.examples import Corners
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.observer import SeenFrame
 from fedfire.watch.snapshots import as_jpeg
 from fedfire.watch.worker import Worker
@@ -65,6 +67,12 @@ class CameraBuffer:
         if not self.stills or not 0 <= seen.time - self.stills[-1].time < _STILL_GAP_SECONDS:
             _append(self.stills, Picture(seen.time, latest.jpeg), _RECENT_SECONDS)
 
+    def forget(self, is_erased: Callable[[float], bool]) -> None:
+        if self.latest and is_erased(self.latest.seen.time):
+            self.latest = None
+        self.previews = deque(own for own in self.previews if not is_erased(own.time))
+        self.stills = deque(own for own in self.stills if not is_erased(own.time))
+
     def samples_since(self, seconds: float) -> list[Sample]:
         return [sample for sample in self.samples.copy() if sample[0] > seconds]
 
@@ -81,7 +89,7 @@ class LiveView:
     """The scoring loop only leaves its frames here. If this falls behind, frames are skipped."""
 
     def __init__(self, watched: Callable[[], Collection[str]]) -> None:
-        self._watched = watched
+        self._watched, self._lock = watched, threading.Lock()
         self._waiting: dict[str, SeenFrame] = {}
         self.buffers: Mapping[str, CameraBuffer] = {}
         self.worker = Worker("live view", self._encode)
@@ -93,10 +101,18 @@ class LiveView:
     def of(self, camera: str) -> CameraBuffer:
         return self.buffers.get(camera) or CameraBuffer()
 
+    def forget(self, selection: Selection) -> None:
+        """Or a later clip or report would save these pictures again."""
+        self._encode()
+        with self._lock:
+            for name, buffer in self.buffers.items():
+                buffer.forget(partial(selection.covers, name))
+
     def _encode(self) -> float:
-        self.buffers = {name: self.of(name) for name in self._watched()}
-        for name in [*self._waiting]:
-            self.of(name).add(self._waiting.pop(name))
+        with self._lock:
+            self.buffers = {name: self.of(name) for name in self._watched()}
+            for name in [*self._waiting]:
+                self.of(name).add(self._waiting.pop(name))
         return 0 if self._waiting else 1
 
 

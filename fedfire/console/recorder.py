@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,14 +16,16 @@ from fedfire.console.history import History
 from fedfire.console.live import LiveView, Picture
 from fedfire.console.recording import Recording
 from fedfire.console.records import Activity, Incident, NotFoundError, now
+from fedfire.errors import FedfireError
 from fedfire.formatting import visible
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Event, Notice
 from fedfire.watch.snapshots import as_jpeg
 from fedfire.watch.watcher import Watcher
 from fedfire.watch.worker import Worker
 
 _POLL_SECONDS, _UPKEEP_SECONDS, _STRAYS_SECONDS, _RESTORE_SECONDS = 0.25, 60, 86400, 10
-_MOST_WAITING = 1000
+_MOST_WAITING, _ERASE_SECONDS = 1000, 60
 _MOST_WAITING_PICTURES = 32
 
 log = logging.getLogger(__name__)
@@ -55,6 +58,19 @@ class Recorder:
         begun = recording.begin(self._live.of(incident.camera), snapshot)
         self.recordings[incident.id] = recording
         return begun
+
+    def erase(self, selection: Selection) -> None:
+        """On its own thread, so after the events that wait, and between two steps of a clip."""
+        done = threading.Event()
+
+        def job() -> None:
+            for incident in self._history.erase(selection):
+                self.recordings.pop(incident, None)
+            done.set()
+
+        self._submit(job)
+        if not done.wait(_ERASE_SECONDS):
+            raise FedfireError("its history is stuck")
 
     def close(self) -> None:
         """What has been gathered so far is kept."""

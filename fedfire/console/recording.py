@@ -7,12 +7,11 @@ from fedfire.console.clips import encode_clip
 from fedfire.console.history import History
 from fedfire.console.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
 from fedfire.console.live import CameraBuffer, Picture, scaled_jpeg, thinned
-from fedfire.console.records import Incident, Sample
+from fedfire.console.records import CLIP_SECONDS, Incident, Sample
 from fedfire.data.examples import ExampleFrame
 from fedfire.storage import Record
 from fedfire.watch.snapshots import pixels_of
 
-CLIP_SECONDS = 10  # Before the alarm, and after it.
 _SCORE_SECONDS, _MOST_SAMPLES = 60, 600
 _FRAME_GAP_SECONDS, _THUMBNAIL_SIDE = 2, 400
 

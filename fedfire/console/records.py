@@ -10,6 +10,8 @@ from fedfire.data.examples import Corners, Example, ExampleFrame
 from fedfire.errors import FedfireError
 from fedfire.watch.events import Hazard, Repeat, Verdict
 
+CLIP_SECONDS = 10  # Before an incident, and after it.
+
 # Seconds since 1970, the score for flames, and that for smoke. Both are None while it is blind.
 Sample: TypeAlias = tuple[float, float | None, float | None]
 Review: TypeAlias = Literal["unacknowledged", "unjudged", "real", "false", "missed"]

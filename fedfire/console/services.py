@@ -14,7 +14,9 @@ from fedfire.console.live import LiveView
 from fedfire.console.mqtt_commands import MqttCommands
 from fedfire.console.recorder import Recorder
 from fedfire.console.sign_in import SignIn
+from fedfire.errors import FedfireError
 from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Notice
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.watcher import Watcher
@@ -55,6 +57,13 @@ class Services(Observer):
 
     def command(self, camera: str | None, text: str) -> None:
         self._commands.offer(camera, text)
+
+    def forget(self, selection: Selection) -> None:
+        self.live.forget(selection)
+        self.recorder.erase(selection)
+        self._history_disk.catch_up()
+        if trouble := self.history.database.trouble:  # Its file has the incidents still.
+            raise FedfireError(trouble)
 
     def troubles(self) -> Mapping[str, str | None]:
         history = (self.history.database, self._history_disk, self.recorder.worker)

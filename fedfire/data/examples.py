@@ -22,7 +22,7 @@ from fedfire.storage import Record, read_record, write_atomically, write_record
 
 Label: TypeAlias = Literal["fire", "smoke", "no_fire"]
 
-_RECORD = "example.json"
+RECORD_FILE = "example.json"
 
 
 class ExampleFrame(BaseModel):
@@ -59,7 +59,7 @@ def read_examples(folder: Path) -> list[Example]:
     examples = []
     for own in _folders(folder):
         with suppress(FedfireError, OSError):
-            examples.append(read_record(own / _RECORD, Example))
+            examples.append(read_record(own / RECORD_FILE, Example))
     return sorted(examples, key=lambda example: example.time)
 
 
@@ -77,7 +77,7 @@ def is_verdict_frame(path: Path) -> bool:
 def example_of(frame: Path) -> Example | None:
     """None unless a whole record beside the frame lists it."""
     with suppress(FedfireError, OSError, IndexError):
-        example = read_record(frame.with_name(_RECORD), Example)
+        example = read_record(frame.with_name(RECORD_FILE), Example)
         return example if frame in example.images(frame.parents[2]) else None
     return None
 
@@ -87,13 +87,13 @@ def write_example(folder: Path, example: Example, jpegs: Sequence[bytes]) -> Non
     remove_example(folder, example.id)
     for path, jpeg in zip(example.images(folder), jpegs, strict=True):
         write_atomically(path, jpeg)
-    write_record(folder / example.label / example.id / _RECORD, example)
+    write_record(folder / example.label / example.id / RECORD_FILE, example)
 
 
 def remove_example(folder: Path, incident: str) -> None:
     for label in get_args(Label):
         if (own := folder / label / incident).exists():
-            (own / _RECORD).unlink(missing_ok=True)
+            (own / RECORD_FILE).unlink(missing_ok=True)
             shutil.rmtree(own)
 
 
@@ -107,4 +107,4 @@ def shrink_examples(folder: Path, megabytes: float) -> None:
 
 def _folders(folder: Path) -> Iterator[Path]:
     for label in get_args(Label):
-        yield from (record.parent for record in folder.glob(f"{label}/*/{_RECORD}"))
+        yield from (record.parent for record in folder.glob(f"{label}/*/{RECORD_FILE}"))

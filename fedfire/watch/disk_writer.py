@@ -1,8 +1,10 @@
 """Writes to a disk that may be full, read-only or hung, without holding anyone up for long."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 
+from fedfire.errors import FedfireError
 from fedfire.watch.worker import Worker
 
 _RETRY_SECONDS, _IDLE_SECONDS, _STUCK_SECONDS = 2, 60, 10
@@ -38,6 +40,15 @@ class DiskWriter:
             )
             self._is_slow = bool(self._jobs)
             return not self._jobs
+
+    def catch_up(self) -> None:
+        """Waits for the jobs so far, and raises if one of them is still to be written."""
+        with self._changed:
+            jobs, deadline = self._jobs.copy(), time.monotonic() + _STUCK_SECONDS
+            while any(self._jobs.get(key) is job for key, job in jobs.items()):
+                if time.monotonic() > deadline:
+                    raise FedfireError(self.trouble or "a disk is too slow")
+                self._changed.wait(1)
 
     def close(self) -> None:
         self._is_slow = False

@@ -68,6 +68,10 @@ class HazardAlarm:
             return [self._announce(self._evidence, "interval")]
         return []
 
+    def forget_frame(self) -> None:
+        """The one that its next repeat would show, however long the camera has been dead."""
+        self._evidence = None
+
     def clear(self, seen: Observation | None) -> list[Notice]:
         """Ends the alarm. One from before a restart is still repeated first."""
         notices = [self._announce(None, "restart")] if self._restart_due < math.inf else []

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fedfire.arrays import Pixels
 from fedfire.vision.box import Box
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Notice
 
 
@@ -30,6 +31,9 @@ class Observer:
 
     def command(self, camera: str | None, text: str) -> None:
         """From MQTT, for the camera with that slug or for the site."""
+
+    def forget(self, selection: Selection) -> None:
+        """Erases what it holds of these pictures. This one alone may wait, and raise."""
 
     def troubles(self) -> Mapping[str, str | None]:
         return {}

@@ -1,6 +1,7 @@
 """A bounded and varied sample of each camera's ordinary frames, for the site's node to train on."""
 
 import math
+import threading
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from fedfire.data.examples import read_examples
 from fedfire.data.images import UnreadableImageError, read_image
 from fedfire.storage import write_atomically
 from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.settings import Ordinary, slug
 from fedfire.watch.snapshots import as_jpeg, pixels_of
 
@@ -41,6 +43,7 @@ class OrdinaryFrames:
         self._examples, self._settings, self._disk = examples, settings, disk
         self._waiting: dict[str, _Waiting] = {}
         self._thumbnails: dict[Path, Vector] = {}
+        self._lock = threading.Lock()
 
     def distrust(self, camera: str, now: float) -> None:
         """For a frame with an alarm."""
@@ -53,12 +56,26 @@ class OrdinaryFrames:
         waiting = self._waiting.setdefault(camera, _Waiting())
         (image := Image.fromarray(pixels)).thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         waiting.due = now + _EVERY_SECONDS
-        waiting.frames.append((now, taken, as_jpeg(image)))
-        while waiting.frames[0][0] <= now - _QUIET_SECONDS:
-            self._disk.submit(camera, partial(self._keep, camera, *waiting.frames.popleft()[1:]))
+        jpeg = as_jpeg(image)
+        with self._lock:
+            waiting.frames.append((now, taken, jpeg))
+            while waiting.frames[0][0] <= now - _QUIET_SECONDS:
+                quiet = waiting.frames.popleft()[1:]
+                self._disk.submit(camera, partial(self._keep, camera, *quiet))
+
+    def forget(self, selection: Selection) -> None:
+        """Or the frames that wait would be saved after the erasure."""
+        with self._lock:
+            for camera, waiting in self._waiting.copy().items():
+                waiting.frames = deque(
+                    own
+                    for own in waiting.frames
+                    if not selection.covers(camera, own[1].timestamp())
+                )
+        self._disk.submit(("thumbnails",), self._thumbnails.clear)
 
     def _keep(self, camera: str, taken: datetime, jpeg: bytes) -> None:
-        folder = self._examples / "no_fire" / "ordinary" / slug(camera)
+        folder = ordinary_folder(self._examples) / slug(camera)
         new, kept = folder / f"{taken.astimezone(UTC):{_NAME}}.jpg", _frames_in(folder)
         self._thumbnails[new] = _thumbnail(Image.fromarray(pixels_of(jpeg)))
         times = kept | {new: taken.timestamp()}
@@ -89,13 +106,20 @@ class OrdinaryFrames:
         return path in self._thumbnails
 
 
+def ordinary_folder(examples: Path) -> Path:
+    """It has a folder for each camera."""
+    return examples / "no_fire" / "ordinary"
+
+
+def frame_time(path: Path) -> float | None:
+    with suppress(ValueError):
+        return datetime.strptime(path.stem, _NAME).replace(tzinfo=UTC).timestamp()
+    return None
+
+
 def _frames_in(folder: Path) -> dict[Path, float]:
     """With their times. Files of other names are never touched."""
-    times = {}
-    for path in folder.glob("*.jpg"):
-        with suppress(ValueError):
-            times[path] = datetime.strptime(path.stem, _NAME).replace(tzinfo=UTC).timestamp()
-    return times
+    return {path: time for path in folder.glob("*.jpg") if (time := frame_time(path)) is not None}
 
 
 def _thumbnail(image: Image.Image) -> Vector:

@@ -115,6 +115,10 @@ class CameraPipeline:
         self.verifier_trouble = None
         return self._health_notices(now, [])
 
+    def forget_frames(self) -> None:
+        self._fire.forget_frame()
+        self._smoke.forget_frame()
+
     def reminders(self, model: ActiveModel, now: float) -> list[Notice]:
         """What is due whether or not frames come."""
         self._looks_for_smoke = model.smoke_threshold(self.camera) is not None

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -266,12 +266,51 @@ def state_of(path: Path) -> Path:
 
 def examples_of(path: Path) -> Path:
     """Like ``state_of``, it needs no password."""
-    tables = {key: own for key, own in read_toml(path).items() if plain_key(key) == "examples"}
+    return _only(path, "examples").examples.folder or state_of(path) / "examples"
+
+
+class SiteFolders(NamedTuple):
+    """Where a site's pictures may lie: the folders that its file names, and the usual ones."""
+
+    state: Path
+    snapshots: list[Path]
+    doubtful: list[Path]
+    examples: list[Path]
+    held_out: Path | None
+    cameras: list[str]
+    has_console: bool
+    has_broker: bool
+
+
+def folders_of(path: Path) -> SiteFolders:
+    """Like ``state_of``, it needs no password."""
+    site, state = (
+        _only(path, "snapshots", "doubtful", "examples", "check", "console"),
+        state_of(path),
+    )
+    tables = {plain_key(key): own for key, own in read_toml(path).items()}
+
+    def both(pictures: Pictures | None, usual: str) -> list[Path]:
+        return sorted({(pictures and pictures.folder) or state / usual, state / usual})
+
+    return SiteFolders(
+        state=state,
+        snapshots=both(site.snapshots, "snapshots"),
+        doubtful=both(site.doubtful, "doubtful"),
+        examples=both(site.examples, "examples"),
+        held_out=site.check.held_out,
+        cameras=[*cameras] if isinstance(cameras := tables.get("cameras"), dict) else [],
+        has_console=site.console.enabled,
+        has_broker="mqtt" in tables,
+    )
+
+
+def _only(path: Path, *keys: str) -> Watch:
+    tables = {key: own for key, own in read_toml(path).items() if plain_key(key) in keys}
     try:
-        named = Watch.model_validate(tables, context=path.parent).examples.folder
+        return Watch.model_validate(tables, context=path.parent)
     except ValidationError as error:
         raise FedfireError(f"In {path}, {first_problem(error)}.") from None
-    return named or state_of(path) / "examples"
 
 
 def _usual_state(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections import OrderedDict, deque
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,11 +18,13 @@ from fedfire.data.survey import printable
 from fedfire.storage import write_atomically
 from fedfire.watch.annotation import annotated
 from fedfire.watch.disk_writer import DiskWriter
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Event, Notice
 from fedfire.watch.settings import slug
 
 # `data prepare` takes such names for frames of one video, and keeps each hour's in one split.
 _OWN_NAMES = "*-????????T??h_frame_?????????.jpg"
+_STAMP = "%Y%m%dT%Hh_frame_%M%S%f"
 _DOUBT_SECONDS, _DOUBTS_REMEMBERED = 10, 200
 _SNAPSHOTS_IN_MEMORY, _SAVE_SECONDS = 32, 1
 
@@ -36,7 +39,7 @@ class SnapshotStore:
         """None if it alone is over the budget."""
         if len(jpeg) > self._budget:
             return None
-        stamp = f"{datetime.now(UTC):%Y%m%dT%Hh_frame_%M%S%f}"[:-1]
+        stamp = f"{datetime.now(UTC):{_STAMP}}"[:-1]
         self._shrink_to(self._budget - len(jpeg))
         write_atomically(path := self._folder / f"{slug(camera)}-{stamp}.jpg", jpeg)
         return path
@@ -54,14 +57,16 @@ class AlarmSnapshots:
 
     def __init__(self, store: SnapshotStore, disk: DiskWriter) -> None:
         self.store, self._disk = store, disk
-        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._recent: OrderedDict[str, tuple[Event, bytes]] = OrderedDict()
+        self._erased: dict[str, Selection] = {}
 
     def attach(self, notice: Notice) -> Event:
         """The event, with its snapshot's path if that could be saved in time."""
         event, camera = notice.event, notice.event.camera or ""
         if notice.pixels is None:
             return event
-        self._recent[event.id] = jpeg = as_jpeg(annotated(notice.pixels, event))
+        jpeg = as_jpeg(annotated(notice.pixels, event))
+        self._recent[event.id] = event, jpeg
         if len(self._recent) > _SNAPSHOTS_IN_MEMORY:
             self._recent.popitem(last=False)
         saved: list[Path | None] = []
@@ -72,11 +77,23 @@ class AlarmSnapshots:
 
     def jpeg_of(self, event: Event) -> bytes | None:
         """None if it has none, or that has been deleted since."""
-        if (jpeg := self._recent.get(event.id)) or not event.snapshot or self._disk.trouble:
-            return jpeg
-        with suppress(OSError):
-            return Path(event.snapshot).read_bytes()
+        if recent := self._recent.get(event.id):
+            return recent[1]
+        if event.snapshot and not self._disk.trouble and not self._is_erased(Path(event.snapshot)):
+            with suppress(OSError):
+                return Path(event.snapshot).read_bytes()
         return None
+
+    def forget(self, selection: Selection) -> None:
+        """From now on no output gets these, even while their files are still there."""
+        self._erased = self._erased | {selection.id: selection}
+        for event, _ in [*self._recent.values()]:
+            if selection.covers(event.camera or "", event.time.timestamp()):
+                self._recent.pop(event.id, None)
+
+    def _is_erased(self, file: Path) -> bool:
+        origin = camera_and_time(file)
+        return any(origin and own.covers(*origin) for own in self._erased.values())
 
 
 class DoubtfulFrames:
@@ -92,12 +109,24 @@ class DoubtfulFrames:
             self._due[camera] = now + _DOUBT_SECONDS
             self._disk.submit(camera, partial(self._save_if_new, camera, Image.fromarray(pixels)))
 
+    def forget(self, selection: Selection) -> None:
+        for camera in filter(selection.has_camera, [*self._saved]):
+            del self._saved[camera]
+
     def _save_if_new(self, camera: str, image: Image.Image) -> None:
         saved = self._saved.setdefault(camera, deque(maxlen=_DOUBTS_REMEMBERED))
         looks = perceptual_hash(image.convert("L"))
         if all((looks ^ other).bit_count() > NEAR_DUPLICATE_BITS for other in saved):
             self._store.save(camera, as_jpeg(image))
             saved.append(looks)
+
+
+def camera_and_time(file: Path) -> tuple[str, float] | None:
+    """The camera's slug and the seconds since 1970, if a ``SnapshotStore`` has named the file."""
+    if match := re.fullmatch(r"([\w-]+)-(\d{8}T\d\dh_frame_\d{9})\.jpg", file.name):
+        with suppress(ValueError):
+            return match[1], datetime.strptime(match[2], _STAMP).replace(tzinfo=UTC).timestamp()
+    return None
 
 
 def as_jpeg(image: Image.Image) -> bytes:

@@ -15,6 +15,8 @@ from fedfire.storage import cache_folder, exclusively
 from fedfire.watch import systemd
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.dispatcher import STDOUT, Dispatcher
+from fedfire.watch.erasure.requests import ErasureListener
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import Event, Notice, SiteState
 from fedfire.watch.false_alarms import FalseAlarmMemory
 from fedfire.watch.model_loader import ModelLoader
@@ -114,6 +116,7 @@ class Watcher:
         for worker in (models.worker, self._reloader, self._supervisor.worker):
             worker.start()
             stack.callback(worker.stop, 10)
+        self._erasures = ErasureListener(state, self._forget, self._withdraw)
         self.monitor = Monitor(site.listen, [*map(str, site.console.proxies)], self.status)
         stack.callback(self.monitor.close)
         stack.enter_context(closing(NodeReporter(model, self.status)))
@@ -146,7 +149,11 @@ class Watcher:
 
     def run(self, stopped: threading.Event) -> bool:
         systemd.notify("READY=1")
-        self._loop.run(stopped, self._heartbeat)
+        self._erasures.worker.start()  # Only now, since the console has to forget too.
+        try:
+            self._loop.run(stopped, self._heartbeat)
+        finally:
+            self._erasures.worker.stop(1)
         self._supervisor.worker.stop(1)
         self._supervisor.check()
         if not stopped.is_set():
@@ -196,6 +203,20 @@ class Watcher:
             self._reload_asked.clear()
             self.reload()
         return _RELOAD_POLL_SECONDS
+
+    def _forget(self, selection: Selection) -> None:
+        """Afterwards it writes none of these pictures, so their files can be erased for good."""
+        for task in self._loop.tasks:
+            if selection.has_camera(task.name):
+                task.pipeline.forget_frames()
+        for holder in (self._snapshots, self._loop.ordinary, self._loop.doubtful, self._observer):
+            if holder:
+                holder.forget(selection)
+        for name in ("snapshots", "doubtful", "ordinary"):
+            self._disks[name].catch_up()
+
+    def _withdraw(self, selection: Selection) -> bool:
+        return all(own.output.withdraw(selection) for own in self.dispatcher.senders.values())
 
     def _heartbeat(self) -> None:
         """Only while an alarm would get out. Otherwise systemd should restart the watch."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from fedfire.watch.certificates import tls_context
+from fedfire.watch.erasure.selection import Selection
 from fedfire.watch.events import CameraState, Event, SiteState
 from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import Output, UndeliveredError, UnreachableError
@@ -44,6 +45,9 @@ class MqttOutput(Output):
         # The cameras that the broker knows, and those of them that have a smoke sensor.
         self._known: set[str] = set()
         self._known_with_smoke: set[str] = set()
+        self._snapshot_times: dict[str, float] = {}  # Of the retained ones, as far as known.
+        self._erasures: dict[str, Selection] = {}
+        self._withdrawn: set[str] = set()
 
     def deliver(self, event: Event) -> None:
         connection, is_own = self._connected(), event.camera in self._site_state().cameras
@@ -53,19 +57,27 @@ class MqttOutput(Output):
         # size limit, so a second try sends the event first.
         is_first_try, self._last_tried = event.id != self._last_tried, event.id
         if jpeg and is_first_try:
-            connection.offer(f"{camera}/snapshot", jpeg)
+            self._show(connection, event, jpeg)
         if event.hazard and is_own:
             self._switch_sensor(connection, event, camera)
         if event.event == "test":
             connection.publish(f"{self._base}/test", "ON", retain=False)
         connection.publish(f"{self._base}/events", event.line(site=self._site), retain=False)
         if jpeg and not is_first_try:
-            connection.offer(f"{camera}/snapshot", jpeg)
+            self._show(connection, event, jpeg)
 
     def tend(self) -> None:
         connection = self._connected()
-        if denial := self._retain(connection, self._wanted()):
+        denial = self._retain(connection, self._wanted())
+        for selection in [own for own in self._erasures.values() if own.id not in self._withdrawn]:
+            self._delete_snapshots(connection, selection)
+            self._withdrawn.add(selection.id)
+        if denial:
             raise UndeliveredError(denial)
+
+    def withdraw(self, selection: Selection) -> bool:
+        self._erasures = self._erasures | {selection.id: selection}
+        return selection.id in self._withdrawn
 
     def close(self) -> None:
         if self._connection and self._connection.is_open:
@@ -112,6 +124,18 @@ class MqttOutput(Output):
             elif message.retain and message.payload:
                 key, leaf = message.topic.split("/")[-2:]
                 (self._known_with_smoke if leaf == "smoke" else self._known).add(key)
+
+    def _show(self, connection: MqttConnection, event: Event, jpeg: bytes) -> None:
+        self._snapshot_times.pop(key := slug(event.camera or ""), None)
+        is_taken = connection.offer(f"{self._base}/cameras/{key}/snapshot", jpeg)
+        if is_taken and not event.repeat:  # A repeat may show an earlier frame.
+            self._snapshot_times[key] = event.time.timestamp()
+
+    def _delete_snapshots(self, connection: MqttConnection, selection: Selection) -> None:
+        """Also each one whose time is not known, such as an earlier watch's."""
+        for key in filter(selection.has_camera, sorted(self._known)):
+            if (shown := self._snapshot_times.get(key)) is None or selection.covers(key, shown):
+                connection.publish(f"{self._base}/cameras/{key}/snapshot", "", retain=True)
 
     def _switch_sensor(self, connection: MqttConnection, event: Event, camera: str) -> None:
         """So that an alarm that is over by the time it is delivered still trips the sensor."""

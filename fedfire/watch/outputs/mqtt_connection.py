@@ -70,10 +70,11 @@ class MqttConnection:
         if (answer := self._answers[number]).is_failure:
             raise UndeliveredError(f"{str(answer).lower()} for {topic}")
 
-    def offer(self, topic: str, payload: bytes) -> None:
-        """Retained but unacknowledged, and only if the broker takes that size."""
-        if len(topic) + len(payload) + _HEADER_BYTES <= self._largest:
+    def offer(self, topic: str, payload: bytes) -> bool:
+        """Retained but unacknowledged, and only if the broker takes that size. Says if it does."""
+        if fits := len(topic) + len(payload) + _HEADER_BYTES <= self._largest:
             self._client.publish(topic, payload, qos=0, retain=True)
+        return fits
 
     def receive(self) -> list[MQTTMessage]:
         """What has come meanwhile. This also keeps the connection alive."""

@@ -17,7 +17,7 @@ from fedfire.watch.events import Event
 from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 
 MOST_WAITING, _MOST_SET_ASIDE = 50_000, 1000
-_SET_ASIDE = "set-aside"
+SET_ASIDE = "set-aside"
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class Outbox:
         if self.test == (event, "waiting"):
             self.test = (event, "declined")
         if self._folder:
-            path = self._folder / _SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
+            path = self._folder / SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
             self._disk.submit(
                 (self.name, entry.number % _MOST_SET_ASIDE), partial(_keep, path, event)
             )

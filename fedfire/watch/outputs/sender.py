@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class Sender:
     def __init__(self, outbox: Outbox, output: Output) -> None:
-        self.outbox, self._output = outbox, output
+        self.outbox, self.output = outbox, output
         self._pause, self._failure, self._failing_since = _TEND_SECONDS, "", math.inf
         self._delivering_since = math.inf
         self._declined, self._declined_until = "", -math.inf
@@ -56,7 +56,7 @@ class Sender:
         """An output that hangs is left behind."""
         stopped = [worker.stop(1) for worker in self._workers]
         if all(stopped):
-            self._output.close()
+            self.output.close()
 
     def _run_pass(self) -> float:
         self.outbox.begin_pass()
@@ -66,7 +66,7 @@ class Sender:
                 with self._timed():
                     failure = self._deliver(entry) or failure
             with self._timed():
-                self._output.tend()
+                self.output.tend()
         except UndeliveredError as error:
             failure = str(error)
         if failure and failure != self._failure:
@@ -88,7 +88,7 @@ class Sender:
     def _deliver(self, entry: QueuedEvent) -> str:
         """Why it still waits. Raises if no event would arrive."""
         try:
-            self._output.deliver(entry.event)
+            self.output.deliver(entry.event)
         except DeclinedError as error:
             self._declined = f"it declined an event ({entry.event.event}, {error})"
             self._declined_until = math.inf

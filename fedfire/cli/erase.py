@@ -1,0 +1,101 @@
+"""``fedfire erase``."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, confirm, echo
+
+from fedfire.cli.output import Json, plain, say, say_json, say_table
+from fedfire.cli.watch import SITE_FILE
+from fedfire.errors import FedfireError
+
+if TYPE_CHECKING:
+    from fedfire.console.erasure import Report
+
+_OUT_OF_REACH = (
+    "Out of reach: what has been sent already, backups, your own folders of footage, and what "
+    "models and updates have learnt. Flash storage may keep deleted data unless it is encrypted."
+)
+
+
+def erase(
+    config: Annotated[Path, SITE_FILE],
+    bundles: Annotated[
+        list[Path] | None,
+        Argument(help="The site's node's bundle, and data sets prepared from its examples."),
+    ] = None,
+    camera: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this camera's. Repeatable.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Like 2026-03-01 or 2026-03-01T14:30, in local time."),
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Up to this time, or to the end of this day.")
+    ] = None,
+    everything: Annotated[
+        bool, Option("--everything", help="Every camera's, of any time.")
+    ] = False,
+    removed: Annotated[
+        bool, Option("--removed", help="Accept a camera of which the site has no trace.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be erased.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask. Needed without a terminal.")] = False,
+    json: Json = False,
+) -> None:
+    """Erase a camera's or a period's pictures and cached features."""
+    from fedfire.console.erasure import Erasure
+    from fedfire.watch.erasure.selection import Selection, period_of
+    from fedfire.watch.settings import folders_of
+
+    start, end = period_of(since, until)
+    selection = Selection(cameras=[*dict.fromkeys(camera or [])], since=start, until=end)
+    if selection.is_everything != everything:
+        raise FedfireError(
+            "--everything takes no camera or period; leave it out, or them."
+            if everything
+            else "Name what to erase with --camera, --since or --until, or with --everything."
+        )
+    if not config.is_file():
+        raise FedfireError(f"{config} is no file; name the site's TOML file.")
+    if not (site := folders_of(config)).cameras and not site.state.exists():
+        raise FedfireError(f"{config} has no cameras and no state; name the site's TOML file.")
+    erasure = Erasure(site, bundles or [], selection)
+    if not removed:
+        erasure.require_known_cameras()
+    if not (dry_run or yes or (sys.stdin.isatty() and not json)):
+        raise FedfireError("Erasing cannot be undone; look with --dry-run, and then add --yes.")
+
+    report = erasure.plan()
+    if not json:
+        say(f"The pictures of {selection.describe()}.")
+        _say_counts("To erase", report)
+    if not dry_run:
+        if not (yes or confirm("Erase them for good?", err=True)):
+            raise FedfireError("Nothing was erased.")
+        report = erasure.carry_out()
+        if not json:
+            _say_counts("Erased", report)
+    if json:
+        found = [{"what": w, "place": str(p), "count": n} for (w, p), n in report.counts.items()]
+        chosen = selection.model_dump(mode="json", include={"cameras", "since", "until"})
+        outcome = {"erased": found, "notes": report.notes, "failures": report.failures}
+        say_json(chosen | {"dry_run": dry_run} | outcome)
+    else:
+        say()
+        for line in (*report.notes, "This was a dry run." if dry_run else _OUT_OF_REACH):
+            say(line)
+    for failure in report.failures:
+        echo(f"Error: {plain(failure)}", err=True)
+    raise Exit(bool(report.failures))
+
+
+def _say_counts(title: str, report: "Report") -> None:
+    say()
+    if report.counts:
+        rows = ([what, place, count] for (what, place), count in report.counts.items())
+        say_table([title, "in", "count"], rows, names=2)
+    else:
+        say(f"{title}: nothing on disk.")
