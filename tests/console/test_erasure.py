@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -55,7 +55,12 @@ def own_cache_and_time_zone(tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    files = {}
+    for parent, _, names in os.walk(folder):
+        for file in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):  # A running watch has renamed it.
+                files[file] = file.read_bytes()
+    return files
 
 
 def holders(folder, needles):
@@ -298,8 +303,9 @@ def test_a_running_watch_forgets_and_goes_on_and_the_switches_hold_pictures_back
         broker = stack.enter_context(Broker(tmp_path / "broker"))
         heard = stack.enter_context(Subscriber(broker))
         mqtt = f'mqtt = {{ host = "127.0.0.1", port = {broker.port} }}'
-        site = stack.enter_context(Site(tmp_path, mqtt, scene=Burning))
-        api, site.hook_status = site.sign_in(stack.enter_context(site.client())), 503
+        site = Site(tmp_path, mqtt, scene=Burning)
+        site.hook_status = 503  # From the start, so that the alarms wait in the outbox.
+        api = stack.enter_context(site).sign_in(stack.enter_context(site.client()))
         (hall, hall_jpeg), (yard, yard_jpeg) = judge("hall"), judge("yard")
         frame = api.get(f"/incidents/{hall}/snapshot.jpg").content
         site.scenes["hall"].breakage = "dead"  # Its alarm stays on.
