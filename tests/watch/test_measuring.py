@@ -107,7 +107,7 @@ def blue_room():
 
 
 def test_a_drill_finds_what_the_detector_can_find_and_where(fedfire, tmp_path, monkeypatch):
-    def score(_scorer, _detector, _frame, pixels, _threshold):
+    def score(_scorer, _detector, _frame, pixels, *_):
         """It needs a flame of ten rows, and is blind in the left third."""
         is_red = (pixels[..., 0] > 200) & (np.arange(120) >= 40)
         is_found = is_red.any(axis=1).sum() >= 10
