@@ -1,0 +1,1 @@
+"""Side-by-side measurements. docs/results.md has their commands."""
