@@ -20,7 +20,6 @@ from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
 from PIL import Image
 
 from benchmarks.timing import row
@@ -43,7 +42,7 @@ PAINTED = """(selector) => new Promise((done) => {
         : setTimeout(look, 5);
     look();
 })"""
-CAMERAS = [f"camera{number}" for number in range(4)]
+CAMERAS = [f"camera{number}" for number in range(6)]
 
 
 @contextmanager
@@ -163,57 +162,48 @@ def stalled_viewer(port, token):
         yield
 
 
-def rates(watch):
-    """Frames scored a second, by the clock and by the watch's own processor time."""
-
-    def counts():
-        used = sum(psutil.Process(watch.process.pid).cpu_times()[:2])
-        return sum(watch.metric("fedfire_frames_total")), time.monotonic(), used
-
-    before, _, after = counts(), time.sleep(arguments.seconds), counts()
-    frames, passed, used = (b - a for a, b in zip(before, after, strict=True))
-    return frames / passed, frames / used
+def frames_a_second(watch):
+    before, began = sum(watch.metric("fedfire_frames_total")), time.monotonic()
+    time.sleep(arguments.seconds)
+    return (sum(watch.metric("fedfire_frames_total")) - before) / (time.monotonic() - began)
 
 
 def viewers():
-    """The cameras ask for more than the core can score, so that any other work shows."""
+    """The cameras ask for more than the core can score, so that any other work shows.
+
+    A virtual core's speed drifts, so the cases take short turns.
+    """
     rooms = (Image.fromarray(room_frame("office", n)).resize((1280, 720)) for n in range(20))
     pictures, found = [jpeg(room) for room in rooms], defaultdict(list)
     scene = SimpleNamespace(jpegs=lambda: (time.sleep(1 / 20) or own for own in cycle(pictures)))
     token = Accounts(folder / "site-state" / "console").new_token("viewer")
     cases = {
-        "false": {"no console": lambda *_: nullcontext()},
-        "true": {
-            "no viewer": lambda *_: nullcontext(),
-            "five viewers": five_viewers,
-            "one that has stalled": stalled_viewer,
-        },
+        "no viewer": lambda *_: nullcontext(),
+        "five viewers": five_viewers,
+        "one that has stalled": stalled_viewer,
     }
     web = stack.enter_context(http_server(partial(serve_mjpeg, scene)))
-    cameras = [
-        f"cameras.{n} = {{ source = '{web}', rate = 20, frozen-seconds = 0 }}" for n in CAMERAS
-    ]
-    for enabled, own in [*cases.items()] * arguments.repeats:
-        (config := folder / "site.toml").write_text(
-            "\n".join([*cameras, f"console.enabled = {enabled}"])
+    (config := folder / "site.toml").write_text(
+        "".join(
+            f"cameras.{name} = {{ source = '{web}', rate = 20, frozen-seconds = 0 }}\n"
+            for name in CAMERAS
         )
-        with Watching(arguments.model, "--config", config, prefix=["taskset", "-c", "0"]) as watch:
-            wait_for(lambda: min(watch.metric("fedfire_frames_total")) > 30)
-            for name, case in own.items():
-                with case(watch.port, token):
-                    found[name].append(rates(watch))
-    row("4 x 720p on one core", "frames a second", "a second of processor time", "each time")
-    for name, pairs in found.items():
-        by_clock, by_use = zip(*pairs, strict=True)
-        medians = (round(statistics.median(own), 1) for own in (by_clock, by_use))
-        row(name, *medians, " ".join(f"{own:.1f}" for own in by_use))
+    )
+    with Watching(arguments.model, "--config", config, prefix=["taskset", "-c", "0"]) as watch:
+        wait_for(lambda: min(watch.metric("fedfire_frames_total")) > 30)
+        for name, case in [*cases.items()] * arguments.repeats:
+            with case(watch.port, token):
+                found[name].append(frames_a_second(watch))
+    row(f"{len(CAMERAS)} x 720p on one core", "mean frames a second", "standard error")
+    for name, rates in found.items():
+        row(name, statistics.mean(rates), statistics.stdev(rates) / len(rates) ** 0.5)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("part", choices=["alarm", "history", "viewers"])
 parser.add_argument("--model", default="starter", help="for the viewers")
-parser.add_argument("--seconds", type=int, default=10, help="of each measurement of the rate")
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--seconds", type=int, default=3, help="of each measurement of the rate")
+parser.add_argument("--repeats", type=int, default=15)
 arguments = parser.parse_args()
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
