@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
@@ -13,6 +13,7 @@ from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, PARTITIONS, Label
 from fedfire.defenses.chain import create_defense
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.learning.settings import SamplingSettings, TrainingSettings
+from fedfire.privacy.accounting import DELTA, ROUNDS, Budget, budget
 from fedfire.rules import NEWEST
 from fedfire.toml_config import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, STARTER, TWO_STAGE_BACKBONE
@@ -74,6 +75,12 @@ _PATHS = ("weights", "seed-images", "from")
 PATH_FIELDS = {"weights", "seed_images", "start"}
 
 
+def _epsilons(given: object) -> object:
+    each = given if isinstance(given, list | tuple) else str(given).split(",")
+    values = [None if str(own).strip().lower() == "none" else own for own in each]
+    return values if any(own is not None for own in values) else ()
+
+
 class Experiment(TrainingSettings, SamplingSettings):
     """Every setting of a run. Make one with ``experiment``, which applies the presets."""
 
@@ -108,6 +115,12 @@ class Experiment(TrainingSettings, SamplingSettings):
 
     local_steps: int | None = Field(None, ge=1)
     client_momentum: float = Field(0, ge=0, lt=1)
+
+    # Only of a simulation, for all its honest nodes or for each. A real site sets its own.
+    epsilon: Annotated[tuple[float | None, ...], BeforeValidator(_epsilons)] = Field(
+        (), exclude_if=lambda each: not each
+    )
+    delta: float = Field(DELTA, exclude_if=lambda delta: delta == DELTA)
 
     compression: str = "float32"
     defense: str = "evidence"
@@ -145,6 +158,23 @@ class Experiment(TrainingSettings, SamplingSettings):
     def uses_torch(self) -> bool:
         return self.task in RESEARCH_SETS and RESEARCH_SETS[self.task].has_images
 
+    def budget_of(self, node: int) -> Budget | None:
+        """Of a simulation's client, which spends it on the run's rounds."""
+        if not self.epsilon or (epsilon := self.epsilon[node % len(self.epsilon)]) is None:
+            return None
+        return budget(epsilon, self.delta, self.rounds or self.max_rounds)
+
+    def refuse_what_sites_decide(self) -> None:
+        """For settings that real nodes are sent."""
+        if self.attack:
+            raise FedfireError(
+                "A federation's settings hold no attack; give one node --attack instead."
+            )
+        if self.epsilon or self.delta != DELTA:
+            raise FedfireError(
+                "Each site sets its own privacy budget; give its `fedfire node` --epsilon instead."
+            )
+
     def without_paths(self) -> Self:
         """For other machines, which are sent the files."""
         return self.model_copy(update=dict.fromkeys(PATH_FIELDS))
@@ -166,6 +196,10 @@ class Experiment(TrainingSettings, SamplingSettings):
             raise ValueError("smoke-threshold belongs to the two-stage preset, which knows smoke")
         if self.is_two_stage and self.pooling != "pyramid":
             raise ValueError(f"{TWO_STAGE_BACKBONE} has only pyramid pooling")
+        if len(self.epsilon) not in {0, 1, self.nodes}:
+            raise ValueError(f"epsilon takes one number, or one for each of the {self.nodes} nodes")
+        for node in range(len(self.epsilon)):
+            self.budget_of(node)
         self._check_task()
         return self
 
@@ -230,6 +264,8 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
         implied["altered-views"] = 0  # They would triple the time of an already slow extraction.
     if given.get("backbone", implied.get("backbone")) == TWO_STAGE_BACKBONE:
         implied["smoke-threshold"] = _SMOKE_THRESHOLD
+    if _epsilons(given.get("epsilon")) and "max-rounds" not in given:
+        implied["rounds"] = ROUNDS  # A private node reports no validation to stop by.
     if "attack" in given:
         implied["attackers"] = 1
         if AttackPlan.parse(str(given["attack"])).needs_momentum:

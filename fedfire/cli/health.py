@@ -19,6 +19,7 @@ _COLUMNS = (
     "health",
     "cameras",
     "model",
+    "privacy",
     "votes",
     "coordinates",
     "version",
@@ -74,7 +75,10 @@ def _say_summary(summary: "FederationSummary") -> None:
     say(f"{place}: {doing}. Rules version {summary.rules}.")
     if summary.stuck:
         say(summary.stuck)
-    shown = [column for column in _COLUMNS if not (is_fixed and column in _OF_PEERS)]
+    hidden = set(_OF_PEERS if is_fixed else ())
+    if not any(site.privacy for site in summary.sites):
+        hidden.add("privacy")
+    shown = [column for column in _COLUMNS if column not in hidden]
     rows = [[row[column] for column in shown] for row in map(_row, summary.sites)]
     say_table(shown, rows, names=shown.index("last contact"))
     for site in summary.sites:
@@ -95,6 +99,7 @@ def _row(site: "SiteSummary") -> dict[str, object]:
         "health": site.health,
         "cameras": cameras,
         "model": watch.model[:12] if watch and watch.model else None,
+        "privacy": site.privacy and site.privacy.describe(),
         "votes": "yes" if site.votes else "no",
         "coordinates": "yes" if site.may_coordinate else "no",
         "version": site.version,

@@ -19,12 +19,21 @@ def node(
     peer: Routes = None,
     attack: Annotated[str | None, Option(help="For trials: make this node an attacker.")] = None,
     trust_coordinators: Trust = False,
+    epsilon: Annotated[
+        float | None, Option(help="This site's privacy budget, for all campaigns. It is kept.")
+    ] = None,
+    delta: Annotated[float | None, Option(help="Of that budget. 1e-5 by default.")] = None,
+    private_rounds: Annotated[
+        int | None, Option(help="How many rounds the budget lasts. 20 by default.")
+    ] = None,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
     from fedfire.consensus.charter import ADMIN, SERVER
     from fedfire.federation.bundle import DATA, Bundle
+    from fedfire.federation.site import set_privacy_budget
     from fedfire.hub.site import run_fixed_node
     from fedfire.peer.daemon import run_node
+    from fedfire.privacy.accounting import budget
 
     opened = Bundle(bundle)
     check_trust(opened.charter.link, trust_coordinators)
@@ -37,6 +46,10 @@ def node(
     absent = [folder for folder in images.folders if not folder.is_dir()]
     if absent and not opened.state_folder.exists():
         raise FedfireError(f"{absent[0]} is not a folder; name this site's images with --data.")
+    if epsilon is not None:
+        set_privacy_budget(opened, budget(epsilon, delta, private_rounds))
+    elif (delta, private_rounds) != (None, None):
+        raise FedfireError("--delta and --private-rounds belong to a budget; add --epsilon.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if opened.charter.server:
         run_fixed_node(opened, images, assignments(peer, "--peer"), attack)

@@ -57,6 +57,9 @@ def simulate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
     task: Annotated[str | None, Option(help=f"{', '.join(TASKS)}.")] = None,
+    epsilon: Annotated[
+        str | None, Option(help="Each node's privacy budget: 4, or one each, as 1,4,4,8,none.")
+    ] = None,
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
     flags = dict(locals())

@@ -35,6 +35,7 @@ LONGEST_SIDE = 1280  # A watch scores no larger picture.
 _MOST_OF_A_VIDEO = 60
 _HELD_OUT_SHARE = 0.2  # For validation, and again for the test.
 _COMPLETE = "complete"
+_UP_TO_THE_HOUR = len("YYYYMMDDTHH")
 
 
 def with_frames(scanned: Scan, store: Path) -> Scan:
@@ -82,16 +83,18 @@ def _frames(found: Found, store: Path) -> Iterator[Found]:
     if has_video_suffix(path):
         for frame in _video_frames(path, store):
             # A fire's frames are known by their names as one video's, and share a split.
-            is_ordinary = found.label == "no_fire"
-            yield found.at(frame, path, frame.name) if is_ordinary else replace(found, path=frame)
+            own = replace(found, path=frame, unit=frame.parent.name)
+            yield own.at(frame, path, frame.name) if found.label == "no_fire" else own
     elif is_ordinary_frame(path):
-        yield found.at(keep_image(store, read_content(path)), path.parent, path.name)
+        hour = hashlib.sha256(bytes(path.with_name(path.name[:_UP_TO_THE_HOUR]))).hexdigest()[:24]
+        own = replace(found, unit=hour)
+        yield own.at(keep_image(store, read_content(path)), path.parent, path.name)
     elif is_verdict_frame(path):
         if not (example := example_of(path)):
             raise UnreadableImageError(path, "its verdict is being written, or is damaged")
+        own = replace(found, label=example.label, split="train", kind="verdict", unit=example.id)
         for picture in _verdict_pictures(path, example):
-            copy = keep_image(store, as_jpeg(picture))
-            yield replace(found, path=copy, label=example.label, split="train", kind="verdict")
+            yield replace(own, path=keep_image(store, as_jpeg(picture)))
     else:
         yield found
 

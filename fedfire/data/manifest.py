@@ -19,7 +19,10 @@ IF_MOVED = "if the images have moved, run `fedfire data prepare` on them with th
 
 
 class Entry(BaseModel):
-    """One usable image. A ``spare`` one was left over when the training split was balanced."""
+    """One usable image. A ``spare`` one was left over when the training split was balanced.
+
+    ``unit`` names the incident, the clip or the camera's hour that a frame is from.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -32,6 +35,7 @@ class Entry(BaseModel):
     brightness: float = Field(ge=0, le=1)
     bright_share: float = Field(ge=0, le=1)
     kind: Kind | None = Field(None, exclude_if=lambda kind: kind is None)
+    unit: str | None = Field(None, exclude_if=lambda unit: unit is None)
 
 
 class Remark(BaseModel):
@@ -73,6 +77,14 @@ def read_manifest(dataset: Path) -> Manifest:
 
 def class_numbers(entries: Sequence[Entry]) -> Integers:
     return np.array([LABELS_WITH_SMOKE.index(entry.label) for entry in entries], dtype=np.int64)
+
+
+def units_of(entries: Sequence[Entry]) -> list[str]:
+    """What privacy protects as a whole. A still image's is its group, by the group's content."""
+    first: dict[int, str] = {}
+    for entry in entries:
+        first[entry.group] = min(entry.sha256, first.get(entry.group, entry.sha256))
+    return [entry.unit or first[entry.group] for entry in entries]
 
 
 def located(dataset: Path) -> Manifest:

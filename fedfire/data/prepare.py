@@ -11,9 +11,9 @@ import numpy as np
 from fedfire.data.duplicates import near_pairs
 from fedfire.data.footage import FRAMES, remove_unlisted, splits_by_time, with_frames
 from fedfire.data.groups import connected_groups
-from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest
+from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest, units_of
 from fedfire.data.scan import scan
-from fedfire.data.splits import Candidate, assign_splits, surplus
+from fedfire.data.splits import Candidate, assign_splits, splits_by_lot, surplus
 from fedfire.data.survey import Surveyed, printable, survey
 from fedfire.data.videos import frame_pairs
 from fedfire.data.vocabulary import SPLITS, Split
@@ -50,8 +50,13 @@ def catalogue(
     test_sources: Collection[str] = (),
     fire_class: int | None = None,
     store: Path | None = None,
+    *,
+    is_private: bool = False,
 ) -> Manifest:
-    """The frames of footage are kept in ``store``, or else in the cache."""
+    """The frames of footage are kept in ``store``, or else in the cache.
+
+    For a site that ``is_private``, no unit's split depends on the other units.
+    """
     store = store or cache_folder().absolute() / "frames"
     scanned = with_frames(scan(folders, fire_class, videos=True), store)
     images, unusable = survey(scanned.found)
@@ -82,8 +87,12 @@ def catalogue(
         _entry(image, "spare" if image.sha256 in spare else split, group)
         for image, group, split in zip(images, groups, splits, strict=True)
     ]
+    entries += _footage_entries(footage, max(groups, default=-1) + 1, test_sources)
+    if is_private:
+        alone = splits_by_lot(units_of(entries), [own.found.split for own in images + footage])
+        entries = [e.model_copy(update={"split": s}) for e, s in zip(entries, alone, strict=True)]
     return Manifest(
-        images=entries + _footage_entries(footage, max(groups, default=-1) + 1, test_sources),
+        images=entries,
         skipped=[
             Remark(path=printable(path), reason=printable(reason))
             for path, reason in scanned.skipped + unusable
@@ -105,6 +114,7 @@ def _entry(image: Surveyed, split: Split | Literal["spare"], group: int) -> Entr
         brightness=image.brightness,
         bright_share=image.bright_share,
         kind=image.found.kind,
+        unit=image.found.unit,
     )
 
 

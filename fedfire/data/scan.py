@@ -31,6 +31,7 @@ class Found:
     split: Split | None
     kind: Kind | None = None
     moment: Moment | None = None
+    unit: str | None = None
 
     def at(self, path: Path, camera: Path, order: str) -> "Found":
         """As an ordinary frame of that camera."""

@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fedfire.data.vocabulary import LABELS, SPLITS, Label, Split
+from fedfire.determinism import stream
 
 # The fire paper's 9,206 / 5,152 / 4,432 images.
 _TRAIN, _VALIDATION, _TEST = 0.49, 0.27, 0.24
 _MOST_OF_A_RARE_CLASS = 0.7
+_SHARES_BY_LOT = (0.8, 0.1, 0.1)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ def assign_splits(images: Sequence[Candidate]) -> list[Split]:
         chosen[members[0].group] = split
         dealt.update((split, member.source, member.label) for member in members)
     return [chosen[image.group] for image in images]
+
+
+def splits_by_lot(units: Sequence[str], given: Sequence[Split | None]) -> list[Split]:
+    """Each image keeps the split that it was ``given``, or gets the one that its unit draws."""
+    lots = (stream(unit, "split").choice(len(SPLITS), p=_SHARES_BY_LOT) for unit in units)
+    return [own or SPLITS[lot] for own, lot in zip(given, lots, strict=True)]
 
 
 def surplus(training: Sequence[Candidate]) -> set[str]:

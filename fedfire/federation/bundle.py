@@ -14,6 +14,7 @@ from fedfire.consensus.state_machine import StateMachine
 from fedfire.errors import FedfireError
 from fedfire.federation.pki import identity, key_from_pem
 from fedfire.federation.shared_files import SharedFileStore
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rules import rules_of
 from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.storage import Record, read_record, write_record
@@ -81,6 +82,13 @@ class Bundle:
         """After a recovery, the new chain lies beside the old."""
         chain = f"chain-{self.domain.federation.hex()[:16]}" if self.charter.genesis else ""
         return BlockStore(self.state_folder / chain, self.rules)
+
+    @cached_property
+    def privacy_ledger(self) -> PrivacyLedger | None:
+        """Of a private site. It lies outside the state, so that no wipe resets the budget."""
+        return (
+            PrivacyLedger(self.path / LEDGER_FILE) if (self.path / LEDGER_FILE).exists() else None
+        )
 
     def checkpoint(self) -> Checkpoint | None:
         """It lies outside the state, so that it outlasts a wipe."""

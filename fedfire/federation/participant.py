@@ -12,6 +12,7 @@ from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.flower.client import Participant
+from fedfire.privacy.ledger import withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.messages import TrainReply, TrainRequest
@@ -53,11 +54,11 @@ class UpdateSigner:
 
 
 def open_client(bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None) -> Client:
-    task, state_file = (
-        bundle.task(upgrade),
-        ClientStateFile(bundle.state_folder / "carry.safetensors"),
-    )
-    return Client(bundle.name, task, task.local_data(dataset), state_file, AttackPlan.parse(attack))
+    # What is left over from updates without noise must not be sent with private ones.
+    carry = bundle.state_folder / f"{'private-' * bool(bundle.privacy_ledger)}carry.safetensors"
+    task, attacks = bundle.task(upgrade), AttackPlan.parse(attack)
+    data = task.local_data(dataset)
+    return Client(bundle.name, task, data, ClientStateFile(carry), attacks, bundle.privacy_ledger)
 
 
 def member_config(
@@ -83,7 +84,8 @@ def _open_member(
     folder: str, upgrade: str, dataset: str, attack: str, was_there: bool
 ) -> Participant:
     bundle = Bundle(Path(folder))
-    client = open_client(bundle, upgrade or None, Path(dataset), attack)
+    with withholding_errors(bundle.privacy_ledger):
+        client = open_client(bundle, upgrade or None, Path(dataset), attack)
     if bundle.charter.server:
         return Participant(client, RequestSigner(bundle))
     federation = bundle.block_store.load()

@@ -51,10 +51,7 @@ def provision(
     trial = create_task(settings, dataset=dataset)
     if not trial.makes_detector:
         raise trial.only_simulated()
-    if settings.attack:
-        raise FedfireError(
-            "A federation's settings hold no attack; give one node --attack instead."
-        )
+    settings.refuse_what_sites_decide()
     if settings.rules:
         raise FedfireError("A new federation has the newest rules; leave the setting rules out.")
     task = trial

@@ -12,12 +12,15 @@ from fedfire.consensus.state import FederationState
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.participant import UpdateSigner, open_client
-from fedfire.federation.status import Presence
+from fedfire.federation.status import Presence, privacy_of
 from fedfire.flower.client import Participant, own_update
+from fedfire.privacy.accounting import Budget
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainRequest
 from fedfire.runs.folder import RunConfig
 from fedfire.runs.summary import finish
+from fedfire.storage import exclusively
 from fedfire.tasks import create_task
 from fedfire.tasks.site_data import SiteData, snapshot_dataset
 
@@ -89,7 +92,9 @@ class Site:
         task = self._bundle.task(upgrade)  # Without its files, the images are not to blame.
         try:
             dataset = self._bundle.state_folder.absolute() / "dataset"
-            snapshot_dataset(self._data, dataset, task)
+            snapshot_dataset(
+                self._data, dataset, task, is_private=bool(self._bundle.privacy_ledger)
+            )
             client = open_client(self._bundle, upgrade, dataset, self.attack)
             if not client.data.training:
                 raise FedfireError(f"{self._data} has no image to train on; add some.")
@@ -97,6 +102,9 @@ class Site:
             return self._do_without_images(error, upgrade)
         self.trouble, self._retry_at = None, math.inf
         log.info("Ready with %d training images.", len(client.data.training))
+        if spending := privacy_of(self._bundle)[0]:
+            units = len(client.data.rows_by_unit)
+            log.info("They are %d units of privacy. Spent so far: %s.", units, spending.describe())
         return client
 
     def _do_without_images(self, error: Exception, upgrade: str | None) -> Client:
@@ -105,6 +113,14 @@ class Site:
         self.trouble, self._retry_at = str(error), time.monotonic() + _SECONDS_BETWEEN_TRIES
         self._bundle.task(upgrade).write_partition(None, self.dataset)
         return open_client(self._bundle, upgrade, self.dataset, self.attack)
+
+
+def set_privacy_budget(bundle: Bundle, budget: Budget) -> None:
+    """Not beside a running node, which would go on as it began."""
+    ledger = PrivacyLedger(bundle.path / LEDGER_FILE)
+    with exclusively(bundle.state_folder, f"A node is running on {bundle.path}; stop it first."):
+        if not (ledger.path.exists() and privacy_of(Bundle(bundle.path))[1]):  # Or it only votes.
+            ledger.set_budget(budget)
 
 
 def publish(bundle: Bundle, federation: FederationState, dataset: Path) -> None:
@@ -122,7 +138,7 @@ def publish(bundle: Bundle, federation: FederationState, dataset: Path) -> None:
         )
     )
     task.write(folder.path)
-    summary = finish(folder, task, federation.state, attackers=None)
+    summary = finish(folder, task, federation.state, None, privacy_of(bundle)[0])
     log.info("The campaign has ended. Its model, %s, is in %s", summary.model_sha256, folder.path)
     for old in sorted(folder.path.parent.iterdir())[:-_CAMPAIGNS_KEPT]:
         shutil.rmtree(old)

@@ -16,9 +16,11 @@ from fedfire import __version__
 from fedfire.consensus.charter import Address, Checkpoint, Name
 from fedfire.consensus.node import Node
 from fedfire.consensus.state import FederationState
+from fedfire.errors import FedfireError
 from fedfire.federation.bundle import Bundle
 from fedfire.federation.watch_report import ReportedWatch, read_watch_summary
 from fedfire.formatting import visible
+from fedfire.privacy.ledger import LEDGER_FILE, WITHHELD, Spending
 from fedfire.rounds.record import RoundRecord
 from fedfire.rules import NEWEST
 from fedfire.storage import Record
@@ -85,6 +87,7 @@ class Presence(Record):
     trouble: _Text | None = None
     newest_rules: _Count = 1
     watch: ReportedWatch | None = None
+    privacy: Spending | None = None
 
     @staticmethod
     def of(
@@ -95,7 +98,10 @@ class Presence(Record):
         backbone: str | None,
         trouble: str | None = None,
     ) -> "Presence":
-        folder = bundle.campaign_folder(campaign)
+        folder, watch = bundle.campaign_folder(campaign), read_watch_summary(bundle.path)
+        privacy, damage = privacy_of(bundle)
+        if bundle.privacy_ledger:  # Which model the watch adopts depends on the site's examples.
+            trouble, watch = damage or (trouble and WITHHELD), watch.without_model()
         return Presence(
             ready=ready,
             campaign=campaign,
@@ -105,7 +111,8 @@ class Presence(Record):
             backbone=backbone,
             trouble=trouble and trouble[:300],
             newest_rules=NEWEST.version,
-            watch=read_watch_summary(bundle.path),
+            watch=watch,
+            privacy=privacy,
         )
 
 
@@ -135,6 +142,14 @@ class Status(Presence):
     undecided_seconds: _Figure = 0
     timeout: float | None = Field(None, allow_inf_nan=False)
     ended: int | None = None
+
+
+def privacy_of(bundle: Bundle) -> tuple[Spending | None, str | None]:
+    """What a private site has spent, or else why that is unknown."""
+    try:
+        return bundle.privacy_ledger and bundle.privacy_ledger.spending(), None
+    except (FedfireError, OSError):
+        return None, f"Its {LEDGER_FILE} cannot be read; restore it."
 
 
 @cache

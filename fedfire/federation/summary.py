@@ -11,6 +11,7 @@ from fedfire.federation.diagnosis import Statuses, view, why_abstaining, why_stu
 from fedfire.federation.status import Standing, Status
 from fedfire.federation.watch_report import WatchSummary
 from fedfire.formatting import plural
+from fedfire.privacy.ledger import Spending
 
 
 class SiteSummary(BaseModel):
@@ -34,6 +35,7 @@ class SiteSummary(BaseModel):
     version: str | None
     block: int | None
     watch: WatchSummary | None
+    privacy: Spending | None
 
 
 class FederationSummary(BaseModel):
@@ -106,6 +108,7 @@ def _site(
         version=version and version.removeprefix("fedfire ").partition(",")[0][:32],
         block=own.committed if own and not is_fixed else None,
         watch=own.watch if own else None,
+        privacy=own.privacy if own else None,
     )
 
 
@@ -115,6 +118,11 @@ def _node_conditions(name: str, own: Status, common: Status) -> dict[str, str | 
         conditions["abstains"] = f"{name} abstains: {reason}"
     if own.trouble:
         conditions["no images"] = f"{name} sends no updates: {own.trouble}"
+    if own.privacy and not own.privacy.rounds_left:
+        conditions["budget spent"] = (
+            f"{name} sends no more updates: it has spent its privacy budget. It still votes, "
+            "and gets each model."
+        )
     return conditions if conditions or own.ready else {"starting": None}
 
 

@@ -141,10 +141,7 @@ def _settings(
         kept = current.model_dump(by_alias=True)
         own = recipe_of(recipe) | {key: kept[key] for key in OWN_SETTINGS}
     settings = experiment(own, changes)
-    if settings.attack:
-        raise FedfireError(
-            "A federation's settings hold no attack; give one node --attack instead."
-        )
+    settings.refuse_what_sites_decide()
     if settings.rules:
         raise FedfireError("A federation's settings hold no rules version; use --rules instead.")
     return settings

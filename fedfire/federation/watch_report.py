@@ -46,6 +46,9 @@ class WatchSummary(BaseModel):
             raise ValueError("more cameras work than there are")
         return self
 
+    def without_model(self) -> Self:
+        return self.model_copy(update={"model": None})
+
     def stopped(self) -> "WatchSummary":
         return WatchSummary(state="stopped", model=self.model, cameras=self.cameras)
 

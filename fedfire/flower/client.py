@@ -72,7 +72,7 @@ def create_client_app(
         message: Message, context: Context, call_next: ClientAppCallable
     ) -> Message:
         client, request = open_participant(context).client, read_request(message)
-        if not client.data.training:
+        if not client.has_update(request):
             return Message(RecordDict(), reply_to=message)
         if (answer := call_next(message, context)).has_error():
             return answer
@@ -107,7 +107,7 @@ def create_client_app(
             receive_task(message, context)
         client = open_participant(context).client
         readiness = Readiness(
-            name=client.name, examples=len(client.data.training), backbone=client.task.fingerprint
+            name=client.name, examples=client.reported_examples, backbone=client.task.fingerprint
         )
         return Message(metadata_content(readiness), reply_to=message)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
+from fedfire.config import Experiment
 from fedfire.consensus.handoff import Handoff
 from fedfire.errors import FedfireError
 from fedfire.flower.remote import task_content
@@ -17,6 +18,7 @@ from fedfire.flower.strategy import (
     RoundPlan,
     TooFewRepliesError,
 )
+from fedfire.privacy.accounting import Guarantee
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.participation import Requirements
@@ -76,9 +78,18 @@ def train_in_folder(
             )
         if timed:
             timed(campaign.seconds)
-        return finish(
-            folder, task, campaign.state, settings.attacker_names if is_simulated else None
-        )
+        if not is_simulated:
+            return finish(folder, task, campaign.state, None)
+        attackers = settings.attacker_names
+        return finish(folder, task, campaign.state, attackers, _most_spent(folder, settings))
+
+
+def _most_spent(folder: RunFolder, settings: Experiment) -> Guarantee | None:
+    """None if any honest node has no budget."""
+    ledgers = [folder.ledger(n) for n in settings.node_names if n not in settings.attacker_names]
+    if not all(ledger.path.exists() for ledger in ledgers):
+        return None
+    return max((ledger.spending() for ledger in ledgers), key=lambda spent: spent.epsilon)
 
 
 class _FolderCampaign:
@@ -93,7 +104,7 @@ class _FolderCampaign:
         self.seconds: list[float] = []
         known = sorted({*state.credited, *state.evicted}) if shared else settings.node_names
         self._roster = SelfNamedRoster(known, settings.nodes, step.task.fingerprint, shared)
-        self._failures, self._has_ended = 0, False
+        self._failures, self._has_ended, self._all_abstain = 0, False, False
         self._requests = folder.reinstatement_requests()
         folder.rewind(state)
         if state.round:
@@ -103,7 +114,7 @@ class _FolderCampaign:
         if self._has_ended:
             return None
         settings, state = self._settings, self.state
-        is_last = is_finished(state, settings)
+        is_last = self._all_abstain or is_finished(state, settings)
         self._requests = {} if is_last else self._folder.reinstatement_requests()
         for node in self._reinstated:
             state = state.reinstating(node)
@@ -122,7 +133,12 @@ class _FolderCampaign:
             return
         absences = {Rejection.NO_REPLY, Rejection.FAILED}
         if not record.admitted and absences.issuperset(record.rejected.values()):
-            raise TooFewRepliesError(record.round, handoff.troubles or {"all": "no examples"})
+            if handoff.troubles or not self.state.credited:
+                cause = {"all": "no examples, or no privacy budget left"}
+                raise TooFewRepliesError(record.round, handoff.troubles or cause)
+            log.info("No node has an update left to give, so the run ends.")
+            self._all_abstain = True
+            return
         record = record.model_copy(update={"reinstated": self._reinstated})
         # The next coordinator gets only what is serialised.
         self.state = State.unpack(state.pack(), self._folder.path) if record.coordinator else state

@@ -12,6 +12,8 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.config import Experiment
 from fedfire.errors import FedfireError
 from fedfire.flower.messages import ARRAYS, CONFIG, byte_arrays
+from fedfire.privacy.accounting import budget
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger, withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.storage import in_cache, write_atomically
@@ -46,6 +48,10 @@ def receive_task(message: Message, context: Context) -> None:
         raise FedfireError(
             "Name this node's images by an absolute path: --node-config \"data='/srv/images'\"."
         )
+    if (epsilon := context.node_config.get("epsilon")) is not None:
+        options = (context.node_config.get(key) for key in ("delta", "private-rounds"))
+        PrivacyLedger(_ledger_file(context)).set_budget(budget(epsilon, *options))
+    ledger = _ledger(context)
     config, files = message.content.config_records[CONFIG], message.content.array_records[ARRAYS]
     settings = Experiment.model_validate_json(str(config["settings"]))
     # A resumed run has another id in Flower, but must find this node's residual again.
@@ -56,7 +62,9 @@ def receive_task(message: Message, context: Context) -> None:
             write_atomically(folder / name, files[name].data)
         else:
             (folder / name).unlink(missing_ok=True)
-    snapshot_dataset(SiteData([data]), folder / _DATASET, create_task(settings, folder=folder))
+    task = create_task(settings, folder=folder)
+    with withholding_errors(ledger):
+        snapshot_dataset(SiteData([data]), folder / _DATASET, task, is_private=bool(ledger))
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
     for old in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_RUNS_KEPT]:
         shutil.rmtree(old)
@@ -69,13 +77,27 @@ def open_remote_client(context: Context) -> Client:
     received = context.state.config_records[_STATE]
     folder = Path(str(received["folder"]))
     task = create_task(Experiment.model_validate_json(str(received["settings"])), folder=folder)
+    with withholding_errors(ledger := _ledger(context)):
+        data = task.local_data(folder / _DATASET)
     return Client(
         _name(context),
         task,
-        task.local_data(folder / _DATASET),
-        ClientStateFile(folder / "client-state.safetensors"),
+        data,
+        ClientStateFile(folder / f"{'private-' * bool(ledger)}client-state.safetensors"),
         AttackPlan.parse(str(context.node_config.get("attack", ""))),
+        ledger,
     )
+
+
+def _ledger(context: Context) -> PrivacyLedger | None:
+    path = _ledger_file(context)
+    return PrivacyLedger(path) if "epsilon" in context.node_config or path.exists() else None
+
+
+def _ledger_file(context: Context) -> Path:
+    """A budget belongs to the images, and must outlast the cache and this node's name."""
+    config = context.node_config
+    return Path(str(config.get("privacy-folder") or config["data"]), LEDGER_FILE)
 
 
 def _name(context: Context) -> str:

@@ -21,6 +21,8 @@ def settings_from(run_config: Mapping[str, object], simulated_nodes: int | None)
         )
     if settings.attack and not simulated_nodes:
         raise FedfireError("A run cannot make real nodes attack; put attack in a node's config.")
+    if settings.epsilon and not simulated_nodes:
+        raise FedfireError("A real node sets its own privacy budget; put epsilon in its config.")
     return settings
 
 

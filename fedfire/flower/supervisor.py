@@ -1,6 +1,7 @@
 """Starts and ends Flower's own programs, with nothing phoning home or being installed."""
 
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -11,7 +12,11 @@ from typing import TypeAlias
 
 import tomli_w
 
+from fedfire.errors import FedfireError
 from fedfire.process_tree import descendants, kill_all
+from fedfire.storage import write_atomically
+
+_OWN_PROGRAMS = "bin"
 
 Program: TypeAlias = "subprocess.Popen[bytes]"
 
@@ -24,8 +29,9 @@ class ProcessSupervisor:
         self._started: list[Program] = []
 
     def start(self, program: str, *arguments: object) -> Program:
+        folders = (self.home / _OWN_PROGRAMS, Path(sys.executable).parent, os.getenv("PATH", ""))
         environment = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            "PATH": os.pathsep.join(map(str, folders)),
             "no_proxy": "*",
             "FLWR_HOME": str(self.home),
             "FLWR_LOG_LEVEL": "WARNING",
@@ -48,6 +54,18 @@ class ProcessSupervisor:
                 )
             )
         return self._started[-1]
+
+    def run_only_the_installed_app(self) -> None:
+        """SuperNodes then never run the code that their SuperLink sends."""
+        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m client_app.installed "$@"\n'
+        write_atomically(
+            path := self.home / _OWN_PROGRAMS / "flwr-clientapp", script.encode(), 0o700
+        )
+        if os.pathsep in str(path) or not os.access(path, os.X_OK):  # Flower's would be found.
+            raise FedfireError(
+                f"{path} cannot be run; keep a private site's bundle on a disk that allows "
+                "programs, and in a path without a colon."
+            )
 
     def start_supernode(
         self, superlink: str, node_config: Mapping[str, object], *security: object

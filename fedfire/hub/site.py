@@ -41,6 +41,8 @@ class _Node:
     def __init__(self, bundle: Bundle, site: Site, server: HubClient) -> None:
         self._bundle, self._site, self._server = bundle, site, server
         self._supervisor = ProcessSupervisor(bundle.fresh_flower_home())
+        if bundle.privacy_ledger:
+            self._supervisor.run_only_the_installed_app()
         self._supernode: tuple[object, Program] | None = None  # With what it was started for.
         self._status: Status | None = None  # The server's, while it answers.
 

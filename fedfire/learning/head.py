@@ -30,6 +30,10 @@ class Head:
             }
         )
 
+    @property
+    def input_layers(self) -> dict[str, slice]:
+        return {"hidden": slice(self.inputs)}
+
     def initial_weights(self, random: np.random.Generator) -> Vector:
         """Uniform within one over the root of a layer's inputs, like torch's default."""
         weights = random.uniform(-1, 1, self.layout.size).astype(np.float32)

@@ -1,5 +1,6 @@
 """What a round needs of a model, whatever its layers."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +19,10 @@ class Network(Protocol):
 
     @property
     def hidden(self) -> int: ...
+
+    @property
+    def input_layers(self) -> Mapping[str, slice]:
+        """The linear layers that read the features, and the columns that each reads."""
 
     def initial_weights(self, random: np.random.Generator) -> Vector: ...
 

@@ -20,6 +20,10 @@ class TorchNetwork:
         self._module = self._seeded(0).to(self._device)
         self.layout = Layout({n: tuple(p.shape) for n, p in self._module.named_parameters()})
 
+    @property
+    def input_layers(self) -> dict[str, slice]:
+        return {}
+
     def initial_weights(self, random: np.random.Generator) -> Vector:
         parameters = self._seeded(int(random.integers(2**63))).parameters()
         return nn.utils.parameters_to_vector(parameters).detach().numpy()

@@ -36,6 +36,10 @@ class TwoStageHead:
             }
         )
 
+    @property
+    def input_layers(self) -> dict[str, slice]:
+        return {"hidden": slice(self.inputs), "verifier": slice(self.inputs, None)}
+
     def initial_weights(self, random: np.random.Generator) -> Vector:
         """The screener's as torch would draw them. A linear head needs no symmetry broken."""
         weights = random.uniform(-1, 1, self.layout.size).astype(np.float32)

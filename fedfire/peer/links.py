@@ -143,4 +143,6 @@ class SuperLinkLink(Link):
         config = member_config(
             self._bundle, upgrade, self._site.dataset, self._site.attack, was_there
         )
+        if self._bundle.privacy_ledger:
+            flower.run_only_the_installed_app()
         flower.start_supernode(address, config, "--insecure")

@@ -1,5 +1,7 @@
 """A client's half of a round: validate and train; then (attack) and compress."""
 
+import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -10,8 +12,11 @@ from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.attacks.base import LocalView
 from fedfire.attacks.plan import AttackPlan
 from fedfire.determinism import one_thread, stream
+from fedfire.errors import FedfireError
 from fedfire.learning.metrics import Rates
-from fedfire.learning.training import Epoch, train_locally
+from fedfire.learning.training import Epoch, LocalResult, train_locally
+from fedfire.privacy.ledger import PrivacyLedger
+from fedfire.privacy.training import PrivateTraining, UnitGradients
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.client_state import ClientState, ClientStateFile
 from fedfire.rounds.heterogeneity import resample
@@ -19,39 +24,53 @@ from fedfire.rounds.messages import TrainMetadata, TrainRequest
 from fedfire.rounds.state import State
 from fedfire.tasks.base import DrawEpoch, LocalData, Task
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Client:
-    """The same request gives the same reply, so a round can safely be asked for again."""
+    """The same request gives the same reply, so a round can safely be asked for again.
+
+    With a ``ledger`` it is private: all that it says of its examples is that ledger's releases.
+    """
 
     name: str
     task: Task
     data: LocalData
     state_file: ClientStateFile
     attacks: AttackPlan = field(default_factory=AttackPlan)
+    ledger: PrivacyLedger | None = None
+
+    @property
+    def reported_examples(self) -> int:
+        return 1 if self.ledger else len(self.data.training)
+
+    def has_update(self, request: TrainRequest) -> bool:
+        if not (self.ledger and self.data.training):
+            return bool(self.data.training)
+        try:
+            return self.ledger.can_answer(self._digest(request))
+        except (FedfireError, OSError) as error:  # It costs the site its update, not its vote.
+            log.warning("%s", error)
+            return False
 
     def validate(self, request: TrainRequest) -> Rates:
+        if self.ledger:
+            return Rates()
         with one_thread(), np.errstate(all="ignore"):
             rates = self.task.rates(request.weights, self.data.validation)
         return self.attacks.at(request.round).report_validation(rates)
 
     def train(self, request: TrainRequest) -> tuple[Vector | Doubles, TrainMetadata]:
         """The trained weights, and what goes with them."""
-        network, settings = self.task.network, self.task.settings
-        attack = self.attacks.at(request.round)
-        random = stream(settings.seed, self.name, request.round, "training")
-
-        def draw_epoch() -> Epoch:
-            features, labels = epoch = self._draw_epoch(random)
-            if view := attack.hidden_view:
-                features, labels = attack.plant(epoch, self._fires_seen_as(view), random)
-            return features, attack.relabel(labels, self.task.opposed_classes)
-
         with one_thread(), np.errstate(all="ignore"):
-            result = train_locally(network, request.weights, draw_epoch, settings, random)
+            if self.ledger:
+                result = self._train_privately(request, self.ledger)
+            else:
+                result = self._train_locally(request)
         return result.weights, TrainMetadata(
             round=request.round,
-            examples=len(self.data.training),
+            examples=self.reported_examples,
             validation=self.validate(request),
             weight_norms=resample(result.weight_norms),
         )
@@ -67,6 +86,32 @@ class Client:
             payload, residual = self._encode(sent, before)
         self.state_file.save(request.round, before, {**momentum, **residual})
         return payload
+
+    def _train_locally(self, request: TrainRequest) -> LocalResult:
+        network, settings = self.task.network, self.task.settings
+        attack = self.attacks.at(request.round)
+        random = stream(settings.seed, self.name, request.round, "training")
+
+        def draw_epoch() -> Epoch:
+            features, labels = epoch = self._draw_epoch(random)
+            if view := attack.hidden_view:
+                features, labels = attack.plant(epoch, self._fires_seen_as(view), random)
+            return features, attack.relabel(labels, self.task.opposed_classes)
+
+        return train_locally(network, request.weights, draw_epoch, settings, random)
+
+    def _train_privately(self, request: TrainRequest, ledger: PrivacyLedger) -> LocalResult:
+        """The rules want weight norms, so it gives that of the model that it was sent."""
+        training, weights = self._private_training, request.weights
+        attack = self.attacks.at(request.round)
+        labels = attack.relabel(self.data.training.labels, self.task.opposed_classes)
+        exact = partial(training.clipped_sum, weights, labels)
+        trained = training.step(weights, ledger.release(self._digest(request), exact))
+        return LocalResult(trained, [float(np.linalg.norm(weights))])
+
+    def _digest(self, request: TrainRequest) -> bytes:
+        round = f"{self.task.fingerprint} {request.round} ".encode()
+        return hashlib.sha256(round + request.weights.tobytes()).digest()
 
     def _with_momentum(self, update: Vector, state: ClientState) -> tuple[Vector, ClientState]:
         if not (beta := self.task.settings.client_momentum):
@@ -90,6 +135,12 @@ class Client:
             self._aggregator.trials(State.initial(request.weights), self._own_examples),
             stream(settings.seed, self.name, request.round, "attack"),
         )
+
+    @cached_property
+    def _private_training(self) -> PrivateTraining:
+        coordinates = self.task.private_coordinates
+        own = UnitGradients(coordinates, self.data.training, self.data.rows_by_unit)
+        return PrivateTraining(coordinates, own, self.task.seeds)
 
     @cached_property
     def _fires_seen_as(self) -> Callable[[str], Matrix]:

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from fedfire.config import PATH_FIELDS, Experiment
 from fedfire.errors import FedfireError
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
@@ -125,6 +126,9 @@ class RunFolder:
 
     def client_state_file(self, node: str) -> ClientStateFile:
         return ClientStateFile(self.path / _NODES / f"{quote(node, safe='')}.safetensors")
+
+    def ledger(self, node: str) -> PrivacyLedger:
+        return PrivacyLedger(self.path / _NODES / quote(node, safe="") / LEDGER_FILE)
 
     def rewind(self, state: State) -> None:
         """Drop the record of a round whose checkpoint was never written."""

@@ -5,6 +5,7 @@ from pydantic import Field
 from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
 from fedfire.formatting import percent, plural
 from fedfire.learning.metrics import Rates, SmokeRates
+from fedfire.privacy.accounting import Guarantee
 from fedfire.storage import Record
 
 
@@ -29,12 +30,13 @@ class Summary(Record):
     confusion: list[list[int]] | None = None
     smoke: SmokeRates | None = Field(None, exclude_if=lambda rates: rates is None)
     composite: bool = Field(False, exclude_if=lambda is_composite: not is_composite)
+    backdoor_success: float | None = Field(None, exclude_if=lambda share: share is None)
+    # At a site, what it has spent so far. In a simulation, the most that an honest node has.
+    privacy: Guarantee | None = None
 
     @property
     def test_name(self) -> str:
         return "composite test split" if self.composite else "test split"
-
-    backdoor_success: float | None = Field(None, exclude_if=lambda share: share is None)
 
     def describe(self) -> list[str]:
         size = self.uplink_bytes_per_update
@@ -44,6 +46,8 @@ class Summary(Record):
             f"Selected the model of round {self.selected_round}: {self.model_sha256}",
             f"Each update took {size:,} bytes (compressed {ratio:.0f}x).",
         ]
+        if spent := self.privacy:
+            lines.append(f"Privacy spent: epsilon {spent.epsilon:.3g} at delta {spent.delta:g}.")
         if self.attackers:
             lines.append(f"Attackers: {', '.join(self.attackers)}")
         if self.backdoor_success is not None:

@@ -4,13 +4,20 @@ import hashlib
 from collections import Counter, defaultdict
 from statistics import fmean
 
+from fedfire.privacy.accounting import Guarantee
 from fedfire.rounds.state import State
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.results import Summary
 from fedfire.tasks.base import Task
 
 
-def finish(folder: RunFolder, task: Task, state: State, attackers: list[str] | None) -> Summary:
+def finish(
+    folder: RunFolder,
+    task: Task,
+    state: State,
+    attackers: list[str] | None,
+    privacy: Guarantee | None = None,
+) -> Summary:
     model = task.pack_model(state.selected_weights)
     sizes: list[int] = []
     rejections: dict[str, Counter[str]] = defaultdict(Counter)
@@ -30,6 +37,7 @@ def finish(folder: RunFolder, task: Task, state: State, attackers: list[str] | N
         rejections={node: dict(counts) for node, counts in sorted(rejections.items())},
         backbone=task.architecture,
         parameters=state.weights.size,
+        privacy=privacy and Guarantee(epsilon=privacy.epsilon, delta=privacy.delta),
         **vars(task.test(state.selected_weights)),
     )
     folder.finish(model, summary)

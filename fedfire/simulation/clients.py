@@ -43,11 +43,16 @@ class _Run:
             settings = self.config.settings
             name = settings.node_names[number]
             planned = settings.attack_plan if name in settings.attacker_names else AttackPlan()
+            attacks, ledger = AttackPlan.parse(own_attack) if own_attack else planned, None
+            # An attacker has no reason to clip its updates, or to drown them in noise.
+            if not attacks.phases and (budget := settings.budget_of(number)):
+                (ledger := self.folder.ledger(name)).set_budget(budget)
             self._clients[number, own_attack] = Client(
                 name,
                 self._task,
                 self._task.partition(number),
                 self.folder.client_state_file(name),
-                AttackPlan.parse(own_attack) if own_attack else planned,
+                attacks,
+                ledger,
             )
         return self._clients[number, own_attack]

@@ -11,8 +11,6 @@ from fedfire.defenses.chain import Chain
 from fedfire.defenses.evidence import Evidence
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
-from fedfire.learning.head import Head
-from fedfire.learning.two_stage_head import TwoStageHead
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.messages import TrainReply
@@ -112,9 +110,7 @@ class Collusion:
     @cached_property
     def _reference_bases(self) -> dict[str, Matrix]:
         """For each first layer. A convolution has none: it shares its weights among the inputs."""
-        network, inputs = self.task.network, {}
-        if isinstance(network, Head | TwoStageHead):
-            inputs["hidden.weight"] = self.task.reference.plain[:, : network.inputs]
-        if isinstance(network, TwoStageHead):
-            inputs["verifier.weight"] = self.task.reference.plain[:, network.inputs :]
-        return {name: np.linalg.qr(rows.T)[0].astype(np.float32) for name, rows in inputs.items()}
+        return {
+            f"{layer}.weight": np.linalg.qr(self.task.reference.plain[:, columns].T)[0]
+            for layer, columns in self.task.network.input_layers.items()
+        }

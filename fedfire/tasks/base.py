@@ -1,6 +1,7 @@
 """The one interface between a round and whatever it trains."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from pydantic import JsonValue
 
-from fedfire.arrays import Matrix, Vector
+from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.compression import CODECS
 from fedfire.compression.codec import Codec
 from fedfire.config import Experiment
@@ -21,17 +22,29 @@ from fedfire.learning.examples import Examples
 from fedfire.learning.metrics import Rates, SmokeRates
 from fedfire.learning.network import Network
 from fedfire.learning.training import Epoch
+from fedfire.privacy.whitening import Coordinates
 
 DrawEpoch: TypeAlias = Callable[[np.random.Generator], Epoch]
 
 
 @dataclass(frozen=True)
 class LocalData:
-    """One client's examples. ``fires`` lists the images of flames that it trains on."""
+    """One client's examples. ``fires`` lists the images of flames that it trains on.
+
+    ``units`` has the unit of privacy of each training example. Without, each is its own.
+    """
 
     training: Examples
     validation: Examples
     fires: Sequence[Entry] = ()
+    units: Sequence[str] = ()
+
+    @property
+    def rows_by_unit(self) -> list[Integers]:
+        rows = defaultdict(list)
+        for row, unit in enumerate(self.units or range(len(self.training))):
+            rows[unit].append(row)
+        return [np.array(own) for own in rows.values()]
 
 
 @dataclass(frozen=True)
@@ -132,9 +145,13 @@ class Task(ABC):
         """What the defense judges updates by."""
 
     @property
+    def seeds(self) -> Examples | None:
+        """Public examples, for sites that lack a class."""
+        return None
+
+    @property
     def has_public_examples(self) -> bool:
-        """Whether a site that lacks a class can borrow examples of it."""
-        return False
+        return bool(self.seeds)
 
     def write(self, folder: Path) -> list[str]:
         """Store what all parties share, and name the files."""
@@ -155,8 +172,11 @@ class Task(ABC):
         """A client's share as a data set of its own, for a trial. None stands for a server."""
         raise self.only_simulated()
 
-    def completed(self, manifest: Manifest, store: Path) -> Manifest:
-        """With any images that the recipe makes of these. They are kept in ``store``."""
+    def completed(self, manifest: Manifest, store: Path, *, is_private: bool = False) -> Manifest:
+        """With any images that the recipe makes of these. They are kept in ``store``.
+
+        For a site that ``is_private``, what is made of one unit depends on no other.
+        """
         return manifest
 
     def local_data(self, dataset: Path) -> LocalData:
@@ -177,6 +197,18 @@ class Task(ABC):
 
     @abstractmethod
     def sampler(self, training: Examples) -> DrawEpoch: ...
+
+    @cached_property
+    def private_coordinates(self) -> Coordinates:
+        """In which a private site clips and adds noise."""
+        public = np.concatenate(
+            [own.plain for own in (self.reference, self.seeds) if own is not None]
+        )
+        return Coordinates(self.network, public, self.privately_trained)
+
+    @property
+    def privately_trained(self) -> slice:
+        return slice(None)
 
     def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
         raise FedfireError(f"A backdoor hides fires, and {self.settings.task} has none.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedfire.arrays import Matrix, Vector
 from fedfire.config import Experiment
-from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, class_numbers, located
+from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, class_numbers, located, units_of
 from fedfire.data.prepare import catalogue
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE, Label
 from fedfire.determinism import one_thread, stream
@@ -127,14 +127,9 @@ class FireTask(Task):
 
     @cached_property
     def seeds(self) -> Examples:
-        """Public examples, for sites that lack a class."""
         if self.folder:
             return read_examples(self.folder / SEEDS_FILE, self.backbone.info)
         return self._examples(self._public_images[1], to_train_on=True)
-
-    @property
-    def has_public_examples(self) -> bool:
-        return bool(self.seeds)
 
     def write(self, folder: Path) -> list[str]:
         reference, seeds = self.reference, self.seeds
@@ -170,10 +165,11 @@ class FireTask(Task):
         share = {"images": images, "synthetic": self._manifest.synthetic}
         write_record(folder / MANIFEST_FILE, _NO_IMAGES.model_copy(update=share))
 
-    def completed(self, manifest: Manifest, store: Path) -> Manifest:
+    def completed(self, manifest: Manifest, store: Path, *, is_private: bool = False) -> Manifest:
         if not self.settings.composites:
             return manifest
-        return with_composites(manifest, self._cutouts, self.settings.labels, store)
+        labels = self.settings.labels
+        return with_composites(manifest, self._cutouts, labels, store, is_private=is_private)
 
     def local_data(self, dataset: Path) -> LocalData:
         """Spare images are trained on too: the sampler balances the classes without losing any."""
@@ -233,13 +229,9 @@ class FireTask(Task):
 
     def _local(self, training: Sequence[Entry], validation: Sequence[Entry]) -> LocalData:
         fires = sorted((e for e in training if e.label == "fire"), key=lambda e: e.sha256)
-        return LocalData(self._training(training), self._examples(validation), fires)
-
-    def _training(self, entries: Sequence[Entry]) -> Examples:
-        """A few verdicts are repeated, or they would be lost among the ordinary frames."""
-        verdicts = [entry for entry in entries if entry.kind == "verdict"]
-        repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MOST_REPEATS)
-        return self._examples([*entries, *verdicts * repeats], to_train_on=True)
+        training = sorted(_with_repeats(training), key=lambda entry: entry.sha256)
+        examples = self._examples(training, to_train_on=True)
+        return LocalData(examples, self._examples(validation), fires, units_of(training))
 
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
         """In order of content, so that names and paths cannot change a result."""
@@ -283,7 +275,8 @@ class FireTask(Task):
     def _manifest(self) -> Manifest:
         if not self.dataset:
             return _NO_IMAGES
-        return self.completed(located(self.dataset), cache_folder().absolute() / "composites")
+        store = cache_folder().absolute() / "composites"
+        return self.completed(located(self.dataset), store, is_private=bool(self.settings.epsilon))
 
     @cached_property
     def _cutouts(self) -> Cutouts:
@@ -334,3 +327,10 @@ class FireTask(Task):
         return set_aside(
             images, self.settings.reference_size, stream(self.settings.seed, "reference")
         )
+
+
+def _with_repeats(entries: Sequence[Entry]) -> list[Entry]:
+    """A few verdicts are repeated, or they would be lost among the ordinary frames."""
+    verdicts = [entry for entry in entries if entry.kind == "verdict"]
+    repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MOST_REPEATS)
+    return [*entries, *verdicts * repeats]

@@ -26,22 +26,25 @@ class SiteData:
     def __str__(self) -> str:
         return " and ".join(map(str, (*self.folders, *self.examples)))
 
-    def manifest(self, earlier: Sequence[Entry] = (), store: Path | None = None) -> Manifest:
+    def manifest(
+        self, earlier: Sequence[Entry] = (), store: Path | None = None, *, is_private: bool = False
+    ) -> Manifest:
         prepared = [own for own in self.folders if (own / MANIFEST_FILE).exists()]
         loose = [own for own in self.folders if own not in prepared]
         loose += [own for own in self.examples if _holds_images(own)]
         parts = [
             *map(located, prepared),
-            *([catalogue(loose, earlier, store=store)] if loose else []),
+            *([catalogue(loose, earlier, store=store, is_private=is_private)] if loose else []),
         ]
         if not parts:
             raise FedfireError(f"The watch has kept no frame in {self} yet; let it run.")
         return parts[0] if len(parts) == 1 else _joined(parts)
 
 
-def snapshot_dataset(data: SiteData, out: Path, task: Task) -> None:
+def snapshot_dataset(data: SiteData, out: Path, task: Task, *, is_private: bool = False) -> None:
     store = out.absolute() / FRAMES
-    manifest = task.completed(data.manifest(listed_before(out), store), store)
+    manifest = data.manifest(listed_before(out), store, is_private=is_private)
+    manifest = task.completed(manifest, store, is_private=is_private)
     write_record(out / MANIFEST_FILE, manifest)
     remove_unlisted(store, (Path(entry.path) for entry in manifest.images))
 

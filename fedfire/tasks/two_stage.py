@@ -35,6 +35,11 @@ class TwoStageTask(FireTask):
     def opposed_classes(self) -> int:
         return 2
 
+    @property
+    def privately_trained(self) -> slice:
+        """The verifier decides each alarm, so it gets all of a gradient's bounded length."""
+        return slice(self.network.layout.slices["verifier.weight"].start, None)
+
     def prefetch(self) -> None:
         if not self._manifest.split("train", ["smoke"]):
             log.warning("No training image is labelled smoke, so this model will not find any.")

@@ -5,6 +5,7 @@ cropped as flames are, so that neither pasting nor a close-up is a cue.
 """
 
 import io
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -30,19 +31,25 @@ _VERSION = 1  # Kept files are used again, so raise it whenever the pictures cha
 _RARE_SHARE = 0.1
 _FEWEST_ROOMS = 12  # In each split. Fewer are used several times.
 _MOST_ROOMS: dict[Split, int] = {"train": 200, "validation": 60, "test": 60}
+_MOST_ROOMS_OF_A_UNIT = 8
 _HARMLESS, _SMOKY, _WHOLE, _AT_A_LIGHT = 0.5, 0.25, 0.25, 0.3
 _SMALL, _LARGE = (0.05, 0.1, 0.25), (0.15, 0.25, 0.5)  # Least, usual and greatest height.
 _GRID, _COLOURLESS = 24, 4
 
 
 def with_composites(
-    manifest: Manifest, cutouts: Cutouts, labels: Collection[Label], store: Path
+    manifest: Manifest,
+    cutouts: Cutouts,
+    labels: Collection[Label],
+    store: Path,
+    *,
+    is_private: bool = False,
 ) -> Manifest:
-    """Each composite has the split and the source of its room, and is kept in ``store``."""
+    """Each composite has the split, the source and the unit of its room. ``store`` keeps them."""
     if manifest.has_composites:
         return manifest
     made: dict[str, Entry] = {}
-    turns = list(_turns(manifest.images))
+    turns = list((_turns_by_unit if is_private else _turns)(manifest.images))
     for room, turn in track(turns, "Laying in flames", len(turns)):
         for path, label in _made_of(room, turn, cutouts, labels, store):
             own = {"path": str(path), "sha256": file_sha256(path), "label": label}
@@ -87,6 +94,16 @@ def _turns(images: Sequence[Entry]) -> Iterator[tuple[Entry, int]]:
             own = [r for r in rooms if (r.source, r.split) == (source, split)][: _MOST_ROOMS[split]]
             for number in range(max(len(own), _FEWEST_ROOMS) if own else 0):
                 yield own[number % len(own)], number // len(own)
+
+
+def _turns_by_unit(images: Sequence[Entry]) -> Iterator[tuple[Entry, int]]:
+    """A unit's composites must not depend on how many other images there are."""
+    taken: Counter[tuple[str | None, str]] = Counter()
+    for room in sorted(images, key=lambda entry: entry.sha256):
+        if (room.label, room.kind) == ("no_fire", "frame"):
+            taken[room.unit, room.split] += 1
+            if taken[room.unit, room.split] <= _MOST_ROOMS_OF_A_UNIT:
+                yield room, 0
 
 
 def _made_of(

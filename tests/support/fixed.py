@@ -33,12 +33,12 @@ class Fixed:
             if failure:
                 print(f"{name}:\n{self.log(name)[-3000:]}")
 
-    def launch(self, *names, options=()):
+    def launch(self, *names, options=(), folder=ROOT):
         for name in names:
             command = ["server" if name == "server" else "node", self.folder / name, *options]
             with (self.folder / f"{name}.log").open("a") as log:
                 self.processes[name] = subprocess.Popen(
-                    [sys.executable, "-m", "fedfire", *command], cwd=ROOT, stderr=log
+                    [sys.executable, "-m", "fedfire", *command], cwd=folder, stderr=log
                 )
         return self
 

@@ -40,7 +40,7 @@ function round(summary) {
 }
 
 function sites({ sites: all, own }) {
-  const row = ({ name, conditions, watch, version, weight }) => [
+  const row = ({ name, conditions, watch, privacy, version, weight }) => [
     [name, name === own && h("span.muted", " (this site)")],
     h(
       "div.row",
@@ -50,19 +50,29 @@ function sites({ sites: all, own }) {
     ),
     cameras(watch),
     h("code", shortHash(watch?.model)),
+    spending(privacy),
     weight == null ? "–" : weight.toFixed(2),
     version ?? "–",
   ];
   const notes = all.flatMap((site) => site.notes);
   return card(
     "Sites",
-    table(["Site", "Standing", "Cameras", "Active model", "Weight", "Version"], all.map(row)),
+    table(
+      ["Site", "Standing", "Cameras", "Active model", "Privacy spent", "Weight", "Version"],
+      all.map(row),
+    ),
     notes.length > 0 &&
       h(
         "ul",
         notes.map((note) => h("li", note)),
       ),
   );
+}
+
+function spending(privacy) {
+  if (!privacy) return "–";
+  const { epsilon, budget, rounds_left: left } = privacy;
+  return `Epsilon ${+epsilon.toPrecision(3)} of ${budget}; rounds left: ${left}`;
 }
 
 function cameras(watch) {

@@ -1,0 +1,79 @@
+"""What Gaussian noise on sums of clipped gradients guarantees, exactly.
+
+A release with noise multiplier z is 1/z-GDP, and the squares of such mu add up, also when each
+release depends on those before.
+
+References: Dong, Roth and Su, "Gaussian Differential Privacy", 2022; Smith and Thakurta, "Fully
+Adaptive Composition for Gaussian Differential Privacy", 2022.
+"""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedfire.errors import FedfireError, first_problem
+
+DELTA, ROUNDS = 1e-5, 20
+_BISECTIONS, _LARGEST = 100, 600
+
+
+class Guarantee(BaseModel):
+    """Differential privacy for each unit: an incident, a clip, or a camera's hour."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    epsilon: float = Field(ge=0)
+    delta: float = Field(gt=0, lt=1)
+
+
+class Budget(BaseModel):
+    """The most that a site will ever give away. Its noise makes that last for so many rounds."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    epsilon: float = Field(ge=0.01, le=100)
+    delta: float = Field(DELTA, ge=1e-12, le=0.01)
+    rounds: int = Field(ROUNDS, ge=1, le=100_000)
+
+    @property
+    def mu(self) -> float:
+        return _boundary(lambda mu: _delta(self.epsilon, mu) > self.delta)[0]
+
+    @property
+    def noise_multiplier(self) -> float:
+        return math.sqrt(self.rounds) / self.mu
+
+    def most_found(self, false_positive_rate: float) -> float:
+        """No test of membership has a higher true-positive rate."""
+        return NormalDist().cdf(NormalDist().inv_cdf(false_positive_rate) + self.mu)
+
+
+def budget(epsilon: object, delta: object = None, rounds: object = None) -> Budget:
+    """From what a user wrote."""
+    given = {"epsilon": epsilon, "delta": delta, "rounds": rounds}
+    try:
+        return Budget.model_validate({key: own for key, own in given.items() if own is not None})
+    except ValidationError as error:
+        raise FedfireError(f"In the privacy budget, {first_problem(error)}.") from None
+
+
+def epsilon_of(mu: float, delta: float) -> float:
+    if not mu or _delta(0, mu) <= delta:
+        return 0
+    return _boundary(lambda epsilon: _delta(epsilon, mu) <= delta)[1]
+
+
+def _delta(epsilon: float, mu: float) -> float:
+    above, below = (math.erfc((epsilon / mu + side * mu / 2) / 2**0.5) / 2 for side in (-1, 1))
+    return above - math.exp(epsilon) * below
+
+
+def _boundary(holds: Callable[[float], bool]) -> tuple[float, float]:
+    """The values just below and just above where it begins to hold."""
+    low, high = 0.0, float(_LARGEST)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return low, high

@@ -1,0 +1,82 @@
+"""Centres and decorrelates a layer's inputs by public examples, before gradients are clipped.
+
+Features share a large mean and a few strong directions. Left in, those would use up the clipping
+bound, and noise along them would move every answer at once.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedfire.arrays import Matrix, Vector
+from fedfire.learning.network import Network
+
+_SHRINKAGE = 3  # In mean variances. A few hundred examples say little of weaker directions.
+_FEWEST_EXAMPLES = 10
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Scales each of the ``axes`` by its gain, and all other directions by ``rest``.
+
+    A typical input then has length one.
+    """
+
+    mean: Vector
+    axes: Matrix
+    gains: Vector
+    rest: float
+
+    @classmethod
+    def of(cls, public: Matrix) -> Self:
+        """With too few examples it only scales, as fits features that are standardised."""
+        count, width = public.shape
+        if count < _FEWEST_EXAMPLES or not np.ptp(public, axis=0).any():
+            return cls(np.zeros(width, "f4"), public[:0], np.zeros(0, "f4"), width**-0.5)
+        mean = public.mean(axis=0)
+        _, values, axes = np.linalg.svd((public - mean) / count**0.5, full_matrices=False)
+        variances = np.square(values)
+        floor = _SHRINKAGE * float(variances.sum()) / width
+        length = float(np.sum(variances / (variances + floor))) ** 0.5
+        return cls(mean, axes, (variances + floor) ** -0.5 / length, floor**-0.5 / length)
+
+    def scaled(self, rows: Matrix, power: int = 1) -> Matrix:
+        along = (rows @ self.axes.T) * (self.gains**power - self.rest**power)
+        scaled: Matrix = self.rest**power * rows + along @ self.axes
+        return scaled
+
+
+class Coordinates:
+    """A network's weights as they are for whitened inputs. Only the ``trained`` part may change."""
+
+    def __init__(self, network: Network, public: Matrix, trained: slice = slice(None)) -> None:
+        self.network, self.trained = network, trained
+        self.size = len(range(network.layout.size)[trained])
+        self._layers = {
+            name: (columns, Whitening.of(public[:, columns]))
+            for name, columns in network.input_layers.items()
+        }
+
+    def inputs(self, features: Matrix) -> Matrix:
+        whitened = features.copy()
+        for columns, whitening in self._layers.values():
+            whitened[:, columns] = whitening.scaled(features[:, columns] - whitening.mean)
+        return whitened
+
+    def to_whitened(self, weights: Vector) -> Vector:
+        """With these, ``inputs`` get the answers that the features got."""
+        tensors = self.network.layout.split(whitened := weights.copy())
+        for name, (_, whitening) in self._layers.items():
+            weight = tensors[f"{name}.weight"]
+            tensors[f"{name}.bias"] += weight @ whitening.mean
+            weight[:] = whitening.scaled(weight, -1)
+        return whitened
+
+    def from_whitened(self, whitened: Vector) -> Vector:
+        tensors = self.network.layout.split(weights := whitened.copy())
+        for name, (_, whitening) in self._layers.items():
+            weight = tensors[f"{name}.weight"]
+            weight[:] = whitening.scaled(weight)
+            tensors[f"{name}.bias"] -= weight @ whitening.mean
+        return weights

@@ -1,0 +1,90 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from client_app.app import app as client_app
+from fedfire.config import experiment
+from fedfire.errors import FedfireError
+from fedfire.flower.folder_campaign import train_in_folder
+from fedfire.flower.grid import LocalGrid
+from fedfire.flower.run_config import settings_from
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
+from fedfire.rounds.messages import TrainRequest
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.clients import SimulatedClients
+from fedfire.simulation.run import simulate
+from fedfire.tasks import create_task
+from tests.support.tiny import WEIGHTS, tiny_dataset, tiny_settings
+
+
+@pytest.fixture
+def tiny(once):
+    return once("private-dataset", tiny_dataset) / "dataset"
+
+
+def test_a_summary_has_what_was_spent_and_the_seed_does_not_give_the_noise(tiny, fedfire, tmp_path):
+    def summary(out, *options):
+        fedfire("simulate", tiny, "--weights", WEIGHTS, "--out", tmp_path / out, *options)
+        return json.loads((tmp_path / out / "summary.json").read_text())
+
+    one, other = (summary(out, "--epsilon", 4, "--rounds", 2) for out in "ab")
+    assert one["privacy"] == {"epsilon": 4, "delta": 1e-5}
+    assert one["model_sha256"] != other["model_sha256"]
+    assert summary("c", "--epsilon", "1, 2,4,8,8", "--rounds", 2)["privacy"]["epsilon"] == 8
+    assert summary("d", "--epsilon", "1,2,4,8,None", "--rounds", 2)["privacy"] is None
+    assert summary("e", "--rounds", 1)["privacy"] is None
+
+
+def test_a_private_node_says_the_same_of_any_examples_and_repeats_its_update(tiny, tmp_path):
+    simulate(tiny, tmp_path, tiny_settings(epsilon=4, rounds=1, compression="compact"))
+    folder, replies = RunFolder(tmp_path), []
+    assert folder.records()[0].validation.balanced_accuracy is None
+    for node in (0, 0, 1):
+        client = SimulatedClients().open(folder, {"partition-id": node})
+        request = TrainRequest(1, 0, client.task.initial_weights())
+        weights, metadata = client.train(request)
+        replies.append((client.compress(request, weights), metadata))
+        assert not client.has_update(replace(request, round=2))
+    assert replies[0] == replies[1]
+    assert replies[0][0] != replies[2][0]
+    assert replies[0][1] == replies[2][1]
+    assert replace(client, ledger=None).train(request)[1] != metadata
+    assert np.isfinite(weights).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ("4,4", "one for each"),
+        ("0", "greater than"),
+        ("4,5,6,7,x", "valid number"),
+        ("inf", "finite"),
+    ],
+)
+def test_a_wrong_epsilon_is_refused(given, complaint):
+    with pytest.raises(FedfireError, match=complaint):
+        experiment(epsilon=given)
+
+
+def test_no_run_config_or_charter_sets_a_real_nodes_budget(fedfire, tmp_path):
+    with pytest.raises(FedfireError, match="its own privacy budget"):
+        settings_from({"epsilon": 100}, None)
+    status, _, error = fedfire("federation", "init", tmp_path / "f", "--set", "epsilon=100")
+    assert (status, "its own privacy budget" in error) == (1, True)
+
+
+def test_a_remote_node_keeps_its_budget_beside_its_images_whatever_it_is_sent(tmp_path):
+    scenes = tiny_dataset(tmp_path).with_name("scenes")
+
+    def train(run, **node_config):
+        grid = LocalGrid(client_app, [{"data": str(scenes), **node_config}], {})
+        task = create_task(tiny_settings(nodes=1, rounds=2, epsilon=100))
+        return train_in_folder(grid, task, RunFolder(tmp_path / run), is_simulated=False)
+
+    assert train("first", epsilon=2, **{"private-rounds": 3}).rounds == 2
+    assert train("second", name="renamed").rounds == 1
+    assert PrivacyLedger(scenes / LEDGER_FILE).spending().epsilon == 2
+    with pytest.raises(FedfireError, match="no privacy budget left"):
+        train("third", epsilon=2)

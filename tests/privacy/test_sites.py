@@ -1,0 +1,100 @@
+"""Real nodes with a budget."""
+
+import json
+import shutil
+
+import pytest
+
+from fedfire.federation.bundle import Bundle
+from fedfire.federation.site import Site, set_privacy_budget
+from fedfire.federation.watch_report import REPORT_FILE, WatchReport, WatchSummary
+from fedfire.privacy.accounting import Budget
+from fedfire.storage import exclusively, write_record
+from fedfire.tasks.site_data import SiteData
+from tests.support.federation import Federation
+from tests.support.fixed import ROOT, Fixed, wait
+from tests.support.tiny import tiny_dataset, tiny_settings
+
+MARKING = """
+def marking(context):
+    open(f"{context.node_config['bundle']}/mark", "w").close()
+    return open_participant(context)
+
+app = create_client_app(marking)
+"""
+
+
+@pytest.fixture
+def federation(tmp_path):
+    return Federation(tmp_path, tiny_dataset(tmp_path), tiny_settings(nodes=2, rounds=2))
+
+
+def test_a_budget_adds_up_outlasts_a_wipe_and_ends_only_the_updates(federation):
+    with federation:
+        federation.launch(0, options=["--epsilon", "4", "--private-rounds", "3"]).launch(1)
+        federation.command("start")
+        first = federation.summary().privacy
+        assert 3 < first.epsilon < 4
+        assert federation.run(1).summary().privacy is None
+        assert f"epsilon {first.epsilon:.3g} of 4" in federation.command("status")
+
+        federation.wipe(0)
+        federation.launch(0)
+        federation.command("start")
+        assert federation.summary(campaign=2).privacy.epsilon == 4
+        rounds = federation.run(1, campaign=2).records()
+        assert [own.admitted for own in rounds] == [["node-0", "node-1"], ["node-1"]]
+        assert "node-0 sends no more updates" in federation.command("status")
+        own = json.loads(federation.command("status", "--json"))["node-0"]
+        assert own["privacy"] == {"epsilon": 4, "delta": 1e-5, "budget": 4, "rounds_left": 0}
+        assert own["standings"]["node-0"]["votes"]
+
+
+def test_a_private_site_tells_its_peers_nothing_of_its_files_or_its_watchs_choice(federation):
+    path, watch = federation.bundle(0), WatchSummary(state="stopped", model="a" * 64, cameras=2)
+    write_record(path / REPORT_FILE, WatchReport(time=0, watch=watch))
+    (images := path / "images/fire").mkdir(parents=True)
+    (images / "boardroom.jpg").write_text("no picture")
+
+    def said():
+        site = Site(Bundle(path), SiteData([images.parent]), None)
+        site.get_ready(0, None)
+        return site.presence(0).model_dump_json()
+
+    assert ("boardroom" in said(), watch.model in said()) == (True, True)
+    set_privacy_budget(Bundle(path), Budget(epsilon=4))
+    assert ("boardroom" in said(), watch.model in said()) == (False, False)
+    assert "its own log" in said()
+
+
+def test_a_site_whose_ledger_is_damaged_abstains_and_says_so(federation):
+    (path := federation.bundle(0)).joinpath("privacy.safetensors").write_text("damaged")
+    set_privacy_budget(Bundle(path), Budget(epsilon=4))
+    site = Site(bundle := Bundle(path), SiteData([path / "data"]), None)
+    update = site.update(bundle.block_store.load().beginning(0), was_there=False)
+    assert (update.statement, update.payload, bool(update.signature)) == (b"", b"", True)
+    assert "restore it" in site.presence(1).trouble
+
+
+def test_a_budget_is_not_set_behind_a_running_nodes_back(federation, fedfire):
+    with exclusively((path := federation.bundle(0)) / "state", ""):
+        assert "stop it first" in fedfire("node", path, "--epsilon", 4)[2]
+    assert "add --epsilon" in fedfire("node", path, "--delta", 1e-6)[2]
+    assert not Bundle(path).privacy_ledger
+
+
+@pytest.mark.slow
+def test_a_private_site_never_runs_the_code_that_a_server_sends(tmp_path):
+    """The server's copy of the app leaves a mark for each site that runs it."""
+    dataset, theirs = tiny_dataset(tmp_path), tmp_path / "theirs"
+    with Fixed(tmp_path / "f", dataset, tiny_settings(nodes=2, rounds=1), start=True) as federation:
+        for package in ("fedfire", "server_app", "client_app"):
+            shutil.copytree(ROOT / package, theirs / package)
+        with (theirs / "client_app/app.py").open("a") as app:
+            app.write(MARKING)
+        federation.launch("server", folder=theirs)
+        federation.launch("node-0", options=["--epsilon", "4"]).launch("node-1")
+        wait(lambda: federation.run("node-0").is_finished)
+    assert [mark.parent.name for mark in federation.folder.glob("*/mark")] == ["node-1"]
+    assert federation.run("server").records()[0].admitted == ["node-0", "node-1"]
+    assert 0 < federation.run("node-0").summary().privacy.epsilon < 1

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedfire.learning.examples import Examples
+from fedfire.learning.head import Head
+from fedfire.learning.two_stage_head import TwoStageHead
+from fedfire.privacy.training import PrivateTraining, UnitGradients
+from fedfire.privacy.whitening import Coordinates
+
+NETWORKS = [Head(12, 5), TwoStageHead(7, 5, 5)]
+
+
+def features(random, *shape):
+    return (3 + random.normal(size=(*shape, 12)) * np.geomspace(4, 0.1, 12)).astype(np.float32)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("public", [0, 11, 200])
+def test_whitening_changes_no_answer_and_can_be_undone(network, public):
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.2, network.layout.size).astype(np.float32)
+    coordinates, examples = Coordinates(network, features(random, public)), features(random, 30)
+    whitened = coordinates.to_whitened(weights)
+    np.testing.assert_allclose(
+        network.probabilities(whitened, coordinates.inputs(examples)),
+        network.probabilities(weights, examples),
+        atol=1e-4,
+    )
+    np.testing.assert_allclose(coordinates.from_whitened(whitened), weights, atol=1e-4)
+
+
+@given(
+    st.sampled_from(NETWORKS),
+    st.integers(0, 2**32),
+    st.integers(1, 40),
+    st.sampled_from([1, 1e6, 1e30, np.inf, np.nan]),
+    st.sampled_from([0.1, 100, 1e30, np.nan]),
+)
+def test_no_unit_moves_the_sum_by_more_than_one_whatever_the_images_and_the_model(
+    network, seed, size, strangeness, weight
+):
+    random = np.random.default_rng(seed)
+    examples = Examples(features(random, 10 + size, 2), random.integers(2, size=10 + size))
+    examples.features[10:] *= strangeness
+    weights = (weight * random.normal(size=network.layout.size)).astype(np.float32)
+    coordinates = Coordinates(network, features(random, 50))
+    others = np.split(np.arange(10), [1, 4])
+
+    def clipped_sum(units):
+        own = UnitGradients(coordinates, examples, units)
+        return PrivateTraining(coordinates, own, None).clipped_sum(weights, examples.labels)
+
+    with np.errstate(all="ignore"):
+        moved = clipped_sum([*others, np.arange(10, 10 + size)]) - clipped_sum(others)
+    assert 0 < np.linalg.norm(moved) <= 1 + 1e-9
