@@ -78,13 +78,13 @@ def test_no_run_config_or_charter_sets_a_real_nodes_budget(fedfire, tmp_path):
 def test_a_remote_node_keeps_its_budget_beside_its_images_whatever_it_is_sent(tmp_path):
     scenes = tiny_dataset(tmp_path).with_name("scenes")
 
-    def train(run, **node_config):
+    def train(run, seed=0, **node_config):
         grid = LocalGrid(client_app, [{"data": str(scenes), **node_config}], {})
-        task = create_task(tiny_settings(nodes=1, rounds=2, epsilon=100))
+        task = create_task(tiny_settings(nodes=1, rounds=2, epsilon=100, seed=seed))
         return train_in_folder(grid, task, RunFolder(tmp_path / run), is_simulated=False)
 
     assert train("first", epsilon=2, **{"private-rounds": 3}).rounds == 2
     assert train("second", name="renamed").rounds == 1
     assert PrivacyLedger(scenes / LEDGER_FILE).spending().epsilon == 2
     with pytest.raises(FedfireError, match="no privacy budget left"):
-        train("third", epsilon=2)
+        train("third", seed=1, epsilon=2)
