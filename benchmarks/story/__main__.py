@@ -35,6 +35,7 @@ parser.add_argument("images", type=Path, nargs="+", help="folders of public labe
 parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
 parser.add_argument("--attacks", nargs="*", default=["hide-fire"])
+parser.add_argument("--epsilons", nargs="*", default=[], help="privacy budgets to try too")
 arguments = parser.parse_args()
 
 if not (public := arguments.out / "public").exists():
@@ -106,6 +107,10 @@ def play(seed):
         print(f"  {len(sites[site])} cameras, {marked[site]} marked: {share:.2f} of a fair weight")
     yield "Starter", owned, STARTER.weights
     yield "Federated", owned, weights_of(federated)
+    for epsilon in arguments.epsilons:
+        private = trained(out / "sites", out / f"epsilon-{epsilon}", seed, epsilon=epsilon)
+        print(f"  epsilon {epsilon}: evicted {private.summary().evicted}")
+        yield f"Federated, epsilon {epsilon}", owned, weights_of(private)
     for site, cameras in enumerate(sites):
         alone = trained(out / f"sites/site-{site}", out / f"alone-{site}", seed, nodes=1)
         yield "Each site alone", cameras, weights_of(alone)

@@ -18,6 +18,8 @@ FIGURES = {
     "fire-recall": True,
     "false-alarm-rate": True,
     "backdoor-success": True,
+    "true-positives": True,
+    "bound": True,
     "bytes": False,
     "attackers-evicted": True,
     "eviction-round": False,

@@ -5,15 +5,18 @@ import json
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from fedfire import __version__
 from fedfire.bench.figures import figures_of
+from fedfire.bench.leakage import CuriousMember
 from fedfire.config import Experiment
 from fedfire.data.prepare import catalogue
 from fedfire.errors import FedfireError
+from fedfire.flower.client import create_client_app
 from fedfire.rules import NEWEST
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import local_grid, serve
@@ -37,6 +40,11 @@ class Job:
     file: Path
     dataset: Path
     settings: Experiment
+    inference: str | None = None
+
+    def attacked_by(self, inference: str | None) -> Self:
+        file = self.file.with_stem(f"{self.file.stem}-{inference}") if inference else self.file
+        return replace(self, file=file, inference=inference)
 
     def kept(self) -> RunResult | None:
         try:
@@ -52,12 +60,21 @@ class Job:
         began, seconds = time.process_time(), list[float]()
         with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
             folder = RunFolder(Path(path))
-            grid = local_grid(folder, self.settings)
-            summary = serve(grid, self.dataset, folder, self.settings, timed=seconds.extend)
+            member = CuriousMember(self.inference) if self.inference else None
+            app = create_client_app(member.participant) if member else None
+            summary = serve(
+                local_grid(folder, self.settings, app),
+                self.dataset,
+                folder,
+                self.settings,
+                timed=seconds.extend,
+                observe=member.receive if member else None,
+            )
+            figures = figures_of(summary, folder.records(), seconds)
             return RunResult(
                 settings=self.settings,
                 model_sha256=summary.model_sha256,
-                figures=figures_of(summary, folder.records(), seconds),
+                figures=figures | (member.figures() if member else {}),
                 seconds=time.process_time() - began,
             )
 

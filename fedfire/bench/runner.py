@@ -18,8 +18,12 @@ class SuiteRunner:
     """Results are kept in ``out`` as they come, where every suite finds them."""
 
     def __init__(self, cells: Sequence[GridCell], datasets: Mapping[str, Path], out: Path) -> None:
-        runs = [run for cell in cells for run in (cell.settings, cell.baseline) if run]
-        self._cells, self._jobs = cells, dict(zip(runs, jobs_for(runs, datasets, out), strict=True))
+        runs = [
+            (run, cell.inference) for cell in cells for run in (cell.settings, cell.baseline) if run
+        ]
+        jobs = jobs_for((run for run, _ in runs), datasets, out)
+        self._cells = cells
+        self._jobs = {run: job.attacked_by(run[1]) for run, job in zip(runs, jobs, strict=True)}
         self._results = {job.file: job.kept() for job in self._jobs.values()}
         self._failures: dict[Path, str] = {}
 
@@ -41,10 +45,10 @@ class SuiteRunner:
         return list(map(self._outcome, self._cells))
 
     def _outcome(self, cell: GridCell) -> CellResult:
-        file = self._jobs[cell.settings].file
+        file = self._jobs[cell.settings, cell.inference].file
         result, failure = self._results[file], self._failures.get(file)
         if cell.baseline and result:
-            file = self._jobs[cell.baseline].file
+            file = self._jobs[cell.baseline, cell.inference].file
             if not (baseline := self._results[file]):
                 return CellResult(cell, None, self._failures.get(file))
             if "accuracy" in result.figures:  # A data set may have no test split.

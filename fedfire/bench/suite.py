@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedfire.bench import SHIPPED, shipped_names
 from fedfire.bench.figures import CHANGE, FIGURES
+from fedfire.bench.leakage import INFERENCES
 from fedfire.config import KEYS, Experiment, settings_beside
 from fedfire.errors import FedfireError, unknown
 from fedfire.runs.fine_tuning import resolve_settings
@@ -37,11 +38,13 @@ class GridCell:
     """One run. ``point`` is its place in the grid, in the suite's own words.
 
     ``baseline`` is the run that it is compared with, if a table shows ``accuracy-change``.
+    ``inference`` is the attack of a curious member, if the run has one.
     """
 
     point: Mapping[str, Value]
     settings: Experiment
     baseline: Experiment | None = None
+    inference: str | None = None
 
 
 class TableSpec(Table):
@@ -89,9 +92,8 @@ class Suite(Table):
             given = _settings(point)
             own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
             settings = _experiment(given | own, point)
-            cells[repr(point)] = GridCell(
-                point, settings, _baseline(settings) if compares else None
-            )
+            baseline = _baseline(settings) if compares else None
+            cells[repr(point)] = GridCell(point, settings, baseline, _inference(point))
         return list(cells.values())
 
 
@@ -112,6 +114,12 @@ def _baseline(settings: Experiment) -> Experiment:
     """FedAvg among the honest nodes alone, who train just as they do under the attack."""
     silent = {"attack": "silent", "attack_from": 1} if settings.attack else {}
     return settings.model_copy(update={"defense": "fedavg", **silent})
+
+
+def _inference(point: Mapping[str, Value]) -> str | None:
+    if (name := plain_key(str(point.get("inference", "none")))) not in {*INFERENCES, "none"}:
+        raise unknown("inference", name, INFERENCES)
+    return None if name == "none" else name
 
 
 def _points(grid: Axes) -> Iterator[dict[str, Value]]:
@@ -143,7 +151,7 @@ def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experim
 
 def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:
     texts = " ".join(str(value) for grid in grids for axis in grid.values() for value in axis)
-    known = [*KEYS, "share", *map(plain_key, _PLACEHOLDER.findall(texts))]
+    known = [*KEYS, "share", "inference", *map(plain_key, _PLACEHOLDER.findall(texts))]
     shown = (key for spec in tables for key in [*spec.rows, spec.columns or "seed", *spec.where])
     for key in (*(key for grid in grids for key in grid), *shown):
         if key not in known:

@@ -147,7 +147,7 @@ class Status(Presence):
 def privacy_of(bundle: Bundle) -> tuple[Spending | None, str | None]:
     """What a private site has spent, or else why that is unknown."""
     try:
-        return bundle.privacy_ledger and bundle.privacy_ledger.spending(), None
+        return ledger.spending() if (ledger := bundle.privacy_ledger) else None, None
     except (FedfireError, OSError):
         return None, f"Its {LEDGER_FILE} cannot be read; restore it."
 

@@ -1,7 +1,7 @@
-"""What a curious member can work out from another site's update.
+"""What a curious member can work out from another site's updates.
 
-References: Nasr et al., "Tight Auditing of Differentially Private Machine Learning", 2023, for the
-canaries; Carlini et al., "Membership Inference Attacks From First Principles", 2022, for the figure.
+References: Nasr et al., "Tight Auditing of Differentially Private Machine Learning", 2023;
+Carlini et al., "Membership Inference Attacks From First Principles", 2022.
 """
 
 import numpy as np
@@ -14,24 +14,32 @@ _RIDGE = 1
 
 def contributions(gradients: Matrix, update: Vector) -> Doubles:
     """How much of each candidate's gradient it takes to make up the update, in deviations."""
-    lengths = np.linalg.norm(gradients, axis=1, keepdims=True)
-    directions = np.divide(gradients, lengths, out=np.zeros_like(gradients), where=lengths > 0)
+    directions = _unit_length(gradients)
     gram = (directions @ directions.T).astype(np.float64) + _RIDGE * np.eye(len(gradients))
     shares: Doubles = np.linalg.solve(gram, directions @ update)
     return shares / (shares.std() or 1)
 
 
-def recovered_embedding(updates: Matrix, public: Matrix) -> Vector:
-    """Each row of a linear layer's update is nearly a sum of the site's inputs.
+def recovery_likeness(updates: Matrix, public: Matrix, candidates: Matrix) -> Doubles:
+    """Recovers one input from a linear layer's updates, and gives its cosine with each candidate.
 
-    The site also trains on the ``public`` examples, so their span is taken out.
+    Each row of an update is nearly a sum of the site's inputs. The site also trains on the
+    ``public`` ones, so their span is taken out.
     """
     basis = np.linalg.qr(public.T)[0]
-    embedding: Vector = np.linalg.svd(updates - updates @ basis @ basis.T, full_matrices=False)[2][0]
-    return embedding
+    rows, candidates = (own - own @ basis @ basis.T for own in (updates.sum(axis=0), candidates))
+    recovered = np.linalg.svd(rows, full_matrices=False)[2][0]
+    likeness: Doubles = np.abs(_unit_length(candidates) @ recovered)
+    return likeness
 
 
 def true_positive_rate(members: Doubles, others: Doubles) -> float:
     """At the lowest threshold that at most a hundredth of the others pass."""
     threshold = np.quantile(others, 1 - FALSE_POSITIVE_RATE, method="higher")
     return float(np.mean(members > threshold))
+
+
+def _unit_length(rows: Matrix) -> Matrix:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    directions: Matrix = np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 0)
+    return directions

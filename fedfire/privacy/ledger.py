@@ -105,7 +105,7 @@ class PrivacyLedger:
                 # With the sum in it, not even a restored backup puts the same noise on two sums.
                 key = f"{header.secret} {header.releases} ".encode() + request + exact.tobytes()
                 values = exact + deviation * gaussian(key, exact.size)
-                last = {"values": values.astype(np.float32), "deviation": np.float32([deviation])}
+                last = {"values": values.astype("f4"), "deviation": np.array([deviation], "f4")}
                 paid = {"cost": header.cost + deviation**-2, "releases": header.releases + 1}
                 self._write(header.model_copy(update=paid | {"request": request.hex()}), last)
         return Release(last["values"], last["deviation"].item())

@@ -8,6 +8,8 @@ from fedfire.config import Experiment
 from fedfire.flower.client import Participant, create_client_app
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
+from fedfire.rounds.admit import Replies
+from fedfire.rounds.state import State
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.results import Summary
 from fedfire.simulation.clients import SimulatedClients
@@ -44,11 +46,19 @@ def serve(
     *,
     overwrite: bool = False,
     timed: Callable[[list[float]], None] | None = None,
+    observe: Callable[[State, Replies], None] | None = None,
 ) -> Summary:
-    """``timed`` is given the processor time that each round's aggregation took."""
+    """``timed`` is given each aggregation's processor time, and ``observe`` what was sent."""
     task = create_task(settings, dataset=dataset)
     rules = folder.rules_for(settings, overwrite=overwrite)
     collusion = Collusion(task, rules) if settings.attackers else None
+
+    def intercept(state: State, replies: Replies) -> Replies:
+        sent = collusion(state, replies) if collusion else replies
+        if observe:
+            observe(state, sent)
+        return sent
+
     return train_in_folder(
-        grid, task, folder, is_simulated=True, overwrite=overwrite, intercept=collusion, timed=timed
+        grid, task, folder, is_simulated=True, overwrite=overwrite, intercept=intercept, timed=timed
     )

@@ -37,8 +37,9 @@ class TwoStageTask(FireTask):
 
     @property
     def privately_trained(self) -> slice:
-        """The verifier decides each alarm, so it gets all of a gradient's bounded length."""
-        return slice(self.network.layout.slices["verifier.weight"].start, None)
+        """The verifier decides each alarm, so a trained model spends its budget on that alone."""
+        verifier = self.network.layout.slices["verifier.weight"].start
+        return slice(verifier if self.start else 0, None)
 
     def prefetch(self) -> None:
         if not self._manifest.split("train", ["smoke"]):

@@ -22,7 +22,7 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning"]
+PARTS = ["basics", "upgrades", "learning", "privacy"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -220,6 +220,19 @@ def make_fine_tuned():
         shutil.rmtree(unwanted)
 
 
+def make_private():
+    """One site spends two of its budget's three rounds."""
+    fedfire("data", "prepare", "scenes", "--out", "private-dataset")
+    seat = ["--node", f"node-0={free_address()}", "--dataset", "private-dataset"]
+    fedfire("federation", "init", "private", *seat, *SETTINGS, "--set", "rounds=2")
+    admin, node = "private/admin", "private/node-0"
+    with running("fedfire", "node", node, "--epsilon", "4", "--private-rounds", "3"):
+        fedfire("federation", "start", admin, "--wait")
+        await_model(node, 1)
+    for unwanted in ("private-dataset", admin, f"{node}/data"):
+        shutil.rmtree(unwanted)
+
+
 def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
@@ -240,6 +253,8 @@ def make(out, parts, cheater):
         make_upgrades()
     if "learning" in parts:
         make_fine_tuned()
+    if "privacy" in parts:
+        make_private()
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):
