@@ -132,7 +132,7 @@ class _Target:
         task = self.client.task
         if self.client.ledger:
             return task.private_coordinates
-        return Coordinates(task.network, self.examples.plain[:0], task.privately_trained)
+        return Coordinates(task.network, self.examples.plain[:0], task.private_coordinates.trained)
 
 
 def _with_canaries(client: Client, random: np.random.Generator) -> Examples:

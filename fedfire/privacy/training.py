@@ -13,11 +13,11 @@ from fedfire.learning.examples import Examples
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.whitening import Coordinates
 
-_CLIP = 0.5
+_CLIP = 0.3
 _COUNT = 0.2  # What each unit adds to the count, of the length one that it has in all.
-_STEP = 10
+_STEP = 5
 _LEAST_UNITS = 30  # In deviations of the noise. A smaller site takes shorter steps.
-_REHEARSAL = 0.5
+_REHEARSAL = 0.4
 _NO_DROPOUT = np.ones((1, 1), np.float32)
 
 
@@ -35,7 +35,8 @@ class UnitGradients:
 
     def at(self, weights: Vector, labels: Integers | None = None) -> Iterator[Vector]:
         """Each depends on no other unit, and is finite whatever the model and the images are."""
-        network, whitened = self._coordinates.network, self._coordinates.to_whitened(weights)
+        network = self._coordinates.network
+        whitened = self._coordinates.to_whitened(weights + self._coordinates.offset)
         for rows, features in zip(self._units, self._features, strict=True):
             own = (self._labels if labels is None else labels)[rows].repeat(self._views)
             importance, out = (1 / np.bincount(own)[own]).astype("f4"), np.empty_like(weights)

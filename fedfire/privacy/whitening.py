@@ -12,7 +12,7 @@ import numpy as np
 from fedfire.arrays import Matrix, Vector
 from fedfire.learning.network import Network
 
-_SHRINKAGE = 3  # In mean variances. A few hundred examples say little of weaker directions.
+_SHRINKAGE = 10  # In mean variances. A few hundred examples say little of weaker directions.
 _FEWEST_EXAMPLES = 10
 
 
@@ -48,10 +48,19 @@ class Whitening:
 
 
 class Coordinates:
-    """A network's weights as they are for whitened inputs. Only the ``trained`` part may change."""
+    """A network's weights as they are for whitened inputs.
 
-    def __init__(self, network: Network, public: Matrix, trained: slice = slice(None)) -> None:
-        self.network, self.trained = network, trained
+    Only the ``trained`` part may change. Gradients are taken at the weights plus the ``offset``.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        public: Matrix,
+        trained: slice = slice(None),
+        offset: Vector | float = 0,
+    ) -> None:
+        self.network, self.trained, self.offset = network, trained, offset
         self.size = len(range(network.layout.size)[trained])
         self._layers = {
             name: (columns, Whitening.of(public[:, columns]))

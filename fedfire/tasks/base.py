@@ -201,14 +201,12 @@ class Task(ABC):
     @cached_property
     def private_coordinates(self) -> Coordinates:
         """In which a private site clips and adds noise."""
-        public = np.concatenate(
-            [own.plain for own in (self.reference, self.seeds) if own is not None]
-        )
-        return Coordinates(self.network, public, self.privately_trained)
+        return Coordinates(self.network, self._public_features)
 
     @property
-    def privately_trained(self) -> slice:
-        return slice(None)
+    def _public_features(self) -> Matrix:
+        public = (self.reference, self.seeds)
+        return np.concatenate([own.plain for own in public if own is not None])
 
     def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
         raise FedfireError(f"A backdoor hides fires, and {self.settings.task} has none.")

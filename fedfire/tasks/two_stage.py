@@ -14,12 +14,15 @@ from fedfire.determinism import one_thread
 from fedfire.learning.examples import FIRE
 from fedfire.learning.metrics import SmokeRates
 from fedfire.learning.two_stage_head import TwoStageHead
+from fedfire.privacy.whitening import Coordinates
 from fedfire.tasks.base import Performance, Provenance
 from fedfire.tasks.fire import FireTask
 from fedfire.tasks.fire_files import Model
 from fedfire.vision.cache import cached_features
 from fedfire.vision.detector import DetectorInfo
 from fedfire.vision.views import CAMERA_VIEWS, PLAIN
+
+_MARGIN = 2  # Of a logit.
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +38,19 @@ class TwoStageTask(FireTask):
     def opposed_classes(self) -> int:
         return 2
 
-    @property
-    def privately_trained(self) -> slice:
-        """The verifier decides each alarm, so a trained model spends its budget on that alone."""
-        verifier = self.network.layout.slices["verifier.weight"].start
-        return slice(verifier if self.start else 0, None)
+    @cached_property
+    def private_coordinates(self) -> Coordinates:
+        """A trained model spends its budget on the verifier, which decides each alarm.
+
+        The answer to the public mean stays, or it would drift towards the class with more units.
+        The offset gives near misses a gradient that stands out from the noise.
+        """
+        if not self.start:
+            return super().private_coordinates
+        layout = self.network.layout
+        layout.split(offset := np.zeros(layout.size, np.float32))["verifier.bias"][0] = _MARGIN
+        trained = layout.slices["verifier.weight"]
+        return Coordinates(self.network, self._public_features, trained, offset)
 
     def prefetch(self) -> None:
         if not self._manifest.split("train", ["smoke"]):
