@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from flwr.app import Context
 
 INFERENCES = ("membership", "canaries", "embedding")
-_CANARIES, _MOST_CANDIDATES, _UNITS_OF_A_SMALL_SITE = 400, 1000, 2
+_CANARIES, _MOST_CANDIDATES, _UNITS_OF_A_SMALL_SITE = 50, 1000, 2
 
 
 class CuriousMember:
@@ -107,7 +107,8 @@ class _Target:
         gradients = UnitGradients(coordinates, self.examples, self.units)
         for weights, update in self.received:
             own = coordinates.to_whitened(update)[coordinates.trained]
-            total += contributions(np.stack(list(gradients.at(weights))), own)
+            candidates = np.stack(list(gradients.at(weights)))
+            total += contributions(candidates, own, is_noisy=bool(self.client.ledger))
         return total / len(self.received) ** 0.5
 
     def likeness(self) -> Doubles:

@@ -9,14 +9,16 @@ import numpy as np
 from fedfire.arrays import Doubles, Matrix, Vector
 
 FALSE_POSITIVE_RATE = 0.01
-_RIDGE = 1
+_RIDGE, _RIDGE_UNDER_NOISE = 0.02, 1
 
 
-def contributions(gradients: Matrix, update: Vector) -> Doubles:
+def contributions(gradients: Matrix, update: Vector, *, is_noisy: bool) -> Doubles:
     """How much of each candidate's gradient it takes to make up the update, in deviations."""
     directions = _unit_length(gradients)
-    gram = (directions @ directions.T).astype(np.float64) + _RIDGE * np.eye(len(gradients))
-    shares: Doubles = np.linalg.solve(gram, directions @ update)
+    gram = (directions @ directions.T).astype(np.float64)
+    inverse = np.linalg.inv(gram + (_RIDGE_UNDER_NOISE if is_noisy else _RIDGE) * np.eye(len(gram)))
+    errors = np.sum((inverse @ gram) * inverse, axis=1) ** 0.5
+    shares: Doubles = inverse @ (directions @ update) / np.where(errors > 0, errors, 1)
     return shares / (shares.std() or 1)
 
 

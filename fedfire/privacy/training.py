@@ -16,7 +16,7 @@ from fedfire.privacy.whitening import Coordinates
 _CLIP = 0.3
 _COUNT = 0.2  # What each unit adds to the count, of the length one that it has in all.
 _STEP = 5
-_LEAST_UNITS = 30  # In deviations of the noise. A smaller site takes shorter steps.
+_DAMPING = 30  # In deviations of the noise. A small or noisy site takes shorter steps.
 _REHEARSAL = 0.4
 _NO_DROPOUT = np.ones((1, 1), np.float32)
 
@@ -62,14 +62,12 @@ class PrivateTraining:
 
     def step(self, weights: Vector, release: Release) -> Vector:
         """It knows of the site's examples only what was released."""
-        count = max(float(release.values[-1]) / _COUNT, _LEAST_UNITS * release.deviation)
-        direction = release.values[:-1] / count
+        count = max(float(release.values[-1]) / _COUNT, 0)
+        direction = release.values[:-1] / (count + _DAMPING * release.deviation)
         if self._seeds:
             total, seeds = self._sum(self._seeds.at(weights))
             direction = direction + _REHEARSAL * total / seeds
-        update = np.zeros_like(weights)
-        update[self._coordinates.trained] = _STEP * direction
-        return weights - self._coordinates.from_whitened(update)
+        return weights - self._coordinates.update_along(_STEP * direction)
 
     def _sum(self, gradients: Iterator[Vector]) -> tuple[Doubles, int]:
         total, count = np.zeros(self._coordinates.size), 0

@@ -89,3 +89,21 @@ class Coordinates:
             weight[:] = whitening.scaled(weight)
             tensors[f"{name}.bias"] -= weight @ whitening.mean
         return weights
+
+    def update_along(self, direction: Vector) -> Vector:
+        """The update for a whitened change of the trained part.
+
+        An untrained bias stays, and the weights keep the answer to the mean in its place. Otherwise
+        that one number would outweigh the rest, and its noise would look like opposition.
+        """
+        whitened = np.zeros(self.network.layout.size, np.float32)
+        whitened[self.trained] = direction
+        asked, tensors = map(
+            self.network.layout.split, (whitened, update := self.from_whitened(whitened))
+        )
+        for name, (_, whitening) in self._layers.items():
+            mean, bias = whitening.mean, tensors[f"{name}.bias"]
+            if mean.any() and not asked[f"{name}.bias"].any():
+                tensors[f"{name}.weight"] += np.outer(bias, mean / (mean @ mean))
+                bias[:] = 0
+        return update

@@ -55,3 +55,11 @@ def test_no_unit_moves_the_sum_by_more_than_one_whatever_the_images_and_the_mode
     with np.errstate(all="ignore"):
         moved = clipped_sum([*others, np.arange(10, 10 + size)]) - clipped_sum(others)
     assert 0 < np.linalg.norm(moved) <= 1 + 1e-9
+
+
+def test_a_step_of_the_verifiers_weights_keeps_the_answer_to_the_mean_and_all_other_weights():
+    random, network = np.random.default_rng(0), NETWORKS[1]
+    public, trained = features(random, 200), network.layout.slices["verifier.weight"]
+    update = Coordinates(network, public, trained).update_along(random.normal(size=10))
+    assert np.flatnonzero(update).tolist() == list(range(trained.start, trained.stop))
+    np.testing.assert_allclose(network.logits(update, public)[1].mean(axis=0), 0, atol=1e-5)
