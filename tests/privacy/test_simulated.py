@@ -16,6 +16,7 @@ from fedfire.runs.folder import RunFolder
 from fedfire.simulation.clients import SimulatedClients
 from fedfire.simulation.run import simulate
 from fedfire.tasks import create_task
+from tests.support.tasks import write_task
 from tests.support.tiny import WEIGHTS, tiny_dataset, tiny_settings
 
 
@@ -52,6 +53,16 @@ def test_a_private_node_says_the_same_of_any_examples_and_repeats_its_update(tin
     assert replies[0][1] == replies[2][1]
     assert replace(client, ledger=None).train(request)[1] != metadata
     assert np.isfinite(weights).all()
+
+
+def test_the_defense_takes_no_noise_for_an_attack_and_still_evicts(tmp_path, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda _: "fixed")
+    given = {"task": "har", "nodes": 6, "partition": "iid", "hidden": 16, "rounds": 8}
+    settings = experiment(given, epsilon="1,4,8,8,none,none", attack="scaling:gamma=-30")
+    summary = simulate(write_task(tmp_path, "har", 1800), tmp_path / "run", settings)
+    assert list(summary.evicted) == summary.attackers
+    suspects = {name for own in RunFolder(tmp_path / "run").records() for name in own.suspects}
+    assert suspects == set(summary.attackers)
 
 
 @pytest.mark.parametrize(
