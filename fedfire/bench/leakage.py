@@ -28,7 +28,6 @@ from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.state import State
 from fedfire.simulation.clients import SimulatedClients
-from fedfire.tasks.base import LocalData
 
 if TYPE_CHECKING:
     from flwr.app import Context
@@ -80,6 +79,7 @@ class _Target:
     client: Client
     examples: Examples
     units: list[Integers]
+    footage: frozenset[int]
     is_member: NDArray[np.bool_]
     received: list[tuple[Vector, Vector]] = field(default_factory=list)
 
@@ -99,12 +99,14 @@ class _Target:
         rows = np.array([row for unit in kept for row in unit], np.int64)
         names = [str(number) for number, unit in enumerate(kept) for _ in unit]
         training = Examples(examples.features[rows], examples.labels[rows])
-        data = LocalData(training, client.data.validation, client.data.fires, names)
-        return cls(replace(client, data=data), examples, units, is_member)
+        footage = client.data.footage
+        moved = frozenset(new for new, old in enumerate(rows.tolist()) if old in footage)
+        data = replace(client.data, training=training, units=names, footage=moved)
+        return cls(replace(client, data=data), examples, units, footage, is_member)
 
     def contributions(self) -> Doubles:
         coordinates, total = self._coordinates, np.zeros(len(self.units))
-        gradients = UnitGradients(coordinates, self.examples, self.units)
+        gradients = UnitGradients(coordinates, self.examples, self.units, self.footage)
         for weights, update in self.received:
             own = coordinates.to_whitened(update)[coordinates.trained]
             candidates = np.stack(list(gradients.at(weights)))

@@ -4,7 +4,7 @@ Reference: Abadi et al., "Deep Learning with Differential Privacy", 2016; here w
 and with a unit of several examples in place of one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -13,20 +13,28 @@ from fedfire.learning.examples import Examples
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.whitening import Coordinates
 
-_CLIP = 0.3
+_CLIP = 0.2
 _COUNT = 0.2  # What each unit adds to the count, of the length one that it has in all.
-_STEP = 5
-_DAMPING = 30  # In deviations of the noise. A small or noisy site takes shorter steps.
-_REHEARSAL = 0.4
+_STEP, _PUBLIC_STEP = 20, 2
+_LONGEST_STEP = 0.5  # Without its noise. Many units of one room would overshoot.
+_DAMPING = 120  # In deviations of the noise. A small or noisy site takes shorter steps.
 _NO_DROPOUT = np.ones((1, 1), np.float32)
 
 
 class UnitGradients:
-    """``units`` has each unit's rows. All its views count, and its classes count alike."""
+    """``units`` has each unit's rows. All its views count, and its classes count alike.
+
+    Those whose rows are ``with_offset`` take their gradient at the coordinates' offset.
+    """
 
     def __init__(
-        self, coordinates: Coordinates, examples: Examples, units: Sequence[Integers]
+        self,
+        coordinates: Coordinates,
+        examples: Examples,
+        units: Sequence[Integers],
+        with_offset: Container[int] = (),
     ) -> None:
+        self._with_offset = with_offset
         self._coordinates, self._units, self._labels = coordinates, units, examples.labels
         self._features = [
             coordinates.inputs(np.concatenate(examples.features[own])) for own in units
@@ -36,10 +44,13 @@ class UnitGradients:
     def at(self, weights: Vector, labels: Integers | None = None) -> Iterator[Vector]:
         """Each depends on no other unit, and is finite whatever the model and the images are."""
         network = self._coordinates.network
-        whitened = self._coordinates.to_whitened(weights + self._coordinates.offset)
+        plain, shifted = map(
+            self._coordinates.to_whitened, (weights, weights + self._coordinates.offset)
+        )
         for rows, features in zip(self._units, self._features, strict=True):
             own = (self._labels if labels is None else labels)[rows].repeat(self._views)
             importance, out = (1 / np.bincount(own)[own]).astype("f4"), np.empty_like(weights)
+            whitened = shifted if int(rows[0]) in self._with_offset else plain
             network.gradient(whitened, features, own, importance, _NO_DROPOUT, out)
             gradient = out[self._coordinates.trained]
             yield gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
@@ -53,7 +64,8 @@ class PrivateTraining:
     ) -> None:
         self._coordinates, self._own, self._seeds = coordinates, own, None
         if seeds:
-            self._seeds = UnitGradients(coordinates, seeds, list(np.arange(len(seeds))[:, None]))
+            units = list(np.arange(len(seeds))[:, None])
+            self._seeds = UnitGradients(coordinates, seeds, units, range(len(seeds)))
 
     def clipped_sum(self, weights: Vector, labels: Integers) -> Doubles:
         """With the count last. One unit moves it by a length of at most one."""
@@ -63,11 +75,13 @@ class PrivateTraining:
     def step(self, weights: Vector, release: Release) -> Vector:
         """It knows of the site's examples only what was released."""
         count = max(float(release.values[-1]) / _COUNT, 0)
-        direction = release.values[:-1] / (count + _DAMPING * release.deviation)
+        noised, deviation = release.values[:-1], release.deviation
+        signal = max(float(noised @ noised) - noised.size * deviation**2, 0) ** 0.5
+        step = noised / max((count + _DAMPING * deviation) / _STEP, signal / _LONGEST_STEP)
         if self._seeds:
             total, seeds = self._sum(self._seeds.at(weights))
-            direction = direction + _REHEARSAL * total / seeds
-        return weights - self._coordinates.update_along(_STEP * direction)
+            step = step + _PUBLIC_STEP * total / seeds
+        return weights - self._coordinates.update_along(step)
 
     def _sum(self, gradients: Iterator[Vector]) -> tuple[Doubles, int]:
         total, count = np.zeros(self._coordinates.size), 0

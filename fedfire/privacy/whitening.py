@@ -50,7 +50,7 @@ class Whitening:
 class Coordinates:
     """A network's weights as they are for whitened inputs.
 
-    Only the ``trained`` part may change. Gradients are taken at the weights plus the ``offset``.
+    Only the ``trained`` part may change. Some gradients are taken at the weights plus ``offset``.
     """
 
     def __init__(

@@ -138,8 +138,8 @@ class Client:
 
     @cached_property
     def _private_training(self) -> PrivateTraining:
-        coordinates = self.task.private_coordinates
-        own = UnitGradients(coordinates, self.data.training, self.data.rows_by_unit)
+        coordinates, data = self.task.private_coordinates, self.data
+        own = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
         return PrivateTraining(coordinates, own, self.task.seeds)
 
     @cached_property

@@ -32,12 +32,14 @@ class LocalData:
     """One client's examples. ``fires`` lists the images of flames that it trains on.
 
     ``units`` has the unit of privacy of each training example. Without, each is its own.
+    ``footage`` has the rows that are from cameras, and so teach their false alarms.
     """
 
     training: Examples
     validation: Examples
     fires: Sequence[Entry] = ()
     units: Sequence[str] = ()
+    footage: frozenset[int] = frozenset()
 
     @property
     def rows_by_unit(self) -> list[Integers]:

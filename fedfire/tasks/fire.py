@@ -231,7 +231,8 @@ class FireTask(Task):
         fires = sorted((e for e in training if e.label == "fire"), key=lambda e: e.sha256)
         training = sorted(_with_repeats(training), key=lambda entry: entry.sha256)
         examples = self._examples(training, to_train_on=True)
-        return LocalData(examples, self._examples(validation), fires, units_of(training))
+        footage = frozenset(row for row, entry in enumerate(training) if entry.kind)
+        return LocalData(examples, self._examples(validation), fires, units_of(training), footage)
 
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
         """In order of content, so that names and paths cannot change a result."""

@@ -43,7 +43,7 @@ class TwoStageTask(FireTask):
         """A trained model spends its budget on the verifier, which decides each alarm.
 
         The answer to the public mean stays, or it would drift towards the class with more units.
-        The offset gives near misses a gradient that stands out from the noise.
+        The offset gives footage's near misses a gradient that stands out from the noise.
         """
         if not self.start:
             return super().private_coordinates

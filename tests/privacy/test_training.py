@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
 from fedfire.learning.two_stage_head import TwoStageHead
+from fedfire.privacy.ledger import Release
 from fedfire.privacy.training import PrivateTraining, UnitGradients
 from fedfire.privacy.whitening import Coordinates
 
@@ -63,3 +64,17 @@ def test_a_step_of_the_verifiers_weights_keeps_the_answer_to_the_mean_and_all_ot
     update = Coordinates(network, public, trained).update_along(random.normal(size=10))
     assert np.flatnonzero(update).tolist() == list(range(trained.start, trained.stop))
     np.testing.assert_allclose(network.logits(update, public)[1].mean(axis=0), 0, atol=1e-5)
+
+
+def test_a_step_grows_neither_with_a_sites_size_nor_with_its_noise():
+    random, network = np.random.default_rng(0), Head(12, 5)
+    training = PrivateTraining(coordinates := Coordinates(network, features(random, 0)), None, None)
+
+    def length(count, deviation):
+        values = np.append(np.full(coordinates.size, count / coordinates.size**0.5), 0.2 * count)
+        release = Release(values + random.normal(0, deviation, values.size), deviation)
+        step = training.step(np.zeros(coordinates.size, np.float32), release)
+        return np.linalg.norm(coordinates.to_whitened(step))
+
+    assert length(10**4, 5) == pytest.approx(length(10**6, 5), rel=0.01)
+    assert length(0, 5) == pytest.approx(length(0, 5000), rel=0.7)

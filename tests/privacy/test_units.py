@@ -44,7 +44,7 @@ def test_taking_away_a_unit_moves_the_sum_by_at_most_one(site, tmp_path):
         shutil.rmtree(dataset, ignore_errors=True)
         snapshot_dataset(SiteData([site]), dataset, task, is_private=True)
         data = task.local_data(dataset)
-        own = UnitGradients(coordinates, data.training, data.rows_by_unit)
+        own = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
         training = PrivateTraining(coordinates, own, None)
         images = {(e.sha256, e.split, e.unit) for e in read_manifest(dataset).images}
         return training.clipped_sum(task.initial_weights(), data.training.labels), images
