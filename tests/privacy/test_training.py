@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedfire.learning.examples import Examples
+from fedfire.learning.head import Head
+from fedfire.learning.two_stage_head import TwoStageHead
+from fedfire.privacy.ledger import Release
+from fedfire.privacy.training import PrivateTraining, UnitGradients
+from fedfire.privacy.whitening import Coordinates
+
+NETWORKS = [Head(12, 5), TwoStageHead(7, 5, 5)]
+
+
+def features(random, *shape):
+    return (3 + random.normal(size=(*shape, 12)) * np.geomspace(4, 0.1, 12)).astype(np.float32)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("public", [0, 11, 200])
+def test_whitening_changes_no_answer_and_can_be_undone(network, public):
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.2, network.layout.size).astype(np.float32)
+    coordinates, examples = Coordinates(network, features(random, public)), features(random, 30)
+    whitened = coordinates.to_whitened(weights)
+    np.testing.assert_allclose(
+        network.probabilities(whitened, coordinates.inputs(examples)),
+        network.probabilities(weights, examples),
+        atol=1e-4,
+    )
+    np.testing.assert_allclose(coordinates.from_whitened(whitened), weights, atol=1e-4)
+
+
+@given(
+    st.sampled_from(NETWORKS),
+    st.integers(0, 2**32),
+    st.integers(1, 40),
+    st.sampled_from([1, 1e6, 1e30, np.inf, np.nan]),
+    st.sampled_from([0.1, 100, 1e30, np.nan]),
+)
+def test_no_unit_moves_the_sum_by_more_than_one_whatever_the_images_and_the_model(
+    network, seed, size, strangeness, weight
+):
+    random = np.random.default_rng(seed)
+    examples = Examples(features(random, 10 + size, 2), random.integers(2, size=10 + size))
+    examples.features[10:] *= strangeness
+    weights = (weight * random.normal(size=network.layout.size)).astype(np.float32)
+    coordinates = Coordinates(network, features(random, 50))
+    others = np.split(np.arange(10), [1, 4])
+
+    def clipped_sum(units):
+        own = UnitGradients(coordinates, examples, units)
+        return PrivateTraining(coordinates, own, None).clipped_sum(weights, examples.labels)
+
+    with np.errstate(all="ignore"):
+        moved = clipped_sum([*others, np.arange(10, 10 + size)]) - clipped_sum(others)
+    assert 0 < np.linalg.norm(moved) <= 1 + 1e-9
+
+
+def test_a_step_of_the_verifiers_weights_keeps_the_answer_to_the_mean_and_all_other_weights():
+    random, network = np.random.default_rng(0), NETWORKS[1]
+    public, trained = features(random, 200), network.layout.slices["verifier.weight"]
+    update = Coordinates(network, public, trained).update_along(random.normal(size=10))
+    assert np.flatnonzero(update).tolist() == list(range(trained.start, trained.stop))
+    np.testing.assert_allclose(network.logits(update, public)[1].mean(axis=0), 0, atol=1e-5)
+
+
+def test_a_step_grows_neither_with_a_sites_size_nor_with_its_noise():
+    random, network = np.random.default_rng(0), Head(12, 5)
+    training = PrivateTraining(coordinates := Coordinates(network, features(random, 0)), None, None)
+
+    def length(count, deviation):
+        values = np.append(np.full(coordinates.size, count / coordinates.size**0.5), 0.2 * count)
+        release = Release(values + random.normal(0, deviation, values.size), deviation)
+        step = training.step(np.zeros(coordinates.size, np.float32), release)
+        return np.linalg.norm(coordinates.to_whitened(step))
+
+    assert length(10**4, 5) == pytest.approx(length(10**6, 5), rel=0.01)
+    assert length(0, 5) == pytest.approx(length(0, 5000), rel=0.7)
