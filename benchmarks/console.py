@@ -20,6 +20,7 @@ from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 from PIL import Image
 
 from benchmarks.timing import row
@@ -42,7 +43,7 @@ PAINTED = """(selector) => new Promise((done) => {
         : setTimeout(look, 5);
     look();
 })"""
-CAMERAS = [f"camera{number}" for number in range(6)]
+CAMERAS = [f"camera{number}" for number in range(4)]
 
 
 @contextmanager
@@ -162,20 +163,23 @@ def stalled_viewer(port, token):
         yield
 
 
-def frames_a_second(watch):
+def load(watch):
+    """Frames scored a second, and the percent of a core that the watch takes."""
+    process = psutil.Process(watch.process.pid)
     before, began = sum(watch.metric("fedfire_frames_total")), time.monotonic()
-    time.sleep(arguments.seconds)
-    return (sum(watch.metric("fedfire_frames_total")) - before) / (time.monotonic() - began)
+    percent = process.cpu_percent(arguments.seconds)
+    frames = sum(watch.metric("fedfire_frames_total")) - before
+    return frames / (time.monotonic() - began), percent
 
 
 def viewers():
-    """The cameras ask for more than the core can score, so that any other work shows.
+    """The share of the core that viewers take is the most that scoring can lose to them.
 
     A virtual core's speed drifts, so the cases take short turns.
     """
     rooms = (Image.fromarray(room_frame("office", n)).resize((1280, 720)) for n in range(20))
     pictures, found = [jpeg(room) for room in rooms], defaultdict(list)
-    scene = SimpleNamespace(jpegs=lambda: (time.sleep(1 / 20) or own for own in cycle(pictures)))
+    scene = SimpleNamespace(jpegs=lambda: (time.sleep(1 / 5) or own for own in cycle(pictures)))
     token = Accounts(folder / "site-state" / "console").new_token("viewer")
     cases = {
         "no viewer": lambda *_: nullcontext(),
@@ -185,25 +189,32 @@ def viewers():
     web = stack.enter_context(http_server(partial(serve_mjpeg, scene)))
     (config := folder / "site.toml").write_text(
         "".join(
-            f"cameras.{name} = {{ source = '{web}', rate = 20, frozen-seconds = 0 }}\n"
+            f"cameras.{name} = {{ source = '{web}', rate = 2, frozen-seconds = 0 }}\n"
             for name in CAMERAS
         )
     )
     with Watching(arguments.model, "--config", config, prefix=["taskset", "-c", "0"]) as watch:
-        wait_for(lambda: min(watch.metric("fedfire_frames_total")) > 30)
+        wait_for(lambda: min(watch.metric("fedfire_frames_total")) > 10)
         for name, case in [*cases.items()] * arguments.repeats:
             with case(watch.port, token):
-                found[name].append(frames_a_second(watch))
-    row(f"{len(CAMERAS)} x 720p on one core", "mean frames a second", "standard error")
-    for name, rates in found.items():
-        row(name, statistics.mean(rates), statistics.stdev(rates) / len(rates) ** 0.5)
+                found[name].append(load(watch))
+    row(
+        f"{len(CAMERAS)} x 720p on one core",
+        "frames a second",
+        "% of the core",
+        "its standard error",
+    )
+    for name, pairs in found.items():
+        rates, percents = zip(*pairs, strict=True)
+        error = statistics.stdev(percents) / len(percents) ** 0.5
+        row(name, statistics.mean(rates), statistics.mean(percents), error)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("part", choices=["alarm", "history", "viewers"])
 parser.add_argument("--model", default="starter", help="for the viewers")
 parser.add_argument("--seconds", type=int, default=3, help="of each measurement of the rate")
-parser.add_argument("--repeats", type=int, default=15)
+parser.add_argument("--repeats", type=int, default=10)
 arguments = parser.parse_args()
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
