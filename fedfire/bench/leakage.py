@@ -3,6 +3,7 @@
 Each site's candidates are in or out by a coin each, so the budget's bound holds for the figure.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -111,7 +112,7 @@ class _Target:
             own = coordinates.to_whitened(update)[coordinates.trained]
             candidates = np.stack(list(gradients.at(weights)))
             total += contributions(candidates, own, is_noisy=bool(self.client.ledger))
-        return total / len(self.received) ** 0.5
+        return total / math.sqrt(len(self.received))
 
     def likeness(self) -> Doubles:
         """Of each candidate to the embedding that is recovered without them."""
@@ -142,8 +143,8 @@ def _with_canaries(client: Client, random: np.random.Generator) -> Examples:
     """Unlike any picture and each other, and labelled as the first model does not expect."""
     own, task = client.data.training, client.task
     features = own.plain.reshape(len(own), -1)
-    canaries = random.normal(features.mean(0), features.std(0), (_CANARIES, features.shape[1]))
-    canaries = canaries.astype(np.float32)
+    drawn = random.normal(features.mean(0), features.std(0), (_CANARIES, features.shape[1]))
+    canaries = drawn.astype(np.float32)
     expected = task.network.probabilities(task.initial_weights(), canaries)
     views = canaries[:, None].repeat(own.features.shape[1], axis=1)
     labels = expected[:, : task.opposed_classes].argmin(axis=1)
