@@ -119,7 +119,9 @@ def set_privacy_budget(bundle: Bundle, budget: Budget) -> None:
     """Not beside a running node, which would go on as it began."""
     ledger = PrivacyLedger(bundle.path / LEDGER_FILE)
     with exclusively(bundle.state_folder, f"A node is running on {bundle.path}; stop it first."):
-        if not (ledger.path.exists() and privacy_of(Bundle(bundle.path))[1]):  # Or it only votes.
+        # The caller's bundle would remember that there was no ledger, and train without noise.
+        _, damage = privacy_of(Bundle(bundle.path))
+        if not damage:  # With a damaged ledger the node still starts, and only votes.
             ledger.set_budget(budget)
 
 

@@ -98,9 +98,8 @@ class Coordinates:
         """
         whitened = np.zeros(self.network.layout.size, np.float32)
         whitened[self.trained] = direction
-        asked, tensors = map(
-            self.network.layout.split, (whitened, update := self.from_whitened(whitened))
-        )
+        update = self.from_whitened(whitened)
+        asked, tensors = self.network.layout.split(whitened), self.network.layout.split(update)
         for name, (_, whitening) in self._layers.items():
             mean, bias = whitening.mean, tensors[f"{name}.bias"]
             if mean.any() and not asked[f"{name}.bias"].any():
