@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedfire.attacks import ATTACKS
-from fedfire.attacks.base import Attack
+from fedfire.attacks.base import Attack, OmniscientAttack
 from fedfire.errors import FedfireError
 
 
@@ -32,6 +32,12 @@ class AttackPlan:
 
     def at(self, round: int) -> Attack:
         return next((attack for rounds, attack in self.phases[::-1] if round in rounds), Attack())
+
+    def only_forges_from(self, round: int) -> bool:
+        """Whether the attack is omniscient in this round and in every later one."""
+        changes = {end for rounds, _ in self.phases for end in (rounds.start, rounds.stop)}
+        later = (change for change in changes if round < change < sys.maxsize)
+        return all(isinstance(self.at(each), OmniscientAttack) for each in (round, *later))
 
     @property
     def hidden_view(self) -> str | None:

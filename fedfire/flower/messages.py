@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 
 from fedfire.arrays import Doubles, Layout, Vector
 from fedfire.consensus import wire_pb2 as wire
+from fedfire.flower.ndarrays import to_array, to_numpy
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply, TrainRequest
 from fedfire.storage import Record
@@ -39,11 +40,11 @@ class Readiness(Record):
 
 def to_arrays(weights: Vector | Doubles, layout: Layout) -> ArrayRecord:
     tensors = layout.split(weights)  # type: ignore[arg-type]
-    return ArrayRecord({name: Array(tensor) for name, tensor in tensors.items()})
+    return ArrayRecord({name: to_array(tensor) for name, tensor in tensors.items()})
 
 
 def from_arrays(arrays: ArrayRecord) -> Vector:
-    return np.concatenate([array.numpy().ravel() for array in arrays.values()])
+    return np.concatenate([to_numpy(array).ravel() for array in arrays.values()])
 
 
 def request_content(arrays: ArrayRecord, round: int, credited: int) -> RecordDict:

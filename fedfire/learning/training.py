@@ -47,7 +47,9 @@ def train_locally(
 
     def draw() -> tuple[Matrix, Integers, Vector, Matrix]:
         features, labels = draw_epoch()
-        kept = random.random((len(labels), head.hidden), np.float32) >= settings.dropout
+        # Later epochs follow from the random stream, so for them even no dropout is drawn.
+        units = head.hidden if settings.dropout or settings.local_epochs > 1 else 1
+        kept = random.random((len(labels), units), np.float32) >= settings.dropout
         dropout = np.divide(kept, 1 - settings.dropout, dtype=np.float32)
         return features, labels, class_weights[labels], dropout
 

@@ -18,7 +18,11 @@ def resample(norms: Sequence[float]) -> list[float]:
 
 
 def heterogeneity(sequences: Sequence[Sequence[float]]) -> float | None:
-    """The mean, over pairs of nodes, of the mean squared difference of their sequences."""
+    """The mean, over pairs of nodes, of the mean squared difference of their sequences.
+
+    Copies count once: the paper measures honest nodes, and a forger copies one of theirs.
+    """
     if len(sequences) < 2:
         return None
-    return float(2 * np.var(sequences, axis=0, ddof=1).mean())
+    distinct = np.unique(sequences, axis=0)
+    return float(2 * np.var(distinct, axis=0, ddof=1).mean()) if len(distinct) > 1 else 0

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -70,6 +71,11 @@ class RunConfig(Record):
         return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
 
 
+@lru_cache(1)  # A simulated client asks with every message.
+def _parse_config(content: bytes, path: Path) -> RunConfig:
+    return parse_record(content, RunConfig, path)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -94,7 +100,7 @@ class RunFolder:
     def config(self) -> RunConfig:
         if not (self.path / _CONFIG).is_file():
             raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
-        return read_record(self.path / _CONFIG, RunConfig)
+        return _parse_config((self.path / _CONFIG).read_bytes(), self.path / _CONFIG)
 
     def rules_for(self, settings: Experiment, *, overwrite: bool = False) -> Rules:
         """Unless the settings name a version, a run goes on under the one that it began with."""

@@ -7,6 +7,7 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.flower.run_config import run_folder_for
 from fedfire.rounds.client import Client
 from fedfire.runs.folder import RunConfig, RunFolder
+from fedfire.simulation.collusion import ColludingClient
 from fedfire.tasks import create_task
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class _Run:
             # An attacker has no reason to clip its updates, or to drown them in noise.
             if not attacks.phases and (budget := settings.budget_of(number)):
                 (ledger := self.folder.ledger(name)).set_budget(budget)
-            self._clients[number, own_attack] = Client(
+            kind = Client if own_attack else ColludingClient
+            self._clients[number, own_attack] = kind(
                 name,
                 self._task,
                 self._task.partition(number),

@@ -11,17 +11,28 @@ from fedfire.defenses.chain import Chain
 from fedfire.defenses.evidence import Evidence
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
+from fedfire.learning.training import LocalResult
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
-from fedfire.rounds.messages import TrainReply
+from fedfire.rounds.client import Client
+from fedfire.rounds.messages import TrainMetadata, TrainReply, TrainRequest
 from fedfire.rounds.state import State
 from fedfire.rules import Rules
 from fedfire.tasks.base import Task
 
 
+class ColludingClient(Client):
+    """Does not train if this update and all its later ones will be replaced by forgeries."""
+
+    def _train_locally(self, request: TrainRequest) -> LocalResult:
+        if self.attacks.only_forges_from(request.round):
+            return LocalResult(request.weights, [0])
+        return super()._train_locally(request)
+
+
 @dataclass(frozen=True)
 class Collusion:
-    """Forgeries pass through the codec like any update."""
+    """Forgeries pass through the codec like any update, with an honest node's weight norms."""
 
     task: Task
     rules: Rules
@@ -39,8 +50,10 @@ class Collusion:
         with one_thread(), np.errstate(all="ignore"):
             forged = attack.forge(self._insight(state, sent, forgers))
             payloads = self._payloads(forged, len(forgers))
+        honest = next(reply for name, reply in sent.items() if name not in forgers)
+        norms = TrainMetadata.model_validate_json(honest.metadata).weight_norms
         forgeries = zip(forgers, payloads, strict=True)
-        return {**replies, **{n: [TrainReply(sent[n].metadata, p)] for n, p in forgeries}}
+        return {**replies, **{n: [TrainReply(_claiming(norms, sent[n]), p)] for n, p in forgeries}}
 
     def _insight(self, state: State, sent: dict[str, TrainReply], forgers: list[str]) -> Insight:
         task, names = self.task, list(sent)
@@ -114,3 +127,8 @@ class Collusion:
             f"{layer}.weight": np.linalg.qr(self.task.reference.plain[:, columns].T)[0]
             for layer, columns in self.task.network.input_layers.items()
         }
+
+
+def _claiming(norms: list[float], reply: TrainReply) -> bytes:
+    metadata = TrainMetadata.model_validate_json(reply.metadata)
+    return metadata.model_copy(update={"weight_norms": norms}).model_dump_json().encode()
