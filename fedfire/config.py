@@ -6,15 +6,18 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from fedfire import plugins
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
 from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, PARTITIONS, Label
-from fedfire.defenses.chain import create_defense
+from fedfire.defenses.chain import create_defense, rule_of
 from fedfire.errors import FedfireError, first_problem, unknown
+from fedfire.learning import OWN_TASKS
 from fedfire.learning.settings import SamplingSettings, TrainingSettings
 from fedfire.privacy.accounting import DELTA, ROUNDS, Budget, budget
 from fedfire.rules import NEWEST
+from fedfire.specs import REGISTRIES, dotted_paths, spelt_out
 from fedfire.toml_config import plain_key, read_toml
 from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, STARTER, TWO_STAGE_BACKBONE
 
@@ -69,6 +72,7 @@ _TASKS = {
         _RESEARCH | {"partition": "source", "hidden": 64}, ("dirichlet", "iid", "source")
     ),
 }
+_OWN_TASK = _TaskOptions(_RESEARCH, ("dirichlet", "iid", "source"))
 _SMOKE_THRESHOLD = 0.5
 _PAPERS_ATTACKER = 3
 _PATHS = ("weights", "seed-images", "from")
@@ -114,6 +118,7 @@ class Experiment(TrainingSettings, SamplingSettings):
     smoke_threshold: float | None = Field(None, gt=0, lt=1, exclude_if=lambda value: value is None)
 
     local_steps: int | None = Field(None, ge=1)
+    device: str = Field("auto", exclude_if=lambda name: name == "auto")
     client_momentum: float = Field(0, ge=0, lt=1)
 
     # Only of a simulation, for all its honest nodes or for each. A real site sets its own.
@@ -156,7 +161,18 @@ class Experiment(TrainingSettings, SamplingSettings):
 
     @property
     def uses_torch(self) -> bool:
-        return self.task in RESEARCH_SETS and RESEARCH_SETS[self.task].has_images
+        if self.task in RESEARCH_SETS:
+            return RESEARCH_SETS[self.task].has_images
+        return self.task != _DEFAULT_TASK
+
+    @property
+    def plugins(self) -> list[str]:
+        """The dotted paths of the classes from outside fedfire."""
+        return [path for _, path in dotted_paths(vars(self))]
+
+    def load_plugins(self) -> None:
+        """Imports and checks them, or says that one is not allowed here."""
+        self._check_classes({key for key, _ in dotted_paths(vars(self))})
 
     def budget_of(self, node: int) -> Budget | None:
         """Of a simulation's client, which spends it on the run's rounds."""
@@ -183,9 +199,9 @@ class Experiment(TrainingSettings, SamplingSettings):
     def _check(self) -> Self:
         _choose("partition", self.partition, dict.fromkeys(PARTITIONS))
         _choose("backbone", self.backbone, BACKBONES)
-        CODECS.create(self.compression)
-        create_defense(self.defense)
-        if bool(self.attack_plan.phases) != bool(self.attackers):
+        # Whether settings are valid depends on nothing that is installed, and imports nothing.
+        self._check_classes(REGISTRIES.keys() - dict(dotted_paths(vars(self))))
+        if bool(self.attack) != bool(self.attackers):
             raise ValueError("an attack needs attackers, and attackers need an attack")
         for name, count in (("attackers", self.attackers), ("fireless", self.fireless)):
             if count >= self.nodes:
@@ -203,12 +219,24 @@ class Experiment(TrainingSettings, SamplingSettings):
         self._check_task()
         return self
 
+    def _check_classes(self, keys: Collection[str]) -> None:
+        if "compression" in keys:
+            CODECS.create(self.compression)
+        if "defense" in keys:
+            rule = rule_of(create_defense(self.defense))
+            if rule.needs_server_update and not self.reference_size:
+                raise FedfireError(f"{self.defense} trains on the reference set; give it a size.")
+        if "attack" in keys and self.attack_plan.hidden_view and self.task != _DEFAULT_TASK:
+            raise FedfireError(f"A backdoor hides fires, and {self.task} has none.")
+        if "task" in keys and self.task not in _TASKS and _task_options(self.task):
+            OWN_TASKS.create(self.task)
+
     def _check_task(self) -> None:
-        options = _choose("task", self.task, _TASKS)
+        options = _task_options(self.task)
+        if self.device != "auto" and not self.uses_torch:
+            raise ValueError(f"device is for the tasks that train in torch, and not {self.task}")
         if any(getattr(self, name) for name in options.unused):
             raise ValueError("examples and local-steps are only for the research tasks")
-        if self.attack_plan.hidden_view and self.task != _DEFAULT_TASK:
-            raise ValueError(f"a backdoor hides fires, and {self.task} has none")
         if self.partition not in options.partitions:
             raise ValueError(f"the partitions of {self.task} are {', '.join(options.partitions)}")
 
@@ -257,7 +285,7 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
     """Defaults that follow from other settings."""
     implied = {
         **_choose("preset", given.get("preset", "default"), _PRESETS),
-        **_choose("task", given.get("task", _DEFAULT_TASK), _TASKS).defaults,
+        **_task_options(str(given.get("task", _DEFAULT_TASK))).defaults,
         **_choose("algorithm", given.get("algorithm", "fedavg"), _ALGORITHMS),
     }
     if given.get("backbone") == "facebook/dinov2-small":
@@ -268,9 +296,18 @@ def _implied(given: Mapping[str, object]) -> dict[str, object]:
         implied["rounds"] = ROUNDS  # A private node reports no validation to stop by.
     if "attack" in given:
         implied["attackers"] = 1
-        if AttackPlan.parse(str(given["attack"])).needs_momentum:
+        is_at_hand = all(plugins.is_allowed(path) for _, path in dotted_paths(given))
+        if is_at_hand and AttackPlan.parse(str(given["attack"])).needs_momentum:
             implied["client-momentum"] = 0.9
     return implied
+
+
+def _task_options(task: str) -> _TaskOptions:
+    if plugins.is_dotted_path(task.partition(":")[0]):
+        return _OWN_TASK
+    if task not in _TASKS:
+        raise unknown("task", task, [*_TASKS, *plugins.installed("tasks")])
+    return _TASKS[task]
 
 
 def _choose(kind: str, name: object, choices: Mapping[str, Choice]) -> Choice:
@@ -282,4 +319,6 @@ def _choose(kind: str, name: object, choices: Mapping[str, Choice]) -> Choice:
 def _tidy(key: str, value: object) -> object:
     if is_path(key, value):
         return Path(str(value)).expanduser().absolute()
+    if key in REGISTRIES and isinstance(value, str):
+        return spelt_out(key, value.strip())
     return value.strip().lower() if isinstance(value, str) else value

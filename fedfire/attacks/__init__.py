@@ -31,4 +31,6 @@ ATTACKS: "Registry[Attack]" = Registry(
         "mimic": "mimic:Mimic",
         "adaptive": "adaptive:Adaptive",
     },
+    base="base:Attack",
+    group="attacks",
 )

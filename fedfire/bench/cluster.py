@@ -31,7 +31,7 @@ def run_jobs(
             cores = int(resources.get("CPU", 1))
             while waiting and len(running) < (workers or cores):
                 job = waiting.pop()
-                gpus = min(1, resources.get("GPU", 0) / cores) * job.settings.uses_torch
+                gpus = min(1, resources.get("GPU", 0) / cores) * _wants_gpu(job)
                 running[attempt.options(num_gpus=int(gpus * 100) / 100).remote(job)] = job
             for done in ray.wait(list(running), timeout=5)[0]:
                 try:
@@ -39,6 +39,10 @@ def run_jobs(
                 except ray.exceptions.RayError as error:
                     outcome = str(error).strip().splitlines()[-1]
                 yield running.pop(done), outcome
+
+
+def _wants_gpu(job: Job) -> bool:
+    return job.settings.uses_torch and job.settings.device != "cpu"
 
 
 def _attempt(job: Job) -> RunResult | str:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from fedfire import __version__
+from fedfire.bench.code import code_digest
 from fedfire.bench.figures import figures_of
 from fedfire.bench.leakage import CuriousMember
 from fedfire.config import Experiment
@@ -20,6 +20,7 @@ from fedfire.flower.client import create_client_app
 from fedfire.rules import NEWEST
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import local_grid, serve
+from fedfire.specs import allow_plugins
 from fedfire.storage import Record, file_sha256, read_record, write_record
 from fedfire.tasks import task_class
 
@@ -57,6 +58,7 @@ class Job:
         return result
 
     def run(self) -> RunResult:
+        allow_plugins(vars(self.settings))  # A worker is another process than the suite's.
         began, seconds = time.process_time(), list[float]()
         with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
             folder = RunFolder(Path(path))
@@ -82,11 +84,11 @@ class Job:
 def jobs_for(
     experiments: Iterable[Experiment], datasets: Mapping[str, Path], out: Path
 ) -> list[Job]:
-    """Names follow the contents of files, so data may move, and changed data is run again."""
+    """Names follow the contents of files, so data may move, and changed data or code runs again."""
 
     @cache
     def dataset_of(task: str) -> tuple[Path, str]:
-        return task_class(task).locate(task, datasets.get(task))
+        return task_class(task).locate(task, datasets.get(task.partition(":")[0]))
 
     @cache
     def digest_of(path: Path | None) -> str | None:
@@ -94,13 +96,15 @@ def jobs_for(
             return None
         return catalogue([path]).digest() if path.is_dir() else file_sha256(path)
 
+    code_of = cache(code_digest)
+
     def job(settings: Experiment) -> Job:
         path, digest = dataset_of(settings.task)
         facts = settings.model_dump(exclude={"timeout"}, exclude_defaults=True) | {
             "weights": digest_of(settings.weights),
             "seed_images": digest_of(settings.seed_images),
             "data": digest,
-            "fedfire": __version__,
+            "code": code_of(tuple(settings.plugins)),
             "rules": settings.rules or NEWEST.version,
         }
         if settings.start:

@@ -78,10 +78,13 @@ def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
 
 
 def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
-    datasets = {}
+    from fedfire.specs import spelt_out
+
+    datasets: dict[str, Path] = {}
+    tasks = {task.partition(":")[0] for task in tasks}  # Their options share one data set.
     for text in texts:
         task, _, path = text.partition("=")
-        if (task := task.lower()) not in TASKS:
+        if not path or (task := spelt_out("task", task)) not in {*TASKS, *tasks}:
             if len(tasks) > 1:
                 raise FedfireError(
                     f"The suite has the tasks {', '.join(sorted(tasks))}; "

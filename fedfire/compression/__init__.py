@@ -17,4 +17,6 @@ CODECS: "Registry[Codec]" = Registry(
         "top-k": "top_k:TopK",
         "compact": "compact:Compact",
     },
+    base="codec:Codec",
+    group="codecs",
 )

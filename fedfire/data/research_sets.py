@@ -11,10 +11,7 @@ class ResearchSet:
     classes: tuple[str, ...]
     shape: tuple[int, ...]
     network: str
-
-    @property
-    def has_images(self) -> bool:
-        return len(self.shape) > 1
+    has_images: bool = False
 
 
 RESEARCH_SETS = {
@@ -29,11 +26,13 @@ RESEARCH_SETS = {
         ("top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "shoe", "bag", "boot"),
         (28, 28),
         "lenet-5",
+        has_images=True,
     ),
     "cifar-10": ResearchSet(
         "CIFAR-10",
         ("airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
         (32, 32, 3),
         "vit",
+        has_images=True,
     ),
 }

@@ -1,20 +1,23 @@
 """A research task's examples, from an ``.npz`` file or a folder of its official files."""
 
 import hashlib
+import math
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fedfire.arrays import Integers, Matrix
 from fedfire.data.research_sets import RESEARCH_SETS, ResearchSet
 from fedfire.data.task_files import PUBLICATIONS, Arrays
+from fedfire.determinism import stream
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder
 
@@ -22,7 +25,21 @@ _UNREADABLE = (EOFError, LookupError, ValueError, tarfile.TarError, zipfile.BadZ
 
 
 def download_folder(task: str) -> Path:
-    return cache_folder() / "tasks" / task
+    return cache_folder() / "tasks" / task.partition(":")[0]
+
+
+def read_npz(path: Path) -> Arrays:
+    try:
+        return _load_npz(path)
+    except (*_UNREADABLE, FileNotFoundError, IsADirectoryError):
+        raise FedfireError(
+            f"{path} is no .npz file; name one with the arrays x and y as the data set."
+        ) from None
+
+
+def _load_npz(path: Path) -> Arrays:
+    with path.open("rb") as file:
+        return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
 
 
 @dataclass(frozen=True)
@@ -38,8 +55,7 @@ class TaskData:
         keys = ("x", "y", "is_test" if task.has_images else "subject")
         try:
             if path.suffix.lower() == ".npz" or path.is_file():
-                with path.open("rb") as file:
-                    arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+                arrays = _load_npz(path)
             else:
                 arrays = PUBLICATIONS[name].arrays(path)
             data = cls(task, {key: arrays[key] for key in keys})
@@ -52,15 +68,41 @@ class TaskData:
             ) from None
         return data
 
+    @classmethod
+    def of_own_task(cls, name: str, given: Mapping[str, ArrayLike]) -> Self:
+        """Without ``is_test``, a random fifth is tested."""
+        try:
+            if unknown := given.keys() - {"x", "y", "is_test", "subject"}:
+                raise ValueError(f"it has {min(unknown)!r}")
+            arrays = {key: np.asarray(given[key]) for key in dict.fromkeys(["x", "y", *given])}
+            if "subject" in arrays:  # They may be names.
+                arrays["subject"] = np.unique(arrays["subject"], return_inverse=True)[1]
+            classes = tuple(map(str, range(max(2, np.unique(arrays["y"]).size))))
+            arrays.setdefault("is_test", stream("test").permutation(len(arrays["x"])) % 5 == 0)
+            data = cls(ResearchSet(name, classes, arrays["x"].shape[1:], name), arrays)
+            data._check()
+        except (KeyError, TypeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise FedfireError(
+                f"The data of {name} is unusable ({cause}); give the arrays x and y, and if you "
+                "like is_test and subject."
+            ) from None
+        return data
+
+    @property
+    def holds_indices(self) -> bool:
+        """Such as a text's tokens. Bytes are taken for pixels."""
+        return self.arrays["x"].dtype.kind in "iu" and self.arrays["x"].dtype != np.uint8
+
     @cached_property
     def labels(self) -> Integers:
         return self.arrays["y"].astype(np.int64)
 
     def features(self, rows: Integers) -> Matrix:
-        """A flat row for each example, with values around zero."""
+        """A flat row for each example. The paper's images get values around zero."""
         values: NDArray[Any] = self.arrays["x"][rows].astype(np.float32)
         scaled = (values - 128) / 64 if self.task.has_images else values
-        return scaled.reshape(len(rows), np.prod(self.task.shape))
+        return scaled.reshape(len(rows), math.prod(self.task.shape))
 
     def digest(self) -> str:
         digest = hashlib.sha256()

@@ -23,11 +23,21 @@ RULES: "Registry[Rule]" = Registry(
         "signguard": "signguard:SignGuard",
         "safeguard": "safeguard:Safeguard",
         "hybrid": "hybrid:Hybrid",
+        "bulyan": "bulyan:Bulyan",
+        "fltrust": "fltrust:FLTrust",
     },
+    base="base:Rule",
+    group="defenses",
 )
 
 STEPS: "Registry[PreAggregator]" = Registry(
     "defense step",
     __name__,
-    {"arc": "adaptive_clipping:AdaptiveClipping", "nnm": "neighbour_mixing:NeighbourMixing"},
+    {
+        "arc": "adaptive_clipping:AdaptiveClipping",
+        "nnm": "neighbour_mixing:NeighbourMixing",
+        "bucketing": "bucketing:Bucketing",
+    },
+    base="base:PreAggregator",
+    group="steps",
 )

@@ -23,6 +23,7 @@ class Rule(Options):
     """
 
     remembers: ClassVar[bool] = False
+    needs_server_update: ClassVar[bool] = False
 
     @abstractmethod
     def decide(self, round: Round) -> Decision: ...

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from fedfire.defenses import RULES, STEPS
-from fedfire.defenses.base import Defense, PreAggregator, Rule
+from fedfire.defenses.base import AssumesAttackers, Defense, PreAggregator, Rule
+from fedfire.defenses.bucketing import Bucketing
 from fedfire.defenses.decision import Decision, exact_product
 from fedfire.defenses.round import Round
 from fedfire.errors import FedfireError
+
+Stage = TypeVar("Stage", PreAggregator, Rule)
 
 
 @dataclass(frozen=True)
@@ -17,14 +21,30 @@ class Chain:
     steps: Sequence[PreAggregator]
     rule: Rule
 
+    def __post_init__(self) -> None:
+        if self.rule.remembers and any(isinstance(step, Bucketing) for step in self.steps):
+            raise FedfireError(
+                "A rule that remembers nodes cannot follow bucketing, which hides who sent what; "
+                "use one without memory, as in 'bucketing+median'."
+            )
+
     def decide(self, round: Round) -> Decision:
-        total = np.eye(len(round))
+        total = np.eye(nodes := len(round))
         for step in self.steps:
-            mixing = step.mixing(round)
+            mixing = _assuming_among(nodes, step).mixing(round)
             total = np.stack([exact_product(row, total) for row in mixing])
             mixed = mixing.astype(np.float32) @ round.updates  # Only ever measured.
+            if len(mixing) != len(round):  # A bucket goes by its first member's name.
+                round = replace(round, names=[round.names[row.argmax()] for row in mixing])
             round = replace(round, updates=mixed, stage=round.stage + 1)
-        return replace(self.rule.decide(round), mixing=total)
+        return replace(_assuming_among(nodes, self.rule).decide(round), mixing=total)
+
+
+def _assuming_among(nodes: int, stage: Stage) -> Stage:
+    """Each attacker can spoil a bucket, so fewer buckets do not mean fewer attackers."""
+    if not isinstance(stage, AssumesAttackers) or stage.attackers is not None:
+        return stage
+    return stage.model_validate(stage.model_dump() | {"attackers": stage.assumed(nodes)})
 
 
 def create_defense(spec: str) -> Defense:
@@ -35,3 +55,9 @@ def create_defense(spec: str) -> Defense:
         )
     rule = RULES.create(last)
     return Chain([STEPS.create(step) for step in steps], rule) if steps else rule
+
+
+def rule_of(defense: Defense) -> Rule:
+    rule = defense.rule if isinstance(defense, Chain) else defense
+    assert isinstance(rule, Rule)
+    return rule

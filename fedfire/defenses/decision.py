@@ -1,25 +1,27 @@
 """The small, exact outcome of a defense, and the aggregate that follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from fedfire.arrays import Doubles, Vector
+from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.kernels import sort_columns, weighted_sum
 from fedfire.defenses.round import Memory, Round
+from fedfire.errors import FedfireError
 
 
 @dataclass(frozen=True)
 class Decision:
     """The aggregate is ``weights @ order(mixing @ updates) + previous * last aggregate``.
 
-    ``order`` sorts each coordinate if ``by_rank`` is set, and otherwise does nothing.
+    ``order`` sorts each coordinate if ``by_rank`` is set, and otherwise does nothing. A rule that
+    no weights express gives ``combine`` instead: a function from the updates to the aggregate.
     ``suspects`` and ``evictions`` give a reason for each node. ``memory`` holds changed entries.
     """
 
-    weights: Doubles
+    weights: Doubles = field(default_factory=lambda: np.zeros(0))
     by_rank: bool = False
     mixing: Doubles | None = None
     previous: float = 0
@@ -27,23 +29,41 @@ class Decision:
     evictions: Mapping[str, str] = field(default_factory=dict)
     memory: Memory = field(default_factory=dict)
     chosen: str | None = None
+    combine: Callable[[Matrix], ArrayLike] | None = None
 
     def aggregate(self, round: Round) -> Vector:
-        if not self.by_rank:
+        if self.combine:
+            total = np.array(self.combine(self._mixed(round)), np.float32)
+            if total.shape != round.updates.shape[1:]:
+                raise FedfireError(
+                    f"The rule's aggregate has the shape {total.shape}; it must have one "
+                    f"update's, {round.updates.shape[1:]}."
+                )
+        elif len(self.weights) != len(round.updates if self.mixing is None else self.mixing):
+            raise FedfireError("The rule's decision must have one weight for each update.")
+        elif not self.by_rank:
             total = weighted_sum(self.node_weights, round.updates)
         elif self.mixing is None:
             total = weighted_sum(self.weights, round.sorted_columns)
         else:
-            mixed = np.stack([weighted_sum(row, round.updates) for row in self.mixing])
-            total = weighted_sum(self.weights, sort_columns(mixed))
+            total = weighted_sum(self.weights, sort_columns(self._mixed(round)))
         if self.previous:
             total += np.float32(self.previous) * round.previous
         return total
 
     @property
+    def weighs_nodes(self) -> bool:
+        return not (self.by_rank or self.combine)
+
+    @property
     def node_weights(self) -> Doubles:
-        """What each update counts for, in a decision that is not by rank."""
+        """What each update counts for, in a decision that ``weighs_nodes``."""
         return self.weights if self.mixing is None else exact_product(self.weights, self.mixing)
+
+    def _mixed(self, round: Round) -> Matrix:
+        if self.mixing is None:
+            return round.updates
+        return np.stack([weighted_sum(row, round.updates) for row in self.mixing])
 
 
 def mean_of(kept: NDArray[np.bool_]) -> Doubles:

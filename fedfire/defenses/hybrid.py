@@ -15,6 +15,7 @@ from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Round
 from fedfire.determinism import stream
+from fedfire.errors import unknown
 
 
 class Hybrid(AssumesAttackers, Rule):
@@ -56,7 +57,9 @@ class Hybrid(AssumesAttackers, Rule):
 
     @model_validator(mode="after")
     def _check_pool(self) -> Self:
+        if strangers := set(self.pool.split("/")) - set(RULES.names):
+            raise unknown("defense", min(strangers), RULES.names)
         for name, rule in self.rules.items():
-            if rule.remembers or isinstance(rule, Hybrid):
+            if rule.remembers or rule.needs_server_update or isinstance(rule, Hybrid):
                 raise ValueError(f"{name} cannot be in a pool, whose rules are plain and stateless")
         return self

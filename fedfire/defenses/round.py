@@ -59,7 +59,7 @@ class Round:
 
     ``scores`` fills as the defense measures. Given another party's scores, a round measures
     nothing and leads to that party's decision. An ``audit`` supplies each score instead, and may
-    check it by measuring.
+    check it by measuring. ``server_update`` trains on the reference set as a node would.
     """
 
     number: int
@@ -73,6 +73,7 @@ class Round:
     stage: int = 0
     audit: Audit | None = None
     rules: Rules = NEWEST
+    server_update: Callable[[], Vector] | None = None
 
     def __len__(self) -> int:
         return len(self.names)

@@ -46,6 +46,7 @@ class SharedFileStore:
     def task(self, configuration: Configuration) -> Task:
         with self._lock:
             if not self._last or self._last[0] is not configuration:
+                configuration.settings.load_plugins()
                 task = create_task(configuration.settings, folder=self.folder(configuration))
                 self._last = configuration, task
             return self._last[1]

@@ -20,6 +20,7 @@ from fedfire.federation.status import Status
 from fedfire.rules import NEWEST, VERSIONS
 from fedfire.runs.export import open_trained
 from fedfire.runs.fine_tuning import MISFIT, OWN_SETTINGS, chosen_settings, model_file, recipe_of
+from fedfire.specs import allow_plugins
 from fedfire.storage import write_atomically
 from fedfire.tasks import create_task
 from fedfire.tasks.fire import FireTask
@@ -140,7 +141,9 @@ def _settings(
     if recipe:
         kept = current.model_dump(by_alias=True)
         own = recipe_of(recipe) | {key: kept[key] for key in OWN_SETTINGS}
+    allow_plugins(given_settings(changes))
     settings = experiment(own, changes)
+    settings.load_plugins()
     settings.refuse_what_sites_decide()
     if settings.rules:
         raise FedfireError("A federation's settings hold no rules version; use --rules instead.")

@@ -1,35 +1,52 @@
 """Another app's model and replies, as Flower's own strategies expect them."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable
-from statistics import median
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, Message, MetricRecord
+from flwr.app import Array, ArrayRecord, Message
 from numpy.typing import NDArray
 
-from fedfire.arrays import Layout, Vector
-from fedfire.errors import FedfireError
+from fedfire.arrays import Layout, Matrix, Vector
+from fedfire.errors import FedfireError, unknown
+from fedfire.flower.ndarrays import to_numpy
 from fedfire.rounds.admit import Rejection
+
+_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)\b")
+
+Tensors = Mapping[str, NDArray[Any]]
 
 
 class DenseModel:
-    """The floating-point arrays as one vector. Others, such as counters, stay as they were sent."""
+    """The floating-point arrays as one vector. Others, such as counters, stay as they were sent.
 
-    def __init__(self, arrays: ArrayRecord) -> None:
+    So does an array with an infinity, such as a mask. ``statistics`` are measured, not trained.
+    """
+
+    def __init__(self, arrays: ArrayRecord, statistics: Collection[str] | None = None) -> None:
         self._sent = arrays
-        tensors = {name: array.numpy() for name, array in arrays.items()}
-        self._tensors = {name: t for name, t in tensors.items() if t.dtype.kind == "f"}
-        self._layout = Layout({name: tensor.shape for name, tensor in self._tensors.items()})
-        if not self._layout.size:
-            raise FedfireError("The model has no floating-point arrays; pass its weights.")
-        self.weights = self._layout.join(self._tensors)
+        tensors = {name: to_numpy(array) for name, array in arrays.items()}
+        self._tensors = {
+            name: tensor
+            for name, tensor in tensors.items()
+            if tensor.dtype.kind == "f" and np.isfinite(tensor).all()
+        }
+        self.layout = Layout({name: tensor.shape for name, tensor in self._tensors.items()})
+        if not self.layout.size:
+            raise FedfireError("The model has no finite floating-point arrays; pass its weights.")
+        if strangers := set(statistics or ()) - self._tensors.keys():
+            raise unknown("array", min(strangers), self._tensors)
+        self.weights = self.layout.join(self._tensors)
+        named = _batch_norm_statistics(tensors) if statistics is None else statistics
+        self.statistics = [name for name in self._tensors if name in named]
 
-    def arrays(self, weights: Vector) -> ArrayRecord:
+    def arrays(self, weights: Vector, kept: Collection[str] = ()) -> ArrayRecord:
+        """The arrays in ``kept`` stay as they were sent, to the last bit."""
         arrays = dict(self._sent)
-        for name, tensor in self._layout.split(weights).items():
-            arrays[name] = Array(tensor.astype(self._tensors[name].dtype, copy=False))
+        for name, tensor in self.layout.split(weights).items():
+            if name not in kept:
+                arrays[name] = Array(tensor.astype(self._tensors[name].dtype, copy=False))
         return ArrayRecord(arrays)
 
     def read_update(self, _: str, reply: Message, row: Vector) -> Rejection | None:
@@ -38,36 +55,46 @@ class DenseModel:
         records = list(reply.content.array_records.values())
         if len(records) != 1 or any(name not in records[0] for name in self._tensors):
             return Rejection.MALFORMED
-        for name, update in self._layout.split(row).items():
+        for name, update in self.layout.split(row).items():
             trained = self._values(name, records[0][name])
             if isinstance(trained, Rejection):
                 return trained
             np.subtract(self._tensors[name], trained, out=update, casting="same_kind")
         return None
 
+    def unchanged(self, updates: Matrix, least: int) -> list[str]:
+        """The arrays that at least so many nodes returned as they got them."""
+        return [
+            name
+            for name, part in self.layout.slices.items()
+            if sum(not _moves(row[part]) for row in updates) >= least
+        ]
+
+    def columns(self, names: Sequence[str]) -> NDArray[np.intp]:
+        parts = (self.layout.slices[name] for name in names)
+        return np.concatenate([np.arange(0), *(np.arange(p.start, p.stop) for p in parts)])
+
     def _values(self, name: str, array: Array) -> NDArray[np.floating] | Rejection:
-        sent, tensor = self._sent[name].data, self._tensors[name]
-        header = len(sent) - tensor.nbytes
-        if len(array.data) == len(sent) and array.data[:header] == sent[:header]:
-            order = "F" if np.isfortran(tensor) else "C"
-            values = np.frombuffer(array.data, tensor.dtype, offset=header)
-            return values.reshape(tensor.shape, order=order)  # type: ignore[call-overload,no-any-return]
         try:
-            values = array.numpy()
+            values = to_numpy(array)
         except (ValueError, TypeError, EOFError, OSError, MemoryError, SyntaxError):
             return Rejection.CORRUPT
         if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
             return Rejection.MALFORMED
-        return values if values.shape == tensor.shape else Rejection.WRONG_LENGTH
+        return values if values.shape == self._tensors[name].shape else Rejection.WRONG_LENGTH
 
 
-def median_metrics(replies: Iterable[Message]) -> MetricRecord:
-    """The median of each number that most nodes report."""
-    contents = [reply.content for reply in replies if reply.has_content()]
-    reported = defaultdict(list)
-    for content in contents:
-        own = {k: v for record in content.metric_records.values() for k, v in record.items()}
-        for key, value in own.items():
-            if not isinstance(value, list) and abs(value) < math.inf:
-                reported[key].append(value)
-    return MetricRecord({k: median(v) for k, v in reported.items() if 2 * len(v) > len(contents)})
+def _moves(update: Vector) -> bool:
+    return bool(update[:64].any() or update.any())  # The first values nearly always tell.
+
+
+def _batch_norm_statistics(tensors: Tensors) -> set[str]:
+    """By name, or in a bare list by torch's order: the means, the variances, and a counter."""
+    found = {name for name in tensors if _STATISTIC.search(name)}
+    names = list(tensors)
+    for means, variances, counter in zip(names, names[1:], names[2:], strict=False):
+        is_counter = tensors[counter].dtype.kind == "i" and not tensors[counter].ndim
+        is_pair = tensors[means].ndim == 1 and tensors[means].shape == tensors[variances].shape
+        if counter.isdecimal() and is_counter and is_pair:
+            found |= {means, variances}
+    return found

@@ -36,6 +36,7 @@ class _Server:
 
     def run(self, listen: str | None) -> None:
         federation = self._store.federation()
+        federation.settings.load_plugins()
         address = listen or self._bundle.listening_address(federation.validators)
         with self._proxy.listening(address):
             log.info("The server listens on %s, after round %d.", address, federation.state.round)

@@ -40,8 +40,7 @@ def train_locally(
     FedProx adds a pull towards ``start`` (Li et al., "Federated Optimization in Heterogeneous
     Networks", 2020).
     """
-    class_weights = np.ones(head.classes, np.float32)
-    class_weights[FIRE] = settings.fire_weight
+    by_class = class_weights(head.classes, settings)
     weights, gradient = aligned_zeros(start.size), aligned_zeros(start.size)
     weights[:] = start
 
@@ -51,7 +50,7 @@ def train_locally(
         units = head.hidden if settings.dropout or settings.local_epochs > 1 else 1
         kept = random.random((len(labels), units), np.float32) >= settings.dropout
         dropout = np.divide(kept, 1 - settings.dropout, dtype=np.float32)
-        return features, labels, class_weights[labels], dropout
+        return features, labels, by_class[labels], dropout
 
     if settings.algorithm == "gradient":
         head.gradient(weights, *draw(), out=gradient)
@@ -62,7 +61,7 @@ def train_locally(
     norms = []
     for _ in range(settings.local_epochs):
         features, labels, importance, dropout = draw()
-        stride = settings.batch_size * max(1, len(labels) // settings.batch_size // _NORMS_AN_EPOCH)
+        stride = settings.batch_size * norm_stride(len(labels), settings)
         for first in range(0, len(labels), settings.batch_size):
             rows = slice(first, first + settings.batch_size)
             head.gradient(
@@ -74,3 +73,14 @@ def train_locally(
             if first % stride == 0:
                 norms.append(float(weights @ weights) ** 0.5)
     return LocalResult(weights, norms)
+
+
+def class_weights(classes: int, settings: TrainingSettings) -> Vector:
+    weights = np.ones(classes, np.float32)
+    weights[FIRE] = settings.fire_weight
+    return weights
+
+
+def norm_stride(examples: int, settings: TrainingSettings) -> int:
+    """After how many steps of an epoch the weights' norm is noted again."""
+    return max(1, examples // settings.batch_size // _NORMS_AN_EPOCH)

@@ -90,6 +90,7 @@ class Daemon:
         """Until an interrupt, or a fault of this node's own."""
         federation = self._node.federation
         try:
+            federation.settings.load_plugins()
             self._follow(federation)
             save_routes(self._bundle, self._routes, self._address)
             log.info(

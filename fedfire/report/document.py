@@ -46,8 +46,9 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
 def _test(run: Run, pictures: bool) -> dict[str, Any]:
     """Empty until the run has itself used the test split."""
     if run.summary and run.summary.confusion:
+        known = RESEARCH_SETS.get(run.settings.task)
         return {
-            "classes": RESEARCH_SETS[run.settings.task].classes,
+            "classes": known.classes if known else [*map(str, range(len(run.summary.confusion)))],
             "confusion": run.summary.confusion,
         }
     if not (run.summary and run.summary.test):

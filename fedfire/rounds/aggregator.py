@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedfire.defenses.chain import create_defense
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
 from fedfire.defenses.round import Audit, Round
-from fedfire.determinism import one_thread
+from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
 from fedfire.learning.network import Network
 from fedfire.rounds.admit import Admission
@@ -39,10 +40,16 @@ class ReferenceSet:
         features = np.ascontiguousarray(examples.plain)
         return cls(examples.labels, lambda weights: network.probabilities(weights, features))
 
+    def trials(self, state: State, optimizer: ServerOptimizer) -> Reference:
+        return Reference(self.labels, lambda step: self.predict(optimizer.step(state, step)[0]))
+
 
 @dataclass(frozen=True)
 class Aggregator:
-    """Pure: a state and the admitted updates give the next state."""
+    """Pure: a state and the admitted updates give the next state.
+
+    ``server_update`` trains on the reference set from a state, for the rules that ask.
+    """
 
     defense: Defense
     seed: int = 0
@@ -50,6 +57,7 @@ class Aggregator:
     optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
     nodes: int = 1
     rules: Rules = NEWEST
+    server_update: Callable[[State], Vector] | None = None
 
     @classmethod
     def of(cls, task: Task, rules: Rules = NEWEST) -> Self:
@@ -58,13 +66,14 @@ class Aggregator:
             create_defense(settings.defense),
             settings.seed,
             ReferenceSet.of(task.network, task.reference) if task.reference else None,
-            ServerOptimizer(settings.server_learning_rate, settings.algorithm == "fedadam"),
+            ServerOptimizer.of(settings),
             settings.nodes,
             rules,
+            partial(_train_on_reference, task),
         )
 
     def round(self, state: State, names: Sequence[str], updates: Matrix) -> Round:
-        reference = self.trials(state, self.reference) if self.reference else None
+        reference = self.reference.trials(state, self.optimizer) if self.reference else None
         return Round(
             state.round + 1,
             self.seed,
@@ -74,13 +83,8 @@ class Aggregator:
             state.memory,
             reference,
             rules=self.rules,
+            server_update=partial(self.server_update, state) if self.server_update else None,
         )
-
-    def trials(self, state: State, examples: ReferenceSet) -> Reference:
-        def predict(step: Vector) -> Matrix:
-            return examples.predict(self.optimizer.step(state, step)[0])
-
-        return Reference(examples.labels, predict)
 
     def conclude(self, state: State, admission: Admission) -> tuple[State, RoundRecord]:
         return self.apply(state, admission, self.decide(state, admission))
@@ -121,7 +125,7 @@ class Aggregator:
             evicted={**state.evicted, **evictions},
             credited={**state.credited, **dict.fromkeys(names, number)},
         )
-        shares = [] if decision.by_rank else decision.node_weights.round(6).tolist()
+        shares = decision.node_weights.round(6).tolist() if decision.weighs_nodes else []
         details = {
             "weights": dict(zip(names, shares, strict=False)),
             "suspects": dict(decision.suspects),
@@ -132,3 +136,11 @@ class Aggregator:
             "payload_bytes": dict(admission.payload_bytes),
         }
         return after, record.model_copy(update=details)
+
+
+def _train_on_reference(task: Task, state: State) -> Vector:
+    if not task.reference:  # A federation may have no public images.
+        return np.zeros_like(state.weights)
+    random = stream(task.settings.seed, "server", state.round + 1, "training")
+    result = task.train(state.weights, partial(task.reference_sampler(), random), random)
+    return (state.weights - result.weights).astype(np.float32, copy=False)

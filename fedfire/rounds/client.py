@@ -14,13 +14,14 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.determinism import one_thread, stream
 from fedfire.errors import FedfireError
 from fedfire.learning.metrics import Rates
-from fedfire.learning.training import Epoch, LocalResult, train_locally
+from fedfire.learning.training import Epoch, LocalResult
 from fedfire.privacy.ledger import PrivacyLedger
 from fedfire.privacy.training import PrivateTraining, UnitGradients
-from fedfire.rounds.aggregator import Aggregator, ReferenceSet
+from fedfire.rounds.aggregator import ReferenceSet
 from fedfire.rounds.client_state import ClientState, ClientStateFile
 from fedfire.rounds.heterogeneity import resample
 from fedfire.rounds.messages import TrainMetadata, TrainRequest
+from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.state import State
 from fedfire.tasks.base import DrawEpoch, LocalData, Task
 
@@ -88,9 +89,8 @@ class Client:
         return payload
 
     def _train_locally(self, request: TrainRequest) -> LocalResult:
-        network, settings = self.task.network, self.task.settings
         attack = self.attacks.at(request.round)
-        random = stream(settings.seed, self.name, request.round, "training")
+        random = stream(self.task.settings.seed, self.name, request.round, "training")
 
         def draw_epoch() -> Epoch:
             features, labels = epoch = self._draw_epoch(random)
@@ -98,7 +98,7 @@ class Client:
                 features, labels = attack.plant(epoch, self._fires_seen_as(view), random)
             return features, attack.relabel(labels, self.task.opposed_classes)
 
-        return train_locally(network, request.weights, draw_epoch, settings, random)
+        return self.task.train(request.weights, draw_epoch, random)
 
     def _train_privately(self, request: TrainRequest, ledger: PrivacyLedger) -> LocalResult:
         """The rules want weight norms, so it gives that of the model that it was sent."""
@@ -132,7 +132,7 @@ class Client:
         return LocalView(
             settings.nodes,
             max(1, settings.attackers),
-            self._aggregator.trials(State.initial(request.weights), self._own_examples),
+            self._own_examples.trials(State.initial(request.weights), ServerOptimizer.of(settings)),
             stream(settings.seed, self.name, request.round, "attack"),
         )
 
@@ -145,10 +145,6 @@ class Client:
     @cached_property
     def _fires_seen_as(self) -> Callable[[str], Matrix]:
         return cache(partial(self.task.features_seen_as, self.data.fires))
-
-    @cached_property
-    def _aggregator(self) -> Aggregator:
-        return Aggregator.of(self.task)
 
     @cached_property
     def _own_examples(self) -> ReferenceSet:

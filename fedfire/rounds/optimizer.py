@@ -4,10 +4,12 @@ Reference for FedAdam: Reddi et al., "Adaptive Federated Optimization", 2021.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from fedfire.arrays import Matrix, Vector
+from fedfire.learning.settings import TrainingSettings
 from fedfire.rounds.state import State
 
 _BETA1, _BETA2, _TAU = 0.9, 0.99, 1e-3
@@ -17,6 +19,10 @@ _BETA1, _BETA2, _TAU = 0.9, 0.99, 1e-3
 class ServerOptimizer:
     learning_rate: float = 1
     adaptive: bool = False
+
+    @classmethod
+    def of(cls, settings: TrainingSettings) -> Self:
+        return cls(settings.server_learning_rate, settings.algorithm == "fedadam")
 
     def step(self, state: State, aggregate: Vector) -> tuple[Vector, Matrix | None]:
         """The next weights, and the next moments."""

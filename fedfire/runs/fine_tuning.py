@@ -7,6 +7,7 @@ from fedfire.config import Experiment, experiment, given_settings
 from fedfire.errors import FedfireError
 from fedfire.runs.export import newest_model, open_trained
 from fedfire.runs.folder import MODEL_FILE
+from fedfire.specs import allow_plugins
 from fedfire.tasks.fire_files import BACKBONE_FILE
 
 # What stays the federation's own when a model brings its recipe.
@@ -16,7 +17,7 @@ OWN_SETTINGS = {
 }
 _OF_ONE_RUN = {
     *("attack", "attackers", "attack-from", "partition", "fireless"),
-    *("weights", "seed-images", "from", "rules", "epsilon", "delta"),
+    *("weights", "seed-images", "from", "rules", "epsilon", "delta", "device"),
 }
 _FINE_TUNING = {"composites": True, "rehearsal": 0.5}
 # A site has few examples, and its composites and close-ups do the work of collages and views.
@@ -30,10 +31,18 @@ MISFIT = "The model does not fit these settings; leave its backbone and size alo
 
 
 def resolve_settings(*layers: Mapping[str, object]) -> Experiment:
-    """As ``experiment``, on top of the recipe of any model that ``from`` names."""
+    """As ``experiment``, on top of the recipe of any model that ``from`` names.
+
+    The layers are the user's own, so the plug-ins that they name are loaded.
+    """
     given = given_settings(*layers)
-    if "from" not in given:
-        return experiment(given)
+    allow_plugins(given)
+    settings = _on_top_of_model(given) if "from" in given else experiment(given)
+    settings.load_plugins()
+    return settings
+
+
+def _on_top_of_model(given: Mapping[str, object]) -> Experiment:
     model = newest_model(Path(str(given["from"])))
     trained = open_trained(model)[0].settings
     backbone = {"weights": model / BACKBONE_FILE if model.is_dir() else None}

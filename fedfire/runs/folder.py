@@ -35,7 +35,7 @@ CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, a
 _CONFIG = "config.json"
 _CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
 _NODES, _REQUESTS = "nodes", "reinstate"
-_WITHOUT_EFFECT = {*PATH_FIELDS, "timeout"}  # The digests stand for the paths.
+_WITHOUT_EFFECT = {*PATH_FIELDS, "timeout", "device"}  # The digests stand for the paths.
 
 
 class OtherRunError(FedfireError):

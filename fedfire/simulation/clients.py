@@ -8,6 +8,7 @@ from fedfire.flower.run_config import run_folder_for
 from fedfire.rounds.client import Client
 from fedfire.runs.folder import RunConfig, RunFolder
 from fedfire.simulation.collusion import ColludingClient
+from fedfire.specs import allow_plugins
 from fedfire.tasks import create_task
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class SimulatedClients:
 class _Run:
     def __init__(self, folder: RunFolder, config: RunConfig) -> None:
         self.folder, self.config = folder, config
+        allow_plugins(vars(config.settings))  # Its user named them to the simulation's server.
         self._task = create_task(config.settings, dataset=config.dataset, folder=folder.path)
         self._clients: dict[tuple[int, str], Client] = {}
 

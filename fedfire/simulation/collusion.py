@@ -7,7 +7,7 @@ import numpy as np
 
 from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal
-from fedfire.defenses.chain import Chain
+from fedfire.defenses.chain import rule_of
 from fedfire.defenses.evidence import Evidence
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
@@ -77,12 +77,13 @@ class Collusion:
                 )
             return result
 
-        defense = self._aggregator.defense
-        rule = defense.rule if isinstance(defense, Chain) else defense
+        rule = rule_of(self._aggregator.defense)
         return Insight(
             nodes=len(names),
             attackers=len(forgers),
-            data=self._aggregator.trials(state, ReferenceSet.of(task.network, self._data)),
+            data=ReferenceSet.of(task.network, self._data).trials(
+                state, self._aggregator.optimizer
+            ),
             random=stream(task.settings.seed, "collusion", state.round + 1),
             honest=updates[~forging],
             honest_names=[name for name in names if name not in forgers],

@@ -14,7 +14,9 @@ TASKS = {"fire": "fire:FireTask", **dict.fromkeys(RESEARCH_SETS, "research:Resea
 
 
 def task_class(name: str) -> "type[Task]":
-    kind: type[Task] = pkgutil.resolve_name(f"{__name__}.{TASKS[name]}")
+    """Any other name is a ``TorchTask``'s, which this does not import."""
+    entry = TASKS.get(name, "own:OwnTask")
+    kind: type[Task] = pkgutil.resolve_name(f"{__name__}.{entry}")
     return kind
 
 

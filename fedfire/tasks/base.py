@@ -21,7 +21,7 @@ from fedfire.errors import FedfireError
 from fedfire.learning.examples import Examples
 from fedfire.learning.metrics import Rates, SmokeRates
 from fedfire.learning.network import Network
-from fedfire.learning.training import Epoch
+from fedfire.learning.training import Epoch, LocalResult, train_locally
 from fedfire.privacy.whitening import Coordinates
 
 DrawEpoch: TypeAlias = Callable[[np.random.Generator], Epoch]
@@ -199,6 +199,20 @@ class Task(ABC):
 
     @abstractmethod
     def sampler(self, training: Examples) -> DrawEpoch: ...
+
+    def reference_sampler(self) -> DrawEpoch:
+        """For a server that trains on the reference set, which has no altered views."""
+
+        def epoch(random: np.random.Generator) -> Epoch:
+            rows = random.permutation(len(self.reference))
+            return self.reference.plain[rows], self.reference.labels[rows]
+
+        return epoch
+
+    def train(
+        self, start: Vector, draw_epoch: Callable[[], Epoch], random: np.random.Generator
+    ) -> LocalResult:
+        return train_locally(self.network, start, draw_epoch, self.settings, random)
 
     @cached_property
     def private_coordinates(self) -> Coordinates:

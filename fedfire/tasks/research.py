@@ -1,8 +1,9 @@
 """The hybrid paper's tasks: the whole network is trained, and the last model is tested."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from fedfire.determinism import one_thread
 from fedfire.learning.examples import Examples
 from fedfire.learning.head import Head
 from fedfire.learning.network import Network
-from fedfire.learning.training import Epoch
+from fedfire.learning.training import Epoch, LocalResult
 from fedfire.storage import Record, pack_tensors
 from fedfire.tasks.base import DrawEpoch, LocalData, Performance, Task
 from fedfire.tasks.research_division import TaskDivision
+
+if TYPE_CHECKING:
+    from fedfire.learning.torch_network import TorchNetwork
 
 
 class _ModelHeader(Record):
@@ -30,9 +34,11 @@ class ResearchTask(Task):
         data = RESEARCH_SETS[self.settings.task]
         if not data.has_images:
             return Head(data.shape[0], self.settings.hidden, len(data.classes))
+        from fedfire.learning.architectures import ARCHITECTURES
         from fedfire.learning.torch_network import TorchNetwork
 
-        return TorchNetwork(data.network, len(data.classes))
+        build = partial(ARCHITECTURES[data.network], len(data.classes))
+        return TorchNetwork(build, len(data.classes), device=self.settings.device)
 
     @property
     def architecture(self) -> str:
@@ -44,7 +50,8 @@ class ResearchTask(Task):
 
     def pack_model(self, weights: Vector) -> bytes:
         header = _ModelHeader(task=self.settings.task)
-        return pack_tensors(header, self.network.layout.split(weights))
+        split = self._torch.state if self._torch else self.network.layout.split
+        return pack_tensors(header, split(weights))
 
     @classmethod
     def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
@@ -53,11 +60,11 @@ class ResearchTask(Task):
     @classmethod
     def locate(cls, name: str, dataset: Path | None) -> tuple[Path, str]:
         path = dataset or download_folder(name)
-        return path.absolute(), TaskData.read(name, path).digest()
+        return path.absolute(), cls._read(name, path).digest()
 
     @cached_property
     def digest(self) -> str:
-        _ = self._division  # Too few examples are refused before a run's folder is made.
+        _ = self._division, self.network  # Mistakes are refused before a run's folder is made.
         return self._data.digest()
 
     @cached_property
@@ -81,6 +88,16 @@ class ResearchTask(Task):
 
         return epoch
 
+    def reference_sampler(self) -> DrawEpoch:
+        return self.sampler(self.reference)
+
+    def train(
+        self, start: Vector, draw_epoch: Callable[[], Epoch], random: np.random.Generator
+    ) -> LocalResult:
+        if self._torch and self.settings.algorithm != "gradient":
+            return self._torch.train(start, draw_epoch, self.settings, random)
+        return super().train(start, draw_epoch, random)
+
     def accuracy(self, weights: Vector) -> float:
         return float(np.mean(self._answers(weights, self._validation) == self._validation.labels))
 
@@ -90,6 +107,14 @@ class ResearchTask(Task):
         np.add.at(confusion, (test.labels, self._answers(weights, test)), 1)
         accuracy = confusion.trace().item() / len(test)
         return Performance(accuracy=accuracy, confusion=confusion.tolist())
+
+    @staticmethod
+    def _read(name: str, path: Path) -> TaskData:
+        return TaskData.read(name, path)
+
+    @property
+    def _torch(self) -> "TorchNetwork | None":
+        return cast("TorchNetwork", self.network) if self.settings.uses_torch else None
 
     def _answers(self, weights: Vector, examples: Examples) -> Integers:
         with one_thread(), np.errstate(all="ignore"):
@@ -106,7 +131,7 @@ class ResearchTask(Task):
     def _data(self) -> TaskData:
         if not self.dataset:
             raise self.only_simulated()
-        return TaskData.read(self.settings.task, self.dataset)
+        return self._read(self.settings.task, self.dataset)
 
     @cached_property
     def _division(self) -> TaskDivision:

@@ -26,7 +26,7 @@ class TaskDivision:
 
     @classmethod
     def of(cls, data: TaskData, settings: Experiment) -> Self:
-        training, validation, test = _images(data) if data.task.has_images else _windows(data)
+        training, validation, test = (_marked if "is_test" in data.arrays else _windows)(data)
         random = stream(settings.seed, "deal")
         training = random.permutation(training)[: settings.examples]
         if len(training) < settings.nodes or not len(validation) or not len(test):
@@ -44,7 +44,7 @@ class TaskDivision:
         )
 
 
-def _images(data: TaskData) -> tuple[Integers, Integers, Integers]:
+def _marked(data: TaskData) -> tuple[Integers, Integers, Integers]:
     is_test = data.arrays["is_test"].astype(np.bool_)
     rest = stream("validation").permutation(np.flatnonzero(~is_test))
     held = min(_VALIDATION_IMAGES, len(rest) // 5)
@@ -69,6 +69,8 @@ def _owners(
     if settings.partition == "iid":
         return np.arange(len(rows)) % nodes
     if settings.partition == "source":
+        if "subject" not in data.arrays:
+            raise FedfireError("The partition source needs the array subject; add it to the data.")
         subjects, owners = np.unique(data.arrays["subject"][rows], return_inverse=True)
         if len(subjects) < nodes:
             raise FedfireError(
