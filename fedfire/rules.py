@@ -35,6 +35,8 @@ class Rules:
     extrapolates_trials: bool = True
     # It strikes a sparse update that hides most fires, although it falls short of hiding all.
     strikes_hiding: bool = True
+    # Among over two classes, leaning to one's own is no offence. In no version: for other apps.
+    forgives_label_skew: bool = False
 
 
 _SECOND = Rules(2, hears_teachers=False, extrapolates_trials=False, strikes_hiding=False)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,17 +19,8 @@ class AttackPlan:
 
     @classmethod
     def parse(cls, spec: str | None, first_round: int = 1) -> Self:
-        phases = []
-        for phase in spec.split("/") if spec else []:
-            attack, timed, when = phase.partition("@")
-            match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})?)?", when.strip() if timed else "1")
-            if not match or int(match[1]) > int(match[2] or sys.maxsize):
-                raise FedfireError(
-                    f"{when!r} names no rounds; write '{attack}@5' for 5 on, or '{attack}@5-9'."
-                )
-            stop = int(match[2]) + 1 if match[2] else sys.maxsize
-            phases.append((range(max(int(match[1]), first_round), stop), ATTACKS.create(attack)))
-        return cls(tuple(phases))
+        phases = split_phases(spec, first_round)
+        return cls(tuple((rounds, ATTACKS.create(attack)) for rounds, attack in phases))
 
     def at(self, round: int) -> Attack:
         return next((attack for rounds, attack in self.phases[::-1] if round in rounds), Attack())
@@ -47,3 +39,16 @@ class AttackPlan:
     @property
     def needs_momentum(self) -> bool:
         return any(attack.needs_momentum for _, attack in self.phases)
+
+
+def split_phases(spec: str | None, first_round: int = 1) -> Iterator[tuple[range, str]]:
+    """Each phase's rounds, and its attack as written."""
+    for phase in spec.split("/") if spec else []:
+        attack, timed, when = phase.partition("@")
+        match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})?)?", when.strip() if timed else "1")
+        if not match or int(match[1]) > int(match[2] or sys.maxsize):
+            raise FedfireError(
+                f"{when!r} names no rounds; write '{attack}@5' for 5 on, or '{attack}@5-9'."
+            )
+        stop = int(match[2]) + 1 if match[2] else sys.maxsize
+        yield range(max(int(match[1]), first_round), stop), attack

@@ -53,6 +53,8 @@ class Evidence(Rule):
         harm = Harm.measure(round, round.reference, clipped) if round.reference else None
 
         offences = _offences(round, harm, strikes) if harm else {}
+        if offences and round.rules.forgives_label_skew:
+            offences = _beyond_label_skew(offences, round, clipped, strikes)
         struck = np.isin(round.names, list(offences))
         strikes = np.maximum(strikes + np.where(struck, 1, -_STRIKES_FADE), 0)
         room = bounds.room(round.norms, harm)
@@ -121,6 +123,16 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
                 f"that are missed from {usual_hidden:.2f} to {harm.hidden[row]:.2f}"
             )
     return offences
+
+
+def _beyond_label_skew(
+    offences: dict[str, str], round: Round, clipped: Doubles, strikes: Doubles
+) -> dict[str, str]:
+    """Of two classes, answering only one is the attack that matters most, so it stays one."""
+    if not round.reference or np.unique(round.reference.labels).size <= 2:
+        return offences
+    harm = Harm.measure(round, round.reference.without_leaning(), clipped, "harm-without-leaning")
+    return {name: offences[name] for name in _offences(round, harm, strikes) if name in offences}
 
 
 def _density(round: Round) -> Doubles:

@@ -42,7 +42,9 @@ class Harm:
     hidden: Doubles
 
     @classmethod
-    def measure(cls, round: Round, reference: Reference, clipped: Doubles) -> Self:
+    def measure(
+        cls, round: Round, reference: Reference, clipped: Doubles, name: str = "harm"
+    ) -> Self:
         def figures() -> list[list[float]]:
             current = reference.trial(np.zeros_like(round.previous))
             pairs = zip(round.updates, clipped.tolist(), strict=True)
@@ -52,7 +54,7 @@ class Harm:
             ]
             return rows if round.rules.strikes_hiding else [row[:-1] for row in rows]
 
-        scores = round.score("harm", figures, _scale)
+        scores = round.score(name, figures, _scale)
         if not round.rules.strikes_hiding:
             scores = np.pad(scores, [(0, 0), (0, 1)])
         return cls(reference.constant_brier, *scores[0, [0, 1, 2, -1]], *scores[1:].T)

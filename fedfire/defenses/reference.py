@@ -30,6 +30,18 @@ class Reference:
         rows = np.linspace(0, size, round(share * size), endpoint=False).astype(np.int64)
         return Reference(self.labels[rows], lambda step: self.predict(step)[rows])
 
+    def without_leaning(self) -> "Reference":
+        """Each class's logit loses its mean, which is mostly how often training saw the class.
+
+        Reference: Menon et al., "Long-tail learning via logit adjustment", 2021.
+        """
+
+        def predict(step: Vector) -> Matrix:
+            logits = self.trial(step).logits
+            return _softmax(logits - self._importance @ logits).astype(np.float32)
+
+        return Reference(self.labels, predict)
+
     @property
     def constant_brier(self) -> float:
         """The Brier score of always giving the same answer."""
@@ -91,8 +103,7 @@ class ReferenceScores:
     def onwards(self, start: "ReferenceScores", times: float) -> "ReferenceScores":
         """As if the logits had moved so many times as far from ``start``."""
         logits = start.logits + times * (self.logits - start.logits)
-        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return replace(self, probabilities=powers / powers.sum(axis=1, keepdims=True))
+        return replace(self, probabilities=_softmax(logits))
 
     @property
     def _right(self) -> Doubles:
@@ -105,3 +116,9 @@ class ReferenceScores:
     def _covariance(self, one: Doubles, other: Doubles) -> float:
         products = (one - self.importance @ one) * (other - self.importance @ other)
         return float(self.importance @ products.sum(axis=1))
+
+
+def _softmax(logits: Doubles) -> Doubles:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    shares: Doubles = powers / powers.sum(axis=1, keepdims=True)
+    return shares

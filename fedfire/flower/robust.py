@@ -32,7 +32,7 @@ from fedfire.storage import write_atomically
 
 _LARGEST_COUNT = 2  # Times the median.
 # Replies are not compressed here, and the first class need not mean "no fire".
-_RULES = replace(NEWEST, strikes_hiding=False)
+_RULES = replace(NEWEST, strikes_hiding=False, forgives_label_skew=True)
 
 log = logging.getLogger(__name__)
 

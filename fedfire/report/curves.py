@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from fedfire.attacks.plan import split_phases
 from fedfire.learning.metrics import Rates
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
 from fedfire.report.run import Run
@@ -62,7 +63,7 @@ def bytes_plot(run: Run) -> Plot | None:
 
 
 def _marks(run: Run) -> dict[str, list[int]]:
-    phases = run.settings.attack_plan.phases if run.attackers else ()
+    phases = split_phases(run.settings.attack, run.settings.attack_from) if run.attackers else ()
     marks = {
         "Attack begins": sorted(rounds.start for rounds, _ in phases)[:1],
         "Eviction": sorted({eviction.round for eviction in run.evictions}),

@@ -1,6 +1,7 @@
 """What holds for every defense."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from fedfire.defenses import RULES
 from fedfire.defenses.chain import create_defense
 from fedfire.defenses.reference import Reference
 from fedfire.rounds.admit import LARGEST_VALUE
-from tests.support.rounds import WIDTH, aggregate, probe, round_of
+from tests.support import rounds
+from tests.support.rounds import WIDTH, probe
 
 EVERY = [*RULES.names, "arc+trimmed-mean", "nnm+median", "arc+nnm+evidence", "nnm+safeguard"]
 SEEDS = st.integers(0, 2**32)
@@ -24,12 +26,18 @@ def alike(nodes, seed):
     return (random.standard_normal(WIDTH) + random.standard_normal((nodes, WIDTH))).astype("f") / 9
 
 
+round_of = partial(rounds.round_of, server_update=lambda: alike(1, 0)[0])
+aggregate = partial(rounds.aggregate, server_update=lambda: alike(1, 0)[0])
+
+
 @pytest.mark.parametrize("spec", EVERY)
 class TestEveryDefense:
     @given(st.integers(6, 12), SEEDS)
     def test_the_order_of_nodes_does_not_matter(self, spec, nodes, seed):
         # With one neighbour left to count, Multi-Krum's closest pair would tie.
         spec = "multi-krum:select=2" if spec == "multi-krum" else spec
+        # Bulyan's n - 2f choices come to that tie, unless it assumes few attackers.
+        spec = "bulyan:attackers=0" if spec == "bulyan" else spec
         rows, order = alike(nodes, seed), np.random.default_rng(seed).permutation(nodes)
         np.testing.assert_allclose(
             aggregate(spec, rows[order], reference=REFERENCE),
@@ -68,7 +76,12 @@ class TestEveryDefense:
         measured = round_of(alike(7, 0), reference=REFERENCE)
         decision = create_defense(spec).decide(measured)
         blind = Reference(PROBE.labels, predict=None)
-        told = round_of(np.zeros((7, WIDTH)), reference=blind, scores=dict(measured.scores))
+        told = round_of(
+            np.zeros((7, WIDTH)),
+            reference=blind,
+            server_update=lambda: 1 / 0,
+            scores=dict(measured.scores),
+        )
         again = create_defense(spec).decide(told)
         assert again.aggregate(measured).tobytes() == decision.aggregate(measured).tobytes()
 

@@ -1,10 +1,14 @@
 """Each rule against Flower's, or against a plain textbook version."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedMedian, FedTrimmedAvg, Krum, MultiKrum
 
+from fedfire.defenses.chain import create_defense
 from fedfire.defenses.kernels import sort_columns
 from tests.support.grids import replies_with
 from tests.support.rounds import aggregate, round_of
@@ -101,3 +105,46 @@ def test_signguard_drops_odd_signs_and_odd_lengths_and_clips_the_rest():
     norms = round_of(rows).norms
     clipped = honest * np.minimum(1, np.median(norms) / norms[:7])[:, None]
     close(aggregate("signguard", rows), clipped.mean(axis=0))
+
+
+@pytest.mark.parametrize(("nodes", "attackers"), [(7, 1), (12, 2), (31, 7)])
+def test_bulyan_is_its_papers_algorithm(nodes, attackers):
+    rows = updates(nodes)
+    left, chosen = list(rows.astype(float)), []
+    while len(chosen) < nodes - 2 * attackers:
+        neighbours = max(1, len(left) - attackers - 2)
+        scores = [sum(sorted(np.square(a - left).sum(axis=1))[1 : neighbours + 1]) for a in left]
+        chosen.append(left.pop(np.argmin(scores)))
+    expected = [
+        np.mean(sorted(column, key=lambda v: (abs(v - np.median(column)), v))[: -2 * attackers])
+        for column in np.transpose(chosen)
+    ]
+    close(aggregate(f"bulyan:attackers={attackers}", rows), expected)
+
+
+@pytest.mark.parametrize("nodes", SIZES)
+def test_fltrust_is_its_papers_formula(nodes):
+    own, *rows = updates(nodes + 1)
+    rows[0], rows[1], norm = rows[0] + own, rows[1] - own, np.linalg.norm
+    trust = [max(0, row @ own / norm(row) / norm(own)) for row in rows]
+    expected = np.average([norm(own) / norm(row) * row for row in rows], 0, trust)
+    close(aggregate("fltrust", rows, server_update=lambda: own), expected)
+    assert not aggregate("fltrust", [-own, 0 * own], server_update=lambda: own).any()
+
+
+@pytest.mark.parametrize(("nodes", "size"), [(10, 2), (11, 3), (4, 9)])
+def test_bucketing_averages_each_node_into_one_bucket_and_draws_anew(nodes, size):
+    round = round_of(rows := updates(nodes))
+    decision = (defense := create_defense(f"bucketing:size={size}+median")).decide(round)
+    buckets = [np.flatnonzero(row) for row in decision.mixing]
+    assert sorted(np.concatenate(buckets)) == list(range(nodes))
+    assert len(buckets) == math.ceil(nodes / size)
+    close(decision.aggregate(round), np.median([rows[own].mean(axis=0) for own in buckets], axis=0))
+    later = defense.decide(replace(round, number=2, scores={}))
+    assert size > nodes or (later.mixing != decision.mixing).any()
+
+
+def test_after_bucketing_a_rule_still_assumes_every_attacker():
+    rows = updates(30)
+    rows[:7] = 1e6
+    assert abs(aggregate("bucketing+trimmed-mean", rows)).max() < 10

@@ -9,6 +9,7 @@ import pytest
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.superlink import local_flower
+from tests.support.tasks import write_task
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,3 +51,11 @@ def test_the_manuals_example_evicts_its_liar(flwr_run):
     log = flwr_run(ROOT / "docs/examples/own-app", nodes=5)
     assert len(re.findall(r"Evicted \d+: its update", log)) == 1
     assert float(re.search(r"Median accuracy: ([\d.]+)", log)[1]) > 0.9
+
+
+@pytest.mark.slow
+def test_the_pytorch_quickstart_learns_and_evicts_nobody(flwr_run, tmp_path):
+    data = write_task(tmp_path, "cifar-10", 1000)
+    log = flwr_run(ROOT / "docs/examples/pytorch-quickstart", nodes=5, data=data)
+    assert "Evicted 0 nodes" in log
+    assert float(re.search(r"Test accuracy: ([\d.]+)", log)[1]) > 0.3

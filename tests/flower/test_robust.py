@@ -27,13 +27,18 @@ def grid_with(liar=None):
     return LocalGrid(app, [{}] * 5, {})
 
 
+def plus_one(arrays):
+    return ArrayRecord([np.asarray(array + 1) for array in arrays.to_numpy_ndarrays()])
+
+
 def huge(trained):
     return ArrayRecord([100 * trained[0], *trained[1:]])
 
 
 @pytest.mark.parametrize("defense", RULES.names)
 def test_every_defense_keeps_shapes_types_and_counters(defense):
-    result = RobustStrategy(defense).start(grid_with(), ArrayRecord(MODEL), num_rounds=2)
+    strategy = RobustStrategy(defense, server_train=plus_one)
+    result = strategy.start(grid_with(), ArrayRecord(MODEL), num_rounds=2)
     matrix, vector, counter = result.arrays.to_numpy_ndarrays()
     np.testing.assert_allclose(matrix, MODEL[0] + 2, atol=1e-5)
     np.testing.assert_allclose(vector, 2, atol=1e-5)

@@ -12,13 +12,16 @@ from unittest import mock
 import pytest
 
 from fedfire.attacks import ATTACKS
+from fedfire.attacks.plan import AttackPlan
 from fedfire.bench.figures import figures_of
 from fedfire.compression import CODECS
+from fedfire.config import experiment
 from fedfire.defenses import RULES
 from fedfire.rules import NEWEST
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
 from tests.support.folders import contents
+from tests.support.tasks import write_task
 
 
 class KilledError(BaseException):
@@ -170,3 +173,14 @@ def test_an_operator_can_reinstate_a_node(dataset, settings, tmp_path, fedfire):
     assert simulate(dataset, tmp_path, chosen).evicted == {}
     taking_part = ["node-3" in record.admitted for record in RunFolder(tmp_path).records()]
     assert taking_part == [True] * 3 + [False] * 2 + [True] * 3
+
+
+@pytest.mark.parametrize("attack", ["rop", "rop@1-2", "sign-flip/alie@2"])
+def test_forgers_that_skip_their_training_change_no_model(tmp_path, monkeypatch, attack):
+    def model(name):
+        settings = experiment(task="har", nodes=5, rounds=4, attack=attack, client_momentum=0.9)
+        return simulate(write_task(tmp_path, "har"), tmp_path / name, settings).model_sha256
+
+    skipping = model("skipping")
+    monkeypatch.setattr(AttackPlan, "only_forges_from", lambda *_: False)
+    assert model("training") == skipping

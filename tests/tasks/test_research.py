@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -44,7 +46,7 @@ def test_a_small_dirichlet_parameter_gives_each_node_few_classes():
 @pytest.mark.parametrize("task", ["fashion-mnist", "cifar-10"])
 def test_a_flat_network_has_the_gradient_of_its_module(task):
     name, random = RESEARCH_SETS[task].network, np.random.default_rng(0)
-    network, module = TorchNetwork(name, 10), ARCHITECTURES[name](10)
+    network, module = TorchNetwork(build := partial(ARCHITECTURES[name], 10), 10), build()
     weights, labels = network.initial_weights(random), np.arange(260) % 10
     features = random.standard_normal((260, np.prod(RESEARCH_SETS[task].shape)), np.float32)
     classes = np.linspace(1, 2, 10, dtype=np.float32)
