@@ -12,6 +12,7 @@ from fedfire.learning.examples import FIRE
 from fedfire.learning.network import Network
 from fedfire.learning.settings import TrainingSettings
 
+NO_DROPOUT = np.ones((1, 1), np.float32)
 _NORMS_AN_EPOCH = 20
 
 Epoch: TypeAlias = tuple[Matrix, Integers]
@@ -79,6 +80,11 @@ def class_weights(classes: int, settings: TrainingSettings) -> Vector:
     weights = np.ones(classes, np.float32)
     weights[FIRE] = settings.fire_weight
     return weights
+
+
+def balancing(labels: Integers) -> Vector:
+    """Each example's importance, such that the classes count alike."""
+    return (1 / np.bincount(labels)[labels]).astype(np.float32)
 
 
 def norm_stride(examples: int, settings: TrainingSettings) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fedfire.arrays import Doubles, Integers, Vector
 from fedfire.learning.examples import Examples
+from fedfire.learning.training import NO_DROPOUT, balancing
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.whitening import Coordinates
 
@@ -18,7 +19,6 @@ _COUNT = 0.2  # What each unit adds to the count, of the length one that it has 
 _STEP, _PUBLIC_STEP = 20, 2
 _LONGEST_STEP = 0.5  # Without its noise. Many units of one room would overshoot.
 _DAMPING = 120  # In deviations of the noise. A small or noisy site takes shorter steps.
-_NO_DROPOUT = np.ones((1, 1), np.float32)
 
 
 class UnitGradients:
@@ -49,9 +49,9 @@ class UnitGradients:
         )
         for rows, features in zip(self._units, self._features, strict=True):
             own = (self._labels if labels is None else labels)[rows].repeat(self._views)
-            importance, out = (1 / np.bincount(own)[own]).astype("f4"), np.empty_like(weights)
+            out = np.empty_like(weights)
             whitened = shifted if int(rows[0]) in self._with_offset else plain
-            network.gradient(whitened, features, own, importance, _NO_DROPOUT, out)
+            network.gradient(whitened, features, own, balancing(own), NO_DROPOUT, out)
             gradient = out[self._coordinates.trained]
             yield gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
 

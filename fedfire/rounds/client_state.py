@@ -32,7 +32,9 @@ class ClientStateFile:
         try:
             header, tensors = read_tensors(self.path, _Header)
         except FedfireError:  # Or the node would fail in every round, for want of one residual.
-            log.warning("%s is damaged, so this node goes on without its residual and momentum.", self.path)
+            log.warning(
+                "%s is damaged, so this node goes on without its residual and momentum.", self.path
+            )
             return {}
         side = "after/" if header.round == credited else "before/"
         return {name.removeprefix(side): t for name, t in tensors.items() if name.startswith(side)}

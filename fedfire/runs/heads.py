@@ -8,7 +8,6 @@ from fedfire import __version__
 from fedfire.errors import FedfireError
 from fedfire.storage import in_cache, pack_tensors, read_tensors, write_atomically
 from fedfire.tasks.fire_files import Model
-from fedfire.vision.assembly import assemble
 from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.detector import Detector, DetectorInfo
 from fedfire.vision.names import STARTER as STARTER
@@ -41,6 +40,8 @@ def open_heads(path: Path) -> tuple[Detector, Path]:
     whole = in_cache("detectors", f"{key}.onnx")
     with suppress(FedfireError):  # Absent or damaged.
         return Detector(whole, path), whole
+    from fedfire.vision.assembly import assemble  # ONNX's library is slow to import.
+
     backbone = obtain_backbone(info.backbone.name, info.backbone.pooling)
     if backbone.info != info.backbone:
         raise FedfireError(f"{path} needs another export of its backbone; upgrade fedfire.")

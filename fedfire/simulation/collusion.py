@@ -11,7 +11,7 @@ from fedfire.defenses.chain import rule_of
 from fedfire.defenses.evidence import Evidence
 from fedfire.determinism import one_thread, stream
 from fedfire.learning.examples import Examples
-from fedfire.learning.training import LocalResult
+from fedfire.learning.training import NO_DROPOUT, LocalResult, balancing
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.client import Client
@@ -70,10 +70,9 @@ class Collusion:
         def gradient(examples: Examples, step: Vector, labels: Integers) -> Vector:
             weights, result = self._aggregator.optimizer.step(state, step)[0], np.zeros_like(step)
             if examples:
-                importance = (1 / np.bincount(examples.labels)[examples.labels]).astype(np.float32)
-                no_dropout = np.ones((1, 1), np.float32)
+                importance = balancing(examples.labels)
                 task.network.gradient(
-                    weights, examples.plain, labels, importance, no_dropout, result
+                    weights, examples.plain, labels, importance, NO_DROPOUT, result
                 )
             return result
 

@@ -34,7 +34,6 @@ from fedfire.tasks.fire_files import (
     read_examples,
     write_examples,
 )
-from fedfire.vision.assembly import assemble
 from fedfire.vision.backbone import Backbone
 from fedfire.vision.cache import cached_features
 from fedfire.vision.catalogue import obtain_backbone
@@ -94,6 +93,8 @@ class FireTask(Task):
         return trained.weights
 
     def detector(self, model: Path, provenance: Provenance) -> bytes:
+        from fedfire.vision.assembly import assemble  # ONNX's library is slow to import.
+
         trained = self._read(model)
         head = trained.head.layout.split(trained.weights)
         return assemble(self.backbone.path, head, self._info(trained, provenance))

@@ -27,8 +27,7 @@ class ModelLoader:
         self._model, self._registry, self._announce = model, registry, announce
         self._failure, self._failure_ends = "", -math.inf
         try:
-            registry.ensure_model(model)
-            self.active = registry.active_model()
+            self.active = registry.active_model(registry.ensure_model(model))
         except (FedfireError, OSError) as error:
             self._failure, self._failure_ends = _reason(error), math.inf
             self.active = self._substitute()

@@ -12,7 +12,8 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.errors import FedfireError
-from fedfire.runs.export import detector_bytes, is_starter
+from fedfire.runs.export import detector_bytes, is_starter, newest_model
+from fedfire.runs.heads import is_heads_file, open_heads
 from fedfire.storage import (
     Record,
     damaged,
@@ -91,16 +92,18 @@ class CandidateModel:
     origin: Path
     graph: bytes
     detector: Detector
+    is_from_file: bool = False  # Otherwise the detector keeps the whole graph in memory.
 
     @classmethod
     def open(cls, origin: Path) -> "CandidateModel":
+        if is_heads_file(newest := newest_model(origin)):
+            detector, whole = open_heads(newest)
+            return cls(_lasting(origin), whole.read_bytes(), detector, is_from_file=True)
         return cls.of(detector_bytes(origin), origin)
 
     @classmethod
     def of(cls, graph: bytes, origin: Path) -> "CandidateModel":
-        return cls(
-            origin if is_starter(origin) else origin.absolute(), graph, Detector(graph, origin)
-        )
+        return cls(_lasting(origin), graph, Detector(graph, origin))
 
     @property
     def sha256(self) -> str:
@@ -151,11 +154,16 @@ class ModelRegistry:
                 if kept.sha256 == candidate.sha256:
                     self._store(kept, candidate)
 
-    def ensure_model(self, model: Path) -> None:
-        """An empty registry takes this model unchecked, since any is better than none."""
-        if not self.index().models:
-            with self.changing() as index:
-                self.add(index, CandidateModel.open(model), {}, "The first model, unchecked.")
+    def ensure_model(self, model: Path) -> ActiveModel | None:
+        """An empty registry takes this model unchecked, since any is better than none.
+
+        Gives it if it can go on as it was opened, which saves a second or two.
+        """
+        if self.index().models:
+            return None
+        with self.changing() as index:
+            self.add(index, first := CandidateModel.open(model), {}, "The first model, unchecked.")
+        return ActiveModel(first.detector, {}) if first.is_from_file else None
 
     def add(
         self,
@@ -213,6 +221,10 @@ class ModelRegistry:
 
     def _file(self, sha256: str) -> Path:
         return self.folder / f"{sha256}.onnx"
+
+
+def _lasting(origin: Path) -> Path:
+    return origin if is_starter(origin) else origin.absolute()
 
 
 def registry_of(state: Path) -> ModelRegistry:
