@@ -51,7 +51,11 @@ def read_toml(path: Path) -> dict[str, object]:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise FedfireError(f"{path} is not TOML in UTF-8; save it in that encoding.") from None
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise FedfireError(
+            f"{path} is nested too deeply for settings; name another file."
+        ) from None
+    except ValueError as error:
         raise FedfireError(
             f"{path} is not TOML ({error}); text needs straight quotes, and single ones if it "
             "has backslashes."

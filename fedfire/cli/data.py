@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedfire.data.manifest import Manifest, Remark
 
 _LISTED = 20
+_NEEDED = {"fire": "images of it, or footage and `--from starter`", "no_fire": "images of it"}
 
 app = Typer(help="Fetch, prepare and describe images.", no_args_is_help=True)
 
@@ -23,21 +24,45 @@ app = Typer(help="Fetch, prepare and describe images.", no_args_is_help=True)
 @app.command()
 def prepare(
     folders: Annotated[
-        list[Path], Argument(help="Labelled images or videos: class folders, CSV or YOLO.")
+        list[Path],
+        Argument(help="Labelled images or videos: class folders, CSV, YOLO, VOC or COCO."),
     ],
     out: Annotated[Path, Option(help="The data set's folder.")] = Path("runs/dataset"),
     test_source: Annotated[
         list[str] | None,
         Option(help="Test on this source only, and never train on it. Repeatable."),
     ] = None,
-    fire_class: Annotated[int | None, Option(min=0, help="YOLO's number for fire.")] = None,
+    fire_class: Annotated[
+        list[str] | None,
+        Option(help="The name or number of a class or folder that shows flames. Repeatable."),
+    ] = None,
+    smoke_class: Annotated[
+        list[str] | None, Option(help="Likewise, for smoke without flames.")
+    ] = None,
+    no_fire_class: Annotated[list[str] | None, Option(help="Likewise, for neither.")] = None,
+    unlabelled: Annotated[
+        Literal["no_fire", "skip"] | None,
+        Option(
+            help="For images without a label. Among YOLO files or a table's boxes, the "
+            "default is no_fire."
+        ),
+    ] = None,
 ) -> None:
     """Find duplicates, split the images and write a manifest. No file of yours is changed."""
     from fedfire.data.prepare import prepare
 
-    manifest = prepare(folders, out, test_sources=test_source or (), fire_class=fire_class)
+    manifest = prepare(
+        folders,
+        out,
+        test_sources=test_source or (),
+        fire_class=fire_class,
+        smoke_class=smoke_class,
+        no_fire_class=no_fire_class,
+        unlabelled=unlabelled,
+    )
     _describe(manifest, out)
-    suggest("simulate", out, "--out", "runs/first")
+    if not manifest.gaps():
+        suggest("simulate", out, "--out", "runs/first")
 
 
 @app.command()
@@ -120,6 +145,15 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
         say("SYNTHETIC: this data set holds generated images.")
     _list("Skipped", manifest.skipped, dataset)
     _list("Kept, with a warning", manifest.warnings, dataset)
+    for label in LABELS:
+        splits = [split for split, lacking in manifest.gaps() if lacking == label]
+        if not any(entry.label == label for entry in manifest.images):
+            say(f"Warning: the class {label} is missing; a simulation needs {_NEEDED[label]}.")
+        elif splits:
+            say(
+                f"Warning: {' and '.join(splits)} got no image of the class {label}, since split "
+                "folders are kept and a scene is never divided; add other scenes of that class."
+            )
 
 
 def _list(title: str, remarks: "list[Remark]", dataset: Path) -> None:

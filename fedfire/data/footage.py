@@ -40,7 +40,7 @@ _UP_TO_THE_HOUR = len("YYYYMMDDTHH")
 
 def with_frames(scanned: Scan, store: Path) -> Scan:
     """Each video and example gives way to its frames, which are kept in ``store``."""
-    result = Scan(skipped=list(scanned.skipped))
+    result = replace(scanned, found=[], skipped=list(scanned.skipped))
     for found in track(scanned.found, "Reading footage", len(scanned.found)):
         try:
             result.found += list(_frames(found, store))
@@ -83,7 +83,7 @@ def _frames(found: Found, store: Path) -> Iterator[Found]:
     if has_video_suffix(path):
         for frame in _video_frames(path, store):
             # A fire's frames are known by their names as one video's, and share a split.
-            own = replace(found, path=frame, unit=frame.parent.name)
+            own = replace(found, path=frame, boxes=(), unit=frame.parent.name)
             yield own.at(frame, path, frame.name) if found.label == "no_fire" else own
     elif is_ordinary_frame(path):
         hour = hashlib.sha256(bytes(path.with_name(path.name[:_UP_TO_THE_HOUR]))).hexdigest()[:24]

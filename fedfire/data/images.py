@@ -16,10 +16,13 @@ MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
 NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF")
+_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif", ".hif"),
+}
 # Listed so that such files are reported instead of being passed over.
-_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".dng", ".jxl"}
+_UNSUPPORTED_SUFFIXES = {".gif", ".dng", ".jxl"}
 _VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".webm", ".wmv", ".asf", ".flv", ".3gp", ".dav"),
     *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
@@ -96,7 +99,7 @@ def read_content(path: Path) -> bytes:
 def decode(content: bytes, path: Path) -> Image.Image:
     too_large = UnreadableImageError(path, f"the image is over {MAX_PIXELS // 10**6} megapixels")
     try:
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        image = Image.open(io.BytesIO(content), formats=_formats(content))
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         image.load()
@@ -104,8 +107,9 @@ def decode(content: bytes, path: Path) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise UnreadableImageError(path, "not a JPEG, PNG, WebP, BMP or TIFF image") from None
-    except (OSError, SyntaxError, ValueError, EOFError):
+        reason = "not a JPEG, PNG, WebP, BMP, TIFF, AVIF or HEIC image"
+        raise UnreadableImageError(path, reason) from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError):
         raise UnreadableImageError(path, "the image is truncated or damaged") from None
 
 
@@ -125,6 +129,16 @@ def masked(image: Image.Image, polygons: Sequence[Sequence[tuple[float, float]]]
         corners = [(x * image.width, y * image.height) for x, y in polygon]
         ImageDraw.Draw(copy).polygon(corners, NEUTRAL)
     return copy
+
+
+def _formats(content: bytes) -> tuple[str, ...]:
+    """HEIC's decoder is large, so it is loaded only for a file that may need it."""
+    if content[4:8] != b"ftyp" or content[8:11] == b"avi":
+        return _FORMATS
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    return (*_FORMATS, "HEIF")
 
 
 def _upright(image: Image.Image) -> Image.Image:

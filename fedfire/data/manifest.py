@@ -4,18 +4,30 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.arrays import Integers
-from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Kind, Label, Split
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, SPLITS, Kind, Label, Split
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record
 
 MANIFEST_FILE = "manifest.json"
 IF_MOVED = "if the images have moved, run `fedfire data prepare` on them with the same --out"
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class LabelledBox(BaseModel):
+    """Where the publisher marked flames or smoke: left, top, right and bottom, as shares."""
+
+    model_config = ConfigDict(frozen=True)
+
+    label: Label
+    corners: tuple[Share, Share, Share, Share]
 
 
 class Entry(BaseModel):
@@ -36,6 +48,7 @@ class Entry(BaseModel):
     bright_share: float = Field(ge=0, le=1)
     kind: Kind | None = Field(None, exclude_if=lambda kind: kind is None)
     unit: str | None = Field(None, exclude_if=lambda unit: unit is None)
+    boxes: tuple[LabelledBox, ...] = Field((), exclude_if=lambda boxes: not boxes)
 
 
 class Remark(BaseModel):
@@ -53,6 +66,11 @@ class Manifest(Record):
     @property
     def has_composites(self) -> bool:
         return any(entry.kind == "composite" for entry in self.images)
+
+    def gaps(self) -> list[tuple[Split, Label]]:
+        """The splits that lack fire or no fire, each with that class."""
+        present = {(entry.split, entry.label) for entry in self.images}
+        return [(s, label) for label in LABELS for s in SPLITS if (s, label) not in present]
 
     def split(self, name: Split, labels: Collection[Label] = LABELS) -> list[Entry]:
         """Smoke is left out unless ``labels`` has it, since most recipes know only fire."""

@@ -4,21 +4,25 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 import numpy as np
 
+from fedfire.data.augmented import copy_pairs
+from fedfire.data.class_names import LabelOptions
 from fedfire.data.duplicates import near_pairs
 from fedfire.data.footage import FRAMES, remove_unlisted, splits_by_time, with_frames
 from fedfire.data.groups import connected_groups
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest, units_of
-from fedfire.data.scan import scan
+from fedfire.data.scan import Scan, scan
 from fedfire.data.splits import Candidate, assign_splits, splits_by_lot, surplus
 from fedfire.data.survey import Surveyed, printable, survey
 from fedfire.data.videos import frame_pairs
-from fedfire.data.vocabulary import SPLITS, Split
+from fedfire.data.vocabulary import LABELS, SPLITS, Split
 from fedfire.errors import FedfireError, unknown
 from fedfire.storage import cache_folder, write_record
+
+_MANY_UNLABELLED = 0.1  # Fewer, among labelled images, are strays and not a class.
 
 
 def prepare(
@@ -26,7 +30,7 @@ def prepare(
     out: Path,
     *,
     test_sources: Collection[str] = (),
-    fire_class: int | None = None,
+    **options: Unpack[LabelOptions],
 ) -> Manifest:
     """Write the manifest of the images in ``folders`` to the data set ``out``.
 
@@ -34,7 +38,9 @@ def prepare(
     folders grow. With ``test_sources``, the test split is those sources and nothing else.
     """
     store = out.absolute() / FRAMES
-    manifest = catalogue(folders, listed_before(out), test_sources, fire_class, store)
+    manifest = catalogue(
+        folders, listed_before(out), test_sources, store, keep_classes=True, **options
+    )
     write_record(out / MANIFEST_FILE, manifest)
     remove_unlisted(store, (Path(entry.path) for entry in manifest.images))
     return manifest
@@ -48,21 +54,26 @@ def catalogue(
     folders: Sequence[Path],
     earlier: Sequence[Entry] = (),
     test_sources: Collection[str] = (),
-    fire_class: int | None = None,
     store: Path | None = None,
     *,
     is_private: bool = False,
+    keep_classes: bool = False,
+    **options: Unpack[LabelOptions],
 ) -> Manifest:
     """The frames of footage are kept in ``store``, or else in the cache.
 
-    For a site that ``is_private``, no unit's split depends on the other units.
+    For a site that ``is_private``, no unit's split depends on the other units. With
+    ``keep_classes``, it is an error if a whole class was skipped.
     """
     store = store or cache_folder().absolute() / "frames"
-    scanned = with_frames(scan(folders, fire_class, videos=True), store)
+    labelled = scan(folders, videos=True, **options)
+    scanned = with_frames(labelled, store)
     images, unusable = survey(scanned.found)
     if not images:
         path, reason = (unusable or scanned.skipped[::-1])[0]
         raise FedfireError(f"No image can be used ({path}: {reason}); check the files.")
+    if keep_classes:
+        _check_classes(labelled, images, dict(scanned.skipped + unusable))
     sources = sorted({image.found.source for image in images})
     if missing := sorted(set(test_sources) - set(sources)):
         raise unknown("source", missing[0], sources)
@@ -93,14 +104,36 @@ def catalogue(
         entries = [e.model_copy(update={"split": s}) for e, s in zip(entries, alone, strict=True)]
     return Manifest(
         images=entries,
-        skipped=[
-            Remark(path=printable(path), reason=printable(reason))
-            for path, reason in scanned.skipped + unusable
-        ],
-        warnings=warnings,
+        skipped=_remarks(scanned.skipped + unusable),
+        warnings=_remarks(scanned.warnings) + warnings,
         near_duplicates=near_duplicates,
         synthetic=any(image.synthetic for image in images + footage),
     )
+
+
+def _check_classes(scanned: Scan, kept: Sequence[Surveyed], reasons: Mapping[Path, str]) -> None:
+    """A site may well have no fires. That differs from a set whose fires could not be read."""
+    labels = {image.found.label for image in kept}
+    for found in scanned.found:
+        if found.label not in labels and found.path in reasons:
+            raise FedfireError(
+                f"Every image of the class {found.label} was skipped ({found.path}: "
+                f"{reasons[found.path]}); mend those files, or move them away."
+            )
+    folders = {
+        up for own in {found.path.parent for found in scanned.found} for up in (own, *own.parents)
+    }
+    is_many = len(scanned.unlabelled) >= _MANY_UNLABELLED * len(scanned.found)
+    lost = [own for own in scanned.unlabelled if is_many or own[0].parent not in folders]
+    if lost and (missing := [label for label in LABELS if label not in labels]):
+        raise FedfireError(
+            f"No image has the class {missing[-1]}, and {len(scanned.unlabelled)} were skipped, "
+            f"such as {lost[0][0]}: {lost[0][1]}."
+        )
+
+
+def _remarks(reasons: Sequence[tuple[Path, str]]) -> list[Remark]:
+    return [Remark(path=printable(path), reason=printable(reason)) for path, reason in reasons]
 
 
 def _entry(image: Surveyed, split: Split | Literal["spare"], group: int) -> Entry:
@@ -115,6 +148,7 @@ def _entry(image: Surveyed, split: Split | Literal["spare"], group: int) -> Entr
         bright_share=image.bright_share,
         kind=image.found.kind,
         unit=image.found.unit,
+        boxes=image.boxes,
     )
 
 
@@ -147,7 +181,8 @@ def _groups(images: Sequence[Surveyed]) -> tuple[list[int], int, list[Remark]]:
                 yield one, other
 
     duplicates = connected_groups(len(images), near())
-    groups = connected_groups(len(images), [*enumerate(duplicates), *frame_pairs(found, hashes)])
+    pairs = [*enumerate(duplicates), *frame_pairs(found, hashes), *copy_pairs(found)]
+    groups = connected_groups(len(images), pairs)
     warnings = [
         Remark(
             path=str(found[one].path), reason=f"looks like {found[other].path}, of the other class"
@@ -164,10 +199,22 @@ def _candidates(
     test_sources: Collection[str],
 ) -> list[Candidate]:
     allowed = _allowed_splits(images, earlier, test_sources)
+    before = {sha256: _dealt_split(entry) for sha256, entry in earlier.items()}
     return [
-        Candidate(image.sha256, image.found.label, image.found.source, group, splits)
+        Candidate(
+            image.sha256,
+            image.found.label,
+            image.found.source,
+            group,
+            splits,
+            before.get(image.sha256),
+        )
         for image, group, splits in zip(images, groups, allowed, strict=True)
     ]
+
+
+def _dealt_split(entry: Entry) -> Split:
+    return "train" if entry.split == "spare" else entry.split
 
 
 def _allowed_splits(
@@ -185,7 +232,7 @@ def _allowed_splits(
         elif image.found.split in dealt:
             splits = {image.found.split}
         if entry := earlier.get(image.sha256):
-            return splits & {"train" if entry.split == "spare" else entry.split} or splits
+            return splits & {_dealt_split(entry)} or splits
         return splits
 
     return [allowed(image) for image in images]

@@ -1,19 +1,23 @@
 """Finds the images in a folder, and each one's label, source and split."""
 
 import os
-import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Unpack
 
+from fedfire.data.annotation_labels import AnnotationLabels, Finding
+from fedfire.data.annotations import Region
+from fedfire.data.class_folders import ClassFolder, ClassFolders
+from fedfire.data.class_names import CLASS_OPTIONS, ChosenClasses, LabelOptions, Unlabelled
 from fedfire.data.examples import is_ordinary_frame
 from fedfire.data.images import has_video_suffix, is_image_name, walk
-from fedfire.data.label_table import Row, read_label_table
-from fedfire.data.vocabulary import Kind, Label, Split, label_named, reconciled, split_named
-from fedfire.data.yolo import UnusableBoxesError, YoloLabels
+from fedfire.data.label_files import LabelFiles
+from fedfire.data.vocabulary import Kind, Label, Split, split_mentioned, split_named
 from fedfire.errors import FedfireError
+
+_NO_SOURCES = {"images", "jpegimages"}
 
 
 class Moment(NamedTuple):
@@ -32,6 +36,7 @@ class Found:
     kind: Kind | None = None
     moment: Moment | None = None
     unit: str | None = None
+    boxes: tuple[tuple[Label, Region], ...] = ()
 
     def at(self, path: Path, camera: Path, order: str) -> "Found":
         """As an ordinary frame of that camera."""
@@ -40,138 +45,149 @@ class Found:
 
 @dataclass
 class Scan:
+    """``unlabelled`` are those of the ``skipped`` that are images, and lack only a label."""
+
     found: list[Found] = field(default_factory=list)
     skipped: list[tuple[Path, str]] = field(default_factory=list)
+    warnings: list[tuple[Path, str]] = field(default_factory=list)
+    unlabelled: list[tuple[Path, str]] = field(default_factory=list)
 
 
-class _NoLabelError(Exception):
-    """The message says why the image has no label."""
+class _Tree(NamedTuple):
+    root: Path
+    images: Sequence[Path]
+    files: LabelFiles
 
 
-def scan(folders: Sequence[Path], fire_class: int | None = None, *, videos: bool = False) -> Scan:
+def scan(folders: Sequence[Path], *, videos: bool = False, **options: Unpack[LabelOptions]) -> Scan:
     """Label every image below the folders. It is an error if none has a label."""
-    result = Scan()
-    for folder in folders:
-        if not folder.is_dir():
-            raise FedfireError(f"{folder} is not a folder; name the folder that holds the images.")
-        _scan_folder(Path(os.path.abspath(folder)), fire_class, videos, result)
+    result, chosen = Scan(), ChosenClasses.of(options)
+    trees = [_read_tree(folder, chosen, videos=videos) for folder in folders]
+    annotations = {image: own for tree in trees for image, own in tree.files.annotations.items()}
+    listed = [one for own in annotations.values() for one in own]
+    # Beside numbered boxes, the user's numbers are not about the 1 and 0 of a table or a folder.
+    has_numbered_boxes = any(
+        m.region and m.category.number is not None for a in listed for m in a.marks
+    )
+    for_images = chosen.without_numbers() if has_numbered_boxes else chosen
+    labels = AnnotationLabels(annotations, chosen, for_images)
+    findings = {image: labels.finding(own) for image, own in annotations.items()}
+    classes = ClassFolders(
+        [tree.root for tree in trees],
+        {
+            image: findings.get(image, Finding()).label
+            for tree in trees
+            for image in tree.images
+            if not is_ordinary_frame(image)
+        },
+        [own.file for own in listed if not own.problem or own.file.suffix.lower() != ".txt"]
+        + [file for tree in trees for file in tree.files.damaged],
+        for_images,
+    )
+    for tree in trees:
+        _label_tree(tree, findings, classes, options.get("unlabelled"), result)
+    result.warnings += [
+        (
+            file,
+            f"the class {category} counts as no fire; if it is not, name it with {CLASS_OPTIONS}",
+        )
+        for category, file in labels.things.items()
+    ]
     if not result.found:
         example = "".join(f" ({path}: {reason})" for path, reason in result.skipped[:1])
         raise FedfireError(
             f"No labelled images in {', '.join(map(str, folders))}{example}; sort them into "
-            "fire and no_fire folders, or add YOLO labels or a CSV with file and label columns."
+            "fire and no_fire folders, or add YOLO, VOC or COCO labels or a CSV with file and "
+            "label columns."
         )
     return result
 
 
-def _scan_folder(root: Path, fire_class: int | None, videos: bool, result: Scan) -> None:
-    files = list(walk(root))
+def _read_tree(folder: Path, chosen: ChosenClasses, *, videos: bool) -> _Tree:
+    if not folder.is_dir():
+        raise FedfireError(f"{folder} is not a folder; name the folder that holds the images.")
+    files = list(walk(root := Path(os.path.abspath(folder))))
     images = [
         path for path in files if is_image_name(path.name) or (videos and has_video_suffix(path))
     ]
-    rows = _rows_by_image(files, images, result)
-    yolo = YoloLabels(files, fire_class)
-    # The root's own name counts only if nothing inside is labelled: a whole corpus may be "fire".
-    if (
-        label_named(root.name)
-        and not rows
-        and not any(_folder_label(image, root) or yolo.box_file(image) for image in images)
-    ):
-        root = root.parent
-    for image in images:
+    return _Tree(root, images, LabelFiles(root, files, images, chosen))
+
+
+def _label_tree(
+    tree: _Tree,
+    findings: Mapping[Path, Finding],
+    classes: ClassFolders,
+    unlabelled: Unlabelled | None,
+    result: Scan,
+) -> None:
+    result.skipped += tree.files.skipped
+    backgrounds: Counter[Path] = Counter()
+    for image in tree.images:
         if is_ordinary_frame(image):  # Its camera may have the name of a class or a split.
-            in_place = Path(*image.parts[:-3], image.name)
-            source = _source(in_place, root) if in_place.is_relative_to(root) else root.name
+            source = _source(image.parents[2], tree.root)  # The folder no_fire.
             result.found.append(Found(image, "no_fire", source, None))
             continue
-        listed = rows.get(image, [])
-        try:
-            label = _label(_folder_label(image, root), listed, yolo, image)
-        except (_NoLabelError, UnusableBoxesError) as error:
-            result.skipped.append((image, str(error)))
+        folder = classes.nearest(image.parent)
+        if not (finding := _settled(findings.get(image), folder)):
+            # A demo video beside the images was never a candidate for a label file.
+            is_background = image.parent in tree.files.sparse and not has_video_suffix(image)
+            backgrounds[image.parent] += is_background and not unlabelled
+            finding = _without_evidence(unlabelled or ("no_fire" if is_background else "skip"))
+        if not finding.label:
+            result.skipped.append((image, finding.problem))
+            result.unlabelled.append((image, finding.problem))
             continue
-        folders = (root.name, *image.relative_to(root).parts[:-1])
-        splits = [row.split for row in listed] + [split_named(name) for name in folders[::-1]]
-        source = (listed and listed[0].source) or _source(image, root)
-        result.found.append(Found(image, label, source, next(filter(None, splits), None)))
-
-
-def _label(by_folder: Label | None, rows: Sequence[Row], yolo: YoloLabels, image: Path) -> Label:
-    if strange := next((row for row in rows if row.label is None), None):
-        raise _NoLabelError(
-            f"its label {strange.written_label!r} (line {strange.line}) "
-            "is not fire, no fire or smoke"
+        listed = tree.files.annotations.get(image, [])
+        source = next((own.source for own in listed if own.source), None) or _source(
+            folder.folder if folder else image, tree.root
         )
-    claims = {row.label for row in rows}
-    if box_file := yolo.box_file(image):
-        try:
-            claims.add(yolo.label(box_file))
-        except UnusableBoxesError:
-            if not (rows or by_folder):
-                raise
-    labels = [label for label in claims | {by_folder} if label]
-    if not labels:
-        raise _NoLabelError("no label in a class folder, a table or a YOLO file")
-    if not (label := reconciled(labels)):
-        raise _NoLabelError("conflicting labels in its folder, table or boxes")
-    return label
+        split = _split(image, tree, folder)
+        result.found.append(Found(image, finding.label, source, split, boxes=finding.boxes))
+    result.warnings += [
+        (
+            folder,
+            f"{count} images without boxes count as no fire; --unlabelled skip leaves them out",
+        )
+        for folder, count in (+backgrounds).items()
+    ]
 
 
-def _folder_label(image: Path, root: Path) -> Label | None:
-    nearest_first = image.relative_to(root).parts[-2::-1]
-    return next(filter(None, map(label_named, nearest_first)), None)
+def _settled(own: Finding | None, folder: ClassFolder | None) -> Finding | None:
+    """What is said of the image itself counts before its folder. None if nothing is said."""
+    by_folder = folder.label if folder else None
+    if not own or (own.is_passable and by_folder):
+        return Finding(by_folder, problem=folder.doubt) if folder else None
+    if {own.label, by_folder} == {"fire", "no_fire"}:
+        return Finding(problem="conflicting labels in its folder and its table or boxes")
+    # A table or a set of boxes may know only flames.
+    return own._replace(label="smoke") if (own.label, by_folder) == ("no_fire", "smoke") else own
 
 
-def _source(image: Path, root: Path) -> str:
-    """The first folder that names neither a split nor a class, above the class folder."""
-    folders = image.relative_to(root).parts[:-1]
-    classes = [at for at, name in enumerate(folders) if label_named(name)]
-    above = folders[: classes[-1]] if classes else folders
+def _without_evidence(treatment: Unlabelled) -> Finding:
+    if treatment == "no_fire":
+        return Finding("no_fire")
+    return Finding(
+        problem=f"no class folder or label file labels it; name its folder with {CLASS_OPTIONS}, "
+        "or pass --unlabelled no_fire"
+    )
+
+
+def _split(image: Path, tree: _Tree, folder: ClassFolder | None) -> Split | None:
+    """By its row, its folders, the one list that has it, or the name of its label file."""
+    listed = tree.files.annotations.get(image, [])
+    is_root_a_class = folder and folder.folder == tree.root
+    names = image.parent.parts[len(tree.root.parts) - (2 if is_root_a_class else 1) :]
+    by_file = {split_mentioned(own.file.stem) for own in listed if own.file.stem != image.stem}
+    lists = [own for own in (tree.files.splits.get(image, ()), by_file - {None}) if len(own) == 1]
+    splits = [*(own.split for own in listed), *map(split_named, names[::-1])]
+    return next(filter(None, [*splits, *(split for own in lists for split in own)]), None)
+
+
+def _source(below: Path, root: Path) -> str:
+    """The first folder that names no split, above ``below``: the class folder, or the image."""
+    root = root.parent if below == root else root
+    above = below.relative_to(root).parts[:-1] if below.is_relative_to(root) else ()
     names = (*above, *reversed(root.parts))
-    return next((n for n in names if not split_named(n) and n.lower() != "images"), root.name)
-
-
-def _rows_by_image(
-    files: Sequence[Path], images: Sequence[Path], result: Scan
-) -> dict[Path, list[Row]]:
-    rows = defaultdict(list)
-    tables = [path for path in files if path.suffix.lower() in {".csv", ".tsv"}]
-    names = _ImageNames(images if tables else [])
-    for table in tables:
-        if (listed := read_label_table(table)) is None:
-            result.skipped.append((table, "the table has no header that names a file and a label"))
-            continue
-        for row in listed:
-            matches = names.matching(row.file, table.parent)
-            if len(matches) == 1:
-                rows[matches[0]].append(row)
-            else:
-                problem = f"matches {len(matches)} images" if matches else "was not found"
-                result.skipped.append((table, f"{row.file!r} (line {row.line}) {problem}"))
-    return rows
-
-
-class _ImageNames:
-    """Looks up a path as it was typed: in any case, with either slash, in part or from afar."""
-
-    def __init__(self, images: Sequence[Path]) -> None:
-        self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for image in images:
-            for parts in (_parts(str(image)), _parts(str(image.with_suffix("")))):
-                for start in range(len(parts)):
-                    self._by_ending[parts[start:]].append(image)
-
-    def matching(self, written: str, table_folder: Path) -> list[Path]:
-        parts = _parts(written)
-        attempts = [_parts(os.path.normpath(table_folder.joinpath(*parts))), parts]
-        if written.startswith(("/", "\\")) or written[1:2] == ":":  # From another computer.
-            attempts += [parts[start:] for start in range(1, len(parts))]
-        matches = next(filter(None, map(self._by_ending.get, attempts)), [])
-        if len(matches) > 1:
-            return [image for image in matches if image.is_relative_to(table_folder)] or matches
-        return matches
-
-
-def _parts(path: str) -> tuple[str, ...]:
-    plain = path.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ").casefold()
-    return PurePosixPath(unicodedata.normalize("NFC", plain)).parts
+    return next(
+        (n for n in names if not split_named(n) and n.lower() not in _NO_SOURCES), root.name
+    )

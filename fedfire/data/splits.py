@@ -1,7 +1,7 @@
 """Deals whole groups of images into training, validation and test splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fedfire.data.vocabulary import LABELS, SPLITS, Label, Split
@@ -20,6 +20,7 @@ class Candidate:
     source: str
     group: int
     allowed: Collection[Split]
+    earlier: Split | None = None
 
 
 def assign_splits(images: Sequence[Candidate]) -> list[Split]:
@@ -27,7 +28,8 @@ def assign_splits(images: Sequence[Candidate]) -> list[Split]:
 
     Groups go, largest first, to the allowed split that is furthest from its share of their
     sources and classes. If members disagree, most of them decide, and a tie goes to the split
-    that is held out further. Content sets the order, so names and paths do not matter.
+    that is held out further, unless that drains a split of a class. Content sets the order, so
+    names and paths do not matter.
     """
     groups = defaultdict(list)
     for image in images:
@@ -50,6 +52,9 @@ def assign_splits(images: Sequence[Candidate]) -> list[Split]:
         split = min(_choices(members), key=lambda split: fullness(members, split))
         chosen[members[0].group] = split
         dealt.update((split, member.source, member.label) for member in members)
+    for label in LABELS:
+        for split in SPLITS:
+            _refill(split, label, groups, chosen)
     return [chosen[image.group] for image in images]
 
 
@@ -66,10 +71,48 @@ def surplus(training: Sequence[Candidate]) -> set[str]:
     return set(more[len(fewer) :]) if fewer else set()
 
 
+def _refill(
+    split: Split, label: Label, groups: Mapping[int, Sequence[Candidate]], chosen: dict[int, Split]
+) -> None:
+    """Move groups to a split that has none of a class, or under half of what it was given.
+
+    A publisher who deals a video's frames at random leaves most of each video in training.
+    """
+    sizes = {group: Counter(own.label for own in members) for group, members in groups.items()}
+    held: Counter[tuple[Split, Label]] = Counter()
+    given: Counter[tuple[Split, Label]] = Counter()
+    for group, members in groups.items():
+        held.update((chosen[group], own.label) for own in members)
+        given.update(
+            (s, own.label) for own in members if len(own.allowed) == 1 for s in own.allowed
+        )
+
+    def claim(group: int) -> tuple[float, int, str]:
+        members = groups[group]
+        share = sum(split in own.allowed for own in members) / len(members)
+        return -share, len(members), min(own.sha256 for own in members)
+
+    for group in sorted((own for own in groups if sizes[own][label]), key=claim):
+        is_empty, donor = not held[split, label], chosen[group]
+        if not (is_empty or 2 * held[split, label] < given[split, label]) or not claim(group)[0]:
+            return
+        left = {own: held[donor, own] - count for own, count in sizes[group].items()}
+        can_spare = all(n and (is_empty or 2 * n >= given[donor, own]) for own, n in left.items())
+        if donor != split and can_spare and (is_empty or not _earlier(groups[group])):
+            chosen[group] = split
+            held.subtract({(donor, own): count for own, count in sizes[group].items()})
+            held.update({(split, own): count for own, count in sizes[group].items()})
+
+
+def _earlier(members: Sequence[Candidate]) -> set[Split]:
+    return {member.earlier for member in members if member.earlier}
+
+
 def _choices(members: Sequence[Candidate]) -> list[Split]:
     votes = Counter(split for member in members for split in member.allowed)
     unanimous = [split for split in SPLITS if votes[split] == len(members)]
-    return unanimous or [max(reversed(SPLITS), key=lambda split: votes[split])]
+    earlier = [split for split in SPLITS if votes[split] and {split} == _earlier(members)]
+    return unanimous or earlier or [max(reversed(SPLITS), key=lambda split: votes[split])]
 
 
 def _shares(sizes: Counter[Label]) -> dict[tuple[Split, Label], float]:

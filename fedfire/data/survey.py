@@ -3,13 +3,14 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fedfire.data.duplicates import perceptual_hash
 from fedfire.data.images import UnreadableImageError, decode, read_content
+from fedfire.data.manifest import LabelledBox
 from fedfire.data.scan import Found
 from fedfire.data.synthetic import is_synthetic
 from fedfire.data.vocabulary import SPLITS, reconciled
@@ -26,6 +27,7 @@ class Surveyed:
     brightness: float
     bright_share: float
     synthetic: bool
+    boxes: tuple[LabelledBox, ...]
 
 
 def survey(images: Sequence[Found]) -> tuple[list[Surveyed], list[tuple[Path, str]]]:
@@ -46,7 +48,7 @@ def survey(images: Sequence[Found]) -> tuple[list[Surveyed], list[tuple[Path, st
             continue
         labelled = [copy for copy in same if copy.found.label == label]
         best = max(labelled, key=_precedence)
-        kept.append(best)
+        kept.append(replace(best, boxes=best.boxes or max((c.boxes for c in labelled), key=len)))
         reason = f"an exact copy of {best.found.path}"
         skipped += [
             (copy.found.path, reason) for copy in same if copy is not best and not copy.found.kind
@@ -76,6 +78,11 @@ def _survey_one(found: Found) -> Surveyed | str:
         brightness=round(float(shares @ np.arange(256)) / 255, 4),
         bright_share=round(float(shares[_BRIGHT:].sum()), 4),
         synthetic=is_synthetic(image),
+        boxes=tuple(
+            LabelledBox(label=label, corners=corners)
+            for label, region in found.boxes
+            if (corners := region.shares(*image.size))
+        ),
     )
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Literal, TypeAlias
 
+from fedfire.data.text_files import flag, folded
+
 Label: TypeAlias = Literal["fire", "no_fire", "smoke"]
 Split: TypeAlias = Literal["train", "validation", "test"]
 # A camera's ordinary frame, a picture that a verdict was given on, or one that fedfire has made.
@@ -29,6 +31,10 @@ _NO_FIRE = re.compile(
     r"(no|non|not|without)(fires?|flames?|smoke)|normal|neutral|neg(atives?)?|default|none"
     r"|background|safe"
 )
+_LAYOUT = re.compile(
+    r"(jpe?g|png)?(images?|imgs?)|(yolo|voc)?(labels?|annotations?|annots?|anns?)(txt|xmls?)?"
+    r"|xmls?|txts?|obj(train|valid|validation|test)?(data)?"
+)
 _SPLITS: dict[Split, re.Pattern[str]] = {
     "train": re.compile(r"train(ing)?(set|data|dataset)?"),
     "validation": re.compile(r"(val|valid|validate|validation|dev)(set|data|dataset)?"),
@@ -38,7 +44,7 @@ _SPLITS: dict[Split, re.Pattern[str]] = {
 
 def essence(name: str) -> str:
     """A name without case, digits, punctuation or filler: ``Non-Fire Images 2`` is ``nonfire``."""
-    return _FILLER.sub("", re.sub(r"[\W\d_]", "", name.casefold()))
+    return _FILLER.sub("", re.sub(r"[\W\d_]", "", folded(name)))
 
 
 def label_named(name: str) -> Label | None:
@@ -48,6 +54,13 @@ def label_named(name: str) -> Label | None:
     if _SMOKE.fullmatch(word):
         return "smoke"
     return "no_fire" if _NO_FIRE.fullmatch(word) else None
+
+
+def label_written(cell: str) -> Label | None:
+    """A table's cell may also say 1 or 0, yes or no."""
+    if (is_fire := flag(cell)) is None:
+        return label_named(cell)
+    return "fire" if is_fire else "no_fire"
 
 
 def reconciled(claims: Collection[Label]) -> Label | None:
@@ -60,3 +73,14 @@ def reconciled(claims: Collection[Label]) -> Label | None:
 def split_named(name: str) -> Split | None:
     word = essence(name)
     return next((split for split, spelling in _SPLITS.items() if spelling.fullmatch(word)), None)
+
+
+def split_mentioned(name: str) -> Split | None:
+    """The one split among a name's words, as in ``instances_val2017``."""
+    splits = {split_named(word) for word in re.findall(r"[a-z]+", folded(name))} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def is_layout_name(name: str) -> bool:
+    """Whether a folder's name tells only what kind of files it holds."""
+    return bool(_LAYOUT.fullmatch(re.sub(r"[\W_]", "", folded(name))))

@@ -15,12 +15,14 @@ from fedfire.arrays import Vector
 from fedfire.data.images import NEUTRAL, read_image
 from fedfire.data.manifest import Entry
 from fedfire.storage import Record, damaged, pack_tensors, read_tensors
+from fedfire.vision.box import Box
 from fedfire.vision.flames import LONGEST_SIDE, cut_flame, swayed, synthetic_flame
 
 Clearness: TypeAlias = Callable[[Sequence[Entry]], Vector]
 
 _MOST = {"fire": 200, "no_fire": 60}
 _LARGEST_SIDE = 96
+_MARGIN = 0.1
 _LEAST_HOT_SHARE, _MOST_HOT_SHARE = 0.06, 0.7
 
 
@@ -33,16 +35,19 @@ class Cutouts:
 
     @classmethod
     def of(cls, public: Sequence[Entry], clearness: Clearness | None = None) -> Self:
-        """Many flames are cut badly. With a model's opinion of them, the clearer half is kept."""
-        ordered = sorted(public, key=lambda entry: entry.sha256)
+        """Flames with a box come first. Many of the others are cut badly.
+
+        With a model's opinion of those, the clearer half is kept.
+        """
+        ordered = sorted(public, key=lambda entry: (not _flame_boxes(entry), entry.sha256))
         flames, harmless = (
             dict(islice(_pieces(entry for entry in ordered if entry.label == label), most))
             for label, most in _MOST.items()
         )
-        if clearness and flames:
-            scores = clearness(list(flames))
-            is_clear = scores >= np.median(scores)
-            flames = dict(compress(flames.items(), is_clear))
+        if clearness and (unboxed := [entry for entry in flames if not _flame_boxes(entry)]):
+            scores = clearness(unboxed)
+            for entry in compress(unboxed, scores < np.median(scores)):
+                del flames[entry]
         return cls(list(flames.values()), list(harmless.values()))
 
     @cached_property
@@ -101,8 +106,21 @@ def oval(picture: Image.Image) -> Image.Image:
     return piece
 
 
+def _flame_boxes(entry: Entry) -> list[Box]:
+    """Largest first, with a margin, since a tight box cuts off the glow and the tips."""
+    boxes = []
+    for left, top, right, bottom in (own.corners for own in entry.boxes if own.label == "fire"):
+        x, y = _MARGIN * (right - left), _MARGIN * (bottom - top)
+        boxes.append(Box(max(left - x, 0), max(top - y, 0), min(right + x, 1), min(bottom + y, 1)))
+    return sorted(boxes, key=lambda box: (box.left - box.right) * (box.bottom - box.top))
+
+
 def _pieces(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Image.Image]]:
     for entry in entries:
-        if piece := piece_of(read_image(Path(entry.path)), is_flame=entry.label == "fire"):
+        image = read_image(Path(entry.path))
+        pixels = np.asarray(image)
+        views = [Image.fromarray(box.crop(pixels)) for box in _flame_boxes(entry)] or [image]
+        pieces = (piece_of(view, is_flame=entry.label == "fire") for view in views)
+        if piece := next(filter(None, pieces), None):
             piece.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
             yield entry, piece

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedfire.data.images import walk
-from fedfire.data.label_table import MAX_BYTES, SEPARATORS, Row, table_lines, table_text
-from fedfire.data.vocabulary import Label, label_named
+from fedfire.data.text_files import MAX_BYTES, SEPARATORS, decoded_text, table_lines
+from fedfire.data.vocabulary import Label, label_named, label_written
 from fedfire.errors import FedfireError
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
@@ -86,7 +86,7 @@ def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]
             continue
         if len(found) > 1:
             raise FedfireError(f"{where}: {len(found)} videos are named so; add the folder.")
-        label = Row(line, written, cells["label"], "", None).label if "label" in cells else None
+        label = label_written(cells["label"]) if "label" in cells else None
         if "label" in cells and not label:
             raise FedfireError(
                 f"{where}: {cells['label']!r} is no label; write fire, smoke or none."
@@ -96,7 +96,7 @@ def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """By role and by heading. Nothing without a column of files, and one of labels or onsets."""
-    text = table_text(table.read_bytes())
+    text = decoded_text(table.read_bytes())
     for separator in SEPARATORS:
         columns: dict[str, int] = {}
         for line, cells in table_lines(text, separator, table):

@@ -1,0 +1,74 @@
+"""Text, tables and numbers as people, spreadsheets and exporters write them."""
+
+import csv
+import io
+import math
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import charset_normalizer
+
+from fedfire.errors import FedfireError
+
+MAX_BYTES = 256 * 2**20
+SEPARATORS = ",;\t|"
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise FedfireError(f"{path} is over {MAX_BYTES // 2**20} MiB; split it or move it away.")
+    return decoded_text(path.read_bytes()).rstrip("\x1a")  # DOS ends a file with Ctrl-Z.
+
+
+def decoded_text(content: bytes) -> str:
+    """The library alone takes UTF-8 with a few unusual signs for a code page. NULs mean UTF-16."""
+    with suppress(UnicodeDecodeError):
+        if content[:2] in {b"\xff\xfe", b"\xfe\xff"} and content[2:4] != b"\0\0":
+            return content.decode("utf-16")  # An empty label file has nothing else to go by.
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    best = charset_normalizer.from_bytes(content).best()
+    # Bytes that are no text must not pass for an empty file, which means "no fire".
+    return content.decode(errors="replace") if best is None else str(best)
+
+
+def table_lines(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise FedfireError(f"{path}, line {reader.line_num}: {error}; check its quotes.") from None
+
+
+def folded(text: str) -> str:
+    """Without what a reader would not see as a difference: case, Unicode forms, outer spaces."""
+    if text.isascii():
+        return text.lower().strip()
+    visible = (sign for sign in text if unicodedata.category(sign) != "Cf")
+    return unicodedata.normalize("NFKC", "".join(visible)).casefold().strip()
+
+
+def number(written: object) -> float | None:
+    """Also with a decimal comma, or the apostrophe by which a spreadsheet keeps it as text."""
+    text = folded(str(written)).strip("'\"=").replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    with suppress(ValueError):
+        if "_" not in text and math.isfinite(value := float(text)):
+            return value
+    return None
+
+
+def whole_number(written: object) -> int | None:
+    value = number(written)
+    return int(value) if value is not None and value.is_integer() else None
+
+
+def flag(written: str) -> bool | None:
+    text = folded(written)
+    if text in {"yes", "y", "true", "wahr", "vrai", "verdadero"} or number(text) == 1:
+        return True
+    if text in {"no", "n", "false", "falsch", "faux", "falso"} or number(text) == 0:
+        return False
+    return None
