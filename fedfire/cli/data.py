@@ -61,7 +61,7 @@ def prepare(
         unlabelled=unlabelled,
     )
     _describe(manifest, out)
-    if not manifest.gaps():
+    if all(split == "test" for split, _ in manifest.gaps()):
         suggest("simulate", out, "--out", "runs/first")
 
 
@@ -151,8 +151,8 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
             say(f"Warning: the class {label} is missing; a simulation needs {_NEEDED[label]}.")
         elif splits:
             say(
-                f"Warning: {' and '.join(splits)} got no image of the class {label}, since split "
-                "folders are kept and a scene is never divided; add other scenes of that class."
+                f"Warning: {' and '.join(splits)} got no image of the class {label}, since "
+                "given splits are kept and a scene is never divided; add other scenes of it."
             )
 
 

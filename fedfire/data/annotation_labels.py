@@ -1,5 +1,6 @@
 """Settles an image's label from its annotations."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ from fedfire.data.class_names import CLASS_OPTIONS, ChosenClasses, Meaning, mean
 from fedfire.data.text_files import flag
 from fedfire.data.vocabulary import Label, is_layout_name, label_named, reconciled, split_named
 from fedfire.errors import FedfireError
+
+_SMOKY = re.compile(r"(?!.*(?<!wild)(fire|flame)).*smoke.*", re.IGNORECASE)
 
 
 class Finding(NamedTuple):
@@ -38,6 +41,7 @@ class AnnotationLabels:
     ) -> None:
         self.things: dict[Category, Path] = {}
         self._for_objects, self._for_images = for_objects, for_images
+        self._beyond: dict[Path, list[Category]] = {}
         self._homes: dict[Path, Path] = {}
         self._meanings: dict[tuple[object, Category], Meaning] = {}
         self._known: dict[object, set[Category]] = defaultdict(set)
@@ -66,7 +70,7 @@ class AnnotationLabels:
         findings = list(map(self._objects, by_file.values()))
         if not (label := reconciled(claims | {own.label for own in findings if own.label})):
             names = " and ".join(sorted({own.file.name for own in usable}))
-            return Finding(problem=f"conflicting labels in {names}")
+            return Finding(problem=f"conflicting labels in {names}; correct one")
         return Finding(label, next((own.boxes for own in findings if own.boxes), ()))
 
     def _scope(self, annotation: Annotation) -> object:
@@ -87,8 +91,13 @@ class AnnotationLabels:
             return None if own == "thing" or own == "unclear" else own
         if category.number not in {0, 1}:
             return None
-        known = self._known[annotation.file]
-        if beyond := [c for c in known if (c.number or 0) > 1 and not self._for_images.label(c)]:
+        if annotation.file not in self._beyond:
+            self._beyond[annotation.file] = [
+                own
+                for own in self._known[annotation.file]
+                if (own.number or 0) > 1 and not self._for_images.label(own)
+            ]
+        if beyond := self._beyond[annotation.file]:
             raise FedfireError(
                 f"{annotation.file} has the class number {min(beyond)}, so 0 and 1 may not mean no "
                 f"and yes; name each number with {CLASS_OPTIONS} of `fedfire data prepare`."
@@ -113,7 +122,8 @@ class AnnotationLabels:
         return Finding(label, tuple(boxes))
 
     def _meaning(self, category: Category, annotation: Annotation) -> Meaning:
-        if (key := (self._scope(annotation), category)) not in self._meanings:
+        key = (annotation.file.parent, self._scope(annotation)), category
+        if key not in self._meanings:
             self._meanings[key] = self._in_its_set(category, annotation)
         return self._meanings[key]
 
@@ -126,7 +136,9 @@ class AnnotationLabels:
         if not category.name:
             if is_chosen or "fire" in chosen.numbers.values():
                 return "thing"
-            if known == {Category("", 0)}:  # A detector of one class, in a set about fire.
+            # A detector of one class is taken to be about fire, unless its folder says smoke.
+            is_smoky = any(map(_SMOKY.fullmatch, annotation.file.parts[-5:-1]))
+            if known == {Category("", 0)} and not is_smoky:
                 return "fire"
             raise _unclear(category, annotation.file)
         if (own := meaning(category.name)) != "thing":

@@ -58,7 +58,7 @@ class Annotation:
 
     If it ``is_tag``, they are names for the whole image instead, and each must be understood.
     ``categories`` are those that the file or its list of names declares. With a ``problem``,
-    it gives no label.
+    it gives no label. A format that ``omits_empty`` says nothing of an image without objects.
     """
 
     file: Path
@@ -66,6 +66,7 @@ class Annotation:
     marks: tuple[Mark, ...] = ()
     categories: frozenset[Category] = frozenset()
     is_tag: bool = False
+    omits_empty: bool = False
     problem: str = ""
     line: int = 0
     source: str = ""

@@ -7,17 +7,16 @@ from itertools import pairwise
 
 from fedfire.data.scan import Found
 from fedfire.data.text_files import folded
+from fedfire.data.vocabulary import essence, label_named
 
 _SUFFIX = r"(?:jpe?g|png|webp|bmp)"
-_ROBOFLOW = re.compile(
-    rf"(.+?)(?:[_-]{_SUFFIX})*[._-]rf[._-][0-9a-z]{{6,}}.*|(.+?)(?:_{_SUFFIX})?\.rf\..+"
-)
+_ROBOFLOW = re.compile(rf"(.+?)(?:(?:[._-]{_SUFFIX})+[._-]rf[._-]|\.rf\.).+")
 _CHANGE = (
     r"(?:aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:[_-]?(?:h|v|lr|ud))?|mirror(?:ed)?"
     r"|rot(?:ated?|ation)?|blur(?:red)?|nois[ey]|bright(?:ness)?|contrast|crop(?:ped)?|shear(?:ed)?"
     r"|zoom(?:ed)?|copy)"
 )
-_AFTER = re.compile(rf"(.+?)(?:[._]{_SUFFIX})?[ ._-]+{_CHANGE}(?:[ ._(-].*|\d.*)?")
+_AFTER = re.compile(rf"(.+?)(?:[._]{_SUFFIX})?[ ._-]+{_CHANGE}([ ._(-].*|\d.*)?")
 _BEFORE = re.compile(rf"{_CHANGE}(?:[_-]?\d+(?=[_-].))?[_-]+(.+)")
 _AUGMENTOR = re.compile(rf".+_original_(.+)\.{_SUFFIX}_[0-9a-f-]{{36}}")
 
@@ -30,23 +29,28 @@ def copy_pairs(images: Sequence[Found]) -> Iterator[tuple[int, int]]:
     copies: dict[tuple[str, str], list[int]] = defaultdict(list)
     plain = []
     for index, image in enumerate(images):
-        name = folded(image.path.stem)
+        name, source = folded(image.path.stem), f"source {image.source}"
         if exported := _ROBOFLOW.fullmatch(name):
-            name = exported[1] or exported[2]
-            # A crop may have lost its flames, and so have another label.
-            copies[f"source {image.source}", name].append(index)
-        keys = [(image.label, name), (f"source {image.source}", name)]
-        if (
-            changed := _AUGMENTOR.fullmatch(name)
-            or _AFTER.fullmatch(name)
-            or _BEFORE.fullmatch(name)
-        ):
-            for scope, _ in keys:
-                copies[scope, changed[1]].append(index)
-        else:
-            plain += [(key, index) for key in keys]
+            copies[source, name := exported[1]].append(index)
+        original = _original(name)
+        # A copy may lie in a folder of its own, and a crop may have lost its flames.
+        for scope in (image.label, source):
+            if original:
+                copies[scope, original].append(index)
+            else:
+                plain.append(((scope, name), index))
     for key, index in plain:
         if key in copies:
             copies[key].append(index)
     for members in copies.values():
         yield from pairwise(members)
+
+
+def _original(name: str) -> str | None:
+    if match := _AUGMENTOR.fullmatch(name) or _BEFORE.fullmatch(name):
+        return match[1]
+    if not (match := _AFTER.fullmatch(name)):
+        return None
+    # In fire_aug_12, the number tells the picture. In 12_aug_1, it tells the copy.
+    is_series = not re.search(r"\d", match[1]) and (label_named(match[1]) or not essence(match[1]))
+    return match[1] + (match[2] or "") if is_series else match[1]

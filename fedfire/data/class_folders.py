@@ -72,7 +72,7 @@ class ClassFolders:
         """``1`` or ``forest fire`` is a class if it stands beside another class somewhere."""
         hints: dict[Path, Label] = {}
         contrasted = set()
-        for children in self._children.values():
+        for parent, children in self._children.items():
             is_binary = {Category.written(own.name).number for own in children} <= {0, 1, None}
             own_hints = {
                 own: label
@@ -81,7 +81,8 @@ class ClassFolders:
                 and (label := self._hint(own.name, is_binary=is_binary))
             }
             labels = {self._plain.get(own) or own_hints.get(own) for own in children} - {None}
-            if len(labels) > 1:
+            is_smoke_among_negatives = self._plain.get(parent) == "no_fire" and "smoke" in labels
+            if len(labels) > 1 or is_smoke_among_negatives:
                 contrasted |= {folded(own.name) for own in own_hints}
             hints |= own_hints
         return {
@@ -136,6 +137,9 @@ class ClassFolders:
         as_class, rivals = ClassFolder(folder, label), self._beside(folder.parent) - {label}
         if self._is_whole_set(folder):
             return None
+        has_fires = "fire" in annotated or "fire" in self._inner.get(folder, ())
+        if label == "no_fire" and has_fires and not rivals and "fire" not in folded(folder.name):
+            return None  # CVAT puts all images into "default".
         if label == "no_fire" or "no_fire" in rivals:
             return as_class
         if len(annotated) > 1:
@@ -150,8 +154,7 @@ class ClassFolders:
             return as_class
         if self._inner.get(folder):
             return None
-        has_hints = any(folder in own.parents for own in self._hinted)
-        if has_hints and not self._negatives:
+        if not self._negatives and any(folder in own.parents for own in self._hinted):
             return None
         if folder in self._with_splits and self._with_splits.isdisjoint(self._negatives):
             return _in_doubt(folder)

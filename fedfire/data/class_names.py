@@ -104,6 +104,8 @@ def meaning(name: str, *, of_image: bool = False) -> Meaning:
     """
     if label := label_named(name):
         return label
+    if re.fullmatch(r"(wild|forest|bush)[ _-]?fire[ _-]?smoke", folded(name)):
+        return "unclear"  # A plume of such a fire, as a rule, but perhaps both.
     spaced = _HAZARD.sub(r" \1 ", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
     words = re.findall(r"[^\W\d_]+", spaced)
     if any(map(_HAZARD.fullmatch, words)):

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from fedfire.data.annotations import Annotation, Category, Mark, around
 from fedfire.data.text_files import folded
-from fedfire.data.vocabulary import split_mentioned, split_named
+from fedfire.data.vocabulary import Split, split_mentioned, split_named
 
 _LABELLED = re.compile(r"(.+?\.(?:jpe?g|png|bmp|webp|tiff?|avif|heic))(?:[\s,;]+(.*))?", re.I)
 _BOX = re.compile(r"([-\d.]+,){4}\d+")
 
 
-def is_split_list(path: Path) -> bool:
-    """As Darknet's ``train.txt``, or VOC's ``ImageSets/Main/val.txt``."""
-    return path.suffix.lower() == ".txt" and bool(split_named(path.stem.removesuffix("_list")))
+def listed_splits(path: Path) -> set[Split]:
+    """Those that a list is of, as Darknet's ``train.txt`` or VOC's ``trainval.txt``."""
+    if (name := folded(path.stem).removesuffix("_list")) == "trainval":
+        return {"train", "validation"}
+    return {split} if (split := split_named(name)) else set()
 
 
 def listed_images(text: str) -> list[str]:

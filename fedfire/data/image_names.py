@@ -17,13 +17,18 @@ from fedfire.data.vocabulary import Split, is_layout_name, split_mentioned, spli
 Parts: TypeAlias = tuple[str, ...]
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts it before a file's name.
+_FROM_AFAR = re.compile(r"[/\\~]|\w+:|\.\.")
 
 
 class Match(NamedTuple):
-    """It ``is_loose`` if the name had to be shortened, or the image lies in another split."""
+    """It ``is_loose`` unless the image is just where it is said to be.
+
+    It ``is_shortened`` if that took folders off a path that should have been right as it was.
+    """
 
     images: Sequence[Path]
     is_loose: bool = False
+    is_shortened: bool = False
 
 
 class ImageNames:
@@ -40,6 +45,7 @@ class ImageNames:
     def beside(self, file: Path) -> Sequence[Path]:
         """Images of the file's name in its folder, or in the mirror of ``labels`` and the like."""
         found = self._by_place.get((*self._place(file.parent), folded(file.stem)), [])
+        found = [own for own in found if own.parent == file.parent] or found
         return [own for own in found if own.stem == file.stem] or found
 
     def named(self, written: str, file: Path, split: Split | None = None) -> Match:
@@ -48,13 +54,24 @@ class ImageNames:
         exact = _parts(os.path.normpath("/".join(("", *self._folder_parts(file.parent), *parts))))
         if parts and (found := self._by_ending.get(exact)):
             return Match([own for own in found if written.endswith(own.name)] or found)
-        split = split or split_mentioned(file.stem) or self._split(file.parent)
+        in_path = _split_of(parts[:-1])
+        implied = in_path or split_mentioned(file.stem) or self._split(file.parent)
         for attempt in _attempts(written):
-            if found := self._by_ending.get(attempt):
-                ranks = [(self.nearness(own, file), self._fit(own, split, file)) for own in found]
-                best = max(ranks)
-                nearest = [own for own, rank in zip(found, ranks, strict=True) if rank == best]
-                return Match(nearest, attempt != parts or best[1] < 0)
+            ranks = {
+                own: (self.nearness(own, file), self._fit(own, split or implied, file))
+                for own in self._by_ending.get(attempt, ())
+            }
+            # A val.csv may pick from the folder train, but no list from another held-out split.
+            if not split and not (in_path and attempt == parts):
+                ranks = {
+                    own: rank
+                    for own, rank in ranks.items()
+                    if rank[1] >= 0 or (self._split(own.parent) == "train" and not in_path)
+                }
+            if best := max(ranks.values(), default=None):
+                is_shortened = len(attempt) < len(parts) and not _FROM_AFAR.match(written)
+                is_loose = attempt != parts or (best[1] < 0 and not split)
+                return Match([own for own in ranks if ranks[own] == best], is_loose, is_shortened)
         return Match([])
 
     def nearness(self, image: Path, file: Path) -> int:
@@ -71,8 +88,7 @@ class ImageNames:
         return int(folded(image.parent.name) in {*words, folded(file.stem)})
 
     def _folder_split(self, folder: Path) -> Split | None:
-        names = folder.parts[len(self._root.parts) - 1 :][::-1]
-        return next(filter(None, map(split_named, names)), None) or split_mentioned(folder.name)
+        return _split_of(folder.parts[len(self._root.parts) - 1 :])
 
     @cached_property
     def _by_place(self) -> dict[Parts, list[Path]]:
@@ -93,6 +109,11 @@ class ImageNames:
             if stem.isdecimal():  # A spreadsheet takes 0012 for a number.
                 endings["#", str(int(stem))].append(image)
         return endings
+
+
+def _split_of(folders: Parts) -> Split | None:
+    splits = (*map(split_named, reversed(folders)), *map(split_mentioned, folders[-1:]))
+    return next(filter(None, splits), None)
 
 
 def _attempts(written: str) -> Iterator[Parts]:

@@ -16,12 +16,12 @@ from fedfire.data.annotations import (
     spanning,
 )
 from fedfire.data.coco import read_coco
-from fedfire.data.label_studio import read_tasks
+from fedfire.data.label_studio import read_short_tasks, read_tasks
 
 
 def read_json_labels(text: str, path: Path) -> list[Annotation]:
     """Nothing if the file is about something else."""
-    if not re.search(r'"(annotations|categories|shapes|file_name)"\s*:', text):
+    if not re.search(r'"(annotations|annotation_id|categories|shapes|file_name)"\s*:', text):
         return []
     try:
         match document := json.loads(text):
@@ -31,6 +31,8 @@ def read_json_labels(text: str, path: Path) -> list[Annotation]:
                 return [_labelme(document, path)]
             case [{"data": dict(), "annotations": list()}, *_]:
                 return read_tasks(document, path)
+            case [{"annotation_id": _}, *_]:
+                return read_short_tasks(document, path)
             case [{"image": str(), "annotations": list()}, *_]:
                 return [_create_ml(image, path) for image in document]
     except json.JSONDecodeError as error:

@@ -25,6 +25,19 @@ def read_tasks(tasks: Sequence[Mapping[str, Any]], path: Path) -> list[Annotatio
     return annotations
 
 
+def read_short_tasks(tasks: Sequence[Mapping[str, Any]], path: Path) -> list[Annotation]:
+    """JSON-MIN, which has the columns of the CSV."""
+    annotations = []
+    for task in (own for own in tasks if own["annotation_id"]):
+        results = [own for own in task.values() if isinstance(own, list | dict)]
+        values = [one for own in results for one in (own if isinstance(own, list) else [own])]
+        values += [task["choice"]] if isinstance(task.get("choice"), str) else []
+        marks = tuple(_marks(values))
+        is_tag = bool(marks) and not any(mark.region for mark in marks)
+        annotations.append(Annotation(path, str(task["image"]), marks, is_tag=is_tag))
+    return annotations
+
+
 def marks_in_cell(cell: str) -> tuple[Mark, ...] | None:
     """None unless the cell holds JSON with regions or choices."""
     if not cell.startswith(("[", "{")):

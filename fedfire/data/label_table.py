@@ -65,7 +65,7 @@ class _Table:
     rows: list[tuple[int, list[str]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.words = words = [re.sub(r"[\W_]", "", folded(cell)) for cell in self.header]
+        self.words = words = list(map(_word, self.header))
         self.places = {
             role: [at for at, word in enumerate(words) if word and heading.fullmatch(word)]
             for role, heading in _HEADINGS.items()
@@ -117,6 +117,8 @@ def _tables(text: str, separator: str, path: Path, chosen: ChosenClasses) -> lis
 def _header(cells: Sequence[str], path: Path, chosen: ChosenClasses) -> _Table | None:
     if len(cells) < 2 or any(map(is_image_name, cells)):
         return None
+    if not any(word and _HEADINGS["file"].fullmatch(word) for word in map(_word, cells)):
+        return None
     table = _Table(path, cells)
     has_labels = (
         any(map(table.has, ("label", "fire", "annotation")))
@@ -124,7 +126,11 @@ def _header(cells: Sequence[str], path: Path, chosen: ChosenClasses) -> _Table |
         or (table.has_boxes and "name" in table.words and len(table.places["file"]) > 1)
         or any((chosen.label(Category(own)) or meaning(own)) == "fire" for own in cells)
     )
-    return table if table.has("file") and has_labels else None
+    return table if has_labels else None
+
+
+def _word(heading: str) -> str:
+    return re.sub(r"[\W_]", "", folded(heading))
 
 
 def _implied_header(cells: Sequence[str]) -> list[str] | None:
@@ -142,10 +148,16 @@ def _annotations(table: _Table, chosen: ChosenClasses) -> Iterator[Annotation]:
         return
     cells_in_json = map(marks_in_cell, table.column(label) if label is not None else ())
     has_regions = any(mark.region for marks in cells_in_json for mark in marks or ())
+    is_per_box = table.has_boxes and not has_regions and label is not None
+    # A table of boxes that has no row for an empty image has no way to list one.
+    omits_empty = is_per_box and all(
+        folded(own[label or 0]) not in _NOTHING for _, own in table.rows
+    )
     for line, cells in table.rows:
         row = Annotation(
             table.path,
             table.cell(cells, "file"),
+            omits_empty=omits_empty,
             line=line,
             source=table.cell(cells, "source"),
             split=split_named(table.cell(cells, "split")),
@@ -156,7 +168,7 @@ def _annotations(table: _Table, chosen: ChosenClasses) -> Iterator[Annotation]:
             if cells[label] or not table.has("annotation") or table.cell(cells, "annotation"):
                 marks = marks_in_cell(cells[label] or "[]")
                 yield _unknown(row, cells[label]) if marks is None else replace(row, marks=marks)
-        elif table.has_boxes:
+        elif is_per_box:
             yield _box(row, table, cells, cells[label])
         else:
             names = filter(str.strip, re.split(r"[;|]|,(?!\d)", cells[label].strip("[]")))

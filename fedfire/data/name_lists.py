@@ -1,15 +1,19 @@
 """Finds the names of numbered classes, in ``data.yaml``, ``classes.txt`` and the like."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import yaml
 
-from fedfire.data.class_names import meaning
+from fedfire.data.annotations import Annotation, Category
+from fedfire.data.class_names import ChosenClasses, meaning
 from fedfire.data.text_files import read_text, whole_number
+from fedfire.data.vocabulary import is_layout_name, split_named
 from fedfire.errors import FedfireError
 
 _MAX_BYTES = 2**20
@@ -26,18 +30,41 @@ def is_name_list(path: Path) -> bool:
 class NameLists:
     """A list is read only when a label needs it, so that an unrelated file does no harm."""
 
-    def __init__(self, files: Iterable[Path], image_folders: Collection[Path]) -> None:
-        """``image_folders`` have images at any depth."""
+    def __init__(self, root: Path, files: Iterable[Path], images: Iterable[Path]) -> None:
+        image_folders = {up for own in {i.parent for i in images} for up in (own, *own.parents)}
         self._lists: dict[Path, list[Path]] = defaultdict(list)
         self._lists_aside: dict[Path, list[Path]] = defaultdict(list)
-        for file in filter(is_name_list, files):
+        for file in filter(os.path.isfile, filter(is_name_list, (*files, *_files_above(root)))):
             self._lists[file.parent].append(file)
             if file.parent not in image_folders:  # As cfg/obj.names. It is no other set's.
                 home = next((up for up in file.parents if up in image_folders), file.parent)
                 self._lists_aside[home].append(file)
-        self.names = cache(self._names)
+        self._names = cache(self._nearest)
 
-    def _names(self, *folders: Path) -> Mapping[int, str]:
+    def named(self, annotation: Annotation, image: Path, chosen: ChosenClasses) -> Annotation:
+        """With the names of its class numbers."""
+        if annotation.categories or all(mark.category.name for mark in annotation.marks):
+            return annotation
+        names = self._names(annotation.file.parent, image.parent)
+        meanings = {number: meaning(name) for number, name in names.items()}
+        # A table's 1 and 0 are yes and no, whatever the boxes beside it are called.
+        if annotation.is_tag and "no_fire" not in meanings.values():
+            return annotation
+        # Who passes the list's smoke as fire says that the list has the wrong class for fire.
+        fires = (number for number, label in chosen.numbers.items() if label == "fire")
+        is_wrong = any(meanings.get(number) in {"smoke", "no_fire"} for number in fires)
+        categories: dict[int | None, Category] = {
+            number: Category(name if whole_number(name) is None else "", number)
+            for number, name in names.items()
+            if not (is_wrong and meanings[number] == "fire")
+        }
+        marks = tuple(
+            mark._replace(category=categories.get(mark.category.number, mark.category))
+            for mark in annotation.marks
+        )
+        return replace(annotation, marks=marks, categories=frozenset(categories.values()))
+
+    def _nearest(self, *folders: Path) -> Mapping[int, str]:
         """From the nearest list in these folders or above them."""
         nearest_first = sorted(
             dict.fromkeys(up for folder in folders for up in (folder, *folder.parents)),
@@ -48,6 +75,12 @@ class NameLists:
                 if names := _agreed(lists.get(folder, [])):
                     return names
         return {}
+
+
+def _files_above(root: Path) -> Iterator[Path]:
+    """A set's ``data.yaml`` lies above its ``train`` folder, which may be all that was named."""
+    while split_named(root.name) or is_layout_name(root.name):
+        yield from sorted((root := root.parent).glob("*.*"))
 
 
 def _agreed(files: Iterable[Path]) -> Mapping[int, str]:
@@ -66,7 +99,7 @@ def _agreed(files: Iterable[Path]) -> Mapping[int, str]:
 
 
 def _read(path: Path) -> dict[int, str]:
-    if path.stat().st_size > _MAX_BYTES:
+    if path.stat().st_size > _MAX_BYTES or not os.access(path, os.R_OK):
         return {}
     text = read_text(path)
     if path.suffix.lower() in {".yaml", ".yml"}:

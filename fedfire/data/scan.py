@@ -1,6 +1,7 @@
 """Finds the images in a folder, and each one's label, source and split."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from fedfire.data.label_files import LabelFiles
 from fedfire.data.vocabulary import Kind, Label, Split, split_mentioned, split_named
 from fedfire.errors import FedfireError
 
-_NO_SOURCES = {"images", "jpegimages"}
+_NO_SOURCE = re.compile(r"(jpeg)?images|obj_[a-z]+_data", re.IGNORECASE)
 
 
 class Moment(NamedTuple):
@@ -122,6 +123,7 @@ def _label_tree(
 ) -> None:
     result.skipped += tree.files.skipped
     backgrounds: Counter[Path] = Counter()
+    by_lists = _splits_by_lists(tree)
     for image in tree.images:
         if is_ordinary_frame(image):  # Its camera may have the name of a class or a split.
             source = _source(image.parents[2], tree.root)  # The folder no_fire.
@@ -141,7 +143,7 @@ def _label_tree(
         source = next((own.source for own in listed if own.source), None) or _source(
             folder.folder if folder else image, tree.root
         )
-        split = _split(image, tree, folder)
+        split = _own_split(image, tree, folder) or by_lists.get(image)
         result.found.append(Found(image, finding.label, source, split, boxes=finding.boxes))
     result.warnings += [
         (
@@ -158,7 +160,9 @@ def _settled(own: Finding | None, folder: ClassFolder | None) -> Finding | None:
     if not own or (own.is_passable and by_folder):
         return Finding(by_folder, problem=folder.doubt) if folder else None
     if {own.label, by_folder} == {"fire", "no_fire"}:
-        return Finding(problem="conflicting labels in its folder and its table or boxes")
+        return Finding(
+            problem="conflicting labels in its folder and its table or boxes; correct one"
+        )
     # A table or a set of boxes may know only flames.
     return own._replace(label="smoke") if (own.label, by_folder) == ("no_fire", "smoke") else own
 
@@ -172,15 +176,25 @@ def _without_evidence(treatment: Unlabelled) -> Finding:
     )
 
 
-def _split(image: Path, tree: _Tree, folder: ClassFolder | None) -> Split | None:
-    """By its row, its folders, the one list that has it, or the name of its label file."""
-    listed = tree.files.annotations.get(image, [])
+def _own_split(image: Path, tree: _Tree, folder: ClassFolder | None) -> Split | None:
+    """By its row, or else its nearest folder that names one."""
     is_root_a_class = folder and folder.folder == tree.root
-    names = image.parent.parts[len(tree.root.parts) - (2 if is_root_a_class else 1) :]
-    by_file = {split_mentioned(own.file.stem) for own in listed if own.file.stem != image.stem}
-    lists = [own for own in (tree.files.splits.get(image, ()), by_file - {None}) if len(own) == 1]
-    splits = [*(own.split for own in listed), *map(split_named, names[::-1])]
-    return next(filter(None, [*splits, *(split for own in lists for split in own)]), None)
+    names = image.parent.parts[max(len(tree.root.parts) - (2 if is_root_a_class else 1), 0) :]
+    by_rows = (own.split for own in tree.files.annotations.get(image, ()))
+    return next(filter(None, (*by_rows, *map(split_named, names[::-1]))), None)
+
+
+def _splits_by_lists(tree: _Tree) -> dict[Path, Split | None]:
+    """By lists such as ``val.txt``, or else by the name of a file such as ``val.json``."""
+    splits = {}
+    for image in tree.images:
+        listed = tree.files.annotations.get(image, ())
+        files = {own.file for own in listed if own.image and own.file.stem != image.stem}
+        named = {split_mentioned(file.stem) for file in files} - {None}
+        splits[image] = tree.files.listed_split(image) or (named.pop() if len(named) == 1 else None)
+    # One table called test.csv leaves nothing to train on, so its name is no instruction.
+    labelled = {splits[image] for image in tree.files.annotations or tree.images}
+    return splits if labelled & {"train", None} else {}
 
 
 def _source(below: Path, root: Path) -> str:
@@ -188,6 +202,4 @@ def _source(below: Path, root: Path) -> str:
     root = root.parent if below == root else root
     above = below.relative_to(root).parts[:-1] if below.is_relative_to(root) else ()
     names = (*above, *reversed(root.parts))
-    return next(
-        (n for n in names if not split_named(n) and n.lower() not in _NO_SOURCES), root.name
-    )
+    return next((n for n in names if not split_named(n) and not _NO_SOURCE.fullmatch(n)), root.name)

@@ -87,10 +87,10 @@ def _refill(
             (s, own.label) for own in members if len(own.allowed) == 1 for s in own.allowed
         )
 
-    def claim(group: int) -> tuple[float, int, str]:
+    def claim(group: int) -> tuple[float, bool, int, str]:
         members = groups[group]
         share = sum(split in own.allowed for own in members) / len(members)
-        return -share, len(members), min(own.sha256 for own in members)
+        return -share, chosen[group] != "train", len(members), min(own.sha256 for own in members)
 
     for group in sorted((own for own in groups if sizes[own][label]), key=claim):
         is_empty, donor = not held[split, label], chosen[group]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from fedfire.data.text_files import flag, folded
@@ -33,7 +34,7 @@ _NO_FIRE = re.compile(
 )
 _LAYOUT = re.compile(
     r"(jpe?g|png)?(images?|imgs?)|(yolo|voc)?(labels?|annotations?|annots?|anns?)(txt|xmls?)?"
-    r"|xmls?|txts?|obj(train|valid|validation|test)?(data)?"
+    r"|xmls?|txts?"
 )
 _SPLITS: dict[Split, re.Pattern[str]] = {
     "train": re.compile(r"train(ing)?(set|data|dataset)?"),
@@ -70,11 +71,13 @@ def reconciled(claims: Collection[Label]) -> Label | None:
     return "smoke" if "smoke" in claims else "no_fire"
 
 
+@lru_cache(maxsize=4096)
 def split_named(name: str) -> Split | None:
     word = essence(name)
     return next((split for split, spelling in _SPLITS.items() if spelling.fullmatch(word)), None)
 
 
+@lru_cache(maxsize=4096)
 def split_mentioned(name: str) -> Split | None:
     """The one split among a name's words, as in ``instances_val2017``."""
     splits = {split_named(word) for word in re.findall(r"[a-z]+", folded(name))} - {None}

@@ -35,7 +35,7 @@ def _mark(fields: list[str]) -> Mark:
     values = list(map(number, fields))
     if len(fields) in {9, 10} and None not in values[:8] and values[8] is None:
         return Mark(Category(fields[8]), around(fields[:8], None))  # DOTA: corners, then a name.
-    first = next((at for at in range(1, len(fields)) if None not in values[at:]), len(fields))
+    first = 1 + max((at for at, value in enumerate(values) if value is None), default=0)
     category = Category.written(" ".join(fields[:first]))
     places = [value for value in values[first:] if value is not None]
     is_class = values[0] is None or (category.number is not None and category.number >= 0)

@@ -2,6 +2,7 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
@@ -80,3 +81,18 @@ def test_an_odd_exif_tag_does_not_keep_a_picture_from_being_turned(tmp_path, ori
     expected = ImageOps.exif_transpose(Image.open(saved("plain.jpg")))
     resolution_as_text = (282, 2, 3, b"72")
     assert difference(read_image(saved("odd.jpg", resolution_as_text)), expected) == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("AVIF", "a.avif"), ("AVIF", "a.jpg"), ("HEIF", "a.HEIC")]
+)
+def test_photos_of_phones_and_browsers_are_read_upright(tmp_path, kind, name):
+    pillow_heif.register_heif_opener()
+    upright, exif = picture(1, (64, 96)), Image.Exif()
+    exif[0x0112] = 6
+    upright.rotate(90, expand=True).save(tmp_path / name, kind, exif=exif.tobytes(), quality=90)
+    (path,) = images_among([tmp_path])
+    assert difference(read_image(path), upright) < 6
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(UnreadableImageError):
+        read_image(path)

@@ -1,3 +1,4 @@
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -103,3 +104,77 @@ def test_smoke_joins_its_scene_and_moves_no_other_image(corpus, tmp_path):
     assert {entry.split for entry in smoke} == {"train", "validation", "test"}
     scenes = {entry.group: entry.split.replace("spare", "train") for entry in without.images}
     assert [scenes[e.group] == e.split for e in smoke if "same-scene" in e.path] == [True] * 10
+
+
+def classes_by_split(manifest):
+    return Counter(
+        (entry.split.replace("spare", "train"), entry.label) for entry in manifest.images
+    )
+
+
+@pytest.mark.parametrize(
+    "copies",
+    [
+        ["{}_jpg.rf.0a1b2c3d", "{}_jpg.rf.ffee0011", "{}_jpg.rf.99aa_jpg.rf.12345678"],
+        ["{}", "{}_aug1", "{}_aug_2"],
+        ["{}", "{}_flipped", "{}-rot90"],
+        ["{}", "aug_0_{}", "aug_1_{}"],
+    ],
+)
+def test_augmented_copies_share_a_split(tmp_path, copies):
+    originals = [(label, f"{label[0]}{own}z") for label in ("fire", "normal") for own in "abcdef"]
+    names = [f"{label}/{copy.format(own)}.png" for label, own in originals for copy in copies]
+    manifest = prepare([save(tmp_path / "in", names)], tmp_path / "set")
+    dealt = {
+        (re.search("[fn][a-f]z", Path(e.path).name)[0], splits(manifest)[e.sha256], e.group)
+        for e in manifest.images
+    }
+    assert len(dealt) == len({group for *_, group in dealt}) == len(originals)
+
+
+def test_videos_that_the_publisher_tore_apart_fill_every_split_and_stay_there(tmp_path):
+    names = [
+        f"{split}/{label}/{label}{clip}_mp4-{frame}.png"
+        for label in ("fire", "normal")
+        for clip in "abcdefghijkl"
+        for frame, split in enumerate(["train", "train", "valid", "test"])
+    ]
+    first = prepare([save(tmp_path / "in", names)], tmp_path / "set")
+    assert len(classes_by_split(first)) == 6
+    assert min(classes_by_split(first).values()) >= 12 / 2
+    assert len({(entry.group, splits(first)[entry.sha256]) for entry in first.images}) == 24
+    save(tmp_path / "in", [name.replace("_mp4", "new_mp4") for name in names[:8]], first_seed=500)
+    assert splits(first).items() < splits(prepare([tmp_path / "in"], tmp_path / "set")).items()
+
+
+def test_many_small_sources_fill_every_split(tmp_path):
+    names = [f"{source}/{label}/x.png" for source in "abcd" for label in ("fire", "normal")]
+    assert len(classes_by_split(prepare([save(tmp_path / "in", names)], tmp_path / "set"))) == 6
+
+
+def test_a_class_that_is_skipped_whole_is_an_error_and_nothing_is_written(tmp_path):
+    root = save(tmp_path / "in", ["normal/a.png", "normal/b.png", "hot/c.png"])
+    with pytest.raises(FedfireError, match=r"No image has the class fire.*hot.*--fire-class"):
+        prepare([root], tmp_path / "set")
+    (root / "hot").rename(root / "fire").joinpath("c.png").write_text("<html>")
+    with pytest.raises(
+        FedfireError, match=r"Every image of the class fire was skipped.*not a JPEG"
+    ):
+        prepare([root], tmp_path / "set")
+    assert not (tmp_path / "set").exists()
+
+
+@pytest.mark.parametrize(
+    ("fires", "warning"),
+    [([], "the class fire is missing"), (["a_mp4-1", "a_mp4-2"], "no image of the class fire")],
+)
+def test_a_split_without_a_class_is_told_and_no_simulation_advised(
+    tmp_path, fedfire, fires, warning
+):
+    names = [f"normal/{own}.png" for own in "abcdef"] + [f"fire/{own}.png" for own in fires]
+    status, *said = fedfire(
+        "data", "prepare", save(tmp_path / "in", names), "--out", tmp_path / "set"
+    )
+    assert status == 0
+    assert warning in "".join(said)
+    assert "Next" not in "".join(said)

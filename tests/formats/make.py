@@ -22,7 +22,7 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning", "privacy"]
+PARTS = ["basics", "upgrades", "learning", "privacy", "boxes"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -233,6 +233,16 @@ def make_private():
         shutil.rmtree(unwanted)
 
 
+def make_boxes():
+    """A data set whose fire has a box."""
+    Path("boxed").mkdir()
+    for label, boxes in {"fire": "0 0.5 0.5 0.5 0.25", "no_fire": ""}.items():
+        shutil.copy(min(Path("scenes", label).iterdir()), f"boxed/{label}.jpg")
+        Path(f"boxed/{label}.txt").write_text(boxes)
+    fedfire("data", "prepare", "boxed", "--out", "boxes")
+    shutil.rmtree("boxed")
+
+
 def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
@@ -255,6 +265,8 @@ def make(out, parts, cheater):
         make_fine_tuned()
     if "privacy" in parts:
         make_private()
+    if "boxes" in parts:
+        make_boxes()
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):

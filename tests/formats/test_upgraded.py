@@ -88,3 +88,11 @@ def test_an_upgraded_server_knows_the_model_that_it_published(old):
 def test_a_published_model_scores_as_it_did(fedfire, old, bundle):
     result = json.loads(fedfire("evaluate", old / bundle, tiny_dataset(old), "--json")[1])
     assert result.items() >= BROUGHT.summary().test.model_dump().items()
+
+
+def test_a_manifest_keeps_its_boxes():
+    boxes = {entry.label: entry.boxes for entry in read_manifest(SAMPLES / "boxes").images}
+    assert [(own.label, own.corners) for own in boxes["fire"]] == [
+        ("fire", (0.25, 0.375, 0.75, 0.625))
+    ]
+    assert not boxes["no_fire"]

@@ -73,6 +73,18 @@ def test_the_clearer_half_of_the_flames_is_kept(tmp_path):
     assert sorted(flame.height for flame in smallest.flames) == heights[:2]
 
 
+def test_a_flame_is_cut_from_its_box_and_not_from_the_largest_glow(tmp_path):
+    pixels = np.zeros((200, 400, 3), np.uint8)
+    for box in (Box(0.05, 0.05, 0.45, 0.95), Box(0.7, 0.3, 0.85, 0.7)):
+        pixels = laid_in(pixels, synthetic_flame(), 0, box)
+    (tmp_path / "fire").mkdir()
+    Image.fromarray(pixels).save(tmp_path / "fire/a.png")
+    (by_colour,) = Cutouts.of(catalogue([tmp_path]).images).flames
+    (tmp_path / "fire/a.txt").write_text("0 0.775 0.5 0.15 0.4")
+    (by_box,) = Cutouts.of(catalogue([tmp_path]).images, lambda _: 1 / 0).flames
+    assert 30 < by_box.height <= 0.4 * 200 + 2 < by_colour.height
+
+
 @pytest.mark.parametrize(("composites", "false_alarms"), [(False, 0), (True, 1)])
 def test_a_near_miss_counts_against_a_fine_tuned_model(composites, false_alarms):
     task = create_task(tiny_settings(composites=composites, threshold=0.9))
