@@ -149,15 +149,11 @@ def _annotations(table: _Table, chosen: ChosenClasses) -> Iterator[Annotation]:
     cells_in_json = map(marks_in_cell, table.column(label) if label is not None else ())
     has_regions = any(mark.region for marks in cells_in_json for mark in marks or ())
     is_per_box = table.has_boxes and not has_regions and label is not None
-    # A table of boxes that has no row for an empty image has no way to list one.
-    omits_empty = is_per_box and all(
-        folded(own[label or 0]) not in _NOTHING for _, own in table.rows
-    )
     for line, cells in table.rows:
         row = Annotation(
             table.path,
             table.cell(cells, "file"),
-            omits_empty=omits_empty,
+            omits_empty=is_per_box,
             line=line,
             source=table.cell(cells, "source"),
             split=split_named(table.cell(cells, "split")),

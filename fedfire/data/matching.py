@@ -33,6 +33,9 @@ class Matching:
     def add_listing(self, rows: Sequence[Annotation]) -> None:
         """All that one file says. Where its paths lead to images, the others' images are gone."""
         matches = [self._names.named(row.image, row.file, row.split) for row in rows]
+        pairs = zip(rows, matches, strict=True)
+        if any(match.images and not (row.marks or row.problem) for row, match in pairs):
+            rows = [replace(row, omits_empty=False) for row in rows]  # It does list such images.
         has_right_paths = any(own.images and not own.is_loose for own in matches)
         nearness = [self._nearness(row, own) for row, own in zip(rows, matches, strict=True)]
         nearest = max(nearness, default=0)
@@ -69,7 +72,7 @@ class Matching:
         problem = f"matches {len(match.images)} images" if match.images else "was not found"
         where = f" (line {row.line})" if row.line else ""
         self.skipped.append((row.file, f"{name!r}{where} {problem}"))
-        self.lost[row.file] += 1
+        self.lost[row.file] += bool(row.marks)
         if row.omits_empty:  # None of them may pass for an image that the file leaves out.
             unsure = replace(row, line=0, problem=f"{row.file.name} may mean another of its name")
             self._matches += [(unsure, Match([image], is_loose=True)) for image in match.images]

@@ -19,7 +19,8 @@ SEPARATORS = ",;\t|"
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise FedfireError(f"{path} is over {MAX_BYTES // 2**20} MiB; split it or move it away.")
-    return decoded_text(path.read_bytes()).rstrip("\x1a")  # DOS ends a file with Ctrl-Z.
+    text = decoded_text(path.read_bytes()).rstrip("\x1a")  # DOS ends a file with Ctrl-Z.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def decoded_text(content: bytes) -> str:

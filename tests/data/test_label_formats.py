@@ -229,6 +229,7 @@ def test_coco_ids_may_be_text_or_floats(tmp_path):
         'annotation_id,choice,id,image\n1,"{""choices"":[""Fire"",""Smoke""]}",1,s3://x/a.jpg\n'
         "2,No fire,2,/data/upload/1/0a1b2c3d-b.jpg\n3,Smoke,3,http://x/c.jpg?key=1",
         "file,class,xmin,ymin,xmax,ymax\na,other,1,1,9,9\na,fire,1,1,9,9\nb,,,,,\nc,smoke,1,1,9,9",
+        "file,class,xmin,ymin,xmax,ymax\na,fire,1,1,9,9\nc,smoke,1,1,9,9\nTotal,,2,2,18,18",
     ],
 )
 def test_tables_with_several_classes(tmp_path, table):
