@@ -67,7 +67,14 @@ class AnnotationLabels:
                         f"smoke; name it with {CLASS_OPTIONS}"
                     )
                 claims.add(label)
-        findings = list(map(self._objects, by_file.values()))
+        findings, doubts = [], []
+        for rows in by_file.values():
+            try:
+                findings.append(self._objects(rows))
+            except FedfireError as doubt:
+                doubts.append(doubt)
+        if doubts and not (findings or claims):  # A set in several formats may name classes in one.
+            raise doubts[0]
         if not (label := reconciled(claims | {own.label for own in findings if own.label})):
             names = " and ".join(sorted({own.file.name for own in usable}))
             return Finding(problem=f"conflicting labels in {names}; correct one")

@@ -21,7 +21,7 @@ def read_tasks(tasks: Sequence[Mapping[str, Any]], path: Path) -> list[Annotatio
             if image and not done.get("was_cancelled"):
                 marks = tuple(_marks([own.get("value", {}) for own in done["result"]]))
                 is_tag = bool(marks) and all("choices" in own["value"] for own in done["result"])
-                annotations.append(Annotation(path, image, marks, is_tag=is_tag))
+                annotations.append(Annotation(path, str(image), marks, is_tag=is_tag))
     return annotations
 
 

@@ -299,3 +299,13 @@ def test_one_unnamed_class_is_fire_unless_the_set_is_about_smoke(tmp_path):
     assert labels(yolo_set(tmp_path / "wildfire", None, a="0" + BOX))["a"] == "fire"
     with pytest.raises(FedfireError, match="--smoke-class"):
         scan([yolo_set(tmp_path / "Wildfire-Smoke-1", None, a="0" + BOX)])
+
+
+def test_a_set_in_several_formats_needs_names_in_only_one(tmp_path):
+    files = {
+        "annotations/YOLO_CV/labels/a.txt": "1" + BOX,
+        "annotations/YOLO_CV/labels/c.txt": "0" + BOX,
+    }
+    for name, objects in {"a": ["fire"], "b": [], "c": ["smoke"]}.items():
+        files[f"annotations/VOC_CV/Annotations/{name}.xml"] = voc(name, objects)
+    assert labels(put(save(tmp_path, [f"images/{n}.jpg" for n in "abc"]), files)) == THREE
