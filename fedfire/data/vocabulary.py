@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Literal, TypeAlias
+
+from fedfire.data.text_files import flag, folded
 
 Label: TypeAlias = Literal["fire", "no_fire", "smoke"]
 Split: TypeAlias = Literal["train", "validation", "test"]
@@ -29,6 +32,10 @@ _NO_FIRE = re.compile(
     r"(no|non|not|without)(fires?|flames?|smoke)|normal|neutral|neg(atives?)?|default|none"
     r"|background|safe"
 )
+_LAYOUT = re.compile(
+    r"(jpe?g|png)?(images?|imgs?)|(yolo|voc)?(labels?|annotations?|annots?|anns?)(txt|xmls?)?"
+    r"|xmls?|txts?"
+)
 _SPLITS: dict[Split, re.Pattern[str]] = {
     "train": re.compile(r"train(ing)?(set|data|dataset)?"),
     "validation": re.compile(r"(val|valid|validate|validation|dev)(set|data|dataset)?"),
@@ -38,7 +45,7 @@ _SPLITS: dict[Split, re.Pattern[str]] = {
 
 def essence(name: str) -> str:
     """A name without case, digits, punctuation or filler: ``Non-Fire Images 2`` is ``nonfire``."""
-    return _FILLER.sub("", re.sub(r"[\W\d_]", "", name.casefold()))
+    return _FILLER.sub("", re.sub(r"[\W\d_]", "", folded(name)))
 
 
 def label_named(name: str) -> Label | None:
@@ -50,6 +57,13 @@ def label_named(name: str) -> Label | None:
     return "no_fire" if _NO_FIRE.fullmatch(word) else None
 
 
+def label_written(cell: str) -> Label | None:
+    """A table's cell may also say 1 or 0, yes or no."""
+    if (is_fire := flag(cell)) is None:
+        return label_named(cell)
+    return "fire" if is_fire else "no_fire"
+
+
 def reconciled(claims: Collection[Label]) -> Label | None:
     """The one label that several claims about an image amount to, or None if they conflict."""
     if "fire" in claims:
@@ -57,6 +71,19 @@ def reconciled(claims: Collection[Label]) -> Label | None:
     return "smoke" if "smoke" in claims else "no_fire"
 
 
+@lru_cache(maxsize=4096)
 def split_named(name: str) -> Split | None:
     word = essence(name)
     return next((split for split, spelling in _SPLITS.items() if spelling.fullmatch(word)), None)
+
+
+@lru_cache(maxsize=4096)
+def split_mentioned(name: str) -> Split | None:
+    """The one split among a name's words, as in ``instances_val2017``."""
+    splits = {split_named(word) for word in re.findall(r"[a-z]+", folded(name))} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def is_layout_name(name: str) -> bool:
+    """Whether a folder's name tells only what kind of files it holds."""
+    return bool(_LAYOUT.fullmatch(re.sub(r"[\W_]", "", folded(name))))
