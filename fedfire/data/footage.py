@@ -93,18 +93,18 @@ def _frames(found: Found, store: Path) -> Iterator[Found]:
         if not (example := example_of(path)):
             raise UnreadableImageError(path, "its verdict is being written, or is damaged")
         own = replace(found, label=example.label, split="train", kind="verdict", unit=example.id)
-        for picture in _verdict_pictures(path, example):
-            yield replace(own, path=keep_image(store, as_jpeg(picture)))
+        for jpeg in verdict_pictures(path, example, example.images(path.parents[2]).index(path)):
+            yield replace(own, path=keep_image(store, jpeg))
     else:
         yield found
 
 
-def _verdict_pictures(path: Path, example: Example) -> Iterator[Image.Image]:
+def verdict_pictures(path: Path, example: Example, number: int) -> Iterator[bytes]:
     """What the networks were shown: the masked frame, and the close-up at its box."""
-    yield (frame := masked(read_image(path), example.mask))
-    box = example.frames[example.images(path.parents[2]).index(path)].box
+    yield as_jpeg(frame := masked(read_image(path), example.mask))
+    box = example.frames[number].box
     if box and (near := close_up(frame, box)):
-        yield near
+        yield as_jpeg(near)
 
 
 def _video_frames(video: Path, store: Path) -> list[Path]:

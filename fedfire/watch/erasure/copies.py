@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.data.close_ups import close_up
-from fedfire.data.footage import FRAMES
-from fedfire.data.images import UnreadableImageError, as_jpeg, masked, read_content, read_image
+from fedfire.data.footage import FRAMES, verdict_pictures
+from fedfire.data.images import UnreadableImageError, read_content
 from fedfire.data.manifest import MANIFEST_FILE, Entry, read_manifest
 from fedfire.errors import FedfireError
 from fedfire.federation.bundle import DATA, Bundle
@@ -161,6 +160,5 @@ def _hashes(original: Original) -> Iterator[str]:
         with suppress(UnreadableImageError):
             yield hashlib.sha256(read_content(file)).hexdigest()
             if example := original.example:
-                frame, box = masked(read_image(file), example.mask), example.frames[number].box
-                for picture in filter(None, [frame, box and close_up(frame, box)]):
-                    yield hashlib.sha256(as_jpeg(picture)).hexdigest()
+                for jpeg in verdict_pictures(file, example, number):
+                    yield hashlib.sha256(jpeg).hexdigest()
