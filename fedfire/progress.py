@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -17,8 +18,23 @@ _BATCH = 256
 
 def track(items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
     """Show a bar once the work has taken a second. A log gets a line every ten."""
-    interval = 0.2 if sys.stderr.isatty() else 10
-    yield from tqdm(items, title, total, delay=1, mininterval=interval, unit="")
+    yield from tqdm(items, title, total, delay=1, mininterval=_interval(), unit="")
+
+
+@contextmanager
+def byte_counter(title: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """The same for a download. Without a title it shows nothing."""
+    if not title:
+        yield lambda _: None
+        return
+    with tqdm(
+        None, title, total, delay=1, mininterval=_interval(), unit="B", unit_scale=True
+    ) as bar:
+        yield bar.update
+
+
+def _interval() -> float:
+    return 0.2 if sys.stderr.isatty() else 10
 
 
 def map_in_threads(

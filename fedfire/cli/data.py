@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from fedfire.cli.output import Json, say, say_json, say_table, suggest
 from fedfire.data.sources import SMOKE_SOURCES, SOURCES
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
-from fedfire.errors import unknown
+from fedfire.errors import DownloadError, unknown
 
 if TYPE_CHECKING:
     from fedfire.data.manifest import Manifest, Remark
@@ -81,6 +81,7 @@ def fetch(
     if strange := [name for name in names if name not in known]:
         raise unknown("source", strange[0], known)
     addresses = [f"{mirror.rstrip('/')}/{part}" for part in ("api", "raw")] if mirror else []
+    failures: list[DownloadError] = []
     with closing(GitHub(*addresses)) as github:
         for name in names:
             say(name)
@@ -88,9 +89,14 @@ def fetch(
                 say(f"  {line}")
             if not credits:
                 labels = LABELS_WITH_SMOKE if smoke or name in SMOKE_SOURCES else LABELS
-                counts = fetch(known[name], out / name, github, limit, labels)
+                counts, failure = fetch(known[name], out / name, github, limit, labels)
                 more = f", and {counts['smoke']} of smoke" if counts["smoke"] else ""
                 say(f"  {counts['fire']} images with fire and {counts['no_fire']} without{more}")
+                if failure:
+                    say(f"  Incomplete: {failure}")
+                    failures.append(failure)
+    if failures:
+        raise DownloadError(f"Not everything arrived, and the rest is kept: {failures[0]}")
     if not credits:
         suggest("data", "prepare", out, "--out", "runs/dataset")
 

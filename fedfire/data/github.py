@@ -1,13 +1,16 @@
 """Lists and downloads the files of a public GitHub repository at one commit."""
 
 import hashlib
+import tarfile
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import IO, Literal
 from urllib.parse import quote
 
-import httpx
 from pydantic import BaseModel, ValidationError
 
+from fedfire.data.downloads import Downloader, host_of
+from fedfire.data.retries import TransferError
 from fedfire.errors import DownloadError
 
 
@@ -16,6 +19,9 @@ class RemoteFile(BaseModel):
     type: Literal["blob", "tree", "commit"]
     sha: str
     size: int = 0
+
+    def is_content(self, content: bytes) -> bool:
+        return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == self.sha
 
 
 class _Tree(BaseModel):
@@ -28,10 +34,16 @@ class GitHub:
         self, api: str = "https://api.github.com", raw: str = "https://raw.githubusercontent.com"
     ) -> None:
         self._api, self._raw = api, raw
-        self._client = httpx.Client(timeout=httpx.Timeout(60, connect=4), follow_redirects=True)
+        # Each has a rate limit of its own.
+        self._api_client, self._raw_client = Downloader(), Downloader()
+
+    def cancel(self) -> None:
+        self._api_client.cancel()
+        self._raw_client.cancel()
 
     def close(self) -> None:
-        self._client.close()
+        self._api_client.close()
+        self._raw_client.close()
 
     def list_files(self, repository: str, commit: str, folder: str) -> list[RemoteFile]:
         """Descend to the folder first: a recursive listing stops at 100,000 entries."""
@@ -48,28 +60,43 @@ class GitHub:
         ]
 
     def download(self, repository: str, commit: str, file: RemoteFile) -> bytes:
-        content = self._get(f"{self._raw}/{repository}/{commit}/{quote(file.path)}")
-        if hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() != file.sha:
-            raise DownloadError(f"{file.path} arrived damaged; run the command again to resume.")
-        return content
+        url = f"{self._raw}/{repository}/{commit}/{quote(file.path)}"
+        return self._raw_client.get(url, file.is_content)
+
+    def download_archive(
+        self,
+        repository: str,
+        commit: str,
+        files: Iterable[RemoteFile],
+        keep: Callable[[RemoteFile, bytes], None],
+    ) -> None:
+        """One request for many files. ``keep`` gets each as it arrives, unless it is damaged."""
+        missing = {file.path: file for file in files}
+
+        def read(stream: IO[bytes]) -> None:
+            with tarfile.open(fileobj=stream, mode="r|gz") as archive:
+                for member in archive:
+                    file = missing.get(member.name.partition("/")[2])
+                    if not (file and member.isfile() and member.size == file.size):
+                        continue
+                    packed = archive.extractfile(member)
+                    if packed and file.is_content(content := packed.read()):
+                        keep(missing.pop(file.path), content)
+                    if not missing:
+                        return
+
+        url = f"{self._api}/repos/{repository}/tarball/{commit}"
+        try:
+            self._api_client.stream(url, read, f"Fetching {repository}")
+        except tarfile.TarError:
+            raise TransferError(f"The archive of {repository} arrived damaged") from None
 
     def _tree(self, repository: str, tree: str) -> list[RemoteFile]:
         url = f"{self._api}/repos/{repository}/git/trees/{tree}"
         try:
-            listing = _Tree.model_validate_json(self._get(url))
+            listing = _Tree.model_validate_json(self._api_client.get(url))
         except ValidationError:
-            raise DownloadError(f"{url} did not send a listing; check your proxy.") from None
+            raise DownloadError(f"{host_of(url)} sent no listing; check your proxy.") from None
         if listing.truncated:
             raise DownloadError(f"{repository} is too large to list; leave this source out.")
         return listing.tree
-
-    def _get(self, url: str) -> bytes:
-        try:
-            return self._client.get(url).raise_for_status().content
-        except httpx.HTTPStatusError as error:
-            status = error.response.status_code
-            cause = f"refused the request (status {status})"
-            when = "in an hour" if status in {403, 429} else "later"
-        except httpx.HTTPError as error:
-            cause, when = f"is out of reach ({error or type(error).__name__})", "when it is back"
-        raise DownloadError(f"{httpx.URL(url).host} {cause}; run the command again {when}.")

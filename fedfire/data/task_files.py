@@ -7,14 +7,16 @@ import logging
 import tarfile
 import zipfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import httpx
 import numpy as np
 from numpy.typing import NDArray
 
+from fedfire.data.downloads import Downloader
+from fedfire.data.retries import TransferError
 from fedfire.errors import DownloadError
 from fedfire.storage import write_atomically
 
@@ -41,19 +43,18 @@ class Publication:
         return joined | {"is_test": np.arange(len(joined["y"])) >= len(train["y"])}
 
     def _download(self, name: str, folder: Path) -> bytes:
+        def is_intact(content: bytes) -> bool:
+            return hashlib.md5(content, usedforsecurity=False).hexdigest() == self.files[name]
+
         url = f"{self.address}/{name}"
         log.info("Downloading %s", url)
         try:
-            reply = httpx.get(url, follow_redirects=True, timeout=httpx.Timeout(60, connect=4))
-            content = reply.raise_for_status().content
-        except httpx.HTTPError as error:
+            with closing(Downloader()) as downloader:
+                return downloader.get(url, is_intact, name)
+        except TransferError as error:
             raise DownloadError(
-                f"{url} is out of reach ({type(error).__name__}); try later, put that file in "
-                f"{folder} yourself, or name an .npz file."
+                f"{error.cause}; try later, put {url} in {folder} yourself, or name an .npz file."
             ) from None
-        if hashlib.md5(content, usedforsecurity=False).hexdigest() != self.files[name]:
-            raise DownloadError(f"{url} arrived damaged; run the command again.")
-        return content
 
 
 def _fashion_mnist(paths: list[Path]) -> list[Arrays]:

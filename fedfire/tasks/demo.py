@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fedfire.config import Experiment
-from fedfire.data.fetch import credit, fetch
+from fedfire.data.fetch import credit, fetch_pairs
 from fedfire.data.github import GitHub
 from fedfire.data.manifest import MANIFEST_FILE
 from fedfire.data.prepare import prepare
@@ -16,31 +16,48 @@ from fedfire.errors import DownloadError
 from fedfire.formatting import plural
 from fedfire.storage import cache_folder
 from fedfire.vision.catalogue import obtain_backbone
-from fedfire.vision.names import DEFAULT_BACKBONE
+from fedfire.vision.names import DEFAULT_BACKBONE, HUB_MOBILENET
 
-_SAMPLE = {"cctv-fire": 200, "indoor-yolo": 300, "houses": 500}
+# So many of each class, from the sources that have both: the source must not give the label away.
+_PAIRS = {"dfs": 150, "cair": 90, "cctv-fire": 40}
+_FEWEST_PAIRS = 100
 _SCENES_PER_CLASS = 300
-_STAND_IN_BACKBONE = "timm/resnet18.a1_in1k"
 
 log = logging.getLogger(__name__)
 
 
 def demo_dataset(github: GitHub | None = None) -> Path:
     """A prepared sample of public images, or else of synthetic ones."""
-    images = cache_folder() / "demo" / "public"
-    try:
-        with closing(github or GitHub()) as server:
-            for name, limit in _SAMPLE.items():
-                fetch(SOURCES[name], images / name, server, limit)
-                log.info("%s\n%s", name, credit(SOURCES[name]))
-    except DownloadError as error:
-        log.warning("%s", error)
-        log.warning("Going on with a stand-in: SYNTHETIC images instead of photographs.")
-        images = cache_folder() / "demo" / "synthetic"
-        draw_scenes(images, _SCENES_PER_CLASS)
+    folder = cache_folder() / "demo"
+    images = folder / "balanced"
+    if _fetch_sample(images, github or GitHub()) < _FEWEST_PAIRS:
+        if (folder / "public-dataset" / MANIFEST_FILE).exists():
+            log.warning("Going on with an earlier release's sample, whose figures flatter.")
+            images = folder / "public"
+        else:
+            log.warning("Going on with a stand-in: SYNTHETIC images instead of photographs.")
+            images = folder / "synthetic"
+            draw_scenes(images, _SCENES_PER_CLASS)
     dataset = images.with_name(f"{images.name}-dataset")
     prepare([images], dataset)
     return dataset
+
+
+def _fetch_sample(images: Path, github: GitHub) -> int:
+    """Gives the number of pairs that are there."""
+    total, failures = 0, []
+    with closing(github):
+        for name, wanted in _PAIRS.items():
+            counts, failure = fetch_pairs(SOURCES[name], images / name, github, wanted)
+            if pairs := min(counts["fire"], counts["no_fire"]):
+                log.info("%s\n%s", name, credit(SOURCES[name]))
+            total += pairs
+            failures += [failure] if failure else []
+    if failures:
+        log.warning("%s", failures[0])
+        if total >= _FEWEST_PAIRS:
+            log.warning("Going on with the %d images that arrived.", 2 * total)
+    return total
 
 
 def own_dataset(folder: Path) -> Path:
@@ -62,6 +79,6 @@ def with_reachable_backbone(settings: Experiment) -> Experiment:
         obtain_backbone(DEFAULT_BACKBONE, settings.pooling)
     except DownloadError as error:
         log.warning("%s", error)
-        log.warning("Going on with a stand-in: the backbone %s.", _STAND_IN_BACKBONE)
-        return settings.model_copy(update={"backbone": _STAND_IN_BACKBONE})
+        log.warning("Going on with a stand-in: the backbone %s.", HUB_MOBILENET)
+        return settings.model_copy(update={"backbone": HUB_MOBILENET})
     return settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedfire.errors import DownloadError, FedfireError, unknown
+from fedfire.errors import FedfireError, unknown
 from fedfire.storage import file_sha256, in_cache, write_atomically
 from fedfire.vision.backbone import Backbone, Pooling
 from fedfire.vision.names import BACKBONES, TWO_STAGE_BACKBONE, TWO_STAGE_CHECKPOINTS
@@ -53,22 +53,15 @@ def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) ->
 
 
 def _two_stage_from_the_hub(origin: str, fingerprint: str) -> bytes:
-    from huggingface_hub import hf_hub_download
-
+    from fedfire.vision.checkpoints import hub_checkpoint
     from fedfire.vision.two_stage_graph import export_two_stage
 
     log.info("Fetching the two backbones from the Hugging Face hub, once (830 MB).")
-    files = []
-    for repository, revision in TWO_STAGE_CHECKPOINTS.items():
-        try:
-            files.append(Path(hf_hub_download(repository, "model.safetensors", revision=revision)))
-        except Exception as error:  # noqa: BLE001
-            # The hub's client passes on the errors of whichever HTTP library it is built on.
-            raise DownloadError(
-                f"{repository} cannot be downloaded ({type(error).__name__}); try again, or run "
-                "`fedfire export starter` on a machine that reaches huggingface.co, and use its "
-                "detector.onnx here as the model."
-            ) from None
+    remedy = (
+        "try again, or run `fedfire export starter` on a machine that reaches huggingface.co, "
+        "and use its detector.onnx here as the model"
+    )
+    files = [hub_checkpoint(*pinned, remedy) for pinned in TWO_STAGE_CHECKPOINTS.items()]
     log.info("Exporting them to ONNX, which takes a few seconds.")
     return export_two_stage(files[0], files[1], TWO_STAGE_BACKBONE, origin, fingerprint)
 

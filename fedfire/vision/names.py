@@ -2,11 +2,12 @@
 
 STARTER = "starter"  # The model that comes with fedfire.
 DEFAULT_BACKBONE = "mobilenet-v2"
+HUB_MOBILENET = "timm/mobilenetv2_100.ra_in1k"  # The default's architecture, with other weights.
 TWO_STAGE_BACKBONE = "mobilenet-v2+siglip"
 
 # The screener's and the verifier's repository and revision on the Hugging Face hub.
 TWO_STAGE_CHECKPOINTS = {
-    "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
+    HUB_MOBILENET: "5afa12513b048c79b9147a5d210e9bdc50035481",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
 }
 
@@ -15,5 +16,6 @@ BACKBONES = {
     DEFAULT_BACKBONE: "IMAGENET1K_V1",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    HUB_MOBILENET: TWO_STAGE_CHECKPOINTS[HUB_MOBILENET],
     TWO_STAGE_BACKBONE: "+".join(TWO_STAGE_CHECKPOINTS.values()),
 }

@@ -1,22 +1,22 @@
 """The backbones as torch modules that give their feature maps at several depths."""
 
-import socket
-import sys
+import pickle
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
 
-import huggingface_hub
 import safetensors.torch
+import torch
 import torchvision
 from torch import Tensor, nn
+from torchvision.models import MobileNet_V2_Weights
 
-from fedfire.errors import DownloadError, FedfireError
+from fedfire.errors import FedfireError
 from fedfire.vision.backbone import Pool
-from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE
+from fedfire.vision.checkpoints import hub_checkpoint, torchvision_checkpoint
+from fedfire.vision.names import BACKBONES, DEFAULT_BACKBONE, HUB_MOBILENET
 
 _ALL: tuple[Pool, ...] = ("mean", "max", "warm")
-_TIMEOUT = 10
+_REMEDY = "pass a copy with --weights FILE, or choose another --backbone"
 
 
 class BackboneModule(nn.Module):
@@ -38,6 +38,28 @@ class MobileNetV2(BackboneModule):
         for number, block in enumerate(self.model.get_submodule("features").children()):
             maps[f"block{number}"] = pixels = block(pixels)
         return {**maps, "last": pixels}
+
+
+class TimmMobileNetV2(MobileNetV2):
+    """The same layers as torchvision's, under other names."""
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        layers = {"conv_stem": "0.0", "bn1": "0.1", "conv_head": "18.0", "bn2": "18.1"}
+        first = {"conv_dw": "0.0", "bn1": "0.1", "conv_pw": "1", "bn2": "2"}
+        later = {"conv_pw": "0.0", "bn1": "0.1", "conv_dw": "1.0", "bn2": "1.1"}
+        later |= {"conv_pwl": "2", "bn3": "3"}
+        sizes = enumerate((1, 2, 3, 4, 3, 3, 1))
+        blocks = (f"blocks.{stage}.{block}" for stage, size in sizes for block in range(size))
+        for number, block in enumerate(blocks, start=1):
+            for theirs, ours in (first if number == 1 else later).items():
+                layers[f"{block}.{theirs}"] = f"{number}.conv.{ours}"
+        names = {theirs: f"features.{ours}" for theirs, ours in layers.items()}
+        names["classifier"] = "classifier.1"
+        renamed = {}
+        for key, tensor in tensors.items():
+            layer, _, part = key.rpartition(".")
+            renamed[f"{names.get(layer, f'unknown.{layer}')}.{part}"] = tensor
+        super().__init__(renamed)
 
 
 class ResNet18(BackboneModule):
@@ -76,6 +98,7 @@ class DinoV2Small(BackboneModule):
 
 _NETWORKS: dict[str, Callable[[Mapping[str, Tensor]], BackboneModule]] = {
     DEFAULT_BACKBONE: MobileNetV2,
+    HUB_MOBILENET: TimmMobileNetV2,
     "facebook/dinov2-small": DinoV2Small,
     "timm/resnet18.a1_in1k": ResNet18,
 }
@@ -103,24 +126,12 @@ def _read(path: Path) -> dict[str, Tensor]:
 
 
 def _download(name: str) -> Mapping[str, Tensor]:
-    patience = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_TIMEOUT)  # torchvision would wait for ever.
+    if name != DEFAULT_BACKBONE:
+        return _read(hub_checkpoint(name, BACKBONES[name], _REMEDY))
+    url = MobileNet_V2_Weights[BACKBONES[name]].url
+    file = torchvision_checkpoint(name, url, Path(torch.hub.get_dir(), "checkpoints"), _REMEDY)
     try:
-        if "/" in name:
-            file = huggingface_hub.hf_hub_download(
-                name, "model.safetensors", revision=BACKBONES[name]
-            )
-            return _read(Path(file))
-        official = torchvision.models.MobileNet_V2_Weights[BACKBONES[name]]
-        with redirect_stdout(sys.stderr):  # It announces the download among the results.
-            tensors: Mapping[str, Tensor] = official.get_state_dict(
-                check_hash=True, weights_only=True
-            )
-    except (OSError, RuntimeError) as error:
-        raise DownloadError(
-            f"The weights of {name} cannot be downloaded ({str(error).splitlines()[0]}); "
-            "pass a copy with --weights FILE, or choose another --backbone."
-        ) from None
-    finally:
-        socket.setdefaulttimeout(patience)
+        tensors: Mapping[str, Tensor] = torch.load(file, "cpu", weights_only=True)
+    except (RuntimeError, EOFError, pickle.UnpicklingError):
+        raise FedfireError(f"{file} is damaged; delete it, and run the command again.") from None
     return tensors

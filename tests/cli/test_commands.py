@@ -115,7 +115,7 @@ def test_the_demo_takes_a_folder_and_never_replaces_an_earlier_demo(
 
 def test_only_an_unnamed_backbone_gives_way_to_the_stand_in(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    assert with_reachable_backbone(experiment()).backbone == "timm/resnet18.a1_in1k"
+    assert with_reachable_backbone(experiment()).backbone == "timm/mobilenetv2_100.ra_in1k"
     assert with_reachable_backbone(experiment(backbone="mobilenet-v2")).backbone == "mobilenet-v2"
 
 

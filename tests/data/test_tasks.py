@@ -15,6 +15,7 @@ import pytest
 from fedfire.data.task_data import TaskData
 from fedfire.data.task_files import PUBLICATIONS
 from fedfire.errors import DownloadError, FedfireError
+from tests.support.downloads import recorded_waits
 from tests.support.tasks import task_arrays
 
 
@@ -71,7 +72,8 @@ def test_the_official_files_hold_what_an_npz_does(task, tmp_path):
         assert np.array_equal(plain.arrays[key], expected)
 
 
-def test_only_missing_files_are_downloaded_and_a_damaged_one_is_not_kept(tmp_path):
+def test_only_missing_files_are_downloaded_and_a_damaged_one_is_not_kept(tmp_path, monkeypatch):
+    recorded_waits(monkeypatch)
     (published := tmp_path / "published").mkdir()
     write_fashion_mnist(published, arrays := task_arrays("fashion-mnist", 20))
     handler = partial(SimpleHTTPRequestHandler, directory=published)

@@ -55,7 +55,9 @@ def test_a_pickle_is_never_opened(tmp_path):
 
 
 @pytest.mark.skipif(not os.environ.get("FEDFIRE_TEST_HUB"), reason="downloads from the hub")
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "facebook/dinov2-small"])
+@pytest.mark.parametrize(
+    "name", ["timm/mobilenetv2_100.ra_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"]
+)
 def test_a_hub_backbone_learns_the_scenes(name, dataset, tmp_path, outside_environment):
     command = [sys.executable, "-m", "fedfire", "simulate", dataset, "--out", tmp_path, "--json"]
     options = ["--backbone", name, "--rounds", "15", "--set", "altered-views=0"]
