@@ -21,8 +21,10 @@ proto: .venv/installed
 	$(BIN)/python -m grpc_tools.protoc -I. --grpc_python_out=. fedfire/peer/service.proto
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("fedfire needs Python 3.11 to 3.14; name one, as in: make PYTHON=python3.13")'
-	@echo 'Installing into .venv. With torch that is about 6 GB, and takes some minutes.'
+	@$(PYTHON) deploy/check_platform.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/python deploy/check_platform.py  # A .venv that was there keeps its own Python.
+	@echo 'Installing into .venv: on Linux a download of 3 GB, nearly all for torch, and 6 GB on disk.'
+	@echo 'Unpacking them at the end takes some minutes more.'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@

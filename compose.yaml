@@ -1,4 +1,5 @@
-# Five rotating nodes on the demo's images: `docker compose up`. See docs/deploy.md.
+# `docker compose up`: five rotating nodes on the demo's images, and a watch on synthetic cameras,
+# with its console at http://127.0.0.1:9477. See docs/deploy.md.
 name: fedfire-demo
 
 x-node: &node
@@ -41,6 +42,22 @@ services:
     <<: *node
     volumes: [bundle-4:/bundle:ro, state-4:/bundle/state, cache-4:/cache]
 
+  # node-0's watch. It has no model until the first campaign has ended.
+  console:
+    extends: {file: docker/services.yaml, service: confined}
+    restart: unless-stopped
+    entrypoint: [sh, -c]
+    # Standard output names the setup code, which does not belong in a log.
+    command:
+      - >-
+        echo 'Waiting for the first campaign to end.'
+        && fedfire federation status /bundle --wait --patience 86400
+        && exec fedfire console demo /bundle --folder /cache/site --listen 0.0.0.0:9477 >/dev/null
+    ports: ["127.0.0.1:${FEDFIRE_PORT:-9477}:9477"]
+    networks: [members, browser]
+    volumes: [bundle-0:/bundle:ro, state-0:/bundle/state, console:/cache]
+    depends_on: [node-0]
+
   admin:
     extends: {file: docker/services.yaml, service: admin}
     profiles: [admin]
@@ -49,9 +66,11 @@ services:
 
 networks:
   members: {internal: true}
+  browser:  # An internal network publishes no port.
 
 volumes:
   downloads:
+  console:
   admin:
   admin-state:
   admin-cache:

@@ -34,6 +34,7 @@ RUN echo 'fedfire:x:10001:10001::/home/fedfire:/usr/sbin/nologin' >>/etc/passwd 
     && echo 'fedfire:x:10001:' >>/etc/group \
     && install -d -o fedfire -g fedfire /home/fedfire /bundle /bundle/state /cache
 ENV PATH=/opt/fedfire/bin:$PATH FEDFIRE_CACHE=/cache
+ENV FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 RAY_USAGE_STATS_ENABLED=0
 WORKDIR /home/fedfire
 ENTRYPOINT ["fedfire"]
 CMD ["--help"]

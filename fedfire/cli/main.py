@@ -91,7 +91,7 @@ def run(commands: typer.Typer, name: str) -> None:
     except ModuleNotFoundError as error:
         sys.exit(
             f"Error: This command needs {error.name}, which is not installed; "
-            "install fedfire with all its dependencies, not only the edge group."
+            "run it where the full fedfire is installed, or run `pip install .` in its checkout."
         )
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""

@@ -1,0 +1,1 @@
+../../../../edge/hatch_build.py
