@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import PathDistribution
+from zipfile import Path as ZipPath
 from zipfile import ZipFile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
 from PIL import Image
 
 from fedfire import __version__
@@ -30,6 +33,14 @@ def wheel(tmp_path_factory):
     return folder / built
 
 
+@pytest.fixture(scope="module")
+def edge_wheel(tmp_path_factory):
+    """What `pip install ./edge` builds."""
+    folder = tmp_path_factory.mktemp("edge")
+    (built,) = WheelBuilder(str(ROOT / "edge")).build(directory=str(folder), versions=["standard"])
+    return folder / built
+
+
 def test_the_version_is_that_of_pyproject(fedfire):
     assert PROJECT["version"] == __version__
     assert fedfire("--version") == (0, f"fedfire {PROJECT['version']}\n", "")
@@ -38,6 +49,16 @@ def test_the_version_is_that_of_pyproject(fedfire):
 def test_the_edge_requirements_are_among_the_projects():
     full = {requirement.replace("[simulation]", "") for requirement in PROJECT["dependencies"]}
     assert set(edge_requirements()) < full
+
+
+def test_the_edge_wheel_has_the_same_files_and_requires_only_the_edge_group(wheel, edge_wheel):
+    def packaged(path):
+        return {f.filename: f.CRC for f in ZipFile(path).filelist if "dist-info" not in f.filename}
+
+    assert packaged(edge_wheel) == packaged(wheel)
+    edge = PathDistribution(ZipPath(edge_wheel, f"fedfire-{__version__}+edge.dist-info/"))
+    assert set(map(Requirement, edge.requires)) == set(map(Requirement, edge_requirements()))
+    assert [script.name for script in edge.entry_points] == ["fedfire"]
 
 
 def test_an_installed_wheel_has_the_checkouts_files_and_builds_itself_again(wheel, tmp_path):
@@ -56,6 +77,7 @@ def test_an_installed_wheel_has_the_checkouts_files_and_builds_itself_again(whee
         "constraints.txt",
         "compose.yaml",
         *ROOT.glob("docker/*"),
+        *ROOT.glob("edge/*.*"),
         *ROOT.glob("deploy/*/*.service"),
     ]
     for path in (ROOT / name for name in needed):
@@ -86,7 +108,7 @@ def test_help_needs_no_library_and_a_missing_one_is_named(tmp_path):
 
 @pytest.mark.skipif(not NEWEST_PYTHON, reason="set FEDFIRE_TEST_PYTHON")
 def test_an_edge_install_without_constraints_watches_a_video_on_the_newest_python(
-    wheel, outside_environment, tmp_path
+    edge_wheel, outside_environment, tmp_path
 ):
     environment = {k: v for k, v in outside_environment.items() if k != "PYTHONPATH"}
 
@@ -97,8 +119,9 @@ def test_an_edge_install_without_constraints_watches_a_video_on_the_newest_pytho
     subprocess.check_call([NEWEST_PYTHON, "-m", "venv", tmp_path / "venv"])
     version = run("python", "--version").split()[1].rpartition(".")[0]
     assert f"Python 3.11 to {version}" in (ROOT / "README.md").read_text()
-    run("pip", "install", "--no-compile", "--group", f"{ROOT / 'pyproject.toml'}:edge")
-    run("pip", "install", "--no-compile", "--no-deps", wheel)
+    run("pip", "install", "--no-compile", edge_wheel)
+    run("pip", "install", "--no-compile", "--upgrade", ROOT / "edge")
+    run("pip", "check")
     assert not {"torch", "ray", "boto3"} & set(run("pip", "list").split())
 
     fire = Image.open(RELEASED / "scenes/fire/scene-0000.png").convert("RGB").resize((224, 224))
