@@ -62,7 +62,7 @@ class RemoteSource:
         self, images: Iterable[PurePosixPath], wanted: Collection[Label]
     ) -> list[RemoteFile]:
         """The files that would each take a request."""
-        paths = []
+        paths: list[PurePosixPath] = []
         for image in images:
             labels = [label for label in wanted if label in self.possible_labels(image)]
             if labels and not any(self.target(image, label).exists() for label in labels):
