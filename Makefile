@@ -24,7 +24,7 @@ proto: .venv/installed
 	@$(PYTHON) deploy/check_platform.py
 	$(PYTHON) -m venv .venv
 	@$(BIN)/python deploy/check_platform.py  # A .venv that was there keeps its own Python.
-	@echo 'Installing into .venv: on Linux a download of 3.4 GB, nearly all for torch, and 7 GB on disk.'
+	@echo 'Installing into .venv: on Linux a download of 3.5 GB, nearly all for torch, and 7.4 GB on disk.'
 	@echo 'Unpacking, at the end, takes some minutes more.'
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
