@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import product
@@ -21,6 +21,8 @@ from fedfire.toml_config import Table, plain_key, read_table
 
 MOST_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
+# A suite from before these were settings may have axes of its own by their names.
+_LATER_KEYS = {"composites", "delta", "device", "epsilon", "from", "rehearsal", "rules"}
 
 Value: TypeAlias = bool | int | float | str
 Key = Annotated[str, AfterValidator(plain_key)]
@@ -88,8 +90,9 @@ class Suite(Table):
             raise FedfireError(f"The grid has over {MOST_CELLS:,} cells; split the suite.")
         _check_keys(grids, self.tables)
         cells, compares = {}, any(CHANGE in spec.figures for spec in self.tables)
+        own_axes = _LATER_KEYS & _placeholders(grids)
         for point in (point for grid in grids for point in _points(grid)):
-            given = _settings(point)
+            given = _settings(point, set(KEYS) - own_axes)
             own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
             settings = _experiment(given | own, point)
             baseline = _baseline(settings) if compares else None
@@ -128,13 +131,13 @@ def _points(grid: Axes) -> Iterator[dict[str, Value]]:
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
-def _settings(point: Mapping[str, Value]) -> dict[str, object]:
+def _settings(point: Mapping[str, Value], keys: Collection[str]) -> dict[str, object]:
     def filled(value: Value) -> Value:
         if not isinstance(value, str):
             return value
         return _PLACEHOLDER.sub(lambda match: str(point.get(plain_key(match[1]), match[0])), value)
 
-    return {key: filled(value) for key, value in point.items() if key in KEYS}
+    return {key: filled(value) for key, value in point.items() if key in keys}
 
 
 def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experiment:
@@ -149,9 +152,13 @@ def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experim
     return resolve_settings(given | {"attackers": attackers} if attackers else honest)
 
 
-def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:
+def _placeholders(grids: Sequence[Axes]) -> set[str]:
     texts = " ".join(str(value) for grid in grids for axis in grid.values() for value in axis)
-    known = [*KEYS, "share", "inference", *map(plain_key, _PLACEHOLDER.findall(texts))]
+    return set(map(plain_key, _PLACEHOLDER.findall(texts)))
+
+
+def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:
+    known = [*KEYS, "share", "inference", *sorted(_placeholders(grids))]
     shown = (key for spec in tables for key in [*spec.rows, spec.columns or "seed", *spec.where])
     for key in (*(key for grid in grids for key in grid), *shown):
         if key not in known:

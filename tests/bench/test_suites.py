@@ -132,3 +132,11 @@ def test_a_suite_of_every_attack_lacks_none(name):
 def test_the_commands_weights_spare_a_part_with_its_own_backbone(tmp_path):
     cells = find_suite("accuracy-recipes")[0].cells({"seed": [0], "weights": [str(tmp_path)]})
     assert [cell.settings.weights for cell in cells] == [tmp_path, tmp_path, None]
+
+
+def test_an_attacks_epsilon_is_no_privacy_budget(tmp_path):
+    cells = find_suite("hybrid-heterogeneity")[0].cells({}, quick=True)
+    assert "ipm:epsilon=10" in {cell.settings.attack for cell in cells}
+    assert {cell.settings.epsilon for cell in cells} == {()}
+    (private,) = suite_of(tmp_path, "grid = { epsilon = 4 }").cells({})
+    assert private.settings.epsilon == (4,)
