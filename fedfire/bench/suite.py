@@ -22,7 +22,10 @@ from fedfire.toml_config import Table, plain_key, read_table
 MOST_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 # A suite from before these were settings may have axes of its own by their names.
-_LATER_KEYS = {"composites", "delta", "device", "epsilon", "from", "rehearsal", "rules"}
+_LATER_KEYS = {
+    *("composites", "delta", "device", "epsilon", "from"),
+    *("participation", "rehearsal", "rules", "smoke-threshold"),
+}
 
 Value: TypeAlias = bool | int | float | str
 Key = Annotated[str, AfterValidator(plain_key)]
