@@ -7,6 +7,7 @@ import os
 import pkgutil
 import re
 import sys
+from functools import cache
 from importlib.metadata import entry_points
 from typing import TypeVar
 
@@ -26,6 +27,11 @@ def is_dotted_path(name: str) -> bool:
 
 def installed(group: str) -> dict[str, str]:
     """The dotted path of each entry point. Nothing is imported."""
+    return _entry_points(group, tuple(sys.path))
+
+
+@cache  # It reads every installed package's metadata, and a suite asks for each of its cells.
+def _entry_points(group: str, _path: tuple[str, ...]) -> dict[str, str]:
     points = entry_points(group=f"fedfire.{group}")
     return {point.name.lower(): f"{point.module}.{point.attr}" for point in points}
 

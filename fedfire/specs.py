@@ -5,6 +5,7 @@ from typing import Any
 
 from fedfire.attacks import ATTACKS
 from fedfire.compression import CODECS
+from fedfire.data.research_sets import RESEARCH_SETS
 from fedfire.defenses import RULES, STEPS
 from fedfire.defenses.base import Defense, Rule
 from fedfire.defenses.chain import create_defense
@@ -22,6 +23,8 @@ REGISTRIES: dict[str, Registry[Any]] = {
 
 
 def spelt_out(key: str, spec: str) -> str:
+    if key == "task" and spec.lower() in {"fire", *RESEARCH_SETS}:
+        return spec.lower()
     if key == "defense":
         *steps, rule = spec.split("+")
         return "+".join([*map(STEPS.spelt_out, steps), RULES.spelt_out(rule)])

@@ -134,6 +134,7 @@ TOO_EARLY = {
 }
 
 
+@pytest.mark.slow
 def test_calls_that_come_too_early_for_aws_are_repeated(aws):
     empty, seen = aws.inventory(), Counter()
 

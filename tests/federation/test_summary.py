@@ -59,6 +59,7 @@ def row_of(name, output):
 
 
 @pytest.mark.parametrize("topology", ["rotating", "fixed"])
+@pytest.mark.slow
 def test_a_sites_cameras_and_model_reach_the_others(topology, fedfire, tmp_path):
     def report(age=0, **changes):
         watch = WatchSummary(**RUNNING | changes)

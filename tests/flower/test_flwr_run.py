@@ -12,6 +12,7 @@ from tests.support.superlink import local_flower
 from tests.support.tasks import write_task
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,6 @@ def test_five_nodes_give_the_bytes_of_simulate(flwr_run, dataset, settings, weig
     assert RunFolder(tmp_path / "flwr").records() == RunFolder(tmp_path / "simulate").records()
 
 
-@pytest.mark.slow
 def test_a_mistake_gets_a_remedy_that_flwr_run_can_take(flwr_run, dataset, weights, run, tmp_path):
     taken = shutil.copytree(run, tmp_path / "run")
     log = flwr_run(ROOT, dataset=dataset, weights=weights, out=taken)
@@ -38,7 +38,6 @@ def test_a_mistake_gets_a_remedy_that_flwr_run_can_take(flwr_run, dataset, weigh
     assert "run_folder.py" not in log
 
 
-@pytest.mark.slow
 def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
     log = flwr_run(ROOT, weights=weights, rounds=1, preset="paper")
     assert "Round 1: 2 updates" in log
@@ -46,14 +45,12 @@ def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
     assert RunFolder(Path(re.search(r"The run is in (.+)", log)[1].strip())).summary().synthetic
 
 
-@pytest.mark.slow
 def test_the_manuals_example_evicts_its_liar(flwr_run):
     log = flwr_run(ROOT / "docs/examples/own-app", nodes=5)
     assert len(re.findall(r"Evicted \d+: its update", log)) == 1
     assert float(re.search(r"Median accuracy: ([\d.]+)", log)[1]) > 0.9
 
 
-@pytest.mark.slow
 def test_the_pytorch_quickstart_learns_and_evicts_nobody(flwr_run, tmp_path):
     data = write_task(tmp_path, "cifar-10", 1000)
     log = flwr_run(ROOT / "docs/examples/pytorch-quickstart", nodes=5, data=data)

@@ -47,6 +47,7 @@ def test_strangers_floods_and_oversized_messages_are_refused(federation, weights
         assert nodes.console.survey()["node-0"].committed == 0
 
 
+@pytest.mark.slow
 def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, scenes, tmp_path):
     own = tmp_path / "own"
     for label in ("fire", "no_fire"):

@@ -60,6 +60,7 @@ def test_two_sites_grow_to_seven_and_shrink_to_three_in_one_campaign(tiny, tmp_p
         ]
 
 
+@pytest.mark.slow
 def test_an_upgrade_brings_a_model_public_images_and_a_new_admin(tiny, tmp_path, fedfire):
     model = tiny_run(tmp_path / "elsewhere", hidden=300)
     with tiny(2, rounds=2).launch() as nodes:
@@ -83,6 +84,7 @@ def test_an_upgrade_brings_a_model_public_images_and_a_new_admin(tiny, tmp_path,
         assert fedfire("federation", "audit", nodes.bundle(number))[0] == 0
 
 
+@pytest.mark.slow
 def test_two_of_four_go_on_from_the_last_commit(tiny, tmp_path, fedfire):
     with tiny(4, rounds=2).launch() as nodes:
         nodes.command("start")
@@ -129,6 +131,7 @@ def test_recovery_goes_back_to_the_last_finite_model():
     assert (restored.state.weights == sound.state.weights).all()
 
 
+@pytest.mark.slow
 def test_trouble_with_images_costs_a_site_its_update_and_not_its_vote(tiny, tmp_path):
     (empty := tmp_path / "empty").mkdir()
     with tiny(2, rounds=2).launch(0).launch(1, options=["--data", empty]) as nodes:

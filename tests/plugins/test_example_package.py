@@ -21,6 +21,7 @@ SMALL = {"task": "tones", "nodes": 4, "rounds": 3, "local-steps": 2, "batch-size
 OWN = {"defense": "reputation", "attack": "reverse@2", "compression": "float16"}
 
 
+@pytest.mark.slow
 def test_a_suite_compares_them_with_ours(example, tmp_path):
     command = [sys.executable, "-m", "fedfire", "bench", EXAMPLE / "suite.toml", "--workers", "1"]
     subprocess.run(command, check=True, cwd=tmp_path, env=ray_environment(tmp_path))

@@ -6,6 +6,7 @@ import pytest
 
 import fedfire as library
 from client_app.app import app as client_app
+from fedfire import plugins
 from fedfire.config import Experiment
 from fedfire.errors import FedfireError
 from fedfire.flower.folder_campaign import train_in_folder
@@ -107,3 +108,10 @@ def test_real_nodes_run_a_rule_only_once_their_operators_allow_it(example, tmp_p
         summary = federation.launch().summary()
     expected = library.simulate(dataset, tmp_path / "run", **settings.model_dump(by_alias=True))
     assert summary.model_sha256 == expected.summary.model_sha256
+
+
+def test_an_entry_point_cannot_take_one_of_our_names(monkeypatch):
+    ours = {"task": "har", "defense": "nnm+median", "compression": "int8", "attack": "alie"}
+    names = ["har", "nnm", "median", "int8", "alie"]
+    monkeypatch.setattr(plugins, "installed", lambda _: dict.fromkeys(names, "other.Class"))
+    assert resolve_settings(ours).model_dump(include=set(ours)) == ours

@@ -29,6 +29,7 @@ def federation(tmp_path):
     return Federation(tmp_path, tiny_dataset(tmp_path), tiny_settings(nodes=2, rounds=2))
 
 
+@pytest.mark.slow
 def test_a_budget_adds_up_outlasts_a_wipe_and_ends_only_the_updates(federation):
     with federation:
         federation.launch(0, options=["--epsilon", "4", "--private-rounds", "3"]).launch(1)

@@ -19,6 +19,7 @@ def ids(events):
     return {event["id"] for event in events}
 
 
+@pytest.mark.slow
 def test_a_camera_and_a_broker_come_and_go_and_no_event_is_lost(model, videos, tmp_path):
     with RtspServer(tmp_path) as server, Broker(tmp_path) as broker, Subscriber(broker) as heard:
         address = server.address("hall")
@@ -131,6 +132,7 @@ def uploads(pictures, tmp_path):
     thread.join()
 
 
+@pytest.mark.slow
 def test_models_are_adopted_refused_pinned_and_rolled_back_while_frames_flow(
     fedfire, model, dataset, settings, unbiased, videos, uploads, tmp_path
 ):
