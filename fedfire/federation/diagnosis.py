@@ -8,7 +8,7 @@ from fedfire.consensus.charter import SERVER
 from fedfire.consensus.contacts import SILENCE_SECONDS
 from fedfire.errors import FedfireError
 from fedfire.federation.status import Status
-from fedfire.formatting import listed
+from fedfire.formatting import listed, plural
 from fedfire.rounds.participation import quorum
 
 Statuses: TypeAlias = Mapping[str, Status | None]
@@ -118,7 +118,8 @@ def _why_no_round(statuses: Statuses, common: Status) -> str | None:
     lacking = [name for name, own in trainers.items() if not own or own.trouble]
     if len(trainers) - len(lacking) < common.updates_needed:
         return (
-            f"No round can change the model: it needs {common.updates_needed} updates, and none "
-            f"comes from {listed(lacking)}. Mend their images, or revoke them."
+            f"No round can change the model: it needs {plural(common.updates_needed, 'update')}, "
+            f"and none comes from {listed(lacking)}. Wait for a new watch's first frames, mend "
+            "their images, or revoke them."
         )
     return None
