@@ -102,7 +102,11 @@ class _Node:
             if (wanted, status.training, program.poll()) == (started_for, True, None):
                 return
             if status.training and program.poll() is not None:
-                log.warning("The SuperNode has stopped: %s", self._supervisor.log_tail())
+                log.warning(
+                    "The SuperNode has stopped, as it does when the federation changes, "
+                    "and starts again. If this repeats, read %s.",
+                    self._supervisor.home / "log",
+                )
             self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
             time.sleep(_CHECK_IN_SECONDS * status.training)
         elif status.training:

@@ -62,7 +62,7 @@ def test_flwr_run_gives_the_bytes_of_simulate(example, tmp_path):
     expected = library.simulate(None, tmp_path / "simulated", **SMALL, **OWN).summary
     config = {key: value for key, value in (SMALL | OWN).items() if key != "nodes"}
     with local_flower(tmp_path) as flwr_run:
-        log = flwr_run(Path(__file__).parents[2], nodes=4, out=tmp_path / "flwr", **config)
+        log = flwr_run(Path(__file__).parents[2], nodes=4, out=tmp_path / "run", **config)
     assert expected.model_sha256 in log
 
 
