@@ -1,6 +1,7 @@
 """A detector as its heads alone, such as the starter. Its backbone is fetched on first use."""
 
 import hashlib
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from fedfire.vision.catalogue import obtain_backbone
 from fedfire.vision.detector import Detector, DetectorInfo
 from fedfire.vision.names import STARTER as STARTER
 
-STARTER_FILE = Path(__file__).with_name("starter.safetensors")
+_BESIDE = Path(__file__).with_name("starter.safetensors")
+# Flower's app bundles hold only code, so one takes the starter of the fedfire that is installed.
+_INSTALLED = (Path(folder, "fedfire/runs", _BESIDE.name).absolute() for folder in sys.path)
+STARTER_FILE = next(filter(Path.is_file, (_BESIDE, *_INSTALLED)), _BESIDE)
 
 
 def is_heads_file(model: Path) -> bool:

@@ -1,11 +1,14 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from fedfire.deploy.config import load_config
 from fedfire.federation.bundle import Bundle
+from fedfire.flower.fab import app_files
 from fedfire.flower.run_config import settings_from
 from fedfire.runs.export import newest_model, open_trained
 from fedfire.runs.fine_tuning import resolve_settings
@@ -75,3 +78,12 @@ def test_a_bundle_founded_on_the_starter_is_a_model_before_its_first_campaign(tm
     (tmp_path / "charter.json").touch()
     shutil.copy(STARTER_FILE, tmp_path / "start.safetensors")
     assert read_heads(newest_model(tmp_path))[1] == read_heads(STARTER_FILE)[1]
+
+
+def test_an_app_that_flower_has_sent_finds_the_starter(tmp_path):
+    for name, content in app_files({}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    code = "from fedfire.runs import heads; print(heads.__file__, heads.STARTER_FILE, sep='\\n')"
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert said.splitlines() == [str(tmp_path / "fedfire/runs/heads.py"), str(STARTER_FILE)]
