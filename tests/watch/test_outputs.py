@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedfire.errors import FedfireError
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.events import Event
 from fedfire.watch.outputs.base import Output
@@ -113,6 +114,13 @@ def test_a_webhooks_certificate_is_checked_against_its_authority(tmp_path):
     with webhook(lambda _: 200, None, certificate, authority=authority) as (_, post, taken):
         post("alarm")
         wait_for(lambda: taken)
+
+
+def test_a_webhook_names_a_proxy_that_cannot_be_used_but_not_its_password(monkeypatch):
+    monkeypatch.setenv("https_proxy", "socks4://me:hunter2@127.0.0.1:9")
+    with pytest.raises(FedfireError, match="proxy") as error:
+        WebhookOutput(Webhook(url="https://localhost/"), "depot", lambda _: None)
+    assert "hunter2" not in str(error.value)
 
 
 def test_a_host_with_two_dots_is_reported(monkeypatch):

@@ -110,6 +110,13 @@ def test_a_refusal_is_not_retried_every_second(status, body):
             assert wait_for(lambda: reader.retry_seconds) == 60
 
 
+def test_a_proxy_without_a_scheme_is_passed_over_as_ffmpeg_does(monkeypatch):
+    monkeypatch.setenv("http_proxy", "127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "")
+    with http_server(lambda request: request.reply(200, JPEG)) as address:
+        assert len(pictures_of(address)) == 1
+
+
 def test_other_formats_and_malformed_replies_still_play(video):
     Image.fromarray(GREY).save(png := io.BytesIO(), "PNG")
     with av.open(stream := io.BytesIO(), "w", "mpegts") as out, av.open(video) as source:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import httpx
 
+from fedfire.data.downloads import unusable_proxy
 from fedfire.errors import FedfireError
 from fedfire.watch.certificates import tls_context
 from fedfire.watch.events import Event
@@ -28,6 +29,8 @@ class WebhookOutput(Output):
             self._client = httpx.Client(headers=headers, timeout=10, verify=verify)
         except (httpx.InvalidURL, UnicodeError):
             raise FedfireError("The webhook's url or headers are malformed; mend them.") from None
+        except (ImportError, ValueError) as error:
+            raise unusable_proxy(error) from None
 
     def deliver(self, event: Event) -> None:
         jpeg = self._snapshot_of(event) if self._sends_snapshots else None

@@ -90,13 +90,13 @@ class HttpCamera:
 
     def _new_client(self, url: httpx.URL) -> httpx.Client:
         # As FFmpeg does, so that a proxy meant for the webhook is not used for cameras.
-        proxy = None if proxy_bypass(url.host) else os.environ.get("http_proxy")
+        proxy = "" if proxy_bypass(url.host) else os.environ.get("http_proxy", "")
         return httpx.Client(
             headers={"Connection": "close"},  # Small cameras serve one connection at a time.
             verify=tls_context(self._camera.authority) if self._camera.authority else False,
             timeout=self._camera.timeout,
             follow_redirects=True,
-            proxy=proxy or None,
+            proxy=proxy if proxy.startswith("http://") else None,
             trust_env=False,
         )
 
