@@ -22,12 +22,20 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning", "privacy", "boxes"]
+PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
 """
 SUITE = "title = 'One cell'\ngrid = { task = 'har', nodes = 2, hidden = 2, rounds = 2 }"
+PLUGINS = """import fedfire, numpy, torch
+class Points(fedfire.TorchTask):
+    def model(self):
+        return torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 2))
+class First(fedfire.Rule):
+    def decide(self, round):
+        return fedfire.Decision(numpy.eye(len(round))[0])
+"""
 
 
 def run(module, *words):
@@ -243,6 +251,16 @@ def make_boxes():
     shutil.rmtree("boxed")
 
 
+def make_plugin_run():
+    """A run of a task and a rule from outside the package."""
+    Path("outside.py").write_text(PLUGINS)
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    np.savez("points.npz", x=x, y=x[:, 0] > 0)
+    own = ["--task", "outside.Points", "--defense", "outside.First", "--set", "device=cpu"]
+    fedfire("simulate", "points.npz", *own, "--nodes", 2, "--rounds", 2, "--out", "plugins")
+    os.unlink("outside.py")
+
+
 def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
@@ -267,6 +285,8 @@ def make(out, parts, cheater):
         make_private()
     if "boxes" in parts:
         make_boxes()
+    if "plugins" in parts:
+        make_plugin_run()
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):

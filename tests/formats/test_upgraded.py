@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from fedfire import load_run
 from fedfire.consensus.signing import key_text
 from fedfire.data.manifest import read_manifest
 from fedfire.federation.bundle import Bundle
@@ -96,3 +97,11 @@ def test_a_manifest_keeps_its_boxes():
         ("fire", (0.25, 0.375, 0.75, 0.625))
     ]
     assert not boxes["no_fire"]
+
+
+def test_a_run_opens_without_its_plug_ins():
+    run = load_run(SAMPLES / "plugins")
+    named = [run.settings[key] for key in ("task", "defense", "device")]
+    assert named == ["outside.Points", "outside.First", "cpu"]
+    assert [record.weights for record in run.rounds] == [{"node-0": 1, "node-1": 0}] * 2
+    assert (run.weights["0.running_mean"].shape, run.weights["1.weight"].shape) == ((3,), (2, 3))
