@@ -31,7 +31,7 @@ from fedfire.watch.measure.flames import RATE, flame_from
 from fedfire.watch.model_registry import ActiveModel
 from fedfire.watch.pipeline import CameraPipeline
 from fedfire.watch.settings import Camera
-from fedfire.watch.snapshots import as_jpeg
+from fedfire.watch.snapshots import snapshot_jpeg
 from fedfire.watch.sources.recordings import pictures_in, recorded_frames, sampled
 
 SIZES, ONSET, FLAME_SECONDS = (0.1, 0.2), 2, 8
@@ -69,7 +69,7 @@ def judged(frames, camera, model):
     for frame, own in play(frames, camera, model):
         is_due = not kept or kept[-1][0] + 2 <= frame.seconds <= kept[0][0] + 10
         if own.state.alarm and own.box and is_due:
-            kept.append((frame.seconds, own.box, as_jpeg(Image.fromarray(own.pixels))))
+            kept.append((frame.seconds, own.box, snapshot_jpeg(Image.fromarray(own.pixels))))
     now = datetime.now(UTC)
     shown = [ExampleFrame(time=now, box=box) for _, box, _ in kept]
     facts = {"camera": "", "time": now, "hazard": "fire", "verdict": "false", "frames": shown}

@@ -12,6 +12,16 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable(text: object) -> str:
+    """A file's name may hold bytes that are no UTF-8."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+def natural_order(name: object) -> tuple[str, str]:
+    """A key that sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name)), str(name)
+
+
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 

@@ -8,13 +8,15 @@ from fedfire.cli.output import plain, say, say_json, say_table
 from fedfire.data.images import has_video_suffix, is_image_name, walk
 from fedfire.data.manifest import MANIFEST_FILE
 from fedfire.data.scan import scan
+from fedfire.data.text_files import plain_word
 from fedfire.data.vocabulary import label_named
 from fedfire.errors import FedfireError, unknown
+from fedfire.formatting import natural_order
 from fedfire.vision.detector import Detector
 from fedfire.watch.measure.clip_evaluation import ClipEvaluation, ClipResult, evaluate_clips
-from fedfire.watch.measure.clip_labels import Clip, heading, labelled_clips
+from fedfire.watch.measure.clip_labels import Clip, labelled_clips
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.recordings import counting_order, is_video
+from fedfire.watch.sources.recordings import is_video
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ def evaluate_videos(
     grey: bool,
     json: bool,
 ) -> None:
-    files = sorted(walk(folder), key=counting_order) if folder.is_dir() else [folder]
+    files = sorted(walk(folder), key=natural_order) if folder.is_dir() else [folder]
     if not (videos := [file for file in files if file.is_file() and is_video(file)]):
         raise FedfireError(f"{folder} holds no videos; name another folder.")
     if label and not label_named(label):
@@ -57,12 +59,12 @@ def evaluate_videos(
     clips = labelled_clips(folder, videos)
     clips = [replace(clip, label=label_named(label)) if label else clip for clip in clips]
     clips = [clip if onset is None else replace(clip, onset=onset) for clip in clips]
-    if by and heading(by) not in (columns := {name for clip in clips for name in clip.cells}):
+    if by and plain_word(by) not in (columns := {name for clip in clips for name in clip.cells}):
         raise unknown("column", by, sorted(columns))
 
     def group_of(clip: Clip) -> str:
         if by:
-            return clip.cells.get(heading(by), "")
+            return clip.cells.get(plain_word(by), "")
         parts = clip.path.relative_to(folder).parts
         return parts[0] if len(parts) > 1 else ""
 

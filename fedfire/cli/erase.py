@@ -47,11 +47,11 @@ def erase(
 ) -> None:
     """Erase a camera's or a period's pictures and cached features."""
     from fedfire.console.erasure import Erasure
-    from fedfire.watch.erasure.selection import Selection, period_of
+    from fedfire.watch.erasure.selection import ErasureScope, period_of
     from fedfire.watch.settings import folders_of
 
     start, end = period_of(since, until)
-    selection = Selection(cameras=[*dict.fromkeys(camera or [])], since=start, until=end)
+    selection = ErasureScope(cameras=[*dict.fromkeys(camera or [])], since=start, until=end)
     if selection.is_everything != everything:
         raise FedfireError(
             "--everything takes no camera or period; leave it out, or them."

@@ -119,7 +119,7 @@ def init(
     if not (public_images or settings.seed_images or dataset):
         say(
             "Without --public-images there is no reference set to evict by, and there are no seeds."
-            + " Sites lay drawn flames into their frames, instead of real ones."
+            + " Sites lay synthetic flames into their frames, instead of real ones."
             * settings.composites
         )
     if server:

@@ -22,18 +22,12 @@ from fedfire.cli import (
     train,
     watch,
 )
+from fedfire.cli.options import top_level
 from fedfire.cli.output import plain, say
 from fedfire.errors import FedfireError
 from fedfire.logs import log_to_stderr
 
-app = typer.Typer(
-    help="Federated indoor fire detection on Flower. Start with `fedfire demo`.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+app = top_level("Federated indoor fire detection on Flower. Start with `fedfire demo`.")
 app.add_typer(console.app, name="console")
 app.add_typer(data.app, name="data")
 app.add_typer(deploy.app, name="deploy")
@@ -79,9 +73,9 @@ def main() -> None:
 
 
 def run(commands: typer.Typer, name: str) -> None:
+    os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    for switch in ("FLWR_TELEMETRY_ENABLED=0", "HF_HUB_DISABLE_TELEMETRY=1"):
-        os.environ.setdefault(*switch.split("="))
     typer.core.HAS_RICH = False  # Or plain help escapes its brackets for Rich.
     log_to_stderr()
     try:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from fedfire.errors import FedfireError
 from fedfire.vision.names import BACKBONES
@@ -47,6 +47,17 @@ Trust = Annotated[
     bool,
     Option("--trust-coordinators", help=f"Accept that on the superlink link {_SUPERLINK_RISK}."),
 ]
+
+
+def top_level(help: str) -> Typer:
+    return Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -146,7 +146,7 @@ class Replica:
 
     def give_up_on_coordinator(self) -> None:
         height = self.height_state
-        self._ring(height.height, Timer(height.consensus.hard_state.attempt, Step.PROPOSE))
+        self._on_timeout(height.height, Timer(height.consensus.hard_state.attempt, Step.PROPOSE))
 
     def catch_up(self, commit: wire.Commit) -> None:
         if header_of(commit).height > self.federation.height:
@@ -267,8 +267,8 @@ class Replica:
             if height.is_closed:
                 return
             if isinstance(effect, Timer):
-                ring = partial(self._ring, height.height, effect)
-                self._environment.later(self._patience(effect), ring)
+                timeout = partial(self._on_timeout, height.height, effect)
+                self._environment.later(self._patience(effect), timeout)
             elif isinstance(effect, Propose):
                 self._lead(effect)
             elif isinstance(effect, Commit):
@@ -280,7 +280,7 @@ class Replica:
             return
         if not self.guard.may_propose(self.federation, turn.attempt):
             self._environment.later(
-                0, partial(self._ring, height.height, Timer(turn.attempt, Step.PROPOSE))
+                0, partial(self._on_timeout, height.height, Timer(turn.attempt, Step.PROPOSE))
             )
             return
         parts = height, self.rules, self._mempool, self._environment
@@ -301,7 +301,7 @@ class Replica:
         first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
         return first * (1 + timer.attempt / 4)
 
-    def _ring(self, height: int, timer: Timer) -> None:
+    def _on_timeout(self, height: int, timer: Timer) -> None:
         """By height, since a timer that held its height's state would keep a model in memory."""
         if height == self.height_state.height:
             self._carry_out(self.height_state.consensus.on_timer(timer))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -84,7 +85,7 @@ class Actions:
         if (when := when or now()) > now() + timedelta(minutes=1):
             raise FedfireError("That time is in the future; give the time of the fire.")
         if still := self._live.of(camera).still_at(when.timestamp()):
-            when, still = datetime.fromtimestamp(still.time, UTC), still.with_box(box)
+            when, still = datetime.fromtimestamp(still.time, UTC), replace(still, box=box)
         signature = Signature(by=by)
         report = Incident(
             camera=camera,

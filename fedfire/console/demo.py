@@ -10,7 +10,7 @@ from fedfire.console.demo_scene import ROOMS, room_frame
 from fedfire.storage import write_atomically
 from fedfire.vision.detector import Detector, logit_of, probability
 from fedfire.watch.frame_scorer import score
-from fedfire.watch.snapshots import as_jpeg, pixels_of
+from fedfire.watch.snapshots import pixels_of, snapshot_jpeg
 from fedfire.watch.worker import Worker
 
 BURNING_ROOM = "storeroom"
@@ -70,4 +70,4 @@ class DemoCameras:
 
 
 def _jpeg(room: str, number: int, fire: float) -> bytes:
-    return as_jpeg(Image.fromarray(room_frame(room, number, fire)))
+    return snapshot_jpeg(Image.fromarray(room_frame(room, number, fire)))

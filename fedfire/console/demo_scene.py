@@ -1,4 +1,4 @@
-"""Drawn rooms for the demonstration cameras, in one of which a fire comes and goes."""
+"""Synthetic rooms for the demonstration cameras, in one of which a fire comes and goes."""
 
 from collections.abc import Callable
 from functools import cache

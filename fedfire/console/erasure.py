@@ -27,7 +27,7 @@ from fedfire.watch.erasure.copies import Copies, datasets_in
 from fedfire.watch.erasure.findings import Finding
 from fedfire.watch.erasure.originals import camera_folders, leftovers, originals, sorted_by_hand
 from fedfire.watch.erasure.requests import ask_watch, is_fulfilled
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.settings import SiteFolders
 
 _INCIDENTS, _FEATURES = "incidents, with their pictures and clips", "images' cached features"
@@ -49,7 +49,7 @@ class Report:
 class Erasure:
     """``folders`` are bundles and prepared data sets. Making it checks them, and erases nothing."""
 
-    def __init__(self, site: SiteFolders, folders: Sequence[Path], selection: Selection) -> None:
+    def __init__(self, site: SiteFolders, folders: Sequence[Path], selection: ErasureScope) -> None:
         self._site, self._selection, self._console = site, selection, console_folder(site.state)
         self._bundles = [Bundle(own) for own in folders if (own / CHARTER).is_file()]
         self._datasets = [own for folder in folders for own in datasets_in(folder)]
@@ -68,7 +68,7 @@ class Erasure:
         for examples in self._site.examples:
             known |= {folder.name for folder in camera_folders(examples)}
         for name in self._selection.cameras:
-            if not any(map(Selection(cameras=[name]).has_camera, known)):
+            if not any(map(ErasureScope(cameras=[name]).has_camera, known)):
                 raise FedfireError(
                     f"{unknown('camera', name, sorted(known))} For a camera that the site no "
                     "longer has, add --removed."

@@ -19,7 +19,7 @@ from fedfire.console.records import (
     Signature,
 )
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Hazard
 from fedfire.watch.settings import Retention
 
@@ -160,7 +160,7 @@ class History:
             self.files.remove(incidents)
             self.refresh()
 
-    def erase(self, selection: Selection) -> set[str]:
+    def erase(self, selection: ErasureScope) -> set[str]:
         """Gives their ids. One whose alarm is on loses only its files, since it must be seen."""
         with self._lock:
             rows = self._run("SELECT id, camera, time FROM incidents")

@@ -12,9 +12,9 @@ from PIL import Image
 from fedfire.arrays import Pixels
 from fedfire.console.records import Sample
 from fedfire.data.examples import Corners
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.observer import SeenFrame
-from fedfire.watch.snapshots import as_jpeg
+from fedfire.watch.snapshots import snapshot_jpeg
 from fedfire.watch.worker import Worker
 
 _PREVIEW_SIDE, _PREVIEW_GAP_SECONDS, _PREVIEW_SECONDS = 640, 0.18, 40
@@ -25,7 +25,7 @@ _MOST_SAMPLES = 4000
 def scaled_jpeg(pixels: Pixels, longest_side: int) -> bytes:
     """By a whole factor, which is several times quicker than any other."""
     image = Image.fromarray(pixels)
-    return as_jpeg(image.reduce(max(1, round(max(image.size) / longest_side))))
+    return snapshot_jpeg(image.reduce(max(1, round(max(image.size) / longest_side))))
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,6 @@ class Picture:
     time: float
     jpeg: bytes
     box: Corners | None = None
-
-    def with_box(self, box: Corners | None) -> "Picture":
-        return Picture(self.time, self.jpeg, box)
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class LatestFrame:
     @cached_property
     def jpeg(self) -> bytes:
         """At full size. Encoded once, and only if someone asks."""
-        return as_jpeg(Image.fromarray(self.seen.pixels))
+        return snapshot_jpeg(Image.fromarray(self.seen.pixels))
 
 
 class CameraBuffer:
@@ -101,7 +98,7 @@ class LiveView:
     def of(self, camera: str) -> CameraBuffer:
         return self.buffers.get(camera) or CameraBuffer()
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         """Or a later clip or report would save these pictures again."""
         self._encode()
         with self._lock:

@@ -18,9 +18,9 @@ from fedfire.console.recording import Recording
 from fedfire.console.records import Activity, Incident, NotFoundError, now
 from fedfire.errors import FedfireError
 from fedfire.formatting import visible
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event, Notice
-from fedfire.watch.snapshots import as_jpeg
+from fedfire.watch.snapshots import snapshot_jpeg
 from fedfire.watch.watcher import Watcher
 from fedfire.watch.worker import Worker
 
@@ -59,7 +59,7 @@ class Recorder:
         self.recordings[incident.id] = recording
         return begun
 
-    def erase(self, selection: Selection) -> None:
+    def erase(self, selection: ErasureScope) -> None:
         """On its own thread, so after the events that wait, and between two steps of a clip."""
         done = threading.Event()
 
@@ -122,7 +122,7 @@ class Recorder:
         if notice.pixels is None:
             snapshot = self._live.of(name).still_at(event.time.timestamp())
         else:
-            jpeg = as_jpeg(Image.fromarray(notice.pixels))
+            jpeg = snapshot_jpeg(Image.fromarray(notice.pixels))
             snapshot = Picture(event.time.timestamp(), jpeg, event.box)
         self.begin(incident, snapshot)
 

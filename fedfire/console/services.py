@@ -16,7 +16,7 @@ from fedfire.console.recorder import Recorder
 from fedfire.console.sign_in import SignIn
 from fedfire.errors import FedfireError
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Notice
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.watcher import Watcher
@@ -58,7 +58,7 @@ class Services(Observer):
     def command(self, camera: str | None, text: str) -> None:
         self._commands.offer(camera, text)
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         self.live.forget(selection)
         self.recorder.erase(selection)
         self._history_disk.catch_up()

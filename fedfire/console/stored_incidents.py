@@ -11,7 +11,7 @@ from fedfire.console.records import CLIP_SECONDS
 from fedfire.errors import FedfireError
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.erasure.findings import Finding, abandoned, folders_in
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 
 
 class StoredIncidents:
@@ -24,7 +24,7 @@ class StoredIncidents:
     def cameras(self) -> set[str]:
         return {camera for _, camera, _, _ in self._rows}
 
-    def selected(self, selection: Selection) -> list[str]:
+    def selected(self, selection: ErasureScope) -> list[str]:
         """Without those whose alarm is on, and which have no file left to lose."""
         return [
             incident
@@ -33,7 +33,7 @@ class StoredIncidents:
             and (not is_open or own_files(self.folder / incident))
         ]
 
-    def strays(self, selection: Selection) -> Iterator[Finding]:
+    def strays(self, selection: ErasureScope) -> Iterator[Finding]:
         """Files whose incident was lost, as with a damaged database."""
         known = {incident for incident, *_ in self._rows}
         for folder in folders_in(self.folder, "[0-9a-f]{32}"):

@@ -15,7 +15,7 @@ from fedfire.errors import FedfireError
 _SMOKY = re.compile(r"(?!.*(?<!wild)(fire|flame)).*smoke.*", re.IGNORECASE)
 
 
-class Finding(NamedTuple):
+class LabelEvidence(NamedTuple):
     """A label with its boxes, or the ``problem`` that there is instead.
 
     After a problem that ``is_passable``, the image's folder may still label it.
@@ -48,11 +48,11 @@ class AnnotationLabels:
         for own in (one for listed in annotations.values() for one in listed):
             self._known[self._scope(own)] |= {mark.category for mark in own.marks}
 
-    def finding(self, annotations: Sequence[Annotation]) -> Finding:
+    def finding(self, annotations: Sequence[Annotation]) -> LabelEvidence:
         if strange := next((own for own in annotations if own.problem and own.line), None):
-            return Finding(problem=strange.problem)
+            return LabelEvidence(problem=strange.problem)
         if not (usable := [own for own in annotations if not own.problem]):
-            return Finding(problem=annotations[0].problem, is_passable=True)
+            return LabelEvidence(problem=annotations[0].problem, is_passable=True)
         claims: set[Label] = set()
         by_file = defaultdict(list)
         for own in usable:
@@ -62,7 +62,7 @@ class AnnotationLabels:
             for mark in own.marks:
                 if not (label := self._tag(mark.category, own)):
                     where = f"line {own.line}" if own.line else own.file.name
-                    return Finding(
+                    return LabelEvidence(
                         problem=f"its label {mark.category} ({where}) is not fire, no fire or "
                         f"smoke; name it with {CLASS_OPTIONS}"
                     )
@@ -77,8 +77,8 @@ class AnnotationLabels:
             raise doubts[0]
         if not (label := reconciled(claims | {own.label for own in findings if own.label})):
             names = " and ".join(sorted({own.file.name for own in usable}))
-            return Finding(problem=f"conflicting labels in {names}; correct one")
-        return Finding(label, next((own.boxes for own in findings if own.boxes), ()))
+            return LabelEvidence(problem=f"conflicting labels in {names}; correct one")
+        return LabelEvidence(label, next((own.boxes for own in findings if own.boxes), ()))
 
     def _scope(self, annotation: Annotation) -> object:
         """What the annotations of one data set have in common."""
@@ -111,7 +111,7 @@ class AnnotationLabels:
             )
         return self._for_images.binary(category.number)
 
-    def _objects(self, annotations: Sequence[Annotation]) -> Finding:
+    def _objects(self, annotations: Sequence[Annotation]) -> LabelEvidence:
         first = annotations[0]
         marks = [mark for own in annotations for mark in own.marks]
         meanings = [self._meaning(mark.category, first) for mark in marks]
@@ -126,7 +126,7 @@ class AnnotationLabels:
                 self.things.setdefault(mark.category, first.file)
             elif mark.region and (own == "fire" or own == "smoke"):
                 boxes.append((own, mark.region))
-        return Finding(label, tuple(boxes))
+        return LabelEvidence(label, tuple(boxes))
 
     def _meaning(self, category: Category, annotation: Annotation) -> Meaning:
         key = (annotation.file.parent, self._scope(annotation)), category

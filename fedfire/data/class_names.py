@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, Self, TypeAlias, TypedDict
 
 from fedfire.data.annotations import Category
-from fedfire.data.text_files import folded, whole_number
+from fedfire.data.text_files import folded, plain_word, whole_number
 from fedfire.data.vocabulary import Label, label_named
 from fedfire.errors import FedfireError
 
@@ -147,4 +147,4 @@ def _with_hazards(words: Sequence[str]) -> Meaning:
 
 def _key(written: str) -> str | int:
     own = whole_number(written)
-    return re.sub(r"[\W_]", "", folded(written)) or written if own is None else own
+    return plain_word(written) or written if own is None else own

@@ -12,15 +12,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field
 
 from fedfire.data.close_ups import Corners as Corners
+from fedfire.data.vocabulary import Label
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, read_record, write_atomically, write_record
-
-Label: TypeAlias = Literal["fire", "smoke", "no_fire"]
 
 RECORD_FILE = "example.json"
 

@@ -16,6 +16,7 @@ from PIL import Image
 from fedfire.data.close_ups import close_up
 from fedfire.data.examples import Example, example_of, is_ordinary_frame, is_verdict_frame
 from fedfire.data.images import (
+    LONGEST_SIDE,
     UnreadableImageError,
     as_jpeg,
     has_video_suffix,
@@ -30,7 +31,6 @@ from fedfire.progress import track
 from fedfire.storage import write_atomically
 
 FRAMES = ".frames"  # Hidden, so that a data set inside the scanned folder is not scanned.
-LONGEST_SIDE = 1280  # A watch scores no larger picture.
 
 _MOST_OF_A_VIDEO = 60
 _HELD_OUT_SHARE = 0.2  # For validation, and again for the test.

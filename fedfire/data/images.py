@@ -6,14 +6,18 @@ import struct
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, UnidentifiedImageError
 
 from fedfire.errors import FedfireError
 
+Polygons: TypeAlias = Sequence[Sequence[tuple[float, float]]]  # In shares of a picture's sides.
+
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
+LONGEST_SIDE = 1280  # A watch scores no larger picture.
 NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF")
@@ -122,12 +126,20 @@ def as_jpeg(image: Image.Image, quality: int = 92) -> bytes:
     return encoded.getvalue()
 
 
-def masked(image: Image.Image, polygons: Sequence[Sequence[tuple[float, float]]]) -> Image.Image:
-    """A copy without what the polygons hide. Their corners are shares of its sides."""
-    copy = image.copy()
+def recompressed(image: Image.Image, quality: int) -> Image.Image:
+    return Image.open(io.BytesIO(as_jpeg(image, quality)))
+
+
+def mask_of(polygons: Polygons, width: int, height: int) -> Image.Image:
+    """True where the polygons hide the picture."""
+    mask = Image.new("1", (width, height))
     for polygon in (own for own in polygons if len(own) > 2):
-        corners = [(x * image.width, y * image.height) for x, y in polygon]
-        ImageDraw.Draw(copy).polygon(corners, NEUTRAL)
+        ImageDraw.Draw(mask).polygon([(x * width, y * height) for x, y in polygon], 1)
+    return mask
+
+
+def masked(image: Image.Image, polygons: Polygons) -> Image.Image:
+    (copy := image.copy()).paste(NEUTRAL, mask=mask_of(polygons, *image.size))
     return copy
 
 

@@ -18,7 +18,7 @@ from fedfire.data.annotations import (
 from fedfire.data.class_names import ChosenClasses, meaning
 from fedfire.data.images import has_video_suffix, is_image_name
 from fedfire.data.label_studio import marks_in_cell
-from fedfire.data.text_files import SEPARATORS, flag, folded, number, table_lines
+from fedfire.data.text_files import SEPARATORS, flag, folded, number, plain_word, table_lines
 from fedfire.data.vocabulary import label_written, split_named
 from fedfire.errors import FedfireError
 
@@ -65,7 +65,7 @@ class _Table:
     rows: list[tuple[int, list[str]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.words = words = list(map(_word, self.header))
+        self.words = words = list(map(plain_word, self.header))
         self.places = {
             role: [at for at, word in enumerate(words) if word and heading.fullmatch(word)]
             for role, heading in _HEADINGS.items()
@@ -117,7 +117,7 @@ def _tables(text: str, separator: str, path: Path, chosen: ChosenClasses) -> lis
 def _header(cells: Sequence[str], path: Path, chosen: ChosenClasses) -> _Table | None:
     if len(cells) < 2 or any(map(is_image_name, cells)):
         return None
-    if not any(word and _HEADINGS["file"].fullmatch(word) for word in map(_word, cells)):
+    if not any(word and _HEADINGS["file"].fullmatch(word) for word in map(plain_word, cells)):
         return None
     table = _Table(path, cells)
     has_labels = (
@@ -127,10 +127,6 @@ def _header(cells: Sequence[str], path: Path, chosen: ChosenClasses) -> _Table |
         or any((chosen.label(Category(own)) or meaning(own)) == "fire" for own in cells)
     )
     return table if has_labels else None
-
-
-def _word(heading: str) -> str:
-    return re.sub(r"[\W_]", "", folded(heading))
 
 
 def _implied_header(cells: Sequence[str]) -> list[str] | None:

@@ -16,10 +16,11 @@ from fedfire.data.groups import connected_groups
 from fedfire.data.manifest import MANIFEST_FILE, Entry, Manifest, Remark, read_manifest, units_of
 from fedfire.data.scan import Scan, scan
 from fedfire.data.splits import Candidate, assign_splits, splits_by_lot, surplus
-from fedfire.data.survey import Surveyed, printable, survey
+from fedfire.data.survey import Surveyed, survey
 from fedfire.data.videos import frame_pairs
 from fedfire.data.vocabulary import LABELS, SPLITS, Split
 from fedfire.errors import FedfireError, unknown
+from fedfire.formatting import printable
 from fedfire.storage import cache_folder, write_record
 
 _MANY_UNLABELLED = 0.1  # Fewer, among labelled images, are strays and not a class.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
-from fedfire.data.annotation_labels import AnnotationLabels, Finding
+from fedfire.data.annotation_labels import AnnotationLabels, LabelEvidence
 from fedfire.data.annotations import Region
 from fedfire.data.class_folders import ClassFolder, ClassFolders
 from fedfire.data.class_names import CLASS_OPTIONS, ChosenClasses, LabelOptions, Unlabelled
@@ -76,7 +76,7 @@ def scan(folders: Sequence[Path], *, videos: bool = False, **options: Unpack[Lab
     classes = ClassFolders(
         [tree.root for tree in trees],
         {
-            image: findings.get(image, Finding()).label
+            image: findings.get(image, LabelEvidence()).label
             for tree in trees
             for image in tree.images
             if not is_ordinary_frame(image)
@@ -116,7 +116,7 @@ def _read_tree(folder: Path, chosen: ChosenClasses, *, videos: bool) -> _Tree:
 
 def _label_tree(
     tree: _Tree,
-    findings: Mapping[Path, Finding],
+    findings: Mapping[Path, LabelEvidence],
     classes: ClassFolders,
     unlabelled: Unlabelled | None,
     result: Scan,
@@ -154,23 +154,23 @@ def _label_tree(
     ]
 
 
-def _settled(own: Finding | None, folder: ClassFolder | None) -> Finding | None:
+def _settled(own: LabelEvidence | None, folder: ClassFolder | None) -> LabelEvidence | None:
     """What is said of the image itself counts before its folder. None if nothing is said."""
     by_folder = folder.label if folder else None
     if not own or (own.is_passable and by_folder):
-        return Finding(by_folder, problem=folder.doubt) if folder else None
+        return LabelEvidence(by_folder, problem=folder.doubt) if folder else None
     if {own.label, by_folder} == {"fire", "no_fire"}:
-        return Finding(
+        return LabelEvidence(
             problem="conflicting labels in its folder and its table or boxes; correct one"
         )
     # A table or a set of boxes may know only flames.
     return own._replace(label="smoke") if (own.label, by_folder) == ("no_fire", "smoke") else own
 
 
-def _without_evidence(treatment: Unlabelled) -> Finding:
+def _without_evidence(treatment: Unlabelled) -> LabelEvidence:
     if treatment == "no_fire":
-        return Finding("no_fire")
-    return Finding(
+        return LabelEvidence("no_fire")
+    return LabelEvidence(
         problem=f"no class folder or label file labels it; name its folder with {CLASS_OPTIONS}, "
         "or pass --unlabelled no_fire"
     )

@@ -14,6 +14,7 @@ from fedfire.data.manifest import LabelledBox
 from fedfire.data.scan import Found
 from fedfire.data.synthetic import is_synthetic
 from fedfire.data.vocabulary import SPLITS, reconciled
+from fedfire.formatting import printable
 from fedfire.progress import map_in_threads
 
 _BRIGHT = 230
@@ -84,7 +85,3 @@ def _survey_one(found: Found) -> Surveyed | str:
             if (corners := region.shares(*image.size))
         ),
     )
-
-
-def printable(text: object) -> str:
-    return str(text).encode(errors="backslashreplace").decode()

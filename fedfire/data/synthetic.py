@@ -1,4 +1,4 @@
-"""Drawn rooms, with and without flames: a stand-in that shows the machinery and nothing more."""
+"""Synthetic rooms, with and without flames: a stand-in that shows the machinery, no more."""
 
 import io
 from pathlib import Path

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,6 +51,11 @@ def folded(text: str) -> str:
         return text.lower().strip()
     visible = (sign for sign in text if unicodedata.category(sign) != "Cf")
     return unicodedata.normalize("NFKC", "".join(visible)).casefold().strip()
+
+
+def plain_word(text: str) -> str:
+    """Only its letters and digits: ``File name`` and ``file_name`` are the same heading."""
+    return re.sub(r"[\W_]", "", folded(text))
 
 
 def number(written: object) -> float | None:

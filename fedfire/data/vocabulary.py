@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from fedfire.data.text_files import flag, folded
+from fedfire.data.text_files import flag, folded, plain_word
 
 Label: TypeAlias = Literal["fire", "no_fire", "smoke"]
 Split: TypeAlias = Literal["train", "validation", "test"]
@@ -86,4 +86,4 @@ def split_mentioned(name: str) -> Split | None:
 
 def is_layout_name(name: str) -> bool:
     """Whether a folder's name tells only what kind of files it holds."""
-    return bool(_LAYOUT.fullmatch(re.sub(r"[\W_]", "", folded(name))))
+    return bool(_LAYOUT.fullmatch(plain_word(name)))

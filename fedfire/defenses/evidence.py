@@ -45,9 +45,9 @@ class Evidence(Rule):
         if len(round) == 1:
             return Decision(np.ones(1))
         blank = np.zeros(2 + round.updates.shape[1], np.float32)
-        files = [round.memory.get(name, blank) for name in round.names]
-        strikes, doubt = np.array([file[:2] for file in files], np.float64).T
-        likeness = Likeness(round, [file[2:] for file in files])
+        memories = [round.memory.get(name, blank) for name in round.names]
+        strikes, doubt = np.array([entry[:2] for entry in memories], np.float64).T
+        likeness = Likeness(round, [entry[2:] for entry in memories])
         bounds = Bounds.of(round)
         clipped = bounds.on_length(round.norms)
         harm = Harm.measure(round, round.reference, clipped) if round.reference else None
@@ -63,8 +63,10 @@ class Evidence(Rule):
         doubt += np.where(excess > 0, excess, _DOUBT_FADES * np.maximum(excess, -1))
         doubt = doubt.clip(struck.astype(np.float64), _MOST_DOUBT)
 
-        memory = _next_files(round, likeness, clipped, np.column_stack([strikes, doubt]))
-        lengths = round.score("persistence", lambda: [np.linalg.norm(file[2:]) for file in memory])
+        memory = _next_memories(round, likeness, clipped, np.column_stack([strikes, doubt]))
+        lengths = round.score(
+            "persistence", lambda: [np.linalg.norm(entry[2:]) for entry in memory]
+        )
         persistence = bounds.on_persistence(lengths, room)
         sway = bounds.on_sway(harm) if harm else 1
         weights = np.maximum(1 - doubt, 0) * np.square(persistence * sway) / likeness.copies
@@ -159,18 +161,18 @@ def _strongest(signs: dict[str, Doubles], row: int) -> str:
     return sign if signs[sign][row] > 1 else "doubt remains from earlier rounds"
 
 
-def _next_files(
+def _next_memories(
     round: Round, likeness: Likeness, clipped: Doubles, counts: Doubles
 ) -> list[Matrix]:
     """Each node's counts, then its trend: in units of the median length, so rounds count alike."""
     shares = ((1 - _TREND_KEEPS) * clipped / (np.median(round.norms) or 1)).clip(0, 1 / TINY)
-    files, step = [], np.empty_like(round.updates[0])
+    memories, step = [], np.empty_like(round.updates[0])
     for own, trend, share, update in zip(
         counts, likeness.trends, shares, round.updates, strict=True
     ):
-        file = np.empty(2 + step.size, np.float32)
-        file[:2] = own
-        np.multiply(trend, np.float32(_TREND_KEEPS), out=file[2:])
-        file[2:] += np.multiply(update, np.float32(share), out=step)
-        files.append(file)
-    return files
+        entry = np.empty(2 + step.size, np.float32)
+        entry[:2] = own
+        np.multiply(trend, np.float32(_TREND_KEEPS), out=entry[2:])
+        entry[2:] += np.multiply(update, np.float32(share), out=step)
+        memories.append(entry)
+    return memories

@@ -17,8 +17,7 @@ from pathlib import Path
 
 import yaml
 
-from fedfire.consensus.charter import ADMIN
-from fedfire.deploy.config import SERVER
+from fedfire.consensus.charter import ADMIN, SERVER
 from fedfire.deploy.packaging import SERVICES, write_source_tree
 from fedfire.deploy.staging import StagedMember, admin_bundle, members
 from fedfire.errors import FedfireError

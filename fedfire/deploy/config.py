@@ -8,13 +8,13 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator, mo
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.config import Experiment, is_path
+from fedfire.consensus.charter import SERVER
 from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.errors import FedfireError, first_problem, unknown
 from fedfire.runs.fine_tuning import resolve_settings
 from fedfire.toml_config import Location, Table, beside_the_file, plain_key, read_table
 
 DEPLOYMENTS = Path("runs/deploy")
-SERVER = "server"
 
 
 class DeploymentConfig(Table):

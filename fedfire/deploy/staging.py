@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from fedfire.consensus.charter import ADMIN
+from fedfire.consensus.charter import ADMIN, SERVER
 from fedfire.data.manifest import MANIFEST_FILE, read_manifest
-from fedfire.deploy.config import SERVER, DeploymentConfig
+from fedfire.data.vocabulary import LABELS_WITH_SMOKE
+from fedfire.deploy.config import DeploymentConfig
 from fedfire.errors import FedfireError, unknown
 from fedfire.federation.bundle import DATA
 from fedfire.federation.provisioning import provision
@@ -119,7 +120,7 @@ def _move_images_in(share: Path, of_the_tests: slice) -> None:
     manifest, images = read_manifest(share), []
     (share / "images").mkdir()
     own = [entry for entry in manifest.images if entry.split != "test"]
-    for entry in own + manifest.split("test")[of_the_tests]:
+    for entry in own + manifest.split("test", LABELS_WITH_SMOKE)[of_the_tests]:
         path = f"images/{entry.sha256}{Path(entry.path).suffix.lower()}"
         shutil.copyfile(entry.path, share / path)
         images.append(entry.model_copy(update={"path": path}))

@@ -32,7 +32,7 @@ _LEAST_FREE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     """``passed`` is None if it could not be checked."""
 
     check: str
@@ -52,7 +52,7 @@ class Doctor:
     open_admin_client: Callable[[], AdminClient]
     data: SiteData | None = None
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         checks = {
             "certificates": self._certificates,
             "peers": self._peers,
@@ -193,12 +193,12 @@ class Doctor:
         return answers
 
 
-def _finding(name: str, check: Callable[[], str]) -> Finding:
+def _finding(name: str, check: Callable[[], str]) -> CheckResult:
     try:
-        return Finding(name, True, check())
+        return CheckResult(name, True, check())
     except _UncheckedError as reason:
-        return Finding(name, None, str(reason))
+        return CheckResult(name, None, str(reason))
     except FedfireError as error:
-        return Finding(name, False, str(error))
+        return CheckResult(name, False, str(error))
     except (OSError, ValueError) as error:
-        return Finding(name, False, f"A file is missing or damaged ({error}); restore it.")
+        return CheckResult(name, False, f"A file is missing or damaged ({error}); restore it.")

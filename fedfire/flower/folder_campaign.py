@@ -19,7 +19,7 @@ from fedfire.flower.strategy import (
     TooFewRepliesError,
 )
 from fedfire.privacy.accounting import Guarantee
-from fedfire.rounds.admit import Rejection
+from fedfire.rounds.admit import ABSENCES
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.participation import Requirements
 from fedfire.rounds.selection import is_finished
@@ -131,8 +131,7 @@ class _FolderCampaign:
         if not record:
             self.state, self._has_ended = state, True
             return
-        absences = {Rejection.NO_REPLY, Rejection.FAILED}
-        if not record.admitted and absences.issuperset(record.rejected.values()):
+        if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
             if handoff.troubles or not self.state.credited:
                 cause = {"all": "no examples, or no privacy budget left"}
                 raise TooFewRepliesError(record.round, handoff.troubles or cause)

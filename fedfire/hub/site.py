@@ -80,7 +80,7 @@ class _Node:
             self._fetch_files(status.upgrade)
             self._site.get_ready(status.campaign, status.upgrade)
             self._take_part(status)
-            self._take_home(
+            self._fetch_model(
                 status.campaign - status.training if status.ended is None else status.ended
             )
         except FedfireError as error:
@@ -130,7 +130,7 @@ class _Node:
         self._supernode = None
         (self._supervisor.home / KEY).unlink(missing_ok=True)
 
-    def _take_home(self, campaign: int) -> None:
+    def _fetch_model(self, campaign: int) -> None:
         if campaign and not self._bundle.campaign_folder(campaign).is_finished:
             ending = unpack_ending(self._bundle, self._server.call(ENDING, str(campaign).encode()))
             self._fetch_files(ending.control.upgrade)

@@ -48,7 +48,7 @@ class SuperLink:
 
     @contextmanager
     def running(self, members: Mapping[str, Member]) -> Iterator[FlowerRun]:
-        """It admits these members, and runs the ledger's campaign."""
+        """It admits these members, and runs the campaign that is on."""
         home, port = self._supervisor.home, free_port()
         origin = f"https://{_LOOPBACK}:{port}"
         (home / "log").unlink(missing_ok=True)

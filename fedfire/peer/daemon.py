@@ -103,7 +103,7 @@ class Daemon:
                 self._node.recent += self._bundle.campaign_folder(
                     federation.control.campaign
                 ).records()
-            self._settle_in(federation)
+            self._prepare_and_publish(federation)
             self._loop.beside(partial(start_when_ready, self._bundle, self._routes, self))
             self._loop.later(0, self._node.start)
             self._loop.later(_UPKEEP_SECONDS, self._upkeep)
@@ -157,7 +157,7 @@ class Daemon:
         def download(client: PeerClient) -> None:
             self._bundle.files.fetch(configuration, peer, client.read)
             self._loop.later(0, lambda: self._follow(self._node.federation))
-            self._settle_in(self._node.federation)
+            self._prepare_and_publish(self._node.federation)
 
         self._transfer(peer, address, download, then)
 
@@ -174,9 +174,9 @@ class Daemon:
             self._bundle.campaign_folder(transition.campaign).append(transition.record)
             log.info("%s", transition.record.describe(is_composite=federation.settings.composites))
         if transition.ended:
-            self._settle_in(transition.ended)
+            self._prepare_and_publish(transition.ended)
         if not transition.record or federation.control != before.control:
-            self._settle_in(federation)
+            self._prepare_and_publish(federation)
         if federation.control.upgrade != before.control.upgrade:
             log.info("Upgraded, with rules version %d.", federation.rules.version)
             stored = [self._store.base(height) for height in self._store.heights("snapshots")]
@@ -244,7 +244,7 @@ class Daemon:
         if checkpoint := self._node.checkpoint_to_keep:
             self._bundle.save_checkpoint(checkpoint)
 
-    def _settle_in(self, federation: FederationState) -> None:
+    def _prepare_and_publish(self, federation: FederationState) -> None:
         def chore() -> None:
             try:
                 self._site.get_ready(federation.control.campaign, federation.control.upgrade)
@@ -264,7 +264,7 @@ class Daemon:
         self._refusal = refusal
         self._keep_checkpoint()
         if self._site.trouble:
-            self._settle_in(self._node.federation)
+            self._prepare_and_publish(self._node.federation)
         self._loop.later(_UPKEEP_SECONDS, self._upkeep)
 
     def _transfer(

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from fedfire.attacks.plan import split_phases
 from fedfire.learning.metrics import Rates
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
-from fedfire.report.run import Run
+from fedfire.report.run import RunHistory
 
 
-def validations(run: Run) -> dict[int, Rates]:
+def validations(run: RunHistory) -> dict[int, Rates]:
     """By the round that made the model: nodes report on it while they train the next."""
     known = {r.round - 1: r.validation for r in run.records if r.round > 1}
     if run.summary and run.summary.validation:
@@ -17,21 +17,21 @@ def validations(run: Run) -> dict[int, Rates]:
     return known
 
 
-def accuracies(run: Run) -> dict[int, float]:
+def accuracies(run: RunHistory) -> dict[int, float]:
     if not run.is_fire:
         return {r.round: r.accuracy for r in run.records if r.accuracy is not None}
     scores = {round: rates.balanced_accuracy for round, rates in validations(run).items()}
     return {round: score for round, score in scores.items() if score is not None}
 
 
-def accuracy_plot(run: Run) -> Plot | None:
+def accuracy_plot(run: RunHistory) -> Plot | None:
     if not (scores := accuracies(run)):
         return None
     label = "Balanced accuracy" if run.is_fire else "Accuracy"
     return line_plot([_series("", scores)], "Round", label, percent=True, marks=_marks(run))
 
 
-def errors_plot(run: Run) -> Plot | None:
+def errors_plot(run: RunHistory) -> Plot | None:
     known = validations(run).items()
     missed = {n: 1 - r.fire_recall for n, r in known if r.fire_recall is not None}
     false = {n: r.false_alarm_rate for n, r in known if r.false_alarm_rate is not None}
@@ -41,19 +41,19 @@ def errors_plot(run: Run) -> Plot | None:
     return line_plot(series, "Round", "Share of pictures", percent=True, from_zero=True)
 
 
-def rules_plot(run: Run) -> Plot | None:
+def rules_plot(run: RunHistory) -> Plot | None:
     if not (counts := dict(Counter(r.chosen for r in run.records if r.chosen).most_common())):
         return None
     return bar_plot(list(counts), {"": list(counts.values())}, "Rounds in which it was chosen")
 
 
-def heterogeneity_plot(run: Run) -> Plot | None:
+def heterogeneity_plot(run: RunHistory) -> Plot | None:
     if not (values := {r.round: r.heterogeneity for r in run.records if r.heterogeneity}):
         return None
     return line_plot([_series("", values)], "Round", "Heterogeneity", log_y=True)
 
 
-def bytes_plot(run: Run) -> Plot | None:
+def bytes_plot(run: RunHistory) -> Plot | None:
     sent = {r.round: sum(r.payload_bytes.values()) for r in run.records}
     if not any(sent.values()):
         return None
@@ -62,7 +62,7 @@ def bytes_plot(run: Run) -> Plot | None:
     return line_plot([series], "Round", f"{unit} from all nodes", from_zero=True)
 
 
-def _marks(run: Run) -> dict[str, list[int]]:
+def _marks(run: RunHistory) -> dict[str, list[int]]:
     phases = split_phases(run.settings.attack, run.settings.attack_from) if run.attackers else ()
     marks = {
         "Attack begins": sorted(rounds.start for rounds, _ in phases)[:1],

@@ -12,12 +12,12 @@ from fedfire.errors import FedfireError
 from fedfire.report import curves
 from fedfire.report.examination import Examination
 from fedfire.report.page import render
-from fedfire.report.run import Run
+from fedfire.report.run import RunHistory
 from fedfire.report.timeline import Timeline
 from fedfire.report.verdict import findings, headline
 
 
-def run_page(run: Run, *, pictures: bool = True) -> str:
+def run_page(run: RunHistory, *, pictures: bool = True) -> str:
     timeline, test = Timeline.of(run), _test(run, pictures)
     sizes = [size for record in run.records for size in record.payload_bytes.values()]
     return render(
@@ -43,7 +43,7 @@ def run_page(run: Run, *, pictures: bool = True) -> str:
     )
 
 
-def _test(run: Run, pictures: bool) -> dict[str, Any]:
+def _test(run: RunHistory, pictures: bool) -> dict[str, Any]:
     """Empty until the run has itself used the test split."""
     if run.summary and run.summary.confusion:
         known = RESEARCH_SETS.get(run.settings.task)
@@ -68,7 +68,7 @@ def _test(run: Run, pictures: bool) -> dict[str, Any]:
         return {"obstacle": f"Cannot read {error.filename}: {error.strerror}."}
 
 
-def _is_synthetic(run: Run) -> bool:
+def _is_synthetic(run: RunHistory) -> bool:
     if summary := run.summary or run.earlier:
         return summary.synthetic
     try:

@@ -1,7 +1,6 @@
 """A finished detector on its test split, picture by picture."""
 
 import hashlib
-import io
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from fedfire.arrays import Vector
-from fedfire.data.images import decode, read_content
+from fedfire.data.images import as_jpeg, decode, read_content
 from fedfire.data.manifest import MANIFEST_FILE, Entry, class_numbers
 from fedfire.determinism import one_thread
 from fedfire.errors import FedfireError
@@ -136,5 +135,4 @@ def _pictures(detector: Detector, entry: Entry) -> list[str]:
 
 def _address(image: Image.Image) -> str:
     """Of the pixels alone: a camera's comments stay behind."""
-    Image.fromarray(np.asarray(image)).save(out := io.BytesIO(), "JPEG", quality=80)
-    return data_address("image/jpeg", out.getvalue())
+    return data_address("image/jpeg", as_jpeg(Image.fromarray(np.asarray(image)), 80))

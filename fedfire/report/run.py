@@ -22,7 +22,7 @@ class ReportedEviction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class RunHistory:
     """``records`` are in order, but may have gaps. ``earlier`` is of the campaign before."""
 
     name: str
@@ -74,7 +74,7 @@ class Run:
         return {e.node: e for e in self.evictions if self.last_asked.get(e.node, 0) <= e.round}
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path) -> RunHistory:
     """``path`` is a run folder, a campaign's folder, or a bundle for its newest campaign."""
     if not path.is_dir():
         raise FedfireError(f"{path} is not a folder; name a run folder or a node's bundle.")
@@ -92,14 +92,16 @@ def read_run(path: Path) -> Run:
     records = [by_round[round] for round in sorted(by_round)]
     bundle = whole.parent.parent.parent
     if whole in _campaigns(bundle) and (bundle / CHARTER).exists():
-        settings = read_record(bundle / CHARTER, Charter).settings
         before = [RunFolder(other) for other in _campaigns(bundle) if other < whole]
         earlier = next((other.summary() for other in before[::-1] if other.is_finished), None)
+        # An upgrade leaves the charter as it was, and a campaign stores its settings when it ends.
+        ended = [own for own in (*before, folder) if own.is_finished]
+        stored = ended[-1].config() if ended else read_record(bundle / CHARTER, Charter)
         name = f"{bundle.name}, campaign {whole.name.lstrip('0')}"
-        return Run(name, folder, settings, summary, records, None, earlier)
+        return RunHistory(name, folder, stored.settings, summary, records, None, earlier)
     settings = folder.config().settings
     attackers = summary.attackers if summary else settings.attacker_names
-    return Run(whole.name, folder, settings, summary, records, attackers)
+    return RunHistory(whole.name, folder, settings, summary, records, attackers)
 
 
 def _campaigns(bundle: Path) -> list[Path]:

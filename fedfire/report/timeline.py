@@ -1,6 +1,5 @@
 """What each node did in each round, as a grid of bounded width and as CSV."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +7,8 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
-from fedfire.formatting import spans
-from fedfire.report.run import Run
+from fedfire.formatting import natural_order, spans
+from fedfire.report.run import RunHistory
 from fedfire.report.spreadsheet import csv_bytes
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.record import RoundRecord
@@ -68,7 +67,7 @@ class Timeline:
     incidents: list[Irregularity]
 
     @classmethod
-    def of(cls, run: Run) -> "Timeline":
+    def of(cls, run: RunHistory) -> "Timeline":
         columns = run.rounds[:: -(-len(run.rounds) // _MOST_COLUMNS) or 1]
         rows, incidents = (
             {},
@@ -96,7 +95,7 @@ class Timeline:
         return list(dict.fromkeys([*(i.node for i in self.incidents), *self.rows]))
 
 
-def timeline_csv(run: Run) -> bytes:
+def timeline_csv(run: RunHistory) -> bytes:
     return csv_bytes(
         ["node", "round", "part", "coordinator", "weight", "bytes", "reason"],
         (
@@ -115,8 +114,8 @@ def timeline_csv(run: Run) -> bytes:
     )
 
 
-def _turns(run: Run) -> dict[str, list[NodeRound]]:
-    nodes = sorted({*run.last_asked, *run.evicted}, key=_naturally)
+def _turns(run: RunHistory) -> dict[str, list[NodeRound]]:
+    nodes = sorted({*run.last_asked, *run.evicted}, key=natural_order)
     turns: dict[str, list[NodeRound]] = {node: [] for node in nodes}
     pending = run.evictions[::-1]
     out: set[str] = set()
@@ -156,7 +155,3 @@ def _cell(node: str, turns: Sequence[NodeRound]) -> Cell:
             such = [turn for turn in turns if turn.part is part]
             return Cell(part, led, f"{spans([t.record.round for t in such])}: {such[-1].reason}")
     return Cell(max(dict.fromkeys(parts), key=parts.count), led)
-
-
-def _naturally(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name), name

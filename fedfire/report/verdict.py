@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fedfire.formatting import listed, percent, plural
 from fedfire.learning.metrics import Rates
 from fedfire.report.curves import accuracies
-from fedfire.report.run import Run
+from fedfire.report.run import RunHistory
 from fedfire.report.timeline import Part, Timeline
 
 _NEAR_CHANCE = 0.1  # Above the accuracy of a guess.
@@ -18,7 +18,7 @@ class Conclusion(NamedTuple):
     is_bad: bool = False
 
 
-def headline(run: Run) -> Conclusion:
+def headline(run: RunHistory) -> Conclusion:
     if not (summary := run.summary):
         if not run.records:
             return Conclusion("The run has not finished its first round.")
@@ -41,7 +41,7 @@ def headline(run: Run) -> Conclusion:
 
 
 def findings(
-    run: Run, timeline: Timeline, counts: Mapping[tuple[str, str], int]
+    run: RunHistory, timeline: Timeline, counts: Mapping[tuple[str, str], int]
 ) -> list[Conclusion]:
     """``counts`` has the test pictures by source and label, if they are known."""
     return [*_of_the_model(run, counts), *_of_evictions(run), *_of_attendance(run, timeline)]
@@ -57,7 +57,7 @@ def _deeds(rates: Rates) -> str:
     return f"{finds}, and {errs}"
 
 
-def _of_the_model(run: Run, counts: Mapping[tuple[str, str], int]) -> Iterator[Conclusion]:
+def _of_the_model(run: RunHistory, counts: Mapping[tuple[str, str], int]) -> Iterator[Conclusion]:
     if not run.summary or not (test := run.summary.test):
         if (scores := accuracies(run)) and not (run.summary and run.summary.confusion):
             round = max(scores)
@@ -93,7 +93,7 @@ def _errors(rates: Rates) -> dict[str, float]:
     return {label: error for label, error in errors.items() if error is not None}
 
 
-def _of_evictions(run: Run) -> Iterator[Conclusion]:
+def _of_evictions(run: RunHistory) -> Iterator[Conclusion]:
     def evicted(nodes: list[str]) -> str:
         return listed([f"{node} in round {run.evicted[node].round}" for node in nodes])
 
@@ -117,7 +117,7 @@ def _of_evictions(run: Run) -> Iterator[Conclusion]:
         yield Conclusion("No honest node was evicted.")
 
 
-def _sway(run: Run, nodes: list[str]) -> str:
+def _sway(run: RunHistory, nodes: list[str]) -> str:
     shares = [
         sum(record.weights.get(node, 0) for node in nodes) / total
         for record in run.records
@@ -134,7 +134,7 @@ def _sway(run: Run, nodes: list[str]) -> str:
     return f" {rounds}, {who} had {percent(sum(shares) / len(shares))} of the weight."
 
 
-def _of_attendance(run: Run, timeline: Timeline) -> Iterator[Conclusion]:
+def _of_attendance(run: RunHistory, timeline: Timeline) -> Iterator[Conclusion]:
     known = {*run.evicted, *(run.attackers or ())}
     for part, words in (
         (Part.suspect, "Left out as suspect"),

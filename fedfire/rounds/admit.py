@@ -29,6 +29,8 @@ class Rejection(StrEnum):
     TOO_FEW = "too-few"
 
 
+ABSENCES = frozenset({Rejection.NO_REPLY, Rejection.FAILED})
+
 Reply = TypeVar("Reply")
 # For each node that was asked, all that came from it.
 Replies: TypeAlias = Mapping[str, Sequence[TrainReply | Rejection]]

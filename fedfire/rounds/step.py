@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Audit, Scores
 from fedfire.learning.metrics import Rates
-from fedfire.rounds.admit import Rejection, Replies, admit_replies
+from fedfire.rounds.admit import ABSENCES, Rejection, Replies, admit_replies
 from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import EvaluateMetadata, Phase, TrainReply
@@ -20,8 +20,6 @@ from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
 from fedfire.rules import NEWEST, Rules
 from fedfire.tasks.base import Task
-
-_ABSENCES = (Rejection.NO_REPLY, Rejection.FAILED)
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ class RoundStep:
 
 def contributors(replies: Replies) -> list[str]:
     """Those that sent anything, sound or not."""
-    return [name for name, own in replies.items() if any(r not in _ABSENCES for r in own)]
+    return [name for name, own in replies.items() if any(r not in ABSENCES for r in own)]
 
 
 def _validation(reply: TrainReply | Rejection) -> Rates:

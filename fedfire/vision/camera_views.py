@@ -5,11 +5,10 @@ and moving things. So both classes get captions that speak of fire, and some pic
 fire give way to signs, darkness and glare.
 """
 
-import io
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
+from fedfire.data.images import recompressed
 from fedfire.vision.runtime import SIDE
 
 _CLOSE_UPS, _DEGRADED, _GREY, _CAPTIONED, _DECOYS = 0.6, 0.6, 0.12, 0.3, 0.14
@@ -97,9 +96,7 @@ def _as_recorded(
 
 
 def _compressed(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=int(random.integers(20, 71)))
-    return Image.open(encoded)
+    return recompressed(image, int(random.integers(20, 71)))
 
 
 def _write(

@@ -4,7 +4,6 @@ Ordinary frames alone would teach that this site means no fire. Harmless things 
 cropped as flames are, so that neither pasting nor a close-up is a cue.
 """
 
-import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
@@ -15,8 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from fedfire.data.close_ups import close_up
-from fedfire.data.footage import LONGEST_SIDE
-from fedfire.data.images import as_jpeg, read_image
+from fedfire.data.images import LONGEST_SIDE, as_jpeg, read_image, recompressed
 from fedfire.data.manifest import Entry, Manifest
 from fedfire.data.vocabulary import SPLITS, Label, Split
 from fedfire.determinism import stream
@@ -142,14 +140,14 @@ def _picture(
     box = Box(left, top, left + width, top + height)
     scene = Image.fromarray(laid_in(np.asarray(room), [piece], 0, box)) if piece else room
     # A camera compresses a flame as it does the room.
-    scene = Image.open(io.BytesIO(as_jpeg(scene, int(random.integers(35, 90)))))
+    scene = recompressed(scene, int(random.integers(35, 90)))
     return scene if is_whole else close_up(scene, box) or scene
 
 
 def _piece(
     room: Image.Image, subject: str, cutouts: Cutouts, random: np.random.Generator
 ) -> Image.Image:
-    pieces = cutouts.flames_or_drawn if subject == "flame" else cutouts.harmless
+    pieces = cutouts.flames_or_synthetic if subject == "flame" else cutouts.harmless
     if pieces:
         piece = pieces[int(random.integers(len(pieces)))]
     else:

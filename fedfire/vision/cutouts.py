@@ -51,7 +51,7 @@ class Cutouts:
         return cls(list(flames.values()), list(harmless.values()))
 
     @cached_property
-    def flames_or_drawn(self) -> Sequence[Image.Image]:
+    def flames_or_synthetic(self) -> Sequence[Image.Image]:
         return self.flames or synthetic_flame()
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Flames with a transparent background: cut out by their colour, or drawn."""
+"""Flames with a transparent background: cut out by their colour, or synthetic."""
 
 import math
 from collections.abc import Sequence

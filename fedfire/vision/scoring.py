@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fedfire.data.images import UnreadableImageError, read_image
-from fedfire.data.manifest import IF_MOVED, MANIFEST_FILE, Remark, read_manifest
+from fedfire.data.manifest import IF_MOVED, MANIFEST_FILE, Remark, located
 from fedfire.data.scan import Found, Scan, scan
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Label
 from fedfire.errors import FedfireError
@@ -75,5 +75,5 @@ def held_out_images(folder: Path, labels: Collection[Label] = LABELS) -> Scan:
         scanned = scan([folder])
         unknown = [(i.path, _ONLY_FIRE) for i in scanned.found if i.label not in labels]
         return Scan([i for i in scanned.found if i.label in labels], scanned.skipped + unknown)
-    entries = read_manifest(folder).split("test", labels)
+    entries = located(folder).split("test", labels)
     return Scan([Found(Path(e.path), e.label, e.source, "test", e.kind) for e in entries])

@@ -22,10 +22,10 @@ from fedfire.vision.backbone import (
     Pool,
     Pooling,
 )
+from fedfire.vision.graph_builder import OPSET
 from fedfire.vision.networks import BackboneModule
 from fedfire.vision.runtime import IMAGE, SIDE
 
-_OPSET = 18  # The first whose Resize can antialias.
 _RESIZED = "resized"
 
 
@@ -74,7 +74,7 @@ def export_backbone(
             (blank,),
             traced,  # type: ignore[arg-type]
             dynamo=False,
-            opset_version=_OPSET,
+            opset_version=OPSET,
             input_names=[_RESIZED],
             output_names=[FEATURES, POOLED, WARMTH, *module.pools],
         )

@@ -4,12 +4,12 @@ Public fire images are mostly blurry video frames and the others clean photograp
 turn grey at night. A view's name is part of the cache's key, so a changed view needs a new name.
 """
 
-import io
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
+from fedfire.data.images import recompressed
 from fedfire.data.vocabulary import Label
 from fedfire.determinism import stream
 from fedfire.vision.camera_views import (
@@ -33,9 +33,7 @@ def _video(image: Image.Image, random: np.random.Generator) -> Image.Image:
     image = ImageEnhance.Color(image).enhance(random.uniform(0.5, 1.1))
     image = ImageEnhance.Contrast(image).enhance(random.uniform(0.6, 1.1))
     image = ImageEnhance.Brightness(image).enhance(random.uniform(0.6, 1.5))
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=int(random.integers(20, 71)))
-    return Image.open(encoded)
+    return recompressed(image, int(random.integers(20, 71)))
 
 
 def _marked(image: Image.Image, random: np.random.Generator) -> Image.Image:

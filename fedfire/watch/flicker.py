@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fedfire.arrays import Pixels
 
-# A glimpse is a frame at this size. Eleven, a tenth of a second apart, span a second.
+# A thumbnail is a frame at this size. Eleven, a tenth of a second apart, span a second.
 THUMBNAIL_SIZE, THUMBNAILS, THUMBNAIL_SECONDS = (160, 90), 11, 0.1
 
 _LEAST_RED, _LEAST_WARMTH, _WARM_SHARE = 150, 40, 0.7

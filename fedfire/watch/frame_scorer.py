@@ -4,14 +4,15 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from fedfire.arrays import Pixels
+from fedfire.data.images import Polygons, mask_of
 from fedfire.vision.box import WHOLE, Box, square
 from fedfire.vision.detector import LOGIT, Detector, probability
 from fedfire.vision.explain import locate
@@ -32,12 +33,10 @@ class FrameScorer:
     Without a pool, the same recording always gives the same scores.
     """
 
-    def __init__(
-        self, mask: Sequence[Sequence[tuple[float, float]]], verifier_pool: Executor | None = None
-    ) -> None:
+    def __init__(self, mask: Polygons, verifier_pool: Executor | None = None) -> None:
         self._polygons, self._converter, self._pool = mask, VideoReformatter(), verifier_pool
-        self._watched = ~np.asarray(self._drawn(*THUMBNAIL_SIZE))
-        self._shrinker, self._mask_of = VideoReformatter(), lru_cache(2)(self._drawn)
+        self._watched = ~np.asarray(mask_of(mask, *THUMBNAIL_SIZE))
+        self._shrinker, self._mask_of = VideoReformatter(), lru_cache(2)(partial(mask_of, mask))
         self._two_stages: TwoStageScorer | None = None
         self._scene: tuple[str, Path | None] | None = None
         self._scored_at, self._model, self._corrections = -math.inf, "", Corrections()
@@ -97,12 +96,6 @@ class FrameScorer:
         masked = Image.fromarray(pixels)
         masked.paste(NEUTRAL, mask=self._mask_of(*masked.size))
         return np.asarray(masked)
-
-    def _drawn(self, width: int, height: int) -> Image.Image:
-        sheet = Image.new("1", (width, height))
-        for polygon in self._polygons:
-            ImageDraw.Draw(sheet).polygon([(x * width, y * height) for x, y in polygon], 1)
-        return sheet
 
 
 def close_up(detector: Detector, box: Box, pixels: Pixels) -> Box | None:

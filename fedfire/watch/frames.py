@@ -10,10 +10,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fedfire.arrays import Pixels
-from fedfire.data.images import read_image
+from fedfire.data.images import LONGEST_SIDE, read_image
 from fedfire.watch.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
 
-_LONGEST_SIDE = 1280
 _SLOWEST_THUMBNAILS = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
 
 
@@ -28,7 +27,7 @@ class Frame:
 
     def pixels(self, converter: VideoReformatter) -> Pixels:
         picture = self.picture
-        scale = min(1, _LONGEST_SIDE / max(picture.width, picture.height))
+        scale = min(1, LONGEST_SIDE / max(picture.width, picture.height))
         width, height = (max(1, round(scale * side)) for side in (picture.width, picture.height))
         return _upright(picture, width, height, converter)
 
@@ -38,7 +37,7 @@ class Frame:
 
 def still_frame(path: Path) -> Frame:
     image = read_image(path)
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     return Frame(av.VideoFrame.from_ndarray(np.asarray(image), "rgb24"), file=path)
 
 

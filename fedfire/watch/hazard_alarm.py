@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from fedfire.arrays import Pixels
-from fedfire.data.survey import printable
+from fedfire.formatting import printable
 from fedfire.vision.box import Box
 from fedfire.watch.alarm import AlarmRule
 from fedfire.watch.events import ALARM_KINDS, CLEAR_KINDS, Event, Hazard, Kind, Notice, Repeat

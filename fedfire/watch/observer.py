@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fedfire.arrays import Pixels
 from fedfire.vision.box import Box
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Notice
 
 
@@ -32,7 +32,7 @@ class Observer:
     def command(self, camera: str | None, text: str) -> None:
         """From MQTT, for the camera with that slug or for the site."""
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         """Erases what it holds of these pictures. This one alone may wait, and raise."""
 
     def troubles(self) -> Mapping[str, str | None]:

@@ -17,9 +17,9 @@ from fedfire.data.examples import read_examples
 from fedfire.data.images import UnreadableImageError, read_image
 from fedfire.storage import write_atomically
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.settings import Ordinary, slug
-from fedfire.watch.snapshots import as_jpeg, pixels_of
+from fedfire.watch.snapshots import pixels_of, snapshot_jpeg
 
 _EVERY_SECONDS = 60
 # A fire may smoulder before it alarms, and after it clears.
@@ -56,14 +56,14 @@ class OrdinaryFrames:
         waiting = self._waiting.setdefault(camera, _Waiting())
         (image := Image.fromarray(pixels)).thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         waiting.due = now + _EVERY_SECONDS
-        jpeg = as_jpeg(image)
+        jpeg = snapshot_jpeg(image)
         with self._lock:
             waiting.frames.append((now, taken, jpeg))
             while waiting.frames[0][0] <= now - _QUIET_SECONDS:
                 quiet = waiting.frames.popleft()[1:]
                 self._disk.submit(camera, partial(self._keep, camera, *quiet))
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         """Or the frames that wait would be saved after the erasure."""
         with self._lock:
             for camera, waiting in self._waiting.copy().items():

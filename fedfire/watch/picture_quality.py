@@ -1,13 +1,12 @@
 """Tells a usable picture from one of a covered lens, of glare, or of darkness."""
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 
 from fedfire.arrays import Pixels
+from fedfire.data.images import Polygons, mask_of
 
 # A picture is 8 by 6 tiles of 8 by 8 cells, and a cell is the mean of 3 by 3 samples.
 _COLUMNS, _ROWS, _TILE, _CELL = 64, 48, 8, 3
@@ -26,11 +25,8 @@ class Quality(NamedTuple):
 class QualityMeter:
     """Looks for detail in the part of a camera's picture that its mask leaves."""
 
-    def __init__(self, mask: Sequence[Sequence[tuple[float, float]]]) -> None:
-        sheet = Image.new("1", (_COLUMNS, _ROWS))
-        for polygon in mask:
-            ImageDraw.Draw(sheet).polygon([(x * _COLUMNS, y * _ROWS) for x, y in polygon], 1)
-        self._watched: NDArray[np.bool_] = ~np.asarray(sheet)
+    def __init__(self, mask: Polygons) -> None:
+        self._watched: NDArray[np.bool_] = ~np.asarray(mask_of(mask, _COLUMNS, _ROWS))
         self._watched_tiles = int(_tiles(self._watched).sum())
 
     def measure(self, pixels: Pixels) -> Quality:

@@ -1,8 +1,7 @@
 """When an alarm that is on is announced again, so that it cannot hide a new fire."""
 
-import math
-
 from fedfire.vision.box import Box
+from fedfire.vision.detector import logit_of
 from fedfire.watch.events import Repeat
 from fedfire.watch.settings import Camera
 
@@ -38,7 +37,7 @@ class RepeatRule:
             if self._frames_below >= self._camera.window_frames:
                 self.lapse()
             return None
-        strength, self._frames_below = min(_logit(level) - _logit(threshold), _STRONGEST), 0
+        strength, self._frames_below = min(logit_of(level) - logit_of(threshold), _STRONGEST), 0
         repeat = None if self._settling else self._change(strength, box)
         if repeat and now < self._announced_at + self._gap:
             return None
@@ -77,10 +76,6 @@ class RepeatRule:
         self._announced_at, self._settling = now, 2 * self._camera.window_frames
         self._boxes = self._boxes[-4 * self._settling :]
         self._has_lapsed, self._frames_elsewhere, self._frames_larger = False, 0, 0
-
-
-def _logit(probability: float) -> float:
-    return math.log(probability / max(1 - probability, 1e-15))
 
 
 def _area(box: Box) -> float:

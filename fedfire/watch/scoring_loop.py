@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from fedfire.data.survey import printable
+from fedfire.formatting import printable
 from fedfire.watch.camera_task import CameraTask
 from fedfire.watch.dispatcher import Dispatcher
 from fedfire.watch.events import CameraState, Notice, SiteState

@@ -14,11 +14,12 @@ from PIL import Image
 
 from fedfire.arrays import Pixels
 from fedfire.data.duplicates import NEAR_DUPLICATE_BITS, perceptual_hash
-from fedfire.data.survey import printable
+from fedfire.data.images import as_jpeg
+from fedfire.formatting import printable
 from fedfire.storage import write_atomically
 from fedfire.watch.annotation import annotated
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event, Notice
 from fedfire.watch.settings import slug
 
@@ -58,14 +59,14 @@ class AlarmSnapshots:
     def __init__(self, store: SnapshotStore, disk: DiskWriter) -> None:
         self.store, self._disk = store, disk
         self._recent: OrderedDict[str, tuple[Event, bytes]] = OrderedDict()
-        self._erased: dict[str, Selection] = {}
+        self._erased: dict[str, ErasureScope] = {}
 
     def attach(self, notice: Notice) -> Event:
         """The event, with its snapshot's path if that could be saved in time."""
         event, camera = notice.event, notice.event.camera or ""
         if notice.pixels is None:
             return event
-        jpeg = as_jpeg(annotated(notice.pixels, event))
+        jpeg = snapshot_jpeg(annotated(notice.pixels, event))
         self._recent[event.id] = event, jpeg
         if len(self._recent) > _SNAPSHOTS_IN_MEMORY:
             self._recent.popitem(last=False)
@@ -84,7 +85,7 @@ class AlarmSnapshots:
                 return Path(event.snapshot).read_bytes()
         return None
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         """From now on no output gets these, even while their files are still there."""
         self._erased = self._erased | {selection.id: selection}
         for event, _ in [*self._recent.values()]:
@@ -109,7 +110,7 @@ class DoubtfulFrames:
             self._due[camera] = now + _DOUBT_SECONDS
             self._disk.submit(camera, partial(self._save_if_new, camera, Image.fromarray(pixels)))
 
-    def forget(self, selection: Selection) -> None:
+    def forget(self, selection: ErasureScope) -> None:
         for camera in filter(selection.has_camera, [*self._saved]):
             del self._saved[camera]
 
@@ -117,7 +118,7 @@ class DoubtfulFrames:
         saved = self._saved.setdefault(camera, deque(maxlen=_DOUBTS_REMEMBERED))
         looks = perceptual_hash(image.convert("L"))
         if all((looks ^ other).bit_count() > NEAR_DUPLICATE_BITS for other in saved):
-            self._store.save(camera, as_jpeg(image))
+            self._store.save(camera, snapshot_jpeg(image))
             saved.append(looks)
 
 
@@ -129,9 +130,8 @@ def camera_and_time(file: Path) -> tuple[str, float] | None:
     return None
 
 
-def as_jpeg(image: Image.Image) -> bytes:
-    image.save(content := io.BytesIO(), "JPEG", quality=85)
-    return content.getvalue()
+def snapshot_jpeg(image: Image.Image) -> bytes:
+    return as_jpeg(image, quality=85)
 
 
 def pixels_of(jpeg: bytes) -> Pixels:

@@ -23,7 +23,7 @@ from fedfire.watch.flicker import THUMBNAIL_SIZE
 from fedfire.watch.frame_score import FrameScore
 from fedfire.watch.places import NOTHING, Place
 from fedfire.watch.proposals import Proposal, Proposer
-from fedfire.watch.verification import FAILED, Budget, Urgency, VerifierClient
+from fedfire.watch.verification import FAILED, TokenBucket, Urgency, VerifierClient
 
 _WHOLE_FRAME_SECONDS, _WHOLE_FRAME_DEADLINE = 8, 24
 # A model's thresholds are set for one picture. A camera's scene is looked at over and over, and
@@ -48,7 +48,7 @@ class TwoStageScorer:
         corrections = corrections or Corrections()
         self._screen = partial(corrections.screen, detector)
         self._verify = partial(corrections.verify, detector)
-        self._detector, self._proposer, self._budget = detector, Proposer(watched), Budget()
+        self._detector, self._proposer, self._budget = detector, Proposer(watched), TokenBucket()
         self._verifier = VerifierClient[tuple[Place, Pixels]](pool)
         self._whole, self._close_ups = Place(WHOLE, WHOLE), list[Place]()
         self._screened_thumbnail: Pixels | None = None

@@ -33,8 +33,8 @@ class Urgency(IntEnum):
     ROUTINE = 7
 
 
-class Budget:
-    """A token bucket. Routine looks cannot empty it, so there are always some left for a fire."""
+class TokenBucket:
+    """A camera's budget of looks. Routine ones cannot empty it, so some are left for a fire."""
 
     def __init__(self) -> None:
         self._looks, self._filled_at = float(_BURST), 0.0

@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fedfire.data.survey import printable
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.errors import FedfireError
+from fedfire.formatting import printable
 from fedfire.storage import cache_folder, exclusively
 from fedfire.watch import systemd
 from fedfire.watch.disk_writer import DiskWriter
 from fedfire.watch.dispatcher import STDOUT, Dispatcher
 from fedfire.watch.erasure.requests import ErasureListener
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event, Notice, SiteState
 from fedfire.watch.false_alarms import FalseAlarmMemory
 from fedfire.watch.model_loader import ModelLoader
@@ -204,7 +204,7 @@ class Watcher:
             self.reload()
         return _RELOAD_POLL_SECONDS
 
-    def _forget(self, selection: Selection) -> None:
+    def _forget(self, selection: ErasureScope) -> None:
         """Afterwards it writes none of these pictures, so their files can be erased for good."""
         for task in self._loop.tasks:
             if selection.has_camera(task.name):
@@ -215,7 +215,7 @@ class Watcher:
         for name in ("snapshots", "doubtful", "ordinary"):
             self._disks[name].catch_up()
 
-    def _withdraw(self, selection: Selection) -> bool:
+    def _withdraw(self, selection: ErasureScope) -> bool:
         return all(own.output.withdraw(selection) for own in self.dispatcher.senders.values())
 
     def _heartbeat(self) -> None:

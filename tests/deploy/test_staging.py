@@ -1,6 +1,7 @@
 """The description, what each member is given, and the files that the targets rest on."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from fedfire.deploy.staging import stage
 from fedfire.deploy.volumes import provision_volumes
 from fedfire.errors import FedfireError
 from fedfire.storage import file_sha256
+from fedfire.vision.scoring import held_out_images
 
 
 @pytest.fixture
@@ -58,6 +60,8 @@ def test_each_container_gets_only_its_own_key_and_images(file, tmp_path):
         own = located(moved / "data").images
         assert all(file_sha256(moved / entry.path) == entry.sha256 for entry in own)
         assert len(list(moved.glob("data/images/*"))) == len(own)
+        tested = {image.path for image in held_out_images(moved / "data").found}
+        assert tested == {Path(entry.path) for entry in own if entry.split == "test"}
         images += [entry.sha256 for entry in own]
     assert len(set(images)) == len(images) > 200
     assert folder.stat().st_mode & 0o077 == 0

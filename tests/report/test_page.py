@@ -121,6 +121,15 @@ def test_a_bundle_stands_for_its_newest_campaign(report, tmp_path):
     assert re.search("depot, campaign 1 .* The detector finds 100.0%", words(report(first)))
 
 
+def test_a_campaign_has_the_settings_that_an_upgrade_gave_it(tmp_path):
+    bundle = shutil.copytree(RELEASED.with_name("0.2.0") / "upgraded/node-0", tmp_path / "depot")
+    config = json.loads((file := bundle / "state/campaigns/000003/config.json").read_text())
+    config["settings"]["defense"] = "median"
+    file.write_text(json.dumps(config))
+    assert read_run(bundle).settings.defense == "median"
+    assert read_run(bundle / "state/campaigns/000001").settings.defense == "evidence"
+
+
 def test_a_research_task_has_its_own_classes(report, tmp_path):
     run = shutil.copytree(RELEASED / "finished", tmp_path / "run")
     config, summary = (json.loads((run / f"{n}.json").read_text()) for n in ("config", "summary"))

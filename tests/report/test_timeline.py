@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fedfire.config import experiment
-from fedfire.report.run import Run
+from fedfire.report.run import RunHistory
 from fedfire.report.spreadsheet import csv_bytes
 from fedfire.report.timeline import Timeline, timeline_csv
 from fedfire.report.verdict import findings
@@ -20,7 +20,7 @@ def story(*rounds, attackers=None):
         RoundRecord(**{"round": number, "admitted": ["a", "b"], "rejected": {}, **facts})
         for number, facts in enumerate(rounds, start=1)
     ]
-    return Run("story", RunFolder(Path()), experiment(), None, records, attackers)
+    return RunHistory("story", RunFolder(Path()), experiment(), None, records, attackers)
 
 
 def parts(run):

@@ -9,7 +9,7 @@ import numpy as np
 from fedfire.console.live import LiveView
 from fedfire.runs.export import open_detector
 from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event, Notice, SiteState
 from fedfire.watch.frames import still_frame
 from fedfire.watch.model_registry import ActiveModel
@@ -31,7 +31,7 @@ def test_ordinary_frames_that_wait_are_never_saved(tmp_path):
     sample = OrdinaryFrames(tmp_path, Ordinary(), SimpleNamespace(submit=lambda _, job: job()))
     for camera in CAMERAS:
         sample.offer(camera, PIXELS, 0, BEGAN)
-    sample.forget(Selection(cameras=["hall"]))
+    sample.forget(ErasureScope(cameras=["hall"]))
     for camera in CAMERAS:
         sample.offer(camera, PIXELS, 600, BEGAN + timedelta(minutes=10))
     assert [file.parent.name for file in tmp_path.rglob("*.jpg")] == ["yard"]
@@ -44,7 +44,7 @@ def test_an_event_that_waits_loses_its_picture_and_a_later_one_has_its_own(tmp_p
     with closing(DiskWriter("snapshots")) as disk:
         snapshots = AlarmSnapshots(SnapshotStore(tmp_path, 1), disk)
         events = [*map(alarm, CAMERAS)]
-        snapshots.forget(Selection(cameras=["hall"]))
+        snapshots.forget(ErasureScope(cameras=["hall"]))
         events.append(alarm("hall"))
         assert [bool(snapshots.jpeg_of(own)) for own in events] == [False, True, True]
 
@@ -53,14 +53,14 @@ def test_the_live_view_forgets_only_that_period():
     live, began = LiveView(lambda: CAMERAS), BEGAN.timestamp()
     for seconds in (0, 15, 30):
         live.offer(SeenFrame("hall", began + seconds, PIXELS, 0, 0, None))
-        live.forget(Selection(since=BEGAN + timedelta(seconds=10)))
+        live.forget(ErasureScope(since=BEGAN + timedelta(seconds=10)))
     buffer = live.of("hall")
     assert [own.time for own in (*buffer.previews, *buffer.stills)] == [began, began]
     assert buffer.latest is None
 
 
 def test_a_picture_from_before_the_clock_was_set_back_is_not_taken_for_new():
-    selection = Selection(began=(now := datetime.now(UTC)) - timedelta(hours=1))
+    selection = ErasureScope(began=(now := datetime.now(UTC)) - timedelta(hours=1))
     times = [(now + timedelta(minutes=minutes)).timestamp() for minutes in (-90, -30, 600)]
     assert [selection.covers("hall", own) for own in times] == [True, False, True]
 

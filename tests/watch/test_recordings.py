@@ -16,7 +16,7 @@ from fedfire.watch.events import Event
 from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera, read_watch
-from fedfire.watch.snapshots import SnapshotStore, as_jpeg
+from fedfire.watch.snapshots import SnapshotStore, snapshot_jpeg
 from fedfire.watch.sources.recordings import recorded_frames
 from tests.support.tiny import RELEASED
 
@@ -94,7 +94,7 @@ def test_a_snapshot_store_keeps_to_its_budget_and_to_its_own_files(tmp_path):
     store, random = SnapshotStore(tmp_path, 0.02), np.random.default_rng(0)
 
     def noise():
-        return as_jpeg(Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8)))
+        return snapshot_jpeg(Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8)))
 
     saved = [store.save("../hall", noise()) for _ in range(4)]
     sorted_ones = [path.rename(tmp_path / "fire" / path.name) for path in saved]

@@ -17,7 +17,7 @@ from fedfire.watch.frame_scorer import FrameScorer
 from fedfire.watch.frames import Frame
 from fedfire.watch.proposals import Proposer
 from fedfire.watch.two_stage_scorer import TwoStageScorer
-from fedfire.watch.verification import BEHIND, FAILED, Budget, VerifierClient
+from fedfire.watch.verification import BEHIND, FAILED, TokenBucket, VerifierClient
 
 YES, NO = Logits(6, -6), Logits(-6, -6)
 WATCHED = np.ones((90, 160), bool)
@@ -127,7 +127,7 @@ def test_a_flame_is_found_beside_what_keeps_tripping_the_screener():
 
 
 def test_a_first_verdict_of_flames_is_confirmed_though_the_budget_is_spent(monkeypatch):
-    monkeypatch.setattr(Budget, "allows", lambda _, urgency, now: now == 5)
+    monkeypatch.setattr(TokenBucket, "allows", lambda _, urgency, now: now == 5)
     networks = Networks(flame_in_a_close_up, flame_in_a_close_up)
     seconds, _ = first_alarm(scores(networks, 10, lambda t: [(120, 20, FLAME)] * (t >= 3)))
     assert seconds == 6

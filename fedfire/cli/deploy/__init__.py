@@ -3,20 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument
 
 from fedfire.cli.deploy import compose, ec2, local, options
+from fedfire.cli.options import top_level
 from fedfire.cli.output import say
 from fedfire.errors import FedfireError
 
-app = Typer(
-    help="Run a secured federation, with a fixed server or a rotating coordinator.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+app = top_level("Run a secured federation, with a fixed server or a rotating coordinator.")
 app.add_typer(local.app, name="local")
 app.add_typer(compose.app, name="compose")
 app.add_typer(ec2.app, name="ec2")

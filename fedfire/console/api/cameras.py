@@ -15,7 +15,7 @@ from fedfire.console.records import NotFoundError
 from fedfire.data.examples import Corners
 from fedfire.watch.events import Hazard
 from fedfire.watch.settings import slug
-from fedfire.watch.snapshots import as_jpeg
+from fedfire.watch.snapshots import snapshot_jpeg
 from fedfire.watch.snoozes import USUAL_SNOOZE_MINUTES
 
 _CHART_SECONDS, _CHART_SAMPLES = 300, 300
@@ -120,7 +120,7 @@ def try_source(call: ApiCall) -> Response:
     name = trial.camera and call.services.actions.camera(trial.camera)
     camera = call.services.editor.to_try(name, trial.source)
     call.record("tried a camera", name, shown_source(camera))
-    return Response(as_jpeg(Image.fromarray(first_picture(camera))), media_type="image/jpeg")
+    return Response(snapshot_jpeg(Image.fromarray(first_picture(camera))), media_type="image/jpeg")
 
 
 def _summary(call: ApiCall, name: str, changes: CameraChanges) -> str:

@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
-from fedfire.deploy.config import SERVER
+from fedfire.consensus.charter import SERVER
 from fedfire.deploy.ec2 import bucket, network, remote, scripts
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance

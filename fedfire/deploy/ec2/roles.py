@@ -62,7 +62,7 @@ def remove(account: AwsAccount) -> None:
         named = {"RoleName": role["RoleName"]}
         for policy in every(iam, "list_role_policies", "PolicyNames", **named):
             _delete(iam.delete_role_policy, **named, PolicyName=policy)
-        # Systems Manager's Quick Task attaches its own to the roles that it finds.
+        # Systems Manager's Quick Setup attaches its own to the roles that it finds.
         for policy in every(iam, "list_attached_role_policies", "AttachedPolicies", **named):
             _delete(iam.detach_role_policy, **named, PolicyArn=policy["PolicyArn"])
         _delete(iam.delete_role, **named)

@@ -27,7 +27,7 @@ from fedfire.watch.erasure.findings import (
     may_be_selected,
 )
 from fedfire.watch.erasure.originals import Original
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 
 _COPY, _COMPOSITE = r"[0-9a-f]{64}\.jpg", r"[0-9a-f]{32}-[a-z]+\.jpg"
 _VIDEO, _VIDEO_FRAME = "[0-9a-f]{24}", r".*-[0-9a-f]{8}_frame_\d{3}\.jpg"
@@ -46,7 +46,7 @@ class Copies:
     """It must be made before the originals are erased. Nothing but ``unlist`` writes."""
 
     def __init__(
-        self, selection: Selection, originals: Sequence[Original], datasets: Sequence[Path]
+        self, selection: ErasureScope, originals: Sequence[Original], datasets: Sequence[Path]
     ) -> None:
         self._selection, self._cache = selection, cache_folder().absolute()
         remote = sorted(self._cache.glob("flower/*/*/dataset"))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 
 PARTIAL = r"\.[0-9a-f]{32}\.partial"
 UNKNOWN = "files of unknown camera or time"
@@ -31,14 +31,14 @@ def folders_in(folder: Path, pattern: str) -> list[Path]:
     return [own for own in named(folder, pattern) if own.is_dir() and not own.is_symlink()]
 
 
-def may_be_selected(file: Path, selection: Selection) -> bool:
+def may_be_selected(file: Path, selection: ErasureScope) -> bool:
     """Of a picture that nothing describes, only this is known: it is no newer than its file."""
     with suppress(FileNotFoundError):
         return not selection.begins_after(file.stat().st_mtime)
     return False
 
 
-def abandoned(place: Path, files: list[Path], selection: Selection) -> Iterator[Finding]:
+def abandoned(place: Path, files: list[Path], selection: ErasureScope) -> Iterator[Finding]:
     """What a crash left. A fresh file may be one that the watch is still working on."""
     for file in files:
         with suppress(FileNotFoundError):

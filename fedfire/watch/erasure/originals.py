@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from fedfire.data.examples import RECORD_FILE, Example, Label
+from fedfire.data.examples import RECORD_FILE, Example
+from fedfire.data.vocabulary import Label
 from fedfire.errors import FedfireError
 from fedfire.storage import cache_folder, read_record
 from fedfire.watch.erasure.findings import PARTIAL, Finding, abandoned, files_in, folders_in, named
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event
 from fedfire.watch.ordinary_frames import frame_time, ordinary_folder
 from fedfire.watch.outputs.outbox import SET_ASIDE
@@ -35,7 +36,7 @@ class Original:
     frames: tuple[Path, ...] = ()
     example: Example | None = None
 
-    def is_in(self, selection: Selection) -> bool:
+    def is_in(self, selection: ErasureScope) -> bool:
         return any(selection.covers(self.camera, seconds) for seconds in self.times)
 
 
@@ -63,7 +64,7 @@ def camera_folders(examples: Path) -> list[Path]:
     return [own for own in named(ordinary_folder(examples), _VISIBLE) if own.is_dir()]
 
 
-def leftovers(site: SiteFolders, selection: Selection) -> Iterator[Finding]:
+def leftovers(site: SiteFolders, selection: ErasureScope) -> Iterator[Finding]:
     """Half-written pictures, and verdicts without a record that tells their camera."""
     for _, folder in _snapshot_folders(site):
         yield from abandoned(folder, files_in(folder, PARTIAL), selection)
@@ -76,7 +77,7 @@ def leftovers(site: SiteFolders, selection: Selection) -> Iterator[Finding]:
                 yield from abandoned(examples, _verdict_files(folder), selection)
 
 
-def sorted_by_hand(site: SiteFolders, selection: Selection) -> Iterator[Path]:
+def sorted_by_hand(site: SiteFolders, selection: ErasureScope) -> Iterator[Path]:
     """Selected snapshots that someone has moved into a subfolder, and so made their own."""
     for _, folder in _snapshot_folders(site):
         for file in folder.glob("*/**/*.jpg"):

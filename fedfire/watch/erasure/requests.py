@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fedfire.errors import FedfireError
 from fedfire.storage import Record, is_in_use, read_record, write_record
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.worker import Worker
 
 _FOLDER = "erasures"
@@ -22,12 +22,12 @@ _POLL_SECONDS, _ANSWER_SECONDS, _BROKER_SECONDS = 0.25, 120, 5
 class ErasureRequest(Record):
     """``trouble`` says what the watch could not forget. It goes on trying."""
 
-    selection: Selection
+    selection: ErasureScope
     is_forgotten: bool = False
     trouble: str | None = None
 
 
-def ask_watch(state: Path, selection: Selection) -> Path:
+def ask_watch(state: Path, selection: ErasureScope) -> Path:
     """Returns once a running watch has forgotten. The file is there while something is left."""
     write_record(
         file := state / _FOLDER / f"{selection.id}.json", ErasureRequest(selection=selection)
@@ -55,8 +55,8 @@ class ErasureListener:
     def __init__(
         self,
         state: Path,
-        forget: Callable[[Selection], None],
-        withdraw: Callable[[Selection], bool],
+        forget: Callable[[ErasureScope], None],
+        withdraw: Callable[[ErasureScope], bool],
     ) -> None:
         self._folder, self._forget, self._withdraw = state / _FOLDER, forget, withdraw
         self._forgotten: set[str] = set()

@@ -10,7 +10,7 @@ from fedfire.formatting import listed
 from fedfire.watch.settings import slug
 
 
-class Selection(BaseModel):
+class ErasureScope(BaseModel):
     """No ``cameras`` means all. The period includes ``since``, and ends just before ``until``.
 
     What the cameras have seen since the erasure ``began`` is never part of it.

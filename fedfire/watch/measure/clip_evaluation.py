@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from fedfire.data.decoding import SourceError, TimedPictures
 from fedfire.data.manifest import Remark
-from fedfire.data.survey import printable
 from fedfire.data.vocabulary import Label
 from fedfire.errors import FedfireError
+from fedfire.formatting import printable
 from fedfire.progress import map_in_threads
 from fedfire.vision.detector import Detector
 from fedfire.watch.events import Event, Hazard

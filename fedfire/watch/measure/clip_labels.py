@@ -2,13 +2,19 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedfire.data.images import walk
-from fedfire.data.text_files import MAX_BYTES, SEPARATORS, decoded_text, table_lines
+from fedfire.data.text_files import (
+    MAX_BYTES,
+    SEPARATORS,
+    folded,
+    plain_word,
+    read_text,
+    table_lines,
+)
 from fedfire.data.vocabulary import Label, label_named, label_written
 from fedfire.errors import FedfireError
 
@@ -45,10 +51,6 @@ def labelled_clips(folder: Path, videos: Sequence[Path]) -> list[Clip]:
                     "keep one row."
                 )
     return [listed.get(video) or Clip(video, _label_by_folder(video, folder)) for video in videos]
-
-
-def heading(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold())
 
 
 def _tables(folder: Path) -> list[Path]:
@@ -96,7 +98,7 @@ def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """By role and by heading. Nothing without a column of files, and one of labels or onsets."""
-    text = decoded_text(table.read_bytes())
+    text = read_text(table)
     for separator in SEPARATORS:
         columns: dict[str, int] = {}
         for line, cells in table_lines(text, separator, table):
@@ -111,7 +113,7 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _header(cells: Sequence[str], table: Path) -> dict[str, int] | None:
-    words = list(map(heading, cells))
+    words = list(map(plain_word, cells))
     found = {
         role: [at for at, word in enumerate(words) if word and pattern.fullmatch(word)]
         for role, pattern in _HEADINGS.items()
@@ -137,4 +139,4 @@ def _seconds(text: str, where: str) -> float:
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().replace("\\", "/").removeprefix("./")
+    return folded(text).replace("\\", "/").removeprefix("./")

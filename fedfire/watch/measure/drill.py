@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from fedfire.arrays import Pixels
 from fedfire.data.decoding import SourceError, TimedPictures
-from fedfire.data.survey import printable
 from fedfire.errors import FedfireError
+from fedfire.formatting import printable
 from fedfire.progress import map_in_threads
 from fedfire.vision.box import Box
 from fedfire.vision.flames import Flame, laid_in

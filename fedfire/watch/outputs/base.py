@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import Event
 
 
@@ -29,7 +29,7 @@ class Output(ABC):
     def tend(self) -> None:  # noqa: B027
         """Called several times a second between deliveries. It may fail as they do."""
 
-    def withdraw(self, selection: Selection) -> bool:
+    def withdraw(self, selection: ErasureScope) -> bool:
         """Whether no such picture is left that it could take back. Asked until none is."""
         return True
 

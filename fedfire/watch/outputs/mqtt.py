@@ -8,7 +8,7 @@ from contextlib import suppress
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from fedfire.watch.certificates import tls_context
-from fedfire.watch.erasure.selection import Selection
+from fedfire.watch.erasure.selection import ErasureScope
 from fedfire.watch.events import CameraState, Event, SiteState
 from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import Output, UndeliveredError, UnreachableError
@@ -46,7 +46,7 @@ class MqttOutput(Output):
         self._known: set[str] = set()
         self._known_with_smoke: set[str] = set()
         self._snapshot_times: dict[str, float] = {}  # Of the retained ones, as far as known.
-        self._erasures: dict[str, Selection] = {}
+        self._erasures: dict[str, ErasureScope] = {}
         self._withdrawn: set[str] = set()
 
     def deliver(self, event: Event) -> None:
@@ -75,7 +75,7 @@ class MqttOutput(Output):
         if denial:
             raise UndeliveredError(denial)
 
-    def withdraw(self, selection: Selection) -> bool:
+    def withdraw(self, selection: ErasureScope) -> bool:
         self._erasures = self._erasures | {selection.id: selection}
         return selection.id in self._withdrawn
 
@@ -131,7 +131,7 @@ class MqttOutput(Output):
         if is_taken and not event.repeat:  # A repeat may show an earlier frame.
             self._snapshot_times[key] = event.time.timestamp()
 
-    def _delete_snapshots(self, connection: MqttConnection, selection: Selection) -> None:
+    def _delete_snapshots(self, connection: MqttConnection, selection: ErasureScope) -> None:
         """Also each one whose time is not known, such as an earlier watch's."""
         for key in filter(selection.has_camera, sorted(self._known)):
             if (shown := self._snapshot_times.get(key)) is None or selection.covers(key, shown):

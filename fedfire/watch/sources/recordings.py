@@ -2,12 +2,12 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from fedfire.data.decoding import SourceError, TimedPictures, decoded, opened
 from fedfire.data.images import UnreadableImageError, has_video_suffix, is_image_name, walk
+from fedfire.formatting import natural_order
 from fedfire.watch.frames import Frame, is_due, next_due, still_frame, video_frames
 from fedfire.watch.settings import Camera
 
@@ -67,7 +67,7 @@ def sampled(pictures: TimedPictures, file: Path | None, camera: Camera) -> Itera
 
 def media_in(folder: Path) -> Iterator[Path]:
     """Its images and videos, with 2 before 10. A named pipe would block, and is left out."""
-    for file in sorted(walk(folder), key=counting_order):
+    for file in sorted(walk(folder), key=natural_order):
         if file.is_file() and (is_image_name(file.name) or is_video(file)):
             yield file
 
@@ -83,7 +83,3 @@ def is_video(file: Path) -> bool:
             return next(decoded(container), None) is not None
     except SourceError:
         return False
-
-
-def counting_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from fedfire.data.decoding import SourceError
 from fedfire.data.images import is_image_name, walk
+from fedfire.formatting import natural_order
 from fedfire.watch.frames import Frame
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.recordings import counting_order, frames_in, is_video
+from fedfire.watch.sources.recordings import frames_in, is_video
 
 _SETTLED_SECONDS = 2  # A video that has not grown for so long is taken as complete.
 _PAUSE_TO_LISTING = 4  # So that a huge folder takes at most a fifth of a core.
@@ -44,7 +45,7 @@ class UploadFolder:
         self._done = {file: own for file, own in self._done.items() if listing.get(file) == own}
         self._growing = {file: own for file, own in self._growing.items() if file in listing}
         new = listing.keys() - self._done.keys()
-        for file in sorted(new, key=lambda file: (listing[file].changed_ns, counting_order(file))):
+        for file in sorted(new, key=lambda file: (listing[file].changed_ns, natural_order(file))):
             is_image = is_image_name(file.name)
             if is_image or self._has_settled(file, listing[file]):
                 self._done[file] = listing[file]
