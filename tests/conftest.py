@@ -40,6 +40,11 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    # At the end, both workers would take some, and one would wait minutes for the features.
+    items.sort(key=lambda item: item.path.name != "test_corpus.py")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("FEDFIRE_TEST_SLOW"):
         pytest.skip("set FEDFIRE_TEST_SLOW=1")

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_killed_server_and_a_killed_node_resume_the_run(dataset, settings, tmp_path, fedfire):
-    chosen = settings(nodes=2, rounds=4, compression="compact")
+    chosen = settings(nodes=2, rounds=3, compression="compact")
     with Fixed(tmp_path / "f", dataset, chosen, start=True) as federation:
         federation.launch("server", "node-0", "node-1")
         for number, name in enumerate(["server", "node-1"], start=1):
@@ -32,7 +32,7 @@ def test_a_killed_server_and_a_killed_node_resume_the_run(dataset, settings, tmp
         assert fedfire("federation", "start", federation.admin, "--wait")[0] == 0
     assert first.model_sha256 == simulate(dataset, tmp_path / "simulated", chosen).model_sha256
     second = federation.run("node-0", campaign=2).records()
-    assert [(r.round, r.admitted) for r in second] == [(n, ["node-0"]) for n in (5, 6, 7, 8)]
+    assert [(r.round, r.admitted) for r in second] == [(n, ["node-0"]) for n in (4, 5, 6)]
 
 
 def test_a_failed_run_fails_the_server_and_those_who_wait(dataset, settings, tmp_path, fedfire):

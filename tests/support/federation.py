@@ -96,7 +96,7 @@ class Federation:
         deadline = time.monotonic() + PATIENCE
         while not is_done():
             assert time.monotonic() < deadline
-            time.sleep(0.05)
+            time.sleep(0.25)
             self.compare_blocks()
         self.compare_blocks()
 
