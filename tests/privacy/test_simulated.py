@@ -55,7 +55,7 @@ def test_a_private_node_says_the_same_of_any_examples_and_repeats_its_update(tin
     assert np.isfinite(weights).all()
 
 
-def test_the_defense_takes_no_noise_for_an_attack_and_still_evicts(tmp_path, monkeypatch):
+def test_the_defense_evicts_the_attacker_and_no_noisy_site(tmp_path, monkeypatch):
     # The real noise follows the last bits of each sum, which differ between processors.
     random = np.random.default_rng(0)
     monkeypatch.setattr("fedfire.privacy.ledger.gaussian", lambda _, size: random.normal(size=size))
