@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint proto
+.PHONY: demo test schedules lint proto
 
 demo: .venv/installed
 	$(BIN)/fedfire demo
@@ -9,6 +9,9 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/python -m compileall -q fedfire deploy
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+schedules: .venv/installed
+	FLWR_TELEMETRY_ENABLED=0 $(BIN)/python -m tests.cluster.schedule 300
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -11,6 +11,9 @@ os.environ |= {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Idle threads would spin on the core that the other worker needs.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
 }
 CLOSED = dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")
 CLOSED["no_proxy"] = "127.0.0.1,localhost"

@@ -8,22 +8,10 @@ from fedfire.federation import admin
 from tests.cluster import world
 from tests.cluster.schedule import outcome
 
-QUICK, BATCH = 10, 25
 
-
-@pytest.mark.parametrize(
-    "seeds",
-    [
-        range(QUICK),
-        *(
-            pytest.param(range(n, n + BATCH), marks=pytest.mark.slow)
-            for n in range(QUICK, 300, BATCH)
-        ),
-    ],
-    ids=str,
-)
-def test_every_invariant_holds(seeds):
-    assert {seed: broken for seed in seeds if (broken := outcome(seed))} == {}
+def test_every_invariant_holds():
+    """`make schedules` runs 300."""
+    assert {seed: broken for seed in range(10) if (broken := outcome(seed))} == {}
 
 
 def joins_and_wipes_silence_a_node_for_good(patch):
