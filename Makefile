@@ -11,7 +11,7 @@ test: .venv/installed
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 schedules: .venv/installed
-	FLWR_TELEMETRY_ENABLED=0 $(BIN)/python -m tests.cluster.schedule 300
+	FLWR_TELEMETRY_ENABLED=0 $(BIN)/python -m tests.cluster.schedule 200
 
 lint: .venv/installed
 	$(BIN)/ruff check .

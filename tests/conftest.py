@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import sys
 
@@ -81,6 +82,19 @@ def cache(once):
 def outside_environment(cache):
     """The environment without the closed proxy, for tests that were told to download."""
     return OUTSIDE | {"FEDFIRE_CACHE": str(cache)}
+
+
+@pytest.fixture(scope="session")
+def flower_app(once, pytestconfig):
+    """The checkout without its .venv, whose every file `flwr run` would look at."""
+    root = pytestconfig.rootpath
+
+    def copy(folder):
+        for package in ("fedfire", "server_app", "client_app"):
+            shutil.copytree(root / package, folder / "app" / package, symlinks=True)
+        shutil.copy(root / "pyproject.toml", folder / "app")
+
+    return once("flower", copy) / "app"
 
 
 def save_untrained_weights(folder):

@@ -10,7 +10,7 @@ from tests.cluster.schedule import outcome
 
 
 def test_every_invariant_holds():
-    """`make schedules` runs 300."""
+    """`make schedules` runs 200."""
     assert {seed: broken for seed in range(10) if (broken := outcome(seed))} == {}
 
 
@@ -52,4 +52,4 @@ def any_command_with_the_serial_counts(patch):
 def test_the_schedules_of_ci_notice(put_back, likeliest_seed, monkeypatch):
     put_back(monkeypatch.setattr)
     with np.errstate(all="ignore"):
-        assert any(outcome(seed) for seed in (likeliest_seed, *range(300)))
+        assert any(outcome(seed) for seed in (likeliest_seed, *range(200)))

@@ -31,15 +31,17 @@ def test_five_nodes_give_the_bytes_of_simulate(flwr_run, dataset, settings, weig
     assert RunFolder(tmp_path / "flwr").records() == RunFolder(tmp_path / "simulate").records()
 
 
-def test_a_mistake_gets_a_remedy_that_flwr_run_can_take(flwr_run, dataset, weights, run, tmp_path):
+def test_a_mistake_gets_a_remedy_that_flwr_run_can_take(
+    flwr_run, flower_app, dataset, weights, run, tmp_path
+):
     taken = shutil.copytree(run, tmp_path / "run")
-    log = flwr_run(ROOT, dataset=dataset, weights=weights, out=taken)
+    log = flwr_run(flower_app, dataset=dataset, weights=weights, out=taken)
     assert "overwrite=true in the run config" in log
     assert "run_folder.py" not in log
 
 
-def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, weights):
-    log = flwr_run(ROOT, weights=weights, rounds=1, preset="paper")
+def test_with_no_data_set_named_two_nodes_train_on_the_demos(flwr_run, flower_app, weights):
+    log = flwr_run(flower_app, weights=weights, rounds=1, preset="paper")
     assert "Round 1: 2 updates" in log
     assert "SYNTHETIC" in log
     assert RunFolder(Path(re.search(r"The run is in (.+)", log)[1].strip())).summary().synthetic

@@ -23,7 +23,6 @@ from tests.support.fixed import wait
 from tests.support.namespaces import Namespaces, can_make_namespaces
 from tests.support.tiny import WEIGHTS, tiny_dataset, tiny_settings
 
-ROOT = Path(__file__).parents[2]
 SUPERLINK = "10.77.0.1:8000"
 # Each party sees its own folder as `own`, and nothing of the others' or the test's.
 ALONE = 'mount --bind "$1" "$2" && mount -t tmpfs none "$3" && shift 3 && exec "$@"'
@@ -45,7 +44,7 @@ def hand_out(dataset, settings, parties):
         write_record(folder / MANIFEST_FILE, manifest.model_copy(update={"images": images}))
 
 
-def train_on_own_superlink(folder, dataset, settings, weights, **run_config):
+def train_on_own_superlink(app, folder, dataset, settings, weights, **run_config):
     parties, own, nodes = folder / "hidden/parties", folder / "own", settings.nodes
     hand_out(dataset, settings, parties)
     own.mkdir()
@@ -89,18 +88,18 @@ def train_on_own_superlink(folder, dataset, settings, weights, **run_config):
             start(*at(number, "flower-supernode", *options))
         run_config |= {"dataset": own / "data", "out": own / "run", "weights": own / weights.name}
         written = " ".join(f"{k}='{v}'" for k, v in {**run_config, "nodes": nodes}.items())
-        command = at(None, "flwr", "run", ROOT, "mine", "--stream", "-c", written)
+        command = at(None, "flwr", "run", app, "mine", "--stream", "-c", written)
         subprocess.run(command, env=environment, check=True, timeout=1200)
     return RunFolder(parties / "server/run").summary()
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not can_make_namespaces(), reason="needs root and iproute2")
-def test_three_remote_nodes_give_the_bytes_of_simulate(tmp_path):
+def test_three_remote_nodes_give_the_bytes_of_simulate(flower_app, tmp_path):
     changes = {"nodes": 3, "rounds": 2, "compression": "compact"}
     dataset, settings = tiny_dataset(tmp_path / "hidden"), tiny_settings(**changes)
     written = settings.model_dump(by_alias=True, exclude_unset=True, exclude={"weights"})
-    summary = train_on_own_superlink(tmp_path, dataset, settings, WEIGHTS, **written)
+    summary = train_on_own_superlink(flower_app, tmp_path, dataset, settings, WEIGHTS, **written)
     assert summary.model_sha256 == simulate(dataset, tmp_path / "simulated", settings).model_sha256
     assert summary.attackers is None
 

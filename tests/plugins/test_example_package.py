@@ -58,11 +58,11 @@ def test_a_run_is_read_and_reported_where_its_plugins_are_missing(example, tmp_p
 
 
 @pytest.mark.slow
-def test_flwr_run_gives_the_bytes_of_simulate(example, tmp_path):
+def test_flwr_run_gives_the_bytes_of_simulate(example, flower_app, tmp_path):
     expected = library.simulate(None, tmp_path / "simulated", **SMALL, **OWN).summary
     config = {key: value for key, value in (SMALL | OWN).items() if key != "nodes"}
     with local_flower(tmp_path) as flwr_run:
-        log = flwr_run(Path(__file__).parents[2], nodes=4, out=tmp_path / "run", **config)
+        log = flwr_run(flower_app, nodes=4, out=tmp_path / "run", **config)
     assert expected.model_sha256 in log
 
 

@@ -13,7 +13,7 @@ from fedfire.learning.examples import FIRE, NO_FIRE, SMOKE
 from fedfire.runs.export import open_detector, open_trained
 from fedfire.simulation.run import simulate
 from fedfire.tasks import create_task
-from tests.support.federation import ROOT, Federation
+from tests.support.federation import Federation
 from tests.support.superlink import local_flower
 from tests.support.tiny import tiny_settings
 from tests.support.two_stage import (
@@ -95,9 +95,11 @@ def test_peers_end_with_the_simulations_model(dataset, settings, tmp_path):
 
 
 @pytest.mark.slow
-def test_flwr_run_ends_with_the_simulations_model(dataset, settings, tmp_path_factory, tmp_path):
+def test_flwr_run_ends_with_the_simulations_model(
+    flower_app, dataset, settings, tmp_path_factory, tmp_path
+):
     expected = simulate(dataset, tmp_path / "simulate", settings())
     same = {"preset": "two-stage", "weights": settings().weights, "nodes": 3, "rounds": 3}
     with local_flower(tmp_path_factory.mktemp("home")) as flwr_run:
-        log = flwr_run(ROOT, dataset=dataset, out=tmp_path / "flwr", hidden=16, **same)
+        log = flwr_run(flower_app, dataset=dataset, out=tmp_path / "flwr", hidden=16, **same)
     assert expected.model_sha256 in log
