@@ -44,7 +44,8 @@ def to_arrays(weights: Vector | Doubles, layout: Layout) -> ArrayRecord:
 
 
 def from_arrays(arrays: ArrayRecord) -> Vector:
-    return np.concatenate([to_numpy(array).ravel() for array in arrays.values()])
+    tensors = [to_numpy(array).ravel() for array in arrays.values()]
+    return np.concatenate(tensors) if tensors else np.empty(0, np.float32)
 
 
 def request_content(arrays: ArrayRecord, round: int, credited: int) -> RecordDict:

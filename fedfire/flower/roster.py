@@ -45,6 +45,7 @@ class Roster(ABC):
 
     examples: Mapping[str, int] | None = None
     why_absent = "no answer in time"
+    members_hold_model = False
 
     @property
     @abstractmethod

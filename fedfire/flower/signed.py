@@ -45,6 +45,8 @@ class SignedRoster(Roster):
 class PeerRoster(SignedRoster):
     """Peers sign over the last block. On a coordinator's fresh SuperLink they have no names."""
 
+    members_hold_model = True
+
     def connected(self, grid: Grid) -> Mapping[str, int]:
         if isinstance(grid, PeerGrid):
             return grid.node_ids

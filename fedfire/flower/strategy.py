@@ -131,7 +131,9 @@ class FederationStrategy(Strategy):
         """Asks each node once it is connected, until none is at work or awaited, or time is up."""
         plan, inbox, replies = self._plan, Inbox(grid), list[Message]()
         configure = self.configure_train if plan.phase == "train" else self.configure_evaluate
-        arrays = to_arrays(plan.state.weights, plan.step.task.network.layout)
+        arrays = ArrayRecord()
+        if not plan.roster.members_hold_model:
+            arrays = to_arrays(plan.state.weights, plan.step.task.network.layout)
         deadline = time.monotonic() + plan.step.task.settings.timeout
         while True:
             inbox.send(configure(plan.state.round + 1, arrays, ConfigRecord(), grid))

@@ -131,7 +131,7 @@ class SuperLinkLink(Link):
             try:
                 self._attach(flower, local, federation, was_there)
                 bundle, nodes = self._bundle.path.absolute(), len(others) + 1
-                return flower.run(local, bundle, federation.height, nodes, deadline)
+                return flower.run(local, bundle, federation, nodes, deadline)
             finally:
                 for call in calls:
                     call.cancel()

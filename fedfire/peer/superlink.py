@@ -4,6 +4,7 @@ import logging
 import socket
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,10 +12,17 @@ from typing import Self
 import tomli_w
 
 from fedfire.consensus import wire_pb2 as wire
-from fedfire.flower.fab import app_files
+from fedfire.consensus.state import FederationState
+from fedfire.flower.fab import app_files, installed_app_files
 from fedfire.flower.supervisor import ProcessSupervisor
+from fedfire.rules import Rules
 
 log = logging.getLogger(__name__)
+
+
+def round_app_files(rules: Rules, run_config: Mapping[str, object]) -> dict[str, bytes]:
+    """Each node fetches it in each round, so it has code only while one may run release 0.1."""
+    return app_files(run_config) if rules.version == 1 else installed_app_files(run_config)
 
 
 class FlowerProcesses(ProcessSupervisor):
@@ -47,17 +55,17 @@ class FlowerProcesses(ProcessSupervisor):
         return False
 
     def run(
-        self, superlink: str, bundle: Path, committed: int, nodes: int, deadline: float
+        self, superlink: str, bundle: Path, federation: FederationState, nodes: int, deadline: float
     ) -> wire.Body:
         app, out = self.home / "app", self.home / "updates"
         config = {
             "bundle": str(bundle),
-            "committed": committed,
+            "committed": federation.height,
             "nodes": nodes,
             "deadline": deadline,
             "out": str(out),
         }
-        for name, content in app_files(config).items():
+        for name, content in round_app_files(federation.rules, config).items():
             (app / name).parent.mkdir(parents=True, exist_ok=True)
             (app / name).write_bytes(content)
         connection = {"superlink": {"elected": {"address": superlink, "insecure": True}}}

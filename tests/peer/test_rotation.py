@@ -2,8 +2,13 @@
 
 import pytest
 
+from fedfire.flower.grid import PeerGrid
+from fedfire.flower.messages import read_request
+from fedfire.peer.superlink import round_app_files
+from fedfire.rules import VERSIONS
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.run import simulate
+from tests.cluster.world import Cluster
 
 
 @pytest.mark.parametrize("defense", ["evidence", "safeguard"])
@@ -46,6 +51,30 @@ def test_peers_end_with_the_fixed_servers_model_and_evictions(
         path.write_bytes(whole[:100] + bytes([whole[100] ^ 1]) + whole[101:])
         assert fedfire("federation", "audit", nodes.bundle(0))[0] == 1
         path.write_bytes(whole)
+
+
+def test_a_coordinator_sends_no_model_to_peers_that_hold_it(monkeypatch):
+    sent, push = [], PeerGrid.push_messages
+
+    def record(grid, messages):
+        sent.extend(messages)
+        return push(grid, messages)
+
+    monkeypatch.setattr(PeerGrid, "push_messages", record)
+    cluster = Cluster(4)
+    cluster.run(2)
+    cluster.start()
+    cluster.advance(3)
+    assert {read_request(message).weights.size for message in sent} == {0}
+
+
+@pytest.mark.parametrize("version", [version for version in VERSIONS if version > 1])
+def test_the_papers_way_sends_less_app_than_update(version):
+    assert sum(map(len, round_app_files(VERSIONS[version], {}).values())) < 1000
+
+
+def test_the_papers_way_sends_its_code_while_a_node_may_run_the_first_release():
+    assert {"client_app/app.py", "fedfire/rules.py"} <= set(round_app_files(VERSIONS[1], {}))
 
 
 @pytest.mark.slow
