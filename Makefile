@@ -20,8 +20,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 proto: .venv/installed
-	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/consensus/wire.proto
-	$(BIN)/python -m grpc_tools.protoc -I. --grpc_python_out=. fedfire/peer/service.proto
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedfire/federation/state/wire.proto
+	$(BIN)/python -m grpc_tools.protoc -I. --grpc_python_out=. fedfire/federation/rotation/service.proto
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) deploy/check_platform.py

@@ -5,8 +5,8 @@ from pathlib import Path
 import av
 import numpy as np
 
-from fedfire.data.duplicates import perceptual_hash
-from fedfire.data.images import read_image
+from fedfire.data.dataset.duplicates import perceptual_hash
+from fedfire.data.media.images import read_image
 
 SAME_FOOTAGE_BITS = 8  # More than between near duplicates, since a clip is compressed once more.
 

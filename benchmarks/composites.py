@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fedfire.data.images import read_image
-from fedfire.determinism import stream
-from fedfire.storage import file_sha256
-from fedfire.vision.box import Box
-from fedfire.vision.composites import smoky
-from fedfire.vision.cutouts import piece_of
-from fedfire.vision.flames import laid_in
+from fedfire.core.determinism import stream
+from fedfire.core.storage import file_sha256
+from fedfire.data.media.box import Box
+from fedfire.data.media.images import read_image
+from fedfire.model.augment.composites import smoky
+from fedfire.model.augment.cutouts import piece_of
+from fedfire.model.augment.flames import laid_in
 
 SOURCE = "pasted"
 ROOMS, CUT_FROM = {"doordetect"}, {"dfs", "cair"}

@@ -24,11 +24,11 @@ import psutil
 from PIL import Image
 
 from benchmarks.timing import row
-from fedfire.console.accounts import Accounts
-from fedfire.console.database import Database
+from fedfire.console.auth.accounts import Accounts
 from fedfire.console.demo_scene import room_frame
-from fedfire.console.records import Incident, now
-from fedfire.data.examples import ExampleFrame
+from fedfire.console.history.database import Database
+from fedfire.console.history.records import Incident, now
+from fedfire.data.dataset.examples import ExampleFrame
 from tests.support.browser import Visitor, chromium
 from tests.support.cameras import http_server, jpeg
 from tests.support.chaos_cameras import serve_mjpeg

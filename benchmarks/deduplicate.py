@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.data.duplicates import near_pairs
-from fedfire.data.groups import connected_groups
-from fedfire.data.scan import scan
-from fedfire.data.survey import survey
+from fedfire.data.dataset.duplicates import near_pairs
+from fedfire.data.dataset.groups import connected_groups
+from fedfire.data.dataset.scan import scan
+from fedfire.data.dataset.survey import survey
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("corpus", type=Path)

@@ -10,10 +10,10 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedMedian, FedTrimmedAvg, Krum, MultiKrum
 
 from benchmarks.timing import best_milliseconds, row
-from fedfire.determinism import one_thread
+from fedfire.core.determinism import one_thread
 from fedfire.flower import RobustStrategy
 from fedfire.flower.grid import LocalGrid
-from fedfire.learning.head import Head
+from fedfire.model.heads.head import Head
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--nodes", type=int, default=30)

@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import row
-from fedfire.config import experiment
-from fedfire.runs.folder import RunFolder
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import experiment
 from tests.support.federation import Federation
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -9,8 +9,8 @@ import av
 import numpy as np
 
 from benchmarks.timing import row
-from fedfire.runs.export import open_detector
-from fedfire.vision.explain import grad_cam, occlusion, peak
+from fedfire.model.detector.explain import grad_cam, occlusion, peak
+from fedfire.training.runs.export import open_detector
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path)

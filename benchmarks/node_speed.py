@@ -10,13 +10,13 @@ import torchvision
 from torch import nn
 
 from benchmarks.timing import best_milliseconds, row
-from fedfire.config import experiment
-from fedfire.determinism import one_thread
-from fedfire.learning.examples import Examples
-from fedfire.learning.head import Head
-from fedfire.learning.sampling import Sampler
-from fedfire.learning.training import train_locally
-from fedfire.vision.catalogue import obtain_backbone
+from fedfire.core.determinism import one_thread
+from fedfire.model.backbones.catalogue import obtain_backbone
+from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.head import Head
+from fedfire.model.heads.sampling import Sampler
+from fedfire.model.heads.training import train_locally
+from fedfire.training.settings.experiment import experiment
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--weights", type=Path, help="of MobileNet-V2")

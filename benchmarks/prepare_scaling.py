@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageChops
 
 from benchmarks.timing import row
-from fedfire.data.images import images_among
+from fedfire.data.media.images import images_among
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("corpus", type=Path)

@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.timing import row
-from fedfire.config import experiment
-from fedfire.simulation.run import simulate
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.run import simulate
 from tests.support.federation import Federation
 from tests.support.namespaces import Namespaces
 

@@ -17,7 +17,7 @@ import av
 import numpy as np
 
 from benchmarks.timing import row
-from fedfire.vision.box import Box, regions
+from fedfire.data.media.box import Box, regions
 
 SMALL, SMALL_ONSET = ("small-20", "small-10"), 3
 MOST_FRAMES = 200

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import row
-from fedfire.config import experiment
+from fedfire.core.determinism import one_thread, stream
 from fedfire.defenses.chain import create_defense
-from fedfire.determinism import one_thread, stream
-from fedfire.learning.examples import NO_FIRE, Examples
-from fedfire.learning.sampling import Sampler
-from fedfire.learning.training import train_locally
+from fedfire.model.heads.examples import NO_FIRE, Examples
+from fedfire.model.heads.sampling import Sampler
+from fedfire.model.heads.training import train_locally
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State
 from fedfire.rules import rules_of
-from fedfire.tasks import create_task
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.tasks import create_task
 
 SITE, PUBLIC, HARD, ROUNDS, TEACHER = 220, 200, 30, 20, "node-4"
 

@@ -20,18 +20,18 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from benchmarks.timing import row
-from fedfire.data.examples import Example, ExampleFrame, write_example
-from fedfire.runs.export import open_detector
-from fedfire.vision.box import Box
-from fedfire.vision.detector import Detector, Logits
-from fedfire.vision.flames import laid_in
-from fedfire.watch.events import SiteState
-from fedfire.watch.false_alarms import false_alarms_of
+from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
+from fedfire.data.media.box import Box
+from fedfire.model.augment.flames import laid_in
+from fedfire.model.detector.detector import Detector, Logits
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.alarms.events import SiteState
+from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.measure.flames import RATE, flame_from
-from fedfire.watch.model_registry import ActiveModel
-from fedfire.watch.pipeline import CameraPipeline
+from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.pictures.snapshots import snapshot_jpeg
+from fedfire.watch.scoring.false_alarms import false_alarms_of
 from fedfire.watch.settings import Camera
-from fedfire.watch.snapshots import snapshot_jpeg
 from fedfire.watch.sources.recordings import pictures_in, recorded_frames, sampled
 
 SIZES, ONSET, FLAME_SECONDS = (0.1, 0.2), 2, 8

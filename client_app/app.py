@@ -3,10 +3,10 @@
 from flwr.app import Context
 from flwr.clientapp.typing import Mod
 
-from fedfire.federation.participant import open_member
+from fedfire.federation.members.participant import open_member
 from fedfire.flower.client import Participant, create_client_app
 from fedfire.flower.remote import has_own_data, open_remote_client
-from fedfire.simulation.clients import SimulatedClients
+from fedfire.training.simulation.clients import SimulatedClients
 
 # Flower's own, such as LocalDpMod, or yours. They act on the trained weights, before compression.
 MODS: list[Mod] = []

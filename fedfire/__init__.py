@@ -7,15 +7,15 @@ if TYPE_CHECKING:
     from fedfire.api.aggregation import aggregate
     from fedfire.api.detection import load_detector, predict
     from fedfire.api.runs import Run, load_run, simulate
-    from fedfire.arrays import Layout
     from fedfire.attacks.base import Attack, Insight, LocalView, OmniscientAttack
     from fedfire.compression.codec import Codec
+    from fedfire.core.arrays import Layout
+    from fedfire.core.errors import FedfireError
     from fedfire.defenses.base import PreAggregator, Rule
     from fedfire.defenses.decision import Decision
     from fedfire.defenses.round import Round
-    from fedfire.errors import FedfireError
-    from fedfire.learning.torch_task import TorchTask
-    from fedfire.vision.detector import Detector, Prediction
+    from fedfire.model.detector.detector import Detector, Prediction
+    from fedfire.training.pytorch.task import TorchTask
 
 # A literal, as code from a Flower app bundle may run where another fedfire is installed.
 # A test holds it equal to the version in pyproject.toml.
@@ -49,15 +49,15 @@ _MODULES = {
     "api.aggregation": {"aggregate"},
     "api.detection": {"load_detector", "predict"},
     "api.runs": {"Run", "load_run", "simulate"},
-    "arrays": {"Layout"},
+    "core.arrays": {"Layout"},
     "attacks.base": {"Attack", "Insight", "LocalView", "OmniscientAttack"},
     "compression.codec": {"Codec"},
     "defenses.base": {"PreAggregator", "Rule"},
     "defenses.decision": {"Decision"},
     "defenses.round": {"Round"},
-    "errors": {"FedfireError"},
-    "learning.torch_task": {"TorchTask"},
-    "vision.detector": {"Detector", "Prediction"},
+    "core.errors": {"FedfireError"},
+    "training.pytorch.task": {"TorchTask"},
+    "model.detector.detector": {"Detector", "Prediction"},
 }
 
 if not TYPE_CHECKING:  # Or a checker would accept any name.

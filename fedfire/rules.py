@@ -6,7 +6,7 @@ version never changes. A change is a new switch here, which all earlier versions
 
 from dataclasses import dataclass, replace
 
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 
 @dataclass(frozen=True)

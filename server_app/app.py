@@ -6,18 +6,18 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
+from fedfire.core.errors import FedfireError
+from fedfire.core.logs import log_to_stderr
+from fedfire.federation.fixed.campaign import run_campaign
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.rotation.turn import coordinate_on_superlink
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.roster import await_nodes, count_simulated_nodes
 from fedfire.flower.run_config import absolute_path, run_folder_for, settings_from
-from fedfire.hub.campaign import run_campaign
-from fedfire.logs import log_to_stderr
-from fedfire.peer.turn import coordinate_on_superlink
-from fedfire.runs.folder import OtherRunError
-from fedfire.runs.results import Summary
-from fedfire.simulation.run import serve
-from fedfire.tasks import create_task, task_class
+from fedfire.training.runs.folder import OtherRunError
+from fedfire.training.runs.results import Summary
+from fedfire.training.simulation.run import serve
+from fedfire.training.tasks import create_task, task_class
 
 _SECONDS_TO_CONNECT = 300
 

@@ -33,10 +33,10 @@ import pytest
 from filelock import FileLock
 
 from fedfire.cli.main import main
-from fedfire.config import experiment
-from fedfire.data.prepare import prepare
-from fedfire.data.synthetic import draw_scene, draw_scenes
-from fedfire.simulation.run import simulate
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.dataset.synthetic import draw_scene, draw_scenes
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.run import simulate
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40

@@ -6,10 +6,10 @@ from statistics import fmean
 
 import pytest
 
-from fedfire.config import experiment
-from fedfire.data.prepare import prepare
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.data.dataset.prepare import prepare
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.run import simulate
 
 CORPUS, WEIGHTS = os.environ.get("FEDFIRE_TEST_CORPUS"), os.environ.get("FEDFIRE_TEST_WEIGHTS")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import fedfire
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack
+from fedfire.core.arrays import Vector
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, lowest, mean_of
 from fedfire.defenses.round import Round

@@ -12,18 +12,18 @@ from benchmarks.story.public import copy_sample, unfilmed
 from benchmarks.story.scoring import STARTER, STARTER_INFO, false_frames, levels, threshold_for
 from benchmarks.story.watching import watch_and_judge
 from benchmarks.timing import row
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
-from fedfire.runs.export import open_trained
-from fedfire.runs.fine_tuning import resolve_settings
-from fedfire.runs.folder import MODEL_FILE, RunFolder
-from fedfire.runs.heads import pack_heads
-from fedfire.simulation.run import simulate
-from fedfire.storage import write_atomically
-from fedfire.tasks import create_task
-from fedfire.tasks.fire_files import Model
-from fedfire.vision.detector import logit_of
-from fedfire.watch.floor import MOST_LOWERING
+from fedfire.core.storage import write_atomically
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.model.detector.detector import logit_of
+from fedfire.training.runs.export import open_trained
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.runs.folder import MODEL_FILE, RunFolder
+from fedfire.training.runs.heads import pack_heads
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks import create_task
+from fedfire.training.tasks.fire_files import Model
+from fedfire.watch.scoring.floor import MOST_LOWERING
 
 SITES_THRESHOLD = logit_of(0.1)
 # Selection goes by the median report, which four hostile sites own, so their last model counts.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.story.looks import Looks, looks_at
-from fedfire.determinism import stream
+from fedfire.core.determinism import stream
 
 SMALL, SMALL_ONSET = ("small-20", "small-10"), 3
 SECONDS_TO_FIND = 8

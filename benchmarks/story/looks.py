@@ -10,13 +10,13 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from fedfire.data.close_ups import close_up, close_up_side
-from fedfire.vision.box import Box
-from fedfire.watch.flicker import THUMBNAIL_SIZE
-from fedfire.watch.proposals import Proposer
+from fedfire.data.media.box import Box
+from fedfire.data.media.close_ups import close_up, close_up_side
+from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE
+from fedfire.watch.scoring.proposals import Proposer
+from fedfire.watch.scoring.two_stage_scorer import video_margin
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in
-from fedfire.watch.two_stage_scorer import video_margin
 
 CAMERA, CLOSE_UPS = Camera(source="clip"), 2
 WHOLE = (0, 0, 1, 1)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks.clip_scenes import filmed_groups
-from fedfire.data.prepare import catalogue
+from fedfire.data.dataset.prepare import catalogue
 
 SAMPLE = {"fire": 220, "no_fire": 220, "smoke": 60}
 

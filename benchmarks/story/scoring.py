@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedfire.runs.heads import STARTER_FILE, read_heads
-from fedfire.watch.floor import Floor
+from fedfire.training.runs.heads import STARTER_FILE, read_heads
+from fedfire.watch.scoring.floor import Floor
 
 STARTER, STARTER_INFO = read_heads(STARTER_FILE)
 FLOOR = Floor.under(STARTER_INFO)

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.story.looks import WHOLE, frames_of
 from benchmarks.story.scoring import STARTER, strongest_looks
-from fedfire.data.examples import Example, ExampleFrame, write_example
-from fedfire.data.images import as_jpeg
-from fedfire.storage import write_atomically
+from fedfire.core.storage import write_atomically
+from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
+from fedfire.data.media.images import as_jpeg
 
 BEGAN = datetime(2026, 1, 1, tzinfo=UTC)
 ORDINARY_FRAMES, VERDICT_FRAMES = 8, 6

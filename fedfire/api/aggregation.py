@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedfire.arrays import Matrix, Vector
+from fedfire.core.arrays import Matrix, Vector
+from fedfire.core.errors import FedfireError
 from fedfire.defenses.base import Rule
 from fedfire.defenses.round import Round
-from fedfire.errors import FedfireError
 from fedfire.rounds.admit import LARGEST_VALUE
-from fedfire.specs import own_defense
+from fedfire.training.settings.specs import own_defense
 
 
 def aggregate(

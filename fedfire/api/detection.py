@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from fedfire.arrays import Pixels
-from fedfire.data.images import read_image
-from fedfire.errors import FedfireError
-from fedfire.runs.export import open_detector
-from fedfire.vision.detector import Detector, Prediction
-from fedfire.vision.names import STARTER
+from fedfire.core.arrays import Pixels
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.images import read_image
+from fedfire.model.backbones.names import STARTER
+from fedfire.model.detector.detector import Detector, Prediction
+from fedfire.training.runs.export import open_detector
 
 
 def load_detector(model: str | PathLike[str] = STARTER) -> Detector:

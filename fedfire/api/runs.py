@@ -9,11 +9,11 @@ from typing import Any
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fedfire.registry import Options
+from fedfire.core.registry import Options
 from fedfire.rounds.record import RoundRecord
-from fedfire.runs.folder import MODEL_FILE, RunFolder
-from fedfire.runs.results import Summary
-from fedfire.specs import REGISTRIES
+from fedfire.training.runs.folder import MODEL_FILE, RunFolder
+from fedfire.training.runs.results import Summary
+from fedfire.training.settings.specs import REGISTRIES
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ def simulate(
     ``defense``, ``attack``, ``compression`` and ``task`` also take an object or its class.
     Without a ``dataset``, the task fetches its own.
     """
-    from fedfire.runs.fine_tuning import resolve_settings
-    from fedfire.simulation import run
-    from fedfire.tasks import task_class
+    from fedfire.training.runs.fine_tuning import resolve_settings
+    from fedfire.training.simulation import run
+    from fedfire.training.tasks import task_class
 
     given = {key.removesuffix("_"): _as_setting(key, value) for key, value in settings.items()}
     experiment = resolve_settings(given)

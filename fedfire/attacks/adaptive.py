@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Integers, Matrix, Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, Rehearsal, unit
-from fedfire.learning.metrics import Rates
+from fedfire.core.arrays import Integers, Matrix, Vector
+from fedfire.model.heads.metrics import Rates
 
 _DESCENT_STEPS = 4
 _DOSES = (1, 0.5)

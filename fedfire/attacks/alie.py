@@ -5,9 +5,9 @@ Reference: Baruch, Baruch and Goldberg, "A Little Is Enough", 2019.
 
 from statistics import NormalDist
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack
 from fedfire.attacks.search import strongest
+from fedfire.core.arrays import Vector
 
 _USUAL_Z = 1.5
 

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Matrix
 from fedfire.attacks.base import Attack
-from fedfire.learning.examples import NO_FIRE
-from fedfire.learning.training import Epoch
+from fedfire.core.arrays import Matrix
+from fedfire.model.heads.examples import NO_FIRE
+from fedfire.model.heads.training import Epoch
 
 
 class Backdoor(Attack):

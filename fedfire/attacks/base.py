@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.core.arrays import Integers, Matrix, Vector
+from fedfire.core.registry import Options
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
-from fedfire.learning.metrics import Rates
-from fedfire.learning.training import Epoch
-from fedfire.registry import Options
+from fedfire.model.heads.metrics import Rates
+from fedfire.model.heads.training import Epoch
 
 
 @dataclass(frozen=True)

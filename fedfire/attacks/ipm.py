@@ -5,9 +5,9 @@ Reference: Xie, Koyejo and Gupta, "Fall of Empires", 2019.
 
 from pydantic import Field
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack
 from fedfire.attacks.search import strongest
+from fedfire.core.arrays import Vector
 
 
 class Ipm(OmniscientAttack):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedfire.arrays import Integers
 from fedfire.attacks.base import Attack
+from fedfire.core.arrays import Integers
 
 
 class LabelFlip(Attack):

@@ -6,8 +6,8 @@ Bucketing", 2022.
 
 import numpy as np
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack
+from fedfire.core.arrays import Vector
 
 
 class Mimic(OmniscientAttack):

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, unit
+from fedfire.core.arrays import Vector
 from fedfire.defenses.kernels import inner_products
 from fedfire.defenses.round import squared_distances
 

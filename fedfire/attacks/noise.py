@@ -6,8 +6,8 @@ Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinato
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Attack, LocalView
+from fedfire.core.arrays import Vector
 
 
 class GaussianNoise(Attack):

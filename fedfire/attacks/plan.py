@@ -8,7 +8,7 @@ from typing import Self
 
 from fedfire.attacks import ATTACKS
 from fedfire.attacks.base import Attack, OmniscientAttack
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 
 @dataclass(frozen=True)

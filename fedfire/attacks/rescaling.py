@@ -5,8 +5,8 @@ Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinato
 
 from pydantic import Field
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Attack, LocalView
+from fedfire.core.arrays import Vector
 
 
 class SignFlip(Attack):

@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight, OmniscientAttack, unit
+from fedfire.core.arrays import Vector
 
 
 class Rop(OmniscientAttack):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Insight
+from fedfire.core.arrays import Vector
 
 _COARSE = (0.25, 1, 4, 16, 64)
 _FINER = (2, 2**0.5)

@@ -1,7 +1,7 @@
 """Sends nothing. With ``fedavg`` this is the yardstick: the honest nodes alone."""
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Attack, LocalView
+from fedfire.core.arrays import Vector
 
 
 class Silent(Attack):

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Vector
 from fedfire.attacks.base import Attack, Insight, LocalView, OmniscientAttack, unit
+from fedfire.core.arrays import Vector
 
 
 class _Trap(Attack):

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedfire.bench import shipped_names
 from fedfire.cli.options import Weights, assignments
 from fedfire.cli.output import say, say_table
-from fedfire.errors import FedfireError
-from fedfire.tasks import TASKS
+from fedfire.core.errors import FedfireError
+from fedfire.suites import shipped_names
+from fedfire.training.tasks import TASKS
 
 
 def bench(
@@ -35,9 +35,9 @@ def bench(
     ] = None,
 ) -> None:
     """Run a grid of simulations over several seeds. Finished runs are never repeated."""
-    from fedfire.bench.output import result_tables, write_results
-    from fedfire.bench.runner import SuiteRunner
-    from fedfire.bench.suite import find_suite
+    from fedfire.suites.output import result_tables, write_results
+    from fedfire.suites.runner import SuiteRunner
+    from fedfire.suites.suite import find_suite
 
     plan, path = find_suite(suite)
     changes = _axes(set_ or []) | ({"weights": [str(weights)]} if weights else {})
@@ -63,7 +63,7 @@ def bench(
 
 
 def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
-    from fedfire.toml_config import plain_key
+    from fedfire.core.toml_config import plain_key
 
     axes: dict[str, list[bool | int | float | str]] = {}
     for text in texts:
@@ -78,7 +78,7 @@ def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
 
 
 def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
-    from fedfire.specs import spelt_out
+    from fedfire.training.settings.specs import spelt_out
 
     datasets: dict[str, Path] = {}
     tasks = {task.partition(":")[0] for task in tasks}  # Their options share one data set.

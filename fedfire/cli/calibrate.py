@@ -10,7 +10,7 @@ from typer import Argument, Option
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, say, say_json
 from fedfire.cli.watch import SITE_FILE, site_camera
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
     from fedfire.watch.measure.calibration import Calibration
@@ -35,10 +35,10 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Find the threshold at which a camera's ordinary footage gives few enough false alarms."""
-    from fedfire.runs.export import open_detector
+    from fedfire.training.runs.export import open_detector
     from fedfire.watch.measure.calibration import calibrate
     from fedfire.watch.measure.missed_fires import fire_images, fire_scores
-    from fedfire.watch.model_registry import Footage
+    from fedfire.watch.models.registry import Footage
 
     if not 1e-6 <= false_alarms_a_day <= 1e6:
         raise FedfireError("--false-alarms-a-day must be above 0; one a week is 0.14.")
@@ -70,8 +70,8 @@ def calibrate(
 
 def _known_fires(model: Path, config: Path | None) -> list[Path]:
     """The site's held-out fires, or those of the run's data set if that is still there."""
-    from fedfire.runs.export import newest_model
-    from fedfire.runs.folder import RunFolder
+    from fedfire.training.runs.export import newest_model
+    from fedfire.training.runs.folder import RunFolder
     from fedfire.watch.measure.missed_fires import fire_images
     from fedfire.watch.settings import read_watch
 

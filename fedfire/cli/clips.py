@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedfire.cli.output import plain, say, say_json, say_table
-from fedfire.data.images import has_video_suffix, is_image_name, walk
-from fedfire.data.manifest import MANIFEST_FILE
-from fedfire.data.scan import scan
+from fedfire.core.errors import FedfireError, unknown
+from fedfire.core.formatting import natural_order
+from fedfire.data.dataset.manifest import MANIFEST_FILE
+from fedfire.data.dataset.scan import scan
+from fedfire.data.media.images import has_video_suffix, is_image_name, walk
 from fedfire.data.text_files import plain_word
 from fedfire.data.vocabulary import label_named
-from fedfire.errors import FedfireError, unknown
-from fedfire.formatting import natural_order
-from fedfire.vision.detector import Detector
+from fedfire.model.detector.detector import Detector
 from fedfire.watch.measure.clip_evaluation import ClipEvaluation, ClipResult, evaluate_clips
 from fedfire.watch.measure.clip_labels import Clip, labelled_clips
 from fedfire.watch.settings import Camera

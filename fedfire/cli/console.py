@@ -13,10 +13,10 @@ from typer import Argument, Exit, Option, Typer, prompt
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, say, say_json, say_table
 from fedfire.cli.watch import SITE_FILE, run_watch
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.console.accounts import Accounts
+    from fedfire.console.auth.accounts import Accounts
     from fedfire.watch.watcher import Watcher
 
 Site = Annotated[Path, SITE_FILE]
@@ -38,7 +38,7 @@ def demo(
     """Open the console on two synthetic cameras, in one of which a fire comes and goes."""
     from fedfire.console.demo import DemoCameras, write_demo_site
     from fedfire.console.server import open_console
-    from fedfire.runs.export import open_detector
+    from fedfire.training.runs.export import open_detector
 
     # A state holds on to its first model, so each model has a site of its own.
     detector = open_detector(model)
@@ -86,7 +86,7 @@ def incidents(
 @app.command()
 def acknowledge(camera: Camera, config: Site) -> None:
     """Say that someone has seen a camera's alarms."""
-    from fedfire.formatting import plural
+    from fedfire.core.formatting import plural
 
     seen = _call(config, "POST", f"{_path(camera)}/acknowledge")["acknowledged"]
     say(f"Acknowledged {plural(seen, 'incident')}.")
@@ -206,7 +206,7 @@ def _state(config: Path) -> Path:
 
 
 def _accounts(config: Path) -> "Accounts":
-    from fedfire.console.accounts import Accounts, console_folder
+    from fedfire.console.auth.accounts import Accounts, console_folder
 
     return Accounts(console_folder(_state(config)))
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from fedfire.cli.output import Json, say, say_json, say_table, suggest
-from fedfire.data.sources import SMOKE_SOURCES, SOURCES
+from fedfire.core.errors import DownloadError, unknown
+from fedfire.data.fetch.sources import SMOKE_SOURCES, SOURCES
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
-from fedfire.errors import DownloadError, unknown
 
 if TYPE_CHECKING:
-    from fedfire.data.manifest import Manifest, Remark
+    from fedfire.data.dataset.manifest import Manifest, Remark
 
 _LISTED = 20
 _NEEDED = {"fire": "images of it, or footage and `--from starter`", "no_fire": "images of it"}
@@ -49,7 +49,7 @@ def prepare(
     ] = None,
 ) -> None:
     """Find duplicates, split the images and write a manifest. No file of yours is changed."""
-    from fedfire.data.prepare import prepare
+    from fedfire.data.dataset.prepare import prepare
 
     manifest = prepare(
         folders,
@@ -71,9 +71,9 @@ def info(
     json: Json = False,
 ) -> None:
     """Show counts and brightness by class and source."""
-    from fedfire.data.manifest import MANIFEST_FILE, read_manifest
-    from fedfire.data.prepare import catalogue
-    from fedfire.data.statistics import statistics
+    from fedfire.data.dataset.manifest import MANIFEST_FILE, read_manifest
+    from fedfire.data.dataset.prepare import catalogue
+    from fedfire.data.dataset.statistics import statistics
 
     prepared = (dataset / MANIFEST_FILE).exists()
     manifest = read_manifest(dataset) if prepared else catalogue([dataset])
@@ -98,8 +98,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Download public images at pinned commits. Run it again to resume."""
-    from fedfire.data.fetch import credit, fetch
-    from fedfire.data.github import GitHub
+    from fedfire.data.fetch.github import GitHub
+    from fedfire.data.fetch.images import credit, fetch
 
     known = SOURCES | SMOKE_SOURCES
     names = [name.lower() for name in sources or (known if smoke else SOURCES)]
@@ -127,7 +127,7 @@ def fetch(
 
 
 def _describe(manifest: "Manifest", dataset: Path) -> None:
-    from fedfire.data.statistics import statistics
+    from fedfire.data.dataset.statistics import statistics
 
     rows = statistics(manifest)
     say_table(

@@ -10,11 +10,11 @@ from typer import Argument, Exit, Option
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, suggest
 from fedfire.cli.results import say_rates
+from fedfire.core.errors import FedfireError
 from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
-from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.vision.detector import Detector
+    from fedfire.model.detector.detector import Detector
 
 Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
 
@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 
 def predict(model: Model, paths: Images, json: Json = False) -> None:
     """Say for each image whether it shows fire or smoke. Exits with 1 if one cannot be read."""
-    from fedfire.data.images import images_among
-    from fedfire.vision.scoring import predictions
+    from fedfire.data.media.images import images_among
+    from fedfire.model.detector.scoring import predictions
 
     detector, images = _open(model), images_among(paths)
     results: list[dict[str, object]] = []
@@ -68,7 +68,7 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled images, or its alarms on labelled videos."""
     from fedfire.cli.clips import evaluate_videos, holds_only_videos
-    from fedfire.vision.scoring import evaluate
+    from fedfire.model.detector.scoring import evaluate
 
     detector = _open(model)
     if videos or label or by or onset is not None or holds_only_videos(folder):
@@ -98,10 +98,10 @@ def explain(
     """Draw where the model sees fire, by Grad-CAM and by occlusion."""
     import numpy as np
 
-    from fedfire.data.images import images_among, read_image
-    from fedfire.storage import write_atomically
-    from fedfire.vision.explain import grad_cam, occlusion, peak
-    from fedfire.vision.overlay import side_by_side
+    from fedfire.core.storage import write_atomically
+    from fedfire.data.media.images import images_among, read_image
+    from fedfire.model.detector.explain import grad_cam, occlusion, peak
+    from fedfire.model.detector.overlay import side_by_side
 
     detector, images = _open(model), images_among(paths)
     results = []
@@ -139,9 +139,9 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
-    from fedfire.runs.export import detector_bytes, heads_bytes
-    from fedfire.storage import write_atomically
-    from fedfire.vision.detector import Detector
+    from fedfire.core.storage import write_atomically
+    from fedfire.model.detector.detector import Detector
+    from fedfire.training.runs.export import detector_bytes, heads_bytes
 
     out = out or Path("heads.safetensors" if heads_only else "detector.onnx")
     if heads_only != (out.suffix.lower() == ".safetensors"):
@@ -161,7 +161,7 @@ def export(
 
 
 def _open(model: Path) -> "Detector":
-    from fedfire.runs.export import open_detector
+    from fedfire.training.runs.export import open_detector
 
     return _announced(open_detector(model))
 

@@ -10,11 +10,11 @@ from typer import Argument, Option
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, say_table
 from fedfire.cli.watch import SITE_FILE, site_camera
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
     from fedfire.watch.measure.drill import Drill
-    from fedfire.watch.model_registry import ActiveModel
+    from fedfire.watch.models.registry import ActiveModel
     from fedfire.watch.settings import Camera
 
 _SIZES = [5.0, 10.0, 20.0, 40.0]
@@ -42,8 +42,8 @@ def drill(
     json: Json = False,
 ) -> None:
     """Lay moving flames into a camera's footage, and show how small a fire is found where."""
-    from fedfire.storage import write_atomically
-    from fedfire.vision.flames import synthetic_flame
+    from fedfire.core.storage import write_atomically
+    from fedfire.model.augment.flames import synthetic_flame
     from fedfire.watch.measure.drill import first_picture, run_drill
     from fedfire.watch.measure.drill_map import drill_map, stacked
     from fedfire.watch.measure.flames import flame_from
@@ -80,8 +80,8 @@ def drill(
 def _as_watched(model: Path, config: Path | None, name: str | None) -> "tuple[ActiveModel, Camera]":
     """The camera has the threshold that was calibrated for it and this model, if there is one."""
     from fedfire.data.vocabulary import SYNTHETIC
-    from fedfire.runs.export import open_detector
-    from fedfire.watch.model_registry import ActiveModel
+    from fedfire.training.runs.export import open_detector
+    from fedfire.watch.models.registry import ActiveModel
 
     name, camera, registry = site_camera(config, name)
     detector = open_detector(model)

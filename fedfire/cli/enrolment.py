@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from fedfire.cli.options import AdminBundle, Patience, Routes, assignments, open_admin_client
 from fedfire.cli.output import say
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 
 def request(
@@ -15,7 +15,7 @@ def request(
     name: Annotated[str, Argument(help="The site's name.")],
 ) -> None:
     """At a site: make its own key, and a request for the admin to sign."""
-    from fedfire.federation.enrolment import make_request
+    from fedfire.federation.members.enrolment import make_request
 
     say(f"Send {make_request(folder, name)} to the admin, for `init` or `join` with --request.")
     say(f"Then copy the files of the bundle that you get into {folder}")
@@ -31,8 +31,8 @@ def join(
     ] = None,
 ) -> None:
     """Add a site, with a bundle beside the admin's; or give a member a new address or key."""
-    from fedfire.federation.bundle import Bundle
-    from fedfire.federation.enrolment import read_requests, seat_for
+    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.members.enrolment import read_requests, seat_for
 
     server = (opened := Bundle(admin)).charter.server
     ((name, address),) = (
@@ -60,8 +60,8 @@ def renew(
     ] = None,
 ) -> None:
     """Replace certificates by new ones for the same keys. The federation need not be up."""
-    from fedfire.federation import enrolment
-    from fedfire.federation.bundle import CERTIFICATE, Bundle
+    from fedfire.federation.members import enrolment
+    from fedfire.federation.members.bundle import CERTIFICATE, Bundle
 
     for member in members:
         path = member / CERTIFICATE if member.is_dir() else member

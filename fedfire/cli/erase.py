@@ -8,10 +8,10 @@ from typer import Argument, Exit, Option, confirm, echo
 
 from fedfire.cli.output import Json, plain, say, say_json, say_table
 from fedfire.cli.watch import SITE_FILE
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.console.erasure import Report
+    from fedfire.console.history.erasure import Report
 
 _OUT_OF_REACH = (
     "Out of reach: what has been sent already, backups, your own folders of footage, and what "
@@ -46,8 +46,8 @@ def erase(
     json: Json = False,
 ) -> None:
     """Erase a camera's or a period's pictures and cached features."""
-    from fedfire.console.erasure import Erasure
-    from fedfire.watch.erasure.selection import ErasureScope, period_of
+    from fedfire.console.history.erasure import Erasure
+    from fedfire.watch.pictures.erasure.selection import ErasureScope, period_of
     from fedfire.watch.settings import folders_of
 
     start, end = period_of(since, until)

@@ -23,12 +23,12 @@ from fedfire.cli.options import (
 )
 from fedfire.cli.output import say, suggest
 from fedfire.cli.upgrade import recover, upgrade
-from fedfire.errors import FedfireError, unknown
-from fedfire.formatting import plural
+from fedfire.core.errors import FedfireError, unknown
+from fedfire.core.formatting import plural
 from fedfire.rounds.participation import quorum
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin import AdminClient
+    from fedfire.federation.admin.client import AdminClient
 
 _FIRST_PORT = 7450
 _LINKS = ("peer", "superlink")
@@ -76,10 +76,10 @@ def init(
     ] = None,
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
-    from fedfire.config import read_settings
-    from fedfire.federation.enrolment import read_requests
-    from fedfire.federation.provisioning import provision
-    from fedfire.runs.fine_tuning import resolve_settings
+    from fedfire.federation.admin.provisioning import provision
+    from fedfire.federation.members.enrolment import read_requests
+    from fedfire.training.runs.fine_tuning import resolve_settings
+    from fedfire.training.settings.experiment import read_settings
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
@@ -136,7 +136,7 @@ def start(
     peer: Routes = None,
 ) -> None:
     """Start a campaign, once all nodes are ready or the patience has run out."""
-    from fedfire.federation.diagnosis import view
+    from fedfire.federation.admin.diagnosis import view
 
     client = open_admin_client(admin, peer)
     client.wait_until(
@@ -171,8 +171,8 @@ def reinstate(
 @app.command()
 def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
     """Verify a node's stored history: votes, hashes, and every decision from its scores."""
-    from fedfire.consensus.audit import audit
-    from fedfire.federation.bundle import Bundle
+    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.rotation.consensus.audit import audit
 
     if (opened := Bundle(bundle)).charter.server:
         raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
@@ -190,7 +190,7 @@ for command in (status, doctor, request, join, renew, upgrade, recover):
 
 
 def _member_client(bundle: Path, node: str, routes: list[str] | None) -> "AdminClient":
-    from fedfire.federation.diagnosis import view
+    from fedfire.federation.admin.diagnosis import view
 
     client = open_admin_client(bundle, routes)
     if node not in (members := view(client.survey()).standings):

@@ -8,10 +8,10 @@ from typer import Argument, Exit, Option
 
 from fedfire.cli.options import Data, Patience, Routes, assignments, open_admin_client, site_data
 from fedfire.cli.output import Json, say, say_json, say_table
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.federation.summary import FederationSummary, SiteSummary
+    from fedfire.federation.admin.summary import FederationSummary, SiteSummary
 
 _COLUMNS = (
     "node",
@@ -45,9 +45,9 @@ def status(
     patience: Patience = 120,
 ) -> None:
     """Show the round, the coordinator, and each site's standing, cameras and model."""
-    from fedfire.federation.bundle import Bundle
-    from fedfire.federation.diagnosis import view
-    from fedfire.federation.summary import summarize, survey
+    from fedfire.federation.admin.diagnosis import view
+    from fedfire.federation.admin.summary import summarize, survey
+    from fedfire.federation.members.bundle import Bundle
 
     client, opened = open_admin_client(bundle, peer), Bundle(bundle)
     if wait:
@@ -116,8 +116,8 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check certificates, peers, progress, clocks, versions, the backbone, data and disk."""
-    from fedfire.federation.bundle import Bundle
-    from fedfire.federation.doctor import Doctor
+    from fedfire.federation.admin.doctor import Doctor
+    from fedfire.federation.members.bundle import Bundle
 
     assignments(peer, "--peer")
     _ = (opened := Bundle(bundle)).charter  # Without one, every check would say the same.

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedfire.cli.options import Data, Routes, Trust, assignments, check_trust, site_data
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
 
@@ -28,11 +28,11 @@ def node(
     ] = None,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
-    from fedfire.consensus.charter import ADMIN, SERVER
-    from fedfire.federation.bundle import DATA, Bundle
-    from fedfire.federation.site import set_privacy_budget
-    from fedfire.hub.site import run_fixed_node
-    from fedfire.peer.daemon import run_node
+    from fedfire.federation.fixed.site import run_fixed_node
+    from fedfire.federation.members.bundle import DATA, Bundle
+    from fedfire.federation.members.site import set_privacy_budget
+    from fedfire.federation.rotation.daemon import run_node
+    from fedfire.federation.state.charter import ADMIN, SERVER
     from fedfire.privacy.accounting import budget
 
     opened = Bundle(bundle)
@@ -62,9 +62,9 @@ def server(
     listen: Listen = None,
 ) -> None:
     """Run the server of a fixed federation, until it is stopped or a run fails."""
-    from fedfire.consensus.charter import SERVER
-    from fedfire.federation.bundle import Bundle
-    from fedfire.hub.server import run_server
+    from fedfire.federation.fixed.server import run_server
+    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.state.charter import SERVER
 
     if not (opened := Bundle(bundle)).charter.server or opened.name != SERVER:
         raise FedfireError(

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from fedfire.errors import FedfireError
-from fedfire.vision.names import BACKBONES
+from fedfire.core.errors import FedfireError
+from fedfire.model.backbones.names import BACKBONES
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin import AdminClient
-    from fedfire.tasks.site_data import SiteData
+    from fedfire.federation.admin.client import AdminClient
+    from fedfire.training.tasks.site_data import SiteData
 
 _SUPERLINK_RISK = (
     "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
@@ -70,14 +70,14 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
 
 
 def open_admin_client(bundle: Path, routes: list[str] | None) -> "AdminClient":
-    from fedfire.federation.bundle import Bundle
-    from fedfire.hub.client import admin_client_of
+    from fedfire.federation.fixed.client import admin_client_of
+    from fedfire.federation.members.bundle import Bundle
 
     return admin_client_of(Bundle(bundle), assignments(routes, "--peer"))
 
 
 def site_data(paths: list[Path]) -> "SiteData":
-    from fedfire.tasks.site_data import SiteData
+    from fedfire.training.tasks.site_data import SiteData
     from fedfire.watch.settings import examples_of
 
     files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedfire.cli.output import say
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 
 def report(
@@ -25,10 +25,10 @@ def report(
     for flag, path, ending in (("--out", out, ".html"), ("--csv", csv, ".csv")):
         if path and (path.suffix.lower() != ending or path.is_dir()):
             raise FedfireError(f"{flag} cannot be {path}; name a file that ends in {ending}.")
+    from fedfire.core.storage import write_atomically
     from fedfire.report.document import run_page
     from fedfire.report.run import read_run
     from fedfire.report.timeline import timeline_csv
-    from fedfire.storage import write_atomically
 
     found = read_run(run)
     write_atomically(out, run_page(found, pictures=pictures).encode())

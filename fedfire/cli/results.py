@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from fedfire.cli.output import say, say_table
 
 if TYPE_CHECKING:
-    from fedfire.learning.metrics import Rates
-    from fedfire.runs.results import Summary
+    from fedfire.model.heads.metrics import Rates
+    from fedfire.training.runs.results import Summary
 
 
 def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:

@@ -14,7 +14,7 @@ from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
-from fedfire.tasks import TASKS, task_class
+from fedfire.training.tasks import TASKS, task_class
 
 Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops early, or at 50.")]
 
@@ -63,8 +63,8 @@ def simulate(
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
     flags = dict(locals())
-    from fedfire.config import Experiment, read_settings
-    from fedfire.runs.fine_tuning import resolve_settings
+    from fedfire.training.runs.fine_tuning import resolve_settings
+    from fedfire.training.settings.experiment import Experiment, read_settings
 
     settings = resolve_settings(
         read_settings(config) if config else {},
@@ -72,7 +72,7 @@ def simulate(
         {name: value for name, value in flags.items() if name in Experiment.model_fields},
         {"from": from_},
     )
-    from fedfire.simulation.run import simulate
+    from fedfire.training.simulation.run import simulate
 
     summary = simulate(dataset, out, settings, overwrite=overwrite)
     if json:
@@ -95,10 +95,10 @@ def demo(
     weights: Weights = None,
 ) -> None:
     """Train five nodes on a small public download, and show the result."""
-    from fedfire.config import experiment
-    from fedfire.data.manifest import read_manifest
-    from fedfire.simulation.run import simulate
-    from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
+    from fedfire.data.dataset.manifest import read_manifest
+    from fedfire.training.settings.experiment import experiment
+    from fedfire.training.simulation.run import simulate
+    from fedfire.training.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
     settings = experiment(rounds=rounds, backbone=backbone, weights=weights, compression="compact")
     dataset = own_dataset(data) if data else demo_dataset()
@@ -116,7 +116,7 @@ def reinstate(
     node: Annotated[str, Argument(help="The evicted node's name.")],
 ) -> None:
     """Let an evicted node take part again, with a clean slate."""
-    from fedfire.runs.folder import RunFolder
+    from fedfire.training.runs.folder import RunFolder
 
     RunFolder(run).request_reinstatement(node)
     say(f"{node} takes part again from the next round.")

@@ -47,8 +47,8 @@ def upgrade(
     peer: Routes = None,
 ) -> None:
     """Change the rules, the settings, the public images, the model or the admin's key."""
-    from fedfire.config import read_settings
-    from fedfire.federation.upgrade import Changes, public_key_of, successor_of, upgrade
+    from fedfire.federation.admin.upgrade import Changes, public_key_of, successor_of, upgrade
+    from fedfire.training.settings.experiment import read_settings
 
     client, successor = open_admin_client(admin, peer), None
     settings = (read_settings(config) if config else {}) | assignments(set_, "--set")
@@ -80,8 +80,8 @@ def recover(
     peer: Routes = None,
 ) -> None:
     """Go on from the last commit when a rotating federation has lost its quorum for good."""
-    from fedfire.federation.bundle import Bundle
-    from fedfire.peer.recovery import recover
+    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.rotation.recovery import recover
 
     federation = recover(Bundle(admin), out, lost or [], from_ or [], assignments(peer, "--peer"))
     members = ", ".join(federation.validators.members)

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from fedfire.cli.output import Json, plain, say, say_json, say_table
-from fedfire.errors import FedfireError, unknown
+from fedfire.core.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
-    from fedfire.watch.model_registry import ModelRegistry
+    from fedfire.watch.models.registry import ModelRegistry
     from fedfire.watch.settings import Camera
     from fedfire.watch.watcher import Watcher
 
@@ -67,7 +67,7 @@ def run_watch(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     from fedfire.console.server import open_console
-    from fedfire.runs.heads import STARTER
+    from fedfire.training.runs.heads import STARTER
     from fedfire.watch.outputs.standard_streams import StandardOutput, nonblocking_stderr
     from fedfire.watch.settings import Watch, read_watch
     from fedfire.watch.watcher import watch_cameras
@@ -161,9 +161,9 @@ def site_camera(
 
 def _is_source(argument: str) -> bool:
     """Whether the first argument of ``watch`` is a camera, so that MODEL was left out."""
-    from fedfire.data.images import is_image_name
-    from fedfire.runs.export import is_starter
-    from fedfire.runs.folder import CHARTER, MODEL_FILE, SUMMARY_FILE
+    from fedfire.data.media.images import is_image_name
+    from fedfire.training.runs.export import is_starter
+    from fedfire.training.runs.folder import CHARTER, MODEL_FILE, SUMMARY_FILE
     from fedfire.watch.settings import is_live_address
     from fedfire.watch.sources.recordings import is_video, media_in
 
@@ -179,7 +179,7 @@ def _is_source(argument: str) -> bool:
 
 
 def _registry(config: Path) -> "ModelRegistry":
-    from fedfire.watch.model_registry import registry_of
+    from fedfire.watch.models.registry import registry_of
     from fedfire.watch.settings import state_of
 
     return registry_of(state_of(config))

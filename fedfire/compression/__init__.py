@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedfire.registry import Registry
+from fedfire.core.registry import Registry
 
 if TYPE_CHECKING:
     from fedfire.compression.codec import Codec

@@ -5,8 +5,8 @@ import zlib
 from abc import abstractmethod
 from typing import ClassVar
 
-from fedfire.arrays import Layout, Vector
-from fedfire.registry import Options
+from fedfire.core.arrays import Layout, Vector
+from fedfire.core.registry import Options
 
 _VERSION = 1
 _HEADER = struct.Struct("<BI")  # The version, and the body's CRC-32.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedfire.arrays import Layout, Vector
 from fedfire.compression.codec import Codec
+from fedfire.core.arrays import Layout, Vector
 
 
 class Float32(Codec):

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedfire.arrays import Layout, Pixels, Vector
 from fedfire.compression.codec import Codec
+from fedfire.core.arrays import Layout, Pixels, Vector
 
 
 class Int8(Codec):

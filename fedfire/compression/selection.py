@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedfire.arrays import Integers, Vector
+from fedfire.core.arrays import Integers, Vector
 
 
 def largest(update: Vector, count: int) -> Integers:

@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Layout, Vector
 from fedfire.compression.codec import Codec, PayloadError
 from fedfire.compression.selection import largest
+from fedfire.core.arrays import Layout, Vector
 
 
 class TopK(Codec):

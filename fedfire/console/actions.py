@@ -6,16 +6,16 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from fedfire.console.examples import ExampleWriter
-from fedfire.console.history import History, Search
+from fedfire.console.history.examples import ExampleWriter
+from fedfire.console.history.recorder import Recorder
+from fedfire.console.history.records import Incident, NotFoundError, Signature, now
+from fedfire.console.history.store import History, Search
 from fedfire.console.live import LiveView
-from fedfire.console.recorder import Recorder
-from fedfire.console.records import Incident, NotFoundError, Signature, now
-from fedfire.data.examples import Corners
-from fedfire.errors import FedfireError, unknown
-from fedfire.watch.events import Event, Hazard, Notice
+from fedfire.core.errors import FedfireError, unknown
+from fedfire.data.dataset.examples import Corners
+from fedfire.watch.alarms.events import Event, Hazard, Notice
+from fedfire.watch.alarms.snoozes import LONGEST_SNOOZE_MINUTES
 from fedfire.watch.settings import slug
-from fedfire.watch.snoozes import LONGEST_SNOOZE_MINUTES
 from fedfire.watch.watcher import Watcher
 
 _TEST_GAP_SECONDS = 3

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from fedfire.console.site_file import SiteFile
-from fedfire.errors import FedfireError, first_problem
+from fedfire.core.errors import FedfireError, first_problem
 from fedfire.watch.settings import Camera, is_live_address
 from fedfire.watch.watcher import Watcher
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import httpx
 
-from fedfire.console.accounts import console_folder
-from fedfire.errors import FedfireError
-from fedfire.storage import Record, read_record
+from fedfire.console.auth.accounts import console_folder
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, read_record
 
 ADDRESS_FILE = "address.json"
 _NOT_RUNNING = "No watch of this site answers; start it, with its console enabled."

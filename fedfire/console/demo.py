@@ -7,11 +7,11 @@ from pathlib import Path
 from PIL import Image
 
 from fedfire.console.demo_scene import ROOMS, room_frame
-from fedfire.storage import write_atomically
-from fedfire.vision.detector import Detector, logit_of, probability
-from fedfire.watch.frame_scorer import score
-from fedfire.watch.snapshots import pixels_of, snapshot_jpeg
-from fedfire.watch.worker import Worker
+from fedfire.core.storage import write_atomically
+from fedfire.model.detector.detector import Detector, logit_of, probability
+from fedfire.watch.health.worker import Worker
+from fedfire.watch.pictures.snapshots import pixels_of, snapshot_jpeg
+from fedfire.watch.scoring.frame_scorer import score
 
 BURNING_ROOM = "storeroom"
 _PERIOD_SECONDS, _IGNITION_SECONDS, _GROWING_SECONDS, _BURNING_SECONDS = 90, 15, 4, 25

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from fedfire.arrays import Pixels
-from fedfire.vision.box import Box
-from fedfire.vision.flames import laid_in, synthetic_flame
+from fedfire.core.arrays import Pixels
+from fedfire.data.media.box import Box
+from fedfire.model.augment.flames import laid_in, synthetic_flame
 
 _WIDTH, _HEIGHT, _OVERSAMPLING = 640, 360, 2
 _FIRE_X, _FIRE_BASE, _FIRE_HEIGHT = 0.62, 0.9, 0.6

@@ -5,9 +5,9 @@ import threading
 import time
 from pathlib import Path
 
-from fedfire.console.records import now
-from fedfire.errors import FedfireError
-from fedfire.runs.folder import CHARTER
+from fedfire.console.history.records import now
+from fedfire.core.errors import FedfireError
+from fedfire.training.runs.folder import CHARTER
 
 _FRESH_SECONDS = 4
 
@@ -31,7 +31,7 @@ class FederationView:
         return self._answer
 
     def _ask(self) -> dict[str, object]:
-        from fedfire.hub.client import summarize_federation  # It loads gRPC.
+        from fedfire.federation.fixed.client import summarize_federation  # It loads gRPC.
 
         try:
             return {"summary": summarize_federation(self._bundle), "trouble": None}

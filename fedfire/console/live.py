@@ -9,13 +9,13 @@ from functools import cached_property, partial
 
 from PIL import Image
 
-from fedfire.arrays import Pixels
-from fedfire.console.records import Sample
-from fedfire.data.examples import Corners
-from fedfire.watch.erasure.selection import ErasureScope
+from fedfire.console.history.records import Sample
+from fedfire.core.arrays import Pixels
+from fedfire.data.dataset.examples import Corners
+from fedfire.watch.health.worker import Worker
 from fedfire.watch.observer import SeenFrame
-from fedfire.watch.snapshots import snapshot_jpeg
-from fedfire.watch.worker import Worker
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.snapshots import snapshot_jpeg
 
 _PREVIEW_SIDE, _PREVIEW_GAP_SECONDS, _PREVIEW_SECONDS = 640, 0.18, 40
 _STILL_GAP_SECONDS, _RECENT_SECONDS = 10, 900

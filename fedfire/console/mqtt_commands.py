@@ -4,10 +4,10 @@ import logging
 from collections import deque
 
 from fedfire.console.actions import Actions
-from fedfire.errors import FedfireError
-from fedfire.formatting import visible
-from fedfire.watch.snoozes import USUAL_SNOOZE_MINUTES
-from fedfire.watch.worker import Worker
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import visible
+from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
+from fedfire.watch.health.worker import Worker
 
 _BY, _MOST_WAITING, _GAP_SECONDS = "MQTT", 50, 0.05
 

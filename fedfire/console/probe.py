@@ -6,8 +6,8 @@ from contextlib import closing
 
 from av.video.reformatter import VideoReformatter
 
-from fedfire.arrays import Pixels
-from fedfire.errors import FedfireError
+from fedfire.core.arrays import Pixels
+from fedfire.core.errors import FedfireError
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.reader import StreamReader
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from starlette.types import ASGIApp
 
-from fedfire.console.accounts import write_private
 from fedfire.console.api.app import console_app
+from fedfire.console.auth.accounts import write_private
 from fedfire.console.client import ADDRESS_FILE, Address
 from fedfire.console.services import Services
-from fedfire.watch.http_server import HttpServer, listening_on
+from fedfire.core.http_server import HttpServer, listening_on
 from fedfire.watch.observer import Observer
 from fedfire.watch.watcher import Watcher
 

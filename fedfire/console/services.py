@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from fedfire.console.accounts import console_folder
 from fedfire.console.actions import Actions
+from fedfire.console.auth.accounts import console_folder
+from fedfire.console.auth.sign_in import SignIn
 from fedfire.console.camera_editor import CameraEditor
-from fedfire.console.examples import ExampleWriter
 from fedfire.console.federation import FederationView
-from fedfire.console.history import History
+from fedfire.console.history.examples import ExampleWriter
+from fedfire.console.history.recorder import Recorder
+from fedfire.console.history.store import History
 from fedfire.console.live import LiveView
 from fedfire.console.mqtt_commands import MqttCommands
-from fedfire.console.recorder import Recorder
-from fedfire.console.sign_in import SignIn
-from fedfire.errors import FedfireError
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import Notice
+from fedfire.core.errors import FedfireError
+from fedfire.watch.alarms.events import Notice
 from fedfire.watch.observer import Observer, SeenFrame
+from fedfire.watch.pictures.disk_writer import DiskWriter
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.watcher import Watcher
 
 

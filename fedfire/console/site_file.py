@@ -16,9 +16,9 @@ from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from fedfire.errors import FedfireError, first_problem
-from fedfire.storage import write_atomically
-from fedfire.toml_config import MAX_BYTES, plain_key, read_toml
+from fedfire.core.errors import FedfireError, first_problem
+from fedfire.core.storage import write_atomically
+from fedfire.core.toml_config import MAX_BYTES, plain_key, read_toml
 from fedfire.watch.settings import Watch, check_cameras
 
 Tree: TypeAlias = MutableMapping[str, Any]

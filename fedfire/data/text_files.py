@@ -11,7 +11,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 MAX_BYTES = 256 * 2**20
 SEPARATORS = ",;\t|"

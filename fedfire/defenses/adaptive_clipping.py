@@ -5,7 +5,7 @@ Reference: Allouah et al., "Adaptive Gradient Clipping for Robust Federated Lear
 
 import numpy as np
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import AssumesAttackers, PreAggregator
 from fedfire.defenses.round import Round, clipping
 

@@ -5,10 +5,10 @@ from typing import ClassVar, Protocol
 
 from pydantic import Field
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
+from fedfire.core.registry import Options
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Round
-from fedfire.registry import Options
 
 
 class Defense(Protocol):

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.harm import Harm
 from fedfire.defenses.round import Round, clipping
 

@@ -7,7 +7,7 @@ Bucketing", 2022.
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import PreAggregator
 from fedfire.defenses.round import Round
 

@@ -6,7 +6,7 @@ Byzantium", 2018.
 
 import numpy as np
 
-from fedfire.arrays import Matrix, Vector
+from fedfire.core.arrays import Matrix, Vector
 from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.kernels import sort_columns, weighted_sum

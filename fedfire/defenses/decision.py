@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.core.errors import FedfireError
 from fedfire.defenses.kernels import sort_columns, weighted_sum
 from fedfire.defenses.round import Memory, Round
-from fedfire.errors import FedfireError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ Reference: Shejwalkar and Houmansadr, "Manipulating the Byzantine", 2021.
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision, lowest, mean_of
 from fedfire.defenses.round import Round

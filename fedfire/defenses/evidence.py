@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles, Matrix
+from fedfire.core.arrays import Doubles, Matrix
 from fedfire.defenses.base import Rule
 from fedfire.defenses.bounds import Bounds
 from fedfire.defenses.decision import Decision

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from fedfire.core.errors import FedfireError
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Round, product_scale
-from fedfire.errors import FedfireError
 
 
 class FLTrust(Rule):

@@ -7,7 +7,7 @@ Reference: Pillutla, Kakade and Harchaoui, "Robust Aggregation for Federated Lea
 
 import numpy as np
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, exact_product
 from fedfire.defenses.round import Round, squared_distances

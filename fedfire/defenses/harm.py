@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedfire.arrays import Doubles, Vector
+from fedfire.core.arrays import Doubles, Vector
 from fedfire.defenses.reference import Reference, ReferenceScores
 from fedfire.defenses.round import Round
 from fedfire.rules import Rules

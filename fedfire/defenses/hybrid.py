@@ -10,12 +10,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedfire.core.determinism import stream
+from fedfire.core.errors import unknown
 from fedfire.defenses import RULES
 from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Round
-from fedfire.determinism import stream
-from fedfire.errors import unknown
 
 
 class Hybrid(AssumesAttackers, Rule):

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
 
 _NETWORK_LIMIT = 64  # Beyond this many rows, NumPy's sort beats a sorting network.
 

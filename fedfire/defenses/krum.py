@@ -6,7 +6,7 @@ Reference: Blanchard, El Mhamdi, Guerraoui and Stainer, "Machine Learning with A
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import AssumesAttackers, Rule
 from fedfire.defenses.decision import Decision, lowest, mean_of
 from fedfire.defenses.round import Round

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.round import Round, product_scale
 
 TINY = 1e-30

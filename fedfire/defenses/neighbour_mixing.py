@@ -3,7 +3,7 @@
 Reference: Allouah et al., "Fixing by Mixing", 2023.
 """
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import AssumesAttackers, PreAggregator
 from fedfire.defenses.decision import lowest
 from fedfire.defenses.round import Round

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Integers, Matrix, Vector
+from fedfire.core.arrays import Doubles, Integers, Matrix, Vector
 
 _LEAST_PROBABILITY = 1e-30
 

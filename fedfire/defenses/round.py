@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.core.determinism import stream
 from fedfire.defenses.kernels import inner_products, sort_columns
 from fedfire.defenses.reference import Reference
-from fedfire.determinism import stream
 from fedfire.rules import NEWEST, Rules
 
 Memory: TypeAlias = Mapping[str, Matrix]  # One array for each node, of the rule's own choosing.

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, mean_of
 from fedfire.defenses.geometric_median import geometric_median

@@ -7,7 +7,7 @@ Malicious Gradient Filtering", 2022.
 import numpy as np
 from numpy.typing import NDArray
 
-from fedfire.arrays import Doubles
+from fedfire.core.arrays import Doubles
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, mean_of
 from fedfire.defenses.round import Round, clipping

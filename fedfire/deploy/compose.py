@@ -17,13 +17,13 @@ from pathlib import Path
 
 import yaml
 
-from fedfire.consensus.charter import ADMIN, SERVER
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import write_atomically
 from fedfire.deploy.packaging import SERVICES, write_source_tree
 from fedfire.deploy.staging import StagedMember, admin_bundle, members
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
-from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
-from fedfire.storage import write_atomically
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.charter import ADMIN, SERVER
+from fedfire.training.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
 BUNDLE = "/bundle"
 _SOURCE = "source"

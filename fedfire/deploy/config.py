@@ -7,12 +7,12 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.config import Experiment, is_path
-from fedfire.consensus.charter import SERVER
+from fedfire.core.errors import FedfireError, first_problem, unknown
+from fedfire.core.toml_config import Location, Table, beside_the_file, plain_key, read_table
 from fedfire.deploy.ec2.settings import Ec2Settings
-from fedfire.errors import FedfireError, first_problem, unknown
-from fedfire.runs.fine_tuning import resolve_settings
-from fedfire.toml_config import Location, Table, beside_the_file, plain_key, read_table
+from fedfire.federation.state.charter import SERVER
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.settings.experiment import Experiment, is_path
 
 DEPLOYMENTS = Path("runs/deploy")
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
+from fedfire.core.errors import FedfireError
+from fedfire.core.process_tree import descendants, kill_all
+from fedfire.core.storage import Record, read_record, write_record
 from fedfire.deploy.staging import StagedMember
-from fedfire.errors import FedfireError
-from fedfire.process_tree import descendants, kill_all
-from fedfire.storage import Record, read_record, write_record
 
 _PORTS = range(30_000, 32_768)  # Below those that the system hands to outgoing connections.
 _SECONDS_TO_STOP = 30

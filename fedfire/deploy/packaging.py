@@ -9,8 +9,8 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from fedfire.storage import write_atomically
-from fedfire.toml_config import read_toml
+from fedfire.core.storage import write_atomically
+from fedfire.core.toml_config import read_toml
 
 PROJECT = Path(__file__).with_name("project")
 CONSTRAINTS = PROJECT / "constraints.txt"

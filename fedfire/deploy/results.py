@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from fedfire.errors import FedfireError
-from fedfire.runs.folder import SUMMARY_FILE, RunFolder
+from fedfire.core.errors import FedfireError
+from fedfire.training.runs.folder import SUMMARY_FILE, RunFolder
 
 
 def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> tuple[int, RunFolder]:

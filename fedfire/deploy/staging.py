@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from fedfire.consensus.charter import ADMIN, SERVER
-from fedfire.data.manifest import MANIFEST_FILE, read_manifest
+from fedfire.core.errors import FedfireError, unknown
+from fedfire.core.storage import Record, exclusively, read_record, write_record
+from fedfire.data.dataset.manifest import MANIFEST_FILE, read_manifest
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE
 from fedfire.deploy.config import DeploymentConfig
-from fedfire.errors import FedfireError, unknown
-from fedfire.federation.bundle import DATA
-from fedfire.federation.provisioning import provision
-from fedfire.storage import Record, exclusively, read_record, write_record
-from fedfire.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
+from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.members.bundle import DATA
+from fedfire.federation.state.charter import ADMIN, SERVER
+from fedfire.training.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
 PORT = 7450
 _BUNDLES, _STAGED = "bundles", "staged.json"

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from fedfire.consensus.charter import ADMIN
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import cache_folder
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.staging import PORT, admin_bundle, stage
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
-from fedfire.storage import cache_folder
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.charter import ADMIN
 
 
 def provision_volumes(config: DeploymentConfig, volumes: Path) -> bool:

@@ -1,6 +1,6 @@
 """Lets a site be upgraded before its server."""
 
-from fedfire.federation.participant import open_member
+from fedfire.federation.members.participant import open_member
 from fedfire.flower.client import create_client_app
 from fedfire.flower.legacy import for_server_0_1
 

@@ -1,5 +1,5 @@
 """All of the package's use of Flower."""
 
-from fedfire.flower.robust import RobustStrategy
+from fedfire.flower.robust.strategy import RobustStrategy
 
 __all__ = ["RobustStrategy"]

@@ -8,8 +8,8 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import (
     ARRAYS,

@@ -7,9 +7,9 @@ from dataclasses import replace
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
-from fedfire.config import Experiment
-from fedfire.consensus.handoff import Handoff
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import file_sha256
+from fedfire.federation.state.handoff import Handoff
 from fedfire.flower.remote import task_content
 from fedfire.flower.roster import SelfNamedRoster
 from fedfire.flower.strategy import (
@@ -25,11 +25,11 @@ from fedfire.rounds.participation import Requirements
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import State
 from fedfire.rounds.step import RoundStep
-from fedfire.runs.folder import RunConfig, RunFolder
-from fedfire.runs.results import Summary
-from fedfire.runs.summary import finish
-from fedfire.storage import file_sha256
-from fedfire.tasks.base import Task
+from fedfire.training.runs.folder import RunConfig, RunFolder
+from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import finish
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.tasks.base import Task
 
 _ATTEMPTS = 3
 _NO_DATASET = "data"

@@ -12,7 +12,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from fedfire.consensus import wire_pb2 as wire
+from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.messages import signed_content
 
 _POLL_SECONDS = 0.1  # Flower's own loop sleeps for three seconds.

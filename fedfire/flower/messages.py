@@ -11,12 +11,12 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from pydantic import Field, ValidationError
 
-from fedfire.arrays import Doubles, Layout, Vector
-from fedfire.consensus import wire_pb2 as wire
+from fedfire.core.arrays import Doubles, Layout, Vector
+from fedfire.core.storage import Record
+from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.ndarrays import to_array, to_numpy
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply, TrainRequest
-from fedfire.storage import Record
 
 COUNT, PREPARE = "query.count", "query.prepare"
 ARRAYS, CONFIG = "arrays", "config"

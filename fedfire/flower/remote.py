@@ -9,17 +9,17 @@ from pathlib import Path
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from fedfire.attacks.plan import AttackPlan
-from fedfire.config import Experiment
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import in_cache, write_atomically
 from fedfire.flower.messages import ARRAYS, CONFIG, byte_arrays
 from fedfire.privacy.accounting import budget
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger, withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
-from fedfire.storage import in_cache, write_atomically
-from fedfire.tasks import create_task, task_class
-from fedfire.tasks.base import Task
-from fedfire.tasks.site_data import SiteData, snapshot_dataset
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.tasks import create_task, task_class
+from fedfire.training.tasks.base import Task
+from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
 
 _STATE, _DATASET = "fedfire", "dataset"
 _RUNS_KEPT = 3

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.grid import by_sender, exchange, instruction
 from fedfire.flower.messages import (
     COUNT,

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedfire.config import Experiment, is_path
-from fedfire.errors import FedfireError
-from fedfire.runs.fine_tuning import resolve_settings
-from fedfire.runs.folder import RunFolder
-from fedfire.storage import cache_folder
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import cache_folder
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import Experiment, is_path
 
 
 def settings_from(run_config: Mapping[str, object], simulated_nodes: int | None) -> Experiment:

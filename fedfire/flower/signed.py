@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fedfire.consensus.signing import request_digest
-from fedfire.consensus.state import FederationState
-from fedfire.consensus.state_machine import StateMachine, reply_in
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.signing import request_digest
+from fedfire.federation.state.state_machine import StateMachine, reply_in
 from fedfire.flower.grid import PeerGrid
 from fedfire.flower.messages import failure_in, read_signed
 from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError

@@ -10,8 +10,8 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fedfire.consensus.handoff import Handoff
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state.handoff import Handoff
 from fedfire.flower.grid import Inbox, by_sender, instruction
 from fedfire.flower.messages import failure_in, request_content, to_arrays
 from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError

@@ -13,7 +13,7 @@ from statistics import NormalDist
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fedfire.errors import FedfireError, first_problem
+from fedfire.core.errors import FedfireError, first_problem
 
 DELTA, ROUNDS = 1e-5, 20
 _BISECTIONS, _LARGEST = 100, 600

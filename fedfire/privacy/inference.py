@@ -6,7 +6,7 @@ Carlini et al., "Membership Inference Attacks From First Principles", 2022.
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix, Vector
 
 FALSE_POSITIVE_RATE = 0.01
 _RIDGE, _RIDGE_UNDER_NOISE = 0.02, 1

@@ -13,10 +13,10 @@ import numpy as np
 from filelock import FileLock
 from pydantic import Field
 
-from fedfire.arrays import Doubles, Vector
-from fedfire.errors import FedfireError
+from fedfire.core.arrays import Doubles, Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, pack_tensors, read_tensors, sync_folder, write_atomically
 from fedfire.privacy.accounting import Budget, Guarantee, epsilon_of
-from fedfire.storage import Record, pack_tensors, read_tensors, sync_folder, write_atomically
 
 LEDGER_FILE = "privacy.safetensors"
 WITHHELD = "This site is private, so only its own log says why."

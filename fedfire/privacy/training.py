@@ -8,9 +8,9 @@ from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Integers, Vector
-from fedfire.learning.examples import Examples
-from fedfire.learning.training import NO_DROPOUT, balancing
+from fedfire.core.arrays import Doubles, Integers, Vector
+from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.training import NO_DROPOUT, balancing
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.whitening import Coordinates
 

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.arrays import Matrix, Vector
-from fedfire.learning.network import Network
+from fedfire.core.arrays import Matrix, Vector
+from fedfire.model.heads.network import Network
 
 _SHRINKAGE = 10  # In mean variances. A few hundred examples say little of weaker directions.
 _FEWEST_EXAMPLES = 10

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from fedfire.attacks.plan import split_phases
-from fedfire.learning.metrics import Rates
+from fedfire.model.heads.metrics import Rates
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
 from fedfire.report.run import RunHistory
 

@@ -4,17 +4,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fedfire import __version__
-from fedfire.config import PATH_FIELDS
-from fedfire.data.manifest import read_manifest
-from fedfire.data.research_sets import RESEARCH_SETS
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.fetch.research_sets import RESEARCH_SETS
 from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
-from fedfire.errors import FedfireError
 from fedfire.report import curves
 from fedfire.report.examination import Examination
 from fedfire.report.page import render
 from fedfire.report.run import RunHistory
 from fedfire.report.timeline import Timeline
 from fedfire.report.verdict import findings, headline
+from fedfire.training.settings.experiment import PATH_FIELDS
 
 
 def run_page(run: RunHistory, *, pictures: bool = True) -> str:

@@ -9,25 +9,25 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from fedfire.arrays import Vector
-from fedfire.data.images import as_jpeg, decode, read_content
-from fedfire.data.manifest import MANIFEST_FILE, Entry, class_numbers
-from fedfire.determinism import one_thread
-from fedfire.errors import FedfireError
-from fedfire.learning.examples import FIRE, NO_FIRE
-from fedfire.learning.metrics import rates_by_source
+from fedfire.core.arrays import Vector
+from fedfire.core.determinism import one_thread
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import damaged, file_sha256
+from fedfire.data.dataset.manifest import MANIFEST_FILE, Entry, class_numbers
+from fedfire.data.media.images import as_jpeg, decode, read_content
+from fedfire.model.backbones.backbone import Backbone
+from fedfire.model.backbones.cache import cached_features
+from fedfire.model.detector.detector import Detector
+from fedfire.model.detector.explain import grad_cam
+from fedfire.model.detector.overlay import overlaid
+from fedfire.model.heads.examples import FIRE, NO_FIRE
+from fedfire.model.heads.metrics import rates_by_source
 from fedfire.report.page import data_address
 from fedfire.report.plots import Plot, Series, line_plot
-from fedfire.runs.export import open_detector
-from fedfire.runs.folder import MODEL_FILE, RunFolder
-from fedfire.storage import damaged, file_sha256
-from fedfire.tasks.fire import FireTask
-from fedfire.tasks.fire_files import BACKBONE_FILE, Model
-from fedfire.vision.backbone import Backbone
-from fedfire.vision.cache import cached_features
-from fedfire.vision.detector import Detector
-from fedfire.vision.explain import grad_cam
-from fedfire.vision.overlay import overlaid
+from fedfire.training.runs.export import open_detector
+from fedfire.training.runs.folder import MODEL_FILE, RunFolder
+from fedfire.training.tasks.fire import FireTask
+from fedfire.training.tasks.fire_files import BACKBONE_FILE, Model
 
 _MISTAKES_OF_A_KIND = 4
 _FRAME = (320, 240)

@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedfire.formatting import percent, plural, size, spans, visible
+from fedfire.core.formatting import percent, plural, size, spans, visible
 
 
 def render(template_name: str, **values: object) -> str:

@@ -19,7 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from fedfire.formatting import visible
+from fedfire.core.formatting import visible
 from fedfire.report.page import data_address
 
 _COLOURS = ("#0b63a8", "#d4560a", "#00866b", "#a2479b", "#9a7400", "#3fa0d8", "#30363d")

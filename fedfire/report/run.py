@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.config import Experiment
-from fedfire.consensus.charter import Charter
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import read_record
+from fedfire.federation.state.charter import Charter
 from fedfire.rounds.record import RoundRecord
-from fedfire.runs.folder import CAMPAIGNS, CHARTER, RunFolder
-from fedfire.runs.results import Summary
-from fedfire.storage import read_record
-from fedfire.tasks import task_class
+from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.training.runs.results import Summary
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.tasks import task_class
 
 
 class ReportedEviction(NamedTuple):

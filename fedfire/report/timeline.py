@@ -7,7 +7,7 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
-from fedfire.formatting import natural_order, spans
+from fedfire.core.formatting import natural_order, spans
 from fedfire.report.run import RunHistory
 from fedfire.report.spreadsheet import csv_bytes
 from fedfire.rounds.admit import Rejection

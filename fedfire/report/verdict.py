@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fedfire.formatting import listed, percent, plural
-from fedfire.learning.metrics import Rates
+from fedfire.core.formatting import listed, percent, plural
+from fedfire.model.heads.metrics import Rates
 from fedfire.report.curves import accuracies
 from fedfire.report.run import RunHistory
 from fedfire.report.timeline import Part, Timeline

@@ -8,8 +8,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from pydantic import ValidationError
 
-from fedfire.arrays import Layout, Matrix, Vector
 from fedfire.compression.codec import Codec, PayloadError, WrongLengthError
+from fedfire.core.arrays import Layout, Matrix, Vector
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainMetadata, TrainReply
 
 LARGEST_VALUE = 1e12  # Sums of squares of larger values could overflow float32.

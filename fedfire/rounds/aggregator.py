@@ -7,15 +7,15 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from fedfire.arrays import Integers, Matrix, Vector
+from fedfire.core.arrays import Integers, Matrix, Vector
+from fedfire.core.determinism import one_thread, stream
 from fedfire.defenses.base import Defense
 from fedfire.defenses.chain import create_defense
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.reference import Reference
 from fedfire.defenses.round import Audit, Round
-from fedfire.determinism import one_thread, stream
-from fedfire.learning.examples import Examples
-from fedfire.learning.network import Network
+from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.network import Network
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.heterogeneity import heterogeneity
 from fedfire.rounds.optimizer import ServerOptimizer
@@ -23,7 +23,7 @@ from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import Eviction, State
 from fedfire.rules import NEWEST, Rules
-from fedfire.tasks.base import Task
+from fedfire.training.tasks.base import Task
 
 Ruling: TypeAlias = tuple[Round, Decision]
 

@@ -8,13 +8,13 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from fedfire.arrays import Doubles, Matrix, Vector
 from fedfire.attacks.base import LocalView
 from fedfire.attacks.plan import AttackPlan
-from fedfire.determinism import one_thread, stream
-from fedfire.errors import FedfireError
-from fedfire.learning.metrics import Rates
-from fedfire.learning.training import Epoch, LocalResult
+from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.core.determinism import one_thread, stream
+from fedfire.core.errors import FedfireError
+from fedfire.model.heads.metrics import Rates
+from fedfire.model.heads.training import Epoch, LocalResult
 from fedfire.privacy.ledger import PrivacyLedger
 from fedfire.privacy.training import PrivateTraining, UnitGradients
 from fedfire.rounds.aggregator import ReferenceSet
@@ -23,7 +23,7 @@ from fedfire.rounds.heterogeneity import resample
 from fedfire.rounds.messages import TrainMetadata, TrainRequest
 from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.state import State
-from fedfire.tasks.base import DrawEpoch, LocalData, Task
+from fedfire.training.tasks.base import DrawEpoch, LocalData, Task
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from fedfire.arrays import Vector
-from fedfire.errors import FedfireError
-from fedfire.storage import Record, pack_tensors, read_tensors, write_atomically
+from fedfire.core.arrays import Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, pack_tensors, read_tensors, write_atomically
 
 ClientState: TypeAlias = Mapping[str, Vector]
 

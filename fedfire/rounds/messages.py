@@ -5,10 +5,10 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from fedfire.arrays import Vector
-from fedfire.learning.metrics import Rates
+from fedfire.core.arrays import Vector
+from fedfire.core.storage import Record
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.heterogeneity import SEQUENCE_LENGTH
-from fedfire.storage import Record
 
 # A campaign's last round only evaluates the last model.
 Phase: TypeAlias = Literal["train", "evaluate"]

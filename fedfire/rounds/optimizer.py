@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.arrays import Matrix, Vector
-from fedfire.learning.settings import TrainingSettings
+from fedfire.core.arrays import Matrix, Vector
+from fedfire.model.heads.settings import TrainingSettings
 from fedfire.rounds.state import State
 
 _BETA1, _BETA2, _TAU = 0.9, 0.99, 1e-3

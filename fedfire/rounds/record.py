@@ -1,8 +1,8 @@
 """What happened in one round."""
 
-from fedfire.learning.metrics import Rates
+from fedfire.core.storage import Record
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.admit import Rejection
-from fedfire.storage import Record
 
 
 class RoundRecord(Record):

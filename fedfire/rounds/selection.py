@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from statistics import median
 
-from fedfire.config import Experiment
-from fedfire.learning.metrics import Rates
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.state import Selection, State
 from fedfire.rules import NEWEST, Rules
+from fedfire.training.settings.experiment import Experiment
 
 _WITNESSES = 3  # Among fewer, one Byzantine client moves the median as far as it likes.
 

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from fedfire.arrays import Matrix, Vector
+from fedfire.core.arrays import Matrix, Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, damaged, pack_tensors, unpack_tensors
 from fedfire.defenses.round import Memory
-from fedfire.errors import FedfireError
-from fedfire.learning.metrics import Rates
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.election import Rotation
-from fedfire.storage import Record, damaged, pack_tensors, unpack_tensors
 
 _MEMORY = "memory/"
 

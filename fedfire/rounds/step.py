@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.round import Audit, Scores
-from fedfire.learning.metrics import Rates
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.admit import ABSENCES, Rejection, Replies, admit_replies
 from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.election import Rotation
@@ -19,7 +19,7 @@ from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
 from fedfire.rules import NEWEST, Rules
-from fedfire.tasks.base import Task
+from fedfire.training.tasks.base import Task
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import ssl
 from pathlib import Path
 
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 
 def tls_context(authority: Path | None) -> ssl.SSLContext:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fedfire.arrays import Pixels
-from fedfire.vision.box import Box
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import Notice
+from fedfire.core.arrays import Pixels
+from fedfire.data.media.box import Box
+from fedfire.watch.alarms.events import Notice
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 
 class SeenFrame(NamedTuple):

@@ -22,8 +22,15 @@ from pydantic import (
     model_validator,
 )
 
-from fedfire.errors import FedfireError, first_problem
-from fedfire.toml_config import Location, Table, beside_the_file, plain_key, read_table, read_toml
+from fedfire.core.errors import FedfireError, first_problem
+from fedfire.core.toml_config import (
+    Location,
+    Table,
+    beside_the_file,
+    plain_key,
+    read_table,
+    read_toml,
+)
 from fedfire.watch.certificates import tls_context
 
 DEFAULT_LISTEN = "127.0.0.1:9477"

@@ -8,34 +8,34 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import printable
+from fedfire.core.storage import cache_folder, exclusively
 from fedfire.data.vocabulary import SYNTHETIC
-from fedfire.errors import FedfireError
-from fedfire.formatting import printable
-from fedfire.storage import cache_folder, exclusively
-from fedfire.watch import systemd
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.dispatcher import STDOUT, Dispatcher
-from fedfire.watch.erasure.requests import ErasureListener
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import Event, Notice, SiteState
-from fedfire.watch.false_alarms import FalseAlarmMemory
-from fedfire.watch.model_loader import ModelLoader
-from fedfire.watch.model_registry import ActiveModel, registry_of
-from fedfire.watch.model_updater import ModelUpdater
-from fedfire.watch.monitor import Monitor
+from fedfire.watch.alarms.events import Event, Notice, SiteState
+from fedfire.watch.cameras.scoring_loop import ScoringLoop
+from fedfire.watch.health import systemd
+from fedfire.watch.health.monitor import Monitor
+from fedfire.watch.health.reporter import NodeReporter
+from fedfire.watch.health.status import WatchStatus
+from fedfire.watch.health.supervisor import Supervisor
+from fedfire.watch.health.worker import Worker
+from fedfire.watch.models.adoption import ModelUpdater
+from fedfire.watch.models.loader import ModelLoader
+from fedfire.watch.models.registry import ActiveModel, registry_of
 from fedfire.watch.observer import Observer
-from fedfire.watch.ordinary_frames import OrdinaryFrames
 from fedfire.watch.outputs.base import Output
+from fedfire.watch.outputs.dispatcher import STDOUT, Dispatcher
 from fedfire.watch.outputs.log_file import LogFile
 from fedfire.watch.outputs.mqtt import MqttOutput
 from fedfire.watch.outputs.webhook import WebhookOutput
-from fedfire.watch.reporter import NodeReporter
-from fedfire.watch.scoring_loop import ScoringLoop
+from fedfire.watch.pictures.disk_writer import DiskWriter
+from fedfire.watch.pictures.erasure.requests import ErasureListener
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
+from fedfire.watch.pictures.snapshots import AlarmSnapshots, DoubtfulFrames, SnapshotStore
+from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
 from fedfire.watch.settings import Camera, Pictures, Watch, check_cameras
-from fedfire.watch.snapshots import AlarmSnapshots, DoubtfulFrames, SnapshotStore
-from fedfire.watch.status import WatchStatus
-from fedfire.watch.supervisor import Supervisor
-from fedfire.watch.worker import Worker
 
 _DAMAGE_REPORT_SECONDS, _RELOAD_POLL_SECONDS = 5, 0.2
 

@@ -8,9 +8,9 @@ import pytest
 
 from fedfire.attacks import ATTACKS
 from fedfire.compression import CODECS
-from fedfire.config import experiment
 from fedfire.defenses import RULES
-from fedfire.tasks.demo import with_reachable_backbone
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.tasks.demo import with_reachable_backbone
 
 
 @pytest.fixture(autouse=True)

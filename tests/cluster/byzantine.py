@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import AdminCommand
-from fedfire.consensus.replica import Replica
-from fedfire.consensus.signing import sha256
-from fedfire.consensus.votes import Step
-from fedfire.federation.status import status_of
+from fedfire.federation.members.status import status_of
+from fedfire.federation.rotation.consensus.replica import Replica
+from fedfire.federation.rotation.consensus.votes import Step
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import AdminCommand
+from fedfire.federation.state.signing import sha256
 from fedfire.rounds.messages import TrainReply
 from tests.cluster.machine import Machine, through_the_wire
 from tests.stress import mutations

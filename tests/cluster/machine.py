@@ -7,16 +7,16 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.block_store import BlockStore
-from fedfire.consensus.block_sync import serve_history
-from fedfire.consensus.node import Node
-from fedfire.consensus.replica import Replica
-from fedfire.consensus.signing import key_text
-from fedfire.errors import FedfireError
-from fedfire.federation.status import Presence, peer_status
+from fedfire.core.errors import FedfireError
+from fedfire.federation.members.status import Presence, peer_status
+from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.rotation.consensus.block_sync import serve_history
+from fedfire.federation.rotation.consensus.node import Node
+from fedfire.federation.rotation.consensus.replica import Replica
+from fedfire.federation.rotation.turn import coordinate
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.signing import key_text
 from fedfire.flower.grid import PeerGrid
-from fedfire.peer.turn import coordinate
 from fedfire.rounds.messages import TrainReply
 from fedfire.rules import NEWEST
 

@@ -15,9 +15,9 @@ from unittest import mock
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedfire.consensus.signing import key_text
-from fedfire.determinism import one_thread
-from fedfire.errors import FedfireError
+from fedfire.core.determinism import one_thread
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state.signing import key_text
 from fedfire.rounds.participation import quorum
 from tests.cluster.byzantine import AS_COORDINATOR, TACTICS
 from tests.cluster.world import BrokenInvariantError, Cluster, require
@@ -225,7 +225,7 @@ def outcome(seed):
     repeatable = ec.ECDSA(hashes.SHA256(), deterministic_signing=True)
     logging.disable()
     try:
-        with mock.patch("fedfire.consensus.signing._SCHEME", repeatable), one_thread():
+        with mock.patch("fedfire.federation.state.signing._SCHEME", repeatable), one_thread():
             Schedule(seed).run()
     except BrokenInvariantError as invariant:
         return str(invariant)

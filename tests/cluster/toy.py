@@ -4,12 +4,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from fedfire.determinism import stream
-from fedfire.learning.examples import Examples
-from fedfire.learning.head import Head, _softmax
-from fedfire.learning.metrics import Rates
+from fedfire.core.determinism import stream
+from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.head import Head, _softmax
+from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.messages import EvaluateMetadata, TrainMetadata, TrainReply
-from fedfire.tasks.research import ResearchTask
+from fedfire.training.tasks.research import ResearchTask
 
 WIDTH = 12
 

@@ -8,14 +8,14 @@ from itertools import count
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedfire.config import experiment
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.charter import ADMIN, Charter, Configuration, Member, ValidatorSet
-from fedfire.consensus.signing import SigningDomain, key_text, sha256
-from fedfire.consensus.state_machine import StateMachine
-from fedfire.errors import FedfireError
-from fedfire.peer.admin import PeerAdminClient
+from fedfire.core.errors import FedfireError
+from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import ADMIN, Charter, Configuration, Member, ValidatorSet
+from fedfire.federation.state.signing import SigningDomain, key_text, sha256
+from fedfire.federation.state.state_machine import StateMachine
 from fedfire.rules import NEWEST
+from fedfire.training.settings.experiment import experiment
 from tests.cluster.byzantine import ByzantineMachine
 from tests.cluster.machine import Machine
 from tests.cluster.toy import ToyFiles, toy_task

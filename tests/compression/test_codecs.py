@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.arrays import Layout
 from fedfire.compression import CODECS
 from fedfire.compression.codec import PayloadError, WrongLengthError
-from fedfire.learning.head import Head
+from fedfire.core.arrays import Layout
+from fedfire.model.heads.head import Head
 
 PAPER = Head(1280, 256).layout
 SEEDS = st.integers(0, 2**32)

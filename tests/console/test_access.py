@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from fedfire.console.api.app import ROUTES
 from fedfire.console.api.routing import MOST_BODY_BYTES
-from fedfire.console.guard import Pacer
-from fedfire.console.sign_in import AttemptLimit, TooManyAttemptsError
-from fedfire.watch.http_server import MOST_CONNECTIONS
+from fedfire.console.auth.guard import Pacer
+from fedfire.console.auth.sign_in import AttemptLimit, TooManyAttemptsError
+from fedfire.core.http_server import MOST_CONNECTIONS
 from tests.support.cameras import certificates
 from tests.support.console import NAME, PASSWORD, Site
 from tests.support.services import wait_for

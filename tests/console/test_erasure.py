@@ -16,19 +16,19 @@ import numpy as np
 import pytest
 
 from fedfire.cli.options import site_data
-from fedfire.console.history import Paging
-from fedfire.console.records import Incident
-from fedfire.console.stored_incidents import opened_history
-from fedfire.data.images import as_jpeg
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import catalogue, prepare
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import provision
-from fedfire.federation.site import Site as Node
-from fedfire.storage import exclusively, write_record
-from fedfire.vision.backbone import Backbone
-from fedfire.vision.cache import cached_features
-from fedfire.watch.events import Event
+from fedfire.console.history.records import Incident
+from fedfire.console.history.store import Paging
+from fedfire.console.history.stored_incidents import opened_history
+from fedfire.core.storage import exclusively, write_record
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import catalogue, prepare
+from fedfire.data.media.images import as_jpeg
+from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.site import Site as Node
+from fedfire.model.backbones.backbone import Backbone
+from fedfire.model.backbones.cache import cached_features
+from fedfire.watch.alarms.events import Event
 from tests.support.chaos_cameras import Scene
 from tests.support.console import Site
 from tests.support.footage import BEGAN, frame_of, keep_ordinary, keep_verdict

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.data.examples import (
+from fedfire.data.dataset.examples import (
     Example,
     ExampleFrame,
     read_examples,
     shrink_examples,
     write_example,
 )
-from fedfire.data.images import read_image
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.media.images import read_image
 from tests.support.cameras import jpeg
 from tests.support.tiny import RELEASED
 

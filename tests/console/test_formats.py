@@ -3,14 +3,14 @@
 import shutil
 from contextlib import closing
 
+from fedfire.console.auth.sign_in import SessionList, SignIn
 from fedfire.console.client import Address
-from fedfire.console.history import History, Paging, Search
-from fedfire.console.recording import Scores
-from fedfire.console.sign_in import SessionList, SignIn
-from fedfire.data.examples import read_examples
-from fedfire.storage import read_record
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.events import SiteState
+from fedfire.console.history.recording import Scores
+from fedfire.console.history.store import History, Paging, Search
+from fedfire.core.storage import read_record
+from fedfire.data.dataset.examples import read_examples
+from fedfire.watch.alarms.events import SiteState
+from fedfire.watch.pictures.disk_writer import DiskWriter
 from tests.support.console import NAME, PASSWORD
 from tests.support.tiny import RELEASED
 

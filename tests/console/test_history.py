@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.console.history import History, Paging, Search
-from fedfire.console.records import Activity, Incident, Signature
-from fedfire.watch.disk_writer import DiskWriter
+from fedfire.console.history.records import Activity, Incident, Signature
+from fedfire.console.history.store import History, Paging, Search
+from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.settings import Retention
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

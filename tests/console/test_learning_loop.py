@@ -7,10 +7,10 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from fedfire.data.images import read_image
-from fedfire.runs.export import open_detector
-from fedfire.vision.detector import LOGIT
-from fedfire.watch.model_registry import registry_of
+from fedfire.data.media.images import read_image
+from fedfire.model.detector.detector import LOGIT
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.models.registry import registry_of
 from tests.support.console import Site
 from tests.support.footage import keep_ordinary
 from tests.support.services import wait_for

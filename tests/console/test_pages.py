@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from fedfire import __version__
-from fedfire.data.examples import read_examples
-from fedfire.runs.export import open_detector
-from fedfire.watch.model_registry import registry_of
+from fedfire.data.dataset.examples import read_examples
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.models.registry import registry_of
 from tests.support.browser import DEVICES, Visitor, chromium
 from tests.support.chaos_cameras import MODEL
 from tests.support.console import CAMERA_PASSWORD, NAME, PASSWORD, Site

@@ -8,7 +8,7 @@ import pytest
 
 from fedfire.console.camera_editor import shown_source
 from fedfire.console.site_file import SiteFile
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.watch.settings import Camera, read_watch
 
 A, B = "'rtsp://admin:${HALL}@127.0.0.1/a'", '"rtsp://127.0.0.1/b"'

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fedfire.watch.events import Event
-from fedfire.watch.snoozes import Snoozes
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.alarms.snoozes import Snoozes
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SNOOZE = Event(event="snoozed", camera="hall", until=NOW + timedelta(minutes=30))

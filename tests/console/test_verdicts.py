@@ -1,6 +1,6 @@
 """A verdict of false, on a real watch."""
 
-from fedfire.vision.detector import logit_of, probability
+from fedfire.model.detector.detector import logit_of, probability
 from tests.support.console import Site
 from tests.support.services import wait_for
 

@@ -1,8 +1,8 @@
 import pytest
 
-from fedfire.data.class_names import meaning
-from fedfire.data.scan import scan
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.scan import scan
+from fedfire.data.formats.class_names import meaning
 from tests.support.label_formats import put
 from tests.support.pictures import save
 

@@ -10,9 +10,9 @@ from email.utils import formatdate
 
 import pytest
 
-from fedfire.data.downloads import Downloader
-from fedfire.data.task_files import Publication
-from fedfire.errors import DownloadError
+from fedfire.core.errors import DownloadError
+from fedfire.data.fetch.downloads import Downloader
+from fedfire.data.fetch.task_files import Publication
 from tests.support.downloads import Reply, one_file, recorded_waits, serving
 
 CONTENT = os.urandom(100_000)

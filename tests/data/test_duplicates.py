@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.data.duplicates import near_pairs, perceptual_hash
-from fedfire.data.groups import connected_groups
+from fedfire.data.dataset.duplicates import near_pairs, perceptual_hash
+from fedfire.data.dataset.groups import connected_groups
 from tests.support.pictures import picture
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from fedfire.data.sources import SMOKE_SOURCES, SOURCES
+from fedfire.data.fetch.sources import SMOKE_SOURCES, SOURCES
 from tests.support.downloads import Reply, github_of, recorded_waits
 from tests.support.pictures import save
 
@@ -36,7 +36,7 @@ def fetch(fedfire, github, tmp_path):
 
 @pytest.fixture
 def archives(monkeypatch):
-    monkeypatch.setattr("fedfire.data.fetch._ARCHIVE_FROM_REQUESTS", 10)
+    monkeypatch.setattr("fedfire.data.fetch.images._ARCHIVE_FROM_REQUESTS", 10)
 
 
 def on_disk(tmp_path):

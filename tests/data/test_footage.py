@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.data.footage import FRAMES
-from fedfire.data.images import NEUTRAL
-from fedfire.data.prepare import prepare
-from fedfire.storage import file_sha256
+from fedfire.core.storage import file_sha256
+from fedfire.data.dataset.footage import FRAMES
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.media.images import NEUTRAL
 from tests.support.footage import frame_of, keep_ordinary, keep_verdict
 from tests.support.watching import write_video
 

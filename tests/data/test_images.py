@@ -6,7 +6,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
-from fedfire.data.images import MAX_BYTES, UnreadableImageError, images_among, read_image
+from fedfire.data.media.images import MAX_BYTES, UnreadableImageError, images_among, read_image
 from tests.support.pictures import picture
 
 

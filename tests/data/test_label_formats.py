@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedfire.data.prepare import catalogue
-from fedfire.data.scan import scan
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.prepare import catalogue
+from fedfire.data.dataset.scan import scan
 from tests.support.label_formats import (
     CORNERS,
     LABELS,

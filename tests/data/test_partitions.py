@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.data.partitions import deal, plan_shares, without_fires
+from fedfire.data.dataset.partitions import deal, plan_shares, without_fires
 from fedfire.data.vocabulary import PARTITIONS
 
 COUNTS = {("big", 0): 500, ("big", 1): 500, ("flames", 1): 300, ("rooms", 0): 300}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
 from tests.support.pictures import picture, save
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fedfire.data.scan import scan
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.scan import scan
 from tests.support.pictures import save
 
 BOTH = {"a.jpg": "fire", "b.jpg": "no_fire"}

@@ -12,9 +12,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from fedfire.data.task_data import TaskData
-from fedfire.data.task_files import PUBLICATIONS
-from fedfire.errors import DownloadError, FedfireError
+from fedfire.core.errors import DownloadError, FedfireError
+from fedfire.data.fetch.task_data import TaskData
+from fedfire.data.fetch.task_files import PUBLICATIONS
 from tests.support.downloads import recorded_waits
 from tests.support.tasks import task_arrays
 

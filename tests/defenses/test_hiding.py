@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedfire.arrays import Layout
 from fedfire.compression import CODECS
+from fedfire.core.arrays import Layout
 from fedfire.defenses.chain import create_defense
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fedfire.compression import CODECS
+from fedfire.core.determinism import stream
 from fedfire.defenses.chain import create_defense
-from fedfire.determinism import stream
-from fedfire.learning.head import Head
-from fedfire.learning.settings import TrainingSettings
-from fedfire.learning.training import train_locally
+from fedfire.model.heads.head import Head
+from fedfire.model.heads.settings import TrainingSettings
+from fedfire.model.heads.training import train_locally
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from fedfire.deploy.compose import ComposeProject
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.deploying import deploy
 from tests.support.fixed import wait
 

@@ -10,8 +10,8 @@ import pytest
 
 from fedfire.cli.deploy.options import read_config
 from fedfire.deploy.packaging import CONSTRAINTS, edge_requirements
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.aws import REGION, mocked_aws
 from tests.support.instances import Instances
 

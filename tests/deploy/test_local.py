@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.deploying import deploy
 
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from fedfire.federation.provisioning import provision
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.federation.admin.provisioning import provision
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.deploying import ROOT
 from tests.support.nat import Routers, can_make_routers
 from tests.support.tiny import tiny_dataset, tiny_settings

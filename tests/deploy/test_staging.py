@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from fedfire.cli.deploy.options import read_config
-from fedfire.data.manifest import located, read_manifest
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import file_sha256
+from fedfire.data.dataset.manifest import located, read_manifest
 from fedfire.deploy.compose import ComposeProject
 from fedfire.deploy.staging import stage
 from fedfire.deploy.volumes import provision_volumes
-from fedfire.errors import FedfireError
-from fedfire.storage import file_sha256
-from fedfire.vision.scoring import held_out_images
+from fedfire.model.detector.scoring import held_out_images
 
 
 @pytest.fixture

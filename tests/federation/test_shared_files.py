@@ -1,7 +1,7 @@
 """The files of an upgrade, as a node that missed it fetches them."""
 
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.shared_files import CHUNK_BYTES, SharedFileStore
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.shared_files import CHUNK_BYTES, SharedFileStore
 from tests.support.tiny import RELEASED
 
 

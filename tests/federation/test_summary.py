@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 from pydantic import ValidationError
 
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.routes import ROUTES_FILE, SiteRoutes, saved_routes
-from fedfire.federation.status import Status
-from fedfire.federation.summary import summarize
-from fedfire.federation.watch_report import REPORT_FILE, WatchReport, WatchSummary
-from fedfire.hub.client import summarize_federation
-from fedfire.storage import write_record
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import write_record
+from fedfire.federation.admin.summary import summarize
+from fedfire.federation.fixed.client import summarize_federation
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.routes import ROUTES_FILE, SiteRoutes, saved_routes
+from fedfire.federation.members.status import Status
+from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, WatchSummary
 from tests.support.cameras import http_server, jpeg
 from tests.support.federation import Federation
 from tests.support.fixed import Fixed, wait

@@ -9,11 +9,11 @@ from flwr.app import ConfigRecord, Error, Message, RecordDict
 
 from client_app.app import app as client_app
 from fedfire.compression import CODECS
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import read_reply, reply_content
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import serve, simulate
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import serve, simulate
 
 
 class FaultyGrid(LocalGrid):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.superlink import local_flower
 from tests.support.tasks import write_task
 

@@ -6,8 +6,8 @@ from flwr.clientapp.mod import LocalDpMod, arrays_size_mod
 
 from client_app.app import open_participant
 from fedfire.flower.client import create_client_app
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import local_grid, serve
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import local_grid, serve
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import psutil
 
 PROGRAM = """
 import subprocess, sys, time
-from fedfire.flower import parent_watchdog
+from fedfire.flower.processes import parent_watchdog
 
 parent_watchdog._GRACE_SECONDS = 0
 stubborn = [sys.executable, "-c", "import time; time.sleep(600)"]

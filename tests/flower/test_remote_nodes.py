@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 
 from client_app.app import app as client_app
-from fedfire.data.manifest import MANIFEST_FILE, located
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.core.process_tree import descendants, kill_all
+from fedfire.core.storage import write_record
+from fedfire.data.dataset.manifest import MANIFEST_FILE, located
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
-from fedfire.process_tree import descendants, kill_all
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
-from fedfire.storage import write_record
-from fedfire.tasks import create_task
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks import create_task
 from tests.support.fixed import wait
 from tests.support.namespaces import Namespaces, can_make_namespaces
 from tests.support.tiny import WEIGHTS, tiny_dataset, tiny_settings

@@ -5,8 +5,8 @@ import pytest
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
+from fedfire.core.errors import FedfireError
 from fedfire.defenses import RULES
-from fedfire.errors import FedfireError
 from fedfire.flower import RobustStrategy
 from fedfire.flower.grid import LocalGrid
 

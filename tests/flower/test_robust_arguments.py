@@ -9,8 +9,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords, aggregate_metricrecords
 
+from fedfire.core.errors import FedfireError
 from fedfire.defenses.trimmed_mean import Median
-from fedfire.errors import FedfireError
 from fedfire.flower import RobustStrategy
 from fedfire.flower.grid import LocalGrid
 

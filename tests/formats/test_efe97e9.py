@@ -6,16 +6,16 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.bench.jobs import RunResult
-from fedfire.consensus.signing import key_text
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
-from fedfire.federation.bundle import Bundle
-from fedfire.hub.state_store import StateStore, unpack_ending
+from fedfire.core.storage import read_record
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.federation.fixed.state_store import StateStore, unpack_ending
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.signing import key_text
 from fedfire.rounds.client_state import ClientStateFile
-from fedfire.runs.folder import OtherRunError, RunFolder
-from fedfire.simulation.run import simulate
-from fedfire.storage import read_record
+from fedfire.suites.jobs import RunResult
+from fedfire.training.runs.folder import OtherRunError, RunFolder
+from fedfire.training.simulation.run import simulate
 from tests.support.deploying import deploy
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, WEIGHTS

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 
-from fedfire.federation.bundle import Bundle
+from fedfire.federation.members.bundle import Bundle
 from tests.support.tiny import RELEASED
 
 

@@ -6,14 +6,14 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.consensus.signing import key_text
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
-from fedfire.federation.bundle import Bundle
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.signing import key_text
 from fedfire.rounds.client_state import ClientStateFile
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
-from fedfire.tasks import create_task
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks import create_task
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, WEIGHTS
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.watch_report import REPORT_FILE, WatchReport, WatchSummary
-from fedfire.hub.client import summarize_federation
-from fedfire.runs.folder import RunFolder
-from fedfire.storage import write_record
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import write_record
+from fedfire.federation.fixed.client import summarize_federation
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, WatchSummary
+from fedfire.training.runs.folder import RunFolder
 from tests.support.fixed import wait
 from tests.support.superlink import free_port
 from tests.support.tiny import RELEASED, WEIGHTS, tiny_dataset

@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-from fedfire.bench.jobs import RunResult
+from fedfire.core.storage import read_record
 from fedfire.deploy.ec2.ownership import AccountRecord
 from fedfire.deploy.staging import members
-from fedfire.federation.bundle import Bundle
-from fedfire.hub.state_store import StateStore, unpack_ending
-from fedfire.runs.folder import RunFolder
-from fedfire.storage import read_record
+from fedfire.federation.fixed.state_store import StateStore, unpack_ending
+from fedfire.federation.members.bundle import Bundle
+from fedfire.suites.jobs import RunResult
+from fedfire.training.runs.folder import RunFolder
 from tests.support.tiny import RELEASED
 
 

@@ -6,14 +6,14 @@ import shutil
 import pytest
 
 from fedfire import load_run
-from fedfire.consensus.signing import key_text
-from fedfire.data.manifest import read_manifest
-from fedfire.federation.bundle import Bundle
-from fedfire.hub.state_store import StateStore, unpack_ending
-from fedfire.runs.export import open_trained
-from fedfire.runs.folder import RunFolder
-from fedfire.storage import file_sha256
-from fedfire.vision.cutouts import Cutouts
+from fedfire.core.storage import file_sha256
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.federation.fixed.state_store import StateStore, unpack_ending
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.signing import key_text
+from fedfire.model.augment.cutouts import Cutouts
+from fedfire.training.runs.export import open_trained
+from fedfire.training.runs.folder import RunFolder
 from tests.support.tiny import RELEASED, tiny_dataset
 
 SAMPLES = RELEASED.with_name("0.2.0")

@@ -3,8 +3,8 @@
 import json
 import shutil
 
-from fedfire.storage import read_record
-from fedfire.watch.events import Event
+from fedfire.core.storage import read_record
+from fedfire.watch.alarms.events import Event
 from tests.support.services import wait_for
 from tests.support.tiny import RELEASED
 from tests.support.watching import MODEL, watching

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fedfire import plugins
+from fedfire.core import plugins
 from tests.support.example_package import install_example
 
 

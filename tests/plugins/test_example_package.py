@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import fedfire as library
-from fedfire.bench.jobs import jobs_for
-from fedfire.runs.fine_tuning import resolve_settings
-from fedfire.runs.folder import RunFolder
+from fedfire.suites.jobs import jobs_for
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.runs.folder import RunFolder
 from tests.support.example_package import EXAMPLE
 from tests.support.ray import ray_environment
 from tests.support.superlink import local_flower
@@ -93,7 +93,7 @@ def test_a_change_to_one_of_our_rules_is_noticed_and_one_to_the_console_is_not(t
     def digest_after_changing(file):
         with (copy / file).open("a") as source:
             source.write("# Changed.\n")
-        script = "from fedfire.bench.code import code_digest; print(code_digest(()))"
+        script = "from fedfire.suites.code import code_digest; print(code_digest(()))"
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
 
     first, second, third = map(

@@ -6,14 +6,14 @@ import pytest
 
 import fedfire as library
 from client_app.app import app as client_app
-from fedfire import plugins
-from fedfire.config import Experiment
-from fedfire.errors import FedfireError
+from fedfire.core import plugins
+from fedfire.core.errors import FedfireError
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
-from fedfire.runs.fine_tuning import resolve_settings
-from fedfire.runs.folder import RunFolder
-from fedfire.tasks import create_task
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.tasks import create_task
 from tests.support.federation import Federation
 from tests.support.fixed import Fixed
 from tests.support.tiny import tiny_dataset, tiny_settings

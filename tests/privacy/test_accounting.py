@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.privacy.accounting import Budget, budget, epsilon_of
 from fedfire.privacy.ledger import gaussian
 

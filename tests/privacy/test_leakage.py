@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedfire.bench.jobs import jobs_for
-from fedfire.bench.suite import Suite
-from fedfire.config import experiment
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.privacy.inference import recovery_likeness, true_positive_rate
+from fedfire.suites.jobs import jobs_for
+from fedfire.suites.suite import Suite
+from fedfire.training.settings.experiment import experiment
 from tests.support.tasks import write_task
 
 

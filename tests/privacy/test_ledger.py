@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.privacy import ledger as ledgers
 from fedfire.privacy.accounting import Budget
 from fedfire.privacy.ledger import PrivacyLedger

@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 
 from client_app.app import app as client_app
-from fedfire.config import experiment
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.run_config import settings_from
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.messages import TrainRequest
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.clients import SimulatedClients
-from fedfire.simulation.run import simulate
-from fedfire.tasks import create_task
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.clients import SimulatedClients
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks import create_task
 from tests.support.tasks import write_task
 from tests.support.tiny import WEIGHTS, tiny_dataset, tiny_settings
 

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.site import Site, set_privacy_budget
-from fedfire.federation.watch_report import REPORT_FILE, WatchReport, WatchSummary
+from fedfire.core.storage import exclusively, write_record
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.site import Site, set_privacy_budget
+from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, WatchSummary
 from fedfire.privacy.accounting import Budget
-from fedfire.storage import exclusively, write_record
-from fedfire.tasks.site_data import SiteData
+from fedfire.training.tasks.site_data import SiteData
 from tests.support.federation import Federation
 from tests.support.fixed import ROOT, Fixed, wait
 from tests.support.tiny import tiny_dataset, tiny_settings

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.learning.examples import Examples
-from fedfire.learning.head import Head
-from fedfire.learning.two_stage_head import TwoStageHead
+from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.head import Head
+from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.training import PrivateTraining, UnitGradients
 from fedfire.privacy.whitening import Coordinates

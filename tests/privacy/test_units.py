@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from fedfire.data.manifest import read_manifest, units_of
-from fedfire.data.prepare import catalogue
+from fedfire.data.dataset.manifest import read_manifest, units_of
+from fedfire.data.dataset.prepare import catalogue
 from fedfire.privacy.training import PrivateTraining, UnitGradients
-from fedfire.tasks import create_task
-from fedfire.tasks.site_data import SiteData, snapshot_dataset
+from fedfire.training.tasks import create_task
+from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
 from tests.support.footage import frame_of, keep_ordinary, keep_verdict
 from tests.support.tiny import RELEASED, tiny_settings
 from tests.support.watching import write_video

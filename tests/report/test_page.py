@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from fedfire.data.images import read_image
-from fedfire.data.manifest import read_manifest
-from fedfire.data.prepare import prepare
-from fedfire.data.research_sets import RESEARCH_SETS
+from fedfire.core.storage import exclusively
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.fetch.research_sets import RESEARCH_SETS
+from fedfire.data.media.images import read_image
 from fedfire.report.curves import accuracy_plot
 from fedfire.report.run import read_run
-from fedfire.runs.export import open_detector
-from fedfire.simulation.run import simulate
-from fedfire.storage import exclusively
+from fedfire.training.runs.export import open_detector
+from fedfire.training.simulation.run import simulate
 from tests.support.folders import contents
 from tests.support.tiny import RELEASED, tiny_settings
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.config import experiment
 from fedfire.report.run import RunHistory
 from fedfire.report.spreadsheet import csv_bytes
 from fedfire.report.timeline import Timeline, timeline_csv
 from fedfire.report.verdict import findings
 from fedfire.rounds.record import RoundRecord
-from fedfire.runs.folder import RunFolder
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import experiment
 
 
 def story(*rounds, attackers=None):

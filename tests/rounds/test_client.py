@@ -7,9 +7,9 @@ import pytest
 
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.messages import TrainRequest
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.clients import SimulatedClients
-from fedfire.tasks import create_task
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.clients import SimulatedClients
+from fedfire.training.tasks import create_task
 
 
 @pytest.fixture(params=["top-k", "compact"])

@@ -16,8 +16,8 @@ from random import Random
 
 import psutil
 
-from fedfire.data.prepare import prepare
-from fedfire.runs.folder import RunFolder
+from fedfire.data.dataset.prepare import prepare
+from fedfire.training.runs.folder import RunFolder
 from tests.stress.targets import TARGETS
 from tests.support.tiny import RELEASED
 

@@ -7,29 +7,29 @@ from functools import cache
 
 import numpy as np
 
-from fedfire.arrays import Layout
 from fedfire.compression import CODECS
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.consensus.audit import audit
-from fedfire.consensus.block_store import BlockStore
-from fedfire.consensus.signing import sha256
-from fedfire.consensus.state_sync import BrokenChainError
-from fedfire.consensus.validation import Objection, review
-from fedfire.data.images import read_image
-from fedfire.data.manifest import read_manifest
-from fedfire.data.statistics import statistics
-from fedfire.errors import FedfireError
-from fedfire.federation.bundle import Bundle
+from fedfire.core.arrays import Layout
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.statistics import statistics
+from fedfire.data.media.images import read_image
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.rotation.consensus.audit import audit
+from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
+from fedfire.federation.rotation.consensus.validation import Objection, review
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.signing import sha256
 from fedfire.report.document import run_page
 from fedfire.report.run import read_run
 from fedfire.report.timeline import timeline_csv
 from fedfire.rounds.admit import admit_replies
 from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.record import RoundRecord
-from fedfire.runs.export import open_detector
-from fedfire.runs.folder import RunFolder
-from fedfire.simulation.run import simulate
-from fedfire.tasks import create_task
+from fedfire.training.runs.export import open_detector
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks import create_task
 from tests.stress import mutations
 from tests.support.tiny import RELEASED, WEIGHTS
 

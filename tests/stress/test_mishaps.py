@@ -13,13 +13,13 @@ import numpy as np
 import onnx
 import pytest
 
-from fedfire.data.manifest import read_manifest
-from fedfire.data.scan import scan
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.scan import scan
+from fedfire.model.backbones.backbone import Backbone
+from fedfire.model.backbones.cache import cached_features
+from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.rounds.client_state import ClientStateFile
-from fedfire.runs.folder import RunFolder
-from fedfire.vision.backbone import Backbone
-from fedfire.vision.cache import cached_features
-from fedfire.vision.catalogue import obtain_backbone
+from fedfire.training.runs.folder import RunFolder
 from tests.support.folders import contents
 from tests.support.pictures import save
 from tests.support.tiny import RELEASED, WEIGHTS
@@ -100,7 +100,7 @@ def test_a_damaged_backbone_in_the_cache_is_exported_again(tmp_path, monkeypatch
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
     exporter = Mock(**{"export_backbone.return_value": WEIGHTS.read_bytes()})
     for needs_torch in ("networks", "tracing"):
-        monkeypatch.setitem(sys.modules, f"fedfire.vision.{needs_torch}", exporter)
+        monkeypatch.setitem(sys.modules, f"fedfire.model.backbones.{needs_torch}", exporter)
     path = obtain_backbone("mobilenet-v2", "pyramid").path
     path.write_bytes(path.read_bytes()[:1000])
     assert obtain_backbone("mobilenet-v2", "pyramid").path.read_bytes() == WEIGHTS.read_bytes()

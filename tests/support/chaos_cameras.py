@@ -10,7 +10,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from fedfire.data.images import read_image
+from fedfire.data.media.images import read_image
 from tests.support.cameras import jpeg
 from tests.support.tiny import RELEASED
 

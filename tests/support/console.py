@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 
-from fedfire.console.accounts import Accounts
+from fedfire.console.auth.accounts import Accounts
 from tests.support.cameras import http_server
 from tests.support.chaos_cameras import MODEL, Scene, serve_mjpeg
 from tests.support.services import wait_for

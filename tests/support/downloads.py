@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-from fedfire.data.retries import Backoff
+from fedfire.data.fetch.retries import Backoff
 
 
 @dataclass

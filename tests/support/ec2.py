@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.data.manifest import MANIFEST_FILE, Manifest
-from fedfire.storage import write_atomically, write_record
+from fedfire.core.storage import write_atomically, write_record
+from fedfire.data.dataset.manifest import MANIFEST_FILE, Manifest
 from tests.support.aws import mocked_aws
 
 UP = ("up", "--data", "data", "--nodes", 1)

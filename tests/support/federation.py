@@ -7,11 +7,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import provision
-from fedfire.peer.admin import PeerAdminClient
-from fedfire.runs.folder import RunFolder
+from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.training.runs.folder import RunFolder
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -5,9 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from fedfire.federation.bundle import Bundle
-from fedfire.federation.provisioning import provision
-from fedfire.hub.client import admin_client_of
+from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.fixed.client import admin_client_of
+from fedfire.federation.members.bundle import Bundle
 from tests.support.superlink import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from PIL import Image
 
-from fedfire.data.examples import Example, ExampleFrame, write_example
-from fedfire.data.images import as_jpeg
-from fedfire.data.synthetic import draw_scene
+from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
+from fedfire.data.dataset.synthetic import draw_scene
+from fedfire.data.media.images import as_jpeg
 
 BEGAN = datetime(2026, 3, 1, tzinfo=UTC)
 BOX = (0.6, 0.6, 0.7, 0.8)

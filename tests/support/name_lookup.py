@@ -14,9 +14,9 @@ from pathlib import Path
 
 import grpc
 
-from fedfire.consensus import wire_pb2 as wire
-from fedfire.federation.bundle import CERTIFICATE, KEY, Bundle
-from fedfire.peer.client import PeerClient
+from fedfire.federation.members.bundle import CERTIFICATE, KEY, Bundle
+from fedfire.federation.rotation.client import PeerClient
+from fedfire.federation.state import wire_pb2 as wire
 
 PORT = 7450
 

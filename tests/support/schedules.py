@@ -9,8 +9,8 @@ import sys
 from collections import Counter
 from itertools import count
 
-from fedfire.consensus.tendermint import Commit, Consensus, Propose, Timer
-from fedfire.consensus.votes import NOTHING, Step, Vote
+from fedfire.federation.rotation.consensus.tendermint import Commit, Consensus, Propose, Timer
+from fedfire.federation.rotation.consensus.votes import NOTHING, Step, Vote
 
 DEADLINE = 3000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedfire.data.research_sets import RESEARCH_SETS
+from fedfire.data.fetch.research_sets import RESEARCH_SETS
 
 
 def task_arrays(name, count):

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from fedfire.config import experiment
-from fedfire.data.prepare import prepare
-from fedfire.simulation.run import simulate
+from fedfire.data.dataset.prepare import prepare
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.run import simulate
 
 RELEASED = Path(__file__).parents[1] / "formats" / "943e00e"
 WEIGHTS = RELEASED / "finished" / "backbone.onnx"

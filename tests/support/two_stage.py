@@ -4,12 +4,12 @@ import numpy as np
 import safetensors.numpy
 from PIL import Image, ImageDraw, ImageFilter
 
-from fedfire.config import experiment
-from fedfire.data.prepare import prepare
-from fedfire.data.synthetic import draw_scene, draw_scenes
-from fedfire.simulation.run import simulate
-from fedfire.vision.names import TWO_STAGE_BACKBONE
-from fedfire.vision.two_stage_graph import export_two_stage
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.dataset.synthetic import draw_scene, draw_scenes
+from fedfire.model.backbones.names import TWO_STAGE_BACKBONE
+from fedfire.model.backbones.two_stage_graph import export_two_stage
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.simulation.run import simulate
 
 
 def with_timms_names(tensors):

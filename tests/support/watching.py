@@ -11,11 +11,11 @@ import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.events import Event
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.sender import Sender
+from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.settings import read_watch
 from fedfire.watch.watcher import Watcher
 from tests.support.services import wait_for

@@ -3,9 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from fedfire.data.images import read_image
-from fedfire.runs.export import open_detector
-from fedfire.simulation.run import simulate
+from fedfire.data.media.images import read_image
+from fedfire.training.runs.export import open_detector
+from fedfire.training.simulation.run import simulate
 from tests.support.watching import with_noise, write_video
 
 

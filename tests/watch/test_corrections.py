@@ -4,16 +4,16 @@ import av
 import numpy as np
 import pytest
 
-from fedfire.data.synthetic import draw_scene
-from fedfire.runs.export import open_detector
-from fedfire.runs.heads import read_heads
-from fedfire.vision.assembly import assemble
-from fedfire.vision.box import WHOLE, Box
-from fedfire.vision.detector import Detector, Logits, Look, logit_of
-from fedfire.watch.corrections import Corrections, FalseAlarm
-from fedfire.watch.floor import Floor
-from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.frames import Frame
+from fedfire.data.dataset.synthetic import draw_scene
+from fedfire.data.media.box import WHOLE, Box
+from fedfire.model.detector.assembly import assemble
+from fedfire.model.detector.detector import Detector, Logits, Look, logit_of
+from fedfire.training.runs.export import open_detector
+from fedfire.training.runs.heads import read_heads
+from fedfire.watch.scoring.corrections import Corrections, FalseAlarm
+from fedfire.watch.scoring.floor import Floor
+from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.sources.frames import Frame
 from tests.support.two_stage import small_backbone, two_stage_run
 
 BOUND = 3
@@ -26,7 +26,7 @@ def starter(once, weights, fedfire, tmp_path, monkeypatch):
     """A small one, in the place of the package's. Gives it, and makes others on its backbone."""
     run, file = two_stage_run(once, weights), tmp_path / "starter.safetensors"
     assert fedfire("export", run, "--heads-only", "--out", file)[0] == 0
-    monkeypatch.setattr("fedfire.runs.heads.STARTER_FILE", file)
+    monkeypatch.setattr("fedfire.training.runs.heads.STARTER_FILE", file)
     model, info = read_heads(file)
 
     def learnt(change, **claims):

@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 
 from fedfire.console.live import LiveView
-from fedfire.runs.export import open_detector
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import Event, Notice, SiteState
-from fedfire.watch.frames import still_frame
-from fedfire.watch.model_registry import ActiveModel
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.alarms.events import Event, Notice, SiteState
+from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import SeenFrame
-from fedfire.watch.ordinary_frames import OrdinaryFrames
-from fedfire.watch.pipeline import CameraPipeline
+from fedfire.watch.pictures.disk_writer import DiskWriter
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
+from fedfire.watch.pictures.snapshots import AlarmSnapshots, SnapshotStore
 from fedfire.watch.settings import Camera, Ordinary
-from fedfire.watch.snapshots import AlarmSnapshots, SnapshotStore
+from fedfire.watch.sources.frames import still_frame
 from tests.support.footage import BEGAN
 from tests.support.services import Broker, Subscriber, wait_for
 from tests.support.tiny import RELEASED

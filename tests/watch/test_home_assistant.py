@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fedfire.data.synthetic import draw_scene
-from fedfire.vision.box import Box
-from fedfire.watch.frame_scorer import FrameScore, FrameScorer
-from fedfire.watch.model_registry import ActiveModel
+from fedfire.data.dataset.synthetic import draw_scene
+from fedfire.data.media.box import Box
+from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.scoring.frame_scorer import FrameScore, FrameScorer
 from fedfire.watch.settings import read_watch
 from tests.support.cameras import http_server, jpeg
 from tests.support.home_assistant import HomeAssistant, needs_home_assistant, only_loopback

@@ -7,7 +7,7 @@ import time
 import pytest
 from PIL import Image
 
-from fedfire.simulation.run import simulate
+from fedfire.training.simulation.run import simulate
 from tests.support.cameras import http_server, jpeg
 from tests.support.services import Broker, Camera, RtspServer, Subscriber, wait_for
 from tests.support.watching import Watching

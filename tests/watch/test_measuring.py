@@ -8,17 +8,17 @@ import pytest
 from PIL import Image
 from scipy.stats import chi2
 
-from fedfire.errors import FedfireError
-from fedfire.runs.export import open_detector
-from fedfire.vision.box import Box
-from fedfire.vision.flames import laid_in, synthetic_flame
-from fedfire.watch.frame_scorer import FrameScore, FrameScorer
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.box import Box
+from fedfire.model.augment.flames import laid_in, synthetic_flame
+from fedfire.training.runs.export import open_detector
 from fedfire.watch.measure.clip_labels import labelled_clips
 from fedfire.watch.measure.drill import Drill, Trial
 from fedfire.watch.measure.drill_map import verdict
 from fedfire.watch.measure.flames import flame_from
 from fedfire.watch.measure.missed_fires import cost_of
 from fedfire.watch.measure.poisson import upper_bound
+from fedfire.watch.scoring.frame_scorer import FrameScore, FrameScorer
 from tests.support.tiny import RELEASED
 from tests.support.watching import write_video
 

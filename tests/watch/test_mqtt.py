@@ -12,8 +12,8 @@ import pytest
 from pydantic import ValidationError
 
 from fedfire.watch import settings
+from fedfire.watch.alarms.events import CameraState, SiteState
 from fedfire.watch.certificates import tls_context
-from fedfire.watch.events import CameraState, SiteState
 from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import UnreachableError
 from fedfire.watch.outputs.mqtt import MqttOutput

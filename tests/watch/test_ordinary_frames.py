@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.data.examples import Example, write_example
-from fedfire.watch.ordinary_frames import OrdinaryFrames
+from fedfire.data.dataset.examples import Example, write_example
+from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
 from fedfire.watch.settings import Ordinary
 
 MIDNIGHT = datetime(2026, 1, 1, tzinfo=UTC)

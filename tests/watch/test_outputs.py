@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.errors import FedfireError
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.events import Event
+from fedfire.core.errors import FedfireError
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.base import Output
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 from fedfire.watch.outputs.webhook import WebhookOutput
+from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.settings import Webhook
 from tests.support.cameras import certificates, http_server
 from tests.support.services import wait_for
@@ -167,7 +167,7 @@ def test_events_reach_the_disk_once_it_works_and_outlast_a_damaged_one(tmp_path)
 def test_a_log_on_a_full_disk_keeps_no_half_line(tmp_path):
     script = f"""if True:
         import pathlib, resource
-        from fedfire.watch.events import Event
+        from fedfire.watch.alarms.events import Event
         from fedfire.watch.outputs.base import UnreachableError
         from fedfire.watch.outputs.log_file import LogFile
         log = LogFile(pathlib.Path("{tmp_path}/log"))

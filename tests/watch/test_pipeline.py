@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from fedfire.data.synthetic import draw_scene
-from fedfire.vision.box import Box
-from fedfire.watch.events import CameraState, Fault, SiteState
-from fedfire.watch.frame_scorer import FrameScore
-from fedfire.watch.frames import Frame
-from fedfire.watch.model_registry import ActiveModel
-from fedfire.watch.pipeline import CameraPipeline
+from fedfire.data.dataset.synthetic import draw_scene
+from fedfire.data.media.box import Box
+from fedfire.watch.alarms.events import CameraState, Fault, SiteState
+from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.scoring.frame_scorer import FrameScore
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import pictures_in
 from tests.support.watching import with_noise, write_video
 

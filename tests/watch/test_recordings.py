@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.data.prepare import catalogue
-from fedfire.errors import FedfireError
-from fedfire.runs.export import open_detector
-from fedfire.watch.annotation import annotated
-from fedfire.watch.events import Event
-from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.frames import Frame
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.prepare import catalogue
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.pictures.annotation import annotated
+from fedfire.watch.pictures.snapshots import SnapshotStore, snapshot_jpeg
+from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import Camera, read_watch
-from fedfire.watch.snapshots import SnapshotStore, snapshot_jpeg
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import recorded_frames
 from tests.support.tiny import RELEASED
 

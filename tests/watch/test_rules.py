@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from fedfire.errors import FedfireError
-from fedfire.watch.alarm import AlarmRule
-from fedfire.watch.flicker import flickering_spot
+from fedfire.core.errors import FedfireError
+from fedfire.watch.alarms.alarm import AlarmRule
+from fedfire.watch.cameras.stream_health import FreezeDetector
 from fedfire.watch.measure.calibration import from_scores
+from fedfire.watch.scoring.flicker import flickering_spot
 from fedfire.watch.settings import Camera
-from fedfire.watch.stream_health import FreezeDetector
 
 CAMERA = Camera(source="any")
 

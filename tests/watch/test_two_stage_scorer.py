@@ -10,14 +10,14 @@ import av
 import numpy as np
 import pytest
 
-from fedfire.vision.box import WHOLE
-from fedfire.vision.detector import Logits
-from fedfire.watch.alarm import AlarmRule
-from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.frames import Frame
-from fedfire.watch.proposals import Proposer
-from fedfire.watch.two_stage_scorer import TwoStageScorer
-from fedfire.watch.verification import BEHIND, FAILED, TokenBucket, VerifierClient
+from fedfire.data.media.box import WHOLE
+from fedfire.model.detector.detector import Logits
+from fedfire.watch.alarms.alarm import AlarmRule
+from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.proposals import Proposer
+from fedfire.watch.scoring.two_stage_scorer import TwoStageScorer
+from fedfire.watch.scoring.verification import BEHIND, FAILED, TokenBucket, VerifierClient
+from fedfire.watch.sources.frames import Frame
 
 YES, NO = Logits(6, -6), Logits(-6, -6)
 WATCHED = np.ones((90, 160), bool)
@@ -26,7 +26,7 @@ FLAME, LAMP = (255, 200, 40), (255, 200, 41)  # Only the verifier can tell them 
 
 @pytest.fixture(autouse=True)
 def no_grad_cam(monkeypatch):
-    monkeypatch.setattr("fedfire.watch.two_stage_scorer.locate", lambda *_: WHOLE)
+    monkeypatch.setattr("fedfire.watch.scoring.two_stage_scorer.locate", lambda *_: WHOLE)
 
 
 class Networks:

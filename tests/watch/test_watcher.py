@@ -19,11 +19,11 @@ import pytest
 from PIL import Image
 from prometheus_client import CollectorRegistry
 
-from fedfire.data.images import read_image
-from fedfire.runs.export import open_detector
-from fedfire.watch.events import SiteState
-from fedfire.watch.frame_scorer import FrameScorer
-from fedfire.watch.model_registry import registry_of
+from fedfire.data.media.images import read_image
+from fedfire.training.runs.export import open_detector
+from fedfire.watch.alarms.events import SiteState
+from fedfire.watch.models.registry import registry_of
+from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import read_watch
 from tests.support.cameras import http_server, jpeg
 from tests.support.services import wait_for
@@ -144,7 +144,7 @@ def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkey
         heard.until("fault", cause="starved")
         assert not watcher.status().health()["healthy"]
         running.clear()
-        monkeypatch.setattr("fedfire.watch.scoring_loop._STALL_SECONDS", 1)
+        monkeypatch.setattr("fedfire.watch.cameras.scoring_loop._STALL_SECONDS", 1)
         heard.until("fault", component="scoring")
         systemd.setblocking(False)
         with pytest.raises(BlockingIOError):

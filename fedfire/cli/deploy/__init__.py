@@ -8,7 +8,7 @@ from typer import Argument
 from fedfire.cli.deploy import compose, ec2, local, options
 from fedfire.cli.options import top_level
 from fedfire.cli.output import say
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
 
 app = top_level("Run a secured federation, with a fixed server or a rotating coordinator.")
 app.add_typer(local.app, name="local")

@@ -11,8 +11,8 @@ from fedfire.cli.deploy import options
 from fedfire.cli.deploy.options import fetch_latest_run, read_config
 from fedfire.cli.options import open_admin_client
 from fedfire.cli.output import Json, say
-from fedfire.errors import FedfireError
-from fedfire.formatting import plural
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import plural
 
 _TARGET = "local"
 _PATIENCE = 30
@@ -34,9 +34,9 @@ def up(
     wait: options.Wait = False,
 ) -> None:
     """Found it if it is new, and start the members that are not running."""
+    from fedfire.core.storage import exclusively
     from fedfire.deploy.local import MemberProcesses, free_addresses
     from fedfire.deploy.staging import admin_bundle, stage
-    from fedfire.storage import exclusively
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     config, addresses = (

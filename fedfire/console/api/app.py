@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from fedfire.console.api import cameras, incidents, session, site, state
 from fedfire.console.api.routing import identify, refusal
-from fedfire.console.guard import Guard
+from fedfire.console.auth.guard import Guard
 from fedfire.console.services import Services
 
 _PAGES = Path(__file__).parents[1] / "static"

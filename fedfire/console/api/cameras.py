@@ -9,14 +9,14 @@ from starlette.responses import Response
 
 from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.console.camera_editor import CameraChanges, shown_source
+from fedfire.console.history.records import NotFoundError
 from fedfire.console.live import thinned
 from fedfire.console.probe import first_picture
-from fedfire.console.records import NotFoundError
-from fedfire.data.examples import Corners
-from fedfire.watch.events import Hazard
+from fedfire.data.dataset.examples import Corners
+from fedfire.watch.alarms.events import Hazard
+from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
+from fedfire.watch.pictures.snapshots import snapshot_jpeg
 from fedfire.watch.settings import slug
-from fedfire.watch.snapshots import snapshot_jpeg
-from fedfire.watch.snoozes import USUAL_SNOOZE_MINUTES
 
 _CHART_SECONDS, _CHART_SAMPLES = 300, 300
 

@@ -6,11 +6,11 @@ from typing import Literal
 from starlette.responses import FileResponse, Response
 
 from fedfire.console.api.routing import ApiCall, Body, route
-from fedfire.console.history import Paging, Search
-from fedfire.console.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
-from fedfire.console.recording import Scores
-from fedfire.console.records import Incident, NotFoundError
-from fedfire.storage import parse_record
+from fedfire.console.history.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
+from fedfire.console.history.recording import Scores
+from fedfire.console.history.records import Incident, NotFoundError
+from fedfire.console.history.store import Paging, Search
+from fedfire.core.storage import parse_record
 
 _FILES = {
     "snapshot.jpg": (frame_file(0), "image/jpeg"),

@@ -14,10 +14,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fedfire.console.records import Activity, NotFoundError
+from fedfire.console.auth.sign_in import Identity, SignInError, TooManyAttemptsError
+from fedfire.console.history.records import Activity, NotFoundError
 from fedfire.console.services import Services
-from fedfire.console.sign_in import Identity, SignInError, TooManyAttemptsError
-from fedfire.errors import FedfireError, first_problem
+from fedfire.core.errors import FedfireError, first_problem
 
 Access: TypeAlias = Literal["anyone", "account", "person"]
 Model = TypeVar("Model", bound=BaseModel)

@@ -7,8 +7,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from fedfire.console.api.routing import ApiCall, Body, as_json, cookie_name, route
-from fedfire.console.records import Activity
-from fedfire.console.sign_in import SESSION_SECONDS, SignInError
+from fedfire.console.auth.sign_in import SESSION_SECONDS, SignInError
+from fedfire.console.history.records import Activity
 
 
 class Credentials(Body):

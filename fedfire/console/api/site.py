@@ -1,8 +1,8 @@
 """What concerns the whole site: the test alarm, the models and the federation."""
 
 from fedfire.console.api.routing import ApiCall, Body, route
-from fedfire.errors import FedfireError
-from fedfire.watch.model_registry import RegistryIndex
+from fedfire.core.errors import FedfireError
+from fedfire.watch.models.registry import RegistryIndex
 
 
 class Rollback(Body):

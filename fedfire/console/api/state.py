@@ -7,9 +7,9 @@ from pydantic import Field
 
 from fedfire.console.api.routing import ApiCall, Body, route
 from fedfire.console.services import Services
-from fedfire.watch.pipeline import CameraPipeline
+from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.health.status import WatchStatus
 from fedfire.watch.settings import slug
-from fedfire.watch.status import WatchStatus
 
 _LOOK_SECONDS = 0.05
 

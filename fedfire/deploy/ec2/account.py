@@ -10,8 +10,8 @@ from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, NoRegionError
 
+from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.retries import describe_error
-from fedfire.errors import FedfireError
 
 DEPLOYMENT, FEDERATION, MEMBER = "fedfire:deployment", "fedfire:federation", "fedfire:member"
 

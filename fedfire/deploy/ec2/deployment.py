@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from fedfire.core.storage import exclusively
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import bucket, instances, network, placement, remote, roles, scripts
 from fedfire.deploy.ec2.account import AwsAccount
@@ -13,7 +14,6 @@ from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.ownership import folder_of, own_federation, refuse_name_clash, remember
 from fedfire.deploy.packaging import CONSTRAINTS, UNITS, build_wheel, edge_requirements
 from fedfire.deploy.staging import PORT, stage
-from fedfire.storage import exclusively
 
 log = logging.getLogger("fedfire.deploy")
 

@@ -10,13 +10,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
-from fedfire.consensus.charter import SERVER
+from fedfire.core.errors import FedfireError, unknown
+from fedfire.core.storage import write_atomically
 from fedfire.deploy.ec2 import bucket, network, remote, scripts
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.remote import BRIEF, LONG, RemoteError
-from fedfire.errors import FedfireError, unknown
-from fedfire.storage import write_atomically
+from fedfire.federation.state.charter import SERVER
 
 Answer = TypeVar("Answer")
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import MEMBER, AwsAccount, tag
 from fedfire.deploy.ec2.network import Vpc
 from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
-from fedfire.errors import FedfireError
 
 _CURRENT_IMAGE = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
 # EC2 learns of a new instance profile late, and calls it an invalid value until then. An address is

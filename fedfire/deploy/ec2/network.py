@@ -6,9 +6,9 @@ from functools import partial
 from ipaddress import IPv4Network
 from typing import Any
 
+from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import FEDERATION, AwsAccount, tag
 from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
-from fedfire.errors import FedfireError
 
 BLOCK, ANYWHERE, HTTPS = IPv4Network("10.74.0.0/16"), "0.0.0.0/0", 443
 

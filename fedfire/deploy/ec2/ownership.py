@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, file_sha256, read_record, write_record
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import network
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.staging import admin_bundle, staged
-from fedfire.errors import FedfireError
-from fedfire.runs.folder import CHARTER
-from fedfire.storage import Record, file_sha256, read_record, write_record
+from fedfire.training.runs.folder import CHARTER
 
 _PLACE = "place.json"
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2 import instances, network
 from fedfire.deploy.ec2.account import AwsAccount, every
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.retries import describe_error, error_code
 from fedfire.deploy.ec2.settings import FREE_PLAN_TYPE, Ec2Settings
-from fedfire.errors import FedfireError
 
 _NO_CAPACITY = {"InsufficientInstanceCapacity", "Unsupported"}
 _TYPE_REFUSED = "InvalidParameterCombination"  # As on a free plan.

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
 from fedfire.deploy.ec2.retries import attempts, ignoring
-from fedfire.errors import FedfireError
 
 BRIEF, LONG = 120, 1800  # Seconds that a script may take. A hung instance is waited for as long.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedfire.deploy.ec2.bucket import SOFTWARE, bundle_key
 from fedfire.deploy.staging import StagedMember
-from fedfire.runs.folder import CAMPAIGNS, SUMMARY_FILE
+from fedfire.training.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
 BUNDLE, BOOT_LOG = "/var/lib/fedfire/bundle", "/var/log/fedfire-boot.log"
 

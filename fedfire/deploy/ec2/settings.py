@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from fedfire.toml_config import Table
+from fedfire.core.toml_config import Table
 
 USUAL_TYPE, FREE_PLAN_TYPE = "m7i.large", "m7i-flex.large"
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from fedfire.data.decoding import SourceError
-from fedfire.errors import FedfireError
-from fedfire.progress import track
-from fedfire.vision.detector import Detector
-from fedfire.watch.alarm import AlarmRule
-from fedfire.watch.frame_scorer import FrameScorer
+from fedfire.core.errors import FedfireError
+from fedfire.core.progress import track
+from fedfire.data.media.decoding import SourceError
+from fedfire.model.detector.detector import Detector
+from fedfire.watch.alarms.alarm import AlarmRule
+from fedfire.watch.cameras.picture_quality import QualityMeter
 from fedfire.watch.measure.missed_fires import Cost, cost_of
 from fedfire.watch.measure.poisson import DOUBT, cumulative
-from fedfire.watch.picture_quality import QualityMeter
+from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import recorded_frames
 

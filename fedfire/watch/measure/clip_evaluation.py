@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pydantic import BaseModel
 
-from fedfire.data.decoding import SourceError, TimedPictures
-from fedfire.data.manifest import Remark
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import printable
+from fedfire.core.progress import map_in_threads
+from fedfire.data.dataset.manifest import Remark
+from fedfire.data.media.decoding import SourceError, TimedPictures
 from fedfire.data.vocabulary import Label
-from fedfire.errors import FedfireError
-from fedfire.formatting import printable
-from fedfire.progress import map_in_threads
-from fedfire.vision.detector import Detector
-from fedfire.watch.events import Event, Hazard
+from fedfire.model.detector.detector import Detector
+from fedfire.watch.alarms.events import Event, Hazard
+from fedfire.watch.cameras.pipeline import replay
 from fedfire.watch.measure.clip_labels import Clip
 from fedfire.watch.measure.poisson import upper_bound
-from fedfire.watch.model_registry import ActiveModel
-from fedfire.watch.pipeline import replay
+from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import pictures_in, sampled
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fedfire.data.images import walk
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.images import walk
 from fedfire.data.text_files import (
     MAX_BYTES,
     SEPARATORS,
@@ -16,7 +17,6 @@ from fedfire.data.text_files import (
     table_lines,
 )
 from fedfire.data.vocabulary import Label, label_named, label_written
-from fedfire.errors import FedfireError
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 _HEADINGS = {

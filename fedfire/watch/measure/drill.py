@@ -9,17 +9,17 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from pydantic import BaseModel
 
-from fedfire.arrays import Pixels
-from fedfire.data.decoding import SourceError, TimedPictures
-from fedfire.errors import FedfireError
-from fedfire.formatting import printable
-from fedfire.progress import map_in_threads
-from fedfire.vision.box import Box
-from fedfire.vision.flames import Flame, laid_in
-from fedfire.watch.events import Event
+from fedfire.core.arrays import Pixels
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import printable
+from fedfire.core.progress import map_in_threads
+from fedfire.data.media.box import Box
+from fedfire.data.media.decoding import SourceError, TimedPictures
+from fedfire.model.augment.flames import Flame, laid_in
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.cameras.pipeline import replay
 from fedfire.watch.measure.flames import RATE
-from fedfire.watch.model_registry import ActiveModel
-from fedfire.watch.pipeline import replay
+from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import recorded_frames, sampled
 

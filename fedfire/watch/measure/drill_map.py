@@ -5,8 +5,8 @@ from itertools import product
 
 from PIL import Image, ImageDraw, ImageFont
 
-from fedfire.arrays import Pixels
-from fedfire.vision.flames import Flame, laid_in
+from fedfire.core.arrays import Pixels
+from fedfire.model.augment.flames import Flame, laid_in
 from fedfire.watch.measure.drill import GRID, Drill
 from fedfire.watch.settings import Camera
 

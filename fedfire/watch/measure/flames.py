@@ -9,13 +9,12 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from fedfire.arrays import Pixels
-from fedfire.data.decoding import SourceError
-from fedfire.data.images import is_image_name
-from fedfire.errors import FedfireError
-from fedfire.vision.box import Box
-from fedfire.vision.detector import Detector
-from fedfire.vision.flames import (
+from fedfire.core.arrays import Pixels
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.box import Box
+from fedfire.data.media.decoding import SourceError
+from fedfire.data.media.images import is_image_name
+from fedfire.model.augment.flames import (
     FRAMES,
     LEAST_PIXELS,
     LONGEST_SIDE,
@@ -24,8 +23,9 @@ from fedfire.vision.flames import (
     laid_in,
     swayed,
 )
-from fedfire.vision.runtime import NEUTRAL, SIDE
-from fedfire.watch.frame_scorer import score
+from fedfire.model.backbones.runtime import NEUTRAL, SIDE
+from fedfire.model.detector.detector import Detector
+from fedfire.watch.scoring.frame_scorer import score
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in, media_in
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from fedfire.data.images import UnreadableImageError, images_among, read_image
-from fedfire.data.manifest import MANIFEST_FILE
-from fedfire.errors import FedfireError
-from fedfire.progress import map_in_threads
-from fedfire.vision.detector import Detector
-from fedfire.vision.scoring import held_out_images
-from fedfire.watch.frame_scorer import score
+from fedfire.core.errors import FedfireError
+from fedfire.core.progress import map_in_threads
+from fedfire.data.dataset.manifest import MANIFEST_FILE
+from fedfire.data.media.images import UnreadableImageError, images_among, read_image
+from fedfire.model.detector.detector import Detector
+from fedfire.model.detector.scoring import held_out_images
+from fedfire.watch.scoring.frame_scorer import score
 
 _LEAST_FIRES, _MOST_FIRES = 5, 300
 _HIGHEST_UNMEASURED = 0.999

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import Event
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 
 class UndeliveredError(Exception):

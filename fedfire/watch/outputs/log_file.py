@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.watch.events import Event
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.base import Output, UnreachableError
 
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from paho.mqtt.enums import MQTTProtocolVersion
 
+from fedfire.watch.alarms.events import CameraState, Event, SiteState
 from fedfire.watch.certificates import tls_context
-from fedfire.watch.erasure.selection import ErasureScope
-from fedfire.watch.events import CameraState, Event, SiteState
 from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import Output, UndeliveredError, UnreachableError
 from fedfire.watch.outputs.home_assistant import Discovery
 from fedfire.watch.outputs.mqtt_connection import MqttConnection, VersionRefusedError
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.settings import Broker, slug
 
 _LATE_SECONDS = 5

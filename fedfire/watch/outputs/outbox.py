@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from fedfire.errors import FedfireError
-from fedfire.storage import read_record, sync_folder, write_record
-from fedfire.watch.disk_writer import DiskWriter
-from fedfire.watch.events import Event
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import read_record, sync_folder, write_record
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
+from fedfire.watch.pictures.disk_writer import DiskWriter
 
 MOST_WAITING, _MOST_SET_ASIDE = 50_000, 1000
 SET_ASIDE = "set-aside"

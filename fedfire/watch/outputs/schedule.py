@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from fedfire.watch.events import Event
+from fedfire.watch.alarms.events import Event
 
 _Subject: TypeAlias = tuple[str | None, str | None, str | None, str | None]
 

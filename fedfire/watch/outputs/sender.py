@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import DeclinedError, Output, UndeliveredError, UnreachableError
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.schedule import QueuedEvent
-from fedfire.watch.worker import Worker
 
 GRACE_SECONDS = 10  # A broker's restart is no fault.
 _TEND_SECONDS, _SLOWEST_RETRY_SECONDS, _OVERTAKE_SECONDS = 0.25, 4, 1

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stderr, suppress
 from typing import TextIO, cast
 
-from fedfire.logs import log_to_stderr
-from fedfire.watch.events import Event
+from fedfire.core.logs import log_to_stderr
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import Output, UnreachableError
-from fedfire.watch.worker import Worker
 
 _MOST_WAITING_WRITES = 1000
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import httpx
 
-from fedfire.data.downloads import unusable_proxy
-from fedfire.errors import FedfireError
+from fedfire.core.errors import FedfireError
+from fedfire.data.fetch.downloads import unusable_proxy
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.certificates import tls_context
-from fedfire.watch.events import Event
 from fedfire.watch.outputs.base import DeclinedError, Output, UndeliveredError, UnreachableError
 from fedfire.watch.settings import Webhook
 

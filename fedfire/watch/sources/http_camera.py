@@ -11,7 +11,7 @@ from urllib.request import proxy_bypass
 import av
 import httpx
 
-from fedfire.data.decoding import RefusedError, SourceError, TimedPictures
+from fedfire.data.media.decoding import RefusedError, SourceError, TimedPictures
 from fedfire.watch.certificates import tls_context
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.jpeg_stream import JPEG_START, JpegSplitter

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.data.decoding import BacklogError, RefusedError, TimedPictures
-from fedfire.errors import FedfireError
-from fedfire.watch.events import Fault
-from fedfire.watch.frames import Frame, video_frames
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.decoding import BacklogError, RefusedError, TimedPictures
+from fedfire.watch.alarms.events import Fault
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame, video_frames
 from fedfire.watch.sources.http_camera import HttpCamera
 from fedfire.watch.sources.recordings import recorded_frames
 from fedfire.watch.sources.streams import stream_pictures

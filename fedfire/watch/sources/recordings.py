@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedfire.data.decoding import SourceError, TimedPictures, decoded, opened
-from fedfire.data.images import UnreadableImageError, has_video_suffix, is_image_name, walk
-from fedfire.formatting import natural_order
-from fedfire.watch.frames import Frame, is_due, next_due, still_frame, video_frames
+from fedfire.core.formatting import natural_order
+from fedfire.data.media.decoding import SourceError, TimedPictures, decoded, opened
+from fedfire.data.media.images import UnreadableImageError, has_video_suffix, is_image_name, walk
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame, is_due, next_due, still_frame, video_frames
 
 # Left to itself, FFmpeg also plays text files and follows playlists.
 _VIDEO_FORMATS = (

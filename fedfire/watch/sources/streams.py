@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from fedfire.data.decoding import BacklogError, TimedPictures, decoded, opened
-from fedfire.data.images import is_image_name
+from fedfire.data.media.decoding import BacklogError, TimedPictures, decoded, opened
+from fedfire.data.media.images import is_image_name
 from fedfire.watch.settings import Camera
 
 Packet = TypeVar("Packet")

@@ -7,11 +7,11 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
-from fedfire.data.decoding import SourceError
-from fedfire.data.images import is_image_name, walk
-from fedfire.formatting import natural_order
-from fedfire.watch.frames import Frame
+from fedfire.core.formatting import natural_order
+from fedfire.data.media.decoding import SourceError
+from fedfire.data.media.images import is_image_name, walk
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import frames_in, is_video
 
 _SETTLED_SECONDS = 2  # A video that has not grown for so long is taken as complete.

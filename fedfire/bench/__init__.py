@@ -1,9 +1,0 @@
-"""Suites: grids of simulations, run on Ray and summed up in tables."""
-
-from pathlib import Path
-
-SHIPPED = Path(__file__).with_name("suites")
-
-
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.toml"))

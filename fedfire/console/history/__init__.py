@@ -1,0 +1,1 @@
+"""The stored incidents, with their pictures, clips and verdicts."""

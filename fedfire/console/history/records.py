@@ -1,0 +1,79 @@
+"""What the history holds: incidents, and a record of what people and the watch did."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from fedfire.core.errors import FedfireError
+from fedfire.data.dataset.examples import Corners, Example, ExampleFrame
+from fedfire.watch.alarms.events import Hazard, Repeat, Verdict
+
+CLIP_SECONDS = 10  # Before an incident, and after it.
+
+# Seconds since 1970, the score for flames, and that for smoke. Both are None while it is blind.
+Sample: TypeAlias = tuple[float, float | None, float | None]
+Review: TypeAlias = Literal["unacknowledged", "unjudged", "real", "false", "missed"]
+
+
+class NotFoundError(FedfireError):
+    """There is no such camera, incident or picture."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Signature(BaseModel):
+    by: str
+    time: datetime = Field(default_factory=now)
+
+
+class Incident(BaseModel):
+    """One alarm, or a fire that a person reported as missed.
+
+    An alarm that grows, moves or returns begins a new incident, so that acknowledging the old one
+    hides nothing. All of them name the ``first``. ``frames`` are those kept without drawings.
+    """
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    camera: str
+    hazard: Hazard
+    time: datetime
+    ended: datetime | None = None
+    first: str | None = None
+    repeat: Repeat | None = None
+    snoozed: bool = False
+    probability: float | None = None
+    threshold: float | None = None
+    box: Corners | None = None
+    model: str | None = None
+    mask: list[list[tuple[float, float]]] = []
+    frames: list[ExampleFrame] = []
+    clip_frames: int = 0
+    acknowledged: Signature | None = None
+    verdict: Verdict | None = None
+    judged: Signature | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether it waits for someone to see it."""
+        return not (self.acknowledged or self.snoozed)
+
+    def as_example(self) -> Example | None:
+        if not (self.verdict and self.frames):
+            return None
+        return Example.model_validate(self.model_dump(include=set(Example.model_fields)))
+
+
+class Activity(BaseModel):
+    """Something that a person did, or without ``by``, that the watch announced."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    time: datetime = Field(default_factory=now)
+    what: str
+    by: str | None = None
+    subject: str | None = None
+    detail: str | None = None
+    incident: str | None = None

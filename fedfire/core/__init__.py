@@ -1,0 +1,1 @@
+"""What every package needs: errors, storage, arrays, TOML, registries, addresses and HTTP."""

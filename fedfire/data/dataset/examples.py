@@ -1,0 +1,109 @@
+"""A site's labelled examples: the frames of incidents that someone has given a verdict on.
+
+    FOLDER/LABEL/ID/example.json
+    FOLDER/LABEL/ID/ID_frame_0.jpg ...
+
+So the folder is also an ordinary set of labelled images. No name in it tells a camera.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, Field
+
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, read_record, write_atomically, write_record
+from fedfire.data.media.close_ups import Corners as Corners
+from fedfire.data.vocabulary import Label
+
+RECORD_FILE = "example.json"
+
+
+class ExampleFrame(BaseModel):
+    """``box`` is where the model saw flames, or where a person marked a missed fire."""
+
+    time: datetime
+    box: Corners | None = None
+    score: float | None = None
+
+
+class Example(Record):
+    """``id`` is its incident's. Its frames are whole: the camera's ``mask`` is not applied."""
+
+    id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    camera: str
+    time: datetime
+    hazard: Literal["fire", "smoke"]
+    verdict: Literal["real", "false", "missed"]
+    frames: list[ExampleFrame]
+    mask: list[list[tuple[float, float]]] = []
+    model: str | None = None
+
+    @property
+    def label(self) -> Label:
+        return "no_fire" if self.verdict == "false" else self.hazard
+
+    def images(self, folder: Path) -> list[Path]:
+        own = folder / self.label / self.id
+        return [own / f"{self.id}_frame_{number}.jpg" for number in range(len(self.frames))]
+
+
+def read_examples(folder: Path) -> list[Example]:
+    """Oldest first. One that is damaged, or is being written or removed, is left out."""
+    examples = []
+    for own in _folders(folder):
+        with suppress(FedfireError, OSError):
+            examples.append(read_record(own / RECORD_FILE, Example))
+    return sorted(examples, key=lambda example: example.time)
+
+
+def is_ordinary_frame(path: Path) -> bool:
+    """Whether it lies where a watch keeps a camera's sample, and has a time for its name."""
+    is_timed = bool(re.fullmatch(r"\d{8}T\d{6}\.jpg", path.name))
+    return is_timed and path.parts[-4:-2] == ("no_fire", "ordinary")
+
+
+def is_verdict_frame(path: Path) -> bool:
+    match = re.fullmatch(r"([0-9a-f]{32})_frame_\d+\.jpg", path.name)
+    return bool(match and match[1] == path.parent.name)
+
+
+def example_of(frame: Path) -> Example | None:
+    """None unless a whole record beside the frame lists it."""
+    with suppress(FedfireError, OSError, IndexError):
+        example = read_record(frame.with_name(RECORD_FILE), Example)
+        return example if frame in example.images(frame.parents[2]) else None
+    return None
+
+
+def write_example(folder: Path, example: Example, jpegs: Sequence[bytes]) -> None:
+    """It replaces an earlier verdict on the same incident. The record comes last."""
+    remove_example(folder, example.id)
+    for path, jpeg in zip(example.images(folder), jpegs, strict=True):
+        write_atomically(path, jpeg)
+    write_record(folder / example.label / example.id / RECORD_FILE, example)
+
+
+def remove_example(folder: Path, incident: str) -> None:
+    for label in get_args(Label):
+        if (own := folder / label / incident).exists():
+            (own / RECORD_FILE).unlink(missing_ok=True)
+            shutil.rmtree(own)
+
+
+def shrink_examples(folder: Path, megabytes: float) -> None:
+    """The oldest verdicts go first. Files that fedfire did not put there are never touched."""
+    budget = megabytes * 1e6
+    for own in sorted(_folders(folder), key=lambda own: own.stat().st_mtime_ns, reverse=True):
+        if (budget := budget - sum(file.stat().st_size for file in own.iterdir())) < 0:
+            remove_example(folder, own.name)
+
+
+def _folders(folder: Path) -> Iterator[Path]:
+    for label in get_args(Label):
+        yield from (record.parent for record in folder.glob(f"{label}/*/{RECORD_FILE}"))

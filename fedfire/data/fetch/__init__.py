@@ -1,0 +1,1 @@
+"""Public images and research tasks, and their download."""

@@ -1,0 +1,1 @@
+"""Label formats, a reader each."""

@@ -1,0 +1,1 @@
+"""Founding a federation, giving it commands, and finding out how it is."""

@@ -1,0 +1,206 @@
+"""From what the admin asks for to the configuration that an upgrade puts in force."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from fedfire.core.arrays import Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import write_atomically
+from fedfire.federation.admin.client import AdminClient
+from fedfire.federation.members.bundle import AUTHORITY_KEY, KEY, Bundle
+from fedfire.federation.members.enrolment import PRIVATE, issue
+from fedfire.federation.members.status import Status
+from fedfire.federation.state.charter import ADMIN, Configuration
+from fedfire.federation.state.signing import key_text, new_key
+from fedfire.rules import NEWEST, VERSIONS
+from fedfire.training.runs.export import open_trained
+from fedfire.training.runs.fine_tuning import (
+    MISFIT,
+    OWN_SETTINGS,
+    chosen_settings,
+    model_file,
+    recipe_of,
+)
+from fedfire.training.settings.experiment import Experiment, experiment, given_settings
+from fedfire.training.settings.specs import allow_plugins
+from fedfire.training.tasks import create_task
+from fedfire.training.tasks.fire import FireTask
+from fedfire.training.tasks.fire_files import START_FILE
+
+_CARRIED_BETWEEN_ROUNDS = ("defense", "compression", "algorithm", "client_momentum")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """``settings`` may name another ``backbone``, or its ``weights``."""
+
+    rules: int | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+    public_images: Path | None = None
+    model: Path | None = None
+    admin_key: str | None = None
+
+
+def upgrade(
+    client: AdminClient, changes: Changes, patience: float, successor: AdminClient | None = None
+) -> tuple[Configuration, list[str]]:
+    """Also gives the reason for each member that cannot follow yet."""
+    client.bundle.require_admin()
+    common, statuses = client.agreed_view(patience)
+    configuration = configure(client.bundle, common, changes)
+    text = configuration.model_dump_json()
+    left_behind = client.stage(text, statuses)
+    if successor:
+        _hand_over(client.bundle, successor.bundle)
+    client.order("upgrade", patience, upgrade=text, successor=successor)
+    return configuration, left_behind
+
+
+def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
+    """Its files are then in the admin's bundle."""
+    current, store = admin.charter.configured(common.upgrade), admin.files
+    rules = _rules(current, changes.rules)
+    before = _fire(admin.rules.require(current))
+    trained, weights = open_trained(changes.model) if changes.model else (None, None)
+    settings = _settings(current.settings, trained.settings if trained else None, changes.settings)
+    source = _fire(trained) if trained else before
+    if not settings.weights and _backbone_of(settings) == _backbone_of(source.settings):
+        settings = settings.model_copy(update={"weights": source.backbone.path})
+    public = changes.public_images or settings.seed_images
+    task = _fire(create_task(settings.model_copy(update={"seed_images": public})))
+    weights = _weights(source, task, weights)
+    # A model that fits picks the flames that sites lay into their frames.
+    if judge := model_file(changes.model) if changes.model else _fire(admin.task(None)).start:
+        with suppress(FedfireError):
+            task.read_model(judge)
+            task.start = judge
+    files = _files(admin, before, task) if _needs_files(before, task) else current.files
+    settings = settings.without_paths()
+    upgraded = Configuration(
+        rules=rules,
+        settings=settings,
+        files=files,
+        admin_key=changes.admin_key or current.admin_key,
+        weights=None if weights is None else store.add_weights(weights),
+        resets=weights is not None
+        or any(
+            getattr(settings, k) != getattr(current.settings, k) for k in _CARRIED_BETWEEN_ROUNDS
+        ),
+        then=_then(current.settings, settings, common, changes, is_replaced=weights is not None),
+    )
+    essence = {"rules", "settings", "files", "admin_key"}
+    if weights is None and upgraded.model_dump(include=essence) == current.model_dump(
+        include=essence
+    ):
+        raise FedfireError(
+            f"Nothing would change; the federation already has rules version {rules}."
+        )
+    return upgraded.model_copy(update={"sizes": {d: store.size(d) for d in upgraded.digests}})
+
+
+def successor_of(admin: Bundle, folder: Path) -> Bundle:
+    """A whole admin's bundle with a new key. If it is already there, it keeps its key."""
+    admin.require_admin()
+    if (folder / KEY).exists():
+        other = Bundle(folder)
+        if other.domain != admin.domain or other.name != ADMIN or folder.samefile(admin.path):
+            raise FedfireError(
+                f"{folder} holds another key, and keys are never replaced; use a new folder."
+            )
+    else:
+        write_atomically(folder / AUTHORITY_KEY, admin.read(AUTHORITY_KEY), PRIVATE)
+        issue(admin, ADMIN, new_key(), folder)
+    return Bundle(folder)
+
+
+def public_key_of(bundle: Bundle) -> str:
+    return key_text(bundle.key.public_key())
+
+
+def _hand_over(admin: Bundle, successor: Bundle) -> None:
+    if (admin.state_folder / "files").exists():
+        shutil.copytree(
+            admin.state_folder / "files", successor.state_folder / "files", dirs_exist_ok=True
+        )
+
+
+def _rules(current: Configuration, asked: int | None) -> int:
+    possible = [v for v, rules in VERSIONS.items() if v >= current.rules and rules.has_upgrades]
+    if asked is not None and asked not in possible:
+        raise FedfireError(
+            f"An upgrade can lead to rules version {' or '.join(map(str, possible))}."
+        )
+    return asked or NEWEST.version
+
+
+def _settings(
+    current: Experiment, recipe: Experiment | None, changes: Mapping[str, object]
+) -> Experiment:
+    if "from" in given_settings(changes):
+        raise FedfireError("An upgrade takes its model as --from MODEL, and not as a setting.")
+    own = chosen_settings(current)
+    if recipe:
+        kept = current.model_dump(by_alias=True)
+        own = recipe_of(recipe) | {key: kept[key] for key in OWN_SETTINGS}
+    allow_plugins(given_settings(changes))
+    settings = experiment(own, changes)
+    settings.load_plugins()
+    settings.refuse_what_sites_decide()
+    if settings.rules:
+        raise FedfireError("A federation's settings hold no rules version; use --rules instead.")
+    return settings
+
+
+def _backbone_of(settings: Experiment) -> tuple[str, str]:
+    return settings.backbone, settings.pooling
+
+
+def _needs_files(before: FireTask, task: FireTask) -> bool:
+    needs_views = bool(task.settings.altered_views) and not before.settings.altered_views
+    return bool(task.settings.seed_images) or task.fingerprint != before.fingerprint or needs_views
+
+
+def _files(admin: Bundle, before: FireTask, task: FireTask) -> dict[str, str]:
+    if not task.settings.seed_images and (before.reference or before.has_public_examples):
+        raise FedfireError(
+            "The features of the public images do not fit the new backbone or recipe; name the "
+            "images again with --public-images."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        names = task.write(folder := Path(scratch))
+        return {
+            name: admin.files.add((folder / name).read_bytes())
+            for name in names
+            if name != START_FILE
+        }
+
+
+def _weights(source: FireTask, task: FireTask, trained: Vector | None) -> Vector | None:
+    """None if the federation's own still fit."""
+    fits = (task.fingerprint, task.network.layout) == (source.fingerprint, source.network.layout)
+    if trained is not None and not fits:
+        raise FedfireError(MISFIT)
+    return trained if fits else task.initial_weights()
+
+
+def _then(
+    before: Experiment, after: Experiment, common: Status, changes: Changes, *, is_replaced: bool
+) -> Literal["continue", "wait", "publish", "train"]:
+    if changes.model:
+        return "publish"
+    if is_replaced:  # No site may be left with untrained weights as its newest model.
+        return "train" if common.campaign else "wait"
+    thresholds = {"threshold", "smoke_threshold"}
+    is_same = before.model_dump(include=thresholds) == after.model_dump(include=thresholds)
+    return "continue" if is_same or not common.campaign else "publish"
+
+
+def _fire(task: object) -> FireTask:
+    if not isinstance(task, FireTask):
+        raise FedfireError("Real nodes train only on fire; name a model that detects it.")
+    return task

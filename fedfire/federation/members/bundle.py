@@ -1,0 +1,135 @@
+"""A node's or the admin's folder: its key, and what the federation shares."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, read_record, write_record
+from fedfire.federation.members.pki import identity, key_from_pem
+from fedfire.federation.members.shared_files import SharedFileStore
+from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import ADMIN, Charter, Checkpoint, RulesVersion, ValidatorSet
+from fedfire.federation.state.signing import PrivateKey, SigningDomain, sha256
+from fedfire.federation.state.state_machine import StateMachine
+from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
+from fedfire.rules import rules_of
+from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.training.tasks.base import Task
+
+AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
+KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
+OPENING, CHECKPOINT = "opening.order", "checkpoint.json"
+
+
+class Seat(Record):
+    """Where a node that joined later was first advertised. The charter does not know it."""
+
+    address: str
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+
+    @cached_property
+    def charter(self) -> Charter:
+        if not (self.path / CHARTER).is_file():
+            raise FedfireError(
+                f"{self.path} is not a bundle; `fedfire federation init` makes them."
+            )
+        try:
+            return read_record(self.path / CHARTER, Charter)
+        except FedfireError:  # Newer rules may come with settings that this release lacks.
+            rules_of(read_record(self.path / CHARTER, RulesVersion).rules)
+            raise
+
+    @cached_property
+    def domain(self) -> SigningDomain:
+        return SigningDomain(sha256(self.read(CHARTER)))
+
+    @cached_property
+    def name(self) -> str:
+        try:
+            return identity(self.read(CERTIFICATE))[0]
+        except ValueError:
+            raise FedfireError(f"{self.path / CERTIFICATE} is damaged; restore it.") from None
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        try:
+            return key_from_pem(self.read(KEY))
+        except ValueError:
+            raise FedfireError(f"{self.path / KEY} is damaged; restore it.") from None
+
+    @cached_property
+    def files(self) -> SharedFileStore:
+        rules_of(self.charter.rules)
+        return SharedFileStore(self.path, self.state_folder, self.charter)
+
+    @cached_property
+    def rules(self) -> StateMachine:
+        return StateMachine(self.charter, self.domain, self.files)
+
+    def task(self, upgrade: str | None) -> Task:
+        return self.rules.require(self.charter.configured(upgrade))
+
+    @property
+    def block_store(self) -> BlockStore:
+        """After a recovery, the new chain lies beside the old."""
+        chain = f"chain-{self.domain.federation.hex()[:16]}" if self.charter.genesis else ""
+        return BlockStore(self.state_folder / chain, self.rules)
+
+    @cached_property
+    def privacy_ledger(self) -> PrivacyLedger | None:
+        """Of a private site. It lies outside the state, so that no wipe resets the budget."""
+        return (
+            PrivacyLedger(self.path / LEDGER_FILE) if (self.path / LEDGER_FILE).exists() else None
+        )
+
+    def checkpoint(self) -> Checkpoint | None:
+        """It lies outside the state, so that it outlasts a wipe."""
+        if not (self.path / CHECKPOINT).exists():
+            return None
+        stored = read_record(self.path / CHECKPOINT, Checkpoint)
+        return stored if stored.federation == self.domain.federation.hex() else None
+
+    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        with suppress(OSError):  # A bundle may be read-only.
+            if not (known := self.checkpoint()) or known.height < checkpoint.height:
+                write_record(self.path / CHECKPOINT, checkpoint)
+
+    @cached_property
+    def start_command(self) -> wire.Order | None:
+        """The admin's command to start, signed in advance for when all are ready."""
+        return wire.Order.FromString(self.read(OPENING)) if (self.path / OPENING).exists() else None
+
+    def listening_address(self, validators: ValidatorSet) -> str:
+        """The advertised port on every interface, unless the federation is all on this machine."""
+        founders = self.charter.validators.members
+        seat = self.charter.server or validators.members.get(self.name) or founders.get(self.name)
+        host, _, port = (seat or read_record(self.path / SEAT, Seat)).address.rpartition(":")
+        is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
+        return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"
+
+    @property
+    def state_folder(self) -> Path:
+        return self.path / "state"
+
+    def campaign_folder(self, campaign: int) -> RunFolder:
+        return RunFolder(self.path / CAMPAIGNS / f"{campaign:06}")
+
+    def fresh_flower_home(self) -> Path:
+        shutil.rmtree(home := self.state_folder.absolute() / "flower", ignore_errors=True)
+        home.mkdir(0o700)
+        return home
+
+    def require_admin(self) -> None:
+        if self.name != ADMIN:
+            raise FedfireError(f"{self.path} is a node's bundle; commands need the admin's.")
+
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()

@@ -1,0 +1,100 @@
+"""A member as the ClientApp sees it: its client, and what it signs its replies over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.core.errors import FedfireError
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.signing import request_digest
+from fedfire.flower.client import Participant
+from fedfire.privacy.ledger import withholding_errors
+from fedfire.rounds.client import Client
+from fedfire.rounds.client_state import ClientStateFile
+from fedfire.rounds.messages import TrainReply, TrainRequest
+
+
+@dataclass(frozen=True)
+class RequestSigner:
+    """For the site of a fixed server. No reply can be passed off as that to another request."""
+
+    bundle: Bundle
+
+    def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
+        return request
+
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update:
+        return _signed(self.bundle, reply, request_digest(phase, request))
+
+
+@dataclass(frozen=True)
+class UpdateSigner:
+    """For a peer, which trusts no coordinator: it trains on the model of its own last block.
+
+    ``was_there`` says that the node stood ready for the block before.
+    """
+
+    bundle: Bundle
+    federation: FederationState
+    was_there: bool
+
+    def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
+        state = self.federation.state
+        due = self.federation.phase, state.round + 1
+        if (phase, request.round) != due:
+            raise FedfireError("This node is at another block.")
+        return TrainRequest(request.round, state.credited.get(self.bundle.name, 0), state.weights)
+
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update:
+        return _signed(self.bundle, reply, self.federation.head, self.was_there)
+
+
+def open_client(bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None) -> Client:
+    # What is left over from updates without noise must not be sent with private ones.
+    carry = bundle.state_folder / f"{'private-' * bool(bundle.privacy_ledger)}carry.safetensors"
+    task, attacks = bundle.task(upgrade), AttackPlan.parse(attack)
+    data = task.local_data(dataset)
+    return Client(bundle.name, task, data, ClientStateFile(carry), attacks, bundle.privacy_ledger)
+
+
+def member_config(
+    bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None, was_there: bool = False
+) -> dict[str, object]:
+    """The config of a member's SuperNode. Its keys are read by the server's release."""
+    return {
+        "bundle": str(bundle.path.absolute()),
+        "dataset": str(dataset),
+        "attack": attack or "",
+        "upgrade": upgrade or "",
+        "was-there": was_there,
+    }
+
+
+def open_member(node_config: Mapping[str, object]) -> Participant:
+    texts = (str(node_config.get(key, "")) for key in ("bundle", "upgrade", "dataset", "attack"))
+    return _open_member(*texts, bool(node_config.get("was-there")))
+
+
+@lru_cache(8)
+def _open_member(
+    folder: str, upgrade: str, dataset: str, attack: str, was_there: bool
+) -> Participant:
+    bundle = Bundle(Path(folder))
+    with withholding_errors(bundle.privacy_ledger):
+        client = open_client(bundle, upgrade or None, Path(dataset), attack)
+    if bundle.charter.server:
+        return Participant(client, RequestSigner(bundle))
+    federation = bundle.block_store.load()
+    return Participant(client, UpdateSigner(bundle, federation, was_there))
+
+
+def _signed(bundle: Bundle, reply: TrainReply, over: bytes, was_there: bool = False) -> wire.Update:
+    update = wire.Update(
+        node=bundle.name, statement=reply.metadata, payload=reply.payload, answered_before=was_there
+    )
+    bundle.domain.sign(update, bundle.key, over)
+    return update

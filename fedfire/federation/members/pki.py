@@ -1,0 +1,136 @@
+"""The federation's certificate authority, and the certificates that it issues."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state.signing import PrivateKey, key_text
+
+_AUTHORITY = "fedfire authority"
+_LIFETIME = timedelta(days=3650)
+_AUTHORITYS_LIFETIME = 5 * _LIFETIME  # The charter pins its certificate, so it has no successor.
+_PEM = serialization.Encoding.PEM
+
+
+def certify_ca(key: PrivateKey) -> bytes:
+    only_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
+    builder = (
+        _builder(_AUTHORITY, key.public_key(), _AUTHORITYS_LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
+        .add_extension(only_certificates, True)
+    )
+    return _signed(builder, key)
+
+
+def certify(
+    name: str, key: ec.EllipticCurvePublicKey, authority: PrivateKey, hosts: Iterable[str] = ()
+) -> bytes:
+    """A node's names no address, so that addresses can change. SuperNodes check the server's."""
+    both_ends = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+    names = map(_general_name, dict.fromkeys([host_name(name), *hosts]))
+    builder = (
+        _builder(name, key, _LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), True)
+        .add_extension(x509.SubjectAlternativeName(names), False)
+        .add_extension(x509.ExtendedKeyUsage(both_ends), False)
+    )
+    return _signed(builder, authority)
+
+
+def host_name(node: str) -> str:
+    return f"{node}.fedfire.invalid"
+
+
+def identity(certificate: bytes) -> tuple[str, str]:
+    """The name and the public key."""
+    return _identity(x509.load_pem_x509_certificate(certificate))
+
+
+def hosts_in(certificate: bytes) -> list[str]:
+    extensions = x509.load_pem_x509_certificate(certificate).extensions
+    names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    return [str(name.value) for name in names]
+
+
+def validity(certificate: bytes) -> tuple[datetime, datetime]:
+    parsed = x509.load_pem_x509_certificate(certificate)
+    return parsed.not_valid_before_utc, parsed.not_valid_after_utc
+
+
+def is_issued_by(certificate: bytes, authority: bytes) -> bool:
+    own, issuer = map(x509.load_pem_x509_certificate, (certificate, authority))
+    try:
+        own.verify_directly_issued_by(issuer)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def signing_request(name: str, key: PrivateKey) -> bytes:
+    builder = x509.CertificateSigningRequestBuilder(_named(name))
+    return builder.sign(key, hashes.SHA256()).public_bytes(_PEM)
+
+
+def requester(request: bytes) -> tuple[str, str]:
+    """The name and the public key, if the request shows that its maker has the private one."""
+    if not (parsed := x509.load_pem_x509_csr(request)).is_signature_valid:
+        raise ValueError("The signature is false.")
+    return _identity(parsed)
+
+
+def key_to_pem(key: PrivateKey) -> bytes:
+    form = serialization.PrivateFormat.PKCS8
+    return key.private_bytes(_PEM, form, serialization.NoEncryption())
+
+
+def key_to_openssh(key: PrivateKey) -> bytes:
+    form = serialization.PrivateFormat.OpenSSH
+    return key.private_bytes(_PEM, form, serialization.NoEncryption())
+
+
+def key_from_pem(content: bytes) -> PrivateKey:
+    if not isinstance(key := serialization.load_pem_private_key(content, None), PrivateKey):
+        raise FedfireError("The key is not one of fedfire's; restore the bundle.")
+    return key
+
+
+def _identity(parsed: x509.Certificate | x509.CertificateSigningRequest) -> tuple[str, str]:
+    key, names = parsed.public_key(), parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    if not (names and isinstance(key, ec.EllipticCurvePublicKey)) or key.curve.name != "secp256r1":
+        raise ValueError("It has no name, or no key on P-256.")
+    return str(names[0].value), key_text(key)
+
+
+def _general_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host.strip("[]")))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _named(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _builder(
+    name: str, key: ec.EllipticCurvePublicKey, lifetime: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC).replace(tzinfo=None)
+    serial, since = x509.random_serial_number(), now - timedelta(days=1)
+    builder = x509.CertificateBuilder(
+        _named(_AUTHORITY), _named(name), key, serial, since, now + lifetime
+    )
+    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key), False)
+
+
+def _signed(builder: x509.CertificateBuilder, authority: PrivateKey) -> bytes:
+    """Python 3.13 refuses certificates without the identifiers of their keys."""
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
+    return builder.add_extension(issuer, False).sign(authority, hashes.SHA256()).public_bytes(_PEM)

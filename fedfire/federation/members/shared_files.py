@@ -1,0 +1,154 @@
+"""The files that the charter and each upgrade pin, kept in a bundle by their SHA-256."""
+
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from fedfire.core.arrays import Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import (
+    Record,
+    file_sha256,
+    pack_tensors,
+    read_tensors,
+    sync_folder,
+    write_atomically,
+)
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import Charter, Configuration
+from fedfire.federation.state.signing import sha256
+from fedfire.training.tasks import create_task
+from fedfire.training.tasks.base import Task
+
+CHUNK_BYTES = 2**18
+GENESIS = "genesis.snapshot"
+
+
+class SharedFileStore:
+    """The charter's files lie in the bundle itself, and those of upgrades in its state."""
+
+    def __init__(self, bundle: Path, state: Path, charter: Charter) -> None:
+        self._bundle, self._charter = bundle, charter
+        self._files, self._folders = state / "files", state / "tasks"
+        pinned = charter.files | ({GENESIS: charter.genesis} if charter.genesis else {})
+        self._founding = {digest: bundle / name for name, digest in pinned.items()}
+        self._last: tuple[Configuration, Task] | None = None
+        self._lock = threading.Lock()
+        for name, digest in pinned.items():
+            if file_sha256(bundle / name) != digest:
+                raise FedfireError(f"{bundle / name} is not the federation's; restore it.")
+
+    def missing(self, configuration: Configuration) -> list[str]:
+        return [digest for digest in configuration.digests if not self._path(digest).exists()]
+
+    def task(self, configuration: Configuration) -> Task:
+        with self._lock:
+            if not self._last or self._last[0] is not configuration:
+                configuration.settings.load_plugins()
+                task = create_task(configuration.settings, folder=self.folder(configuration))
+                self._last = configuration, task
+            return self._last[1]
+
+    def folder(self, configuration: Configuration) -> Path:
+        """Where the task finds its files under their usual names."""
+        if configuration.files.items() <= self._charter.files.items():
+            return self._bundle
+        folder = self._folder_of(configuration)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, digest in configuration.files.items():
+            if file_sha256(path := self._path(digest)) != digest:
+                path.unlink()
+                raise FedfireError(f"{path} was damaged, and will be fetched again.")
+            if not (link := folder / name).is_symlink():
+                link.unlink(missing_ok=True)  # `scp -r` turns a link into a file.
+                link.symlink_to(os.path.relpath(path, folder))
+        return folder
+
+    def weights(self, digest: str) -> Vector:
+        return read_tensors(self._path(digest), Record)[1]["weights"]
+
+    def read(self, digest: str) -> bytes:
+        return self._path(digest).read_bytes()
+
+    def add(self, content: bytes) -> str:
+        if not (path := self._path(digest := sha256(content).hex())).exists():
+            write_atomically(path, content)
+        return digest
+
+    def add_weights(self, weights: Vector) -> str:
+        return self.add(pack_tensors(Record(), {"weights": weights}))
+
+    def size(self, digest: str) -> int:
+        return self._path(digest).stat().st_size
+
+    def chunk(self, asked: wire.Chunk) -> wire.Chunk:
+        if not asked.digest.isalnum() or len(asked.digest) != 64 or not self._has(asked):
+            raise FedfireError("This member does not have that file.")
+        with self._path(asked.digest).open("rb") as file:
+            file.seek(asked.offset)
+            return wire.Chunk(digest=asked.digest, offset=asked.offset, data=file.read(CHUNK_BYTES))
+
+    def stage(self, chunk: wire.Chunk) -> list[str]:
+        """Takes a chunk from the admin, and lists the files that are still missing."""
+        configuration = Configuration.parse(chunk.configuration)
+        if chunk.digest in self.missing(configuration):
+            self._receive(configuration, chunk, "admin")
+        if not (missing := self.missing(configuration)):
+            # It fails now, and not in the first round, if this release cannot open them.
+            task = create_task(configuration.settings, folder=self.folder(configuration))
+            _ = task.network, task.reference
+        return missing
+
+    def fetch(
+        self, configuration: Configuration, source: str, read: Callable[[wire.Chunk], wire.Chunk]
+    ) -> None:
+        for digest in self.missing(configuration):
+            for offset in range(0, configuration.sizes.get(digest, 0), CHUNK_BYTES):
+                if self._path(digest).exists():  # Another source was quicker.
+                    self._partial(digest, source).unlink(missing_ok=True)
+                    break
+                data = read(wire.Chunk(digest=digest, offset=offset)).data
+                self._receive(
+                    configuration, wire.Chunk(digest=digest, offset=offset, data=data), source
+                )
+
+    def keep_only(self, configurations: Iterable[Configuration]) -> None:
+        kept = [(self._folder_of(c), *map(self._path, c.digests)) for c in configurations]
+        wanted = {path for paths in kept for path in paths}
+        for folder in set(self._folders.glob("*")) - wanted:
+            shutil.rmtree(folder)
+        for file in set(self._files.glob("[!.]*")) - wanted:
+            file.unlink()
+
+    def _receive(self, configuration: Configuration, chunk: wire.Chunk, source: str) -> None:
+        size, end = configuration.sizes.get(chunk.digest, 0), chunk.offset + len(chunk.data)
+        partial = self._partial(chunk.digest, source)
+        self._files.mkdir(parents=True, exist_ok=True)
+        with partial.open("ab" if chunk.offset else "wb") as file:
+            if file.tell() != chunk.offset or end != min(size, chunk.offset + CHUNK_BYTES):
+                raise FedfireError("A part of a file is out of place; send the file again.")
+            file.write(chunk.data)
+            file.flush()
+            if end < size:
+                return
+            os.fsync(file.fileno())
+        if file_sha256(partial) != chunk.digest:
+            partial.unlink()
+            raise FedfireError("A file is not the one that the upgrade pins; send it again.")
+        partial.replace(self._path(chunk.digest))
+        sync_folder(self._files)
+
+    def _has(self, asked: wire.Chunk) -> bool:
+        return self._path(asked.digest).exists() and asked.offset <= self.size(asked.digest)
+
+    def _path(self, digest: str) -> Path:
+        return self._founding.get(digest) or self._files / digest
+
+    def _partial(self, digest: str, source: str) -> Path:
+        return self._files / f".{digest}-{source}.partial"
+
+    def _folder_of(self, configuration: Configuration) -> Path:
+        names = "".join(f"{name}={digest}" for name, digest in sorted(configuration.files.items()))
+        return self._folders / sha256(names.encode()).hex()[:16]

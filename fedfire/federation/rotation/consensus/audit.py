@@ -1,0 +1,30 @@
+"""Verifies all the history that a node has stored."""
+
+from dataclasses import dataclass
+
+from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
+from fedfire.federation.state.chain import FederationState
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Blocks up to ``first`` are vouched for by a quorum's votes; later ones were replayed."""
+
+    first: int
+    federation: FederationState
+
+
+def audit(store: BlockStore) -> Audit:
+    snapshots, blocks = store.heights("snapshots"), store.heights("blocks")
+    first = 0 if 1 in blocks else min(snapshots, default=0)
+    federation, heads = store.base(first), {}
+    for transition in store.replay(federation):
+        federation = transition.federation
+        heads[federation.height] = federation.head
+    if federation.height < max([*blocks, *snapshots], default=0):
+        raise BrokenChainError(f"Block {federation.height + 1} is missing.")
+    for height in snapshots:
+        if height > first and store.base(height).head != heads[height]:
+            raise BrokenChainError(f"The snapshot of block {height} is from another chain.")
+    return Audit(first, federation)

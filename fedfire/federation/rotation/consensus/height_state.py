@@ -1,0 +1,105 @@
+"""All that a node knows of the block that is being decided."""
+
+from collections import Counter
+
+from fedfire.federation.rotation.consensus.tendermint import Consensus, HardState, ValidValue
+from fedfire.federation.rotation.consensus.validation import is_whole
+from fedfire.federation.rotation.consensus.votes import Step, Vote
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.signing import SigningDomain
+from fedfire.federation.state.state_machine import Transition
+
+_LAST_ATTEMPT = 2**20  # Far from where counting on would overflow.
+_MOST_VOTES_AHEAD, _MOST_VOTES_IN_A_STEP = 8, 2
+
+
+class HeightState:
+    """``me`` is None for a node that must not vote on this block.
+
+    ``disputed`` names the updates that this node measured otherwise than a coordinator. A block
+    that ``is_wanted`` commits even with nothing in it.
+    """
+
+    def __init__(self, federation: FederationState, domain: SigningDomain, me: str | None) -> None:
+        self.federation, self.height, self._domain = federation, federation.height + 1, domain
+        self._me = me
+        self.consensus = Consensus(me, federation.validators.voters, federation.succession)
+        self.votes: dict[Vote, wire.Vote] = {}
+        self.blocks: dict[bytes, wire.Block] = {}
+        self.transitions: dict[bytes, Transition] = {}
+        self.reviewed: set[int] = set()
+        self.conviction: wire.Proposal | None = None
+        self.disputed: list[str] = []
+        self.is_wanted = self.is_closed = False
+
+    def resume(self, hard_state: wire.Pledge, locked: wire.Block | None) -> None:
+        lock = ValidValue(hard_state.locked_in, hard_state.locked_value)
+        promised = HardState(hard_state.attempt, Step(hard_state.step), lock)
+        self.consensus = Consensus(
+            self._me, self.federation.validators.voters, self.federation.succession, promised
+        )
+        if locked and is_whole(locked, lock.value):
+            self.blocks[lock.value] = locked
+        for signed in hard_state.votes:
+            self.votes[vote := plain(signed)] = signed
+            self.consensus.tally.add(vote)
+
+    def hard_state(self) -> wire.Pledge:
+        attempt, step, lock = self.consensus.hard_state
+        return wire.Pledge(
+            height=self.height,
+            attempt=attempt,
+            step=step,
+            locked_in=lock.attempt,
+            locked_value=lock.value,
+            votes=self.gossip(),
+        )
+
+    def gossip(self) -> list[wire.Vote]:
+        return [self.votes[vote] for vote in self.consensus.gossip()]
+
+    def accept(self, signed: wire.Vote) -> Vote | None:
+        """The vote, if it is new, genuine, and not part of a flood."""
+        validators = self.federation.validators
+        if signed.height != self.height or signed.step not in (Step.PREVOTE, Step.PRECOMMIT):
+            return None
+        vote = plain(signed)
+        if (
+            vote in self.votes
+            or vote.voter not in validators.voters
+            or len(vote.value) not in (0, 32)
+            or vote.attempt > _LAST_ATTEMPT
+        ):
+            return None
+        if self._is_surplus(vote) or not self._domain.is_signed(signed, validators.key(vote.voter)):
+            return None
+        self.votes[vote] = signed_copy(vote, self.height, signed.signature)
+        return vote
+
+    def certificate(self, attempt: int, value: bytes) -> list[wire.Vote]:
+        precommits = self.consensus.tally.votes(attempt, Step.PRECOMMIT)
+        return [self.votes[vote] for vote in precommits if vote.value == value]
+
+    def _is_surplus(self, vote: Vote) -> bool:
+        horizon = self.consensus.hard_state.attempt + 1
+        own = Counter(
+            "ahead" if other.attempt > horizon else (other.step, other.attempt)
+            for other in self.votes
+            if other.voter == vote.voter
+        )
+        if vote.attempt > horizon:
+            return own["ahead"] >= _MOST_VOTES_AHEAD
+        # A Byzantine node's further vote may be what completed a quorum that others have seen.
+        shared = any(
+            other.value == vote.value and other.voter != vote.voter for other in self.votes
+        )
+        return own[vote.step, vote.attempt] >= _MOST_VOTES_IN_A_STEP and not shared
+
+
+def plain(vote: wire.Vote) -> Vote:
+    return Vote(Step(vote.step), vote.attempt, vote.voter, vote.value)
+
+
+def signed_copy(vote: Vote, height: int, signature: bytes = b"") -> wire.Vote:
+    return wire.Vote(height=height, signature=signature, **vote._asdict())

@@ -1,0 +1,163 @@
+"""What waits for a block: the admin's commands, learners that are ready, and proof of cheating.
+
+It keeps copies of the known fields only, so nothing that a peer appends gets any further.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fedfire.core.errors import FedfireError
+from fedfire.federation.rotation.consensus.validation import PROOF_LIFETIME, is_proven
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.charter import Configuration
+from fedfire.federation.state.state_machine import StateMachine
+
+_MOST_COMMANDS = 6  # So that they fit into a block's slack.
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    signed: wire.Order
+    upgrade: Configuration | None
+
+
+class Mempool:
+    def __init__(self, rules: StateMachine) -> None:
+        self._rules = rules
+        self._commands: dict[int, _Waiting] = {}
+        self._announcements: dict[str, wire.Call] = {}
+        self._proposals: dict[tuple[int, int, str], list[wire.Proposal]] = {}
+        self._waited_blocks = 0
+
+    def add_command(self, signed: wire.Order, federation: FederationState) -> bool:
+        """The first of a serial stays, unless it is an upgrade whose files are missing."""
+        copy = plain_command(signed)
+        if any(waiting.signed == copy for waiting in self._commands.values()):
+            return True
+        command = self._rules.read_command(federation, copy)
+        if not command or not 0 < command.serial - federation.control.orders <= _MOST_COMMANDS:
+            return False
+        known = self._commands.get(command.serial)
+        if known and (known.signed.content == copy.content or self._is_ready(known)):
+            return known.signed.content == copy.content
+        try:
+            upgrade = Configuration.parse(command.upgrade) if command.upgrade else None
+        except FedfireError:
+            return False
+        self._commands[command.serial] = _Waiting(copy, upgrade)
+        return True
+
+    def commands(self, federation: FederationState) -> list[wire.Order]:
+        """Those that can apply next, in order. An upgrade is the last of its block."""
+        ready: list[wire.Order] = []
+        while waiting := self._commands.get(federation.control.orders + len(ready) + 1):
+            ready += [waiting.signed] * self._is_ready(waiting)
+            if waiting.upgrade:
+                break
+        return ready
+
+    @property
+    def upgrades(self) -> list[Configuration]:
+        return [waiting.upgrade for waiting in self._commands.values() if waiting.upgrade]
+
+    def add_announcement(self, call: wire.Call, federation: FederationState) -> None:
+        if self._rules.is_announcement(federation, call):
+            copy = wire.Call(caller=call.caller, topic=call.topic, content=call.content)
+            copy.signature = call.signature
+            self._announcements.setdefault(call.caller, copy)
+
+    @property
+    def announcements(self) -> list[wire.Call]:
+        return list(self._announcements.values())
+
+    def knows(self, proposal: wire.Proposal) -> bool:
+        seen = self._proposals.get((proposal.height, proposal.attempt, proposal.proposer), ())
+        return any(other.value == proposal.value for other in seen)
+
+    def add_proposal(self, proposal: wire.Proposal) -> None:
+        """It must be signed by its proposer."""
+        turn = proposal.height, proposal.attempt, proposal.proposer
+        seen = self._proposals.setdefault(turn, [])
+        if len(seen) < 2 and all(other.value != proposal.value for other in seen):
+            seen.append(without_block(proposal))
+
+    def proposals(self, federation: FederationState, attempt: int) -> list[wire.Proposal]:
+        """Those to show the peers, who may have been told something else."""
+        return [
+            proposal
+            for (height, at, _), seen in self._proposals.items()
+            if len(seen) > 1
+            or height == federation.height
+            or (height > federation.height and at >= attempt - 1)
+            for proposal in seen
+        ]
+
+    def equivocation(self, federation: FederationState) -> list[wire.Proposal]:
+        pairs = (seen for seen in self._proposals.values() if len(seen) > 1)
+        return next((pair for pair in pairs if is_proven(self._rules, federation, pair)), [])
+
+    def has_requests(self, federation: FederationState) -> bool:
+        return bool(self._announcements or self.commands(federation))
+
+    def is_overdue(self, body: wire.Body) -> bool:
+        """Whether this block would be the second in a row to leave out all that waits."""
+        return self._waited_blocks > 0 and not (body.orders or body.ready)
+
+    def draft(
+        self,
+        federation: FederationState,
+        updates: Iterable[wire.Update],
+        conviction: wire.Proposal | None,
+        now: int,
+    ) -> wire.Body:
+        """The next block: the round's updates, and all that waits."""
+        rules = self._rules
+        body = wire.Body(
+            updates=updates,
+            orders=self.commands(federation),
+            ready=self.announcements,
+            scheduled=rules.is_due(federation, now),
+        )
+        is_small = (
+            conviction and conviction.ByteSize() < rules.largest_body(federation) // 2 - 2**14
+        )
+        if conviction and is_small and is_proven(rules, federation, [conviction]):
+            body.accusation.proposals.append(conviction)
+        else:
+            body.accusation.proposals.extend(self.equivocation(federation))
+        return body
+
+    def tidy(self, federation: FederationState) -> None:
+        """A block may have used up a serial, changed a key, or made a proof too old."""
+        rules, oldest = self._rules, federation.height - PROOF_LIFETIME
+        self._commands = {
+            serial: waiting
+            for serial, waiting in self._commands.items()
+            if serial > federation.control.orders and rules.read_command(federation, waiting.signed)
+        }
+        self._announcements = {
+            name: call
+            for name, call in self._announcements.items()
+            if rules.is_announcement(federation, call)
+        }
+        self._proposals = {turn: seen for turn, seen in self._proposals.items() if turn[0] > oldest}
+        self._waited_blocks = self._waited_blocks + 1 if self.has_requests(federation) else 0
+
+    def _is_ready(self, waiting: _Waiting) -> bool:
+        return not (waiting.upgrade and self._rules.files.missing(waiting.upgrade))
+
+
+def plain_command(signed: wire.Order) -> wire.Order:
+    return wire.Order(content=signed.content, signature=signed.signature)
+
+
+def without_block(proposal: wire.Proposal) -> wire.Proposal:
+    fields = ("height", "attempt", "backed_in", "value", "proposer", "signature")
+    return wire.Proposal(**{field: getattr(proposal, field) for field in fields})
+
+
+def plain_proposal(proposal: wire.Proposal) -> wire.Proposal:
+    copy = without_block(proposal)
+    copy.block.header, copy.block.body = proposal.block.header, proposal.block.body
+    return copy

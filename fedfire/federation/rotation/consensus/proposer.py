@@ -1,0 +1,113 @@
+"""A node's turn as coordinator: what it proposes, and whose updates it asks for."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Protocol
+
+from fedfire.core.determinism import stream
+from fedfire.federation.rotation.consensus.height_state import HeightState
+from fedfire.federation.rotation.consensus.mempool import Mempool
+from fedfire.federation.rotation.consensus.tendermint import ValidValue
+from fedfire.federation.rotation.consensus.validation import may_commit
+from fedfire.federation.rotation.consensus.votes import Step
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.signing import sha256
+from fedfire.federation.state.state_machine import StateMachine
+from fedfire.rounds.step import RoundResult
+
+_RETRY_SECONDS = 1
+
+
+class Environment(Protocol):
+    """Callbacks come back on the replica's thread."""
+
+    def time(self) -> float: ...
+
+    def later(self, seconds: float, then: Callable[[], None]) -> None: ...
+
+    def tell(self, envelope: wire.Envelope) -> None: ...
+
+    def propose(self, envelope: wire.Envelope) -> None: ...
+
+    def coordinate(
+        self,
+        federation: FederationState,
+        left_out: Collection[str],
+        then: Callable[[Handoff | None], None],
+    ) -> None:
+        """It does without the first of ``left_out``, as far as the round can."""
+
+
+class Turn:
+    """``offer`` takes the block, and the attempt in which a quorum backed it or else -1."""
+
+    def __init__(
+        self,
+        name: str,
+        attempt: int,
+        height: HeightState,
+        rules: StateMachine,
+        mempool: Mempool,
+        environment: Environment,
+        offer: Callable[[wire.Block, int], None],
+    ) -> None:
+        self._name, self._attempt, self._height, self._offer = name, attempt, height, offer
+        self._rules, self._mempool, self._environment = rules, mempool, environment
+
+    def lead(self, again: ValidValue) -> None:
+        height, federation = self._height, self._height.federation
+        if again.value in height.blocks:
+            self._offer(height.blocks[again.value], again.attempt)
+        elif self._rules.files.missing(federation.configuration):
+            return
+        elif not federation.control.is_training or (self._attempt and self._is_urgent()):
+            self._propose([], None)
+        else:
+            self._collect(suspects(height, self._attempt))
+
+    def _collect(self, left_out: Collection[str]) -> None:
+        if self._is_current():
+            self._environment.coordinate(self._height.federation, left_out, self._collected)
+
+    def _collected(self, handoff: Handoff | None) -> None:
+        if not self._is_current():
+            return
+        if handoff:
+            self._propose(handoff.updates, handoff.result)
+        elif self._is_urgent():
+            self._propose([], None)
+        else:
+            self._environment.later(_RETRY_SECONDS, partial(self._collect, ()))
+
+    def _propose(self, updates: Iterable[wire.Update], result: RoundResult | None) -> None:
+        federation, now = self._height.federation, int(self._environment.time())
+        body = self._mempool.draft(federation, updates, self._height.conviction, now)
+        block, transition = self._rules.build(federation, body, result, self._name, now)
+        if may_commit(transition):  # Or else its own review refuses it, as the others' will.
+            self._height.transitions[sha256(block.header)] = transition
+        self._offer(block, -1)
+
+    def _is_urgent(self) -> bool:
+        """Whether something waits that a round in trouble must not hold up."""
+        federation = self._height.federation
+        is_needed = self._height.is_wanted or self._mempool.has_requests(federation)
+        return is_needed and not self._rules.has_round(federation, wire.Body())
+
+    def _is_current(self) -> bool:
+        is_proposing = self._height.consensus.hard_state[:2] == (self._attempt, Step.PROPOSE)
+        return is_proposing and not self._height.is_closed
+
+
+def suspects(height: HeightState, attempt: int) -> list[str]:
+    """Whose updates may be what keeps the peers from agreeing, the likeliest first.
+
+    An update can be so ill-conditioned that no two processors measure it alike. Once every node
+    has had a turn in vain, any update may be to blame.
+    """
+    retained = height.federation.retained
+    if attempt < len(retained):
+        return height.disputed[::-1]
+    drawn = [retained[i] for i in stream(height.height, attempt).permutation(len(retained))]
+    return [*height.disputed[-1:] * (attempt // len(retained) % 2), *drawn] if drawn else []

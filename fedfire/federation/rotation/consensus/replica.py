@@ -1,0 +1,353 @@
+"""A node's part in deciding blocks. One thread calls it, and it knows nothing of the network."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from fedfire.core.errors import FedfireError
+from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.rotation.consensus.double_sign_guard import DoubleSignGuard
+from fedfire.federation.rotation.consensus.height_state import HeightState, signed_copy
+from fedfire.federation.rotation.consensus.mempool import Mempool, plain_proposal
+from fedfire.federation.rotation.consensus.proposer import Environment, Turn
+from fedfire.federation.rotation.consensus.state_sync import (
+    BrokenChainError,
+    advance,
+    certificate,
+    header_of,
+    sync_state,
+    verified,
+)
+from fedfire.federation.rotation.consensus.tendermint import Commit, Effect, Propose, Timer
+from fedfire.federation.rotation.consensus.validation import Objection, is_whole, review
+from fedfire.federation.rotation.consensus.votes import Step, Vote
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import Checkpoint, Configuration, ValidatorSet
+from fedfire.federation.state.encoding import encode_validators
+from fedfire.federation.state.signing import PrivateKey, key_text, sha256
+from fedfire.federation.state.state_machine import READY, MissingFilesError, Transition
+
+_MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    """``committed`` is told of each new state, and whether this node saw it being decided.
+
+    ``obstacle`` says why it cannot follow a block that the others have committed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        key: PrivateKey,
+        store: BlockStore,
+        environment: Environment,
+        committed: Callable[[Transition, bool], None],
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.name, self._key, self.rules = name, key, store.rules
+        self._store, self._environment, self._committed = store, environment, committed
+        self._mempool, self._certificate = Mempool(self.rules), list[wire.Vote]()
+        self.objections: deque[str] = deque(maxlen=5)
+        self.obstacle: FedfireError | None = None
+        self.federation, self._saved = store.load(), store.hard_state()
+        self._trusted, self.checkpoint = checkpoint, store.checkpoint(self.federation.height)
+        self.guard = DoubleSignGuard(name, key_text(key.public_key()), self._saved, self.federation)
+        self.height_state = self._next_height()
+        if self._saved and self._saved.height == self.height_state.height:
+            self.height_state.resume(self._saved, store.locked_block())
+
+    @property
+    def checkpoint_ahead(self) -> Checkpoint | None:
+        trusted = self._trusted
+        return trusted if trusted and trusted.height > self.federation.height else None
+
+    @property
+    def validators(self) -> ValidatorSet:
+        """The newest that this node knows of."""
+        return (self.checkpoint_ahead or self.federation).validators
+
+    @property
+    def needed_configurations(self) -> list[Configuration]:
+        """Those whose files this node must have to go on."""
+        obstacle = self.obstacle
+        blocked = [obstacle.configuration] if isinstance(obstacle, MissingFilesError) else []
+        return [self.federation.configuration, *blocked, *self._mempool.upgrades]
+
+    def why_silent(self) -> str | None:
+        if self.obstacle:
+            return f"it cannot follow the next block ({str(self.obstacle).rstrip('.')})"
+        if ahead := self.checkpoint_ahead:
+            return f"it has yet to catch up with its checkpoint, block {ahead.height}"
+        return self.guard.why_silent(self.federation)
+
+    def start(self) -> None:
+        if self.height_state.consensus.is_started:
+            self._carry_out(self.height_state.consensus.start())
+        self._orient()
+        self.wake()
+
+    def wake(self) -> None:
+        """Begin the next block if there is anything for it to hold."""
+        federation, height = self.federation, self.height_state
+        if self.name in federation.control.learners and not self.guard.has_forgotten(federation):
+            self._announce()
+        if not height.consensus.is_started and (
+            federation.control.is_training
+            or height.is_wanted
+            or self._mempool.has_requests(federation)
+            or self._mempool.equivocation(federation)
+            or self.rules.is_due(federation, self._environment.time())
+        ):
+            self._carry_out(height.consensus.start())
+
+    def envelope(self) -> wire.Envelope:
+        """All that a peer needs from this node, so that a newer one may replace an unsent one."""
+        federation, attempt = self.federation, self.height_state.consensus.hard_state.attempt
+        return wire.Envelope(
+            rules=federation.rules.version,
+            committed=federation.height,
+            votes=[*self._certificate, *self.height_state.gossip()],
+            proposals=self._mempool.proposals(federation, attempt),
+            orders=self._mempool.commands(federation),
+            ready=self._mempool.announcements,
+            silent_through=self.guard.silent_through or 0,
+        )
+
+    def hear(self, sender: str, envelope: wire.Envelope) -> None:
+        if self.checkpoint_ahead:
+            return
+        for command in envelope.orders[:_MOST_ITEMS]:
+            self._mempool.add_command(command, self.federation)
+        for call in envelope.ready[:_MOST_ITEMS]:
+            self._mempool.add_announcement(call, self.federation)
+        for signed in envelope.votes[: _MOST_ITEMS * len(self.validators.members)]:
+            if vote := self.height_state.accept(signed):
+                self.guard.has_voted_before |= vote.voter == self.name
+                self._carry_out(self.height_state.consensus.on_vote(vote))
+        for proposal in envelope.proposals[:_MOST_ITEMS]:
+            if proposal.HasField("block") or not self._mempool.knows(proposal):
+                self._consider(proposal)
+        # An envelope with a block is sent again if need be, and so may be stale.
+        if envelope.committed <= self.federation.height and not has_block(envelope):
+            self.guard.witnesses.add(sender)
+            self._orient()
+        self.wake()
+
+    def submit(self, command: wire.Order) -> bool:
+        if accepted := self._mempool.add_command(command, self.federation):
+            self._environment.tell(self.envelope())
+            self.wake()
+        return accepted
+
+    def give_up_on_coordinator(self) -> None:
+        height = self.height_state
+        self._on_timeout(height.height, Timer(height.consensus.hard_state.attempt, Step.PROPOSE))
+
+    def catch_up(self, commit: wire.Commit) -> None:
+        if header_of(commit).height > self.federation.height:
+            block = wire.Block(header=commit.block.header, body=commit.block.body)
+            votes = certificate(self.rules.domain, self.federation.validators, commit)
+            plain = wire.Commit(block=block, votes=votes)
+            self._adopt(plain, self._advance(plain), live=False)
+
+    def sync_state(self, light_blocks: Iterable[wire.Commit], snapshot: wire.Snapshot) -> None:
+        before, domain = self.federation, self.rules.domain
+        later = [commit for commit in light_blocks if header_of(commit).height > before.height]
+        if ahead := list(verified(domain, before.validators, before.height, later)):
+            federation = sync_state(domain, before, ahead, snapshot)
+            self._store.adopt(ahead, federation)
+            log.info("Took over a verified snapshot of block %d.", federation.height)
+            self._move_on(Transition(federation), ahead[-1].votes, live=False)
+
+    def signed_proposal(
+        self, attempt: int, block: wire.Block, backed_in: int = -1
+    ) -> wire.Proposal:
+        proposal = wire.Proposal(
+            height=self.height_state.height,
+            attempt=attempt,
+            backed_in=backed_in,
+            value=sha256(block.header),
+            proposer=self.name,
+            block=block,
+        )
+        self.rules.domain.sign(proposal, self._key)
+        return proposal
+
+    def offer(self, attempt: int, block: wire.Block, backed_in: int = -1) -> None:
+        envelope = self.envelope()
+        envelope.proposals.insert(0, proposal := self.signed_proposal(attempt, block, backed_in))
+        self._environment.propose(envelope)
+        self._consider(proposal)
+
+    def _next_height(self) -> HeightState:
+        voter = None if self.checkpoint_ahead else self.guard.voter(self.federation)
+        return HeightState(self.federation, self.rules.domain, voter)
+
+    def _orient(self) -> None:
+        reached = max(self.height_state.consensus.tally.reached.values(), default=0)
+        if not self.checkpoint_ahead and self.guard.orient(self.federation, reached):
+            self.height_state.is_closed = True
+            self.height_state = self._next_height()
+            self._save_hard_state()
+
+    def _announce(self) -> None:
+        if all(call.caller != self.name for call in self._mempool.announcements):
+            serial = self.federation.control.learners[self.name]
+            call = wire.Call(caller=self.name, topic=READY, content=b"%d" % serial)
+            self.rules.domain.sign(call, self._key)
+            if not self.rules.files.missing(self.federation.configuration):
+                self._mempool.add_announcement(call, self.federation)
+
+    def _consider(self, proposal: wire.Proposal) -> None:
+        height, attempt, value = self.height_state, proposal.attempt, proposal.value
+        consensus, key = height.consensus, self.federation.validators.key(proposal.proposer)
+        has_the_turn = proposal.proposer == consensus.proposer(attempt)
+        is_current = proposal.height == height.height and has_the_turn
+        last_attempt = self._certificate[0].attempt if self._certificate else -1
+        is_last = proposal.height == self.federation.height and attempt <= last_attempt
+        in_reach = is_last or (is_current and attempt <= consensus.hard_state.attempt + 1)
+        if not in_reach or len(value) != 32 or not self.rules.domain.is_signed(proposal, key):
+            return
+        self._mempool.add_proposal(proposal)
+        if not is_current or attempt in height.reviewed or not is_whole(proposal.block, value):
+            return
+        proposal = plain_proposal(proposal)
+        height.reviewed.add(attempt)
+        height.blocks[value] = proposal.block
+        acceptable = proposal.backed_in < 0 and self._review(proposal)
+        self._carry_out(consensus.on_proposal(attempt, value, proposal.backed_in, acceptable))
+        if not height.is_closed and consensus.commit and consensus.commit.value == value:
+            self._commit(consensus.commit)
+
+    def _review(self, proposal: wire.Proposal) -> bool:
+        height = self.height_state
+        if proposal.value in height.transitions and proposal.proposer == self.name:
+            return True
+        verdict = review(self.rules, self.federation, proposal, self._environment.time())
+        if not isinstance(verdict, Objection):
+            height.transitions[proposal.value] = verdict
+            if not (reason := self._withholds(proposal)):
+                return True
+            verdict = Objection(reason)
+        whose = f"block {proposal.height} of {proposal.proposer}"
+        self.objections.append(f"Refused {whose}: {verdict.reason}.")
+        log.warning("%s", self.objections[-1])
+        if verdict.convicts:
+            height.conviction = proposal
+        if verdict.disputed:
+            height.disputed.append(verdict.disputed)
+        return False
+
+    def _withholds(self, proposal: wire.Proposal) -> str | None:
+        """What a valid block keeps waiting. After everyone's first turn, any block will do."""
+        federation, body = self.federation, wire.Body.FromString(proposal.block.body)
+        if proposal.attempt >= len(federation.succession):
+            return None
+        if self._mempool.is_overdue(body):
+            return "it leaves out a command that has waited for a block"
+        is_empty = not (body.orders or body.ready or self.rules.has_round(federation, body))
+        if is_empty and federation.control.is_training and not self.height_state.is_wanted:
+            return "it has no round although a campaign is on"
+        return None
+
+    def _carry_out(self, effects: Sequence[Effect]) -> None:
+        height = self.height_state
+        for vote in (effect for effect in effects if isinstance(effect, Vote)):
+            height.votes[vote] = signed = signed_copy(vote, height.height)
+            self.rules.domain.sign(signed, self._key)
+        if any(isinstance(effect, Vote | Propose) for effect in effects):
+            self._save_hard_state()
+            self._environment.tell(self.envelope())
+        for effect in effects:
+            if height.is_closed:
+                return
+            if isinstance(effect, Timer):
+                timeout = partial(self._on_timeout, height.height, effect)
+                self._environment.later(self._patience(effect), timeout)
+            elif isinstance(effect, Propose):
+                self._lead(effect)
+            elif isinstance(effect, Commit):
+                self._commit(effect)
+
+    def _lead(self, turn: Propose) -> None:
+        height = self.height_state
+        if height.consensus.hard_state[:2] != (turn.attempt, Step.PROPOSE):
+            return
+        if not self.guard.may_propose(self.federation, turn.attempt):
+            self._environment.later(
+                0, partial(self._on_timeout, height.height, Timer(turn.attempt, Step.PROPOSE))
+            )
+            return
+        parts = height, self.rules, self._mempool, self._environment
+        Turn(self.name, turn.attempt, *parts, partial(self.offer, turn.attempt)).lead(turn.again)
+
+    def _save_hard_state(self) -> None:
+        saving, blocks = self.height_state.hard_state(), self.height_state.blocks
+        saving.silent_through = self.guard.silent_through or 0
+        saving.first_safe_attempt = self.guard.first_safe_attempt
+        is_new_lock = not self._saved or self._saved.locked_value != saving.locked_value
+        if is_new_lock and saving.locked_value in blocks:
+            self._store.save_locked_block(blocks[saving.locked_value])
+        self._store.save_hard_state(saving)
+        self._saved = saving
+
+    def _patience(self, timer: Timer) -> float:
+        timeout = self.federation.settings.timeout
+        first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
+        return first * (1 + timer.attempt / 4)
+
+    def _on_timeout(self, height: int, timer: Timer) -> None:
+        """By height, since a timer that held its height's state would keep a model in memory."""
+        if height == self.height_state.height:
+            self._carry_out(self.height_state.consensus.on_timer(timer))
+
+    def _commit(self, decided: Commit) -> None:
+        """Without the block or its files, the node falls behind, and then fetches them."""
+        height = self.height_state
+        if block := height.blocks.get(decided.value):
+            commit = wire.Commit(block=block, votes=height.certificate(*decided))
+            transition = height.transitions.get(decided.value)
+            with suppress(FedfireError):
+                transition = transition or self._advance(commit)
+            if transition:
+                self._adopt(commit, transition, live=True)
+
+    def _advance(self, commit: wire.Commit) -> Transition:
+        try:
+            return advance(self.rules, self.federation, commit)
+        except FedfireError as error:
+            if not isinstance(error, BrokenChainError):
+                self.obstacle = error
+            raise
+
+    def _adopt(self, commit: wire.Commit, transition: Transition, *, live: bool) -> None:
+        before, after = self.federation, transition.federation
+        if after.validators != before.validators:
+            commit.electorate = encode_validators(after.validators)
+        self._store.append(
+            commit, after, is_upgrade=after.control.upgrade != before.control.upgrade
+        )
+        self._move_on(transition, commit.votes, live=live)
+
+    def _move_on(self, transition: Transition, votes: Iterable[wire.Vote], *, live: bool) -> None:
+        before, self.federation = self.federation, transition.federation
+        if (
+            self.federation.validators != before.validators
+            or self.federation.height > before.height + 1
+        ):
+            self.checkpoint = self._store.checkpoint(self.federation.height)
+        self._certificate, self.obstacle, self.height_state.is_closed = list(votes), None, True
+        self.height_state = self._next_height()
+        self._mempool.tidy(self.federation)
+        self._committed(transition, live)
+        self._environment.tell(self.envelope())
+        self._environment.later(0, self.wake)
+
+
+def has_block(envelope: wire.Envelope) -> bool:
+    return any(proposal.block.header for proposal in envelope.proposals[:1])

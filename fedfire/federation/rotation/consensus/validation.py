@@ -1,0 +1,145 @@
+"""A peer's check of a proposal: sound, to be refused, or proof of cheating."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from google.protobuf.message import DecodeError
+
+from fedfire.core.errors import FedfireError
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.scores import FalseScoresError, Scrutiny
+from fedfire.federation.state.signing import sha256
+from fedfire.federation.state.state_machine import StateMachine, Transition
+
+CLOCK_SKEW_SECONDS = 600
+PROOF_LIFETIME = 3  # Blocks for which two proposals still convict.
+_FIRST_ACCOUNTABLE = 3  # Before that block, a wiped node cannot tell that it has proposed.
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Any objection costs the coordinator its turn. One that ``convicts`` is exact, and evicts.
+
+    ``disputed`` is the node whose update this node measures most differently.
+    """
+
+    reason: str
+    convicts: bool = False
+    disputed: str | None = None
+
+
+def is_whole(block: wire.Block, value: bytes) -> bool:
+    """Whether this is the very block that a hash names. If not, nobody is to blame for it."""
+    if sha256(block.header) != value:
+        return False
+    try:
+        wire.Body.FromString(block.body)
+        return sha256(block.body) == wire.Header.FromString(block.header).body
+    except DecodeError:
+        return False
+
+
+def review(
+    rules: StateMachine, federation: FederationState, proposal: wire.Proposal, now: float | None
+) -> Transition | Objection:
+    """For a signed proposal of a new, whole block. Without ``now``, only exact faults count."""
+    try:
+        return _review(rules, federation, proposal, now)
+    except FalseScoresError as error:
+        whose = f" of {error.node}'s update" if error.node else ""
+        reason = f"its scores{whose} ({error}) are not what this node measures"
+        return Objection(reason, disputed=error.node)
+    except FedfireError as error:
+        return Objection(f"this node cannot check it ({str(error).rstrip('.')})")
+    except (ArithmeticError, IndexError, ValueError):
+        return Objection("its scores lead to no decision")
+
+
+def is_proven(
+    rules: StateMachine, federation: FederationState, proposals: Sequence[wire.Proposal]
+) -> bool:
+    culprit = proposals[0].proposer
+    if len(proposals) > 2 or culprit not in federation.retained:
+        return False
+    if not all(rules.domain.is_signed(p, federation.validators.key(culprit)) for p in proposals):
+        return False
+    if len(proposals) == 2:
+        return _is_equivocation(federation, *proposals)
+    (only,) = proposals
+    if only.backed_in >= 0 or not is_whole(only.block, only.value):
+        return False
+    if len(wire.Body.FromString(only.block.body).accusation.proposals) == 1:
+        return False  # Proofs within proofs could nest without end.
+    verdict = review(rules, federation, only, now=None)
+    return isinstance(verdict, Objection) and verdict.convicts
+
+
+def _is_equivocation(federation: FederationState, one: wire.Proposal, other: wire.Proposal) -> bool:
+    first = federation.height - PROOF_LIFETIME + 1
+    if federation.rules.convicts_once:
+        since = federation.control.accountable_from.get(one.proposer, 0)
+        first = max(first, since, _FIRST_ACCOUNTABLE)
+    same_turn = (one.height, one.attempt) == (other.height, other.attempt)
+    return same_turn and one.value != other.value and one.height >= first
+
+
+def _review(
+    rules: StateMachine, federation: FederationState, proposal: wire.Proposal, now: float | None
+) -> Transition | Objection:
+    block = proposal.block
+    header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
+    if (header.height, header.parent) != (federation.height + 1, federation.head):
+        return Objection("its block does not continue the chain")
+    if header.coordinator != proposal.proposer or block.ByteSize() > rules.largest_body(federation):
+        return Objection("its block is another's, or too large")
+    if rules.forgery(federation, body):
+        return Objection("an update is forged or altered", convicts=True)
+    if reason := _fault_in_updates(rules, federation, body):
+        return Objection(reason)
+    if reason := _fault_in_records(rules, federation, header, body):
+        return Objection(reason)
+    skew = CLOCK_SKEW_SECONDS + federation.settings.timeout
+    if now is not None and abs(header.time - now) > skew:
+        return Objection("its clock is far from this node's")
+    scrutiny = Scrutiny.FORM if now is None else Scrutiny.VALUES
+    if not (transition := rules.follow(federation, block, scrutiny)):
+        return Objection("its result does not follow from its scores", convicts=True)
+    if not may_commit(transition):
+        return Objection("it leads to a state that is not finite")
+    return transition
+
+
+def may_commit(transition: Transition) -> bool:
+    return transition.federation.state.is_finite
+
+
+def _fault_in_updates(
+    rules: StateMachine, federation: FederationState, body: wire.Body
+) -> str | None:
+    names, needed = {update.node for update in body.updates}, federation.requirements.replies
+    if not rules.has_round(federation, body):
+        return "it has updates although no campaign is on" if names else None
+    if len(names) < len(body.updates) or not all(
+        rules.may_count(federation, update) for update in body.updates
+    ):
+        return "it counts an update twice, an oversized one, or an evicted node's"
+    return f"it has {len(names)} updates, and {needed} are needed" if len(names) < needed else None
+
+
+def _fault_in_records(
+    rules: StateMachine, federation: FederationState, header: wire.Header, body: wire.Body
+) -> str | None:
+    for place, signed in enumerate(body.orders, start=1):
+        command = rules.read_command(federation, signed)
+        if not command or command.serial != federation.control.orders + place:
+            return "a command is not the admin's, or is replayed"
+        if command.upgrade and place < len(body.orders):
+            return "a command follows an upgrade"
+    if not all(rules.is_announcement(federation, call) for call in body.ready):
+        return "it gives a vote to a member that has not asked for one"
+    if body.scheduled and not rules.is_due(federation, header.time):
+        return "no campaign is due"
+    if body.accusation.proposals and not is_proven(rules, federation, body.accusation.proposals):
+        return "its accusation is not proven"
+    return None

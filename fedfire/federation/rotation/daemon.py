@@ -1,0 +1,283 @@
+"""A node's process: one thread decides, and others talk, train and fetch."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+
+import grpc
+
+from fedfire import __version__
+from fedfire.attacks.plan import AttackPlan
+from fedfire.core.determinism import one_thread
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import exclusively, remove_partial_files
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.routes import save_routes
+from fedfire.federation.members.shared_files import CHUNK_BYTES
+from fedfire.federation.members.site import Site
+from fedfire.federation.members.status import Status, peer_status
+from fedfire.federation.rotation.autostart import start_when_ready
+from fedfire.federation.rotation.client import LARGEST_PIECE, PeerClient
+from fedfire.federation.rotation.connections import Connections
+from fedfire.federation.rotation.consensus.block_sync import NEWCOMERS, Download, serve_history
+from fedfire.federation.rotation.consensus.node import Node
+from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
+from fedfire.federation.rotation.event_loop import EventLoop
+from fedfire.federation.rotation.links import PeerLink, SuperLinkLink
+from fedfire.federation.rotation.outdated import explain_until_stopped
+from fedfire.federation.rotation.server import PeerServer
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.charter import Configuration
+from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.state_machine import MissingFilesError, Transition
+from fedfire.rules import UnknownRulesError
+from fedfire.training.tasks.site_data import SiteData
+
+_FETCH_SECONDS, _UPKEEP_SECONDS = 600, 10
+
+log = logging.getLogger(__name__)
+
+
+def run_node(
+    bundle: Bundle,
+    data: SiteData,
+    listen: str | None,
+    routes: Mapping[str, str],
+    attack: str | None,
+) -> None:
+    AttackPlan.parse(attack)
+    taken = f"Another node is running on {bundle.path}; stop it first."
+    with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt), one_thread():
+        remove_partial_files(bundle.state_folder)
+        try:
+            daemon = Daemon(bundle, data, listen, routes, attack)
+        except UnknownRulesError as error:
+            explain_until_stopped(bundle, listen, error.reason)
+        except (BrokenChainError, MissingFilesError) as error:
+            raise FedfireError(
+                f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
+            ) from None
+        daemon.run()
+
+
+class Daemon:
+    def __init__(
+        self,
+        bundle: Bundle,
+        data: SiteData,
+        listen: str | None,
+        routes: Mapping[str, str],
+        attack: str | None,
+    ) -> None:
+        self._bundle, self._routes, self._loop = bundle, routes, EventLoop()
+        self._store, self._site = bundle.block_store, Site(bundle, data, attack)
+        self._node = Node(
+            bundle.name, bundle.key, self._store, self, bundle.checkpoint(), __version__
+        )
+        self._address = listen or bundle.listening_address(self._node.replica.validators)
+        self._connections, self._server = Connections(bundle, routes), PeerServer(bundle, self)
+        link = SuperLinkLink if bundle.charter.link == "superlink" else PeerLink
+        self._link = link(bundle, self._connections, self._site, self._address.rpartition(":")[0])
+        self._chores = ThreadPoolExecutor(1)  # In order, so that no campaign overtakes another.
+        self._before, self._largest, self._stood_ready_for = self._node.federation, 0, -1
+        self._refusal: str | None = None
+
+    def run(self) -> None:
+        """Until an interrupt, or a fault of this node's own."""
+        federation = self._node.federation
+        try:
+            federation.settings.load_plugins()
+            self._follow(federation)
+            save_routes(self._bundle, self._routes, self._address)
+            log.info(
+                "%s listens on %s, at block %d.",
+                self._bundle.name,
+                self._address,
+                federation.height,
+            )
+            with suppress(FedfireError):
+                self._node.recent += self._bundle.campaign_folder(
+                    federation.control.campaign
+                ).records()
+            self._prepare_and_publish(federation)
+            self._loop.beside(partial(start_when_ready, self._bundle, self._routes, self))
+            self._loop.later(0, self._node.start)
+            self._loop.later(_UPKEEP_SECONDS, self._upkeep)
+            self._loop.run()
+        finally:
+            self._chores.shutdown(wait=False, cancel_futures=True)
+            self._server.close()
+            self._connections.close()
+            self._link.close()
+
+    # What the node needs.
+
+    def time(self) -> float:
+        return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def later(self, seconds: float, then: Callable[[], None]) -> None:
+        self._loop.later(seconds, then)
+
+    def tell(self, envelope: wire.Envelope) -> None:
+        self._connections.tell(envelope)
+
+    def propose(self, envelope: wire.Envelope) -> None:
+        self._connections.propose(envelope)
+
+    def coordinate(
+        self, federation: FederationState, others: list[str], then: Callable[[Handoff | None], None]
+    ) -> None:
+        def run_strategy() -> None:
+            handoff, was_there = None, self._stood_ready_for == federation.height
+            with suppress(MissingFilesError):
+                handoff = self._link.coordinate(federation, others, was_there)
+            self._loop.later(0, partial(then, handoff))
+
+        self._loop.beside(run_strategy)
+
+    def fetch(
+        self, peer: str, address: str, after: int, download: Download, then: Callable[[], None]
+    ) -> None:
+        def stream(client: PeerClient) -> None:
+            for piece in client.fetch(after, _FETCH_SECONDS):
+                self._loop.call(partial(download.take, piece))
+
+        self._transfer(peer, address, stream, then)
+
+    def fetch_files(
+        self, peer: str, address: str, configuration: Configuration, then: Callable[[], None]
+    ) -> None:
+        def download(client: PeerClient) -> None:
+            self._bundle.files.fetch(configuration, peer, client.read)
+            self._loop.later(0, lambda: self._follow(self._node.federation))
+            self._prepare_and_publish(self._node.federation)
+
+        self._transfer(peer, address, download, then)
+
+    def committed(self, transition: Transition, *, live: bool) -> None:
+        federation, before, self._before = (
+            transition.federation,
+            self._before,
+            transition.federation,
+        )
+        if live and self._site.is_ready:
+            self._stood_ready_for = federation.height
+        self._follow(federation)
+        if transition.record:
+            self._bundle.campaign_folder(transition.campaign).append(transition.record)
+            log.info("%s", transition.record.describe(is_composite=federation.settings.composites))
+        if transition.ended:
+            self._prepare_and_publish(transition.ended)
+        if not transition.record or federation.control != before.control:
+            self._prepare_and_publish(federation)
+        if federation.control.upgrade != before.control.upgrade:
+            log.info("Upgraded, with rules version %d.", federation.rules.version)
+            stored = [self._store.base(height) for height in self._store.heights("snapshots")]
+            needed = [state.configuration for state in (before, federation, *stored)]
+            self._bundle.files.keep_only([*needed, *self._node.replica.needed_configurations])
+
+    # What the gRPC server needs.
+
+    def key_of(self, name: str) -> str | None:
+        return self._node.key_of(name)
+
+    def gossip(self, caller: str, envelope: wire.Envelope) -> None:
+        self._loop.call(partial(self._node.hear, caller, envelope))
+
+    def overhear(self, caller: str, envelope: wire.Envelope) -> None:
+        self._loop.call(partial(self._node.contacts.heard_stranger, caller, envelope))
+
+    def answer(self, caller: str, ask: wire.Ask, is_waiting: Callable[[], bool]) -> wire.Update:
+        deadline = time.monotonic() + self._node.federation.settings.timeout
+        while self._node.may_collect(caller, ask) is None:
+            if not is_waiting() or time.monotonic() > deadline:
+                break
+            time.sleep(0.005)
+        federation = self._node.federation
+        if not self._node.may_collect(caller, ask) or federation.height != ask.committed:
+            raise FedfireError("This node is at another block, or it is not your turn.")
+        was_there = self._stood_ready_for == federation.height
+        return self._link.answer(caller, ask, federation, was_there, is_waiting)
+
+    def history(self, after: int) -> Iterator[wire.Piece]:
+        try:
+            yield from serve_history(self._store, after)
+        except FileNotFoundError:
+            raise FedfireError("That part of the history has just been pruned.") from None
+
+    def submit(self, order: wire.Order) -> None:
+        if not self._loop.call(partial(self._node.replica.submit, order)):
+            raise FedfireError("The command is not the admin's, or is out of turn.")
+
+    def status(self) -> Status:
+        def compose() -> Status:
+            presence = self._site.presence(self._node.federation.control.campaign)
+            return peer_status(self._node, presence, self._refusal)
+
+        return self._loop.call(compose)
+
+    def _follow(self, federation: FederationState) -> None:
+        """More members, or an upgrade, may need larger messages than gRPC was set up for."""
+        replica, rules = self._node.replica, self._bundle.rules
+        needed = roomy = 0
+        with suppress(FedfireError):  # The task's files are on their way.
+            needed, roomy = (
+                rules.largest_body(federation),
+                rules.largest_body(federation, NEWCOMERS),
+            )
+        if needed > self._largest or not self._largest:
+            self._largest = max(roomy, CHUNK_BYTES + 2**16)
+            self._server.open(
+                self._address, self._largest, len(replica.validators.members) + NEWCOMERS
+            )
+        self._connections.follow(replica.validators, self._largest, federation.settings.timeout)
+        self._keep_checkpoint()
+
+    def _keep_checkpoint(self) -> None:
+        if checkpoint := self._node.checkpoint_to_keep:
+            self._bundle.save_checkpoint(checkpoint)
+
+    def _prepare_and_publish(self, federation: FederationState) -> None:
+        def chore() -> None:
+            try:
+                self._site.get_ready(federation.control.campaign, federation.control.upgrade)
+                self._site.publish(federation)
+            except (FedfireError, OSError) as error:
+                log.warning("%s", error)
+
+        self._loop.watch(self._chores.submit(chore))
+
+    def _upkeep(self) -> None:
+        refusing, members = self._connections.refusing, self._node.contacts.members
+        refusal = None
+        if 2 * len(refusing) > len(members):
+            refusal = "most of its peers refuse its key, as revoked or replaced"
+            if not self._refusal:
+                log.error("This node takes no part: %s.", refusal)
+        self._refusal = refusal
+        self._keep_checkpoint()
+        if self._site.trouble:
+            self._prepare_and_publish(self._node.federation)
+        self._loop.later(_UPKEEP_SECONDS, self._upkeep)
+
+    def _transfer(
+        self, peer: str, address: str, work: Callable[[PeerClient], None], then: Callable[[], None]
+    ) -> None:
+        def transfer() -> None:
+            route = self._routes.get(peer, address)
+            try:
+                with closing(PeerClient(self._bundle, peer, route, LARGEST_PIECE)) as client:
+                    work(client)
+            except (grpc.RpcError, FedfireError) as error:
+                log.warning("Could not catch up from %s: %.200r", peer, error)
+            finally:
+                self._loop.later(0, then)
+
+        self._loop.beside(transfer)

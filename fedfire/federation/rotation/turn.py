@@ -1,0 +1,61 @@
+"""A coordinator's turn: a campaign of one round, whose handoff becomes a block."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedfire.core.storage import write_atomically
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.scores import publish
+from fedfire.federation.state.state_machine import StateMachine
+from fedfire.flower.roster import wait_for_nodes
+from fedfire.flower.signed import PeerRoster
+from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
+
+if TYPE_CHECKING:
+    from flwr.serverapp import Grid
+
+
+def coordinate(
+    grid: "Grid", rules: StateMachine, federation: FederationState, name: str
+) -> Handoff | None:
+    """None if too few have answered."""
+    turn = _Turn(rules, federation, name)
+    FederationStrategy(turn).run(grid)
+    return turn.handoff
+
+
+def coordinate_on_superlink(grid: "Grid", bundle: Bundle, run_config: Mapping[str, object]) -> None:
+    """In the ServerApp's process. It leaves the updates and their scores in the file ``out``."""
+    seconds_left = float(str(run_config["deadline"])) - time.time()
+    wait_for_nodes(grid, int(str(run_config["nodes"])), seconds_left / 2)
+    federation = bundle.block_store.load()
+    body = wire.Body()
+    if federation.height == run_config["committed"] and (
+        handoff := coordinate(grid, bundle.rules, federation, bundle.name)
+    ):
+        body = wire.Body(updates=handoff.updates, scores=publish(handoff.result.scores))
+    write_atomically(Path(str(run_config["out"])), body.SerializeToString())
+
+
+class _Turn:
+    def __init__(self, rules: StateMachine, federation: FederationState, name: str) -> None:
+        self.handoff: Handoff | None = None
+        self._plan, roster = None, PeerRoster(rules, federation)
+        if phase := federation.phase:
+            step, needs = rules.step(federation), federation.requirements
+            self._plan = RoundPlan(step, phase, federation.state, roster, needs, [name])
+
+    def next_round(self) -> RoundPlan | None:
+        plan, self._plan = self._plan, None
+        return plan
+
+    def commit(self, handoff: Handoff) -> None:
+        self.handoff = handoff
+
+    def abandon(self, error: TooFewRepliesError) -> None:
+        """The replica asks again for as long as it has the turn."""

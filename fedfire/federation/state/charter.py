@@ -1,0 +1,138 @@
+"""What a federation is founded on, and the commands by which its admin changes it."""
+
+from functools import cached_property, lru_cache
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedfire.core.errors import FedfireError, first_problem
+from fedfire.core.storage import Record
+from fedfire.federation.state.encoding import encode_validators
+from fedfire.federation.state.signing import sha256
+from fedfire.rules import rules_of
+from fedfire.training.settings.experiment import Experiment
+
+ADMIN, SERVER = "admin", "server"
+ADDRESS = r"^([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}$"
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+Address = Annotated[str, Field(pattern=ADDRESS)]
+Key = Annotated[str, Field(pattern="^0[23][0-9a-f]{64}$")]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Action = Literal["start", "join", "revoke", "reinstate", "upgrade"]
+
+
+class Member(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    key: Key
+    address: Address
+
+
+class ValidatorSet(Record):
+    """All members, and those of them that vote."""
+
+    members: dict[Name, Member]
+    voters: list[str]
+
+    def key(self, node: str) -> str | None:
+        return self.members[node].key if node in self.members else None
+
+    def digest(self) -> bytes:
+        return sha256(encode_validators(self))
+
+
+class RulesVersion(Record):
+    """Read first, since newer rules may come with settings that this release lacks."""
+
+    rules: int
+
+
+class Configuration(Record):
+    """All that an upgrade can change. ``files`` pins the task's shared files.
+
+    The rest says how the upgrade takes effect. ``weights`` names a file that replaces the model,
+    and ``sizes`` bounds each download. If it ``resets``, the defense, the server's optimizer and
+    the clients forget what they carry between rounds. Unless ``then`` is ``continue``, a campaign
+    that is on gives way to a new one; an idle federation may ``train``, or ``publish`` its model.
+    """
+
+    rules: int
+    settings: Experiment
+    files: dict[FileName, Digest]
+    admin_key: Key
+    weights: Digest | None = None
+    sizes: dict[Digest, int] = {}
+    resets: bool = False
+    then: Literal["continue", "wait", "publish", "train"] = "continue"
+
+    @property
+    def digests(self) -> list[str]:
+        return [*self.files.values(), *filter(None, [self.weights])]
+
+    @classmethod
+    @lru_cache(16)
+    def parse(cls, text: str) -> Self:
+        try:
+            rules_of(RulesVersion.model_validate_json(text).rules)
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise FedfireError(
+                f"This fedfire cannot follow the upgrade ({first_problem(error)}); upgrade fedfire."
+            ) from None
+
+
+class Charter(Record):
+    """The hash of its file names the federation. ``files`` pins the task's files and the CA.
+
+    With a ``server`` the federation is fixed, and its nodes' addresses are the server's. After a
+    recovery, ``genesis`` pins the state from which the federation goes on, and ``succeeds`` the
+    block that it was taken from.
+    """
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    rules: int
+    settings: Experiment
+    validators: ValidatorSet = Field(alias="electorate")
+    admin_key: str
+    files: dict[str, str]
+    link: Literal["peer", "superlink"] = "peer"
+    every_seconds: float | None = None
+    server: Member | None = None
+    genesis: Digest | None = None
+    succeeds: Digest | None = None
+
+    @cached_property
+    def configuration(self) -> Configuration:
+        files = {name: digest for name, digest in self.files.items() if not name.endswith(".crt")}
+        return Configuration(
+            rules=self.rules, settings=self.settings, files=files, admin_key=self.admin_key
+        )
+
+    def configured(self, upgrade: str | None) -> Configuration:
+        return Configuration.parse(upgrade) if upgrade else self.configuration
+
+
+class AdminCommand(Record):
+    """Commands apply in the order of their ``serial``, so that none can be replayed.
+
+    ``join`` also gives a member a new address or key. ``upgrade`` is a ``Configuration`` as JSON,
+    which is hashed as it was signed.
+    """
+
+    serial: int
+    action: Action
+    node: Name | None = None
+    member: Member | None = None
+    upgrade: str | None = None
+
+
+class Checkpoint(Record):
+    """A block that changed the validators. A node trusts no history that goes around it."""
+
+    federation: Digest
+    height: int
+    head: Digest
+    validators: ValidatorSet

@@ -1,0 +1,121 @@
+"""The bytes that peers hash, field by field, so that no class or library can change them.
+
+They are JSON and safetensors, and are read back by the usual parsers. Never change what a
+released rules version writes.
+"""
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from fedfire.core.arrays import Vector
+from fedfire.defenses.decision import Decision
+from fedfire.rounds.election import Rotation
+from fedfire.rounds.state import Selection, State
+from fedfire.rules import Rules
+
+if TYPE_CHECKING:
+    from fedfire.federation.state.chain import ControlState
+    from fedfire.federation.state.charter import ValidatorSet
+
+Json: TypeAlias = "Mapping[str, Json] | list[str] | list[bool] | list[int] | str | float | None"
+
+
+def encode_validators(validators: "ValidatorSet") -> bytes:
+    return _json(_validators(validators)).encode()
+
+
+def encode_control(control: "ControlState", rules: Rules) -> bytes:
+    fields: dict[str, Json] = {
+        "format": 1,
+        "electorate": _validators(control.validators),
+        "orders": control.orders,
+        "campaign": control.campaign,
+        "is_training": control.is_training,
+        "began_at": control.began_at,
+        "began_after": control.began_after,
+    }
+    if rules.has_upgrades:
+        fields["upgrade"] = control.upgrade
+        fields["learners"] = dict(sorted(control.learners.items()))
+        fields["accountable_from"] = dict(sorted(control.accountable_from.items()))
+    return _json(fields).encode()
+
+
+def encode_state(state: State, rules: Rules, *, with_wording: bool = True) -> bytes:
+    evicted: dict[str, Json] = {
+        name: {"round": own.round, "reason": own.reason if with_wording else ""}
+        for name, own in sorted(state.evicted.items())
+    }
+    record: dict[str, Json] = {
+        "format": 1,
+        "round": state.round,
+        "evicted": evicted,
+        "credited": dict(sorted(state.credited.items())),
+        "selection": _selection(state.selection) if state.selection else None,
+        "rotation": _rotation(state.rotation, rules) if state.rotation else None,
+    }
+    own = {
+        "weights": state.weights,
+        "previous": state.previous,
+        "moments": state.moments,
+        "best": state.best,
+    }
+    tensors = {name: tensor for name, tensor in own.items() if tensor is not None}
+    return _safetensors(record, tensors | {f"memory/{n}": m for n, m in state.memory.items()})
+
+
+def encode_decision(decision: Decision) -> bytes:
+    def quoted(names: Mapping[str, str]) -> str:
+        return ", ".join(f"'{name}'" for name in sorted(names))
+
+    mixing = np.zeros(0) if decision.mixing is None else decision.mixing
+    numbers = np.concatenate(
+        [decision.weights, mixing.ravel(), [decision.previous, decision.by_rank]]
+    )
+    chosen = "None" if decision.chosen is None else f"'{decision.chosen}'"
+    names = f"[[{quoted(decision.suspects)}], [{quoted(decision.evictions)}], {chosen}]"
+    return numbers.astype("<f8").tobytes() + names.encode()
+
+
+def _validators(validators: "ValidatorSet") -> Json:
+    members = {n: {"key": m.key, "address": m.address} for n, m in validators.members.items()}
+    return {"format": 1, "members": members, "voters": validators.voters}
+
+
+def _selection(selection: Selection) -> Json:
+    recall, false_alarms = selection.validation.fire_recall, selection.validation.false_alarm_rate
+    balanced = None if recall is None or false_alarms is None else (recall + 1 - false_alarms) / 2
+    rates = {"fire_recall": recall, "false_alarm_rate": false_alarms, "balanced_accuracy": balanced}
+    return {"round": selection.round, "validation": rates}
+
+
+def _rotation(rotation: Rotation, rules: Rules) -> Json:
+    fields: dict[str, Json] = {"coordinator": rotation.coordinator, "history": rotation.history}
+    return fields | {"excused": rotation.excused} if rules.limits_excuses else fields
+
+
+def _safetensors(record: Json, tensors: Mapping[str, Vector]) -> bytes:
+    header: dict[str, Json] = {"__metadata__": {"fedfire": _json(record)}}
+    parts, end = [], 0
+    for name, tensor in sorted(tensors.items()):
+        parts.append(tensor.astype("<f4", copy=False).tobytes())
+        offsets = [end, end := end + len(parts[-1])]
+        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": offsets}
+    text = _json(header).encode()
+    text += b" " * (-len(text) % 8)
+    return b"".join([len(text).to_bytes(8, "little"), text, *parts])
+
+
+_PLAIN = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def _json(value: Json) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_PLAIN.encode(k)}:{_json(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, float):  # A rate, by its shortest digits; with an exponent below 1e-5.
+        return format(Decimal(repr(value)), "e" if 0 < value < 1e-5 else "f")
+    return _PLAIN.encode(value)

@@ -1,0 +1,78 @@
+"""A coordinator's published scores, and how a peer takes them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedfire.core.arrays import Doubles
+from fedfire.defenses.decision import Decision
+from fedfire.defenses.round import Audit, Measurement, Scores
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.encoding import encode_decision
+from fedfire.federation.state.signing import sha256
+
+_TOLERANCE = 1e-3
+
+
+class Scrutiny(Enum):
+    NONE = auto()  # For a block that a quorum has committed.
+    FORM = auto()  # What every processor judges alike.
+    VALUES = auto()
+
+
+class FalseScoresError(Exception):
+    """The scores are not what this node measures. That alone proves nothing."""
+
+    def __init__(self, name: str, node: str | None = None) -> None:
+        super().__init__(name)
+        self.node = node
+
+
+def publish(scores: Scores) -> list[wire.Score]:
+    return [wire.Score(name=n, shape=v.shape, values=v.ravel().tolist()) for n, v in scores.items()]
+
+
+def audit_of(published: Iterable[wire.Score], scrutiny: Scrutiny) -> Audit:
+    claims = {score.name: score for score in published}
+
+    def audit(measurement: Measurement) -> Doubles:
+        claim = claims.get(name := measurement.name)
+        if claim is None or len(claim.shape) > 2 or math.prod(claim.shape) != len(claim.values):
+            raise FalseScoresError(name)
+        claimed: Doubles = np.array(claim.values, np.float64).reshape(tuple(claim.shape))
+        if scrutiny == Scrutiny.NONE:
+            return claimed
+        if claimed.shape != (measured := measurement.take()).shape:
+            raise FalseScoresError(name)
+        wrong = ~np.isfinite(claimed)
+        if scrutiny == Scrutiny.VALUES:
+            wrong |= ~(np.abs(claimed - measured) <= tolerance(measurement, measured))
+        if wrong.any():
+            raise FalseScoresError(name, _most_disputed(wrong, measurement.nodes))
+        return claimed
+
+    return audit
+
+
+def tolerance(measurement: Measurement, measured: Doubles) -> Doubles:
+    """Never absolute: a rule may divide by a score, and what is zero must stay zero."""
+    return _TOLERANCE * measurement.scale(measured)
+
+
+def decision_digest(decision: Decision | None) -> bytes:
+    return sha256(encode_decision(decision)) if decision else b""
+
+
+def _most_disputed(wrong: NDArray[np.bool_], nodes: Sequence[str]) -> str | None:
+    """A guess from the shape: scores have a row for each node, or a column, or both."""
+    table, count = np.atleast_2d(wrong), len(nodes)
+    if table.shape == (count, count):
+        disputes = table.sum(axis=0) + table.sum(axis=1)
+    elif wrong.ndim == 2 and len(table) in (count, count + 1):
+        disputes = table[-count:].sum(axis=1)
+    else:
+        disputes = table.sum(axis=0)
+    return nodes[disputes.argmax()] if len(disputes) == count and disputes.any() else None

@@ -1,0 +1,1 @@
+"""Flower's own programs, started and ended by fedfire."""

@@ -1,0 +1,1 @@
+"""fedfire's defenses as a strategy for any Flower app."""

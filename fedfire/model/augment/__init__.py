@@ -1,0 +1,1 @@
+"""Altered views of training images, and composites with a flame laid in."""

@@ -1,0 +1,1 @@
+"""Frozen backbones: their download, their export to ONNX, and their cached features."""

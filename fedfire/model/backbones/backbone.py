@@ -1,0 +1,63 @@
+"""An exported backbone: pixels in, pooled features out, without torch."""
+
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from fedfire.core.arrays import Pixels, Vector
+from fedfire.core.storage import Record
+from fedfire.model.backbones.runtime import IMAGE, open_graph
+
+Pooling: TypeAlias = Literal["average", "pyramid"]
+Pool: TypeAlias = Literal["mean", "max", "warm", "token", "embedding"]
+
+FEATURES = "features"
+POOLED = "pooled"  # The features before each block is standardised.
+WARMTH = "warmth"  # Each pixel's weight in the warm pools.
+VERIFIER = "verifier"  # The map of a two-stage backbone's last block.
+VERIFY = "verify"  # Its second input, true unless given: whether the verifier runs.
+VARIANCE_FLOOR, WARMTH_FLOOR = 1e-5, 1e-7
+
+
+class Block(BaseModel):
+    """A run of features: one pool over the feature map that the graph calls ``map``."""
+
+    pool: Pool
+    map: str
+    size: int
+
+
+class BackboneInfo(Record):
+    name: str
+    pooling: Pooling
+    weights: str
+    fingerprint: str = Field(pattern="^[0-9a-f]{64}$")
+    blocks: list[Block]
+
+    @property
+    def width(self) -> int:
+        return sum(block.size for block in self.blocks)
+
+    @property
+    def screener_blocks(self) -> list[Block]:
+        """Those of the first stage, which for most backbones is the only one."""
+        return [block for block in self.blocks if block.map != VERIFIER]
+
+    @property
+    def screener_width(self) -> int:
+        return sum(block.size for block in self.screener_blocks)
+
+    @property
+    def has_verifier(self) -> bool:
+        return any(block.map == VERIFIER for block in self.blocks)
+
+
+class Backbone:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._session, self.info = open_graph(path, BackboneInfo, path)
+
+    def features(self, image: Pixels) -> Vector:
+        features: Vector = self._session.run([FEATURES], {IMAGE: image})[0][0]
+        return features

@@ -1,0 +1,153 @@
+"""Exports the two-stage backbone straight from its checkpoints, without torch."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper
+from safetensors import safe_open
+
+from fedfire.core.arrays import Matrix
+from fedfire.core.storage import METADATA_KEY
+from fedfire.model.backbones.backbone import (
+    FEATURES,
+    POOLED,
+    VARIANCE_FLOOR,
+    VERIFIER,
+    VERIFY,
+    WARMTH,
+    WARMTH_FLOOR,
+    BackboneInfo,
+    Block,
+    Pool,
+)
+from fedfire.model.backbones.graph_builder import OPSET, RUNTIME_DOMAIN, GraphBuilder
+from fedfire.model.backbones.mobilenet import mobilenet_maps
+from fedfire.model.backbones.runtime import IMAGE, SIDE
+from fedfire.model.backbones.siglip import SiglipEncoder
+
+_IR_VERSION = 8
+_ALL: tuple[Pool, ...] = ("mean", "max", "warm")
+# Each pooled map's stride and pools, as for the one-stage MobileNet-V2.
+_PYRAMID = {
+    "block6": (8, _ALL),
+    "block10": (16, _ALL),
+    "block13": (16, _ALL),
+    "block17": (32, _ALL[:2]),
+}
+
+
+def export_two_stage(
+    screener: Path, verifier: Path, name: str, origin: str, fingerprint: str
+) -> bytes:
+    """The screener's features, then the verifier's, which are zero unless ``verify`` is true."""
+    graph, verified = GraphBuilder("screener"), GraphBuilder(VERIFIER)
+    pixels = _square_pixels(graph)
+    with safe_open(screener, "numpy") as checkpoint:
+        features, blocks = _screener_features(graph, checkpoint.get_tensor, pixels)
+    with safe_open(verifier, "numpy") as checkpoint:
+        layers = sum(
+            key.startswith("vision_model.") and key.endswith("layer_norm1.bias")
+            for key in checkpoint.keys()  # noqa: SIM118
+        )
+        embedding, width = _verifier_features(
+            graph, verified, checkpoint.get_tensor, layers, pixels
+        )
+    graph.add("Concat", *features, embedding, axis=1, output=FEATURES)
+    maps = dict.fromkeys(block.map for block in blocks)
+    blocks.append(Block(pool="embedding", map=VERIFIER, size=width))
+    info = BackboneInfo(
+        name=name, pooling="pyramid", weights=origin, fingerprint=fingerprint, blocks=blocks
+    )
+    model = helper.make_model(
+        helper.make_graph(
+            graph.nodes,
+            name,
+            [
+                helper.make_tensor_value_info(IMAGE, TensorProto.UINT8, ["height", "width", 3]),
+                helper.make_tensor_value_info(VERIFY, TensorProto.BOOL, []),
+            ],
+            [_floats(FEATURES, 2), _floats(POOLED, 2), *(_floats(n, 4) for n in (WARMTH, *maps))],
+            # An input with an initializer may be left out.
+            [*graph.constants, helper.make_tensor(VERIFY, TensorProto.BOOL, [], [True])],
+        ),
+        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)],
+        ir_version=_IR_VERSION,
+    )
+    # Last, and one by one, so that memory holds the verifier's weights only once. They stay out of
+    # the branch, of whose own weights ONNX Runtime would keep two more copies.
+    while verified.constants:
+        model.graph.initializer.append(verified.constants.pop())
+    helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def _square_pixels(graph: GraphBuilder) -> str:
+    """Stretched, as for every backbone, and between 0 and 1."""
+    batch = graph.add("Unsqueeze", IMAGE, [0])
+    square = graph.add("Resize", batch, "", "", [1, SIDE, SIDE, 3], mode="linear", antialias=1)
+    planes = graph.add("Transpose", square, perm=[0, 3, 1, 2])
+    return graph.add("Div", graph.add("Cast", planes, to=TensorProto.FLOAT), 255.0)
+
+
+def _screener_features(
+    graph: GraphBuilder, read: Callable[[str], Matrix], pixels: str
+) -> tuple[list[str], list[Block]]:
+    maps, warmth = mobilenet_maps(graph, read, pixels), _warmth(graph, pixels)
+    pooled, blocks = [], []
+    for name, (stride, pools) in _PYRAMID.items():
+        values, channels = maps[name]
+        rows = graph.add("Reshape", graph.add("Identity", values, output=name), [1, channels, -1])
+        pooled += [_pool(graph, rows, pool, warmth, stride) for pool in pools]
+        blocks += [Block(pool=pool, map=name, size=channels) for pool in pools]
+    graph.add("Concat", *pooled, axis=1, output=POOLED)
+    features = [_standardised(graph, p, b.size) for p, b in zip(pooled, blocks, strict=True)]
+    return features, blocks
+
+
+def _verifier_features(
+    graph: GraphBuilder,
+    verified: GraphBuilder,
+    read: Callable[[str], Matrix],
+    layers: int,
+    pixels: str,
+) -> tuple[str, int]:
+    skipped = GraphBuilder("unverified")
+    encoder = SiglipEncoder(verified, read, layers)
+    embedding = _standardised(verified, encoder.embedding(encoder.tokens(pixels)), encoder.width)
+    zeros = skipped.add("Identity", np.zeros((1, encoder.width), np.float32))
+    graph.constants += skipped.constants
+    then, otherwise = _branch(verified, embedding), _branch(skipped, zeros)
+    return graph.add("If", VERIFY, then_branch=then, else_branch=otherwise), encoder.width
+
+
+def _warmth(graph: GraphBuilder, pixels: str) -> str:
+    """High where a pixel is bright and between red and yellow, as flames and lamps are."""
+    add = graph.add
+    red, green, blue = (add("Slice", pixels, [at], [at + 1], [1]) for at in range(3))
+    glow = add("Mul", add("Mul", red, red), add("Relu", add("Sub", red, blue)))
+    is_warm = add("Cast", add("GreaterOrEqual", red, add("Mul", green, 0.98)), to=TensorProto.FLOAT)
+    return add("Mul", add("Mul", glow, glow), is_warm, output=WARMTH)
+
+
+def _pool(graph: GraphBuilder, rows: str, pool: Pool, warmth: str, stride: int) -> str:
+    add = graph.add
+    if pool != "warm":
+        return add("ReduceMax" if pool == "max" else "ReduceMean", rows, [2], keepdims=0)
+    cells = add("AveragePool", warmth, kernel_shape=[stride] * 2, strides=[stride] * 2)
+    weights = add("Add", add("Reshape", cells, [-1, 1]), WARMTH_FLOOR)
+    return add("Flatten", add("MatMul", rows, add("Div", weights, add("ReduceSum", weights))))
+
+
+def _standardised(graph: GraphBuilder, values: str, size: int) -> str:
+    ones = np.ones(size, np.float32)
+    return graph.add("LayerNormalization", values, ones, epsilon=VARIANCE_FLOOR)
+
+
+def _branch(graph: GraphBuilder, output: str) -> GraphProto:
+    return helper.make_graph(graph.nodes, output, [], [_floats(output, 2)])
+
+
+def _floats(name: str, rank: int) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * rank)

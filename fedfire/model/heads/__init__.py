@@ -1,0 +1,1 @@
+"""The heads that are trained on frozen features, their local training, and metrics."""

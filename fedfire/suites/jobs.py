@@ -1,0 +1,115 @@
+"""One cell's work, and its result on disk under a name that only equal work shares."""
+
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, file_sha256, read_record, write_record
+from fedfire.data.dataset.prepare import catalogue
+from fedfire.flower.client import create_client_app
+from fedfire.rules import NEWEST
+from fedfire.suites.code import code_digest
+from fedfire.suites.figures import figures_of
+from fedfire.suites.leakage import CuriousMember
+from fedfire.training.runs.folder import RunFolder
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.settings.specs import allow_plugins
+from fedfire.training.simulation.run import local_grid, serve
+from fedfire.training.tasks import task_class
+
+
+class RunResult(Record):
+    """``seconds`` is the whole run's processor time."""
+
+    settings: Experiment
+    model_sha256: str
+    figures: dict[str, float]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """``file`` is where its result is kept."""
+
+    file: Path
+    dataset: Path
+    settings: Experiment
+    inference: str | None = None
+
+    def attacked_by(self, inference: str | None) -> Self:
+        file = self.file.with_stem(f"{self.file.stem}-{inference}") if inference else self.file
+        return replace(self, file=file, inference=inference)
+
+    def kept(self) -> RunResult | None:
+        try:
+            return read_record(self.file, RunResult)
+        except (FileNotFoundError, FedfireError):  # A damaged one is run again.
+            return None
+
+    def keep(self, result: RunResult) -> RunResult:
+        write_record(self.file, result)
+        return result
+
+    def run(self) -> RunResult:
+        allow_plugins(vars(self.settings))  # A worker is another process than the suite's.
+        began, seconds = time.process_time(), list[float]()
+        with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
+            folder = RunFolder(Path(path))
+            member = CuriousMember(self.inference) if self.inference else None
+            app = create_client_app(member.participant) if member else None
+            summary = serve(
+                local_grid(folder, self.settings, app),
+                self.dataset,
+                folder,
+                self.settings,
+                timed=seconds.extend,
+                observe=member.receive if member else None,
+            )
+            figures = figures_of(summary, folder.records(), seconds)
+            return RunResult(
+                settings=self.settings,
+                model_sha256=summary.model_sha256,
+                figures=figures | (member.figures() if member else {}),
+                seconds=time.process_time() - began,
+            )
+
+
+def jobs_for(
+    experiments: Iterable[Experiment], datasets: Mapping[str, Path], out: Path
+) -> list[Job]:
+    """Names follow the contents of files, so data may move, and changed data or code runs again."""
+
+    @cache
+    def dataset_of(task: str) -> tuple[Path, str]:
+        return task_class(task).locate(task, datasets.get(task.partition(":")[0]))
+
+    @cache
+    def digest_of(path: Path | None) -> str | None:
+        if path is None:
+            return None
+        return catalogue([path]).digest() if path.is_dir() else file_sha256(path)
+
+    code_of = cache(code_digest)
+
+    def job(settings: Experiment) -> Job:
+        path, digest = dataset_of(settings.task)
+        facts = settings.model_dump(exclude={"timeout"}, exclude_defaults=True) | {
+            "weights": digest_of(settings.weights),
+            "seed_images": digest_of(settings.seed_images),
+            "data": digest,
+            "code": code_of(tuple(settings.plugins)),
+            "rules": settings.rules or NEWEST.version,
+        }
+        if settings.start:
+            facts["start"] = digest_of(settings.start)
+        key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+        return Job(out / "cells" / f"{key}.json", path, settings)
+
+    return [job(settings) for settings in experiments]

@@ -1,0 +1,1 @@
+"""What is trained and how: settings, tasks, run folders and simulations."""

@@ -1,0 +1,129 @@
+"""From a finished run to a detector."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from fedfire import __version__
+from fedfire.core.arrays import Vector
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import file_sha256
+from fedfire.model.detector.detector import Detector
+from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
+from fedfire.training.runs.heads import (
+    STARTER,
+    STARTER_FILE,
+    is_heads_file,
+    open_heads,
+    pack_heads,
+    read_heads,
+)
+from fedfire.training.settings.experiment import PATH_FIELDS, experiment
+from fedfire.training.tasks import create_task
+from fedfire.training.tasks.base import Provenance, Task
+from fedfire.training.tasks.fire_files import START_FILE, Model
+
+_LARGEST_DETECTOR = 2**30
+
+
+def open_detector(model: Path) -> Detector:
+    """``model`` is a run folder, an export, a bundle or ``starter``; all give the same graph."""
+    if is_heads_file(newest := newest_model(model)):
+        return open_heads(newest)[0]
+    return Detector(detector_bytes(model), model)
+
+
+def is_starter(model: Path) -> bool:
+    """A user's own model of that name comes first."""
+    is_own = model.is_file() or (model / CHARTER).exists() or (model / MODEL_FILE).exists()
+    return str(model).lower() == STARTER and not is_own
+
+
+def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
+    """The task and the weights of a run, a bundle or a file of heads, to train on from there.
+
+    For a file of heads, the task has no folder, and ``changes`` apply to the settings.
+    """
+    if is_heads_file(newest := newest_model(model)):
+        trained, info = read_heads(newest)
+        settings = cast("dict[str, object]", info.training["settings"])
+        return create_task(experiment(settings, changes)), trained.weights
+    if not newest.is_dir():
+        raise FedfireError(
+            f"Training cannot go on from {model}; name {STARTER}, a run, a node's bundle or a "
+            "file from `fedfire export --heads-only`."
+        )
+    task = create_task(RunFolder(newest).config().settings, folder=newest)
+    return task, task.read_model(_checked_model(newest))
+
+
+def heads_bytes(model: Path) -> bytes:
+    if is_heads_file(newest := newest_model(model)):
+        return pack_heads(*read_heads(newest))
+    if not newest.is_dir():
+        raise FedfireError(f"{model} is no run; only a run's heads can be exported alone.")
+    info = open_detector(newest).info
+    return pack_heads(Model.read(newest / MODEL_FILE), info)
+
+
+def detector_bytes(model: Path) -> bytes:
+    if not (model := newest_model(model)).exists():
+        raise FedfireError(
+            f"{model} does not exist; name a run folder, an exported detector or {STARTER}."
+        )
+    if model.is_dir():
+        return detector_graph(model)
+    if model.stat().st_size > _LARGEST_DETECTOR:
+        raise FedfireError(f"{model} is too large to be a detector; name another file.")
+    return (open_heads(model)[1] if is_heads_file(model) else model).read_bytes()
+
+
+def newest_model(model: Path) -> Path:
+    """For a node's bundle, its last finished campaign, and for ``starter`` its file."""
+    if is_starter(model):
+        return STARTER_FILE
+    if not (model / CHARTER).exists():
+        return model
+    finished = [run for run in (model / CAMPAIGNS).glob("[0-9]*") if RunFolder(run).is_finished]
+    if finished:
+        return max(finished)
+    with suppress(FedfireError, FileNotFoundError):  # Founded on a file of heads, it has a model.
+        read_heads(model / START_FILE)
+        return model / START_FILE
+    raise FedfireError(f"No campaign has ended in {model} yet; wait for the first.")
+
+
+def model_version(model: Path) -> tuple[Path, int, int] | None:
+    """Something that changes whenever the model does, or None while there is none."""
+    try:
+        newest = newest_model(model)
+        status = (newest / SUMMARY_FILE if newest.is_dir() else newest).stat()
+    except (FedfireError, FileNotFoundError):
+        return None
+    return newest, status.st_mtime_ns, status.st_size
+
+
+def detector_graph(run: Path) -> bytes:
+    folder = RunFolder(run)
+    summary, config = folder.summary(), folder.config()
+    model = _checked_model(run)
+    provenance = Provenance(
+        fedfire=__version__,
+        model_sha256=summary.model_sha256,
+        synthetic=summary.synthetic,
+        training={
+            "settings": config.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
+            "images": config.images,
+            **summary.model_dump(
+                include={"rounds", "selected_round", "validation", "test", "smoke", "composite"}
+            ),
+        },
+    )
+    return create_task(config.settings, folder=run).detector(model, provenance)
+
+
+def _checked_model(run: Path) -> Path:
+    expected = RunFolder(run).summary().model_sha256
+    if file_sha256(run / MODEL_FILE) != expected:
+        raise FedfireError(f"{run / MODEL_FILE} is not the model that the run made; restore it.")
+    return run / MODEL_FILE

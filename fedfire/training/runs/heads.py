@@ -1,0 +1,55 @@
+"""A detector as its heads alone, such as the starter. Its backbone is fetched on first use."""
+
+import hashlib
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from fedfire import __version__
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import in_cache, pack_tensors, read_tensors, write_atomically
+from fedfire.model.backbones.catalogue import obtain_backbone
+from fedfire.model.backbones.names import STARTER as STARTER
+from fedfire.model.detector.detector import Detector, DetectorInfo
+from fedfire.training.tasks.fire_files import Model
+
+_BESIDE = Path(__file__).with_name("starter.safetensors")
+# Flower's app bundles hold only code, so one takes the starter of the fedfire that is installed.
+_INSTALLED = (Path(folder, "fedfire/training/runs", _BESIDE.name).absolute() for folder in sys.path)
+STARTER_FILE = next(filter(Path.is_file, (_BESIDE, *_INSTALLED)), _BESIDE)
+
+
+def is_heads_file(model: Path) -> bool:
+    return model.suffix.lower() == ".safetensors" and model.is_file()
+
+
+def pack_heads(model: Model, info: DetectorInfo) -> bytes:
+    if info.backbone.weights.startswith("sha256:"):
+        raise FedfireError(
+            "This model was trained with --weights, which others cannot download; export it whole."
+        )
+    return pack_tensors(info, model.head.layout.split(model.weights))
+
+
+def read_heads(path: Path) -> tuple[Model, DetectorInfo]:
+    info, tensors = read_tensors(path, DetectorInfo)
+    fingerprint = info.backbone.fingerprint
+    return Model.of(tensors, fingerprint, info.threshold, info.smoke_threshold, path), info
+
+
+def open_heads(path: Path) -> tuple[Detector, Path]:
+    """The whole detector, and its file in the cache."""
+    model, info = read_heads(path)
+    key = hashlib.sha256(__version__.encode() + path.read_bytes()).hexdigest()
+    whole = in_cache("detectors", f"{key}.onnx")
+    with suppress(FedfireError):  # Absent or damaged.
+        return Detector(whole, path), whole
+    from fedfire.model.detector.assembly import assemble  # ONNX's library is slow to import.
+
+    backbone = obtain_backbone(info.backbone.name, info.backbone.pooling)
+    if backbone.info != info.backbone:
+        raise FedfireError(f"{path} needs another export of its backbone; upgrade fedfire.")
+    backbone_file, head = backbone.path, model.head.layout.split(model.weights)
+    del backbone  # Its session would double the memory that the rest takes.
+    write_atomically(whole, assemble(backbone_file, head, info))
+    return Detector(whole, path), whole

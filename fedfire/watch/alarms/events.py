@@ -1,0 +1,127 @@
+"""What a watch tells the world."""
+
+import json
+import uuid
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedfire.core.arrays import Pixels
+from fedfire.core.storage import Record
+
+Kind: TypeAlias = Literal[
+    "alarm", "clear", "smoke", "smoke-clear", "fault", "recovery", "adopted", "refused",
+    "acknowledged", "verdict", "snoozed", "resumed", "test",
+]  # fmt: skip
+Hazard: TypeAlias = Literal["fire", "smoke"]
+Repeat: TypeAlias = Literal["interval", "restart", "renewed", "stronger", "moved", "resumed"]
+Verdict: TypeAlias = Literal["real", "false", "missed"]
+Cause: TypeAlias = Literal[
+    "dead", "frozen", "dark", "glare", "covered", "masked", "corrupt", "starved", "ended", "error"
+]
+
+ALARM_KINDS: dict[Hazard, Kind] = {"fire": "alarm", "smoke": "smoke"}
+CLEAR_KINDS: dict[Hazard, Kind] = {"fire": "clear", "smoke": "smoke-clear"}
+_HAZARDS = {kind: hazard for own in (ALARM_KINDS, CLEAR_KINDS) for hazard, kind in own.items()}
+
+
+class Fault(NamedTuple):
+    """Why a camera is blind: a word for programs, and a sentence for people."""
+
+    cause: Cause
+    reason: str
+
+
+class Event(Record):
+    """An output may get an event twice, and can tell by its ``id``.
+
+    A fault or a recovery is about a ``camera``, or about another ``component`` of the watch.
+    What a person has done says ``by`` whom. No output gets an event that is ``snoozed``.
+    """
+
+    event: Kind
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    camera: str | None = None
+    component: str | None = None
+    probability: float | None = None
+    threshold: float | None = None
+    box: tuple[float, float, float, float] | None = None
+    repeat: Repeat | None = None
+    snapshot: str | None = None
+    file: str | None = None
+    seconds: float | None = None
+    model: str | None = None
+    cause: Cause | None = None
+    reason: str | None = None
+    incident: str | None = None
+    verdict: Verdict | None = None
+    until: datetime | None = None
+    by: str | None = None
+    snoozed: bool | None = None
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.event in ALARM_KINDS.values()
+
+    @property
+    def hazard(self) -> Hazard | None:
+        """What an alarm or a clear is about."""
+        return _HAZARDS.get(self.event)
+
+    def line(self, **extra: str) -> str:
+        fields = self.model_dump(mode="json", exclude_none=True)
+        if self.component:  # Programs may count on a fault having this key.
+            fields["camera"] = None
+        return json.dumps(fields | extra)
+
+    def describe(self) -> str:
+        details = [
+            self.reason,
+            self.verdict,
+            f"until {self.until.astimezone():%H:%M}" if self.until else None,
+            self.by and f"by {self.by}",
+            self.repeat and f"repeated ({self.repeat})",
+            None if self.probability is None else f"probability {self.probability:.3f}",
+            self.file and self.file + (f" at {self.seconds:.1f} s" if self.seconds else ""),
+            self.snapshot and f"snapshot {self.snapshot}",
+        ]
+        other = "alarm" if self.event == "test" else f"model {(self.model or 'unknown')[:12]}"
+        subject = self.camera or self.component or other
+        when = f"{self.time.astimezone():%Y-%m-%d %H:%M:%S}"
+        return "; ".join([f"{when} {self.event.upper():8} {subject}", *filter(None, details)])
+
+
+class Notice(NamedTuple):
+    """An event, and the unmarked frame that its snapshot is to show."""
+
+    event: Event
+    pixels: Pixels | None = None
+
+
+class CameraState(BaseModel):
+    """``alarm``, ``smoke`` and ``fault`` are what its events have said.
+
+    It ``sees`` while usable pictures are being scored. ``smoke`` is None if it is not looked for.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    alarm: bool = False
+    smoke: bool | None = None
+    fault: str | None = None
+    sees: bool = Field(default=False, exclude=True)
+
+
+class SiteState(Record):
+    """Stored, so that an alarm or a fault from before a restart is repeated, and later ended.
+
+    ``faults`` are by component, ``alarms`` the last event of each alarm that is on, and
+    ``snoozes`` the event that began each camera's snooze.
+    """
+
+    cameras: dict[str, CameraState] = {}
+    faults: dict[str, str] = {}
+    alarms: list[Event] = []
+    snoozes: dict[str, Event] = {}

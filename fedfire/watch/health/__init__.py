@@ -1,0 +1,1 @@
+"""Whether each part of a watch works, and who is told."""

@@ -1,0 +1,1 @@
+"""The pictures that a watch saves, and their erasure."""

@@ -1,0 +1,132 @@
+"""Finds what a watch has saved: snapshots, doubtful and ordinary frames, verdicts and events."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import cache_folder, read_record
+from fedfire.data.dataset.examples import RECORD_FILE, Example
+from fedfire.data.vocabulary import Label
+from fedfire.watch.alarms.events import Event
+from fedfire.watch.outputs.outbox import SET_ASIDE
+from fedfire.watch.pictures.erasure.findings import (
+    PARTIAL,
+    Finding,
+    abandoned,
+    files_in,
+    folders_in,
+    named,
+)
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.ordinary_frames import frame_time, ordinary_folder
+from fedfire.watch.pictures.snapshots import camera_and_time
+from fedfire.watch.settings import SiteFolders
+
+_VISIBLE = r"[^.].*"
+
+
+@dataclass(frozen=True)
+class Original:
+    """Files that go together if any of their ``times`` is selected.
+
+    A node trains on the ``frames``, which are those of the ``example`` if there is one.
+    """
+
+    what: str
+    place: Path
+    camera: str
+    times: list[float]
+    files: list[Path]
+    frames: tuple[Path, ...] = ()
+    example: Example | None = None
+
+    def is_in(self, selection: ErasureScope) -> bool:
+        return any(selection.covers(self.camera, seconds) for seconds in self.times)
+
+
+def originals(site: SiteFolders) -> Iterator[Original]:
+    for what, folder in _snapshot_folders(site):
+        yield from _snapshots(what, folder)
+    for examples in site.examples:
+        yield from _verdicts(examples)
+        for folder in camera_folders(examples):
+            for file in files_in(folder, r"\d{8}T\d{6}\.jpg"):
+                if (time := frame_time(file)) is not None:
+                    yield Original(
+                        "ordinary frames", examples, folder.name, [time], [file], (file,)
+                    )
+    for folder in folders_in(outboxes := site.state / "outbox", _VISIBLE):
+        for file in files_in(folder / SET_ASIDE, r"\d{8}T\d{12}-[a-z-]+\.json"):
+            with suppress(FedfireError, FileNotFoundError):
+                if (event := read_record(file, Event)).camera:
+                    times = [event.time.timestamp()]
+                    yield Original("set-aside events", outboxes, event.camera, times, [file])
+
+
+def camera_folders(examples: Path) -> list[Path]:
+    """Also links, since the watch writes through them."""
+    return [own for own in named(ordinary_folder(examples), _VISIBLE) if own.is_dir()]
+
+
+def leftovers(site: SiteFolders, selection: ErasureScope) -> Iterator[Finding]:
+    """Half-written pictures, and verdicts without a record that tells their camera."""
+    for _, folder in _snapshot_folders(site):
+        yield from abandoned(folder, files_in(folder, PARTIAL), selection)
+    for examples in site.examples:
+        for folder in camera_folders(examples):
+            if selection.has_camera(folder.name):
+                yield from abandoned(examples, files_in(folder, PARTIAL), selection)
+        for folder, example in _verdict_folders(examples):
+            if not example:
+                yield from abandoned(examples, _verdict_files(folder), selection)
+
+
+def sorted_by_hand(site: SiteFolders, selection: ErasureScope) -> Iterator[Path]:
+    """Selected snapshots that someone has moved into a subfolder, and so made their own."""
+    for _, folder in _snapshot_folders(site):
+        for file in folder.glob("*/**/*.jpg"):
+            if (origin := camera_and_time(file)) and selection.covers(*origin):
+                yield file
+
+
+def _snapshot_folders(site: SiteFolders) -> Iterator[tuple[str, Path]]:
+    """A watch without a site's file keeps its snapshots in the cache."""
+    yield from (("snapshots", own) for own in (*site.snapshots, cache_folder() / "snapshots"))
+    yield from (("doubtful frames", own) for own in site.doubtful)
+
+
+def _snapshots(what: str, folder: Path) -> Iterator[Original]:
+    for file in files_in(folder, _VISIBLE):
+        if origin := camera_and_time(file):
+            yield Original(what, folder, origin[0], [origin[1]], [file])
+
+
+def _verdicts(examples: Path) -> Iterator[Original]:
+    for folder, example in _verdict_folders(examples):
+        if example:
+            moments = (example.time, *(frame.time for frame in example.frames))
+            yield Original(
+                *("files of verdicts", examples, example.camera),
+                times=[moment.timestamp() for moment in moments],
+                files=_verdict_files(folder),
+                frames=tuple(example.images(examples)),
+                example=example,
+            )
+
+
+def _verdict_folders(examples: Path) -> Iterator[tuple[Path, Example | None]]:
+    for label in get_args(Label):
+        for folder in folders_in(examples / label, "[0-9a-f]{32}"):
+            try:
+                yield folder, read_record(folder / RECORD_FILE, Example)
+            except (FedfireError, FileNotFoundError):
+                yield folder, None
+
+
+def _verdict_files(folder: Path) -> list[Path]:
+    """The record first, so that no reader takes what is left for a whole verdict."""
+    frames = files_in(folder, rf"{folder.name}_frame_\d+\.jpg|{PARTIAL}")
+    return [*files_in(folder, RECORD_FILE), *frames]

@@ -1,0 +1,84 @@
+"""How a command has the watch forget what only it can reach: its memory, history and broker.
+
+The request is a file in the state folder, so it needs no console, and waits for a watch that is
+off. The watch answers in that file, and removes it once the broker too has nothing left.
+"""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import Record, is_in_use, read_record, write_record
+from fedfire.watch.health.worker import Worker
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+
+_FOLDER = "erasures"
+_POLL_SECONDS, _ANSWER_SECONDS, _BROKER_SECONDS = 0.25, 120, 5
+
+
+class ErasureRequest(Record):
+    """``trouble`` says what the watch could not forget. It goes on trying."""
+
+    selection: ErasureScope
+    is_forgotten: bool = False
+    trouble: str | None = None
+
+
+def ask_watch(state: Path, selection: ErasureScope) -> Path:
+    """Returns once a running watch has forgotten. The file is there while something is left."""
+    write_record(
+        file := state / _FOLDER / f"{selection.id}.json", ErasureRequest(selection=selection)
+    )
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    with suppress(FileNotFoundError):
+        while not (request := read_record(file, ErasureRequest)).is_forgotten and is_in_use(state):
+            if request.trouble or time.monotonic() > deadline:
+                raise FedfireError(request.trouble or "it does not answer")
+            time.sleep(_POLL_SECONDS / 2)
+    return file
+
+
+def is_fulfilled(state: Path, request: Path) -> bool:
+    """It gives a running watch a moment to reach its broker."""
+    deadline = time.monotonic() + _BROKER_SECONDS
+    while request.exists() and is_in_use(state) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS / 2)
+    return not request.exists()
+
+
+class ErasureListener:
+    """The watch's side. ``withdraw`` says whether the outputs have taken their pictures back."""
+
+    def __init__(
+        self,
+        state: Path,
+        forget: Callable[[ErasureScope], None],
+        withdraw: Callable[[ErasureScope], bool],
+    ) -> None:
+        self._folder, self._forget, self._withdraw = state / _FOLDER, forget, withdraw
+        self._forgotten: set[str] = set()
+        self.worker = Worker("erasures", self._follow_requests)
+
+    def _follow_requests(self) -> float:
+        for file in sorted(self._folder.glob("*.json")):
+            if re.fullmatch("[0-9a-f]{32}", file.stem):
+                with suppress(FedfireError, OSError):  # The command reports a missing answer.
+                    self._fulfil(file, read_record(file, ErasureRequest))
+        return _POLL_SECONDS
+
+    def _fulfil(self, file: Path, request: ErasureRequest) -> None:
+        selection, trouble = request.selection, None
+        if selection.id not in self._forgotten:
+            try:
+                self._forget(selection)
+                self._forgotten.add(selection.id)
+            except FedfireError as error:
+                trouble = str(error)
+        answer = ErasureRequest(selection=selection, is_forgotten=not trouble, trouble=trouble)
+        if self._withdraw(selection) and not trouble:
+            file.unlink()
+        elif answer != request:
+            write_record(file, answer)

@@ -1,0 +1,1 @@
+"""From a frame to its scores for flames and smoke."""

@@ -1,0 +1,62 @@
+"""What a site makes of a model's scores on one camera: its floor, and the operator's verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fedfire.core.arrays import Pixels, Vector
+from fedfire.data.media.box import WHOLE, Box
+from fedfire.model.detector.detector import Detector, Logits, Look
+from fedfire.watch.alarms.events import Hazard
+from fedfire.watch.scoring.floor import MOST_LOWERING, Floor
+
+_LEAST_COSINE = 0.88
+_MOST_RISE = 1.5  # Of the logit. A flame beside a lamp looks much like the lamp, but scores higher.
+
+
+@dataclass(frozen=True)
+class FalseAlarm:
+    """One ``view`` of a frame whose alarm was judged false, as the active model sees it."""
+
+    hazard: Hazard
+    view: Box
+    look: Look
+
+    def explains(self, view: Box, look: Look) -> bool:
+        """Whether that is the same thing in the same place."""
+        is_there = view.holds(*self.view.centre) and self.view.holds(*view.centre)
+        rise = getattr(look.logits, self.hazard) - getattr(self.look.logits, self.hazard)
+        return (
+            is_there
+            and (view == WHOLE) == (self.view == WHOLE)
+            and rise <= _MOST_RISE
+            and _cosine(look.features, self.look.features) >= _LEAST_COSINE
+        )
+
+
+@dataclass
+class Corrections:
+    floor: Floor | None = None
+    false_alarms: Sequence[FalseAlarm] = field(default=())
+
+    def screen(self, detector: Detector, picture: Pixels) -> Logits:
+        if not self.floor:
+            return detector.screen(picture)
+        look = detector.look(picture, verify=False)
+        return Logits(*np.fmax(look.logits, self.floor.logits(look.features[None])[0][0]).tolist())
+
+    def verify(self, detector: Detector, view: Box, picture: Pixels) -> Logits:
+        """What a known false alarm explains falls to the floor, and nothing falls below it."""
+        if not (self.floor or self.false_alarms):
+            return detector.verify(picture)
+        look = detector.look(picture)
+        own = np.array(look.logits)
+        floor = self.floor.logits(look.features[None])[1][0] if self.floor else own - MOST_LOWERING
+        known = {alarm.hazard for alarm in self.false_alarms if alarm.explains(view, look)}
+        is_known = [hazard in known for hazard in Logits._fields]
+        return Logits(*np.where(is_known, floor, np.fmax(own, floor)).tolist())
+
+
+def _cosine(one: Vector, other: Vector) -> float:
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-12))

@@ -1,0 +1,56 @@
+"""Finds a flame-coloured spot that flickers in place, which deserves a closer look.
+
+Reference: Toreyin, Dedeoglu, Gudukbay and Cetin, "Computer Vision Based Method for Real-Time
+Fire and Flame Detection", 2006.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from fedfire.core.arrays import Pixels
+
+# A thumbnail is a frame at this size. Eleven, a tenth of a second apart, span a second.
+THUMBNAIL_SIZE, THUMBNAILS, THUMBNAIL_SECONDS = (160, 90), 11, 0.1
+
+_LEAST_RED, _LEAST_WARMTH, _WARM_SHARE = 150, 40, 0.7
+_SWING, _REVERSALS = 12, 4  # Someone who walks past turns a cell once or twice.
+_REACH, _LEAST_CELLS = 4, 4
+
+
+def flickering_spot(
+    thumbnails: Sequence[Pixels], watched: NDArray[np.bool_]
+) -> tuple[float, float] | None:
+    """Its x and y, as shares of the frame."""
+    red, green, blue = np.stack(thumbnails).transpose(3, 0, 1, 2).astype(np.int16, order="C")
+    is_warm = (red >= _LEAST_RED) & (red + 4 >= green) & (red - blue >= _LEAST_WARMTH)
+    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(thumbnails)
+    warm &= (red[-1] >= _LEAST_RED // 2) & watched
+    flickers = np.zeros(watched.shape, np.uint8)
+    flickers[warm] = reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
+    if flickers.sum() < _LEAST_CELLS:
+        return None
+    nearby = np.pad(flickers, _REACH)
+    for axis in (0, 1):
+        nearby = sliding_window_view(nearby, 2 * _REACH + 1, axis).sum(axis=-1, dtype=np.uint8)
+    if nearby.max() < _LEAST_CELLS:
+        return None
+    densest = np.argwhere(nearby == nearby.max())
+    y, x = (densest[len(densest) // 2] + 0.5) / watched.shape
+    return float(x), float(y)
+
+
+def reversals(brightness: NDArray[np.int16]) -> NDArray[np.int16]:
+    """How often each column turns, by more than noise, from rising to falling or back."""
+    extreme = brightness[0]
+    direction, count = np.zeros_like(extreme), np.zeros_like(extreme)
+    for level in brightness[1:]:
+        change = level - extreme
+        moved = (np.abs(change) >= _SWING) | (change * direction > 0)
+        count += moved & (change * direction < 0)
+        direction = np.where(moved, np.sign(change), direction)
+        extreme = np.where(moved, level, extreme)
+    turns: NDArray[np.int16] = count
+    return turns

@@ -1,0 +1,133 @@
+"""The server's rounds and the sites' signed answers, with the real ClientApp in this process."""
+
+import pytest
+from flwr.app import Array, ArrayRecord, Error, Message
+from flwr.proto.node_pb2 import NodeInfo
+
+from client_app.app import app as client_app
+from fedfire.core.errors import FedfireError
+from fedfire.federation.fixed.campaign import run_campaign
+from fedfire.federation.fixed.state_store import StateStore, unpack_ending
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.site import Site
+from fedfire.flower.grid import LocalGrid
+from fedfire.flower.messages import read_signed, signed_content
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks.site_data import SiteData
+from tests.support.fixed import Fixed
+
+NODE_UNAVAILABLE = 5
+
+
+class Sites(LocalGrid):
+    """``fate`` is called with each site's name before it answers; it may give an error's code."""
+
+    def __init__(self, folder, attacks=None, fate=lambda name: None):
+        self.names, self.fate = sorted(path.name for path in folder.glob("node-*")), fate
+        configs = [
+            {
+                "bundle": str(folder / name),
+                "dataset": str(folder / name / "data"),
+                "attack": (attacks or {}).get(name, ""),
+            }
+            for name in self.names
+        ]
+        super().__init__(client_app, configs, {})
+        self.connected = dict(zip(self.names, self.get_node_ids(), strict=True))
+
+    def get_nodes(self):
+        return [NodeInfo(node_id=id, name=name) for name, id in self.connected.items()]
+
+    def push_messages(self, messages):
+        return [id for message in messages for id in self.push(message)]
+
+    def push(self, message):
+        name = self.names[self.get_node_ids().index(message.metadata.dst_node_id)]
+        if code := self.fate(name):
+            self._replies[message.metadata.message_id] = Message(Error(code), reply_to=message)
+            return [message.metadata.message_id]
+        return super().push_messages([message])
+
+
+@pytest.fixture
+def server(dataset, settings, tmp_path):
+    def begin(**changes):
+        Fixed(tmp_path / "f", dataset, settings(compression="compact", **changes))
+        store = StateStore(bundle := Bundle(tmp_path / "f/server"))
+        store.save(store.federation().beginning(0))
+        return bundle
+
+    return begin
+
+
+def test_a_run_that_is_cut_off_ends_as_the_simulation_does(server, dataset, settings, tmp_path):
+    attack, asked = "scaling:gamma=-30@2", []
+    bundle, site = server(rounds=8), Bundle(tmp_path / "f/node-0")
+
+    def fate(name):
+        asked.append(name)
+        if len(asked) == 13:
+            raise KeyboardInterrupt
+        return NODE_UNAVAILABLE if len(asked) == 7 else None
+
+    sites = Sites(tmp_path / "f", {"node-3": attack}, fate)
+    with pytest.raises(KeyboardInterrupt):
+        run_campaign(sites, bundle)
+    run_campaign(sites, bundle)
+    ending = unpack_ending(site, StateStore(bundle).ending(1))
+    Site(site, SiteData([site.path / "data"]), None).publish(ending)
+
+    chosen = settings(compression="compact", rounds=8, attack=attack)
+    expected, run = simulate(dataset, tmp_path / "simulated", chosen), site.campaign_folder(1)
+    assert run.summary().model_sha256 == expected.model_sha256
+    assert run.summary().evicted == expected.evicted != {}
+    assert [record.round for record in run.records()] == list(range(1, 9))
+    assert not ending.state.memory
+    assert not ending.state.previous.any()
+
+
+def by_another_site(sites, message):
+    return sites.reply_of("node-3", message)
+
+
+def relabelled(sites, message):
+    update = read_signed(by_another_site(sites, message))
+    update.node = "node-0"
+    return Message(signed_content(update), reply_to=message)
+
+
+def to_another_model(sites, message):
+    arrays = message.content["arrays"]
+    message.content["arrays"] = ArrayRecord({k: Array(-a.numpy()) for k, a in arrays.items()})
+    return sites.reply_of("node-0", message)
+
+
+@pytest.mark.parametrize("forge", [by_another_site, relabelled, to_another_model])
+def test_nobody_is_blamed_for_a_reply_that_it_did_not_sign(server, tmp_path, forge):
+    class Forging(Sites):
+        def reply_of(self, name, message):
+            return client_app(message, self._contexts[self.connected[name]])
+
+        def push(self, message):
+            if message.metadata.dst_node_id != self.connected["node-0"]:
+                return super().push(message)
+            self._replies[message.metadata.message_id] = forge(self, message)
+            return [message.metadata.message_id]
+
+    bundle = server(rounds=1)
+    run_campaign(Forging(tmp_path / "f", {"node-3": "scaling:gamma=-30"}), bundle)
+    (record,) = bundle.campaign_folder(1).records()
+    assert record.rejected == {"node-0": "no-reply"}
+    assert "node-0" not in record.suspects
+
+
+def test_a_minority_cannot_train_alone(server, tmp_path):
+    bundle, sites = server(timeout=0.01, rounds=1), Sites(tmp_path / "f")
+    everyone, sites.connected = sites.connected, dict(list(sites.connected.items())[:2])
+    with pytest.raises(FedfireError, match="node-2: no answer in time"):
+        run_campaign(sites, bundle)
+    assert StateStore(bundle).federation().state.round == 0
+
+    sites.connected = dict(list(everyone.items())[:3])
+    run_campaign(sites, bundle)
+    assert bundle.campaign_folder(1).records()[0].admitted == ["node-0", "node-1", "node-2"]

@@ -1,0 +1,112 @@
+"""Who is let in, and how that changes."""
+
+import json
+import shutil
+from contextlib import closing
+
+import grpc
+import pytest
+
+from fedfire.federation.admin.diagnosis import view
+from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.rotation.client import PeerClient
+from fedfire.federation.rotation.connections import Connections
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.training.settings.experiment import experiment
+from tests.support.superlink import free_port
+
+
+def refusal(caller, nodes, call=lambda peer: peer.status(20), name="node-0"):
+    address = Bundle(nodes.admin).charter.validators.members["node-0"].address
+    with (
+        closing(PeerClient(Bundle(caller), name, address, 2**20)) as peer,
+        pytest.raises(grpc.RpcError) as error,
+    ):
+        call(peer)
+    return error.value.code().name
+
+
+def test_strangers_floods_and_oversized_messages_are_refused(federation, weights, tmp_path):
+    provision(tmp_path / "other", {"node-1": "127.0.0.1:1"}, experiment(weights=weights))
+    outsider = tmp_path / "other/node-1"
+    with federation(nodes=2).launch(0) as nodes:
+        nodes.wait(lambda: nodes.console.survey()["node-0"])
+        shutil.copy(nodes.admin / "authority.crt", outsider)
+        member = nodes.bundle(1)
+        huge = wire.Envelope(orders=[wire.Order(content=bytes(2**22))])
+        forged = wire.Order(content=b'{"serial": 1, "action": "start"}')
+        Bundle(member).domain.sign(forged, Bundle(member).key)
+
+        assert refusal(outsider, nodes) == "UNAVAILABLE"
+        assert refusal(member, nodes, name="node-1") == "UNAVAILABLE"
+        assert refusal(member, nodes, lambda peer: peer.gossip(huge, 20)) == "RESOURCE_EXHAUSTED"
+        assert refusal(member, nodes, lambda peer: peer.submit(forged, 20)) == "FAILED_PRECONDITION"
+        flood = refusal(member, nodes, lambda peer: [list(peer.fetch(0, 20)) for _ in range(500)])
+        assert flood == "RESOURCE_EXHAUSTED"
+        assert nodes.console.survey()["node-0"].committed == 0
+
+
+@pytest.mark.slow
+def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, scenes, tmp_path):
+    own = tmp_path / "own"
+    for label in ("fire", "no_fire"):
+        shutil.copytree(
+            scenes / label,
+            own / label,
+            ignore=shutil.ignore_patterns("*-0[01][1-9]?.png", "*-010?.png"),
+        )
+    with federation(nodes=4, rounds=2).launch() as nodes:
+        nodes.command("start")
+        nodes.summary()
+        nodes.command("join", f"node-4=127.0.0.1:{free_port()}")
+        nodes.launch(4, options=["--data", own])
+        nodes.command("revoke", "node-1")
+        nodes.wait(lambda: nodes.console.survey()["node-0"].orders == 3)
+        assert refusal(nodes.bundle(1), nodes) == "PERMISSION_DENIED"
+
+        nodes.wait(lambda: "Ready" in nodes.log(4))
+        shutil.copy(scenes / "fire/scene-0050.png", own / "fire")
+        nodes.command("start")
+        assert nodes.summary([0, 2, 3, 4], campaign=2).rounds == 4
+    assert nodes.run(0, campaign=2).records()[-1].admitted == [
+        "node-0",
+        "node-2",
+        "node-3",
+        "node-4",
+    ]
+    assert "scene-0050" in (nodes.bundle(4) / "state/dataset/manifest.json").read_text()
+
+
+def test_asking_a_member_that_has_just_gone_fails_only_that_call(federation):
+    bundle = Bundle(federation(nodes=2).bundle(0))
+    with closing(Connections(bundle, {})) as network:
+        network.follow(bundle.charter.validators, 2**20, 5)
+        network.peer("node-1").close()
+        for name in ("node-1", "revoked"):
+            assert "no longer a member" in str(network.collect(name, wire.Ask()).exception())
+
+
+def test_a_schedule_starts_campaigns_and_old_ones_are_pruned(federation):
+    with federation(nodes=2, rounds=1, every_seconds=1).launch() as nodes:
+        nodes.wait(lambda: nodes.log(0).count("The campaign has ended") > 6)
+        nodes.wait(lambda: not nodes.run(0, 1).path.exists())
+        assert view(nodes.console.survey()).orders == 0
+
+
+def test_a_node_with_another_rules_version_abstains_and_says_why(federation):
+    with federation(nodes=2) as nodes:
+        charter = nodes.bundle(0) / "charter.json"
+        charter.write_text(json.dumps(json.loads(charter.read_text()) | {"rules": 99}))
+        nodes.launch(0).wait(lambda: nodes.console.survey()["node-0"])
+        assert "node-0 abstains: the federation pins rules version 99" in nodes.command("status")
+
+
+def test_init_warns_of_too_few_sites_and_guards_its_keys(fedfire, weights, tmp_path):
+    command = ["federation", "init", tmp_path / "new", "--weights", weights]
+    assert "NAME=HOST:PORT" in fedfire(*command, "--node", "../up=host:1")[2]
+    assert "--trust-coordinators" in fedfire(*command, "--link", "superlink")[2]
+    assert "tolerate no fault" in fedfire(*command, "--nodes", 3)[1]
+    assert (tmp_path / "new/node-0/node.key").stat().st_mode & 0o077 == 0
+    assert not (tmp_path / "new/node-0/authority.key").exists()
+    assert "never replaced" in fedfire(*command)[2]

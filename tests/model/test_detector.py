@@ -1,0 +1,66 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from fedfire.core.errors import FedfireError
+from fedfire.data.media.images import read_image
+from fedfire.model.backbones.backbone import Backbone
+from fedfire.training.runs.export import detector_graph, open_detector
+from fedfire.training.tasks.fire_files import Model
+
+ALONE = """
+import sys
+sys.modules.update(torch=None, fedfire=None, onnx=None)
+import numpy, onnxruntime, PIL.Image
+session = onnxruntime.InferenceSession(sys.argv[1])
+for path in sys.argv[2:]:
+    image = numpy.asarray(PIL.Image.open(path).convert("RGB"))
+    print(session.run(["fire_probability"], {"image": image})[0][0])
+"""
+
+
+@pytest.fixture
+def images(scenes):
+    return sorted(scenes.glob("*/scene-000[0-3].png"))
+
+
+def test_the_graph_computes_what_was_trained(run, images):
+    model, backbone = Model.read(run / "model.safetensors"), Backbone(run / "backbone.onnx")
+    detector = open_detector(run)
+    for pixels in (np.asarray(read_image(path)) for path in images):
+        expected = model.head.probabilities(model.weights, backbone.features(pixels)[None])[0, 1]
+        prediction = detector.predict(pixels)
+        assert prediction.probability == pytest.approx(expected, abs=1e-5)
+        assert prediction.fire == (expected >= 0.4)
+
+
+def test_the_export_matches_predict_with_onnx_runtime_alone(run, images, fedfire, tmp_path):
+    file = tmp_path / "detector.onnx"
+    assert fedfire("export", run, "--out", file)[0] == 0
+    onnx.checker.check_model(file)
+    alone = subprocess.check_output([sys.executable, "-c", ALONE, file, *images], text=True)
+    for model in (run, file):
+        predicted = json.loads(fedfire("predict", model, *images, "--json")[1])
+        scores = [result["fire_probability"] for result in predicted]
+        assert scores == pytest.approx([float(line) for line in alone.split()], abs=1e-5)
+
+
+def test_provenance_names_the_model_and_no_path(run):
+    info = open_detector(run).info
+    assert info.model_sha256 == json.loads((run / "summary.json").read_text())["model_sha256"]
+    assert (info.threshold, info.synthetic, info.training["rounds"]) == (0.4, True, 25)
+    assert str(run.parent) not in info.model_dump_json()
+
+
+def test_a_changed_model_is_refused(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "model.safetensors").write_bytes(
+        (run / "model.safetensors").read_bytes()[:-4] + b"1234"
+    )
+    with pytest.raises(FedfireError, match="not the model that the run made"):
+        detector_graph(copy)

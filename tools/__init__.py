@@ -1,0 +1,1 @@
+"""Programs that make what fedfire ships. They are not installed."""

@@ -1,0 +1,1 @@
+"""How the starter is made."""
