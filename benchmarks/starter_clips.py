@@ -20,7 +20,7 @@ from benchmarks.timing import row
 from fedfire.data.media.box import Box, regions
 
 SMALL, SMALL_ONSET = ("small-20", "small-10"), 3
-MOST_FRAMES = 200
+MAX_FRAMES = 200
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
@@ -77,7 +77,7 @@ def pictures(video):
         frames = (
             f.to_ndarray(width=160, height=120, format="rgb24") for f in opened.decode(video=0)
         )
-        return np.stack(list(islice(frames, MOST_FRAMES))).astype(np.int16)
+        return np.stack(list(islice(frames, MAX_FRAMES))).astype(np.int16)
 
 
 @cache

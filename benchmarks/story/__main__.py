@@ -23,7 +23,7 @@ from fedfire.training.runs.heads import pack_heads
 from fedfire.training.simulation.run import simulate
 from fedfire.training.tasks import create_task
 from fedfire.training.tasks.fire_files import Model
-from fedfire.watch.scoring.floor import MOST_LOWERING
+from fedfire.watch.scoring.floor import MAX_LOWERING
 
 SITES_THRESHOLD = logit_of(0.1)
 # Selection goes by the median report, which four hostile sites own, so their last model counts.
@@ -100,7 +100,7 @@ def play(seed):
     federated = trained(out / "sites", out / "federated", seed)
     nodes, summary = sites_of_nodes(federated), federated.summary()
     print(f"Seed {seed}: round {summary.selected_round}, evicted {summary.evicted}")
-    stuck = false_frames(STARTER.weights, owned, SITES_THRESHOLD + MOST_LOWERING)
+    stuck = false_frames(STARTER.weights, owned, SITES_THRESHOLD + MAX_LOWERING)
     print(f"  the floor keeps {stuck} false frames of the sites' own cameras")
     for node, site in nodes.items():
         share = SITES * np.mean([record.weights.get(node, 0) for record in federated.records()])

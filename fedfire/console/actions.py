@@ -13,7 +13,7 @@ from fedfire.console.history.store import History, Search
 from fedfire.console.live import LiveView
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.data.dataset.examples import Corners
-from fedfire.watch.alarms.events import Event, Hazard, Notice
+from fedfire.watch.alarms.events import Event, EventWithFrame, Hazard
 from fedfire.watch.alarms.snoozes import LONGEST_SNOOZE_MINUTES
 from fedfire.watch.settings import slug
 from fedfire.watch.watcher import Watcher
@@ -121,7 +121,7 @@ class Actions:
         frames = (buffer.latest for buffer in self._live.buffers.values())
         seen = next((latest.seen for latest in frames if latest), None)
         event = Event(event="test", camera=seen and seen.camera, by=by)
-        self._watcher.dispatcher.publish([Notice(event, seen and seen.pixels)])
+        self._watcher.dispatcher.publish([EventWithFrame(event, seen and seen.pixels)])
         return event
 
     def _acknowledge(self, last: Incident, by: str, *, of_any_alarm: bool) -> int:
@@ -138,5 +138,5 @@ class Actions:
         )
 
     def _announce(self, event: Event) -> Event:
-        self._watcher.dispatcher.publish([Notice(event)])
+        self._watcher.dispatcher.publish([EventWithFrame(event)])
         return event

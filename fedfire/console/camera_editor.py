@@ -12,7 +12,7 @@ from fedfire.core.errors import FedfireError, first_problem
 from fedfire.watch.settings import Camera, is_live_address
 from fedfire.watch.watcher import Watcher
 
-_MOST_CAMERAS, _LONGEST_NAME = 64, 48
+_MAX_CAMERAS, _LONGEST_NAME = 64, 48
 _HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
 
 Outline = Annotated[list[tuple[float, float]], Field(max_length=100)]
@@ -48,9 +48,9 @@ class CameraEditor:
 
     def describe(self) -> dict[str, object]:
         try:
-            written, trouble = self._file.cameras(), None
+            written, problem = self._file.cameras(), None
         except (FedfireError, OSError) as error:
-            written, trouble = {}, str(error)
+            written, problem = {}, str(error)
         shown = set(CameraChanges.model_fields) - {"source"}
         cameras = {
             name: {
@@ -62,7 +62,7 @@ class CameraEditor:
         }
         return {
             "file": self._config and self._config.name,
-            "trouble": trouble,
+            "trouble": problem,
             "cameras": cameras,
             "defaults": Camera(source=SecretStr("rtsp://")).model_dump(
                 include=shown, by_alias=True
@@ -76,8 +76,8 @@ class CameraEditor:
             names = {*self._file.cameras(), *self._watcher.cameras}
             if name in names:
                 raise FedfireError(f"There is a camera called {name} already; choose another name.")
-            if len(names) >= _MOST_CAMERAS:
-                raise FedfireError(f"The console adds no camera beyond {_MOST_CAMERAS}.")
+            if len(names) >= _MAX_CAMERAS:
+                raise FedfireError(f"The console adds no camera beyond {_MAX_CAMERAS}.")
             self._file.put_camera(name, changes.keys())
             self._apply()
 
@@ -111,8 +111,8 @@ class CameraEditor:
         return name
 
     def _apply(self) -> None:
-        if trouble := self._watcher.reload():
-            raise FedfireError(f"The file is changed, but {trouble}")
+        if error := self._watcher.reload():
+            raise FedfireError(f"The file is changed, but {error}")
 
 
 def shown_source(camera: Camera) -> str:

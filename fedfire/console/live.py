@@ -19,7 +19,7 @@ from fedfire.watch.pictures.snapshots import snapshot_jpeg
 
 _PREVIEW_SIDE, _PREVIEW_GAP_SECONDS, _PREVIEW_SECONDS = 640, 0.18, 40
 _STILL_GAP_SECONDS, _RECENT_SECONDS = 10, 900
-_MOST_SAMPLES = 4000
+_MAX_SAMPLES = 4000
 
 
 def scaled_jpeg(pixels: Pixels, longest_side: int) -> bytes:
@@ -51,7 +51,7 @@ class CameraBuffer:
 
     def __init__(self) -> None:
         self.latest: LatestFrame | None = None
-        self.samples: deque[Sample] = deque(maxlen=_MOST_SAMPLES)
+        self.samples: deque[Sample] = deque(maxlen=_MAX_SAMPLES)
         self.previews: deque[Picture] = deque()
         self.stills: deque[Picture] = deque()
 

@@ -9,7 +9,7 @@ from fedfire.core.formatting import visible
 from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
 from fedfire.watch.health.worker import Worker
 
-_BY, _MOST_WAITING, _GAP_SECONDS = "MQTT", 50, 0.05
+_BY, _MAX_WAITING, _GAP_SECONDS = "MQTT", 50, 0.05
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class MqttCommands:
 
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
-        self._waiting: deque[tuple[str | None, str]] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[tuple[str | None, str]] = deque(maxlen=_MAX_WAITING)
         self.worker = Worker("commands", self._run_next)
 
     def offer(self, camera: str | None, text: str) -> None:

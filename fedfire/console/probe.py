@@ -27,6 +27,6 @@ def first_picture(camera: Camera) -> Pixels:
                     return arrival.frame.pixels(VideoReformatter())
                 if reader.has_failed:
                     break
-            raise FedfireError(f"It gives {reader.trouble.reason}.")
+            raise FedfireError(f"It gives {reader.error.reason}.")
     finally:
         _one_at_a_time.release()

@@ -15,7 +15,7 @@ from fedfire.console.history.store import History
 from fedfire.console.live import LiveView
 from fedfire.console.mqtt_commands import MqttCommands
 from fedfire.core.errors import FedfireError
-from fedfire.watch.alarms.events import Notice
+from fedfire.watch.alarms.events import EventWithFrame
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
@@ -51,7 +51,7 @@ class Services(Observer):
     def frame(self, seen: SeenFrame) -> None:
         self.live.offer(seen)
 
-    def notice(self, notice: Notice) -> None:
+    def notice(self, notice: EventWithFrame) -> None:
         self.recorder.offer(notice)
         self._changed()
 
@@ -62,14 +62,14 @@ class Services(Observer):
         self.live.forget(selection)
         self.recorder.erase(selection)
         self._history_disk.catch_up()
-        if trouble := self.history.database.trouble:  # Its file has the incidents still.
-            raise FedfireError(trouble)
+        if error := self.history.database.error:  # Its file has the incidents still.
+            raise FedfireError(error)
 
-    def troubles(self) -> Mapping[str, str | None]:
+    def errors(self) -> Mapping[str, str | None]:
         history = (self.history.database, self._history_disk, self.recorder.worker)
         parts = {"history": history, "console": (self.sign_in, self.disk, *self._workers)}
         return {
-            name: next(filter(None, (part.trouble for part in own)), None)
+            name: next(filter(None, (part.error for part in own)), None)
             for name, own in parts.items()
         }
 

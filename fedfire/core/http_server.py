@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from fedfire.core.errors import FedfireError
 
-MOST_CONNECTIONS = 128
+MAX_CONNECTIONS = 128
 
 
 class _Listener(socket.socket):
@@ -24,10 +24,10 @@ class _Listener(socket.socket):
         client, address = super().accept()
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         clients = [*(own for own in self._clients if own.fileno() >= 0), client]
-        for oldest in clients[:-MOST_CONNECTIONS]:
+        for oldest in clients[:-MAX_CONNECTIONS]:
             with suppress(OSError):
                 oldest.shutdown(socket.SHUT_RDWR)
-        self._clients = clients[-MOST_CONNECTIONS:]
+        self._clients = clients[-MAX_CONNECTIONS:]
         return client, address
 
 
@@ -63,7 +63,7 @@ class HttpServer:
             ws="none",
             lifespan="off",
             interface="asgi3",
-            backlog=MOST_CONNECTIONS // 2,
+            backlog=MAX_CONNECTIONS // 2,
             log_config=None,
             log_level="error",
             access_log=False,

@@ -24,13 +24,13 @@ _TREND_KEEPS = 0.7
 # What honest nodes stay within. Doubt grows by the excess, in units of these.
 _OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
 _UNDOING_OF_TEACHERS = 0.08
-_MOST_DOUBT, _DOUBT_FADES = 3.0, 0.25
+_MAX_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
 _CLEAR_SEPARATION, _SEPARATION_KEPT, _MARGIN_KEPT = 0.4, 0.25, 0.35
 _NEAR_CONSTANT, _NEAR_CONSTANT_AGAIN = 0.88, 0.72
-_OVERSIZE, _RISK_RATIO, _LEAST_RISK = 3.0, 2.0, 0.7  # Even odds on two classes score 0.69.
-_SPARSE, _MOST_HIDDEN, _HIDDEN_MARGIN = 1 / 8, 0.6, 0.4
+_OVERSIZE, _RISK_RATIO, _MIN_RISK = 3.0, 2.0, 0.7  # Even odds on two classes score 0.69.
+_SPARSE, _MAX_HIDDEN, _HIDDEN_MARGIN = 1 / 8, 0.6, 0.4
 _STRIKES_FADE = 0.5
 
 
@@ -61,7 +61,7 @@ class Evidence(Rule):
         signs = _signs(likeness, harm, room)
         excess = np.max(list(signs.values()), axis=0) - 1
         doubt += np.where(excess > 0, excess, _DOUBT_FADES * np.maximum(excess, -1))
-        doubt = doubt.clip(struck.astype(np.float64), _MOST_DOUBT)
+        doubt = doubt.clip(struck.astype(np.float64), _MAX_DOUBT)
 
         memory = _next_memories(round, likeness, clipped, np.column_stack([strikes, doubt]))
         lengths = round.score(
@@ -100,11 +100,11 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
     # A tiny honest site may overshoot when stretched, but its own step keeps the classes apart.
     dulled = harm.margin < _MARGIN_KEPT * np.median(harm.margin)
     usual_hidden = max(float(np.median(harm.hidden)), harm.current_hidden)
-    hides = harm.hidden > max(_MOST_HIDDEN, usual_hidden + _HIDDEN_MARGIN)
+    hides = harm.hidden > max(_MAX_HIDDEN, usual_hidden + _HIDDEN_MARGIN)
     offences = {}
     for row, name in enumerate(round.names):
         risk, brier = harm.sent_risk[row], harm.brier[row]
-        if lengths[row] > _OVERSIZE and risk > max(_RISK_RATIO * usual_risk, _LEAST_RISK):
+        if lengths[row] > _OVERSIZE and risk > max(_RISK_RATIO * usual_risk, _MIN_RISK):
             offences[name] = (
                 f"its update is {lengths[row]:.3g} times the usual length, and raises the loss on "
                 f"the reference set from {usual_risk:.2f} to {risk:.2f}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedfire.core.arrays import Doubles, Integers, Matrix, Vector
 
-_LEAST_PROBABILITY = 1e-30
+_MIN_PROBABILITY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ReferenceScores:
     @property
     def risk(self) -> float:
         """The cross-entropy."""
-        return float(self.importance @ -np.log(self._right.clip(_LEAST_PROBABILITY)))
+        return float(self.importance @ -np.log(self._right.clip(_MIN_PROBABILITY)))
 
     @property
     def accuracy(self) -> float:
@@ -92,11 +92,11 @@ class ReferenceScores:
     def separation(self) -> float:
         """Their correlation, which confidence does not change either."""
         variances = (self._covariance(values, values) for values in (self.logits, self._truth))
-        return self.margin / (math.sqrt(math.prod(variances)) + _LEAST_PROBABILITY)
+        return self.margin / (math.sqrt(math.prod(variances)) + _MIN_PROBABILITY)
 
     @cached_property
     def logits(self) -> Doubles:
-        logs = np.log(self.probabilities.clip(_LEAST_PROBABILITY))
+        logs = np.log(self.probabilities.clip(_MIN_PROBABILITY))
         centred: Doubles = logs - logs.mean(axis=1, keepdims=True)
         return centred
 

@@ -132,9 +132,9 @@ class _FolderCampaign:
             self.state, self._has_ended = state, True
             return
         if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
-            if handoff.troubles or not self.state.credited:
+            if handoff.errors or not self.state.credited:
                 cause = {"all": "no examples, or no privacy budget left"}
-                raise TooFewRepliesError(record.round, handoff.troubles or cause)
+                raise TooFewRepliesError(record.round, handoff.errors or cause)
             log.info("No node has an update left to give, so the run ends.")
             self._all_abstain = True
             return

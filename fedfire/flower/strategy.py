@@ -48,8 +48,8 @@ class RoundPlan:
 
 
 class TooFewRepliesError(FedfireError):
-    def __init__(self, round: int, troubles: Mapping[str, str]) -> None:
-        causes = "; ".join(f"{name}: {cause}" for name, cause in list(troubles.items())[:3])
+    def __init__(self, round: int, errors: Mapping[str, str]) -> None:
+        causes = "; ".join(f"{name}: {cause}" for name, cause in list(errors.items())[:3])
         super().__init__(
             f"Too few nodes answered in round {round} ({causes}); mend that, "
             "and run the same command to resume."
@@ -149,9 +149,9 @@ class FederationStrategy(Strategy):
 
     def _conclude(self, round: int, messages: Iterable[Message]) -> RoundResult:
         plan = self._plan
-        attributed, troubles = self._attribute(messages)
+        attributed, errors = self._attribute(messages)
         if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needs.replies:
-            raise TooFewRepliesError(round, troubles or {"the others": plan.roster.why_absent})
+            raise TooFewRepliesError(round, errors or {"the others": plan.roster.why_absent})
         replies: Replies = {n: [r.content for r in attributed if r.node == n] for n in plan.asked}
         if self._intercept and plan.phase == "train":
             replies = self._intercept(plan.state, replies)
@@ -166,7 +166,7 @@ class FederationStrategy(Strategy):
             coordinator=min(plan.succession, key=lambda name: name not in present, default=None),
             answered_before=[update.node for update in updates if update.answered_before],
         )
-        self._campaign.commit(Handoff(result, updates, troubles))
+        self._campaign.commit(Handoff(result, updates, errors))
         return result
 
     def _attribute(
@@ -174,19 +174,19 @@ class FederationStrategy(Strategy):
     ) -> tuple[list[AttributedReply], dict[str, str]]:
         """The replies whose senders are known, and why each other member has none."""
         plan, attributed = self._plan, list[AttributedReply]()
-        troubles = dict.fromkeys(plan.asked, plan.roster.why_absent)
+        errors = dict.fromkeys(plan.asked, plan.roster.why_absent)
         for name, own in by_sender(self._sent, messages).items():
             for message in own:
                 try:
                     reply = plan.roster.attribute(name, plan.phase, plan.request(name), message)
-                    trouble = failure_in(message)
+                    cause = failure_in(message)
                 except UnattributableReplyError as error:
-                    reply, trouble = None, str(error)
-                if trouble:
-                    log.warning("No update from %s: %s", name, trouble)
-                    troubles = {name: trouble} | {n: t for n, t in troubles.items() if n != name}
+                    reply, cause = None, str(error)
+                if cause:
+                    log.warning("No update from %s: %s", name, cause)
+                    errors = {name: cause} | {n: t for n, t in errors.items() if n != name}
                 if reply and not (reply.update and any(r.node == reply.node for r in attributed)):
                     attributed.append(reply)
-                    if not trouble:
-                        troubles.pop(reply.node, None)
-        return attributed, troubles
+                    if not cause:
+                        errors.pop(reply.node, None)
+        return attributed, errors

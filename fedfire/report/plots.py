@@ -29,7 +29,7 @@ _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----")
 _INK, _FAINT = "#30363d", "#e3e6ea"
 _WIDTH, _HEIGHT, _LINE = 4.6, 2.9, 0.22  # Inches.
 _CHARACTERS = 48  # Of a legend, in that width.
-_MOST_MARKERS = 20
+_MAX_MARKERS = 20
 _STYLE = {
     "font.size": 11,
     "font.family": "DejaVu Sans",
@@ -85,7 +85,7 @@ def line_plot(
         legend: list[tuple[str, Artist]] = []
         looks = zip(series, cycle(_COLOURS), cycle(_DASHES), cycle(_MARKERS))
         for one, colour, dashes, marker in looks:
-            y, every = np.array(one.y, float), -(-len(one.x) // _MOST_MARKERS) or 1
+            y, every = np.array(one.y, float), -(-len(one.x) // _MAX_MARKERS) or 1
             (line,) = axes.plot(one.x, y, c=colour, ls=dashes, marker=marker, ms=4, markevery=every)
             legend += [(one.name, line)] * bool(one.name)
             if one.deviations is not None:

@@ -13,7 +13,7 @@ from fedfire.report.spreadsheet import csv_bytes
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.record import RoundRecord
 
-_MOST_COLUMNS = 50
+_MAX_COLUMNS = 50
 _ABSENCES = {Rejection.NO_REPLY: "no reply came", Rejection.FAILED: "it answered with an error"}
 
 
@@ -68,7 +68,7 @@ class Timeline:
 
     @classmethod
     def of(cls, run: RunHistory) -> "Timeline":
-        columns = run.rounds[:: -(-len(run.rounds) // _MOST_COLUMNS) or 1]
+        columns = run.rounds[:: -(-len(run.rounds) // _MAX_COLUMNS) or 1]
         rows, incidents = (
             {},
             [Irregularity(e.node, Part.evicted, [e.round], e.reason) for e in run.evictions],

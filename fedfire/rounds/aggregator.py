@@ -25,7 +25,7 @@ from fedfire.rounds.state import Eviction, State
 from fedfire.rules import NEWEST, Rules
 from fedfire.training.tasks.base import Task
 
-Ruling: TypeAlias = tuple[Round, Decision]
+Outcome: TypeAlias = tuple[Round, Decision]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Aggregator:
 
     def decide(
         self, state: State, admission: Admission, audit: Audit | None = None
-    ) -> Ruling | None:
+    ) -> Outcome | None:
         """None if no update was admitted."""
         if not admission.names:
             return None
@@ -100,13 +100,13 @@ class Aggregator:
             return round, self.defense.decide(round)
 
     def apply(
-        self, state: State, admission: Admission, ruling: Ruling | None
+        self, state: State, admission: Admission, outcome: Outcome | None
     ) -> tuple[State, RoundRecord]:
         number, names = state.round + 1, list(admission.names)
         record = RoundRecord(round=number, admitted=names, rejected=dict(admission.rejected))
-        if not ruling:
+        if not outcome:
             return replace(state, round=number), record
-        round, decision = ruling
+        round, decision = outcome
         with np.errstate(all="ignore"):
             aggregate = decision.aggregate(round)
             weights, moments = self.optimizer.step(state, aggregate)

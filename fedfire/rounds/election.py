@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.rules import NEWEST, Rules
 
-_WINDOW, _LEAST_ANSWERS, _FRESH = 5, 4, 3
+_WINDOW, _MIN_ANSWERS, _FRESH = 5, 4, 3
 _ROUNDS_BETWEEN_EXCUSES = 2  # A coordinator among four or more leads no oftener.
 
 
@@ -30,7 +30,7 @@ class Rotation(BaseModel):
 
     def is_eligible(self, node: str) -> bool:
         settled = self.history.get(node, [])[:-1]
-        return all(settled[-_FRESH:]) and settled.count(False) <= _WINDOW - _LEAST_ANSWERS
+        return all(settled[-_FRESH:]) and settled.count(False) <= _WINDOW - _MIN_ANSWERS
 
     def succession(self, retained: Collection[str]) -> list[str]:
         """Who coordinates next, and who takes over in turn: the eligible first, then the rest."""

@@ -91,13 +91,13 @@ class RoundStep:
             replies, state.round + 1, examples, task.codec, task.network.layout
         ).unless_fewer_than(needs.updates)
         began = time.thread_time()
-        ruling = aggregator.decide(state, admission, audit)
-        state, record = aggregator.apply(state, admission, ruling)
+        outcome = aggregator.decide(state, admission, audit)
+        state, record = aggregator.apply(state, admission, outcome)
         seconds = time.thread_time() - began
         record = record.model_copy(update={"accuracy": task.accuracy(state.weights)})
-        if not ruling:
+        if not outcome:
             return RoundResult(state, record, seconds=seconds)
-        return RoundResult(state, record, ruling[0].scores, ruling[1], seconds)
+        return RoundResult(state, record, outcome[0].scores, outcome[1], seconds)
 
     def _evaluate(self, state: State, replies: Replies, needs: Requirements) -> RoundResult:
         rates = [_validation(own[0]) for own in replies.values() if len(own) == 1]

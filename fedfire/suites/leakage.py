@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from flwr.app import Context
 
 INFERENCES = ("membership", "canaries", "embedding")
-_CANARIES, _MOST_CANDIDATES, _UNITS_OF_A_SMALL_SITE = 50, 1000, 2
+_CANARIES, _MAX_CANDIDATES, _UNITS_OF_A_SMALL_SITE = 50, 1000, 2
 
 
 class CuriousMember:
@@ -89,7 +89,7 @@ class _Target:
         random = stream(client.task.settings.seed, client.name, "candidates")
         examples, own = client.data.training, client.data.rows_by_unit
         # A site that was left without examples would give that away by abstaining.
-        kept, units = own[:1], own[1 : 1 + _MOST_CANDIDATES]
+        kept, units = own[:1], own[1 : 1 + _MAX_CANDIDATES]
         if inference == "canaries" and own:
             kept, units = own, list(np.arange(len(examples), len(examples) + _CANARIES)[:, None])
             examples = _with_canaries(client, random)

@@ -19,7 +19,7 @@ from fedfire.suites.leakage import INFERENCES
 from fedfire.training.runs.fine_tuning import resolve_settings
 from fedfire.training.settings.experiment import KEYS, Experiment, settings_beside
 
-MOST_CELLS = 100_000
+MAX_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 # A suite from before these were settings may have axes of its own by their names.
 _LATER_KEYS = {
@@ -89,8 +89,8 @@ class Suite(Table):
         """``changes`` replace whole axes. Paths in the suite start at ``folder``."""
         common = {**(self.quick if quick else {}), **changes}
         grids = [{**self.grid, **part, **common, **_own_download(part)} for part in self.parts]
-        if sum(math.prod(map(len, grid.values())) for grid in grids) > MOST_CELLS:
-            raise FedfireError(f"The grid has over {MOST_CELLS:,} cells; split the suite.")
+        if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CELLS:
+            raise FedfireError(f"The grid has over {MAX_CELLS:,} cells; split the suite.")
         _check_keys(grids, self.tables)
         cells, compares = {}, any(CHANGE in spec.figures for spec in self.tables)
         own_axes = _LATER_KEYS & _placeholders(grids)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fedfire.core.arrays import Pixels
 from fedfire.data.media.box import Box
-from fedfire.watch.alarms.events import Notice
+from fedfire.watch.alarms.events import EventWithFrame
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 
@@ -26,7 +26,7 @@ class Observer:
     def frame(self, seen: SeenFrame) -> None:
         pass
 
-    def notice(self, notice: Notice) -> None:
+    def notice(self, notice: EventWithFrame) -> None:
         """Each event, also one that a snooze keeps from the outputs."""
 
     def command(self, camera: str | None, text: str) -> None:
@@ -35,5 +35,5 @@ class Observer:
     def forget(self, selection: ErasureScope) -> None:
         """Erases what it holds of these pictures. This one alone may wait, and raise."""
 
-    def troubles(self) -> Mapping[str, str | None]:
+    def errors(self) -> Mapping[str, str | None]:
         return {}

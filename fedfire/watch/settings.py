@@ -34,7 +34,7 @@ from fedfire.core.toml_config import (
 from fedfire.watch.certificates import tls_context
 
 DEFAULT_LISTEN = "127.0.0.1:9477"
-_LEAST_TIMEOUT_SECONDS, _MOST_TIMEOUT_SECONDS = 5, 3600
+_MIN_TIMEOUT_SECONDS, _MAX_TIMEOUT_SECONDS = 5, 3600
 _DEVICE = re.compile(r"/dev/(video\d|v4l/)")
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 
@@ -88,7 +88,7 @@ class Camera(Table):
 
     @property
     def timeout(self) -> float:
-        return min(max(self.patience, _LEAST_TIMEOUT_SECONDS), _MOST_TIMEOUT_SECONDS)
+        return min(max(self.patience, _MIN_TIMEOUT_SECONDS), _MAX_TIMEOUT_SECONDS)
 
     @property
     def path(self) -> Path | None:

@@ -12,7 +12,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import printable
 from fedfire.core.storage import cache_folder, exclusively
 from fedfire.data.vocabulary import SYNTHETIC
-from fedfire.watch.alarms.events import Event, Notice, SiteState
+from fedfire.watch.alarms.events import Event, EventWithFrame, SiteState
 from fedfire.watch.cameras.scoring_loop import ScoringLoop
 from fedfire.watch.health import systemd
 from fedfire.watch.health.monitor import Monitor
@@ -70,7 +70,7 @@ class Watcher:
     ) -> None:
         self._read_site, self._reload_asked, self._site = read_site, reload_asked, read_site()
         check_cameras(site := self._site)
-        self._config_trouble: str | None = None
+        self._config_error: str | None = None
         self._reloading, self._observer, self.model = threading.Lock(), Observer(), model
         self.state = state = site.state or Path(stack.enter_context(TemporaryDirectory()))
         self._pictures = site.state or cache_folder()
@@ -111,7 +111,7 @@ class Watcher:
             model, lambda: self._site, registry, lambda: models.active, self._announce
         )
         stack.callback(self._updater.close)
-        self._supervisor = Supervisor(self._troubles, self.dispatcher)
+        self._supervisor = Supervisor(self._errors, self.dispatcher)
         self._reloader = Worker("config", self._reload_if_asked)
         for worker in (models.worker, self._reloader, self._supervisor.worker):
             worker.start()
@@ -191,12 +191,12 @@ class Watcher:
             try:
                 self.apply(self._read_site())
             except (FedfireError, OSError, RecursionError) as error:
-                self._config_trouble = f"the old settings stay in force: {error}"
+                self._config_error = f"the old settings stay in force: {error}"
                 log.warning("Not reloaded: %s", error)
             else:
-                self._config_trouble = None
+                self._config_error = None
                 log.info("Reloaded the settings.")
-            return self._config_trouble
+            return self._config_error
 
     def _reload_if_asked(self) -> float:
         if self._reload_asked.is_set():
@@ -220,34 +220,34 @@ class Watcher:
 
     def _heartbeat(self) -> None:
         """Only while an alarm would get out. Otherwise systemd should restart the watch."""
-        if not (self.dispatcher.worker.trouble or self._supervisor.worker.trouble):
+        if not (self.dispatcher.worker.error or self._supervisor.worker.error):
             systemd.notify("WATCHDOG=1")
 
     def _components(self) -> dict[str, str | None]:
         dispatcher, tasks = self.dispatcher, self._loop.tasks
-        verifier = (task.pipeline.verifier_trouble for task in tasks if not task.has_ended)
-        components = {name: disk.trouble for name, disk in self._disks.items()}
+        verifier = (task.pipeline.verifier_error for task in tasks if not task.has_ended)
+        components = {name: disk.error for name, disk in self._disks.items()}
         if time.monotonic() < self._damage_reported_by:
             components["state"] = components["state"] or dispatcher.damage
         return components | {
             "scoring": "no camera is being scored" if self._loop.is_stalled else None,
             "verifier": next(filter(None, verifier), None),
-            "models": self._models.trouble or self._updater.worker.trouble,
-            "verdicts": self._verdicts.worker.trouble,
-            "config": self._config_trouble or self._reloader.trouble,
-            "events": dispatcher.worker.trouble or self._supervisor.worker.trouble,
-            **self._observer.troubles(),
+            "models": self._models.error or self._updater.worker.error,
+            "verdicts": self._verdicts.worker.error,
+            "config": self._config_error or self._reloader.error,
+            "events": dispatcher.worker.error or self._supervisor.worker.error,
+            **self._observer.errors(),
             **{
-                name: sender.trouble and f"cannot deliver: {sender.trouble}"
+                name: sender.error and f"cannot deliver: {sender.error}"
                 for name, sender in dispatcher.senders.items()
             },
         }
 
-    def _troubles(self) -> Mapping[str, str]:
-        return {name: trouble for name, trouble in self._components().items() if trouble}
+    def _errors(self) -> Mapping[str, str]:
+        return {name: error for name, error in self._components().items() if error}
 
     def _announce(self, event: Event) -> None:
-        self.dispatcher.publish([Notice(event)])
+        self.dispatcher.publish([EventWithFrame(event)])
 
     def _outputs(self, site: Watch, before: Watch) -> dict[str, Output | None]:
         """Those that are new or changed, and None for each that is gone."""

@@ -22,7 +22,7 @@ from fedfire.rounds.participation import quorum
 from tests.cluster.byzantine import AS_COORDINATOR, TACTICS
 from tests.cluster.world import BrokenInvariantError, Cluster, require
 
-BLOCKS, MOST_NODES = 20, 7
+BLOCKS, MAX_NODES = 20, 7
 DEFENSES = ["evidence", "evidence", "evidence", "median", "krum", "geometric-median", "safeguard"]
 
 
@@ -192,7 +192,7 @@ class Schedule:
         is_safe = newest.rules.has_learners or self.bears_silence_among(
             len(newest.validators.voters) + 1
         )
-        if is_safe and len(newest.validators.members) < MOST_NODES:
+        if is_safe and len(newest.validators.members) < MAX_NODES:
             name = f"node-{len(self.cluster.machines)}"
             self.cluster.at(self.dice.uniform(1, 15), lambda: self.cluster[name].boot())
             self.cluster.join(name)

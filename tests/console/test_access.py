@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedfire.console.api.app import ROUTES
-from fedfire.console.api.routing import MOST_BODY_BYTES
+from fedfire.console.api.routing import MAX_BODY_BYTES
 from fedfire.console.auth.guard import Pacer
 from fedfire.console.auth.sign_in import AttemptLimit, TooManyAttemptsError
-from fedfire.core.http_server import MOST_CONNECTIONS
+from fedfire.core.http_server import MAX_CONNECTIONS
 from tests.support.cameras import certificates
 from tests.support.console import NAME, PASSWORD, Site
 from tests.support.services import wait_for
@@ -151,7 +151,7 @@ def test_requests_past_the_rate_are_refused_and_leave_no_queue():
 
 def test_a_large_request_is_refused(site):
     with site.client() as stranger:
-        stranger.ask("POST /session", 413, name="x" * MOST_BODY_BYTES, password="")
+        stranger.ask("POST /session", 413, name="x" * MAX_BODY_BYTES, password="")
 
 
 def test_idle_connections_lock_nobody_out(site, api):
@@ -159,7 +159,7 @@ def test_idle_connections_lock_nobody_out(site, api):
         address = ("127.0.0.1", site.port)
         idle = [
             stack.enter_context(socket.create_connection(address, 60))
-            for _ in range(MOST_CONNECTIONS + 1)
+            for _ in range(MAX_CONNECTIONS + 1)
         ]
         assert site.watch.get("/health").json()["cameras"]
         assert idle[0].recv(1) == b""

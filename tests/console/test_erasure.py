@@ -112,7 +112,7 @@ def start_node(folder):
         provision(folder / "bundles", nodes, settings, public_images=RELEASED / "scenes")
     node = Node(Bundle(folder / "bundles/mill"), site_data([folder / "site.toml"]), None)
     node.get_ready(1, None)
-    assert not node.trouble
+    assert not node.error
     entries = read_manifest(node.dataset).images
     vectors = cached_features(Backbone(WEIGHTS), entries)[:, 0]
     return {

@@ -103,7 +103,7 @@ def test_a_damaged_file_is_set_aside_and_nothing_new_is_lost(tmp_path, disk):
     (tmp_path / "history.sqlite").write_bytes(damaged := b"no database" * 500)
     history = History(tmp_path, disk, list)
     history.add(new := incident())
-    assert "damaged" in history.database.trouble
+    assert "damaged" in history.database.error
     history.database.close()
     assert History(tmp_path, disk, list).search(Search())[0] == [new]
     assert (tmp_path / "history.damaged").read_bytes() == damaged
@@ -114,11 +114,11 @@ def test_it_goes_on_in_memory_until_the_disk_is_back(tmp_path, disk):
     history = History(folder, disk, list)
     history.add(new := incident())
     history.database.restore()
-    assert "only in memory" in history.database.trouble
+    assert "only in memory" in history.database.error
     assert history.get(new.id) == new
     folder.unlink()
     history.database.restore()
-    assert not history.database.trouble
+    assert not history.database.error
     assert History(folder, disk, list).get(new.id) == new
 
 
@@ -127,6 +127,6 @@ def test_a_newer_format_is_left_as_it_is(tmp_path, disk):
         newer.execute("PRAGMA user_version = 2")
     before, history = file.read_bytes(), History(tmp_path, disk, list)
     history.add(incident())
-    assert "upgrade fedfire" in history.database.trouble
+    assert "upgrade fedfire" in history.database.error
     history.database.close()
     assert file.read_bytes() == before

@@ -131,7 +131,7 @@ def test_a_node_on_a_sites_file_trains_and_serves_the_adoption_check(model, fedf
     assert "cutouts.safetensors" in bundle.charter.files
     site = Site(bundle, site_data([file]), None)
     assert not site.get_ready(0, None).data.training
-    assert "no frame" in site.trouble
+    assert "no frame" in site.error
 
     keep_ordinary(examples := tmp_path / "site-state/examples", 3)
     keep_verdict(examples, frame_of(99))

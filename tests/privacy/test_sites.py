@@ -74,7 +74,7 @@ def test_a_site_whose_ledger_is_damaged_abstains_and_says_so(federation):
     site = Site(bundle := Bundle(path), SiteData([path / "data"]), None)
     update = site.update(bundle.block_store.load().beginning(0), was_there=False)
     assert (update.statement, update.payload, bool(update.signature)) == (b"", b"", True)
-    assert "restore it" in site.presence(1).trouble
+    assert "restore it" in site.presence(1).error
 
 
 def test_a_budget_is_not_set_behind_a_running_nodes_back(federation, fedfire):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedfire.console.live import LiveView
 from fedfire.training.runs.export import open_detector
-from fedfire.watch.alarms.events import Event, Notice, SiteState
+from fedfire.watch.alarms.events import Event, EventWithFrame, SiteState
 from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import SeenFrame
@@ -39,7 +39,7 @@ def test_ordinary_frames_that_wait_are_never_saved(tmp_path):
 
 def test_an_event_that_waits_loses_its_picture_and_a_later_one_has_its_own(tmp_path):
     def alarm(camera):
-        return snapshots.attach(Notice(Event(event="alarm", camera=camera), PIXELS))
+        return snapshots.attach(EventWithFrame(Event(event="alarm", camera=camera), PIXELS))
 
     with closing(DiskWriter("snapshots")) as disk:
         snapshots = AlarmSnapshots(SnapshotStore(tmp_path, 1), disk)

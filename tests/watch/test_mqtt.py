@@ -79,13 +79,13 @@ def test_an_alarm_that_an_acl_denies_is_kept_and_reported(tmp_path, monkeypatch)
         sending_to(broker.port) as (sender, post),
     ):
         alarm = post("alarm")
-        wait_for(lambda: sender.trouble == "not authorized for fedfire/depot/events")
+        wait_for(lambda: sender.error == "not authorized for fedfire/depot/events")
         assert len(sender.outbox) == 1
         wait_for(lambda: b"ON" in heard.all(f"{HALL}/fire"))
         acl.write_text("topic readwrite #\n")
         broker.reload()
         wait_for(lambda: [event["id"] for event in heard.events()] == [alarm.id])
-        wait_for(lambda: not sender.trouble)
+        wait_for(lambda: not sender.error)
 
 
 def test_a_removed_camera_and_a_lost_smoke_sensor_are_withdrawn(tmp_path):

@@ -82,7 +82,7 @@ def test_declined_events_are_set_aside_and_reported(tmp_path):
         taken,
     ):
         declined = {post("fault", f"camera-{number}").id for number in range(60)}
-        assert "declined an event (fault, status 422)" in wait_for(lambda: sender.trouble)
+        assert "declined an event (fault, status 422)" in wait_for(lambda: sender.error)
         post("alarm")
         wait_for(lambda: taken and not sender.outbox)
     assert {json.loads(p.read_text())["id"] for p in tmp_path.glob("set-aside/*")} == declined
@@ -129,7 +129,7 @@ def test_a_host_with_two_dots_is_reported(monkeypatch):
     output = WebhookOutput(Webhook(url="http://hook..localhost/"), "depot", lambda _: None)
     with sending(output) as (sender, post):
         post("alarm")
-        wait_for(lambda: "empty or too long" in (sender.trouble or ""))
+        wait_for(lambda: "empty or too long" in (sender.error or ""))
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -147,7 +147,7 @@ def test_no_error_ends_a_sender_and_its_death_would_show():
         wait_for(lambda: taken)
         errors.append(SystemExit())
         post("alarm")
-        assert wait_for(lambda: sender.trouble) == "its thread has died"
+        assert wait_for(lambda: sender.error) == "its thread has died"
 
 
 def test_events_reach_the_disk_once_it_works_and_outlast_a_damaged_one(tmp_path):
@@ -155,9 +155,9 @@ def test_events_reach_the_disk_once_it_works_and_outlast_a_damaged_one(tmp_path)
     with closing(DiskWriter("state")) as disk:
         outbox = Outbox("log", folder := blocker / "log", disk)
         events = [outbox.store(Event(event="alarm", camera=name)).event for name in "ab"]
-        assert "cannot be written" in wait_for(lambda: disk.trouble)
+        assert "cannot be written" in wait_for(lambda: disk.error)
         blocker.unlink()
-        wait_for(lambda: not disk.trouble)
+        wait_for(lambda: not disk.error)
         min(folder.iterdir()).write_text("{")
         again = Outbox("log", folder, disk)
     assert (again.take().event, len(again)) == (events[1], 1)

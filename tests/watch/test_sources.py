@@ -139,7 +139,7 @@ def test_other_formats_and_malformed_replies_still_play(video):
 
 
 def test_a_slow_camera_gets_the_time_that_dead_seconds_allows(monkeypatch):
-    monkeypatch.setattr("fedfire.watch.settings._LEAST_TIMEOUT_SECONDS", 0)
+    monkeypatch.setattr("fedfire.watch.settings._MIN_TIMEOUT_SECONDS", 0)
     with http_server(lambda request: time.sleep(0.5) or request.reply(200, JPEG)) as address:
         assert pictures_of(address, dead_seconds=60)
         with pytest.raises(SourceError, match="does not answer"):

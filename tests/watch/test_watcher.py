@@ -74,27 +74,27 @@ def logged(path):
 
 
 @pytest.mark.parametrize(
-    "trouble",
+    "error",
     [
         "full pipe",
         *(pytest.param(own, marks=pytest.mark.slow) for own in ("closed pipe", "full disk")),
     ],
 )
-def test_standard_output_and_error_cannot_blind_it(site, trouble, tmp_path):
+def test_standard_output_and_error_cannot_blind_it(site, error, tmp_path):
     site.write("log = 'events.jsonl'")
     reading, writing = os.pipe()
     os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
     with open(reading) as reader, open(writing, "w") as pipe, open("/dev/full", "w") as full:
-        if trouble == "closed pipe":
+        if error == "closed pipe":
             reader.close()
-        target, log = full if trouble == "full disk" else pipe, tmp_path / "events.jsonl"
+        target, log = full if error == "full disk" else pipe, tmp_path / "events.jsonl"
         command = [sys.executable, "-m", "fedfire", "watch", MODEL, "--config", site.config]
         with subprocess.Popen(command, stdout=target, stderr=target) as watch:
             try:
                 for number, scene in enumerate(["fire", "calm", "fire"], start=1):
                     site.shows = scene
                     wait_for(lambda n=number: sum(bool(e["camera"]) for e in logged(log)) >= n)
-                if trouble != "full pipe":
+                if error != "full pipe":
                     wait_for(lambda: "stdout" in [event.get("component") for event in logged(log)])
             finally:
                 watch.terminate()
@@ -242,8 +242,8 @@ def test_a_snapshot_is_marked_even_without_a_disk_and_a_frame_to_train_on_is_not
 
 
 def test_a_failing_verifier_is_one_fault_and_holds_no_alarm_back(site, monkeypatch):
-    score, trouble = FrameScorer.score, ["the verifier fails"]
-    monkeypatch.setattr(FrameScorer, "score", lambda *own: replace(score(*own), fault=trouble[0]))
+    score, error = FrameScorer.score, ["the verifier fails"]
+    monkeypatch.setattr(FrameScorer, "score", lambda *own: replace(score(*own), fault=error[0]))
     site.write(cameras=["hall", "yard"])
     site.shows = "fire"
     with watching(site.config) as (watcher, heard):

@@ -13,8 +13,8 @@ from fedfire.core.storage import write_record
 from fedfire.data.dataset.manifest import MANIFEST_FILE
 from fedfire.data.dataset.prepare import catalogue
 
-MOST_OF_A_SCENE = 3
-MOST_OF_A_SOURCE = {"fire": 800, "no_fire": 800, "smoke": 400}
+MAX_PER_SCENE = 3
+MAX_PER_SOURCE = {"fire": 800, "no_fire": 800, "smoke": 400}
 SPLITS = ("test", "validation", *["train"] * 6)
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -48,9 +48,7 @@ kept, by_scene, by_source = [], Counter(), Counter()
 for entry in images:
     scene, source = (entry.group, entry.label), (entry.source, entry.label)
     by_scene[scene] += 1
-    is_varied = (
-        by_scene[scene] <= MOST_OF_A_SCENE and by_source[source] < MOST_OF_A_SOURCE[entry.label]
-    )
+    is_varied = by_scene[scene] <= MAX_PER_SCENE and by_source[source] < MAX_PER_SOURCE[entry.label]
     if is_varied and entry.group not in filmed:
         by_source[source] += 1
         kept.append(entry.model_copy(update={"split": split_of(entry)}))

@@ -22,7 +22,7 @@ from fedfire.core.errors import FedfireError, first_problem
 Access: TypeAlias = Literal["anyone", "account", "person"]
 Model = TypeVar("Model", bound=BaseModel)
 
-MOST_BODY_BYTES, _BODY_SECONDS = 65536, 10
+MAX_BODY_BYTES, _BODY_SECONDS = 65536, 10
 
 
 class Body(BaseModel):
@@ -120,8 +120,8 @@ async def _content(request: Request) -> bytes:
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for chunk in request.stream():
-                if len(content := content + chunk) > MOST_BODY_BYTES:
-                    raise HTTPException(413, f"A request has at most {MOST_BODY_BYTES} bytes.")
+                if len(content := content + chunk) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"A request has at most {MAX_BODY_BYTES} bytes.")
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "The request did not arrive in time.") from None
     # No form of another site can send this type.

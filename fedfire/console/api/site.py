@@ -16,16 +16,16 @@ async def test(call: ApiCall) -> object:
 
 
 def models(call: ApiCall) -> object:
-    watcher, trouble = call.services.watcher, None
+    watcher, problem = call.services.watcher, None
     try:
         index = watcher.registry.index()
     except (FedfireError, OSError) as error:
-        index, trouble = RegistryIndex(), str(error)
+        index, problem = RegistryIndex(), str(error)
     info = watcher.active_model.detector.info
     active = info.model_dump(include={"model_sha256", "fedfire", "threshold", "smoke_threshold"})
     return index.model_dump(mode="json", exclude={"footage"}) | {
         "active": active | {"backbone": info.backbone.name, "synthetic": info.synthetic},
-        "trouble": trouble,
+        "trouble": problem,
     }
 
 

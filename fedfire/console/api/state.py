@@ -38,7 +38,7 @@ async def state(call: ApiCall) -> object:
         "cameras": [_camera(pipeline, status, services) for pipeline in status.pipelines],
         "standing": history.open,
         "pending": [own._asdict() | {"key": slug(own.newest.camera)} for own in history.pending],
-        "faults": {name: trouble for name, trouble in status.components.items() if trouble},
+        "faults": {name: error for name, error in status.components.items() if error},
         "outputs": _outputs(services),
         "model": status.active_model.detector.info.model_sha256,
         "has_federation": services.federation.exists,

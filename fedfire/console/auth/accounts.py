@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import Record, read_record, write_atomically
 
-LEAST_PASSWORD_LENGTH, _LONGEST_NAME = 10, 40
+MIN_PASSWORD_LENGTH, _LONGEST_NAME = 10, 40
 
 
 class Account(BaseModel):
@@ -65,8 +65,8 @@ class Accounts:
 
     def set_password(self, name: str, password: str) -> str:
         """Gives the name as it is stored. Whoever was signed in under it is signed out."""
-        if len(password) < LEAST_PASSWORD_LENGTH:
-            raise FedfireError(f"A password needs at least {LEAST_PASSWORD_LENGTH} characters.")
+        if len(password) < MIN_PASSWORD_LENGTH:
+            raise FedfireError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
         salt = secrets.token_hex(16)
         return self._put(
             name, Account(kind="password", salt=salt, digest=password_digest(password, salt))

@@ -29,7 +29,7 @@ from fedfire.watch.pictures.disk_writer import DiskWriter
 
 SESSION_SECONDS = 180 * 86400  # From its last use. Nobody should look for a password in a fire.
 SETUP_CODE_FILE = "setup-code"
-_MOST_SESSIONS = 200
+_MAX_SESSIONS = 200
 _ATTEMPT_SECONDS, _ATTEMPTS_OF_ONE, _ATTEMPTS_OF_ALL = 300, 5, 50
 
 
@@ -91,7 +91,7 @@ class SignIn:
         self.attempts, self._one_at_a_time = AttemptLimit(), threading.RLock()
         self._accounts: dict[str, Account] = {}
         self._sessions: dict[str, Session] = {}
-        self.trouble: str | None = None
+        self.error: str | None = None
         self.record: Callable[[Activity], None] = lambda _: None
         with suppress(FedfireError, OSError):  # People then sign in again.
             self._sessions = read_record(self._file, SessionList).sessions
@@ -101,9 +101,9 @@ class SignIn:
     def refresh(self) -> float:
         with self._one_at_a_time:
             try:
-                before, self._accounts, self.trouble = self._accounts, self._store.read(), None
+                before, self._accounts, self.error = self._accounts, self._store.read(), None
             except (FedfireError, OSError) as error:
-                self.trouble = f"its accounts cannot be read: {error}"
+                self.error = f"its accounts cannot be read: {error}"
                 return 1
             for name in sorted(before.keys() | self._accounts.keys()):
                 if (account := self._accounts.get(name)) != before.get(name):
@@ -154,7 +154,7 @@ class SignIn:
         cookie, expires = cookie or secrets.token_hex(32), time.time() + SESSION_SECONDS
         self._sessions.pop(key := token_digest(cookie), None)
         self._sessions[key] = Session(name=name, salt=self._accounts[name].salt, expires=expires)
-        self._sessions = dict([*self._sessions.items()][-_MOST_SESSIONS:])
+        self._sessions = dict([*self._sessions.items()][-_MAX_SESSIONS:])
         self._save()
         return cookie
 

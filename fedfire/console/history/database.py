@@ -30,13 +30,13 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 class Database:
     """Any thread may use it. It is opened by the first one that does.
 
-    While it has ``trouble``, it works on a copy of what could be read, until ``restore`` succeeds.
+    While it has ``error``, it works on a copy of what could be read, until ``restore`` succeeds.
     """
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self.trouble: str | None = None
+        self.error: str | None = None
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         with self._lock:
@@ -44,7 +44,7 @@ class Database:
                 self._connection = self._connection or self._open_file()
                 return self._connection.execute(statement, values).fetchall()
             except (sqlite3.DatabaseError, OSError) as error:
-                if self.trouble:
+                if self.error:
                     raise
                 self._connection = self._leave_file(error)
                 return self._connection.execute(statement, values).fetchall()
@@ -52,7 +52,7 @@ class Database:
     def restore(self) -> None:
         """Adds what is in memory to the file, if that works again."""
         with self._lock, suppress(sqlite3.DatabaseError, OSError):
-            if not (self.trouble and (memory := self._connection)):
+            if not (self.error and (memory := self._connection)):
                 return
             with closing(self._open_file()) as file:
                 file.execute("BEGIN")
@@ -63,14 +63,14 @@ class Database:
                     file.executemany(f"REPLACE INTO {table} VALUES ({places})", rows)
                 file.execute("COMMIT")
             memory.close()
-            self._connection = self.trouble = None
+            self._connection = self.error = None
 
     def close(self) -> None:
         if self._lock.acquire(timeout=1):  # A hung disk must not keep the watch from ending.
             self.restore()
             if self._connection:
                 self._connection.close()
-            self._connection = self.trouble = None
+            self._connection = self.error = None
             self._lock.release()
 
     def _open_file(self) -> sqlite3.Connection:
@@ -90,7 +90,7 @@ class Database:
 
     def _leave_file(self, error: Exception) -> sqlite3.Connection:
         memory, reason = _connect(":memory:"), getattr(error, "strerror", None) or error
-        self.trouble = f"{self._path} cannot be used ({reason}), so the history is only in memory"
+        self.error = f"{self._path} cannot be used ({reason}), so the history is only in memory"
         is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
         if file := self._connection:
             with suppress(sqlite3.DatabaseError), closing(file):
@@ -100,7 +100,7 @@ class Database:
         if is_damaged:
             with suppress(OSError):
                 aside = self._path.replace(self._path.with_suffix(".damaged"))
-                self.trouble = f"the history was damaged, and is set aside as {aside}"
+                self.error = f"the history was damaged, and is set aside as {aside}"
         memory.executescript(_SCHEMA)
         return memory
 

@@ -12,7 +12,7 @@ from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.findings import PARTIAL, files_in
 
 THUMBNAIL, CLIP, SCORES = "thumbnail.jpg", "clip.mp4", "scores.json"
-_MOST_UNSAVED = 200
+_MAX_UNSAVED = 200
 
 
 def frame_file(number: int) -> str:
@@ -35,7 +35,7 @@ class IncidentFiles:
     def put(self, incident: str, name: str, content: bytes) -> None:
         with self._lock:
             self._unsaved[self._folder / incident / name] = content
-            if len(self._unsaved) > _MOST_UNSAVED:
+            if len(self._unsaved) > _MAX_UNSAVED:
                 del self._unsaved[next(iter(self._unsaved))]
         self._disk.submit(self._folder, self._save)
 

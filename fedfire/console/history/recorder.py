@@ -18,15 +18,15 @@ from fedfire.console.history.store import History
 from fedfire.console.live import LiveView, Picture
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import visible
-from fedfire.watch.alarms.events import Event, Notice
+from fedfire.watch.alarms.events import Event, EventWithFrame
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
 from fedfire.watch.watcher import Watcher
 
 _POLL_SECONDS, _UPKEEP_SECONDS, _STRAYS_SECONDS, _RESTORE_SECONDS = 0.25, 60, 86400, 10
-_MOST_WAITING, _ERASE_SECONDS = 1000, 60
-_MOST_WAITING_PICTURES = 32
+_MAX_WAITING, _ERASE_SECONDS = 1000, 60
+_MAX_WAITING_PICTURES = 32
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +38,14 @@ class Recorder:
         self, watcher: Watcher, history: History, live: LiveView, examples: ExampleWriter
     ) -> None:
         self._watcher, self._history, self._live, self._examples = watcher, history, live, examples
-        self._jobs: deque[Callable[[], object]] = deque([history.refresh], _MOST_WAITING)
+        self._jobs: deque[Callable[[], object]] = deque([history.refresh], _MAX_WAITING)
         self.recordings: dict[str, Recording] = {}
         self._upkeep_due = self._strays_due = self._restore_due = -math.inf
         self.worker = Worker("history", self._step)
 
-    def offer(self, notice: Notice) -> None:
-        is_held_up = len(self._jobs) > _MOST_WAITING_PICTURES  # Or they would fill the memory.
-        self._submit(partial(self._note, Notice(notice.event) if is_held_up else notice))
+    def offer(self, notice: EventWithFrame) -> None:
+        is_held_up = len(self._jobs) > _MAX_WAITING_PICTURES  # Or they would fill the memory.
+        self._submit(partial(self._note, EventWithFrame(notice.event) if is_held_up else notice))
 
     def record(self, activity: Activity) -> None:
         if activity.by:
@@ -97,7 +97,7 @@ class Recorder:
         self._upkeep(time.monotonic())
         return _POLL_SECONDS
 
-    def _note(self, notice: Notice) -> None:
+    def _note(self, notice: EventWithFrame) -> None:
         event = notice.event
         if not event.hazard:
             self.record(_activity(event))
@@ -110,7 +110,7 @@ class Recorder:
         if event.is_alarm:
             self._open(notice, known[0].first if known and event.repeat else None)
 
-    def _open(self, notice: Notice, first: str | None) -> None:
+    def _open(self, notice: EventWithFrame, first: str | None) -> None:
         event, name = notice.event, notice.event.camera or ""
         with suppress(NotFoundError):  # A repeat of one that was taken for over.
             self._history.change(event.incident or event.id, ended=None)
@@ -159,7 +159,7 @@ class Recorder:
             if moment >= self._strays_due:
                 self._strays_due = moment + _STRAYS_SECONDS
                 self._history.remove_strays(retention, time.time())
-        if not database.trouble or self._restore_due == -math.inf:
+        if not database.error or self._restore_due == -math.inf:
             self._restore_due = moment + _RESTORE_SECONDS  # Long enough to be reported.
         elif moment >= self._restore_due:
             self._restore_due = moment + _RESTORE_SECONDS

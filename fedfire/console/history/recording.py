@@ -12,7 +12,7 @@ from fedfire.core.storage import Record
 from fedfire.data.dataset.examples import ExampleFrame
 from fedfire.watch.pictures.snapshots import pixels_of
 
-_SCORE_SECONDS, _MOST_SAMPLES = 60, 600
+_SCORE_SECONDS, _MAX_SAMPLES = 60, 600
 _FRAME_GAP_SECONDS, _THUMBNAIL_SIDE = 2, 400
 
 
@@ -48,7 +48,7 @@ class Recording:
     def follow(self, buffer: CameraBuffer) -> None:
         """Takes the new scores, and for a while the frames that show what the alarm is about."""
         known = self.samples[-1][0] if self.samples else self._began - _SCORE_SECONDS
-        self.samples = thinned([*self.samples, *buffer.samples_since(known)], _MOST_SAMPLES)
+        self.samples = thinned([*self.samples, *buffer.samples_since(known)], _MAX_SAMPLES)
         if self.has_whole_clip or not (latest := buffer.latest) or not self._frames:
             return
         seen, threshold = latest.seen, self.incident.threshold

@@ -24,7 +24,7 @@ from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.settings import Retention
 
 DATABASE_FILE, INCIDENTS = "history.sqlite", "incidents"
-_ROW_BYTES, _EXPIRED_AT_ONCE, _MOST_ACTIVITY = 1000, 500, 100_000
+_ROW_BYTES, _EXPIRED_AT_ONCE, _MAX_ACTIVITY = 1000, 500, 100_000
 _REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
 
 
@@ -143,7 +143,7 @@ class History:
         newest_kept = "SELECT time FROM activity ORDER BY time DESC LIMIT 1 OFFSET ?"
         self._run(
             f"DELETE FROM activity WHERE time < max(?, ifnull(({newest_kept}), 0))",
-            [oldest, _MOST_ACTIVITY],
+            [oldest, _MAX_ACTIVITY],
         )
         return len(expired) == _EXPIRED_AT_ONCE
 

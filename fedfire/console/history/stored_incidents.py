@@ -47,7 +47,7 @@ def opened_history(folder: Path) -> Iterator[History]:
     with closing(DiskWriter("history")) as disk:
         with closing((history := History(folder, disk, lambda: None)).database):
             yield history
-            if history.database.trouble:
+            if history.database.error:
                 raise FedfireError(f"{folder / DATABASE_FILE} cannot be written")
         disk.catch_up()
 

@@ -32,7 +32,7 @@ from fedfire.data.vocabulary import Split
 
 FRAMES = ".frames"  # Hidden, so that a data set inside the scanned folder is not scanned.
 
-_MOST_OF_A_VIDEO = 60
+_MAX_PER_VIDEO = 60
 _HELD_OUT_SHARE = 0.2  # For validation, and again for the test.
 _COMPLETE = "complete"
 _UP_TO_THE_HOUR = len("YYYYMMDDTHH")
@@ -139,7 +139,7 @@ def _sampled(video: Path) -> list[bytes]:
                 image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
                 jpegs.append(as_jpeg(image.rotate(picture.rotation, expand=True)))
                 last = seconds
-                if len(jpegs) > _MOST_OF_A_VIDEO:
+                if len(jpegs) > _MAX_PER_VIDEO:
                     jpegs, period = jpegs[::2], 2 * period
     except Exception as error:  # noqa: BLE001
         # Decoders raise all kinds of errors, and one odd file must not cost the others.

@@ -9,7 +9,7 @@ from fedfire.data.vocabulary import LABELS, SPLITS, Label, Split
 
 # The fire paper's 9,206 / 5,152 / 4,432 images.
 _TRAIN, _VALIDATION, _TEST = 0.49, 0.27, 0.24
-_MOST_OF_A_RARE_CLASS = 0.7
+_MAX_PER_RARE_CLASS = 0.7
 _SHARES_BY_LOT = (0.8, 0.1, 0.1)
 
 
@@ -118,12 +118,12 @@ def _choices(members: Sequence[Candidate]) -> list[Split]:
 def _shares(sizes: Counter[Label]) -> dict[tuple[Split, Label], float]:
     """Each class gives training equally many images, and the other splits the rest."""
     rarer = min(sizes[label] for label in LABELS)
-    each = min(_TRAIN * sizes.total() / 2, _MOST_OF_A_RARE_CLASS * rarer)
+    each = min(_TRAIN * sizes.total() / 2, _MAX_PER_RARE_CLASS * rarer)
     shares: dict[tuple[Split, Label], float] = {}
     for label in LABELS:
         shares["train", label] = train = each / sizes[label] if rarer else _TRAIN
         shares["validation", label] = (1 - train) * _VALIDATION / (_VALIDATION + _TEST)
         shares["test", label] = (1 - train) * _TEST / (_VALIDATION + _TEST)
-    for split, share in zip(SPLITS, (_MOST_OF_A_RARE_CLASS, 0.15, 0.15), strict=True):
+    for split, share in zip(SPLITS, (_MAX_PER_RARE_CLASS, 0.15, 0.15), strict=True):
         shares[split, "smoke"] = share
     return shares

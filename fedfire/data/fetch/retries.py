@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
 LONGEST_WAIT_SECONDS = 120
-MOST_FAILURES_IN_A_ROW = 8
+MAX_FAILURES_IN_A_ROW = 8
 _NOTICEABLE_SECONDS = 3
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
@@ -77,7 +77,7 @@ class Backoff:
         """A server that is down, or wants a long pause, is not asked for anything more."""
         if failures := self._failures[:]:
             is_limited = any(isinstance(failure, RateLimitError) for failure in failures)
-            if is_limited or len(failures) >= MOST_FAILURES_IN_A_ROW:
+            if is_limited or len(failures) >= MAX_FAILURES_IN_A_ROW:
                 raise TransferError(failures[-1].cause, failures[-1].when)
         try:
             result = self._until_success(attempt)

@@ -5,7 +5,7 @@ import re
 from fedfire.data.formats.annotations import SHARES, Category, Mark, around, spanning
 from fedfire.data.text_files import number
 
-_MOST_SHARE = 1.5  # A box may stick out of the picture. Larger numbers are pixels.
+_MAX_SHARE = 1.5  # A box may stick out of the picture. Larger numbers are pixels.
 
 
 class UnusableBoxesError(Exception):
@@ -41,7 +41,7 @@ def _mark(fields: list[str]) -> Mark:
     is_class = values[0] is None or (category.number is not None and category.number >= 0)
     if len(places) < 4 or not is_class:
         raise UnusableBoxesError("its label file is not in YOLO format")
-    if max(places[:4]) > _MOST_SHARE:  # Tools disagree on what the four numbers are then.
+    if max(places[:4]) > _MAX_SHARE:  # Tools disagree on what the four numbers are then.
         return Mark(category)
     if len(places) < 6:  # A fifth number is a confidence.
         return Mark(category, spanning(places[:4], SHARES, centred=True))

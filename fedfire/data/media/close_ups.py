@@ -6,8 +6,8 @@ from PIL import Image
 
 Corners: TypeAlias = tuple[float, float, float, float]  # Left, top, right, bottom; as shares.
 
-LEAST_PIXELS = 40
-_LEAST_VIEW, _LARGEST_VIEW = 0.22, 0.8  # Shares of the frame's shorter side.
+MIN_PIXELS = 40
+_MIN_VIEW, _LARGEST_VIEW = 0.22, 0.8  # Shares of the frame's shorter side.
 _CONTEXT = 2  # A close-up's side, in those of what it is about.
 
 
@@ -15,9 +15,9 @@ def close_up_side(box: Corners, width: int, height: int) -> int | None:
     """In pixels. None if the box is too large for a close-up, or the frame too small."""
     left, top, right, bottom = box
     extent, shorter = max((right - left) * width, (bottom - top) * height), min(width, height)
-    if extent > _LARGEST_VIEW * shorter or shorter < LEAST_PIXELS:
+    if extent > _LARGEST_VIEW * shorter or shorter < MIN_PIXELS:
         return None
-    return min(round(max(_CONTEXT * extent, _LEAST_VIEW * shorter, LEAST_PIXELS)), shorter)
+    return min(round(max(_CONTEXT * extent, _MIN_VIEW * shorter, MIN_PIXELS)), shorter)
 
 
 def close_up(frame: Image.Image, box: Corners) -> Image.Image | None:

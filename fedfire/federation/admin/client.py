@@ -13,16 +13,16 @@ from fedfire.federation.members.status import Status
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Action, AdminCommand, Configuration, Member
 
-_MOST_SERIALS, _SECONDS_BETWEEN_SUBMISSIONS = 4, 5
+_MAX_SERIALS, _SECONDS_BETWEEN_SUBMISSIONS = 4, 5
 
 
 class AdminClient(ABC):
-    """``heard_at`` has the time of each member's last answer, and ``troubles`` its last error."""
+    """``heard_at`` has the time of each member's last answer, and ``errors`` its last error."""
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.heard_at: dict[str, float] = {}
-        self.troubles: dict[str, str] = {}
+        self.errors: dict[str, str] = {}
 
     @abstractmethod
     def survey(self) -> dict[str, Status | None]:
@@ -73,7 +73,7 @@ class AdminClient(ABC):
         """
         self.bundle.require_admin()
         deadline = self._time() + seconds
-        for _ in range(_MOST_SERIALS):
+        for _ in range(_MAX_SERIALS):
             before, statuses = self.agreed_view(deadline - self._time())
             command = AdminCommand(
                 serial=before.orders + 1, action=action, node=node, member=member, upgrade=upgrade
@@ -129,7 +129,7 @@ class AdminClient(ABC):
         )
 
     @abstractmethod
-    def _submit(self, command: wire.Order) -> bool:
+    def _submit(self, command: wire.SignedCommand) -> bool:
         """Whether any member took it."""
 
     def _witnesses(self, common: Status) -> int:
@@ -153,8 +153,8 @@ class AdminClient(ABC):
         time.sleep(seconds)
 
 
-def sign_command(admin: Bundle, command: AdminCommand) -> wire.Order:
-    signed = wire.Order(content=command.model_dump_json(exclude_none=True).encode())
+def sign_command(admin: Bundle, command: AdminCommand) -> wire.SignedCommand:
+    signed = wire.SignedCommand(content=command.model_dump_json(exclude_none=True).encode())
     admin.domain.sign(signed, admin.key)
     return signed
 

@@ -115,7 +115,7 @@ def _why_no_round(statuses: Statuses, common: Status) -> str | None:
             f"No round can commit: it needs {common.replies_needed} sites, and no answer comes "
             f"from {listed(absent)}. Start or revoke those."
         )
-    lacking = [name for name, own in trainers.items() if not own or own.trouble]
+    lacking = [name for name, own in trainers.items() if not own or own.error]
     if len(trainers) - len(lacking) < common.updates_needed:
         return (
             f"No round can change the model: it needs {plural(common.updates_needed, 'update')}, "

@@ -28,7 +28,7 @@ from fedfire.training.tasks.site_data import SiteData
 
 _NOTICE = timedelta(days=30)
 _FLOWERS_SKEW_SECONDS = 5
-_LEAST_FREE_BYTES = 2**30
+_MIN_FREE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Doctor:
 
     def _peers(self) -> str:
         if missing := [name for name, own in self._statuses.items() if not own]:
-            cause = self._client.troubles.get(missing[0], f"{missing[0]} has not checked in.")
+            cause = self._client.errors.get(missing[0], f"{missing[0]} has not checked in.")
             raise FedfireError(
                 f"{cause} Start {', '.join(missing)}, or check the address, the firewall and any "
                 "port forwarding."
@@ -99,9 +99,9 @@ class Doctor:
         common = view(self._answers)
         if reason := why_stuck(self._statuses):
             raise FedfireError(reason)
-        if (own := self._statuses.get(self.bundle.name)) and (own.abstaining or own.trouble):
+        if (own := self._statuses.get(self.bundle.name)) and (own.abstaining or own.error):
             raise FedfireError(
-                f"This node does not take part in full: {own.abstaining or own.trouble}"
+                f"This node does not take part in full: {own.abstaining or own.error}"
             )
         return f"Rounds and commands can commit, under rules version {common.rules}."
 
@@ -163,7 +163,7 @@ class Doctor:
             frees.append(free := shutil.disk_usage(folder).free)
             if not os.access(folder, os.W_OK):
                 raise FedfireError(f"{folder} is not writable; give it to this user with `chown`.")
-            if free < _LEAST_FREE_BYTES:
+            if free < _MIN_FREE_BYTES:
                 raise FedfireError(f"{folder} has {free >> 20} MiB free; make room for 1 GiB.")
         return f"{min(frees) / 2**30:.1f} GiB free."
 

@@ -57,8 +57,8 @@ class FederationSummary(BaseModel):
 
 def survey(client: AdminClient) -> Statuses:
     """Raises, with a cause, if no member answers."""
-    if not any((statuses := client.survey()).values()) and client.troubles:
-        cause = next(iter(client.troubles.values()))
+    if not any((statuses := client.survey()).values()) and client.errors:
+        cause = next(iter(client.errors.values()))
         raise FedfireError(
             f"No node answers; start the members, or ask `fedfire federation doctor` why. {cause}"
         )
@@ -116,8 +116,8 @@ def _node_conditions(name: str, own: Status, common: Status) -> dict[str, str | 
     conditions: dict[str, str | None] = {}
     if reason := why_abstaining(own, common):
         conditions["abstains"] = f"{name} abstains: {reason}"
-    if own.trouble:
-        conditions["no images"] = f"{name} sends no updates: {own.trouble}"
+    if own.error:
+        conditions["no images"] = f"{name} sends no updates: {own.error}"
     if own.privacy and not own.privacy.rounds_left:
         conditions["budget spent"] = (
             f"{name} sends no more updates: it has spent its privacy budget. It still votes, "

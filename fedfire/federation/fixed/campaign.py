@@ -39,10 +39,8 @@ class _HubCampaign:
     def commit(self, handoff: Handoff) -> None:
         record = handoff.result.record
         if record and not record.admitted:
-            others = {
-                n: str(why) for n, why in record.rejected.items() if n not in handoff.troubles
-            }
-            raise TooFewRepliesError(record.round, {**handoff.troubles, **others})
+            others = {n: str(why) for n, why in record.rejected.items() if n not in handoff.errors}
+            raise TooFewRepliesError(record.round, {**handoff.errors, **others})
         with self._store.lock:
             if self._is_current():
                 self._store.conclude(self._asked.after_round(handoff.result), record)

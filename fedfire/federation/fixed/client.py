@@ -78,10 +78,10 @@ class HubAdminClient(AdminClient):
         try:
             overview = Overview.model_validate_json(self._server.call(SURVEY))
         except ValidationError:
-            self.troubles[SERVER] = "The server's answer makes no sense."
+            self.errors[SERVER] = "The server's answer makes no sense."
             return {SERVER: None}
         except FedfireError as error:
-            self.troubles[SERVER] = str(error)
+            self.errors[SERVER] = str(error)
             return {SERVER: None}
         statuses: dict[str, Status | None] = {SERVER: overview.server}
         for name in overview.server.standings:
@@ -115,7 +115,7 @@ class HubAdminClient(AdminClient):
         send_files(self.bundle, text, stage)
         return [f"{name} is too old, or not running" for name in sites if name not in able]
 
-    def _submit(self, command: wire.Order) -> bool:
+    def _submit(self, command: wire.SignedCommand) -> bool:
         with suppress(FedfireError):
             self._server.call(ORDER, command.SerializeToString())
             return True

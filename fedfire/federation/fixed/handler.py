@@ -47,7 +47,7 @@ class HubHandler:
         except (DecodeError, ValidationError, ValueError, FileNotFoundError):
             raise FedfireError("the call makes no sense; install the server's release.") from None
 
-    def obey(self, signed: wire.Order) -> None:
+    def obey(self, signed: wire.SignedCommand) -> None:
         rules = self._bundle.rules
         with self._store.lock:
             command = rules.read_command(before := self._store.federation(), signed)
@@ -85,7 +85,7 @@ class HubHandler:
         if call.topic == ENDING:
             return self._store.ending(int(call.content[:9]))
         if call.topic == ORDER:
-            self.obey(wire.Order.FromString(call.content))
+            self.obey(wire.SignedCommand.FromString(call.content))
             return b""
         if call.topic == READ:
             return self._bundle.files.chunk(wire.Chunk.FromString(call.content)).SerializeToString()

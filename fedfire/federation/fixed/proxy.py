@@ -24,7 +24,7 @@ from fedfire.federation.members.bundle import CERTIFICATE, KEY, Bundle
 _FLEET_CALL = re.compile("[a-z]+(-[a-z]+)*")
 _PASSED_HEADERS = ("flwr-", "content-type", "accept")
 _FRAMING = 2**16
-_MOST_CONNECTIONS = 1000
+_MAX_CONNECTIONS = 1000
 
 
 class Proxy:
@@ -50,7 +50,7 @@ class Proxy:
             ssl_certfile=self._bundle.path / CERTIFICATE,
             log_level=logging.ERROR,
             server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            limit_concurrency=_MAX_CONNECTIONS,
             timeout_graceful_shutdown=2,
         )
         config.load()

@@ -59,19 +59,19 @@ class _Node:
             self._stop_supernode(_SECONDS_TO_SIGN_OFF)
 
     def _keep_checking_in(self) -> None:
-        trouble = None
+        last_error = None
         while True:
             campaign = self._status.campaign if self._status else 0
             own = self._site.presence(campaign)
             try:
                 answer = self._server.call(CHECK_IN, own.model_dump_json().encode())
                 self._status = Status.model_validate_json(answer)
-                if trouble:
+                if last_error:
                     log.info("The server answers.")
-                trouble = None
+                last_error = None
             except (FedfireError, ValueError) as error:
-                if trouble != str(error):
-                    log.warning("%s", trouble := str(error))
+                if last_error != str(error):
+                    log.warning("%s", last_error := str(error))
                 self._status = None
             time.sleep(_CHECK_IN_SECONDS)
 

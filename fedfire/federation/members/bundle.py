@@ -21,11 +21,11 @@ from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.training.tasks.base import Task
 
 AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
-KEY, CERTIFICATE, SEAT, DATA = "node.key", "node.crt", "seat.json", "data"
+KEY, CERTIFICATE, ADDRESS_FILE, DATA = "node.key", "node.crt", "seat.json", "data"
 OPENING, CHECKPOINT = "opening.order", "checkpoint.json"
 
 
-class Seat(Record):
+class AdvertisedAddress(Record):
     """Where a node that joined later was first advertised. The charter does not know it."""
 
     address: str
@@ -103,15 +103,21 @@ class Bundle:
                 write_record(self.path / CHECKPOINT, checkpoint)
 
     @cached_property
-    def start_command(self) -> wire.Order | None:
+    def start_command(self) -> wire.SignedCommand | None:
         """The admin's command to start, signed in advance for when all are ready."""
-        return wire.Order.FromString(self.read(OPENING)) if (self.path / OPENING).exists() else None
+        return (
+            wire.SignedCommand.FromString(self.read(OPENING))
+            if (self.path / OPENING).exists()
+            else None
+        )
 
     def listening_address(self, validators: ValidatorSet) -> str:
         """The advertised port on every interface, unless the federation is all on this machine."""
         founders = self.charter.validators.members
         seat = self.charter.server or validators.members.get(self.name) or founders.get(self.name)
-        host, _, port = (seat or read_record(self.path / SEAT, Seat)).address.rpartition(":")
+        host, _, port = (
+            seat or read_record(self.path / ADDRESS_FILE, AdvertisedAddress)
+        ).address.rpartition(":")
         is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
         return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"
 

@@ -10,14 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_atomically, write_record
 from fedfire.federation.members.bundle import (
+    ADDRESS_FILE,
     AUTHORITY,
     AUTHORITY_KEY,
     CERTIFICATE,
     CHECKPOINT,
     KEY,
-    SEAT,
+    AdvertisedAddress,
     Bundle,
-    Seat,
 )
 from fedfire.federation.members.pki import (
     certify,
@@ -75,7 +75,7 @@ def seat_for(admin: Bundle, name: str, address: str, own_key: str | None = None)
         raise FedfireError(f"{folder} has a key, and keys are never replaced; move it away first.")
     if own_key or not (folder / CERTIFICATE).exists():
         issue(admin, name, own_key or new_key(), folder)
-    write_record(folder / SEAT, Seat(address=address))
+    write_record(folder / ADDRESS_FILE, AdvertisedAddress(address=address))
     return Member(key=identity((folder / CERTIFICATE).read_bytes())[1], address=address)
 
 

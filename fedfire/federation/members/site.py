@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 class Site:
     """Safe to call from any thread; the work itself is done one piece at a time.
 
-    While there is ``trouble`` with its images, the site takes part without any, and so abstains.
+    While there is ``error`` with its images, the site takes part without any, and so abstains.
     """
 
     def __init__(self, bundle: Bundle, data: SiteData, attack: str | None) -> None:
         self._bundle, self._data, self.attack = bundle, data, attack
         self._lock, self.is_ready = threading.RLock(), False
-        self.trouble: str | None = None
+        self.error: str | None = None
         self._client: Client | None = None
         self._loaded_for: tuple[int, str | None] = (-1, None)
         self._retry_at, self._backbone = math.inf, ""
@@ -46,12 +46,12 @@ class Site:
 
     @property
     def dataset(self) -> Path:
-        return self._bundle.state_folder.absolute() / ("no-dataset" if self.trouble else "dataset")
+        return self._bundle.state_folder.absolute() / ("no-dataset" if self.error else "dataset")
 
     def presence(self, campaign: int) -> Presence:
         backbone = self._backbone or None
         return Presence.of(
-            self._bundle, campaign, ready=self.is_ready, backbone=backbone, trouble=self.trouble
+            self._bundle, campaign, ready=self.is_ready, backbone=backbone, error=self.error
         )
 
     def get_ready(self, campaign: int, upgrade: str | None) -> Client:
@@ -100,7 +100,7 @@ class Site:
                 raise FedfireError(f"{self._data} has no image to train on; add some.")
         except (FedfireError, OSError) as error:
             return self._do_without_images(error, upgrade)
-        self.trouble, self._retry_at = None, math.inf
+        self.error, self._retry_at = None, math.inf
         log.info("Ready with %d training images.", len(client.data.training))
         if spending := privacy_of(self._bundle)[0]:
             units = len(client.data.rows_by_unit)
@@ -108,9 +108,9 @@ class Site:
         return client
 
     def _do_without_images(self, error: Exception, upgrade: str | None) -> Client:
-        if self.trouble != str(error):
+        if self.error != str(error):
             log.warning("This site sends no updates until its images can be used: %s", error)
-        self.trouble, self._retry_at = str(error), time.monotonic() + _SECONDS_BETWEEN_TRIES
+        self.error, self._retry_at = str(error), time.monotonic() + _SECONDS_BETWEEN_TRIES
         self._bundle.task(upgrade).write_partition(None, self.dataset)
         return open_client(self._bundle, upgrade, self.dataset, self.attack)
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fedfire import __version__
 from fedfire.core.errors import FedfireError
@@ -25,7 +25,7 @@ from fedfire.privacy.ledger import LEDGER_FILE, WITHHELD, Spending
 from fedfire.rounds.record import RoundRecord
 from fedfire.rules import NEWEST
 
-_LONGEST_TEXT, _MOST_OBJECTIONS, _MOST_MEMBERS, _LARGEST_FIGURE = 600, 10, 1000, 1e9
+_LONGEST_TEXT, _MAX_OBJECTIONS, _MAX_MEMBERS, _LARGEST_FIGURE = 600, 10, 1000, 1e9
 
 _Text = Annotated[str, AfterValidator(lambda text: visible(text[:_LONGEST_TEXT])[:_LONGEST_TEXT])]
 _Count = Annotated[int, Field(ge=0, lt=2**64)]
@@ -75,8 +75,10 @@ class Standing(BaseModel):
 class Presence(Record):
     """``ready`` means that it has its features and has found its peers.
 
-    With ``trouble``, its images cannot be used. ``newest_rules`` is the last version that it knows.
+    With ``error``, its images cannot be used. ``newest_rules`` is the last version that it knows.
     """
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     ready: bool
     campaign: _Count = 0
@@ -84,7 +86,7 @@ class Presence(Record):
     clock: float | None = Field(None, allow_inf_nan=False)
     versions: _Text | None = None
     backbone: str | None = None
-    trouble: _Text | None = None
+    error: _Text | None = Field(None, alias="trouble")
     newest_rules: _Count = 1
     watch: ReportedWatch | None = None
     privacy: Spending | None = None
@@ -96,12 +98,12 @@ class Presence(Record):
         *,
         ready: bool,
         backbone: str | None,
-        trouble: str | None = None,
+        error: str | None = None,
     ) -> "Presence":
         folder, watch = bundle.campaign_folder(campaign), read_watch_summary(bundle.path)
         privacy, damage = privacy_of(bundle)
         if bundle.privacy_ledger:  # Which model the watch adopts depends on the site's examples.
-            trouble, watch = damage or (trouble and WITHHELD), watch.without_model()
+            error, watch = damage or (error and WITHHELD), watch.without_model()
         return Presence(
             ready=ready,
             campaign=campaign,
@@ -109,7 +111,7 @@ class Presence(Record):
             clock=time.time(),
             versions=own_versions(),
             backbone=backbone,
-            trouble=trouble and trouble[:300],
+            error=error and error[:300],
             newest_rules=NEWEST.version,
             watch=watch,
             privacy=privacy,
@@ -130,8 +132,8 @@ class Status(Presence):
     training: bool = False
     coordinator: _Text = ""
     orders: _Count = 0
-    standings: dict[Name, Standing] = Field(max_length=_MOST_MEMBERS)
-    objections: Annotated[list[_Text], AfterValidator(lambda said: said[-_MOST_OBJECTIONS:])] = []
+    standings: dict[Name, Standing] = Field(max_length=_MAX_MEMBERS)
+    objections: Annotated[list[_Text], AfterValidator(lambda said: said[-_MAX_OBJECTIONS:])] = []
     failure: _Text | None = None
     has_forgotten_votes: bool = False
     rules: _Count = 1

@@ -138,7 +138,7 @@ class PeerAdminClient(AdminClient):
                 self._checkpoint, self._pinned = checkpoint, checkpoint.validators
                 self.bundle.save_checkpoint(checkpoint)
 
-    def _submit(self, command: wire.Order) -> bool:
+    def _submit(self, command: wire.SignedCommand) -> bool:
         """To all, since any one may keep it to itself."""
         return any(self._for_each(partial(self._submit_to, command), self.addresses).values())
 
@@ -159,16 +159,14 @@ class PeerAdminClient(AdminClient):
                 answer, self.heard_at[name] = peer.status(_CALL_SECONDS), self._time()
                 return Status.model_validate_json(answer).model_copy(update={"node": name})
             except ValidationError:
-                self.troubles[name] = f"The answer of {name} makes no sense."
+                self.errors[name] = f"The answer of {name} makes no sense."
             except grpc.RpcError as error:
-                self.troubles[name] = f"{name} does not answer ({error.details()!s:.200})."
+                self.errors[name] = f"{name} does not answer ({error.details()!s:.200})."
                 if error.code() == grpc.StatusCode.PERMISSION_DENIED:
-                    self.troubles[name] = (
-                        f"{name} refuses this bundle's key, as revoked or replaced."
-                    )
+                    self.errors[name] = f"{name} refuses this bundle's key, as revoked or replaced."
         return None
 
-    def _submit_to(self, command: wire.Order, name: str) -> bool:
+    def _submit_to(self, command: wire.SignedCommand, name: str) -> bool:
         with self._peer(name) as peer, suppress(grpc.RpcError):
             peer.submit(command, _CALL_SECONDS)
             return True

@@ -69,7 +69,7 @@ class PeerClient:
     def fetch(self, committed: int, timeout: float) -> Iterator[wire.Piece]:
         yield from self._stub.Fetch(wire.Ask(committed=committed), timeout)
 
-    def submit(self, order: wire.Order, timeout: float) -> None:
+    def submit(self, order: wire.SignedCommand, timeout: float) -> None:
         self._stub.Submit(order, timeout)
 
     def stage(self, chunk: wire.Chunk) -> list[str]:

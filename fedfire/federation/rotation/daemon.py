@@ -212,7 +212,7 @@ class Daemon:
         except FileNotFoundError:
             raise FedfireError("That part of the history has just been pruned.") from None
 
-    def submit(self, order: wire.Order) -> None:
+    def submit(self, order: wire.SignedCommand) -> None:
         if not self._loop.call(partial(self._node.replica.submit, order)):
             raise FedfireError("The command is not the admin's, or is out of turn.")
 
@@ -263,7 +263,7 @@ class Daemon:
                 log.error("This node takes no part: %s.", refusal)
         self._refusal = refusal
         self._keep_checkpoint()
-        if self._site.trouble:
+        if self._site.error:
             self._prepare_and_publish(self._node.federation)
         self._loop.later(_UPKEEP_SECONDS, self._upkeep)
 

@@ -62,5 +62,5 @@ class _Outdated:
     def history(self, after: int) -> Iterator[wire.Piece]:
         raise FedfireError(self._reason)
 
-    def submit(self, order: wire.Order) -> None:
+    def submit(self, order: wire.SignedCommand) -> None:
         raise FedfireError(self._reason)

@@ -112,8 +112,8 @@ def last_commit(rules: StateMachine, pieces: Iterable[wire.Piece]) -> LastCommit
             part = piece.WhichOneof("part")
             if part == "commit":
                 federation = advance(rules, federation, piece.commit).federation
-            elif part == "landmark":
-                light_blocks.append(piece.landmark)
+            elif part == "light_block":
+                light_blocks.append(piece.light_block)
             elif part == "snapshot" and len(snapshot) < LARGEST_PIECE:
                 snapshot += piece.snapshot
             else:

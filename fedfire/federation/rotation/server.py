@@ -39,7 +39,7 @@ class PeerHandler(Protocol):
 
     def history(self, after: int) -> Iterator[wire.Piece]: ...
 
-    def submit(self, order: wire.Order) -> None: ...
+    def submit(self, order: wire.SignedCommand) -> None: ...
 
     def status(self) -> Status: ...
 
@@ -104,7 +104,7 @@ class PeerServer(PeerServicer):
         with self._admitted(call, _FETCH_COSTS):
             yield from self._handler.history(ask.committed)
 
-    def Submit(self, order: wire.Order, call: "grpc.ServicerContext") -> wire.Answer:
+    def Submit(self, order: wire.SignedCommand, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
             self._handler.submit(order)
         return wire.Answer()

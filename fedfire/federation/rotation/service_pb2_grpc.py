@@ -51,7 +51,7 @@ class PeerStub:
                 _registered_method=True)
         self.Submit = channel.unary_unary(
                 '/fedfire.v1.Peer/Submit',
-                request_serializer=fedfire_dot_federation_dot_state_dot_wire__pb2.Order.SerializeToString,
+                request_serializer=fedfire_dot_federation_dot_state_dot_wire__pb2.SignedCommand.SerializeToString,
                 response_deserializer=fedfire_dot_federation_dot_state_dot_wire__pb2.Answer.FromString,
                 _registered_method=True)
         self.Stage = channel.unary_unary(
@@ -139,7 +139,7 @@ def add_PeerServicer_to_server(servicer, server):
             ),
             'Submit': grpc.unary_unary_rpc_method_handler(
                     servicer.Submit,
-                    request_deserializer=fedfire_dot_federation_dot_state_dot_wire__pb2.Order.FromString,
+                    request_deserializer=fedfire_dot_federation_dot_state_dot_wire__pb2.SignedCommand.FromString,
                     response_serializer=fedfire_dot_federation_dot_state_dot_wire__pb2.Answer.SerializeToString,
             ),
             'Stage': grpc.unary_unary_rpc_method_handler(
@@ -264,7 +264,7 @@ class Peer:
             request,
             target,
             '/fedfire.v1.Peer/Submit',
-            fedfire_dot_federation_dot_state_dot_wire__pb2.Order.SerializeToString,
+            fedfire_dot_federation_dot_state_dot_wire__pb2.SignedCommand.SerializeToString,
             fedfire_dot_federation_dot_state_dot_wire__pb2.Answer.FromString,
             options,
             channel_credentials,

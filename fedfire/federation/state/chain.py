@@ -128,13 +128,13 @@ class FederationState:
     @property
     def snapshot(self) -> wire.Snapshot:
         control = encode_control(self.control, self.rules)
-        return wire.Snapshot(affairs=control, state=encode_state(self.state, self.rules))
+        return wire.Snapshot(control=control, state=encode_state(self.state, self.rules))
 
     @classmethod
     def restore(
         cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
     ) -> Self:
-        control = parse_record(snapshot.affairs, ControlState, origin)
+        control = parse_record(snapshot.control, ControlState, origin)
         charter.configured(control.upgrade)  # Newer rules may store their state in another way.
         return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
 

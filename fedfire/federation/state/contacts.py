@@ -10,7 +10,7 @@ from fedfire.federation.state.charter import ADDRESS, ValidatorSet
 
 SILENCE_SECONDS = 5
 _FORGOTTEN_BLOCKS, _SECONDS_BETWEEN_WISHES = 2, 60
-_MOST_STRANGERS = 16
+_MAX_STRANGERS = 16
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Contacts:
         contact = self._noted(Contact("", self._clock()), envelope)
         if address := contact.advertised or (name in self.members and self.members[name].address):
             contact.address, self._strangers[name] = address, contact
-        self._strangers = dict(list(self._strangers.items())[-_MOST_STRANGERS:])
+        self._strangers = dict(list(self._strangers.items())[-_MAX_STRANGERS:])
 
     def is_silent(self, name: str) -> bool:
         return name in self.members and self._is_silent(self.members[name])

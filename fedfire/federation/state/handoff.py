@@ -9,8 +9,8 @@ from fedfire.rounds.step import RoundResult
 
 @dataclass(frozen=True)
 class Handoff:
-    """The result, and any signed updates that prove it. ``troubles`` says why others gave none."""
+    """The result, and any signed updates that prove it. ``errors`` says why others gave none."""
 
     result: RoundResult
     updates: Sequence[wire.Update]
-    troubles: Mapping[str, str] = field(default_factory=dict)
+    errors: Mapping[str, str] = field(default_factory=dict)

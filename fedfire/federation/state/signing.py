@@ -13,7 +13,7 @@ from fedfire.federation.state import wire_pb2 as wire
 from fedfire.rounds.messages import TrainRequest
 
 PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
-Signable: TypeAlias = wire.Update | wire.Order | wire.Proposal | wire.Vote | wire.Call
+Signable: TypeAlias = wire.Update | wire.SignedCommand | wire.Proposal | wire.Vote | wire.Call
 
 _SCHEME = ec.ECDSA(hashes.SHA256())
 _LONGEST_SIGNATURE = 72
@@ -57,7 +57,7 @@ class SigningDomain:
             case wire.Update():
                 claim = int(message.answered_before)
                 fields = ("update", parent, message.node, message.statement, message.payload, claim)
-            case wire.Order():
+            case wire.SignedCommand():
                 fields = ("order", message.content)
             case wire.Proposal():
                 fields = (

@@ -94,7 +94,9 @@ class StateMachine:
         every, control = self.charter.every_seconds, federation.control
         return bool(every and not control.is_training and time >= control.began_at + every)
 
-    def read_command(self, federation: FederationState, signed: wire.Order) -> AdminCommand | None:
+    def read_command(
+        self, federation: FederationState, signed: wire.SignedCommand
+    ) -> AdminCommand | None:
         is_small = signed.ByteSize() <= LARGEST_COMMAND
         if not is_small or not self.domain.is_signed(signed, federation.key_of(ADMIN)):
             return None
@@ -139,7 +141,7 @@ class StateMachine:
         after, content = self._after(federation, header, body, result), body.SerializeToString()
         header.body = sha256(content)
         header.decision = decision_digest(result.decision if result else None)
-        header.state, header.electorate = after.digest, after.validators.digest()
+        header.state, header.validators = after.digest, after.validators.digest()
         block = wire.Block(header=header.SerializeToString(), body=content)
         return block, _transition(federation, after, block, result)
 
@@ -154,7 +156,7 @@ class StateMachine:
             result = self.conclude(federation, body.updates, header.coordinator, audit)
         after = self._after(federation, header, body, result)
         decision = decision_digest(result.decision if result else None)
-        claims = (header.decision, header.state, header.electorate)
+        claims = (header.decision, header.state, header.validators)
         is_true = claims == (decision, after.digest, after.validators.digest())
         return _transition(federation, after, block, result) if is_true else None
 

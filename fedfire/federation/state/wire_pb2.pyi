@@ -20,7 +20,7 @@ class Update(_message.Message):
     signature: bytes
     def __init__(self, node: _Optional[str] = ..., statement: _Optional[bytes] = ..., payload: _Optional[bytes] = ..., answered_before: _Optional[bool] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
-class Order(_message.Message):
+class SignedCommand(_message.Message):
     __slots__ = ("content", "signature")
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
@@ -54,14 +54,14 @@ class Body(_message.Message):
     READY_FIELD_NUMBER: _ClassVar[int]
     updates: _containers.RepeatedCompositeFieldContainer[Update]
     scores: _containers.RepeatedCompositeFieldContainer[Score]
-    orders: _containers.RepeatedCompositeFieldContainer[Order]
+    orders: _containers.RepeatedCompositeFieldContainer[SignedCommand]
     accusation: Accusation
     scheduled: bool
     ready: _containers.RepeatedCompositeFieldContainer[Call]
-    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
+    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("height", "coordinator", "time", "parent", "body", "decision", "state", "electorate")
+    __slots__ = ("height", "coordinator", "time", "parent", "body", "decision", "state", "validators")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     COORDINATOR_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
@@ -69,7 +69,7 @@ class Header(_message.Message):
     BODY_FIELD_NUMBER: _ClassVar[int]
     DECISION_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
-    ELECTORATE_FIELD_NUMBER: _ClassVar[int]
+    VALIDATORS_FIELD_NUMBER: _ClassVar[int]
     height: int
     coordinator: str
     time: int
@@ -77,8 +77,8 @@ class Header(_message.Message):
     body: bytes
     decision: bytes
     state: bytes
-    electorate: bytes
-    def __init__(self, height: _Optional[int] = ..., coordinator: _Optional[str] = ..., time: _Optional[int] = ..., parent: _Optional[bytes] = ..., body: _Optional[bytes] = ..., decision: _Optional[bytes] = ..., state: _Optional[bytes] = ..., electorate: _Optional[bytes] = ...) -> None: ...
+    validators: bytes
+    def __init__(self, height: _Optional[int] = ..., coordinator: _Optional[str] = ..., time: _Optional[int] = ..., parent: _Optional[bytes] = ..., body: _Optional[bytes] = ..., decision: _Optional[bytes] = ..., state: _Optional[bytes] = ..., validators: _Optional[bytes] = ...) -> None: ...
 
 class Block(_message.Message):
     __slots__ = ("header", "body")
@@ -123,24 +123,24 @@ class Vote(_message.Message):
     def __init__(self, height: _Optional[int] = ..., step: _Optional[int] = ..., attempt: _Optional[int] = ..., voter: _Optional[str] = ..., value: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
 class Commit(_message.Message):
-    __slots__ = ("block", "votes", "electorate")
+    __slots__ = ("block", "votes", "validators")
     BLOCK_FIELD_NUMBER: _ClassVar[int]
     VOTES_FIELD_NUMBER: _ClassVar[int]
-    ELECTORATE_FIELD_NUMBER: _ClassVar[int]
+    VALIDATORS_FIELD_NUMBER: _ClassVar[int]
     block: Block
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
-    electorate: bytes
-    def __init__(self, block: _Optional[_Union[Block, _Mapping]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., electorate: _Optional[bytes] = ...) -> None: ...
+    validators: bytes
+    def __init__(self, block: _Optional[_Union[Block, _Mapping]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., validators: _Optional[bytes] = ...) -> None: ...
 
 class Snapshot(_message.Message):
-    __slots__ = ("affairs", "state")
-    AFFAIRS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("control", "state")
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
-    affairs: bytes
+    control: bytes
     state: bytes
-    def __init__(self, affairs: _Optional[bytes] = ..., state: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, control: _Optional[bytes] = ..., state: _Optional[bytes] = ...) -> None: ...
 
-class Pledge(_message.Message):
+class HardState(_message.Message):
     __slots__ = ("height", "attempt", "step", "locked_in", "locked_value", "votes", "silent_through", "first_safe_attempt")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
@@ -175,12 +175,12 @@ class Envelope(_message.Message):
     committed: int
     proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
-    orders: _containers.RepeatedCompositeFieldContainer[Order]
+    orders: _containers.RepeatedCompositeFieldContainer[SignedCommand]
     ready: _containers.RepeatedCompositeFieldContainer[Call]
     silent_through: int
     address: str
     version: str
-    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
     __slots__ = ("committed", "superlink_port")
@@ -191,14 +191,14 @@ class Ask(_message.Message):
     def __init__(self, committed: _Optional[int] = ..., superlink_port: _Optional[int] = ...) -> None: ...
 
 class Piece(_message.Message):
-    __slots__ = ("commit", "landmark", "snapshot")
+    __slots__ = ("commit", "light_block", "snapshot")
     COMMIT_FIELD_NUMBER: _ClassVar[int]
-    LANDMARK_FIELD_NUMBER: _ClassVar[int]
+    LIGHT_BLOCK_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     commit: Commit
-    landmark: Commit
+    light_block: Commit
     snapshot: bytes
-    def __init__(self, commit: _Optional[_Union[Commit, _Mapping]] = ..., landmark: _Optional[_Union[Commit, _Mapping]] = ..., snapshot: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, commit: _Optional[_Union[Commit, _Mapping]] = ..., light_block: _Optional[_Union[Commit, _Mapping]] = ..., snapshot: _Optional[bytes] = ...) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ("digest", "offset", "data", "configuration")

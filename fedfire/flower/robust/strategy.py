@@ -143,11 +143,11 @@ class RobustStrategy(FedAvg):
         admission = admit(received, self._model.read_update, self._rows)
         contents = {name: received[name][0].content for name in admission.names}
         state = self._set_aside_what_is_not_trained(admission) if contents else self._state
-        ruling = self._aggregator.decide(state, admission)
-        if ruling and self._weighs:
+        outcome = self._aggregator.decide(state, admission)
+        if outcome and self._weighs:
             counts = example_counts(list(contents.values()), self.weighted_by_key)
-            ruling = ruling[0], self._weighed(ruling[1], counts)
-        state, self.record = self._aggregator.apply(state, admission, ruling)
+            outcome = outcome[0], self._weighed(outcome[1], counts)
+        state, self.record = self._aggregator.apply(state, admission, outcome)
         self._keep(state)
         log.info("%s", self.record.describe())
         if not contents:

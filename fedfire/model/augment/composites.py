@@ -28,8 +28,8 @@ from fedfire.model.augment.flames import laid_in
 _VERSION = 1  # Kept files are used again, so raise it whenever the pictures change.
 _RARE_SHARE = 0.1
 _FEWEST_ROOMS = 12  # In each split. Fewer are used several times.
-_MOST_ROOMS: dict[Split, int] = {"train": 200, "validation": 60, "test": 60}
-_MOST_ROOMS_OF_A_UNIT = 8
+_MAX_ROOMS: dict[Split, int] = {"train": 200, "validation": 60, "test": 60}
+_MAX_ROOMS_OF_A_UNIT = 8
 _HARMLESS, _SMOKY, _WHOLE, _AT_A_LIGHT = 0.5, 0.25, 0.25, 0.3
 _SMALL, _LARGE = (0.05, 0.1, 0.25), (0.15, 0.25, 0.5)  # Least, usual and greatest height.
 _GRID, _COLOURLESS = 24, 4
@@ -89,7 +89,7 @@ def _turns(images: Sequence[Entry]) -> Iterator[tuple[Entry, int]]:
     )
     for source in sorted({room.source for room in rooms}):
         for split in SPLITS:
-            own = [r for r in rooms if (r.source, r.split) == (source, split)][: _MOST_ROOMS[split]]
+            own = [r for r in rooms if (r.source, r.split) == (source, split)][: _MAX_ROOMS[split]]
             for number in range(max(len(own), _FEWEST_ROOMS) if own else 0):
                 yield own[number % len(own)], number // len(own)
 
@@ -100,7 +100,7 @@ def _turns_by_unit(images: Sequence[Entry]) -> Iterator[tuple[Entry, int]]:
     for room in sorted(images, key=lambda entry: entry.sha256):
         if (room.label, room.kind) == ("no_fire", "frame"):
             taken[room.unit, room.split] += 1
-            if taken[room.unit, room.split] <= _MOST_ROOMS_OF_A_UNIT:
+            if taken[room.unit, room.split] <= _MAX_ROOMS_OF_A_UNIT:
                 yield room, 0
 
 

@@ -23,7 +23,7 @@ Clearness: TypeAlias = Callable[[Sequence[Entry]], Vector]
 _MOST = {"fire": 200, "no_fire": 60}
 _LARGEST_SIDE = 96
 _MARGIN = 0.1
-_LEAST_HOT_SHARE, _MOST_HOT_SHARE = 0.06, 0.7
+_MIN_HOT_SHARE, _MAX_HOT_SHARE = 0.06, 0.7
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def piece_of(image: Image.Image, *, is_flame: bool) -> Image.Image | None:
         return oval(piece)
     red, green, _, alpha = np.moveaxis(np.asarray(piece), 2, 0)
     hot = np.mean((red >= 240) & (green >= 190) & (alpha >= 128))
-    return piece if _LEAST_HOT_SHARE <= hot <= _MOST_HOT_SHARE else None
+    return piece if _MIN_HOT_SHARE <= hot <= _MAX_HOT_SHARE else None
 
 
 def flame_alone(image: Image.Image) -> Image.Image:

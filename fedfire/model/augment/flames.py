@@ -13,7 +13,7 @@ from fedfire.data.media.box import Box, regions
 
 Flame: TypeAlias = Sequence[Image.Image]  # RGBA, played forwards and backwards.
 
-FRAMES, LONGEST_SIDE, LEAST_PIXELS = 30, 480, 12
+FRAMES, LONGEST_SIDE, MIN_PIXELS = 30, 480, 12
 _GRID = 48
 _WIDEST = 1.5  # Times its height. A wall of fire is cut to its middle.
 
@@ -23,7 +23,7 @@ def cut_flame(pictures: Sequence[Pixels]) -> Flame | None:
     if not pictures or not (box := _flame_box(pictures)):
         return None
     cut = [_cut_out(box.crop(pixels)) for pixels in pictures]
-    return cut if min(cut[0].size) >= LEAST_PIXELS else None
+    return cut if min(cut[0].size) >= MIN_PIXELS else None
 
 
 def synthetic_flame() -> Flame:

@@ -10,7 +10,7 @@ from fedfire.model.heads.settings import SamplingSettings
 
 _RARE_SHARE = 0.1
 _SEED_SHARE_OF_THE_COMMON_CLASS = 0.2
-_LEAST_AREA = 0.2
+_MIN_AREA = 0.2
 _EXAMPLES_FOR_ONE_OF_SMOKE = 7
 
 
@@ -83,7 +83,7 @@ class Sampler:
             return
         pasted = np.flatnonzero(random.random(len(features)) < self._settings.collages)
         chosen = random.choice(rooms, pasted.size)
-        rests = random.uniform(0, 1 - _LEAST_AREA, pasted.size).astype(np.float32)
+        rests = random.uniform(0, 1 - _MIN_AREA, pasted.size).astype(np.float32)
         # Row by row, the work stays in the processor's cache.
         for row, other, rest in zip(pasted, chosen, rests, strict=True):
             picture, room = features[row], self._examples.features[other, views[row]]

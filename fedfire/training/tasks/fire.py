@@ -49,7 +49,7 @@ from fedfire.training.tasks.fire_files import (
     write_examples,
 )
 
-_VERDICT_SHARE, _MOST_REPEATS = 0.2, 20
+_VERDICT_SHARE, _MAX_REPEATS = 0.2, 20
 _NEAR_MISS = 3  # Of a logit.
 _NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
 
@@ -341,5 +341,5 @@ class FireTask(Task):
 def _with_repeats(entries: Sequence[Entry]) -> list[Entry]:
     """A few verdicts are repeated, or they would be lost among the ordinary frames."""
     verdicts = [entry for entry in entries if entry.kind == "verdict"]
-    repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MOST_REPEATS)
+    repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MAX_REPEATS)
     return [*entries, *verdicts * repeats]

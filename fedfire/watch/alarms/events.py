@@ -93,7 +93,7 @@ class Event(Record):
         return "; ".join([f"{when} {self.event.upper():8} {subject}", *filter(None, details)])
 
 
-class Notice(NamedTuple):
+class EventWithFrame(NamedTuple):
     """An event, and the unmarked frame that its snapshot is to show."""
 
     event: Event

@@ -6,7 +6,7 @@ from typing import Literal
 
 # For how long a cause is remembered, how often it may come freely, and the first hold after that.
 _USUAL, _DARK = (3600, 3, 30), (12 * 3600, 1, 900)
-_MOST_DOUBLINGS = 4
+_MAX_DOUBLINGS = 4
 
 
 class FaultDamper:
@@ -34,7 +34,7 @@ class FaultDamper:
         memory, free, hold = _DARK if cause == "dark" else _USUAL
         excess = sum(at > now - memory and own == cause for at, own in self._history) - free
         if excess > 0:
-            self._hold = max(self._hold, hold * 2 ** min(excess - 1, _MOST_DOUBLINGS))
+            self._hold = max(self._hold, hold * 2 ** min(excess - 1, _MAX_DOUBLINGS))
         return "fault"
 
     def work(self, now: float, *, at_once: bool = False) -> Literal["recovery"] | None:

@@ -12,9 +12,9 @@ from fedfire.watch.alarms.events import (
     ALARM_KINDS,
     CLEAR_KINDS,
     Event,
+    EventWithFrame,
     Hazard,
     Kind,
-    Notice,
     Repeat,
 )
 from fedfire.watch.alarms.repeats import RepeatRule
@@ -50,7 +50,7 @@ class HazardAlarm:
         self._restart_due = now + _RESTART_SECONDS if last else math.inf
         self._evidence: Observation | None = None
 
-    def observe(self, seen: Observation, now: float, *, may_clear: bool) -> list[Notice]:
+    def observe(self, seen: Observation, now: float, *, may_clear: bool) -> list[EventWithFrame]:
         rule, is_restarting = self._rule, self._restart_due < math.inf
         changed = rule.observe(seen.score, seen.threshold, may_clear=may_clear)
         if changed and not rule.is_on:
@@ -67,7 +67,7 @@ class HazardAlarm:
         repeat = self._repeats.observe(rule.level, seen.threshold, seen.box, now)
         return [self._announce(seen, repeat)] if repeat else []
 
-    def reminders(self, now: float) -> list[Notice]:
+    def reminders(self, now: float) -> list[EventWithFrame]:
         """What is due by the clock, whether or not frames come."""
         if now >= self._restart_due:
             self._repeats.lapse()
@@ -80,20 +80,20 @@ class HazardAlarm:
         """The one that its next repeat would show, however long the camera has been dead."""
         self._evidence = None
 
-    def clear(self, seen: Observation | None) -> list[Notice]:
+    def clear(self, seen: Observation | None) -> list[EventWithFrame]:
         """Ends the alarm. One from before a restart is still repeated first."""
         notices = [self._announce(None, "restart")] if self._restart_due < math.inf else []
         self.last, self._evidence, self._rule.is_on = None, None, False
-        return [*notices, Notice(self._event(CLEAR_KINDS[self._hazard], seen))]
+        return [*notices, EventWithFrame(self._event(CLEAR_KINDS[self._hazard], seen))]
 
-    def _announce(self, seen: Observation | None, repeat: Repeat | None) -> Notice:
+    def _announce(self, seen: Observation | None, repeat: Repeat | None) -> EventWithFrame:
         """Without a frame that shows it, a repeat has the details of the last one that did."""
         self._restart_due, self._evidence = math.inf, None
         event = self._event(ALARM_KINDS[self._hazard], seen)
         if self.last and not seen:
             event = self.last.model_copy(update={"id": event.id, "time": event.time})
         self.last = event.model_copy(update={"repeat": repeat})
-        return Notice(self.last, seen.pixels if seen else None)
+        return EventWithFrame(self.last, seen.pixels if seen else None)
 
     def _event(self, kind: Kind, seen: Observation | None) -> Event:
         if not seen:

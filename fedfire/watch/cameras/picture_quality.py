@@ -10,8 +10,8 @@ from fedfire.data.media.images import Polygons, mask_of
 
 # A picture is 8 by 6 tiles of 8 by 8 cells, and a cell is the mean of 3 by 3 samples.
 _COLUMNS, _ROWS, _TILE, _CELL = 64, 48, 8, 3
-_LEAST_CONTRAST, _NOISE_FACTOR, _MOST_CONTRAST = 3, 1.3, 16  # In grey levels.
-_LEAST_DETAILED_SHARE = 0.2  # More than a camera's own clock and name cover.
+_MIN_CONTRAST, _NOISE_FACTOR, _MAX_CONTRAST = 3, 1.3, 16  # In grey levels.
+_MIN_DETAILED_SHARE = 0.2  # More than a camera's own clock and name cover.
 _DARK, _BRIGHT = 40, 215
 
 
@@ -42,9 +42,9 @@ class QualityMeter:
         around = np.pad(cells, 1, "reflect", reflect_type="odd")
         neighbours = around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]
         noise = float(np.median(np.abs(samples[::4, _CELL:] - samples[::4, :-_CELL])))
-        contrast = min(_LEAST_CONTRAST + _NOISE_FACTOR * noise, _MOST_CONTRAST)
+        contrast = min(_MIN_CONTRAST + _NOISE_FACTOR * noise, _MAX_CONTRAST)
         detailed = int(_tiles((np.abs(cells - neighbours / 4) > contrast) & self._watched).sum())
-        if detailed >= _LEAST_DETAILED_SHARE * self._watched_tiles:
+        if detailed >= _MIN_DETAILED_SHARE * self._watched_tiles:
             return Quality(None)
         level = np.median(cells[self._watched])
         if level < _DARK:

@@ -12,8 +12,8 @@ from fedfire.watch.alarms.events import (
     CameraState,
     Cause,
     Event,
+    EventWithFrame,
     Fault,
-    Notice,
     SiteState,
 )
 from fedfire.watch.alarms.fault_damper import FaultDamper
@@ -44,7 +44,7 @@ class CameraPipeline:
     ) -> None:
         self.name, self.camera = name, camera
         self.frames, self.fire_score, self.smoke_score = 0, math.nan, math.nan
-        self.verifier_trouble: str | None = None
+        self.verifier_error: str | None = None
         self.pixels: Pixels | None = None
         self.box: Box | None = None
         self.doubtful: Pixels | None = None
@@ -100,7 +100,7 @@ class CameraPipeline:
 
     def observe(
         self, frame: Frame, model: ActiveModel, now: float, late: float = 0, *, behind: bool = False
-    ) -> list[Notice]:
+    ) -> list[EventWithFrame]:
         """The frame waited ``late`` seconds to be scored. Its decoder may be ``behind`` as well."""
         self.pixels = pixels = self._scorer.pixels(frame)
         quality, notices, self.doubtful = self._quality.measure(pixels), [], None
@@ -116,18 +116,18 @@ class CameraPipeline:
         self._health.observe(defect or ("starved" if behind else None), now, late)
         return [*self._health_notices(now, notices), *notices]
 
-    def fail(self, fault: Fault, now: float) -> list[Notice]:
+    def fail(self, fault: Fault, now: float) -> list[EventWithFrame]:
         """For a fault that no frame shows."""
         self._health.fail(fault)
         self.fire_score = self.smoke_score = math.nan
-        self.verifier_trouble = None
+        self.verifier_error = None
         return self._health_notices(now, [])
 
     def forget_frames(self) -> None:
         self._fire.forget_frame()
         self._smoke.forget_frame()
 
-    def reminders(self, model: ActiveModel, now: float) -> list[Notice]:
+    def reminders(self, model: ActiveModel, now: float) -> list[EventWithFrame]:
         """What is due whether or not frames come."""
         self._looks_for_smoke = model.smoke_threshold(self.camera) is not None
         notices = [*self._fire.reminders(now), *self._smoke.reminders(now)]
@@ -144,14 +144,14 @@ class CameraPipeline:
         is_blank: bool,
         *,
         may_clear: bool,
-    ) -> list[Notice]:
+    ) -> list[EventWithFrame]:
         info, box = model.detector.info, None
         threshold = model.threshold(self.name, self.camera)
         fire, smoke = 0.0, 0.0  # A model's opinion of a blank picture is arbitrary.
         if not is_blank:
             result = self._scorer.score(model.detector, frame, pixels, threshold, self.false_alarms)
             fire, smoke, box = result.fire, result.smoke or 0, result.box
-            self.verifier_trouble = result.fault
+            self.verifier_error = result.fault
             # By the model's own threshold: what calibration has silenced is worth learning from.
             if fire >= clearing_level(info.threshold):
                 self.doubtful = result.scored
@@ -165,14 +165,14 @@ class CameraPipeline:
             self.smoke_score, self._looks_for_smoke = smoke, True
         return notices
 
-    def _health_notices(self, now: float, others: Sequence[Notice]) -> list[Notice]:
+    def _health_notices(self, now: float, others: Sequence[EventWithFrame]) -> list[EventWithFrame]:
         if fault := self._health.fault:
             if self._damper.fail(fault.cause, fault.reason, now):
                 event = Event(event="fault", camera=self.name, **fault._asdict())
-                return [Notice(event)]
+                return [EventWithFrame(event)]
         # Nobody should doubt an alarm because a recovery is being held back.
         elif self._health.sees and self._damper.work(now, at_once=bool(others)):
-            return [Notice(Event(event="recovery", camera=self.name))]
+            return [EventWithFrame(Event(event="recovery", camera=self.name))]
         return []
 
 

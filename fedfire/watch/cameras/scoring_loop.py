@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from fedfire.core.formatting import printable
-from fedfire.watch.alarms.events import CameraState, Notice, SiteState
+from fedfire.watch.alarms.events import CameraState, EventWithFrame, SiteState
 from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.cameras.task import CameraTask
 from fedfire.watch.models.registry import ActiveModel
@@ -90,7 +90,7 @@ class ScoringLoop:
             if (ordinary := self.ordinary) and own.camera.is_live:
                 _sample(ordinary, own, now)
 
-    def _check(self, task: CameraTask, notices: Sequence[Notice], now: float) -> None:
+    def _check(self, task: CameraTask, notices: Sequence[EventWithFrame], now: float) -> None:
         among_live = any(own.camera.is_live for own in self.tasks)
         notices = [*notices, *task.check(self._active_model(), now, among_live=among_live)]
         if (state := task.pipeline.state) != self.states.get(task.name) or notices:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 
-from fedfire.watch.alarms.events import Fault, Notice, SiteState
+from fedfire.watch.alarms.events import EventWithFrame, Fault, SiteState
 from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.settings import Camera
@@ -48,7 +48,7 @@ class CameraTask:
     def clock(self, now: float) -> float:
         return now if self.camera.is_live else self.pipeline.frames / self.camera.rate
 
-    def score(self, model: ActiveModel, now: float) -> list[Notice]:
+    def score(self, model: ActiveModel, now: float) -> list[EventWithFrame]:
         late, arrival = max(0, now - self.due), self.reader.take()
         self._scored_at = now
         try:
@@ -62,13 +62,15 @@ class CameraTask:
             reason = f"error: its frames cannot be scored ({type(error).__name__})"
             return self.pipeline.fail(Fault("error", reason), self.clock(now))
 
-    def check(self, model: ActiveModel, now: float, *, among_live: bool) -> list[Notice]:
+    def check(self, model: ActiveModel, now: float, *, among_live: bool) -> list[EventWithFrame]:
         """What is due without a frame. ``among_live``: the watch outlasts its recordings."""
         notices = [] if self.has_ended else self.pipeline.reminders(model, self.clock(now))
         fault = self._silence(now, among_live=among_live)
         return notices + (self.pipeline.fail(fault, self.clock(now)) if fault else [])
 
-    def _score(self, arrival: Arrival, model: ActiveModel, now: float, late: float) -> list[Notice]:
+    def _score(
+        self, arrival: Arrival, model: ActiveModel, now: float, late: float
+    ) -> list[EventWithFrame]:
         if not self.camera.is_live:
             return self.pipeline.observe(arrival.frame, model, self.clock(now))
         if not self.camera.follow:
@@ -90,8 +92,8 @@ class CameraTask:
             self.has_ended = True
             self.has_failed |= self.reader.has_failed
             if self.reader.has_failed:
-                return self.reader.trouble
+                return self.reader.error
             return Fault("ended", "ended: the recording is over") if among_live else None
         least = 0 if self.camera.is_live else _STUCK_RECORDING_SECONDS
         is_dead = now - self._scored_at > max(self.camera.patience, least)
-        return self.reader.trouble if is_dead else None
+        return self.reader.error if is_dead else None

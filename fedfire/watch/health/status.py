@@ -21,7 +21,7 @@ class WatchStatus:
     snoozed_until: Mapping[str, datetime] = field(default_factory=dict)
 
     def health(self) -> dict[str, object]:
-        faults = {name: trouble for name, trouble in self.components.items() if trouble}
+        faults = {name: error for name, error in self.components.items() if error}
         return {
             "healthy": not faults and all(map(self.is_up, self.pipelines)),
             "model": self.active_model.detector.info.model_sha256,
@@ -60,7 +60,7 @@ class WatchStatus:
         yield _family(
             GaugeMetricFamily, "undelivered", "Events waiting.", "output", self.undelivered
         )
-        works = {name: not trouble for name, trouble in self.components.items()}
+        works = {name: not error for name, error in self.components.items()}
         yield _family(GaugeMetricFamily, "component_up", "Whether it works.", "component", works)
         sha256 = model.detector.info.model_sha256
         yield InfoMetricFamily("fedfire_model", "The active model.", {"sha256": sha256})

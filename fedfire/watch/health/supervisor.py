@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 
-from fedfire.watch.alarms.events import Event, Notice
+from fedfire.watch.alarms.events import Event, EventWithFrame
 from fedfire.watch.alarms.fault_damper import FaultDamper
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.dispatcher import Dispatcher
@@ -15,10 +15,10 @@ _RESTART_SECONDS = 15
 
 
 class Supervisor:
-    """``troubles`` gives the reason of each component that is failing at present."""
+    """``errors`` gives the reason of each component that is failing at present."""
 
-    def __init__(self, troubles: Callable[[], Mapping[str, str]], dispatcher: Dispatcher) -> None:
-        self._troubles, self._dispatcher = troubles, dispatcher
+    def __init__(self, errors: Callable[[], Mapping[str, str]], dispatcher: Dispatcher) -> None:
+        self._errors, self._dispatcher = errors, dispatcher
         self._dampers = {
             name: FaultDamper(reason, _RECOVERY_SECONDS, first_hold=_RESTART_SECONDS)
             for name, reason in dispatcher.before.faults.items()
@@ -26,11 +26,11 @@ class Supervisor:
         self.worker = Worker("supervisor", self.check)
 
     def check(self) -> float:
-        troubles, now = self._troubles(), time.monotonic()
-        for name in sorted(troubles.keys() | self._dampers.keys()):
+        errors, now = self._errors(), time.monotonic()
+        for name in sorted(errors.keys() | self._dampers.keys()):
             damper = self._dampers.setdefault(name, FaultDamper(None, _RECOVERY_SECONDS))
-            reason = troubles.get(name)
+            reason = errors.get(name)
             if kind := damper.fail(name, reason, now) if reason else damper.work(now):
                 event = Event(event=kind, component=name, reason=reason)
-                self._dispatcher.publish([Notice(event)], faults={name: reason})
+                self._dispatcher.publish([EventWithFrame(event)], faults={name: reason})
         return _POLL_SECONDS

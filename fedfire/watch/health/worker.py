@@ -21,7 +21,7 @@ class Worker:
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     @property
-    def trouble(self) -> str | None:
+    def error(self) -> str | None:
         if not self._thread.is_alive() and self._thread.ident and not self.is_stopping:
             return "its thread has died"
         since = self._busy_since

@@ -12,7 +12,7 @@ from fedfire.watch.settings import Camera
 
 _WIDTH, _FONT_SIZE, _MARGIN = 960, 20, 8
 _SMALL, _LARGE, _NONE = "#1b7837", "#8a6100", "#b2182b"
-_MOST_SMALL = 0.1
+_MAX_SMALL = 0.1
 
 
 def drill_map(drill: Drill, scene: Pixels, flame: Flame, camera: Camera, title: str) -> Image.Image:
@@ -26,7 +26,7 @@ def drill_map(drill: Drill, scene: Pixels, flame: Flame, camera: Camera, title: 
     lines = [
         title,
         f"The smallest flame that raised an alarm. Tried: {tried} of the picture's height.",
-        f"Green: up to {_percent(_MOST_SMALL)}. Amber: larger. Red: none."
+        f"Green: up to {_percent(_MAX_SMALL)}. Amber: larger. Red: none."
         + " The mask is shaded." * bool(camera.mask),
     ]
     if drill.false_alarm is not None:
@@ -42,7 +42,7 @@ def drill_map(drill: Drill, scene: Pixels, flame: Flame, camera: Camera, title: 
         x, y = column * _WIDTH / GRID, top + row * height / GRID
         draw.rectangle((x, y, x + _WIDTH / GRID, y + height / GRID), outline="white")
         found = drill.smallest(column, row)
-        colour = _NONE if not found else _SMALL if found.size <= _MOST_SMALL else _LARGE
+        colour = _NONE if not found else _SMALL if found.size <= _MAX_SMALL else _LARGE
         text = verdict(drill, column, row).replace(", but", ",\nbut")
         _, _, right, bottom = draw.textbbox((x + _MARGIN, y + _MARGIN / 2), text, font)
         draw.rectangle((x, y, right + _MARGIN, bottom + _MARGIN), colour)

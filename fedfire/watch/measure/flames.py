@@ -16,8 +16,8 @@ from fedfire.data.media.decoding import SourceError
 from fedfire.data.media.images import is_image_name
 from fedfire.model.augment.flames import (
     FRAMES,
-    LEAST_PIXELS,
     LONGEST_SIDE,
+    MIN_PIXELS,
     Flame,
     cut_flame,
     laid_in,
@@ -30,7 +30,7 @@ from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in, media_in
 
 RATE = 10
-_MOST_FLAMES, _MOST_FILES = 24, 200
+_MAX_FLAMES, _MAX_FILES = 24, 200
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +46,10 @@ def flame_from(paths: Sequence[Path], detector: Detector) -> Flame:
         return score(detector, laid_in(plain, flame, 0, Box(0.2, 0.2, 0.8, 0.8)))
 
     files = (file for path in paths for file in (media_in(path) if path.is_dir() else [path]))
-    flames = islice(filter(None, map(flame_in, islice(files, _MOST_FILES))), _MOST_FLAMES)
+    flames = islice(filter(None, map(flame_in, islice(files, _MAX_FILES))), _MAX_FLAMES)
     if not (flame := max(flames, key=clearness, default=None)):
         raise FedfireError(
-            f"No bright flame of {LEAST_PIXELS} pixels or more was found in {paths[0]}; name a "
+            f"No bright flame of {MIN_PIXELS} pixels or more was found in {paths[0]}; name a "
             "video that begins with one, or other images."
         )
     return flame

@@ -14,7 +14,7 @@ from fedfire.model.detector.detector import Detector
 from fedfire.model.detector.scoring import held_out_images
 from fedfire.watch.scoring.frame_scorer import score
 
-_LEAST_FIRES, _MOST_FIRES = 5, 300
+_MIN_FIRES, _MAX_FIRES = 5, 300
 _HIGHEST_UNMEASURED = 0.999
 
 
@@ -52,7 +52,7 @@ def fire_scores(detector: Detector, images: Sequence[Path]) -> list[float]:
         except UnreadableImageError:
             return None
 
-    chosen = images[:: len(images) // _MOST_FIRES + 1]
+    chosen = images[:: len(images) // _MAX_FIRES + 1]
     scores = [own for own in map_in_threads(score_of, chosen, "Scoring fires") if own is not None]
     recorded = detector.info.training.get("fire_scores")
     if scores or not isinstance(recorded, list):
@@ -65,7 +65,7 @@ def cost_of(
 ) -> Cost | None:
     """None if there are too few fires to tell. Raises if it would blind the camera."""
     before, after = (sum(own >= level for own in scores) for level in (own_threshold, threshold))
-    cost = Cost(fires=len(scores), before=before, after=after) if before >= _LEAST_FIRES else None
+    cost = Cost(fires=len(scores), before=before, after=after) if before >= _MIN_FIRES else None
     remedy = "mask what misleads the model, or train on those frames"
     if cost and cost.lost_share > most_missed:
         raise FedfireError(

@@ -16,7 +16,7 @@ from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.frame_scorer import score
 from fedfire.watch.settings import Camera, Check
 
-LEAST_OF_A_CLASS = 5
+MIN_PER_CLASS = 5
 
 
 class PromotionGate:
@@ -36,10 +36,10 @@ class PromotionGate:
             labels.append(LABELS.index(image.label))
         self._labels: Integers = np.array(labels, np.int64)
         without, with_fire = np.bincount(self._labels, minlength=2)
-        if min(without, with_fire) < LEAST_OF_A_CLASS:
+        if min(without, with_fire) < MIN_PER_CLASS:
             raise FedfireError(
                 f"{folder} has {with_fire} held-out frames with fire and {without} without, and "
-                f"the check needs {LEAST_OF_A_CLASS} of each; public pictures of fire will do."
+                f"the check needs {MIN_PER_CLASS} of each; public pictures of fire will do."
             )
         self._scores: Doubles = np.array(rows)
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelLoader:
-    """A damaged or read-only registry is its ``trouble``. Only having no model at all raises."""
+    """A damaged or read-only registry is its ``error``. Only having no model at all raises."""
 
     def __init__(
         self, model: Path, registry: ModelRegistry, announce: Callable[[Event], None]
@@ -34,8 +34,8 @@ class ModelLoader:
         self.worker = Worker("models", self._follow, stuck_seconds=120)
 
     @property
-    def trouble(self) -> str | None:
-        return self._failure if time.monotonic() < self._failure_ends else self.worker.trouble
+    def error(self) -> str | None:
+        return self._failure if time.monotonic() < self._failure_ends else self.worker.error
 
     def _substitute(self) -> ActiveModel:
         """MODEL, unless the site has turned it down and still has an earlier one."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import read_record, write_record
-from fedfire.watch.alarms.events import CameraState, Event, Notice, Repeat, SiteState
+from fedfire.watch.alarms.events import CameraState, Event, EventWithFrame, Repeat, SiteState
 from fedfire.watch.alarms.snoozes import Snoozes
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.observer import Observer
@@ -61,12 +61,14 @@ class Dispatcher:
         self._publish([], {**cameras}, {})
         self.set_outputs(outputs)
         self._end_snoozes()
-        self.publish([Notice(_again(own, "restart")) for own in self._snoozes.active.values()])
+        self.publish(
+            [EventWithFrame(_again(own, "restart")) for own in self._snoozes.active.values()]
+        )
         self.worker.start()
 
     def publish(
         self,
-        notices: Sequence[Notice],
+        notices: Sequence[EventWithFrame],
         cameras: Mapping[str, CameraState | None] = {},
         faults: Mapping[str, str | None] = {},
     ) -> None:
@@ -120,7 +122,7 @@ class Dispatcher:
 
     def _publish(
         self,
-        notices: Sequence[Notice],
+        notices: Sequence[EventWithFrame],
         cameras: Mapping[str, CameraState | None],
         faults: Mapping[str, str | None],
     ) -> None:
@@ -148,18 +150,20 @@ class Dispatcher:
     def _end_snoozes(self) -> None:
         over = self._snoozes.over(self._state.cameras, datetime.now(UTC), time.monotonic())
         if over:
-            self._publish([Notice(Event(event="resumed", camera=name)) for name in over], {}, {})
+            self._publish(
+                [EventWithFrame(Event(event="resumed", camera=name)) for name in over], {}, {}
+            )
 
-    def _with_sequels(self, notice: Notice) -> list[Notice]:
+    def _with_sequels(self, notice: EventWithFrame) -> list[EventWithFrame]:
         """An alarm that is on when its camera's snooze ends is announced at once."""
         if (event := notice.event).event != "resumed":
             return [notice]
         if event.camera not in self._snoozes.active:
             return []
         standing = (own for own in self._alarms.values() if own.camera == event.camera)
-        return [notice, *(Notice(_again(own, "resumed")) for own in standing)]
+        return [notice, *(EventWithFrame(_again(own, "resumed")) for own in standing)]
 
-    def _noted(self, notice: Notice) -> Notice:
+    def _noted(self, notice: EventWithFrame) -> EventWithFrame:
         """A mere reminder and a clear belong to the incident before. Other alarms begin one."""
         event = self._snoozes.note(notice.event)
         if event.hazard:
@@ -169,7 +173,7 @@ class Dispatcher:
             event = event.model_copy(update={"incident": incident})
         return notice._replace(event=event)
 
-    def _with_snapshot(self, notice: Notice) -> Event:
+    def _with_snapshot(self, notice: EventWithFrame) -> Event:
         event = notice.event
         if event.is_alarm and notice.pixels is None:  # A repeat, with no newer frame to show.
             last = self._alarms.get((event.camera, event.hazard), event)

@@ -16,7 +16,7 @@ from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 from fedfire.watch.pictures.disk_writer import DiskWriter
 
-MOST_WAITING, _MOST_SET_ASIDE = 50_000, 1000
+MAX_WAITING, _MAX_SET_ASIDE = 50_000, 1000
 SET_ASIDE = "set-aside"
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Outbox:
             self._schedule.add(entry)
             if entry.event.event == "test":
                 self.test = (entry.event, "waiting")
-            if len(self._schedule) > MOST_WAITING:
+            if len(self._schedule) > MAX_WAITING:
                 self.set_aside(self._schedule.least_needed(), "too many events wait")
         self.on_post()
 
@@ -87,7 +87,7 @@ class Outbox:
         if self._folder:
             path = self._folder / SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
             self._disk.submit(
-                (self.name, entry.number % _MOST_SET_ASIDE), partial(_keep, path, event)
+                (self.name, entry.number % _MAX_SET_ASIDE), partial(_keep, path, event)
             )
         self._forget(entry)
 
@@ -120,5 +120,5 @@ def _remove(path: Path) -> None:
 
 def _keep(path: Path, event: Event) -> None:
     write_record(path, event)
-    for old in sorted(path.parent.glob("*.json"))[:-_MOST_SET_ASIDE]:
+    for old in sorted(path.parent.glob("*.json"))[:-_MAX_SET_ASIDE]:
         old.unlink()

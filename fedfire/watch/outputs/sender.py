@@ -28,9 +28,9 @@ class Sender:
             self._workers.append(Worker(f"{outbox.name} alarms", self._overtake, math.inf))
 
     @property
-    def trouble(self) -> str | None:
+    def error(self) -> str | None:
         now = time.monotonic()
-        if failure := next(filter(None, (worker.trouble for worker in self._workers)), None):
+        if failure := next(filter(None, (worker.error for worker in self._workers)), None):
             return failure
         if now > self._failing_since + GRACE_SECONDS:
             return self._failure
@@ -41,7 +41,7 @@ class Sender:
     @property
     def failure(self) -> str | None:
         """Why the last try failed, however briefly."""
-        return self._failure or self.trouble
+        return self._failure or self.error
 
     @property
     def is_failing(self) -> bool:

@@ -14,7 +14,7 @@ from fedfire.watch.alarms.events import Event
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import Output, UnreachableError
 
-_MOST_WAITING_WRITES = 1000
+_MAX_WAITING_WRITES = 1000
 
 
 class StandardOutput(Output):
@@ -43,7 +43,7 @@ def nonblocking_stderr() -> Iterator[None]:
 
 class _BackgroundStream(io.TextIOBase):
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._waiting = stream, deque[str](maxlen=_MOST_WAITING_WRITES)
+        self._stream, self._waiting = stream, deque[str](maxlen=_MAX_WAITING_WRITES)
         self._worker = Worker("stderr", self._drain)
         self._worker.start()
 

@@ -8,7 +8,7 @@ from fedfire.core.arrays import Pixels
 from fedfire.watch.alarms.events import Event
 
 _BOX_COLOUR = (0, 255, 255)  # The opposite of a flame's.
-_LEAST_FONT_SIZE = 9
+_MIN_FONT_SIZE = 9
 
 
 def annotated(pixels: Pixels, event: Event) -> Image.Image:
@@ -25,7 +25,7 @@ def annotated(pixels: Pixels, event: Event) -> Image.Image:
         if letter.isprintable() and not unicodedata.combining(letter)
     )
     caption = f"{(event.hazard or event.event).upper()}  {camera}\n{when}"
-    size = max(_LEAST_FONT_SIZE, min(width, height) // 26)
+    size = max(_MIN_FONT_SIZE, min(width, height) // 26)
     font, margin = ImageFont.load_default(size), size // 3
     _, _, right, bottom = draw.multiline_textbbox((margin, margin), caption, font)
     is_box_high = event.box is not None and event.box[1] < 1 - event.box[3]

@@ -8,7 +8,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.watch.health.worker import Worker
 
 _RETRY_SECONDS, _IDLE_SECONDS, _STUCK_SECONDS = 2, 60, 10
-_MOST_FAILURES = 16  # In one round.
+_MAX_FAILURES = 16  # In one round.
 
 
 class DiskWriter:
@@ -22,8 +22,8 @@ class DiskWriter:
         self._worker.start()
 
     @property
-    def trouble(self) -> str | None:
-        return self._worker.trouble or self._failure or None
+    def error(self) -> str | None:
+        return self._worker.error or self._failure or None
 
     def submit(self, key: Hashable, job: Callable[[], object]) -> None:
         with self._changed:
@@ -47,7 +47,7 @@ class DiskWriter:
             jobs, deadline = self._jobs.copy(), time.monotonic() + _STUCK_SECONDS
             while any(self._jobs.get(key) is job for key, job in jobs.items()):
                 if time.monotonic() > deadline:
-                    raise FedfireError(self.trouble or "a disk is too slow")
+                    raise FedfireError(self.error or "a disk is too slow")
                 self._changed.wait(1)
 
     def close(self) -> None:
@@ -59,7 +59,7 @@ class DiskWriter:
         with self._changed:
             jobs, failures = list(self._jobs.items()), list[str]()
         for key, job in jobs:
-            if len(failures) < _MOST_FAILURES and self._jobs.get(key) is job:
+            if len(failures) < _MAX_FAILURES and self._jobs.get(key) is job:
                 failures += filter(None, [self._run(key, job)])
         with self._changed:
             self._failure = failures[0] if failures else ""

@@ -17,7 +17,7 @@ from fedfire.core.formatting import printable
 from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.duplicates import NEAR_DUPLICATE_BITS, perceptual_hash
 from fedfire.data.media.images import as_jpeg
-from fedfire.watch.alarms.events import Event, Notice
+from fedfire.watch.alarms.events import Event, EventWithFrame
 from fedfire.watch.pictures.annotation import annotated
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
@@ -61,7 +61,7 @@ class AlarmSnapshots:
         self._recent: OrderedDict[str, tuple[Event, bytes]] = OrderedDict()
         self._erased: dict[str, ErasureScope] = {}
 
-    def attach(self, notice: Notice) -> Event:
+    def attach(self, notice: EventWithFrame) -> Event:
         """The event, with its snapshot's path if that could be saved in time."""
         event, camera = notice.event, notice.event.camera or ""
         if notice.pixels is None:
@@ -80,7 +80,7 @@ class AlarmSnapshots:
         """None if it has none, or that has been deleted since."""
         if recent := self._recent.get(event.id):
             return recent[1]
-        if event.snapshot and not self._disk.trouble and not self._is_erased(Path(event.snapshot)):
+        if event.snapshot and not self._disk.error and not self._is_erased(Path(event.snapshot)):
             with suppress(OSError):
                 return Path(event.snapshot).read_bytes()
         return None

@@ -9,10 +9,10 @@ from fedfire.core.arrays import Pixels, Vector
 from fedfire.data.media.box import WHOLE, Box
 from fedfire.model.detector.detector import Detector, Logits, Look
 from fedfire.watch.alarms.events import Hazard
-from fedfire.watch.scoring.floor import MOST_LOWERING, Floor
+from fedfire.watch.scoring.floor import MAX_LOWERING, Floor
 
-_LEAST_COSINE = 0.88
-_MOST_RISE = 1.5  # Of the logit. A flame beside a lamp looks much like the lamp, but scores higher.
+_MIN_COSINE = 0.88
+_MAX_RISE = 1.5  # Of the logit. A flame beside a lamp looks much like the lamp, but scores higher.
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class FalseAlarm:
         return (
             is_there
             and (view == WHOLE) == (self.view == WHOLE)
-            and rise <= _MOST_RISE
-            and _cosine(look.features, self.look.features) >= _LEAST_COSINE
+            and rise <= _MAX_RISE
+            and _cosine(look.features, self.look.features) >= _MIN_COSINE
         )
 
 
@@ -52,7 +52,7 @@ class Corrections:
             return detector.verify(picture)
         look = detector.look(picture)
         own = np.array(look.logits)
-        floor = self.floor.logits(look.features[None])[1][0] if self.floor else own - MOST_LOWERING
+        floor = self.floor.logits(look.features[None])[1][0] if self.floor else own - MAX_LOWERING
         known = {alarm.hazard for alarm in self.false_alarms if alarm.explains(view, look)}
         is_known = [hazard in known for hazard in Logits._fields]
         return Logits(*np.where(is_known, floor, np.fmax(own, floor)).tolist())

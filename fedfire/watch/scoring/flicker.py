@@ -15,9 +15,9 @@ from fedfire.core.arrays import Pixels
 # A thumbnail is a frame at this size. Eleven, a tenth of a second apart, span a second.
 THUMBNAIL_SIZE, THUMBNAILS, THUMBNAIL_SECONDS = (160, 90), 11, 0.1
 
-_LEAST_RED, _LEAST_WARMTH, _WARM_SHARE = 150, 40, 0.7
+_MIN_RED, _MIN_WARMTH, _WARM_SHARE = 150, 40, 0.7
 _SWING, _REVERSALS = 12, 4  # Someone who walks past turns a cell once or twice.
-_REACH, _LEAST_CELLS = 4, 4
+_REACH, _MIN_CELLS = 4, 4
 
 
 def flickering_spot(
@@ -25,17 +25,17 @@ def flickering_spot(
 ) -> tuple[float, float] | None:
     """Its x and y, as shares of the frame."""
     red, green, blue = np.stack(thumbnails).transpose(3, 0, 1, 2).astype(np.int16, order="C")
-    is_warm = (red >= _LEAST_RED) & (red + 4 >= green) & (red - blue >= _LEAST_WARMTH)
+    is_warm = (red >= _MIN_RED) & (red + 4 >= green) & (red - blue >= _MIN_WARMTH)
     warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(thumbnails)
-    warm &= (red[-1] >= _LEAST_RED // 2) & watched
+    warm &= (red[-1] >= _MIN_RED // 2) & watched
     flickers = np.zeros(watched.shape, np.uint8)
     flickers[warm] = reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
-    if flickers.sum() < _LEAST_CELLS:
+    if flickers.sum() < _MIN_CELLS:
         return None
     nearby = np.pad(flickers, _REACH)
     for axis in (0, 1):
         nearby = sliding_window_view(nearby, 2 * _REACH + 1, axis).sum(axis=-1, dtype=np.uint8)
-    if nearby.max() < _LEAST_CELLS:
+    if nearby.max() < _MIN_CELLS:
         return None
     densest = np.argwhere(nearby == nearby.max())
     y, x = (densest[len(densest) // 2] + 0.5) / watched.shape

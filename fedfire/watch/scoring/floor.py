@@ -13,7 +13,7 @@ from fedfire.model.detector.detector import DetectorInfo, logit_of
 from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.training.runs import heads
 
-MOST_LOWERING = 3.0  # Of a logit.
+MAX_LOWERING = 3.0  # Of a logit.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Floor:
             return None
         # To raise its thresholds would lower every score, so the floor rises with them.
         raised = np.maximum(_thresholds(model) - _thresholds(info), 0)
-        return cls(starter.head, starter.weights, raised - MOST_LOWERING)
+        return cls(starter.head, starter.weights, raised - MAX_LOWERING)
 
     def logits(self, features: Matrix) -> tuple[Doubles, Doubles]:
         """The screener's and the verifier's: a row for each picture, with flames and smoke."""

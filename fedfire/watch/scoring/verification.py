@@ -13,8 +13,8 @@ from fedfire.model.detector.detector import Logits
 
 Subject = TypeVar("Subject")
 
-MOST_WAIT_SECONDS = 5
-BEHIND = f"the verifier is over {MOST_WAIT_SECONDS} s behind, so the screener alone raises alarms"
+MAX_WAIT_SECONDS = 5
+BEHIND = f"the verifier is over {MAX_WAIT_SECONDS} s behind, so the screener alone raises alarms"
 FAILED = "the verifier fails, so the screener alone raises alarms"
 
 _BURST, _SECONDS_A_LOOK = 10, 3
@@ -92,7 +92,7 @@ class VerifierClient(Generic[Subject]):
             return None
         subject, future, asked_at = self._request
         if not future.done():
-            if self._clock() - asked_at > MOST_WAIT_SECONDS:
+            if self._clock() - asked_at > MAX_WAIT_SECONDS:
                 self.fault = self.fault or BEHIND
             return None
         self._request = None
@@ -104,6 +104,6 @@ class VerifierClient(Generic[Subject]):
                 log.warning("The verifier failed: %r.", error)
             self.fault = FAILED
             return None
-        if answered_at - asked_at <= MOST_WAIT_SECONDS:
+        if answered_at - asked_at <= MAX_WAIT_SECONDS:
             self.fault = None
         return subject, logits

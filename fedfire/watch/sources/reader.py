@@ -35,12 +35,12 @@ class Arrival(NamedTuple):
 class StreamReader:
     """Keeps a stream's newest frame. Files can wait, so it hands over each of theirs.
 
-    ``trouble`` is what to report if no frame comes.
+    ``error`` is what to report if no frame comes.
     """
 
     def __init__(self, camera: Camera, on_change: Callable[[], None]) -> None:
         self._camera, self._on_change = camera, on_change
-        self.trouble = Fault("dead", "no picture: it sends nothing")
+        self.error = Fault("dead", "no picture: it sends nothing")
         self.has_ended = self.has_failed = self._has_given = False
         self.retry_seconds = 0.0
         self._arrival: Arrival | None = None
@@ -90,7 +90,7 @@ class StreamReader:
         pause, self._hang_up = quick if self._camera.follow else _RETRY_SECONDS, False
         try:
             for frame in connect():
-                self.trouble = Fault("dead", "no picture: it has stopped sending")
+                self.error = Fault("dead", "no picture: it has stopped sending")
                 self.has_failed, pause = False, quick
                 self._hand_over(frame)
                 if self._closed.is_set() or self._hang_up:
@@ -107,7 +107,7 @@ class StreamReader:
         except Exception as error:  # noqa: BLE001
             # Whatever a camera sends, try again. Only the type: the text may hold the address.
             reason = f"it cannot be read ({type(error).__name__})"
-        self.trouble, self.has_failed = Fault("dead", f"no picture: {reason}"), True
+        self.error, self.has_failed = Fault("dead", f"no picture: {reason}"), True
         return pause
 
     def _hand_over(self, frame: Frame) -> None:
@@ -120,7 +120,7 @@ class StreamReader:
             self._on_change()
 
     def _note_damage(self) -> None:
-        self.trouble = Fault("corrupt", "corrupt: what it sends cannot be decoded")
+        self.error = Fault("corrupt", "corrupt: what it sends cannot be decoded")
 
     def _source(self, stack: ExitStack) -> Callable[[], Iterator[Frame]]:
         camera, path = self._camera, self._camera.path or Path()

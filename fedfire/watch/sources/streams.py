@@ -18,7 +18,7 @@ _STREAM_OPTIONS = {
     "fpsprobesize": "0",
     "protocol_whitelist": "rtsp,rtsps,rtp,udp,tcp,tls,http,https,crypto",
 }
-_MOST_LAG_SECONDS = 3
+_MAX_LAG_SECONDS = 3
 
 
 def stream_pictures(camera: Camera, on_damage: Callable[[], None]) -> TimedPictures:
@@ -75,13 +75,13 @@ class RtspClock:
         if self._first_delay == math.inf:
             self._first_delay = delay
         self._least_delay = min(self._least_delay, delay)
-        if delay > self._least_delay + _MOST_LAG_SECONDS:
+        if delay > self._least_delay + _MAX_LAG_SECONDS:
             if self._waited < (now - self._on_time_at) / 2:
                 raise BacklogError("its frames come late")
             self._least_delay = delay
-        if delay < self._least_delay + _MOST_LAG_SECONDS / 10:
+        if delay < self._least_delay + _MAX_LAG_SECONDS / 10:
             self._on_time_at, self._waited = now, 0
-        self._trusts_stamps &= abs(delay - self._first_delay) <= _MOST_LAG_SECONDS
+        self._trusts_stamps &= abs(delay - self._first_delay) <= _MAX_LAG_SECONDS
         return stamp if self._trusts_stamps else now
 
 
@@ -90,7 +90,7 @@ def _played(pictures: TimedPictures) -> TimedPictures:
     usual_delay = math.inf
     for picture, seconds in pictures:
         delay = time.monotonic() - seconds
-        if abs(usual_delay - delay) > _MOST_LAG_SECONDS:
+        if abs(usual_delay - delay) > _MAX_LAG_SECONDS:
             usual_delay = delay
         time.sleep(max(0, usual_delay - delay))
         yield picture, seconds

@@ -66,7 +66,7 @@ def test_a_new_field_changes_no_hash():
     bundle = Bundle(RELEASED / "bundle")
     store = bundle.block_store
     stored, federation = store.proof(16)[1], store.base(16)
-    assert encode_control(federation.control, VERSIONS[1]) == stored.affairs
+    assert encode_control(federation.control, VERSIONS[1]) == stored.control
     assert replace(federation, control=Later(**dict(federation.control))).snapshot == stored
 
 

@@ -59,7 +59,7 @@ class Table:
 
     def order(self, serial, action, node=None, by="admin"):
         content = AdminCommand(serial=serial, action=action, node=node).model_dump_json().encode()
-        return self.signed(wire.Order(content=content), by)
+        return self.signed(wire.SignedCommand(content=content), by)
 
     def commit(self, block, voters):
         value = sha256(block.header)

@@ -86,7 +86,7 @@ def _only_the_admin_gives_orders(federation, member, tmp_path):
     with pytest.raises(FedfireError, match="not a member's"):
         HubClient(Bundle(stranger), {}).call(SURVEY)
     late = sign_command(Bundle(federation.admin), AdminCommand(serial=2, action="start"))
-    for order in (sign_command(member, start), late, wire.Order()):
+    for order in (sign_command(member, start), late, wire.SignedCommand()):
         with pytest.raises(FedfireError, match="not the admin's, or is out of turn"):
             HubClient(member, {}).call(ORDER, order.SerializeToString())
     assert federation.console.survey()["server"].campaign == 0

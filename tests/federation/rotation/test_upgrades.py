@@ -153,4 +153,4 @@ def test_an_image_that_is_moved_during_a_campaign_costs_only_the_test(tiny, tmp_
     Path(read_manifest(site.dataset).split("test")[0].path).unlink()
     site.publish(bundle.rules.genesis().changing(campaign=1))
     assert bundle.campaign_folder(1).summary().test is None
-    assert site.presence(1).trouble
+    assert site.presence(1).error

@@ -23,7 +23,7 @@ from fedfire.federation.state.state_machine import StateMachine, Transition
 
 SNAPSHOT_EVERY = 16
 
-Stored = TypeVar("Stored", wire.Commit, wire.Snapshot, wire.Pledge, wire.Block)
+Stored = TypeVar("Stored", wire.Commit, wire.Snapshot, wire.HardState, wire.Block)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class BlockStore:
 
     def append(self, commit: wire.Commit, federation: FederationState, *, is_upgrade: bool) -> None:
         """An upgrade gets a snapshot, so that soon nobody needs the files from before it."""
-        if commit.electorate:
+        if commit.validators:
             self._write(_file("landmarks", federation.height), as_light_block(commit))
         self._write(_file("blocks", federation.height), commit)
         if is_upgrade or federation.height % SNAPSHOT_EVERY == 0:
@@ -89,19 +89,19 @@ class BlockStore:
         """The last change of validators up to a block."""
         for at in reversed(self.heights("landmarks")):
             commit = self._read(_file("landmarks", at), wire.Commit)
-            if at <= height and sha256(commit.electorate) == header_of(commit).electorate:
+            if at <= height and sha256(commit.validators) == header_of(commit).validators:
                 return Checkpoint(
                     federation=self.rules.domain.federation.hex(),
                     height=at,
                     head=sha256(commit.block.header).hex(),
-                    validators=ValidatorSet.model_validate_json(commit.electorate),
+                    validators=ValidatorSet.model_validate_json(commit.validators),
                 )
         return None
 
-    def hard_state(self) -> wire.Pledge | None:
-        return self._find("pledge", wire.Pledge)
+    def hard_state(self) -> wire.HardState | None:
+        return self._find("pledge", wire.HardState)
 
-    def save_hard_state(self, hard_state: wire.Pledge) -> None:
+    def save_hard_state(self, hard_state: wire.HardState) -> None:
         self._write("pledge", hard_state)
 
     def locked_block(self) -> wire.Block | None:
@@ -120,7 +120,7 @@ class BlockStore:
             ("landmarks", oldest - 1),
         ):
             for path in (_file(kind, at) for at in self.heights(kind) if at <= last):
-                if kind != "landmarks" or not self._read(path, wire.Commit).electorate:
+                if kind != "landmarks" or not self._read(path, wire.Commit).validators:
                     self._delete(path)
 
     def _write(self, name: str, message: Stored) -> None:

@@ -14,14 +14,14 @@ from fedfire.federation.state.signing import sha256
 NEWCOMERS = 8  # Limits on size leave room for so many more members.
 _PIECE = 2**16
 _VECTORS_OF_THE_MODEL, _VECTORS_OF_A_MEMBER = 8, 4  # Twice what any defense keeps.
-_LEAST_ROOM = 2**28  # An upgrade that this node has missed may have brought a larger model.
+_MIN_ROOM = 2**28  # An upgrade that this node has missed may have brought a larger model.
 
 
 def serve_history(store: BlockStore, after: int) -> Iterator[wire.Piece]:
     snapshot_height = max(store.heights("snapshots"), default=0)
     if after < snapshot_height and after + 1 not in store.heights("blocks"):
         light_blocks, snapshot = store.proof(snapshot_height, after)
-        yield from (wire.Piece(landmark=light_block) for light_block in light_blocks)
+        yield from (wire.Piece(light_block=light_block) for light_block in light_blocks)
         content, after = snapshot.SerializeToString(), snapshot_height
         for start in range(0, len(content), _PIECE):
             yield wire.Piece(snapshot=content[start : start + _PIECE])
@@ -44,7 +44,7 @@ class Download:
         self._tip = federation.head
         members = len(replica.validators.members) + NEWCOMERS
         vectors = _VECTORS_OF_THE_MODEL + _VECTORS_OF_A_MEMBER * members
-        self._room = max(_LEAST_ROOM, vectors * federation.state.weights.nbytes)
+        self._room = max(_MIN_ROOM, vectors * federation.state.weights.nbytes)
 
     def take(self, piece: wire.Piece) -> None:
         self._room -= piece.ByteSize() + 2**10
@@ -63,8 +63,8 @@ class Download:
             self._commits.append(last := piece.commit)
         elif self._has_snapshot or self._commits:
             raise BrokenChainError("The history is out of order.")
-        elif part == "landmark":
-            return self._light_blocks.append(piece.landmark)
+        elif part == "light_block":
+            return self._light_blocks.append(piece.light_block)
         elif part == "snapshot":
             return self._snapshot.extend(piece.snapshot)
         elif self._light_blocks:

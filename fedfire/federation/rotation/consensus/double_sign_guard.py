@@ -13,7 +13,7 @@ class DoubleSignGuard:
     """
 
     def __init__(
-        self, name: str, key: str, saved: wire.Pledge | None, federation: FederationState
+        self, name: str, key: str, saved: wire.HardState | None, federation: FederationState
     ) -> None:
         self._name, self._key = name, key
         self.silent_through = saved.silent_through if saved else None

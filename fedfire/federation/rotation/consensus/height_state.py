@@ -11,7 +11,7 @@ from fedfire.federation.state.signing import SigningDomain
 from fedfire.federation.state.state_machine import Transition
 
 _LAST_ATTEMPT = 2**20  # Far from where counting on would overflow.
-_MOST_VOTES_AHEAD, _MOST_VOTES_IN_A_STEP = 8, 2
+_MAX_VOTES_AHEAD, _MAX_VOTES_IN_A_STEP = 8, 2
 
 
 class HeightState:
@@ -33,7 +33,7 @@ class HeightState:
         self.disputed: list[str] = []
         self.is_wanted = self.is_closed = False
 
-    def resume(self, hard_state: wire.Pledge, locked: wire.Block | None) -> None:
+    def resume(self, hard_state: wire.HardState, locked: wire.Block | None) -> None:
         lock = ValidValue(hard_state.locked_in, hard_state.locked_value)
         promised = HardState(hard_state.attempt, Step(hard_state.step), lock)
         self.consensus = Consensus(
@@ -45,9 +45,9 @@ class HeightState:
             self.votes[vote := plain(signed)] = signed
             self.consensus.tally.add(vote)
 
-    def hard_state(self) -> wire.Pledge:
+    def hard_state(self) -> wire.HardState:
         attempt, step, lock = self.consensus.hard_state
-        return wire.Pledge(
+        return wire.HardState(
             height=self.height,
             attempt=attempt,
             step=step,
@@ -89,12 +89,12 @@ class HeightState:
             if other.voter == vote.voter
         )
         if vote.attempt > horizon:
-            return own["ahead"] >= _MOST_VOTES_AHEAD
+            return own["ahead"] >= _MAX_VOTES_AHEAD
         # A Byzantine node's further vote may be what completed a quorum that others have seen.
         shared = any(
             other.value == vote.value and other.voter != vote.voter for other in self.votes
         )
-        return own[vote.step, vote.attempt] >= _MOST_VOTES_IN_A_STEP and not shared
+        return own[vote.step, vote.attempt] >= _MAX_VOTES_IN_A_STEP and not shared
 
 
 def plain(vote: wire.Vote) -> Vote:

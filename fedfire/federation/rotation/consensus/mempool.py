@@ -13,12 +13,12 @@ from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.state_machine import StateMachine
 
-_MOST_COMMANDS = 6  # So that they fit into a block's slack.
+_MAX_COMMANDS = 6  # So that they fit into a block's slack.
 
 
 @dataclass(frozen=True)
 class _Waiting:
-    signed: wire.Order
+    signed: wire.SignedCommand
     upgrade: Configuration | None
 
 
@@ -30,13 +30,13 @@ class Mempool:
         self._proposals: dict[tuple[int, int, str], list[wire.Proposal]] = {}
         self._waited_blocks = 0
 
-    def add_command(self, signed: wire.Order, federation: FederationState) -> bool:
+    def add_command(self, signed: wire.SignedCommand, federation: FederationState) -> bool:
         """The first of a serial stays, unless it is an upgrade whose files are missing."""
         copy = plain_command(signed)
         if any(waiting.signed == copy for waiting in self._commands.values()):
             return True
         command = self._rules.read_command(federation, copy)
-        if not command or not 0 < command.serial - federation.control.orders <= _MOST_COMMANDS:
+        if not command or not 0 < command.serial - federation.control.orders <= _MAX_COMMANDS:
             return False
         known = self._commands.get(command.serial)
         if known and (known.signed.content == copy.content or self._is_ready(known)):
@@ -48,9 +48,9 @@ class Mempool:
         self._commands[command.serial] = _Waiting(copy, upgrade)
         return True
 
-    def commands(self, federation: FederationState) -> list[wire.Order]:
+    def commands(self, federation: FederationState) -> list[wire.SignedCommand]:
         """Those that can apply next, in order. An upgrade is the last of its block."""
-        ready: list[wire.Order] = []
+        ready: list[wire.SignedCommand] = []
         while waiting := self._commands.get(federation.control.orders + len(ready) + 1):
             ready += [waiting.signed] * self._is_ready(waiting)
             if waiting.upgrade:
@@ -148,8 +148,8 @@ class Mempool:
         return not (waiting.upgrade and self._rules.files.missing(waiting.upgrade))
 
 
-def plain_command(signed: wire.Order) -> wire.Order:
-    return wire.Order(content=signed.content, signature=signed.signature)
+def plain_command(signed: wire.SignedCommand) -> wire.SignedCommand:
+    return wire.SignedCommand(content=signed.content, signature=signed.signature)
 
 
 def without_block(proposal: wire.Proposal) -> wire.Proposal:

@@ -29,7 +29,7 @@ from fedfire.federation.state.encoding import encode_validators
 from fedfire.federation.state.signing import PrivateKey, key_text, sha256
 from fedfire.federation.state.state_machine import READY, MissingFilesError, Transition
 
-_MOST_ITEMS = 64  # Of each kind in an envelope, for each member.
+_MAX_ITEMS = 64  # Of each kind in an envelope, for each member.
 
 log = logging.getLogger(__name__)
 
@@ -121,15 +121,15 @@ class Replica:
     def hear(self, sender: str, envelope: wire.Envelope) -> None:
         if self.checkpoint_ahead:
             return
-        for command in envelope.orders[:_MOST_ITEMS]:
+        for command in envelope.orders[:_MAX_ITEMS]:
             self._mempool.add_command(command, self.federation)
-        for call in envelope.ready[:_MOST_ITEMS]:
+        for call in envelope.ready[:_MAX_ITEMS]:
             self._mempool.add_announcement(call, self.federation)
-        for signed in envelope.votes[: _MOST_ITEMS * len(self.validators.members)]:
+        for signed in envelope.votes[: _MAX_ITEMS * len(self.validators.members)]:
             if vote := self.height_state.accept(signed):
                 self.guard.has_voted_before |= vote.voter == self.name
                 self._carry_out(self.height_state.consensus.on_vote(vote))
-        for proposal in envelope.proposals[:_MOST_ITEMS]:
+        for proposal in envelope.proposals[:_MAX_ITEMS]:
             if proposal.HasField("block") or not self._mempool.knows(proposal):
                 self._consider(proposal)
         # An envelope with a block is sent again if need be, and so may be stale.
@@ -138,7 +138,7 @@ class Replica:
             self._orient()
         self.wake()
 
-    def submit(self, command: wire.Order) -> bool:
+    def submit(self, command: wire.SignedCommand) -> bool:
         if accepted := self._mempool.add_command(command, self.federation):
             self._environment.tell(self.envelope())
             self.wake()
@@ -328,7 +328,7 @@ class Replica:
     def _adopt(self, commit: wire.Commit, transition: Transition, *, live: bool) -> None:
         before, after = self.federation, transition.federation
         if after.validators != before.validators:
-            commit.electorate = encode_validators(after.validators)
+            commit.validators = encode_validators(after.validators)
         self._store.append(
             commit, after, is_upgrade=after.control.upgrade != before.control.upgrade
         )

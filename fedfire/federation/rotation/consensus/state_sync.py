@@ -69,12 +69,12 @@ def verified(
         if header.height <= after:
             raise BrokenChainError(f"Block {header.height} is out of order.")
         after, changed = header.height, b""
-        if header.electorate != validators.digest():
-            if sha256(changed := commit.electorate) != header.electorate:
+        if header.validators != validators.digest():
+            if sha256(changed := commit.validators) != header.validators:
                 raise BrokenChainError(f"Block {header.height} lacks its validators.")
             validators = ValidatorSet.model_validate_json(changed)
         block = wire.Block(header=commit.block.header)
-        yield wire.Commit(block=block, votes=votes, electorate=changed)
+        yield wire.Commit(block=block, votes=votes, validators=changed)
 
 
 def certificate(
@@ -102,4 +102,4 @@ def header_of(commit: wire.Commit) -> wire.Header:
 
 def as_light_block(commit: wire.Commit) -> wire.Commit:
     header = wire.Block(header=commit.block.header)
-    return wire.Commit(block=header, votes=commit.votes, electorate=commit.electorate)
+    return wire.Commit(block=header, votes=commit.votes, validators=commit.validators)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import ConfigDict, Field
+
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, is_in_use, read_record, write_record
 from fedfire.watch.health.worker import Worker
@@ -20,11 +22,13 @@ _POLL_SECONDS, _ANSWER_SECONDS, _BROKER_SECONDS = 0.25, 120, 5
 
 
 class ErasureRequest(Record):
-    """``trouble`` says what the watch could not forget. It goes on trying."""
+    """``error`` says what the watch could not forget. It goes on trying."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     selection: ErasureScope
     is_forgotten: bool = False
-    trouble: str | None = None
+    error: str | None = Field(None, alias="trouble")
 
 
 def ask_watch(state: Path, selection: ErasureScope) -> Path:
@@ -35,8 +39,8 @@ def ask_watch(state: Path, selection: ErasureScope) -> Path:
     deadline = time.monotonic() + _ANSWER_SECONDS
     with suppress(FileNotFoundError):
         while not (request := read_record(file, ErasureRequest)).is_forgotten and is_in_use(state):
-            if request.trouble or time.monotonic() > deadline:
-                raise FedfireError(request.trouble or "it does not answer")
+            if request.error or time.monotonic() > deadline:
+                raise FedfireError(request.error or "it does not answer")
             time.sleep(_POLL_SECONDS / 2)
     return file
 
@@ -70,15 +74,15 @@ class ErasureListener:
         return _POLL_SECONDS
 
     def _fulfil(self, file: Path, request: ErasureRequest) -> None:
-        selection, trouble = request.selection, None
+        selection, problem = request.selection, None
         if selection.id not in self._forgotten:
             try:
                 self._forget(selection)
                 self._forgotten.add(selection.id)
             except FedfireError as error:
-                trouble = str(error)
-        answer = ErasureRequest(selection=selection, is_forgotten=not trouble, trouble=trouble)
-        if self._withdraw(selection) and not trouble:
+                problem = str(error)
+        answer = ErasureRequest(selection=selection, is_forgotten=not problem, error=problem)
+        if self._withdraw(selection) and not problem:
             file.unlink()
         elif answer != request:
             write_record(file, answer)
