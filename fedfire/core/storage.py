@@ -1,4 +1,4 @@
-"""Versioned records and tensor files that are either whole or absent."""
+"""Versioned records and tensor files: whole or absent, and closed to other local users."""
 
 import hashlib
 import json
@@ -33,6 +33,9 @@ Stored = TypeVar("Stored", bound=Record)
 # safetensors writes several metadata keys in an arbitrary order, so there is just one.
 METADATA_KEY = "fedfire"
 
+PRIVATE_FILE = 0o600
+PRIVATE_FOLDER = 0o700
+
 
 def cache_folder() -> Path:
     """Where exported backbones, features and the demo's data are kept."""
@@ -43,7 +46,7 @@ def in_cache(kind: str, name: str) -> Path:
     """A file's place in the cache, whose folder is there."""
     folder = cache_folder() / kind
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
     except OSError as error:
         raise FedfireError(
             f"The cache {folder} cannot be made ({error.strerror}); "
@@ -57,8 +60,29 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+def make_private_folder(path: Path) -> None:
+    """Make a folder, and any missing above it, for this user alone. One that is there stays."""
+    if path.parent != path and not path.parent.exists():
+        make_private_folder(path.parent)
+    path.mkdir(PRIVATE_FOLDER, exist_ok=True)
+
+
+def touch_private(path: Path) -> None:
+    """Make an empty file for this user alone, before a library would make it for everyone."""
+    make_private_folder(path.parent)
+    with suppress(FileExistsError):
+        path.touch(PRIVATE_FILE, exist_ok=False)
+
+
+def write_result(path: Path, content: bytes) -> None:
+    """Write a file that the user has asked for in order to pass it on. It follows the umask."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content, 0o666)
+
+
+def write_atomically(path: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
+    """Replace a file whole or not at all. By default only this user can read it."""
+    make_private_folder(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         temporary.touch(mode)
@@ -77,23 +101,24 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
 @contextmanager
 def exclusively(folder: Path, otherwise: str) -> Iterator[None]:
     """Be the only process that works in a folder, or fail at once with that message."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
+        lock = FileLock(folder / ".lock", mode=PRIVATE_FILE).acquire(blocking=False)
     except Timeout:
         raise FedfireError(otherwise) from None
-    with held:
+    with lock:
         yield
 
 
 def is_in_use(folder: Path) -> bool:
     """Whether a process works there ``exclusively``."""
-    with suppress(FedfireError):
-        if folder.is_dir():
-            with exclusively(folder, ""):
-                pass
+    if not folder.is_dir():
         return False
-    return True
+    try:
+        with exclusively(folder, ""):
+            return False
+    except FedfireError:
+        return True
 
 
 def sync_folder(folder: Path) -> None:
@@ -147,13 +172,15 @@ def unpack_tensors(
     except (safetensors.SafetensorError, KeyError) as error:  # The latter for a type NumPy lacks.
         raise damaged(origin, str(error)) from None
     # The library gives the metadata only of files. It follows the header's length, as JSON.
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    record = (header.get("__metadata__") or {}).get(METADATA_KEY, "")
+    header_length = int.from_bytes(content[:8], "little")
+    header = json.loads(content[8 : 8 + header_length])
+    metadata = header.get("__metadata__") or {}
+    record = metadata.get(METADATA_KEY, "")
     return parse_record(record, kind, origin), _Tensors(tensors, origin)
 
 
 class _Tensors(dict[str, NDArray[np.float32]]):
-    """Asking for a tensor that the file lacks is the file's fault."""
+    """A file's tensors by name. If one is missing, the file is reported as damaged."""
 
     def __init__(self, tensors: Mapping[str, NDArray[np.float32]], origin: Path) -> None:
         super().__init__(tensors)
