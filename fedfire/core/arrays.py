@@ -34,9 +34,12 @@ class Layout:
 
     @cached_property
     def slices(self) -> dict[str, slice]:
-        slices, start = {}, 0
+        slices = {}
+        start = 0
         for name, shape in self.shapes.items():
-            slices[name] = slice(start, start := start + math.prod(shape))
+            end = start + math.prod(shape)
+            slices[name] = slice(start, end)
+            start = end
         return slices
 
     @cached_property

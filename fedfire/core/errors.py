@@ -11,13 +11,14 @@ class FedfireError(Exception):
 
 
 class DownloadError(FedfireError):
-    """A server is out of reach, or did not send what was asked for."""
+    """A failed download: the server is out of reach, or did not send what was asked for."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FedfireError:
     """The error for a name that does not exist, with a suggestion if one is close."""
     names = list(known)
-    if close := difflib.get_close_matches(name, names, n=1):
+    close = difflib.get_close_matches(name, names, n=1)
+    if close:
         return FedfireError(f"Unknown {kind} {name!r}; did you mean {close[0]!r}?")
     remedy = f"choose from {', '.join(names)}" if names else "there are none"
     return FedfireError(f"Unknown {kind} {name!r}; {remedy}.")

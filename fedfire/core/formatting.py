@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby
 
 # What XML or UTF-8 cannot hold, and what would turn the surrounding text around.
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -27,7 +26,8 @@ def percent(share: float | None) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def size(count: float) -> str:
@@ -37,17 +37,28 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
-def listed(names: Collection[str], most: int = 4) -> str:
+def listed(names: Collection[str], limit: int = 4) -> str:
+    """Such as "a, b and c". Past the limit, the last word counts the others."""
     words = list(names)
-    if len(words) > most:
-        words[most - 1 :] = [f"{len(words) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    if len(words) > limit:
+        others = len(words) - limit + 1
+        words[limit - 1 :] = [f"{others} others"]
+    if len(words) <= 1:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def spans(rounds: Sequence[int]) -> str:
     """Such as "rounds 2-5 and 9", for rounds in order."""
-    runs = [[r for _, r in run] for _, run in groupby(enumerate(rounds), lambda p: p[1] - p[0])]
-    words = [f"{run[0]}" + f"\N{EN DASH}{run[-1]}" * (len(run) > 1) for run in runs]
-    if len(words) > 4:
+    runs: list[list[int]] = []
+    for number in rounds:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    if len(runs) > 4:
         return f"{len(rounds)} rounds from {rounds[0]} to {rounds[-1]}"
-    return f"round{'s' * (len(rounds) > 1)} {listed(words)}"
+
+    words = [f"{run[0]}\N{EN DASH}{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    noun = "rounds" if len(rounds) > 1 else "round"
+    return f"{noun} {listed(words)}"

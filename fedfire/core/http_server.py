@@ -10,20 +10,25 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 
 MAX_CONNECTIONS = 128
 
 
 class _Listener(socket.socket):
-    """Hangs up on the oldest clients, so that idle ones cannot use up the cameras' descriptors."""
+    """A listening socket that hangs up on its oldest clients once it has too many.
+
+    Otherwise idle clients could use up the descriptors that the cameras need.
+    """
 
     _clients: Sequence[socket.socket] = ()
 
     def accept(self) -> tuple[socket.socket, Any]:
         client, address = super().accept()
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        clients = [*(own for own in self._clients if own.fileno() >= 0), client]
+        clients = [earlier for earlier in self._clients if earlier.fileno() >= 0]
+        clients.append(client)
         for oldest in clients[:-MAX_CONNECTIONS]:
             with suppress(OSError):
                 oldest.shutdown(socket.SHUT_RDWR)
@@ -31,26 +36,35 @@ class _Listener(socket.socket):
         return client, address
 
 
-def listening_on(address: str) -> socket.socket:
+def bind(address: Address | str, remedy: str = "name a free HOST:PORT") -> socket.socket:
+    """A plain listening socket. ``[::]`` takes IPv4 too."""
     try:
-        host, port = address.rsplit(":", 1)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        both = host == "[::]"
-        place = (host.strip("[]") or "127.0.0.1", int(port))
-        bound = socket.create_server(place, family=family, dualstack_ipv6=both)
-    except (OSError, ValueError, OverflowError):
-        raise FedfireError(f"Cannot listen on {address}; name a free HOST:PORT.") from None
-    return _Listener(fileno=bound.detach())
+        place = Address.parse(str(address))
+        return socket.create_server(
+            (place.host, place.port),
+            family=socket.AF_INET6 if place.is_ipv6 else socket.AF_INET,
+            dualstack_ipv6=place.host == "::",
+        )
+    except (FedfireError, OSError, ValueError):
+        raise FedfireError(f"Cannot listen on {address}; {remedy}.") from None
+
+
+def listening_on(address: Address | str) -> socket.socket:
+    """A listening socket with at most ``MAX_CONNECTIONS`` clients."""
+    return _Listener(fileno=bind(address).detach())
 
 
 class HttpServer:
-    """With a ``certificate`` it speaks TLS. It believes the forwarding headers of ``proxies``."""
+    """A running HTTP server.
+
+    With a ``certificate`` it speaks TLS. It believes the forwarding headers of ``proxies``.
+    """
 
     def __init__(
         self,
         app: ASGIApp,
         listener: socket.socket,
-        proxies: Sequence[str],
+        proxies: Sequence[str] = (),
         certificate: Path | None = None,
         key: Path | None = None,
     ) -> None:
@@ -87,10 +101,13 @@ class HttpServer:
         self._thread.start()
 
     @property
+    def address(self) -> Address:
+        return Address(self.host, self.port)
+
+    @property
     def url(self) -> str:
         """As this machine reaches it."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"{self._scheme}://{f'[{host}]' if ':' in host else host}:{self.port}/"
+        return f"{self._scheme}://{self.address.from_this_machine()}/"
 
     def close(self) -> None:
         self._server.should_exit = True

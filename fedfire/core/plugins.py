@@ -69,6 +69,7 @@ def load(path: str, base: type[Base]) -> type[Base]:
         ) from None
     if not (isinstance(found, type) and issubclass(found, base)):
         raise FedfireError(f"{path} must be a subclass of fedfire.{base.__name__}.")
-    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+    missing = sorted(getattr(found, "__abstractmethods__", ()))
+    if missing:
         raise FedfireError(f"{path} must define {' and '.join(missing)}.")
     return found

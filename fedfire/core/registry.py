@@ -26,7 +26,7 @@ Entry = TypeVar("Entry", bound=Options)
 
 
 class Registry(Generic[Entry]):
-    """Maps names to ``module:Class`` within a package, and imports only those that are used.
+    """A table from names to ``module:Class`` in a package. Only a class that is used is imported.
 
     Other packages add subclasses of ``base``, by dotted path or in the entry points of ``group``.
     """
@@ -34,8 +34,11 @@ class Registry(Generic[Entry]):
     def __init__(
         self, kind: str, package: str, entries: Mapping[str, str], *, base: str, group: str
     ) -> None:
-        self._kind, self._package, self._entries = kind, package, entries
-        self._base, self._group = base, group
+        self._kind = kind
+        self._package = package
+        self._entries = entries
+        self._base = base
+        self._group = group
 
     @property
     def names(self) -> list[str]:
@@ -43,8 +46,9 @@ class Registry(Generic[Entry]):
 
     def spelt_out(self, spec: str) -> str:
         """Ours in lower case, and an entry point as its dotted path, which is what is stored."""
-        name, colon, listed = spec.partition(":")
-        if (name := name.strip().lower()) in self._entries:
+        written_name, colon, listed = spec.partition(":")
+        name = written_name.strip().lower()
+        if name in self._entries:
             return spec.lower()
         path = plugins.installed(self._group).get(name)
         return path + colon + listed if path else self._cased(spec)
@@ -55,10 +59,11 @@ class Registry(Generic[Entry]):
         known = [field.replace("_", "-") for field in entry.model_fields]
         options = {}
         for option in filter(None, listed.split(",")):
-            key, _, value = (part.strip() for part in option.partition("="))
-            if (key := key.replace("_", "-")) not in known:
+            written_key, _, value = option.partition("=")
+            key = written_key.strip().replace("_", "-")
+            if key not in known:
                 raise unknown(f"{name} option", key, known)
-            options[key] = value
+            options[key] = value.strip()
         try:
             return entry.model_validate(options)
         except ValidationError as error:
@@ -80,20 +85,22 @@ class Registry(Generic[Entry]):
         return spec.strip() if is_foreign else spec.lower()
 
     def _name(self, kind: type[Options]) -> str:
-        own = f"{kind.__module__}:{kind.__name__}".removeprefix(f"{self._package}.")
-        ours = (name for name, entry in self._entries.items() if entry == own)
-        return next(ours, None) or plugins.register(kind)
+        location = f"{kind.__module__}:{kind.__name__}".removeprefix(f"{self._package}.")
+        for name, entry in self._entries.items():
+            if entry == location:
+                return name
+        return plugins.register(kind)
 
     def _class(self, name: str) -> type[Entry]:
         if plugins.is_dotted_path(name):
-            return plugins.load(name, self._own_class(self._base))
+            return plugins.load(name, self._built_in_class(self._base))
         if name not in self._entries:
             raise unknown(self._kind, name, [*self._entries, *self._others(name)])
-        return self._own_class(self._entries[name])
+        return self._built_in_class(self._entries[name])
 
     def _others(self, name: str) -> list[str]:
         return [other for other in plugins.installed(self._group) if other != name]
 
-    def _own_class(self, entry: str) -> type[Entry]:
+    def _built_in_class(self, entry: str) -> type[Entry]:
         kind: type[Entry] = pkgutil.resolve_name(f"{self._package}.{entry}")
         return kind

@@ -13,16 +13,18 @@ MAX_BYTES = 2**20
 
 
 class Table(Options):
-    """Keys may be in any case, and have underscores for hyphens."""
+    """A table of a TOML file. Its keys may be in any case, and have underscores for hyphens."""
 
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
-        known, tidied = [plain_key(name) for name in cls.model_fields], {}
+        known = [plain_key(name) for name in cls.model_fields]
+        tidied = {}
         for written, value in given.items():
-            if (key := plain_key(written)) not in known:
+            key = plain_key(written)
+            if key not in known:
                 raise ValueError(str(unknown("key", written, known)))
             if key in tidied:
                 raise ValueError(f"{key} is given twice; keep one")
