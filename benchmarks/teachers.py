@@ -18,7 +18,6 @@ from fedfire.model.heads.training import train_locally
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State
-from fedfire.rules import rules_of
 from fedfire.training.settings.experiment import experiment
 from fedfire.training.tasks import create_task
 

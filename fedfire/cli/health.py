@@ -72,7 +72,7 @@ def _say_summary(summary: "FederationSummary") -> None:
     doing = f"training, led by {summary.coordinator}" if summary.training else "idle"
     block = "" if is_fixed else f", block {summary.block}"
     place = f"Campaign {summary.campaign}, round {summary.round}{block}"
-    say(f"{place}: {doing}. Rules version {summary.rules}.")
+    say(f"{place}: {doing}.")
     if summary.stuck:
         say(summary.stuck)
     hidden = set(_OF_PEERS if is_fixed else ())

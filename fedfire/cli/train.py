@@ -41,7 +41,6 @@ def simulate(
         str | None,
         Option(help=f"{', '.join(RULES.names)}. Steps go first: {'+'.join(STEPS.names)}+median."),
     ] = None,
-    rules: Annotated[int | None, Option(help="The rules version. The newest by default.")] = None,
     compression: Annotated[str | None, Option(help=f"{', '.join(CODECS.names)}.")] = None,
     attack: Annotated[str | None, Option(help=f"{', '.join(ATTACKS.names)}.")] = None,
     attackers: Annotated[int | None, Option(help="1 by default, given an attack.")] = None,

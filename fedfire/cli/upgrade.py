@@ -28,7 +28,6 @@ _AFTERWARDS = {
 
 def upgrade(
     admin: AdminBundle,
-    rules: Annotated[int | None, Option(help="The rules version; the newest by default.")] = None,
     config: Config = None,
     set_: Assignments = None,
     public_images: Annotated[
@@ -36,7 +35,7 @@ def upgrade(
     ] = None,
     model: Annotated[
         Path | None,
-        Option("--model", "--from", help="starter, a run or a bundle: go on from this model."),
+        Option("--from", help="starter, a run or a bundle: go on from this model."),
     ] = None,
     backbone: Backbone = None,
     weights: Weights = None,
@@ -46,7 +45,7 @@ def upgrade(
     patience: Patience = 120,
     peer: Routes = None,
 ) -> None:
-    """Change the rules, the settings, the public images, the model or the admin's key."""
+    """Change the settings, the public images, the model or the admin's key."""
     from fedfire.federation.admin.upgrade import Changes, public_key_of, successor_of, upgrade
     from fedfire.training.settings.experiment import read_settings
 
@@ -58,9 +57,9 @@ def upgrade(
     if new_admin:
         successor = open_admin_client(successor_of(client.bundle, new_admin).path, peer)
     admin_key = public_key_of(successor.bundle) if successor else None
-    changes = Changes(rules, settings, public_images, model, admin_key)
+    changes = Changes(settings, public_images, model, admin_key)
     configuration, left_behind = upgrade(client, changes, patience, successor)
-    say(f"Upgraded, with rules version {configuration.rules}. {_AFTERWARDS[configuration.then]}")
+    say(f"Upgraded. {_AFTERWARDS[configuration.then]}")
     for reason in left_behind:
         say(f"Not following yet: {reason}.")
     if new_admin:

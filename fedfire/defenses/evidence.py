@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.core.arrays import Doubles, Matrix
+from fedfire.defenses import bounds
 from fedfire.defenses.base import Rule
-from fedfire.defenses.bounds import Bounds
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.harm import STRETCH, Harm
 from fedfire.defenses.likeness import TINY, Likeness
@@ -22,8 +22,7 @@ from fedfire.defenses.round import Round
 _TREND_KEEPS = 0.7
 
 # What honest nodes stay within. Doubt grows by the excess, in units of these.
-_OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.05, 0.02, 0.02
-_UNDOING_OF_TEACHERS = 0.08
+_OPPOSITION, _UNDOING, _REVERSAL, _DISSENT = 0.12, 0.08, 0.02, 0.02
 _MAX_DOUBT, _DOUBT_FADES = 3.0, 0.25
 
 # Gross harm: near the score of a constant answer, and far worse than the others.
@@ -40,6 +39,10 @@ class Evidence(Rule):
     remembers: ClassVar[bool] = True
 
     strikes: int = Field(3, ge=1)
+    # It strikes a sparse update that hides most fires, although it falls short of hiding all.
+    strikes_hiding: bool = True
+    # Among more than two classes, leaning to one's own is no offence.
+    forgives_label_skew: bool = False
 
     def decide(self, round: Round) -> Decision:
         if len(round) == 1:
@@ -48,13 +51,12 @@ class Evidence(Rule):
         memories = [round.memory.get(name, blank) for name in round.names]
         strikes, doubt = np.array([entry[:2] for entry in memories], np.float64).T
         likeness = Likeness(round, [entry[2:] for entry in memories])
-        bounds = Bounds.of(round)
         clipped = bounds.on_length(round.norms)
         harm = Harm.measure(round, round.reference, clipped) if round.reference else None
 
-        offences = _offences(round, harm, strikes) if harm else {}
-        if offences and round.rules.forgives_label_skew:
-            offences = _beyond_label_skew(offences, round, clipped, strikes)
+        offences = _offences(round, harm, strikes, self.strikes_hiding) if harm else {}
+        if offences and self.forgives_label_skew:
+            offences = _beyond_label_skew(offences, round, clipped, strikes, self.strikes_hiding)
         struck = np.isin(round.names, list(offences))
         strikes = np.maximum(strikes + np.where(struck, 1, -_STRIKES_FADE), 0)
         room = bounds.room(round.norms, harm)
@@ -86,11 +88,8 @@ class Evidence(Rule):
         )
 
 
-def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
-    """Harm that anyone with the reference set can confirm, by node.
-
-    Rules version 1 hashes these words.
-    """
+def _offences(round: Round, harm: Harm, strikes: Doubles, strikes_hiding: bool) -> dict[str, str]:
+    """Harm that anyone with the reference set can confirm, by node."""
     usual_brier, is_worse = harm.usual_brier, harm.is_worse
     usual_risk = max(float(np.median(harm.risk)), harm.current_risk)
     lengths = round.norms / (np.median(round.norms) + TINY)
@@ -119,7 +118,7 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
                 f"its update, taken {STRETCH} times, brings the agreement with the reference set's "
                 f"labels from {usual_separation:.2f} down to {harm.stretched[row]:.2f}"
             )
-        elif hides[row] and _density(round)[row] <= _SPARSE:
+        elif strikes_hiding and hides[row] and _density(round)[row] <= _SPARSE:
             offences[name] = (
                 f"its update, although compressed, raises the share of the reference set's fires "
                 f"that are missed from {usual_hidden:.2f} to {harm.hidden[row]:.2f}"
@@ -128,13 +127,14 @@ def _offences(round: Round, harm: Harm, strikes: Doubles) -> dict[str, str]:
 
 
 def _beyond_label_skew(
-    offences: dict[str, str], round: Round, clipped: Doubles, strikes: Doubles
+    offences: dict[str, str], round: Round, clipped: Doubles, strikes: Doubles, strikes_hiding: bool
 ) -> dict[str, str]:
     """Of two classes, answering only one is the attack that matters most, so it stays one."""
     if not round.reference or np.unique(round.reference.labels).size <= 2:
         return offences
     harm = Harm.measure(round, round.reference.without_leaning(), clipped, "harm-without-leaning")
-    return {name: offences[name] for name in _offences(round, harm, strikes) if name in offences}
+    remaining = _offences(round, harm, strikes, strikes_hiding)
+    return {name: offences[name] for name in remaining if name in offences}
 
 
 def _density(round: Round) -> Doubles:
@@ -144,10 +144,11 @@ def _density(round: Round) -> Doubles:
 
 def _signs(likeness: Likeness, harm: Harm | None, room: Doubles) -> dict[str, Doubles]:
     """Signs of working against the others, each scaled so that honest nodes stay below one."""
-    usual = _UNDOING_OF_TEACHERS if likeness.round.rules.hears_teachers else _UNDOING
     signs = {
         "its update opposes the others'": -likeness.agreement / (_OPPOSITION + likeness.spread),
-        "the others keep undoing its updates": likeness.undone / room / (usual + likeness.spread),
+        "the others keep undoing its updates": likeness.undone
+        / room
+        / (_UNDOING + likeness.spread),
     }
     if harm:
         # A hundred examples alone would wrong a site whose images are unlike them.

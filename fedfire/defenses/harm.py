@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from fedfire.core.arrays import Doubles, Vector
 from fedfire.defenses.reference import Reference, ReferenceScores
 from fedfire.defenses.round import Round
-from fedfire.rules import Rules
 
 STRETCH = 3
 _BRIER_MARGIN = 0.15
@@ -23,8 +22,7 @@ class Harm:
     ``margin`` is how far apart it leaves the classes, and ``stretched`` their separation after it
     is taken several times over. ``sway`` is how far it moves the logits. ``reversal`` is how much
     better its opposite would do, in error and in separation alike. The ``current`` figures are for
-    the model as it stands. ``hidden`` is how much of the fires it hides, or zero under rules that
-    do not ask.
+    the model as it stands. ``hidden`` is how much of the fires it hides.
     """
 
     constant_brier: float
@@ -48,15 +46,12 @@ class Harm:
         def figures() -> list[list[float]]:
             current = reference.trial(np.zeros_like(round.previous))
             pairs = zip(round.updates, clipped.tolist(), strict=True)
-            rows = [
+            return [
                 [current.brier, current.risk, current.separation, 0, 0, 0, 0, current.hidden],
-                *(_figures(round.rules, reference, current, *pair) for pair in pairs),
+                *(_figures(reference, current, *pair) for pair in pairs),
             ]
-            return rows if round.rules.strikes_hiding else [row[:-1] for row in rows]
 
         scores = round.score(name, figures, _scale)
-        if not round.rules.strikes_hiding:
-            scores = np.pad(scores, [(0, 0), (0, 1)])
         return cls(reference.constant_brier, *scores[0, [0, 1, 2, -1]], *scores[1:].T)
 
     @property
@@ -77,14 +72,12 @@ def _scale(figures: Doubles) -> Doubles:
 
 
 def _figures(
-    rules: Rules, reference: Reference, current: ReferenceScores, update: Vector, factor: float
+    reference: Reference, current: ReferenceScores, update: Vector, factor: float
 ) -> list[float]:
     step = np.float32(factor) * update
     forward = reference.trial(step)
-    if rules.extrapolates_trials:
-        backward, stretched = forward.onwards(current, -1), forward.onwards(current, STRETCH)
-    else:
-        backward, stretched = reference.trial(-step), reference.trial(STRETCH * step)
+    backward = forward.onwards(current, -1)
+    stretched = forward.onwards(current, STRETCH)
     return [
         forward.brier,
         forward.risk,

@@ -12,7 +12,6 @@ from fedfire.core.arrays import Doubles, Matrix, Vector
 from fedfire.core.determinism import stream
 from fedfire.defenses.kernels import inner_products, sort_columns
 from fedfire.defenses.reference import Reference
-from fedfire.rules import NEWEST, Rules
 
 Memory: TypeAlias = Mapping[str, Matrix]  # One array for each node, of the rule's own choosing.
 Scores: TypeAlias = dict[str, Doubles]
@@ -72,7 +71,6 @@ class Round:
     scores: Scores = field(default_factory=dict)
     stage: int = 0
     audit: Audit | None = None
-    rules: Rules = NEWEST
     server_update: Callable[[], Vector] | None = None
 
     def __len__(self) -> int:

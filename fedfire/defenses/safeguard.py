@@ -67,8 +67,6 @@ class Safeguard(Rule):
 
 def _centre(round: Round) -> Vector:
     """An attacker can move the mean, and with it everyone but the node that is absent."""
-    if not round.rules.centres_on_median:
-        return weighted_sum(np.full(len(round), 1 / len(round)), round.updates)
     middle = np.zeros(len(round))
     np.add.at(middle, [(len(round) - 1) // 2, len(round) // 2], 0.5)
     return weighted_sum(middle, round.sorted_columns)

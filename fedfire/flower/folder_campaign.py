@@ -51,14 +51,12 @@ def train_in_folder(
     settings = task.settings
     if settings.start and settings.start.resolve().is_relative_to(folder.path.resolve()):
         raise FedfireError(f"{folder.path} holds the model to start from; use a new folder.")
-    rules = folder.rules_for(settings, overwrite=overwrite)
     config = RunConfig(
         settings=settings,
         dataset=(task.dataset or folder.path / _NO_DATASET).absolute(),
         images=task.digest,
         backbone=task.fingerprint,
         start=file_sha256(settings.start) if settings.start else None,
-        rules=rules.version,
     )
     with folder.claimed(config, overwrite=overwrite):
         if folder.is_finished:
@@ -70,7 +68,7 @@ def train_in_folder(
             task.write_partition(None, config.dataset)
         names = task.write(folder.path)
         shared = None if is_simulated else task_content(task, folder.path, names)
-        campaign = _FolderCampaign(grid, RoundStep(task, rules), folder, shared)
+        campaign = _FolderCampaign(grid, RoundStep(task), folder, shared)
         FederationStrategy(campaign, intercept).run(grid)
         if not campaign.state.credited:
             raise FedfireError(

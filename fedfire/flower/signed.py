@@ -18,8 +18,8 @@ _APP_FAILURES = {1, 2}  # Flower's codes. After any other error, the node may co
 
 
 class SignedRoster(Roster):
-    def __init__(self, rules: StateMachine, federation: FederationState) -> None:
-        self._rules, self._federation = rules, federation
+    def __init__(self, state_machine: StateMachine, federation: FederationState) -> None:
+        self._state_machine, self._federation = state_machine, federation
 
     @property
     def members(self) -> Collection[str]:
@@ -31,10 +31,12 @@ class SignedRoster(Roster):
         if not (update := read_signed(reply)):
             raise UnattributableReplyError(failure_in(reply) or "a malformed reply")
         key = self._federation.validators.key(update.node)
-        is_signed = self._rules.domain.is_signed(update, key, self._signed_over(phase, request))
+        is_signed = self._state_machine.domain.is_signed(
+            update, key, self._signed_over(phase, request)
+        )
         if not is_signed or (asked in self.members and update.node != asked):
             raise UnattributableReplyError("a reply that it did not sign")
-        if not self._rules.may_count(self._federation, update):
+        if not self._state_machine.may_count(self._federation, update):
             raise UnattributableReplyError("an oversized reply")
         return AttributedReply(update.node, reply_in(update), update)
 

@@ -22,7 +22,6 @@ from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import Eviction, State
-from fedfire.rules import NEWEST, Rules
 from fedfire.training.tasks.base import Task
 
 Outcome: TypeAlias = tuple[Round, Decision]
@@ -56,11 +55,10 @@ class Aggregator:
     reference: ReferenceSet | None = None
     optimizer: ServerOptimizer = field(default_factory=ServerOptimizer)
     nodes: int = 1
-    rules: Rules = NEWEST
     server_update: Callable[[State], Vector] | None = None
 
     @classmethod
-    def of(cls, task: Task, rules: Rules = NEWEST) -> Self:
+    def of(cls, task: Task) -> Self:
         settings = task.settings
         return cls(
             create_defense(settings.defense),
@@ -68,7 +66,6 @@ class Aggregator:
             ReferenceSet.of(task.network, task.reference) if task.reference else None,
             ServerOptimizer.of(settings),
             settings.nodes,
-            rules,
             partial(_train_on_reference, task),
         )
 
@@ -82,7 +79,6 @@ class Aggregator:
             state.previous,
             state.memory,
             reference,
-            rules=self.rules,
             server_update=partial(self.server_update, state) if self.server_update else None,
         )
 
@@ -116,7 +112,7 @@ class Aggregator:
         evictions = {n: Eviction(round=number, reason=r) for n, r in decision.evictions.items()}
         memory = {**state.memory, **decision.memory}
         after = replace(
-            selecting(state, validation, self.rules, evicts=bool(evictions)),
+            selecting(state, validation, evicts=bool(evictions)),
             round=number,
             weights=weights,
             previous=aggregate,

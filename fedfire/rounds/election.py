@@ -8,8 +8,6 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedfire.rules import NEWEST, Rules
-
 _WINDOW, _MIN_ANSWERS, _FRESH = 5, 4, 3
 _ROUNDS_BETWEEN_EXCUSES = 2  # A coordinator among four or more leads no oftener.
 
@@ -45,7 +43,6 @@ class Rotation(BaseModel):
         asked: Collection[str],
         answered: Collection[str],
         answered_before: Collection[str] = (),
-        rules: Rules = NEWEST,
     ) -> Self:
         history = {}
         excused = {n: rounds - 1 for n, rounds in self.excused.items() if rounds > 1 and n in asked}
@@ -53,8 +50,7 @@ class Rotation(BaseModel):
             earlier = self.history.get(node, [])[-_WINDOW:]
             if earlier[-1:] == [False] and node in answered_before and node not in self.excused:
                 earlier[-1] = True
-                if rules.limits_excuses:
-                    excused[node] = _ROUNDS_BETWEEN_EXCUSES
+                excused[node] = _ROUNDS_BETWEEN_EXCUSES
             history[node] = [*earlier, node in answered]
         return type(self)(
             coordinator=coordinator, history=history, excused=dict(sorted(excused.items()))

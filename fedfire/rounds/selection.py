@@ -6,7 +6,6 @@ from statistics import median
 
 from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.state import Selection, State
-from fedfire.rules import NEWEST, Rules
 from fedfire.training.settings.experiment import Experiment
 
 _WITNESSES = 3  # Among fewer, one Byzantine client moves the median as far as it likes.
@@ -25,13 +24,11 @@ def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
     )
 
 
-def selecting(
-    state: State, validation: Rates, rules: Rules = NEWEST, *, evicts: bool = False
-) -> State:
+def selecting(state: State, validation: Rates, *, evicts: bool = False) -> State:
     """The state once its model has had this validation. ``evicts`` is about this round."""
     score = validation.balanced_accuracy
     evicts |= any(eviction.round == state.round for eviction in state.evicted.values())
-    if score is None and rules.keeps_selection and not evicts:
+    if score is None and not evicts:
         return state
     if score is None or state.round == 0:
         # Or an eviction that leaves too few witnesses would freeze the choice at an early model.

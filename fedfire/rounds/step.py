@@ -18,7 +18,6 @@ from fedfire.rounds.participation import Requirements
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates, selecting
 from fedfire.rounds.state import State
-from fedfire.rules import NEWEST, Rules
 from fedfire.training.tasks.base import Task
 
 
@@ -39,11 +38,10 @@ class RoundResult:
 @dataclass(frozen=True)
 class RoundStep:
     task: Task
-    rules: Rules = NEWEST
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        return Aggregator.of(self.task, self.rules)
+        return Aggregator.of(self.task)
 
     def initial_state(self) -> State:
         return State.initial(self.task.initial_weights())
@@ -73,7 +71,7 @@ class RoundStep:
         if coordinator is None:
             return result
         rotation = (state.rotation or Rotation()).after(
-            coordinator, list(replies), contributors(replies), answered_before, self.rules
+            coordinator, list(replies), contributors(replies), answered_before
         )
         record = result.record and result.record.model_copy(update={"coordinator": coordinator})
         return replace(result, state=replace(result.state, rotation=rotation), record=record)
@@ -101,7 +99,7 @@ class RoundStep:
 
     def _evaluate(self, state: State, replies: Replies, needs: Requirements) -> RoundResult:
         rates = [_validation(own[0]) for own in replies.values() if len(own) == 1]
-        return RoundResult(selecting(state, median_rates(rates, needs.members), self.rules))
+        return RoundResult(selecting(state, median_rates(rates, needs.members)))
 
 
 def contributors(replies: Replies) -> list[str]:

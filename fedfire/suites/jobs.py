@@ -14,7 +14,6 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, file_sha256, read_record, write_record
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.flower.client import create_client_app
-from fedfire.rules import NEWEST
 from fedfire.suites.code import code_digest
 from fedfire.suites.figures import figures_of
 from fedfire.suites.leakage import CuriousMember
@@ -105,7 +104,6 @@ def jobs_for(
             "seed_images": digest_of(settings.seed_images),
             "data": digest,
             "code": code_of(tuple(settings.plugins)),
-            "rules": settings.rules or NEWEST.version,
         }
         if settings.start:
             facts["start"] = digest_of(settings.start)

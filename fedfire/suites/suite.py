@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 # A suite from before these were settings may have axes of its own by their names.
 _LATER_KEYS = {
     *("composites", "delta", "device", "epsilon", "from"),
-    *("participation", "rehearsal", "rules", "smoke-threshold"),
+    *("participation", "rehearsal", "smoke-threshold"),
 }
 
 Value: TypeAlias = bool | int | float | str

@@ -97,7 +97,7 @@ class ByzantineReplica(Replica):
         if others and machine.does("alter an update"):
             others[0].payload = others[1].payload
         if others and machine.does("forge an update"):
-            self.rules.domain.sign(others[0], self._key, self.federation.head)
+            self.state_machine.domain.sign(others[0], self._key, self.federation.head)
         if others and machine.does("omit one"):
             body.updates.remove(others.pop(0))
         if len(others) > 1 and machine.does("omit two"):
@@ -124,8 +124,10 @@ class ByzantineReplica(Replica):
         del body.scores[:]
         federation, result = self.federation, None
         if body.updates:
-            result = self.rules.conclude(federation, body.updates, self.name, audit)
-        return self.rules.build(federation, body, result, self.name, int(self.machine.time()))[0]
+            result = self.state_machine.conclude(federation, body.updates, self.name, audit)
+        return self.state_machine.build(
+            federation, body, result, self.name, int(self.machine.time())
+        )[0]
 
 
 def a_tenth_too_high(measurement):
@@ -174,7 +176,7 @@ class ByzantineMachine(Machine):
                 mutations.of_message(envelope, dice)
             for own in [*envelope.votes, *envelope.proposals]:
                 if self.name in (getattr(own, "voter", None), getattr(own, "proposer", None)):
-                    self.rules.domain.sign(own, self.key)
+                    self.state_machine.domain.sign(own, self.key)
         if self.does("append unknown fields"):
             for part in [
                 *envelope.orders,
@@ -192,12 +194,12 @@ class ByzantineMachine(Machine):
             for step in (Step.PREVOTE, Step.PRECOMMIT):
                 vote = envelope.votes.add(height=theirs.height, attempt=theirs.attempt, step=step)
                 vote.voter, vote.value = self.name, theirs.value
-                self.rules.domain.sign(vote, self.key)
+                self.state_machine.domain.sign(vote, self.key)
 
     def update(self, federation):
-        if self.rules.files.missing(federation.configuration):
+        if self.state_machine.files.missing(federation.configuration):
             return None
-        task, dice = self.rules.step(federation).task, self.dice
+        task, dice = self.state_machine.step(federation).task, self.dice
         update = task.update(self.name, federation.state.weights)
         if self.does("withhold the update"):
             return None

@@ -15,10 +15,10 @@ from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.rotation.consensus.replica import Replica
 from fedfire.federation.rotation.turn import coordinate
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import key_text
 from fedfire.flower.grid import PeerGrid
 from fedfire.rounds.messages import TrainReply
-from fedfire.rules import NEWEST
 
 FETCH_SECONDS = 600
 
@@ -31,7 +31,7 @@ class PowerCut(BaseException):
 
 class MemoryStore(BlockStore):
     def __init__(self, machine):
-        super().__init__(Path(machine.name), machine.rules)
+        super().__init__(Path(machine.name), machine.state_machine)
         object.__setattr__(self, "machine", machine)
 
     def _load(self, name):
@@ -86,7 +86,12 @@ class Machine:
 
     def __init__(self, cluster, name, key, address, processor=0):
         self.cluster, self.name, self.address, self.processor = cluster, name, address, processor
-        self.rules, self.node, self.disk, self.boots = cluster.rules_on(self), None, {}, 0
+        self.state_machine, self.node, self.disk, self.boots = (
+            cluster.state_machine_on(self),
+            None,
+            {},
+            0,
+        )
         self.writes_left, self.has_images, self.checkpoint = None, True, None
         self.take_key(key)
 
@@ -161,7 +166,7 @@ class Machine:
                 calls[name].set_result(update) if update else calls[name].set_exception(OSError())
                 if not waiting:
                     grid = PeerGrid({name: partial(calls.get, name) for name in calls})
-                    then(coordinate(grid, self.rules, federation, self.name))
+                    then(coordinate(grid, self.state_machine, federation, self.name))
 
         def ask(name):
             def answer(update):
@@ -203,7 +208,7 @@ class Machine:
             if (source := self.cluster.reach(self, peer, address)) and source.admits(self):
                 if source.history(0) is None:
                     return self.later(FETCH_SECONDS, then)
-                self.rules.files.copy(configuration, source.disk.__contains__)
+                self.state_machine.files.copy(configuration, source.disk.__contains__)
             return then()
 
         self.later(self.cluster.delay(), call)
@@ -241,15 +246,15 @@ class Machine:
         return self.node.replica.submit(command)
 
     def status(self):
-        return peer_status(self.node, Presence(ready=True, newest_rules=NEWEST.version))
+        return peer_status(self.node, Presence(ready=True, protocol=PROTOCOL))
 
     # Its own work.
 
     def update(self, federation):
         if not self.own_update or self.own_update[0] != federation.head:
-            if self.rules.files.missing(federation.configuration):
+            if self.state_machine.files.missing(federation.configuration):
                 return None
-            task, reply = self.rules.step(federation).task, TrainReply()
+            task, reply = self.state_machine.step(federation).task, TrainReply()
             if self.has_images:
                 reply = task.reply(federation, task.update(self.name, federation.state.weights))
             self.own_update = federation.head, self.signed(federation, reply)
@@ -258,7 +263,7 @@ class Machine:
     def signed(self, federation, reply):
         update = wire.Update(node=self.name, statement=reply.metadata, payload=reply.payload)
         update.answered_before = self.stood_ready_for == federation.height
-        self.rules.domain.sign(update, self.key, federation.head)
+        self.state_machine.domain.sign(update, self.key, federation.head)
         return update
 
     @property

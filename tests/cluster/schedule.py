@@ -31,20 +31,18 @@ class Schedule:
 
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
-        nodes, rules = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7]), dice.choice([1, 2, 3, 3])
+        nodes = dice.choice([2, 3, 4, 4, 4, 5, 5, 6, 7])
         # The first round has no history to hold a lie against, so its coordinator often cheats.
         self.cheats_first = dice.random() < 0.25
-        place = int(rules > 1) if self.cheats_first else dice.randrange(nodes)
+        place = 1 if self.cheats_first else dice.randrange(nodes)
         byzantine = f"node-{place}" if nodes > 3 and dice.random() < 0.8 else None
         self.cluster = Cluster(
             nodes,
             seed,
             byzantine,
             processors=dice.choice([1, 1, 3]),
-            rules=rules,
             rounds=dice.choice([2, 5, 12]),
-            # Under rules 1, which cannot change, `safeguard` evicts an honest node that was away.
-            defense=dice.choice(DEFENSES if rules > 1 else DEFENSES[:-1]),
+            defense=dice.choice(DEFENSES),
         )
         self.byzantine, self.wiped, self.story = byzantine and self.cluster[byzantine], None, []
         self.change_tactics(AS_COORDINATOR if self.cheats_first else TACTICS)
@@ -189,10 +187,7 @@ class Schedule:
 
     def join(self):
         newest = self.cluster.newest
-        is_safe = newest.rules.has_learners or self.bears_silence_among(
-            len(newest.validators.voters) + 1
-        )
-        if is_safe and len(newest.validators.members) < MAX_NODES:
+        if len(newest.validators.members) < MAX_NODES:
             name = f"node-{len(self.cluster.machines)}"
             self.cluster.at(self.dice.uniform(1, 15), lambda: self.cluster[name].boot())
             self.cluster.join(name)

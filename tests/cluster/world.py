@@ -12,9 +12,9 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.rotation.admin import PeerAdminClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN, Charter, Configuration, Member, ValidatorSet
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import SigningDomain, key_text, sha256
 from fedfire.federation.state.state_machine import StateMachine
-from fedfire.rules import NEWEST
 from fedfire.training.settings.experiment import experiment
 from tests.cluster.byzantine import ByzantineMachine
 from tests.cluster.machine import Machine
@@ -45,9 +45,7 @@ class SharedWork(StateMachine):
 
 
 class Cluster:
-    def __init__(
-        self, nodes, seed=0, byzantine=None, processors=1, rules=NEWEST.version, **settings
-    ):
+    def __init__(self, nodes, seed=0, byzantine=None, processors=1, **settings):
         self.dice, self.now, self.agenda, self.order = random.Random(seed), 0, [], count()
         self.loss, self.longest_delay, self.sides = 0, 0.05, {}
         self.states, self.records, self.machines, self.processors = {}, [], {}, processors
@@ -57,7 +55,7 @@ class Cluster:
         usual = {"hidden": 8, "rounds": 10_000, "timeout": TIMEOUT, "rotate": True, "nodes": nodes}
         admin_key = self.new_key()
         self.charter = Charter(
-            rules=rules,
+            protocol=PROTOCOL,
             settings=experiment(usual, settings),
             validators=ValidatorSet(members=seats, voters=sorted(seats)),
             admin_key=key_text(admin_key.public_key()),
@@ -66,7 +64,7 @@ class Cluster:
         self.domain = SigningDomain(sha256(b"a charter"))
         for name, key in keys.items():
             self.add(name, key, ByzantineMachine if name == byzantine else Machine)
-        self.states[0] = self["node-0"].rules.genesis()
+        self.states[0] = self["node-0"].state_machine.genesis()
         self.admins = [Admin(self, admin_key)]
         for machine in self.machines.values():
             self.at(self.dice.uniform(0, 1), machine.boot)
@@ -82,10 +80,10 @@ class Cluster:
         self.machines[name] = machine = kind(self, name, key, f"{name}:1", processor)
         return machine
 
-    def rules_on(self, machine):
-        rules = SharedWork(self.charter, self.domain, ToyFiles(machine))
-        rules.verdicts = self.verdicts.setdefault(machine.processor, {})
-        return rules
+    def state_machine_on(self, machine):
+        shared = SharedWork(self.charter, self.domain, ToyFiles(machine))
+        shared.verdicts = self.verdicts.setdefault(machine.processor, {})
+        return shared
 
     # Time.
 
@@ -195,7 +193,7 @@ class Cluster:
         if new_admin:
             successor = Admin(self, self.new_key(), self.admin.bundle.stored)
         text = Configuration(
-            rules=NEWEST.version,
+            protocol=PROTOCOL,
             settings=settings,
             files={},
             admin_key=(successor or self.admin).public_key,
@@ -269,7 +267,7 @@ class Admin(PeerAdminClient):
     def _send_files(self, name, text):
         if not (machine := self.call(name)):
             raise FedfireError("It does not answer.")
-        machine.do(partial(machine.rules.files.copy, Configuration.parse(text)))
+        machine.do(partial(machine.state_machine.files.copy, Configuration.parse(text)))
 
     def call(self, name):
         machine = self.cluster.reach(self, name, self.addresses[name])

@@ -11,7 +11,6 @@ from fedfire.defenses.chain import create_defense
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State
-from fedfire.rules import VERSIONS
 
 LAYOUT, LEVERS = Layout({"weight": (4096,)}), slice(100)
 LABELS = np.arange(100) % 2

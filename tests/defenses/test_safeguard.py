@@ -5,7 +5,6 @@ from fedfire.defenses.chain import create_defense
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.state import State
-from fedfire.rules import NEWEST, VERSIONS
 
 
 def evictions(factor, rounds=40, spec="safeguard", absent=(), rules=NEWEST):

@@ -14,7 +14,6 @@ from fedfire.model.heads.training import train_locally
 from fedfire.rounds.admit import Admission
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.state import State
-from fedfire.rules import VERSIONS
 
 HEAD, FAIR = Head(256, 32), 1 / 5
 

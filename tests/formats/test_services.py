@@ -53,6 +53,8 @@ def test_a_deployment_knows_its_members_and_its_server_the_ended_campaign(old):
         False,
         2,
     )
-    assert bundle.rules.read_command(federation_state, bundle.start_command).action == "start"
+    assert (
+        bundle.state_machine.read_command(federation_state, bundle.start_command).action == "start"
+    )
     assert unpack_ending(bundle, StateStore(bundle).ending(1)).control == federation_state.control
     assert bundle.campaign_folder(1).records() == records

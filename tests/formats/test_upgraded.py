@@ -34,7 +34,7 @@ def test_a_chain_replays_to_the_head_that_it_had(fedfire, old, federation):
 def test_an_upgraded_node_knows_its_rules_its_admin_and_its_members(old):
     bundle, admin = Bundle(old / "upgraded/node-0"), Bundle(old / "upgraded/admin")
     store, federation = bundle.block_store, bundle.block_store.load()
-    assert (bundle.charter.rules, federation.rules.version) == (1, 2)
+    assert (bundle.charter.state_machine, federation.rules.version) == (1, 2)
     assert federation.key_of("admin") == key_text(admin.key.public_key()) != admin.charter.admin_key
     assert federation.validators.voters == ["node-0", "node-1", "node-2"]
     assert bundle.checkpoint() == admin.checkpoint() == store.checkpoint(federation.height)
@@ -55,7 +55,7 @@ def test_a_copy_of_an_upgraded_bundle_has_the_upgrades_files(tmp_path, keeps_lin
 
 def test_a_fine_tuned_node_has_its_first_model_its_flames_and_composite_figures(old):
     bundle = Bundle(old / "fine-tuned/node-0")
-    assert (bundle.rules.genesis().state.weights == open_trained(BROUGHT.path)[1]).all()
+    assert (bundle.state_machine.genesis().state.weights == open_trained(BROUGHT.path)[1]).all()
     assert Cutouts.read(bundle.path / "cutouts.safetensors").flames
     kinds = {entry.kind for entry in read_manifest(bundle.state_folder / "dataset").images}
     assert kinds == {"frame", "composite"}
@@ -67,7 +67,7 @@ def test_a_recovered_node_began_at_the_old_chains_last_commit(old):
         Bundle(old / "upgraded/node-0").block_store.load(),
         Bundle(old / "recovered/node-0"),
     )
-    genesis, now = bundle.rules.genesis(), bundle.block_store.load()
+    genesis, now = bundle.state_machine.genesis(), bundle.block_store.load()
     assert bundle.charter.succeeds == last.head.hex()
     assert (genesis.state.weights == last.state.weights).all()
     assert (now.validators.voters, now.control.campaign) == (["node-0"], 4)
@@ -77,7 +77,7 @@ def test_a_recovered_node_began_at_the_old_chains_last_commit(old):
 def test_an_upgraded_server_knows_the_model_that_it_published(old):
     bundle, site = Bundle(old / "upgraded-fixed/server"), Bundle(old / "upgraded-fixed/node-0")
     federation = StateStore(bundle).federation()
-    assert (bundle.charter.rules, federation.configuration.then) == (2, "publish")
+    assert (bundle.charter.state_machine, federation.configuration.then) == (2, "publish")
     assert unpack_ending(bundle, StateStore(bundle).ending(1)).control == federation.control
     assert (
         bundle.files.weights(federation.configuration.weights) == federation.state.weights

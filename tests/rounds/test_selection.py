@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.selection import is_finished, median_rates, selecting
 from fedfire.rounds.state import Eviction, State
-from fedfire.rules import VERSIONS
 from fedfire.training.settings.experiment import experiment
 
 RATE = st.floats(0, 1)

@@ -44,9 +44,9 @@ STRUCTURES = {
 @cache
 def chain():
     """The released rules, and each ledger with the commit that followed it."""
-    store = BlockStore(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").rules)
+    store = BlockStore(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").state_machine)
     ledgers = [store.base(0), *(outcome.federation for outcome in store.replay(store.base(0)))]
-    return store.rules, list(zip(ledgers, [*store.commits_after(0), None], strict=True))
+    return store.state_machine, list(zip(ledgers, [*store.commits_after(0), None], strict=True))
 
 
 def damage(folder, patterns, random):

@@ -33,7 +33,7 @@ def view(statuses: Statuses) -> Status:
 def largest_agreement(answers: list[Status]) -> list[Status]:
     def claims(status: Status) -> tuple[object, ...]:
         seats = tuple((name, own.address) for name, own in status.standings.items())
-        return status.orders, status.rules, status.upgrade, seats
+        return status.orders, status.upgrade, seats
 
     counts = Counter(map(claims, answers))
     common = claims(max(answers, key=lambda status: (counts[claims(status)], status.orders)))
@@ -41,9 +41,8 @@ def largest_agreement(answers: list[Status]) -> list[Status]:
 
 
 def why_abstaining(own: Status, common: Status) -> str | None:
-    """Release 0.1.0 does not know that an upgrade has left it behind."""
-    if own.newest_rules < common.rules and not own.abstaining:
-        return f"its fedfire is too old for rules version {common.rules}; upgrade it"
+    if own.protocol != common.protocol:
+        return f"it speaks protocol {own.protocol}, and the others {common.protocol}; upgrade it"
     return own.abstaining
 
 

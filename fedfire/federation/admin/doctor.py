@@ -20,9 +20,9 @@ from fedfire.federation.members.pki import identity, is_issued_by, validity
 from fedfire.federation.members.status import Status, own_versions
 from fedfire.federation.rotation.consensus.validation import CLOCK_SKEW_SECONDS
 from fedfire.federation.state.charter import ADMIN, SERVER
+from fedfire.federation.state.protocol import refuse_newer
 from fedfire.federation.state.signing import key_text
 from fedfire.federation.state.state_machine import MissingFilesError
-from fedfire.rules import rules_of
 from fedfire.training.tasks.base import Task
 from fedfire.training.tasks.site_data import SiteData
 
@@ -103,7 +103,7 @@ class Doctor:
             raise FedfireError(
                 f"This node does not take part in full: {own.abstaining or own.error}"
             )
-        return f"Rounds and commands can commit, under rules version {common.rules}."
+        return "Rounds and commands can commit."
 
     def _clocks(self) -> str:
         limit = _FLOWERS_SKEW_SECONDS if self.bundle.charter.server else CLOCK_SKEW_SECONDS
@@ -120,7 +120,7 @@ class Doctor:
         return f"Within {skews[worst]:.1f} s of this one."
 
     def _versions(self) -> str:
-        rules_of(self.bundle.charter.rules)
+        refuse_newer(self.bundle.charter.protocol)
         for name, own in self._answers.items():
             if own.versions != own_versions():
                 raise FedfireError(

@@ -24,8 +24,8 @@ from fedfire.federation.state.charter import (
     Member,
     ValidatorSet,
 )
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import PrivateKey, new_key
-from fedfire.rules import NEWEST
 from fedfire.training.runs.folder import CHARTER
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks import create_task
@@ -59,8 +59,6 @@ def provision(
     if not trial.makes_detector:
         raise trial.only_simulated()
     settings.refuse_what_sites_decide()
-    if settings.rules:
-        raise FedfireError("A new federation has the newest rules; leave the setting rules out.")
     task = trial
     if public_images:
         task = create_task(settings.model_copy(update={"seed_images": public_images}))
@@ -77,7 +75,7 @@ def provision(
             n: Member(key=public_text(keys[n]), address=addresses[n]) for n in sorted(addresses)
         }
         charter = Charter(
-            rules=NEWEST.version,
+            protocol=PROTOCOL,
             settings=settings.without_paths(),
             validators=ValidatorSet(members=seats, voters=sorted(seats)),
             admin_key=public_text(keys[ADMIN]),

@@ -50,7 +50,6 @@ class FederationSummary(BaseModel):
     training: bool
     coordinator: str | None
     block: int | None
-    rules: int
     stuck: str | None
     sites: list[SiteSummary]
 
@@ -75,7 +74,6 @@ def summarize(bundle: Bundle, statuses: Statuses) -> FederationSummary:
         training=common.training,
         coordinator=common.coordinator if common.training else None,
         block=None if is_fixed else common.committed,
-        rules=common.rules,
         stuck=why_stuck(statuses),
         sites=[
             _site(name, standing, statuses.get(name), common, is_fixed=is_fixed)

@@ -16,8 +16,8 @@ from fedfire.federation.members.bundle import AUTHORITY_KEY, KEY, Bundle
 from fedfire.federation.members.enrolment import PRIVATE, issue
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import ADMIN, Configuration
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import key_text, new_key
-from fedfire.rules import NEWEST, VERSIONS
 from fedfire.training.runs.export import open_trained
 from fedfire.training.runs.fine_tuning import (
     MISFIT,
@@ -39,7 +39,6 @@ _CARRIED_BETWEEN_ROUNDS = ("defense", "compression", "algorithm", "client_moment
 class Changes:
     """``settings`` may name another ``backbone``, or its ``weights``."""
 
-    rules: int | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
     public_images: Path | None = None
     model: Path | None = None
@@ -64,8 +63,7 @@ def upgrade(
 def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
     """Its files are then in the admin's bundle."""
     current, store = admin.charter.configured(common.upgrade), admin.files
-    rules = _rules(current, changes.rules)
-    before = _fire(admin.rules.require(current))
+    before = _fire(admin.state_machine.require(current))
     trained, weights = open_trained(changes.model) if changes.model else (None, None)
     settings = _settings(current.settings, trained.settings if trained else None, changes.settings)
     source = _fire(trained) if trained else before
@@ -82,7 +80,7 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
     files = _files(admin, before, task) if _needs_files(before, task) else current.files
     settings = settings.without_paths()
     upgraded = Configuration(
-        rules=rules,
+        protocol=PROTOCOL,
         settings=settings,
         files=files,
         admin_key=changes.admin_key or current.admin_key,
@@ -93,13 +91,11 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
         ),
         then=_then(current.settings, settings, common, changes, is_replaced=weights is not None),
     )
-    essence = {"rules", "settings", "files", "admin_key"}
+    essence = {"settings", "files", "admin_key"}
     if weights is None and upgraded.model_dump(include=essence) == current.model_dump(
         include=essence
     ):
-        raise FedfireError(
-            f"Nothing would change; the federation already has rules version {rules}."
-        )
+        raise FedfireError("Nothing would change; the federation already has these settings.")
     return upgraded.model_copy(update={"sizes": {d: store.size(d) for d in upgraded.digests}})
 
 
@@ -129,15 +125,6 @@ def _hand_over(admin: Bundle, successor: Bundle) -> None:
         )
 
 
-def _rules(current: Configuration, asked: int | None) -> int:
-    possible = [v for v, rules in VERSIONS.items() if v >= current.rules and rules.has_upgrades]
-    if asked is not None and asked not in possible:
-        raise FedfireError(
-            f"An upgrade can lead to rules version {' or '.join(map(str, possible))}."
-        )
-    return asked or NEWEST.version
-
-
 def _settings(
     current: Experiment, recipe: Experiment | None, changes: Mapping[str, object]
 ) -> Experiment:
@@ -151,8 +138,6 @@ def _settings(
     settings = experiment(own, changes)
     settings.load_plugins()
     settings.refuse_what_sites_decide()
-    if settings.rules:
-        raise FedfireError("A federation's settings hold no rules version; use --rules instead.")
     return settings
 
 

@@ -21,7 +21,7 @@ class _HubCampaign:
     """A round during which an admin command came is asked for again."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._store, self._rules = StateStore(bundle), bundle.rules
+        self._store, self._state_machine = StateStore(bundle), bundle.state_machine
         self._asked = self._store.federation()
 
     def next_round(self) -> RoundPlan | None:
@@ -32,8 +32,8 @@ class _HubCampaign:
         )
         if not is_the_same or not (phase := federation.phase):
             return None
-        self._asked, roster = federation, RegisteredRoster(self._rules, federation)
-        step = self._rules.step(federation)
+        self._asked, roster = federation, RegisteredRoster(self._state_machine, federation)
+        step = self._state_machine.step(federation)
         return RoundPlan(step, phase, federation.state, roster, federation.requirements)
 
     def commit(self, handoff: Handoff) -> None:

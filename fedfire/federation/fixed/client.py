@@ -23,7 +23,8 @@ from fedfire.federation.members.shared_files import CHUNK_BYTES
 from fedfire.federation.members.status import Presence, Status
 from fedfire.federation.rotation.admin import PeerAdminClient
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.charter import SERVER, Configuration
+from fedfire.federation.state.charter import SERVER
+from fedfire.federation.state.protocol import PROTOCOL
 
 ROUTE = "/fedfire/v1/call"
 CHECK_IN, SURVEY, ORDER, ENDING = "check-in", "survey", "order", "ending"
@@ -98,9 +99,9 @@ class HubAdminClient(AdminClient):
 
     def stage(self, text: str, statuses: Statuses) -> list[str]:
         """The sites fetch the files from the server afterwards."""
-        rules, server = Configuration.parse(text).rules, view(statuses)
+        server = view(statuses)
         sites = [name for name, standing in server.standings.items() if standing.trains]
-        able = {name for name, own in statuses.items() if own and own.newest_rules >= rules}
+        able = {name for name, own in statuses.items() if own and own.protocol == PROTOCOL}
         needed = max(server.replies_needed, server.updates_needed)
         if SERVER not in able or len(able.intersection(sites)) < needed:
             unable = listed([name for name in (SERVER, *sites) if name not in able])

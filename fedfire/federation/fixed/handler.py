@@ -48,12 +48,12 @@ class HubHandler:
             raise FedfireError("the call makes no sense; install the server's release.") from None
 
     def obey(self, signed: wire.SignedCommand) -> None:
-        rules = self._bundle.rules
+        state_machine = self._bundle.state_machine
         with self._store.lock:
-            command = rules.read_command(before := self._store.federation(), signed)
+            command = state_machine.read_command(before := self._store.federation(), signed)
             if not command or command.serial != before.control.orders + 1:
                 raise FedfireError("the command is not the admin's, or is out of turn.")
-            after = rules.execute(before, command, int(time.time()))
+            after = state_machine.execute(before, command, int(time.time()))
             if after.control.campaign > before.control.campaign and not after.control.is_training:
                 self._store.conclude(after, None)  # An upgrade publishes its model.
             else:

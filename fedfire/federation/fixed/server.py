@@ -55,7 +55,7 @@ class _Server:
         log.info("Campaign %d runs from round %d.", began.control.campaign, shown + 1)
         try:
             with self._superlink.running(members) as run:
-                self._proxy.largest_update = self._bundle.rules.largest_update(began)
+                self._proxy.largest_update = self._bundle.state_machine.largest_update(began)
                 self._proxy.superlink, is_over = run.origin, False
                 while not is_over:
                     time.sleep(_POLL_SECONDS)
@@ -79,7 +79,7 @@ class _Server:
         if opening and all_ready and not federation.control.orders:
             with suppress(FedfireError):  # The admin's own command has just come first.
                 self._handler.obey(opening)
-        elif self._bundle.rules.is_due(federation, time.time()) and (
+        elif self._bundle.state_machine.is_due(federation, time.time()) and (
             all_ready or federation.control.campaign
         ):
             with self._store.lock:

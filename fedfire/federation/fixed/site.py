@@ -48,7 +48,10 @@ class _Node:
 
     def run(self) -> None:
         log.info("%s calls the server at %s.", self._bundle.name, self._server.address)
-        _ = self._bundle.key, self._bundle.rules  # Damage must end the node, and not just a thread.
+        _ = (
+            self._bundle.key,
+            self._bundle.state_machine,
+        )  # Damage must end the node, and not just a thread.
         threading.Thread(target=self._keep_checking_in, daemon=True).start()
         try:
             while True:

@@ -23,7 +23,7 @@ class StateStore:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._path = bundle, bundle.state_folder / "ledger"
         self.lock = FileLock(bundle.state_folder / ".ledger.lock")
-        self._last: tuple[object, FederationState] = None, bundle.rules.genesis()
+        self._last: tuple[object, FederationState] = None, bundle.state_machine.genesis()
 
     def federation(self) -> FederationState:
         version, federation = self._last

@@ -12,11 +12,17 @@ from fedfire.federation.members.pki import identity, key_from_pem
 from fedfire.federation.members.shared_files import SharedFileStore
 from fedfire.federation.rotation.consensus.block_store import BlockStore
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.charter import ADMIN, Charter, Checkpoint, RulesVersion, ValidatorSet
+from fedfire.federation.state.charter import (
+    ADMIN,
+    Charter,
+    Checkpoint,
+    ProtocolNumber,
+    ValidatorSet,
+)
+from fedfire.federation.state.protocol import refuse_newer
 from fedfire.federation.state.signing import PrivateKey, SigningDomain, sha256
 from fedfire.federation.state.state_machine import StateMachine
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
-from fedfire.rules import rules_of
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.training.tasks.base import Task
 
@@ -43,8 +49,8 @@ class Bundle:
             )
         try:
             return read_record(self.path / CHARTER, Charter)
-        except FedfireError:  # Newer rules may come with settings that this release lacks.
-            rules_of(read_record(self.path / CHARTER, RulesVersion).rules)
+        except FedfireError:  # A newer protocol may come with settings that this release lacks.
+            refuse_newer(read_record(self.path / CHARTER, ProtocolNumber).protocol)
             raise
 
     @cached_property
@@ -67,21 +73,21 @@ class Bundle:
 
     @cached_property
     def files(self) -> SharedFileStore:
-        rules_of(self.charter.rules)
+        refuse_newer(self.charter.protocol)
         return SharedFileStore(self.path, self.state_folder, self.charter)
 
     @cached_property
-    def rules(self) -> StateMachine:
+    def state_machine(self) -> StateMachine:
         return StateMachine(self.charter, self.domain, self.files)
 
     def task(self, upgrade: str | None) -> Task:
-        return self.rules.require(self.charter.configured(upgrade))
+        return self.state_machine.require(self.charter.configured(upgrade))
 
     @property
     def block_store(self) -> BlockStore:
         """After a recovery, the new chain lies beside the old."""
         chain = f"chain-{self.domain.federation.hex()[:16]}" if self.charter.genesis else ""
-        return BlockStore(self.state_folder / chain, self.rules)
+        return BlockStore(self.state_folder / chain, self.state_machine)
 
     @cached_property
     def privacy_ledger(self) -> PrivacyLedger | None:

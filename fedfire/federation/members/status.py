@@ -1,4 +1,4 @@
-"""What a member says of itself and of the others. What an older release lacks is optional.
+"""What a member says of itself and of the others.
 
 Nothing here is replicated or checked, so a member may say anything within these bounds.
 """
@@ -21,9 +21,9 @@ from fedfire.federation.members.watch_report import ReportedWatch, read_watch_su
 from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Address, Checkpoint, Name
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.privacy.ledger import LEDGER_FILE, WITHHELD, Spending
 from fedfire.rounds.record import RoundRecord
-from fedfire.rules import NEWEST
 
 _LONGEST_TEXT, _MAX_OBJECTIONS, _MAX_MEMBERS, _LARGEST_FIGURE = 600, 10, 1000, 1e9
 
@@ -75,7 +75,7 @@ class Standing(BaseModel):
 class Presence(Record):
     """``ready`` means that it has its features and has found its peers.
 
-    With ``error``, its images cannot be used. ``newest_rules`` is the last version that it knows.
+    With ``error``, its images cannot be used.
     """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
@@ -87,7 +87,7 @@ class Presence(Record):
     versions: _Text | None = None
     backbone: str | None = None
     error: _Text | None = Field(None, alias="trouble")
-    newest_rules: _Count = 1
+    protocol: _Count = Field(alias="newest_rules")
     watch: ReportedWatch | None = None
     privacy: Spending | None = None
 
@@ -112,7 +112,7 @@ class Presence(Record):
             versions=own_versions(),
             backbone=backbone,
             error=error and error[:300],
-            newest_rules=NEWEST.version,
+            protocol=PROTOCOL,
             watch=watch,
             privacy=privacy,
         )
@@ -136,7 +136,6 @@ class Status(Presence):
     objections: Annotated[list[_Text], AfterValidator(lambda said: said[-_MAX_OBJECTIONS:])] = []
     failure: _Text | None = None
     has_forgotten_votes: bool = False
-    rules: _Count = 1
     upgrade: str | None = None
     checkpoint: Checkpoint | None = None
     replies_needed: _Count = 0
@@ -174,7 +173,6 @@ def status_of(
         "training": control.is_training,
         "orders": control.orders,
         "standings": {node: Standing.of(node, federation, recent) for node in members},
-        "rules": federation.rules.version,
         "upgrade": control.upgrade,
         "replies_needed": federation.requirements.replies,
         "updates_needed": federation.requirements.updates,

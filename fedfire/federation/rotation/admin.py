@@ -24,9 +24,9 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.status import Status
 from fedfire.federation.rotation.client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.charter import AdminCommand, Configuration
+from fedfire.federation.state.charter import AdminCommand
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.rounds.participation import MIN_VOTERS, quorum
-from fedfire.rules import rules_of
 
 _CALL_SECONDS, _LARGEST_STATUS = 5, 2**20
 
@@ -72,12 +72,12 @@ class PeerAdminClient(AdminClient):
         return len(able_to_vote(statuses) & voters) >= quorum(len(voters))
 
     def stage(self, text: str, statuses: Statuses) -> list[str]:
-        rules, voters = Configuration.parse(text).rules, _voters(view(statuses))
+        voters = _voters(view(statuses))
 
         def obstacle(name: str) -> str | None:
             if not (own := statuses.get(name)):
                 return f"{name} does not answer"
-            if own.newest_rules < rules:
+            if own.protocol != PROTOCOL:
                 return f"{name} runs {own.versions or 'an earlier fedfire'}"
             try:
                 self._send_files(name, text)
@@ -110,19 +110,14 @@ class PeerAdminClient(AdminClient):
         super()._refuse_if_harmful(command, statuses)
         common, able = view(statuses), able_to_vote(statuses) - cut_off(statuses)
         voters, named = _voters(common), {command.node or ""}
-        if command.action == "revoke":
-            evicted = {name for name, own in common.standings.items() if own.evicted}
-            after = voters - named
-            after |= set(sorted(evicted - after - named)[: max(0, MIN_VOTERS - len(after))])
-        elif command.action in ("join", "reinstate") and not rules_of(common.rules).has_learners:
-            after = voters | named
-        else:
+        if command.action != "revoke":
             return
+        evicted = {name for name, own in common.standings.items() if own.evicted}
+        after = voters - named
+        after |= set(sorted(evicted - after - named)[: max(0, MIN_VOTERS - len(after))])
         if len(after) >= MIN_VOTERS:
             able -= {name for name, own in statuses.items() if own and own.has_forgotten_votes}
-        elif command.action == "join":
-            able |= named  # Among so few, it votes as soon as it is started.
-        is_harmless = after == voters or (command.action == "revoke" and not able & named)
+        is_harmless = after == voters or not able & named
         if not is_harmless and len(able & after) < quorum(len(after)):
             raise FedfireError(
                 f"After that nothing could commit: {quorum(len(after))} of the {len(after)} voters "

@@ -27,14 +27,12 @@ from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
 from fedfire.federation.rotation.event_loop import EventLoop
 from fedfire.federation.rotation.links import PeerLink, SuperLinkLink
-from fedfire.federation.rotation.outdated import explain_until_stopped
 from fedfire.federation.rotation.server import PeerServer
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.handoff import Handoff
 from fedfire.federation.state.state_machine import MissingFilesError, Transition
-from fedfire.rules import UnknownRulesError
 from fedfire.training.tasks.site_data import SiteData
 
 _FETCH_SECONDS, _UPKEEP_SECONDS = 600, 10
@@ -55,8 +53,6 @@ def run_node(
         remove_partial_files(bundle.state_folder)
         try:
             daemon = Daemon(bundle, data, listen, routes, attack)
-        except UnknownRulesError as error:
-            explain_until_stopped(bundle, listen, error.reason)
         except (BrokenChainError, MissingFilesError) as error:
             raise FedfireError(
                 f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
@@ -178,7 +174,7 @@ class Daemon:
         if not transition.record or federation.control != before.control:
             self._prepare_and_publish(federation)
         if federation.control.upgrade != before.control.upgrade:
-            log.info("Upgraded, with rules version %d.", federation.rules.version)
+            log.info("Upgraded.")
             stored = [self._store.base(height) for height in self._store.heights("snapshots")]
             needed = [state.configuration for state in (before, federation, *stored)]
             self._bundle.files.keep_only([*needed, *self._node.replica.needed_configurations])
@@ -225,12 +221,12 @@ class Daemon:
 
     def _follow(self, federation: FederationState) -> None:
         """More members, or an upgrade, may need larger messages than gRPC was set up for."""
-        replica, rules = self._node.replica, self._bundle.rules
+        replica, state_machine = self._node.replica, self._bundle.state_machine
         needed = roomy = 0
         with suppress(FedfireError):  # The task's files are on their way.
             needed, roomy = (
-                rules.largest_body(federation),
-                rules.largest_body(federation, NEWCOMERS),
+                state_machine.largest_body(federation),
+                state_machine.largest_body(federation, NEWCOMERS),
             )
         if needed > self._largest or not self._largest:
             self._largest = max(roomy, CHUNK_BYTES + 2**16)

@@ -62,7 +62,7 @@ class PeerLink(Link):
         ask, me = wire.Ask(committed=federation.height), self._bundle.name
         calls = {n: partial(self._connections.collect, n, ask) for n in others}
         calls[me] = partial(self._worker.submit, self._site.update, federation, was_there)
-        return coordinate(PeerGrid(calls), self._bundle.rules, federation, me)
+        return coordinate(PeerGrid(calls), self._bundle.state_machine, federation, me)
 
     def answer(
         self,
@@ -92,7 +92,9 @@ class SuperLinkLink(Link):
         if len(body.updates) < federation.requirements.replies:
             return None
         audit = audit_of(body.scores, Scrutiny.NONE)
-        result = self._bundle.rules.conclude(federation, body.updates, self._bundle.name, audit)
+        result = self._bundle.state_machine.conclude(
+            federation, body.updates, self._bundle.name, audit
+        )
         return Handoff(result, body.updates)
 
     def answer(

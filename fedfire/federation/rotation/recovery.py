@@ -22,10 +22,10 @@ from fedfire.federation.rotation.consensus.state_sync import advance, sync_state
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Charter
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import StateMachine
 from fedfire.rounds.state import State
-from fedfire.rules import NEWEST
 from fedfire.training.runs.folder import CHARTER
 
 _FETCH_SECONDS = 600
@@ -55,7 +55,7 @@ def recover(
     if out.exists() and any(out.iterdir()):
         raise FedfireError(f"{out} is not empty; use a new folder.")
     histories = map(_stored, copies) if copies else _served(admin, routes)
-    commits = [last for history in histories if (last := last_commit(admin.rules, history))]
+    commits = [last for history in histories if (last := last_commit(admin.state_machine, history))]
     checkpoint = admin.checkpoint()
     if not commits or (
         checkpoint and all(c.federation.height < checkpoint.height for c in commits)
@@ -86,7 +86,7 @@ def refound(last: LastCommit, lost: Collection[str]) -> tuple[Charter, bytes]:
             "campaign with `fedfire federation upgrade --model`."
         )
     state = replace(last.intact, evicted=federation.state.evicted, round=federation.state.round)
-    charter = federation.charter.model_copy(update={"rules": NEWEST.version})
+    charter = federation.charter.model_copy(update={"protocol": PROTOCOL})
     charter = Charter.model_validate(dict(charter) | {"genesis": None})
     federation = replace(federation, charter=charter, state=state)
     federation = federation.changing(learners={}, accountable_from={})
@@ -103,22 +103,22 @@ def refound(last: LastCommit, lost: Collection[str]) -> tuple[Charter, bytes]:
     return Charter.model_validate(dict(charter) | changes), genesis
 
 
-def last_commit(rules: StateMachine, pieces: Iterable[wire.Piece]) -> LastCommit | None:
+def last_commit(state_machine: StateMachine, pieces: Iterable[wire.Piece]) -> LastCommit | None:
     """As far as the history can be verified, if it has anything."""
-    federation, light_blocks, snapshot = rules.genesis(), list[wire.Commit](), bytearray()
+    federation, light_blocks, snapshot = state_machine.genesis(), list[wire.Commit](), bytearray()
     intact: State | None = federation.state
     try:
         for piece in pieces:
             part = piece.WhichOneof("part")
             if part == "commit":
-                federation = advance(rules, federation, piece.commit).federation
+                federation = advance(state_machine, federation, piece.commit).federation
             elif part == "light_block":
                 light_blocks.append(piece.light_block)
             elif part == "snapshot" and len(snapshot) < LARGEST_PIECE:
                 snapshot += piece.snapshot
             else:
                 content, intact = wire.Snapshot.FromString(bytes(snapshot)), None
-                federation = sync_state(rules.domain, federation, light_blocks, content)
+                federation = sync_state(state_machine.domain, federation, light_blocks, content)
             if part in ("commit", None):
                 intact = _intact(federation.state) or intact
     except (grpc.RpcError, FedfireError, DecodeError, OSError) as error:

@@ -4,7 +4,6 @@ import logging
 import socket
 import tempfile
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -13,16 +12,10 @@ import tomli_w
 
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
-from fedfire.flower.processes.fab import app_files, installed_app_files
+from fedfire.flower.processes.fab import installed_app_files
 from fedfire.flower.processes.supervisor import ProcessSupervisor
-from fedfire.rules import Rules
 
 log = logging.getLogger(__name__)
-
-
-def round_app_files(rules: Rules, run_config: Mapping[str, object]) -> dict[str, bytes]:
-    """Each node fetches it in each round, so it has code only while one may run release 0.1."""
-    return app_files(run_config) if rules.version == 1 else installed_app_files(run_config)
 
 
 class FlowerProcesses(ProcessSupervisor):
@@ -65,7 +58,7 @@ class FlowerProcesses(ProcessSupervisor):
             "deadline": deadline,
             "out": str(out),
         }
-        for name, content in round_app_files(federation.rules, config).items():
+        for name, content in installed_app_files(config).items():
             (app / name).parent.mkdir(parents=True, exist_ok=True)
             (app / name).write_bytes(content)
         connection = {"superlink": {"elected": {"address": superlink, "insecure": True}}}

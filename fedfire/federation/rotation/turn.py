@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 
 def coordinate(
-    grid: "Grid", rules: StateMachine, federation: FederationState, name: str
+    grid: "Grid", state_machine: StateMachine, federation: FederationState, name: str
 ) -> Handoff | None:
     """None if too few have answered."""
-    turn = _Turn(rules, federation, name)
+    turn = _Turn(state_machine, federation, name)
     FederationStrategy(turn).run(grid)
     return turn.handoff
 
@@ -36,18 +36,18 @@ def coordinate_on_superlink(grid: "Grid", bundle: Bundle, run_config: Mapping[st
     federation = bundle.block_store.load()
     body = wire.Body()
     if federation.height == run_config["committed"] and (
-        handoff := coordinate(grid, bundle.rules, federation, bundle.name)
+        handoff := coordinate(grid, bundle.state_machine, federation, bundle.name)
     ):
         body = wire.Body(updates=handoff.updates, scores=publish(handoff.result.scores))
     write_atomically(Path(str(run_config["out"])), body.SerializeToString())
 
 
 class _Turn:
-    def __init__(self, rules: StateMachine, federation: FederationState, name: str) -> None:
+    def __init__(self, state_machine: StateMachine, federation: FederationState, name: str) -> None:
         self.handoff: Handoff | None = None
-        self._plan, roster = None, PeerRoster(rules, federation)
+        self._plan, roster = None, PeerRoster(state_machine, federation)
         if phase := federation.phase:
-            step, needs = rules.step(federation), federation.requirements
+            step, needs = state_machine.step(federation), federation.requirements
             self._plan = RoundPlan(step, phase, federation.state, roster, needs, [name])
 
     def next_round(self) -> RoundPlan | None:

@@ -28,7 +28,6 @@ from fedfire.rounds.participation import MIN_VOTERS, Participation, Requirements
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import Eviction, State
 from fedfire.rounds.step import RoundResult
-from fedfire.rules import Rules, rules_of
 from fedfire.training.settings.experiment import Experiment
 
 Value = TypeVar("Value")
@@ -69,10 +68,6 @@ class FederationState:
     def configuration(self) -> Configuration:
         return self.charter.configured(self.control.upgrade)
 
-    @cached_property
-    def rules(self) -> Rules:
-        return rules_of(self.configuration.rules)
-
     @property
     def settings(self) -> Experiment:
         return self.configuration.settings
@@ -108,10 +103,7 @@ class FederationState:
         may_be_less = self.charter.server and self.settings.participation != "quorum"
         participation: Participation = "majority" if may_be_less else "quorum"
         members = len(self.validators.members) - len(self.control.learners)
-        needed = Requirements.of(participation, len(self.retained), members)
-        if self.rules.needs_three_updates:
-            return needed
-        return replace(needed, updates=1, members=self.settings.nodes)
+        return Requirements.of(participation, len(self.retained), members)
 
     @property
     def phase(self) -> Phase | None:
@@ -122,20 +114,20 @@ class FederationState:
 
     @cached_property
     def digest(self) -> bytes:
-        state = encode_state(self.state, self.rules, with_wording=self.rules.hashes_wording)
-        return sha256(sha256(encode_control(self.control, self.rules)) + sha256(state))
+        state = encode_state(self.state, with_wording=False)
+        return sha256(sha256(encode_control(self.control)) + sha256(state))
 
     @property
     def snapshot(self) -> wire.Snapshot:
-        control = encode_control(self.control, self.rules)
-        return wire.Snapshot(control=control, state=encode_state(self.state, self.rules))
+        control = encode_control(self.control)
+        return wire.Snapshot(control=control, state=encode_state(self.state))
 
     @classmethod
     def restore(
         cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
     ) -> Self:
         control = parse_record(snapshot.control, ControlState, origin)
-        charter.configured(control.upgrade)  # Newer rules may store their state in another way.
+        charter.configured(control.upgrade)  # A newer protocol may store its state in another way.
         return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
 
     def changing(self, **control: object) -> Self:
@@ -205,14 +197,13 @@ class FederationState:
 
     def _reinstating(self, node: str) -> Self:
         after = replace(self, state=self.state.reinstating(node))
-        if self.rules.convicts_once:
-            # Proposals for the block that reinstates it are still those of its old self.
-            heights = self.control.accountable_from | {node: self.height + 2}
-            after = after.changing(accountable_from=heights)
+        # Proposals for the block that reinstates it are still those of its old self.
+        heights = self.control.accountable_from | {node: self.height + 2}
+        after = after.changing(accountable_from=heights)
         return after if node in self.validators.voters else after._as_learner(node)
 
     def _as_learner(self, node: str) -> Self:
-        if not self.rules.has_learners or self.charter.server:
+        if self.charter.server:
             return self
         return self.changing(learners=self.control.learners | {node: self.control.orders})
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fedfire.core.errors import FedfireError, first_problem
 from fedfire.core.storage import Record
 from fedfire.federation.state.encoding import encode_validators
+from fedfire.federation.state.protocol import refuse_newer
 from fedfire.federation.state.signing import sha256
-from fedfire.rules import rules_of
 from fedfire.training.settings.experiment import Experiment
 
 ADMIN, SERVER = "admin", "server"
@@ -43,10 +43,10 @@ class ValidatorSet(Record):
         return sha256(encode_validators(self))
 
 
-class RulesVersion(Record):
-    """Read first, since newer rules may come with settings that this release lacks."""
+class ProtocolNumber(Record):
+    """A stored record's protocol. It is read first, as a newer one may bring unknown settings."""
 
-    rules: int
+    protocol: int = Field(alias="rules")
 
 
 class Configuration(Record):
@@ -58,7 +58,9 @@ class Configuration(Record):
     that is on gives way to a new one; an idle federation may ``train``, or ``publish`` its model.
     """
 
-    rules: int
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    protocol: int = Field(alias="rules")
     settings: Experiment
     files: dict[FileName, Digest]
     admin_key: Key
@@ -75,7 +77,7 @@ class Configuration(Record):
     @lru_cache(16)
     def parse(cls, text: str) -> Self:
         try:
-            rules_of(RulesVersion.model_validate_json(text).rules)
+            refuse_newer(ProtocolNumber.model_validate_json(text).protocol)
             return cls.model_validate_json(text)
         except ValidationError as error:
             raise FedfireError(
@@ -93,7 +95,7 @@ class Charter(Record):
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
-    rules: int
+    protocol: int = Field(alias="rules")
     settings: Experiment
     validators: ValidatorSet = Field(alias="electorate")
     admin_key: str
@@ -108,7 +110,7 @@ class Charter(Record):
     def configuration(self) -> Configuration:
         files = {name: digest for name, digest in self.files.items() if not name.endswith(".crt")}
         return Configuration(
-            rules=self.rules, settings=self.settings, files=files, admin_key=self.admin_key
+            protocol=self.protocol, settings=self.settings, files=files, admin_key=self.admin_key
         )
 
     def configured(self, upgrade: str | None) -> Configuration:

@@ -1,7 +1,7 @@
 """The bytes that peers hash, field by field, so that no class or library can change them.
 
-They are JSON and safetensors, and are read back by the usual parsers. Never change what a
-released rules version writes.
+They are JSON and safetensors, and are read back by the usual parsers. A change here is a change
+of protocol.
 """
 
 import json
@@ -15,7 +15,6 @@ from fedfire.core.arrays import Vector
 from fedfire.defenses.decision import Decision
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.state import Selection, State
-from fedfire.rules import Rules
 
 if TYPE_CHECKING:
     from fedfire.federation.state.chain import ControlState
@@ -28,7 +27,7 @@ def encode_validators(validators: "ValidatorSet") -> bytes:
     return _json(_validators(validators)).encode()
 
 
-def encode_control(control: "ControlState", rules: Rules) -> bytes:
+def encode_control(control: "ControlState") -> bytes:
     fields: dict[str, Json] = {
         "format": 1,
         "electorate": _validators(control.validators),
@@ -37,15 +36,14 @@ def encode_control(control: "ControlState", rules: Rules) -> bytes:
         "is_training": control.is_training,
         "began_at": control.began_at,
         "began_after": control.began_after,
+        "upgrade": control.upgrade,
+        "learners": dict(sorted(control.learners.items())),
+        "accountable_from": dict(sorted(control.accountable_from.items())),
     }
-    if rules.has_upgrades:
-        fields["upgrade"] = control.upgrade
-        fields["learners"] = dict(sorted(control.learners.items()))
-        fields["accountable_from"] = dict(sorted(control.accountable_from.items()))
     return _json(fields).encode()
 
 
-def encode_state(state: State, rules: Rules, *, with_wording: bool = True) -> bytes:
+def encode_state(state: State, *, with_wording: bool = True) -> bytes:
     evicted: dict[str, Json] = {
         name: {"round": own.round, "reason": own.reason if with_wording else ""}
         for name, own in sorted(state.evicted.items())
@@ -56,7 +54,7 @@ def encode_state(state: State, rules: Rules, *, with_wording: bool = True) -> by
         "evicted": evicted,
         "credited": dict(sorted(state.credited.items())),
         "selection": _selection(state.selection) if state.selection else None,
-        "rotation": _rotation(state.rotation, rules) if state.rotation else None,
+        "rotation": _rotation(state.rotation) if state.rotation else None,
     }
     own = {
         "weights": state.weights,
@@ -93,9 +91,12 @@ def _selection(selection: Selection) -> Json:
     return {"round": selection.round, "validation": rates}
 
 
-def _rotation(rotation: Rotation, rules: Rules) -> Json:
-    fields: dict[str, Json] = {"coordinator": rotation.coordinator, "history": rotation.history}
-    return fields | {"excused": rotation.excused} if rules.limits_excuses else fields
+def _rotation(rotation: Rotation) -> Json:
+    return {
+        "coordinator": rotation.coordinator,
+        "history": rotation.history,
+        "excused": rotation.excused,
+    }
 
 
 def _safetensors(record: Json, tensors: Mapping[str, Vector]) -> bytes:

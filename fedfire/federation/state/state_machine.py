@@ -72,7 +72,7 @@ class StateMachine:
 
     def step(self, federation: FederationState) -> RoundStep:
         if not (step := self._steps.get(federation.control.upgrade)):
-            step = RoundStep(self.require(federation.configuration), federation.rules)
+            step = RoundStep(self.require(federation.configuration))
             self._steps = {federation.control.upgrade: step}
         return step
 
@@ -121,8 +121,7 @@ class StateMachine:
         return is_due and self.domain.is_signed(call, federation.validators.key(call.caller))
 
     def has_round(self, federation: FederationState, body: wire.Body) -> bool:
-        may_lack_one = federation.rules.has_blocks_without_round and federation.retained
-        return federation.control.is_training and (bool(body.updates) or not may_lack_one)
+        return federation.control.is_training and (bool(body.updates) or not federation.retained)
 
     def build(
         self,
@@ -179,7 +178,7 @@ class StateMachine:
         )
 
     def charge(self, federation: FederationState, proposals: Sequence[wire.Proposal]) -> str:
-        """What an accusation says, if it is true. Version 1 hashes these words."""
+        """What an accusation says, if it is true."""
         signed = f"as coordinator of block {proposals[0].height}, it signed"
         if len(proposals) > 1:
             return f"{signed} two different proposals"
@@ -204,9 +203,7 @@ class StateMachine:
         result: RoundResult | None,
     ) -> FederationState:
         federation = before.after_round(result) if result else before
-        rotation = federation.rotation
-        if before.rules.has_blocks_without_round:
-            rotation = rotation.model_copy(update={"coordinator": header.coordinator})
+        rotation = federation.rotation.model_copy(update={"coordinator": header.coordinator})
         federation = replace(federation, state=replace(federation.state, rotation=rotation))
         if proposals := body.accusation.proposals:
             federation = federation.evicting(proposals[0].proposer, self.charge(before, proposals))

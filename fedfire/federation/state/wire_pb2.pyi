@@ -161,8 +161,8 @@ class HardState(_message.Message):
     def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., step: _Optional[int] = ..., locked_in: _Optional[int] = ..., locked_value: _Optional[bytes] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., silent_through: _Optional[int] = ..., first_safe_attempt: _Optional[int] = ...) -> None: ...
 
 class Envelope(_message.Message):
-    __slots__ = ("rules", "committed", "proposals", "votes", "orders", "ready", "silent_through", "address", "version")
-    RULES_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("protocol", "committed", "proposals", "votes", "orders", "ready", "silent_through", "address", "version")
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     COMMITTED_FIELD_NUMBER: _ClassVar[int]
     PROPOSALS_FIELD_NUMBER: _ClassVar[int]
     VOTES_FIELD_NUMBER: _ClassVar[int]
@@ -171,7 +171,7 @@ class Envelope(_message.Message):
     SILENT_THROUGH_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
-    rules: int
+    protocol: int
     committed: int
     proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
@@ -180,7 +180,7 @@ class Envelope(_message.Message):
     silent_through: int
     address: str
     version: str
-    def __init__(self, rules: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
     __slots__ = ("committed", "superlink_port")

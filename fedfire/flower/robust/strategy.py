@@ -20,6 +20,7 @@ from fedfire.defenses import fedavg
 from fedfire.defenses.base import Rule
 from fedfire.defenses.chain import rule_of
 from fedfire.defenses.decision import Decision
+from fedfire.defenses.evidence import Evidence
 from fedfire.flower.grid import by_sender, instruction
 from fedfire.flower.robust.dense import DenseModel
 from fedfire.flower.robust.reported import MetricsFunction, combined_metrics, example_counts
@@ -27,12 +28,11 @@ from fedfire.rounds.admit import Admission, admit
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
-from fedfire.rules import NEWEST
 from fedfire.training.settings.specs import own_defense
 
 _LARGEST_COUNT = 2  # Times the median.
 # Replies are not compressed here, and the first class need not mean "no fire".
-_RULES = replace(NEWEST, strikes_hiding=False, forgives_label_skew=True)
+_EVIDENCE_OPTIONS = {"strikes_hiding": False, "forgives_label_skew": True}
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,8 @@ class RobustStrategy(FedAvg):
             evaluate_metrics_aggr_fn,
         )
         chosen = own_defense(defense)
+        if isinstance(chosen, Evidence):
+            chosen = chosen.model_copy(update=_EVIDENCE_OPTIONS)
         if (predict is None) != (labels is None):
             raise FedfireError("A reference set needs both predict and labels; pass both or none.")
         if rule_of(chosen).needs_server_update and not server_train:
@@ -92,7 +94,6 @@ class RobustStrategy(FedAvg):
             chosen,
             seed,
             ReferenceSet(np.asarray(labels, np.int64), self._probabilities) if predict else None,
-            rules=_RULES,
             server_update=self._server_update if server_train else None,
         )
         self._defense, self._trusts_all = defense, isinstance(chosen, fedavg.FedAvg)

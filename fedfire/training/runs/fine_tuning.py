@@ -17,7 +17,7 @@ OWN_SETTINGS = {
 }
 _OF_ONE_RUN = {
     *("attack", "attackers", "attack-from", "partition", "fireless"),
-    *("weights", "seed-images", "from", "rules", "epsilon", "delta", "device"),
+    *("weights", "seed-images", "from", "epsilon", "delta", "device"),
 }
 _FINE_TUNING = {"composites": True, "rehearsal": 0.5}
 # A site has few examples, and its composites and close-ups do the work of collages and views.

@@ -25,7 +25,6 @@ from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
-from fedfire.rules import NEWEST, Rules, rules_of
 from fedfire.training.runs.results import Summary
 from fedfire.training.settings.experiment import PATH_FIELDS, Experiment
 from fedfire.training.tasks import task_class
@@ -50,8 +49,7 @@ class OtherRunError(FedfireError):
 class RunConfig(Record):
     """``images`` digests the data set without its paths; ``backbone`` is a fingerprint.
 
-    ``start`` is the SHA-256 of the model that the run began with. Release 0.1 stored no
-    ``rules``, and a bundle's campaigns follow its chain instead.
+    ``start`` is the SHA-256 of the model that the run began with.
     """
 
     settings: Experiment
@@ -59,13 +57,11 @@ class RunConfig(Record):
     images: str
     backbone: str
     start: str | None = Field(None, exclude_if=lambda value: value is None)
-    rules: int | None = Field(None, exclude_if=lambda value: value is None)
 
     def differences(self, other: "RunConfig") -> list[str]:
         mine, theirs = (
             c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
             | {"images": c.images, "backbone weights": c.backbone, "from": c.start}
-            | {"rules": c.rules or 1}
             for c in (self, other)
         )
         return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
@@ -101,14 +97,6 @@ class RunFolder:
         if not (self.path / _CONFIG).is_file():
             raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
         return _parse_config((self.path / _CONFIG).read_bytes(), self.path / _CONFIG)
-
-    def rules_for(self, settings: Experiment, *, overwrite: bool = False) -> Rules:
-        """Unless the settings name a version, a run goes on under the one that it began with."""
-        if settings.rules:
-            return rules_of(settings.rules)
-        if overwrite or not (self.path / _CONFIG).is_file():
-            return NEWEST
-        return rules_of(self.config().rules or 1)
 
     @property
     def is_finished(self) -> bool:

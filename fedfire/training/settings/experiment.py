@@ -17,7 +17,6 @@ from fedfire.defenses.chain import create_defense, rule_of
 from fedfire.model.backbones.names import BACKBONES, DEFAULT_BACKBONE, STARTER, TWO_STAGE_BACKBONE
 from fedfire.model.heads.settings import SamplingSettings, TrainingSettings
 from fedfire.privacy.accounting import DELTA, ROUNDS, Budget, budget
-from fedfire.rules import NEWEST
 from fedfire.training.pytorch import OWN_TASKS
 from fedfire.training.settings.specs import REGISTRIES, dotted_paths, spelt_out
 
@@ -130,8 +129,6 @@ class Experiment(TrainingSettings, SamplingSettings):
     compression: str = "float32"
     defense: str = "evidence"
     reference_size: int = Field(100, ge=0)
-    # Only of a run folder: a federation's are in its charter.
-    rules: int | None = Field(None, ge=1, le=NEWEST.version, exclude_if=lambda value: value is None)
     attack: str | None = None
     attackers: int = Field(0, ge=0)
     attack_from: int = Field(1, ge=1)

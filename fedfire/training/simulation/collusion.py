@@ -17,7 +17,6 @@ from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainMetadata, TrainReply, TrainRequest
 from fedfire.rounds.state import State
-from fedfire.rules import Rules
 from fedfire.training.tasks.base import Task
 
 
@@ -35,7 +34,6 @@ class Collusion:
     """Forgeries pass through the codec like any update, with an honest node's weight norms."""
 
     task: Task
-    rules: Rules
 
     def __call__(self, state: State, replies: Replies) -> Replies:
         attack = self.task.settings.attack_plan.at(state.round + 1)
@@ -91,7 +89,7 @@ class Collusion:
             gradient=lambda step, labels: gradient(self._data, step, labels),
             reference_gradient=lambda step: gradient(task.reference, step, task.reference.labels),
             unseen=self._unseen,
-            length_earns_room=self.rules.hears_teachers and isinstance(rule, Evidence),
+            length_earns_room=isinstance(rule, Evidence),
         )
 
     def _payloads(self, forged: Matrix, count: int) -> list[bytes]:
@@ -112,7 +110,7 @@ class Collusion:
 
     @cached_property
     def _aggregator(self) -> Aggregator:
-        return Aggregator.of(self.task, self.rules)
+        return Aggregator.of(self.task)
 
     @cached_property
     def _data(self) -> Examples:

@@ -50,8 +50,7 @@ def serve(
 ) -> Summary:
     """``timed`` is given each aggregation's processor time, and ``observe`` what was sent."""
     task = create_task(settings, dataset=dataset)
-    rules = folder.rules_for(settings, overwrite=overwrite)
-    collusion = Collusion(task, rules) if settings.attackers else None
+    collusion = Collusion(task) if settings.attackers else None
 
     def intercept(state: State, replies: Replies) -> Replies:
         sent = collusion(state, replies) if collusion else replies

@@ -7,7 +7,6 @@ from fedfire.federation.rotation.consensus.block_sync import Download
 from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.signing import key_text
-from fedfire.rules import VERSIONS
 from tests.cluster.world import Cluster
 
 
@@ -31,7 +30,6 @@ def objections(cluster):
     return " ".join(cluster["node-0"].node.replica.objections)
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
 @pytest.mark.parametrize(
     ("tactic", "charge"),
     [
@@ -41,8 +39,8 @@ def objections(cluster):
         ("lie about the decision", "does not follow from its scores"),
     ],
 )
-def test_a_coordinator_is_evicted_on_its_own_signature(tactic, charge, rules):
-    once(cluster := training(rules=rules), tactic)
+def test_a_coordinator_is_evicted_on_its_own_signature(tactic, charge):
+    once(cluster := training(), tactic)
     assert charge in cluster.newest.state.evicted["node-2"].reason
     assert len(cluster.newest.validators.voters) == 4
     cluster.reinstate("node-2")
@@ -88,10 +86,9 @@ def test_a_node_that_answers_every_other_round_loses_its_turns():
     assert "node-2" not in {record.coordinator for record in cluster.records[-10:]}
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
-def test_the_first_coordinator_cannot_divide_by_the_tolerance(rules):
-    first = "node-0" if rules == 1 else "node-1"
-    cluster = Cluster(4, byzantine=first, rules=rules)
+def test_the_first_coordinator_cannot_divide_by_the_tolerance():
+    first = "node-1"
+    cluster = Cluster(4, byzantine=first)
     cluster[first].tactics = {"divide by the tolerance"}
     cluster.run(2)
     cluster.start()
@@ -100,9 +97,8 @@ def test_the_first_coordinator_cannot_divide_by_the_tolerance(rules):
     assert min(cluster.records[0].weights.values()) > 0.1
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
-def test_an_update_that_no_two_processors_measure_alike_is_left_out(rules):
-    cluster = training(4, processors=4, rules=rules)
+def test_an_update_that_no_two_processors_measure_alike_is_left_out():
+    cluster = training(4, processors=4)
     cluster["node-2"].tactics = {"send an ill-conditioned update"}
     cluster.advance(3)
     assert "of node-2's update" in objections(cluster)
@@ -143,9 +139,8 @@ def test_a_command_whose_serial_an_earlier_one_takes_is_signed_again():
     assert (cluster.newest.control.orders, cluster.newest.control.campaign) == (2, 1)
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
-def test_the_coordinator_of_an_idle_federation_cannot_censor(rules):
-    cluster = Cluster(4, byzantine="node-0", rules=rules)
+def test_the_coordinator_of_an_idle_federation_cannot_censor():
+    cluster = Cluster(4, byzantine="node-0")
     cluster["node-0"].tactics = {"censor commands"}
     cluster.run(2)
     cluster.revoke("node-0")

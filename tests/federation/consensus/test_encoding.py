@@ -16,7 +16,6 @@ from fedfire.federation.state.encoding import encode_control, encode_decision, e
 from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.state import Eviction, Selection, State
-from fedfire.rules import VERSIONS
 from tests.support.tiny import RELEASED
 
 names = st.from_regex(r"[a-z0-9][a-z0-9-]{0,8}", fullmatch=True)

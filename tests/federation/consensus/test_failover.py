@@ -9,7 +9,6 @@ from fedfire.federation.rotation.consensus.audit import audit
 from fedfire.federation.rotation.consensus.votes import Step
 from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.signing import key_text
-from fedfire.rules import VERSIONS
 from tests.cluster.world import Cluster
 
 
@@ -94,23 +93,9 @@ def test_sites_join_before_any_of_them_is_started(founders, joining):
     assert trains_with(cluster, cluster.machines)
 
 
-@pytest.mark.parametrize("founders", [2, 3, 4])
-def test_under_rules_1_a_join_waits_for_the_one_before(founders):
-    cluster = idle(founders, rules=1)
-    first = cluster.join(f"node-{founders}")
-    with pytest.raises(FedfireError, match="After that nothing could commit"):
-        cluster.join("node-9")
-    first.boot()
-    cluster.run(30)
-    cluster.join("node-9").boot()
-    cluster.run(30)
-    assert trains_with(cluster, cluster.machines)
-
-
-@pytest.mark.parametrize("rules", VERSIONS)
 @pytest.mark.parametrize(("nodes", "wiped"), [(2, [0]), (3, [0]), (3, [1, 2]), (5, [0, 1, 2])])
-def test_wipes_of_an_idle_federation_pass(nodes, wiped, rules):
-    cluster = idle(nodes, rules=rules)
+def test_wipes_of_an_idle_federation_pass(nodes, wiped):
+    cluster = idle(nodes)
     cluster.reinstate("node-0")
     for number in wiped:
         wipe(cluster, f"node-{number}")
@@ -118,14 +103,9 @@ def test_wipes_of_an_idle_federation_pass(nodes, wiped, rules):
     assert trains_with(cluster, cluster.machines)
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
-def test_a_dead_site_among_four_is_replaced(rules):
-    cluster = idle(4, rules=rules)
+def test_a_dead_site_among_four_is_replaced():
+    cluster = idle(4)
     cluster["node-3"].crash()
-    if rules == 1:
-        with pytest.raises(FedfireError, match=r"nothing could commit.*node-3 and node-4 cannot"):
-            cluster.join("node-4")
-        cluster.revoke("node-3")
     cluster.join("node-4").boot()
     cluster.run(30)
     assert trains_with(cluster, ["node-0", "node-1", "node-2", "node-4"])
@@ -205,9 +185,8 @@ def test_the_status_says_why_nothing_can_commit_and_what_each_member_does():
     assert "2 of the 4 voters can vote, and 3 are needed" in why_stuck(cluster.admin.survey())
 
 
-@pytest.mark.parametrize("rules", VERSIONS)
-def test_an_upgrade_keeps_the_standings_and_reaches_a_node_that_missed_it(rules):
-    cluster = training(7, byzantine="node-2", rules=rules)
+def test_an_upgrade_keeps_the_standings_and_reaches_a_node_that_missed_it():
+    cluster = training(7, byzantine="node-2")
     cluster["node-2"].tactics = {"lie about the decision"}
     cluster.advance(8)
     cluster["node-0"].crash()
@@ -217,7 +196,7 @@ def test_an_upgrade_keeps_the_standings_and_reaches_a_node_that_missed_it(rules)
     cluster.run(5)
     assert trains_with(cluster, set(cluster.machines) - {"node-2"})
     newest = cluster.newest
-    assert (newest.rules.version, newest.control.campaign, newest.state.weights.size) == (3, 2, 77)
+    assert (newest.control.campaign, newest.state.weights.size) == (2, 77)
     assert audit(cluster["node-0"].store).federation.head == cluster["node-0"].node.federation.head
 
 
@@ -225,7 +204,7 @@ def test_an_upgrade_is_refused_until_a_quorum_can_follow():
     cluster = idle(4)
     for name in ("node-2", "node-3"):
         old = cluster[name].status
-        cluster[name].status = lambda old=old: old().model_copy(update={"newest_rules": 1})
+        cluster[name].status = lambda old=old: old().model_copy(update={"protocol": 1})
     with pytest.raises(FedfireError, match="2 of the 4 voters can follow this upgrade, and 3"):
         cluster.upgrade(rounds=3)
     del cluster["node-2"].status
@@ -255,8 +234,8 @@ def test_three_of_four_founders_begin_without_the_fourth():
 
 
 def test_a_node_that_only_the_admin_reaches_is_not_counted_on():
-    cluster = idle(4, byzantine="node-3", rules=1)
+    cluster = idle(4, byzantine="node-3")
     cluster["node-3"].tactics = {"say nothing"}
     cluster.run(20)
-    with pytest.raises(FedfireError, match="node-3 and node-4 cannot vote"):
-        cluster.join("node-4")
+    with pytest.raises(FedfireError, match=r"nothing could commit.*node-3 cannot vote"):
+        cluster.revoke("node-0")

@@ -29,8 +29,8 @@ class Table:
 
     def __init__(self, folder):
         self.bundles = {name: Bundle(folder / name) for name in (*NAMES, "admin")}
-        self.rules = self.bundles["node-0"].rules
-        self.federation = self.rules.genesis().beginning(0)
+        self.state_machine = self.bundles["node-0"].state_machine
+        self.federation = self.state_machine.genesis().beginning(0)
         self.updates = [
             Site(self.bundles[name], SiteData([folder / name / "data"]), None).update(
                 self.federation, False
@@ -39,15 +39,15 @@ class Table:
         ]
 
     def signed(self, message, name):
-        self.rules.domain.sign(message, self.bundles[name].key)
+        self.state_machine.domain.sign(message, self.bundles[name].key)
         return message
 
     def block(self, federation_state=None, **body):
         draft = wire.Body(**{"updates": self.updates, **body})
         before, result = federation_state or self.federation, None
         if before.control.is_training:
-            result = self.rules.conclude(before, draft.updates, "node-0")
-        return self.rules.build(before, draft, result, "node-0", 0)[0]
+            result = self.state_machine.conclude(before, draft.updates, "node-0")
+        return self.state_machine.build(before, draft, result, "node-0", 0)[0]
 
     def proposal(self, block, attempt=0, height=1):
         fields = {"height": height, "attempt": attempt, "backed_in": -1}
@@ -55,7 +55,9 @@ class Table:
         return self.signed(wire.Proposal(proposer="node-0", block=block, **fields), "node-0")
 
     def verdict(self, block, federation_state=None):
-        return review(self.rules, federation_state or self.federation, self.proposal(block), now=0)
+        return review(
+            self.state_machine, federation_state or self.federation, self.proposal(block), now=0
+        )
 
     def order(self, serial, action, node=None, by="admin"):
         content = AdminCommand(serial=serial, action=action, node=node).model_dump_json().encode()
@@ -83,7 +85,7 @@ def with_scores(block, change):
 
 def test_an_honest_block_is_sound_and_convicts_nobody(table):
     assert table.verdict(table.block()).record.admitted == NAMES
-    assert not is_proven(table.rules, table.federation, [table.proposal(table.block())])
+    assert not is_proven(table.state_machine, table.federation, [table.proposal(table.block())])
 
 
 def test_an_evicted_nodes_update_is_refused(table):
@@ -120,7 +122,7 @@ def test_nobody_can_be_framed(table):
     other = table.block(updates=table.updates[:4])
     turns = (table.block(), 0), (other, 0), (other, 1)
     one, two, later = (without_block(table.proposal(*turn, height=3)) for turn in turns)
-    assert is_proven(table.rules, table.federation, [one, two])
+    assert is_proven(table.state_machine, table.federation, [one, two])
     swapped = table.proposal(table.block())
     swapped.block.CopyFrom(with_scores(swapped.block, lambda scores: scores.pop()))
     for proposals in ([one, one], [one, later], [one, table.signed(two, "node-1")], [swapped]):
@@ -148,19 +150,19 @@ def test_evictions_never_take_the_voters_below_four(table):
 def test_a_commit_needs_four_different_voters(table):
     assert (
         advance(
-            table.rules, table.federation, table.commit(table.block(), NAMES[:4])
+            table.state_machine, table.federation, table.commit(table.block(), NAMES[:4])
         ).federation.height
         == 1
     )
     for voters in (NAMES[:3], NAMES[:3] + NAMES[:1], [*NAMES[:3], "admin"]):
         with pytest.raises(BrokenChainError, match="3 valid votes"):
-            advance(table.rules, table.federation, table.commit(table.block(), voters))
+            advance(table.state_machine, table.federation, table.commit(table.block(), voters))
 
 
 def test_a_snapshot_is_taken_only_if_it_is_the_committed_state(table):
     commit = table.commit(table.block(), NAMES[:4])
-    true = advance(table.rules, table.federation, commit).federation
-    proof = (table.rules.domain, table.rules.genesis(), [as_light_block(commit)])
+    true = advance(table.state_machine, table.federation, commit).federation
+    proof = (table.state_machine.domain, table.state_machine.genesis(), [as_light_block(commit)])
     assert sync_state(*proof, true.snapshot).snapshot == true.snapshot
     with pytest.raises(BrokenChainError, match="not the state"):
         sync_state(*proof, true.evicting("node-1", "a lie").snapshot)

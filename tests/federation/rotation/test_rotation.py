@@ -5,7 +5,6 @@ import pytest
 from fedfire.federation.rotation.superlink import round_app_files
 from fedfire.flower.grid import PeerGrid
 from fedfire.flower.messages import read_request
-from fedfire.rules import VERSIONS
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from tests.cluster.world import Cluster

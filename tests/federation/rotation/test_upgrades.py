@@ -151,6 +151,6 @@ def test_an_image_that_is_moved_during_a_campaign_costs_only_the_test(tiny, tmp_
     site = Site(bundle := Bundle(nodes.bundle(0)), SiteData([bundle.path / "data"]), None)
     site.get_ready(1, None)
     Path(read_manifest(site.dataset).split("test")[0].path).unlink()
-    site.publish(bundle.rules.genesis().changing(campaign=1))
+    site.publish(bundle.state_machine.genesis().changing(campaign=1))
     assert bundle.campaign_folder(1).summary().test is None
     assert site.presence(1).error

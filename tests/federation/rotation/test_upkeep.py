@@ -32,7 +32,7 @@ def failures(folder, **changes):
     """The doctor's, when the other node answers like this one but for the changes."""
     other = Bundle(folder.with_name("node-1"))
     presence = Presence.of(other, 0, ready=True, backbone=other.task(None).fingerprint)
-    own = status_of(other.rules.genesis(), presence, [], node="node-0")
+    own = status_of(other.state_machine.genesis(), presence, [], node="node-0")
     for standing in own.standings.values():
         standing.last_contact = 0
     statuses = {"node-0": own, "node-1": own.model_copy(update={"node": "node-1", **changes})}
@@ -121,4 +121,4 @@ def test_a_charter_from_before_fixed_servers_keeps_its_name(bundles):
     path.write_text(json.dumps(written, indent=1))
     bundle = Bundle(path.parent)
     assert bundle.charter.server is None
-    assert bundle.rules.genesis().head == sha256(path.read_bytes()).digest()
+    assert bundle.state_machine.genesis().head == sha256(path.read_bytes()).digest()

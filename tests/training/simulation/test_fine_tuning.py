@@ -51,7 +51,7 @@ def test_what_would_lose_or_misuse_the_model_is_refused(trained, fedfire, tmp_pa
 def test_every_bundle_begins_with_the_model_and_pins_it(trained, fedfire, tmp_path):
     assert fedfire("federation", "init", tmp_path, "--nodes", 1, "--from", trained / "run")[0] == 0
     node = Bundle(tmp_path / "node-0")
-    assert (node.rules.genesis().state.weights == open_trained(trained / "run")[1]).all()
+    assert (node.state_machine.genesis().state.weights == open_trained(trained / "run")[1]).all()
     charter = (node.path / "charter.json").read_text()
     assert "start.safetensors" in json.loads(charter)["files"]
     assert str(trained) not in charter

@@ -15,7 +15,6 @@ from fedfire.attacks import ATTACKS
 from fedfire.attacks.plan import AttackPlan
 from fedfire.compression import CODECS
 from fedfire.defenses import RULES
-from fedfire.rules import NEWEST
 from fedfire.suites.figures import figures_of
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.settings.experiment import experiment

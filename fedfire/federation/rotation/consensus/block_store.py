@@ -34,7 +34,7 @@ class BlockStore:
     """
 
     path: Path
-    rules: StateMachine
+    state_machine: StateMachine
 
     def load(self) -> FederationState:
         """Everything is verified again, so damage is found at the start."""
@@ -45,12 +45,14 @@ class BlockStore:
 
     def base(self, height: int) -> FederationState:
         if not height:
-            return self.rules.genesis()
-        return sync_state(self.rules.domain, self.rules.genesis(), *self.proof(height))
+            return self.state_machine.genesis()
+        return sync_state(
+            self.state_machine.domain, self.state_machine.genesis(), *self.proof(height)
+        )
 
     def replay(self, federation: FederationState) -> Iterator[Transition]:
         for commit in self.commits_after(federation.height):
-            yield (transition := advance(self.rules, federation, commit))
+            yield (transition := advance(self.state_machine, federation, commit))
             federation = transition.federation
 
     def commits_after(self, height: int) -> Iterator[wire.Commit]:
@@ -91,7 +93,7 @@ class BlockStore:
             commit = self._read(_file("landmarks", at), wire.Commit)
             if at <= height and sha256(commit.validators) == header_of(commit).validators:
                 return Checkpoint(
-                    federation=self.rules.domain.federation.hex(),
+                    federation=self.state_machine.domain.federation.hex(),
                     height=at,
                     head=sha256(commit.block.header).hex(),
                     validators=ValidatorSet.model_validate_json(commit.validators),

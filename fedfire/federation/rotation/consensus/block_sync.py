@@ -81,7 +81,7 @@ class Download:
             return False
         later = [c for c in self._light_blocks if header_of(c).height > checkpoint.height]
         if later and not self._commits:
-            domain = self._replica.rules.domain
+            domain = self._replica.state_machine.domain
             return bool(list(verified(domain, checkpoint.validators, checkpoint.height, later)))
         if self._tip.hex() != checkpoint.head:
             raise BrokenChainError("The history goes around this node's checkpoint.")

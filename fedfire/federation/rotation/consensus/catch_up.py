@@ -44,7 +44,9 @@ class CatchUp:
         patience = _FIRST_PATIENCE * 2 ** (len(self._running) - 1)
         if height != last_height or any(now - at < patience for at in self._running.values()):
             return
-        lacking = next(filter(replica.rules.files.missing, replica.needed_configurations), None)
+        lacking = next(
+            filter(replica.state_machine.files.missing, replica.needed_configurations), None
+        )
         sources = self._contacts.ahead_of(height)
         if lacking:
             sources = self._contacts.members | sources

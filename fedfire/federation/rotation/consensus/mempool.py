@@ -23,8 +23,8 @@ class _Waiting:
 
 
 class Mempool:
-    def __init__(self, rules: StateMachine) -> None:
-        self._rules = rules
+    def __init__(self, state_machine: StateMachine) -> None:
+        self._state_machine = state_machine
         self._commands: dict[int, _Waiting] = {}
         self._announcements: dict[str, wire.Call] = {}
         self._proposals: dict[tuple[int, int, str], list[wire.Proposal]] = {}
@@ -35,7 +35,7 @@ class Mempool:
         copy = plain_command(signed)
         if any(waiting.signed == copy for waiting in self._commands.values()):
             return True
-        command = self._rules.read_command(federation, copy)
+        command = self._state_machine.read_command(federation, copy)
         if not command or not 0 < command.serial - federation.control.orders <= _MAX_COMMANDS:
             return False
         known = self._commands.get(command.serial)
@@ -62,7 +62,7 @@ class Mempool:
         return [waiting.upgrade for waiting in self._commands.values() if waiting.upgrade]
 
     def add_announcement(self, call: wire.Call, federation: FederationState) -> None:
-        if self._rules.is_announcement(federation, call):
+        if self._state_machine.is_announcement(federation, call):
             copy = wire.Call(caller=call.caller, topic=call.topic, content=call.content)
             copy.signature = call.signature
             self._announcements.setdefault(call.caller, copy)
@@ -95,7 +95,9 @@ class Mempool:
 
     def equivocation(self, federation: FederationState) -> list[wire.Proposal]:
         pairs = (seen for seen in self._proposals.values() if len(seen) > 1)
-        return next((pair for pair in pairs if is_proven(self._rules, federation, pair)), [])
+        return next(
+            (pair for pair in pairs if is_proven(self._state_machine, federation, pair)), []
+        )
 
     def has_requests(self, federation: FederationState) -> bool:
         return bool(self._announcements or self.commands(federation))
@@ -112,17 +114,18 @@ class Mempool:
         now: int,
     ) -> wire.Body:
         """The next block: the round's updates, and all that waits."""
-        rules = self._rules
+        state_machine = self._state_machine
         body = wire.Body(
             updates=updates,
             orders=self.commands(federation),
             ready=self.announcements,
-            scheduled=rules.is_due(federation, now),
+            scheduled=state_machine.is_due(federation, now),
         )
         is_small = (
-            conviction and conviction.ByteSize() < rules.largest_body(federation) // 2 - 2**14
+            conviction
+            and conviction.ByteSize() < state_machine.largest_body(federation) // 2 - 2**14
         )
-        if conviction and is_small and is_proven(rules, federation, [conviction]):
+        if conviction and is_small and is_proven(state_machine, federation, [conviction]):
             body.accusation.proposals.append(conviction)
         else:
             body.accusation.proposals.extend(self.equivocation(federation))
@@ -130,22 +133,23 @@ class Mempool:
 
     def tidy(self, federation: FederationState) -> None:
         """A block may have used up a serial, changed a key, or made a proof too old."""
-        rules, oldest = self._rules, federation.height - PROOF_LIFETIME
+        state_machine, oldest = self._state_machine, federation.height - PROOF_LIFETIME
         self._commands = {
             serial: waiting
             for serial, waiting in self._commands.items()
-            if serial > federation.control.orders and rules.read_command(federation, waiting.signed)
+            if serial > federation.control.orders
+            and state_machine.read_command(federation, waiting.signed)
         }
         self._announcements = {
             name: call
             for name, call in self._announcements.items()
-            if rules.is_announcement(federation, call)
+            if state_machine.is_announcement(federation, call)
         }
         self._proposals = {turn: seen for turn, seen in self._proposals.items() if turn[0] > oldest}
         self._waited_blocks = self._waited_blocks + 1 if self.has_requests(federation) else 0
 
     def _is_ready(self, waiting: _Waiting) -> bool:
-        return not (waiting.upgrade and self._rules.files.missing(waiting.upgrade))
+        return not (waiting.upgrade and self._state_machine.files.missing(waiting.upgrade))
 
 
 def plain_command(signed: wire.SignedCommand) -> wire.SignedCommand:

@@ -48,19 +48,19 @@ class Turn:
         name: str,
         attempt: int,
         height: HeightState,
-        rules: StateMachine,
+        state_machine: StateMachine,
         mempool: Mempool,
         environment: Environment,
         offer: Callable[[wire.Block, int], None],
     ) -> None:
         self._name, self._attempt, self._height, self._offer = name, attempt, height, offer
-        self._rules, self._mempool, self._environment = rules, mempool, environment
+        self._state_machine, self._mempool, self._environment = state_machine, mempool, environment
 
     def lead(self, again: ValidValue) -> None:
         height, federation = self._height, self._height.federation
         if again.value in height.blocks:
             self._offer(height.blocks[again.value], again.attempt)
-        elif self._rules.files.missing(federation.configuration):
+        elif self._state_machine.files.missing(federation.configuration):
             return
         elif not federation.control.is_training or (self._attempt and self._is_urgent()):
             self._propose([], None)
@@ -84,7 +84,7 @@ class Turn:
     def _propose(self, updates: Iterable[wire.Update], result: RoundResult | None) -> None:
         federation, now = self._height.federation, int(self._environment.time())
         body = self._mempool.draft(federation, updates, self._height.conviction, now)
-        block, transition = self._rules.build(federation, body, result, self._name, now)
+        block, transition = self._state_machine.build(federation, body, result, self._name, now)
         if may_commit(transition):  # Or else its own review refuses it, as the others' will.
             self._height.transitions[sha256(block.header)] = transition
         self._offer(block, -1)
@@ -93,7 +93,7 @@ class Turn:
         """Whether something waits that a round in trouble must not hold up."""
         federation = self._height.federation
         is_needed = self._height.is_wanted or self._mempool.has_requests(federation)
-        return is_needed and not self._rules.has_round(federation, wire.Body())
+        return is_needed and not self._state_machine.has_round(federation, wire.Body())
 
     def _is_current(self) -> bool:
         is_proposing = self._height.consensus.hard_state[:2] == (self._attempt, Step.PROPOSE)

@@ -26,6 +26,7 @@ from fedfire.federation.rotation.consensus.votes import Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Checkpoint, Configuration, ValidatorSet
 from fedfire.federation.state.encoding import encode_validators
+from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import PrivateKey, key_text, sha256
 from fedfire.federation.state.state_machine import READY, MissingFilesError, Transition
 
@@ -49,9 +50,9 @@ class Replica:
         committed: Callable[[Transition, bool], None],
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        self.name, self._key, self.rules = name, key, store.rules
+        self.name, self._key, self.state_machine = name, key, store.state_machine
         self._store, self._environment, self._committed = store, environment, committed
-        self._mempool, self._certificate = Mempool(self.rules), list[wire.Vote]()
+        self._mempool, self._certificate = Mempool(self.state_machine), list[wire.Vote]()
         self.objections: deque[str] = deque(maxlen=5)
         self.obstacle: FedfireError | None = None
         self.federation, self._saved = store.load(), store.hard_state()
@@ -101,7 +102,7 @@ class Replica:
             or height.is_wanted
             or self._mempool.has_requests(federation)
             or self._mempool.equivocation(federation)
-            or self.rules.is_due(federation, self._environment.time())
+            or self.state_machine.is_due(federation, self._environment.time())
         ):
             self._carry_out(height.consensus.start())
 
@@ -109,7 +110,7 @@ class Replica:
         """All that a peer needs from this node, so that a newer one may replace an unsent one."""
         federation, attempt = self.federation, self.height_state.consensus.hard_state.attempt
         return wire.Envelope(
-            rules=federation.rules.version,
+            protocol=PROTOCOL,
             committed=federation.height,
             votes=[*self._certificate, *self.height_state.gossip()],
             proposals=self._mempool.proposals(federation, attempt),
@@ -151,12 +152,12 @@ class Replica:
     def catch_up(self, commit: wire.Commit) -> None:
         if header_of(commit).height > self.federation.height:
             block = wire.Block(header=commit.block.header, body=commit.block.body)
-            votes = certificate(self.rules.domain, self.federation.validators, commit)
+            votes = certificate(self.state_machine.domain, self.federation.validators, commit)
             plain = wire.Commit(block=block, votes=votes)
             self._adopt(plain, self._advance(plain), live=False)
 
     def sync_state(self, light_blocks: Iterable[wire.Commit], snapshot: wire.Snapshot) -> None:
-        before, domain = self.federation, self.rules.domain
+        before, domain = self.federation, self.state_machine.domain
         later = [commit for commit in light_blocks if header_of(commit).height > before.height]
         if ahead := list(verified(domain, before.validators, before.height, later)):
             federation = sync_state(domain, before, ahead, snapshot)
@@ -175,7 +176,7 @@ class Replica:
             proposer=self.name,
             block=block,
         )
-        self.rules.domain.sign(proposal, self._key)
+        self.state_machine.domain.sign(proposal, self._key)
         return proposal
 
     def offer(self, attempt: int, block: wire.Block, backed_in: int = -1) -> None:
@@ -186,7 +187,7 @@ class Replica:
 
     def _next_height(self) -> HeightState:
         voter = None if self.checkpoint_ahead else self.guard.voter(self.federation)
-        return HeightState(self.federation, self.rules.domain, voter)
+        return HeightState(self.federation, self.state_machine.domain, voter)
 
     def _orient(self) -> None:
         reached = max(self.height_state.consensus.tally.reached.values(), default=0)
@@ -199,8 +200,8 @@ class Replica:
         if all(call.caller != self.name for call in self._mempool.announcements):
             serial = self.federation.control.learners[self.name]
             call = wire.Call(caller=self.name, topic=READY, content=b"%d" % serial)
-            self.rules.domain.sign(call, self._key)
-            if not self.rules.files.missing(self.federation.configuration):
+            self.state_machine.domain.sign(call, self._key)
+            if not self.state_machine.files.missing(self.federation.configuration):
                 self._mempool.add_announcement(call, self.federation)
 
     def _consider(self, proposal: wire.Proposal) -> None:
@@ -211,7 +212,11 @@ class Replica:
         last_attempt = self._certificate[0].attempt if self._certificate else -1
         is_last = proposal.height == self.federation.height and attempt <= last_attempt
         in_reach = is_last or (is_current and attempt <= consensus.hard_state.attempt + 1)
-        if not in_reach or len(value) != 32 or not self.rules.domain.is_signed(proposal, key):
+        if (
+            not in_reach
+            or len(value) != 32
+            or not self.state_machine.domain.is_signed(proposal, key)
+        ):
             return
         self._mempool.add_proposal(proposal)
         if not is_current or attempt in height.reviewed or not is_whole(proposal.block, value):
@@ -228,7 +233,7 @@ class Replica:
         height = self.height_state
         if proposal.value in height.transitions and proposal.proposer == self.name:
             return True
-        verdict = review(self.rules, self.federation, proposal, self._environment.time())
+        verdict = review(self.state_machine, self.federation, proposal, self._environment.time())
         if not isinstance(verdict, Objection):
             height.transitions[proposal.value] = verdict
             if not (reason := self._withholds(proposal)):
@@ -250,7 +255,7 @@ class Replica:
             return None
         if self._mempool.is_overdue(body):
             return "it leaves out a command that has waited for a block"
-        is_empty = not (body.orders or body.ready or self.rules.has_round(federation, body))
+        is_empty = not (body.orders or body.ready or self.state_machine.has_round(federation, body))
         if is_empty and federation.control.is_training and not self.height_state.is_wanted:
             return "it has no round although a campaign is on"
         return None
@@ -259,7 +264,7 @@ class Replica:
         height = self.height_state
         for vote in (effect for effect in effects if isinstance(effect, Vote)):
             height.votes[vote] = signed = signed_copy(vote, height.height)
-            self.rules.domain.sign(signed, self._key)
+            self.state_machine.domain.sign(signed, self._key)
         if any(isinstance(effect, Vote | Propose) for effect in effects):
             self._save_hard_state()
             self._environment.tell(self.envelope())
@@ -283,7 +288,7 @@ class Replica:
                 0, partial(self._on_timeout, height.height, Timer(turn.attempt, Step.PROPOSE))
             )
             return
-        parts = height, self.rules, self._mempool, self._environment
+        parts = height, self.state_machine, self._mempool, self._environment
         Turn(self.name, turn.attempt, *parts, partial(self.offer, turn.attempt)).lead(turn.again)
 
     def _save_hard_state(self) -> None:
@@ -319,7 +324,7 @@ class Replica:
 
     def _advance(self, commit: wire.Commit) -> Transition:
         try:
-            return advance(self.rules, self.federation, commit)
+            return advance(self.state_machine, self.federation, commit)
         except FedfireError as error:
             if not isinstance(error, BrokenChainError):
                 self.obstacle = error

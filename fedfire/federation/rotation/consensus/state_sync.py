@@ -12,23 +12,25 @@ from fedfire.federation.rotation.consensus.votes import Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import ValidatorSet
+from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.federation.state.scores import Scrutiny
 from fedfire.federation.state.signing import SigningDomain, sha256
 from fedfire.federation.state.state_machine import StateMachine, Transition
 from fedfire.rounds.participation import quorum
-from fedfire.rules import UnknownRulesError
 
 
 class BrokenChainError(FedfireError):
     """History that the federation did not commit."""
 
 
-def advance(rules: StateMachine, federation: FederationState, commit: wire.Commit) -> Transition:
-    certificate(rules.domain, federation.validators, commit)
+def advance(
+    state_machine: StateMachine, federation: FederationState, commit: wire.Commit
+) -> Transition:
+    certificate(state_machine.domain, federation.validators, commit)
     header = header_of(commit)
     if header.parent != federation.head or not is_whole(commit.block, sha256(commit.block.header)):
         raise BrokenChainError(f"Block {header.height} does not follow block {federation.height}.")
-    if not (transition := rules.follow(federation, commit.block, Scrutiny.NONE)):
+    if not (transition := state_machine.follow(federation, commit.block, Scrutiny.NONE)):
         raise BrokenChainError(f"Block {header.height} leads to another state than it names.")
     return transition
 
@@ -51,7 +53,7 @@ def sync_state(
 
     try:
         restored = restore(restore(snapshot).snapshot)  # Without whatever the hash ignores.
-    except UnknownRulesError:
+    except OtherProtocolError:
         raise
     except (FedfireError, ValueError):
         restored = None

@@ -41,11 +41,14 @@ def is_whole(block: wire.Block, value: bytes) -> bool:
 
 
 def review(
-    rules: StateMachine, federation: FederationState, proposal: wire.Proposal, now: float | None
+    state_machine: StateMachine,
+    federation: FederationState,
+    proposal: wire.Proposal,
+    now: float | None,
 ) -> Transition | Objection:
     """For a signed proposal of a new, whole block. Without ``now``, only exact faults count."""
     try:
-        return _review(rules, federation, proposal, now)
+        return _review(state_machine, federation, proposal, now)
     except FalseScoresError as error:
         whose = f" of {error.node}'s update" if error.node else ""
         reason = f"its scores{whose} ({error}) are not what this node measures"
@@ -57,12 +60,14 @@ def review(
 
 
 def is_proven(
-    rules: StateMachine, federation: FederationState, proposals: Sequence[wire.Proposal]
+    state_machine: StateMachine, federation: FederationState, proposals: Sequence[wire.Proposal]
 ) -> bool:
     culprit = proposals[0].proposer
     if len(proposals) > 2 or culprit not in federation.retained:
         return False
-    if not all(rules.domain.is_signed(p, federation.validators.key(culprit)) for p in proposals):
+    if not all(
+        state_machine.domain.is_signed(p, federation.validators.key(culprit)) for p in proposals
+    ):
         return False
     if len(proposals) == 2:
         return _is_equivocation(federation, *proposals)
@@ -71,39 +76,42 @@ def is_proven(
         return False
     if len(wire.Body.FromString(only.block.body).accusation.proposals) == 1:
         return False  # Proofs within proofs could nest without end.
-    verdict = review(rules, federation, only, now=None)
+    verdict = review(state_machine, federation, only, now=None)
     return isinstance(verdict, Objection) and verdict.convicts
 
 
 def _is_equivocation(federation: FederationState, one: wire.Proposal, other: wire.Proposal) -> bool:
-    first = federation.height - PROOF_LIFETIME + 1
-    if federation.rules.convicts_once:
-        since = federation.control.accountable_from.get(one.proposer, 0)
-        first = max(first, since, _FIRST_ACCOUNTABLE)
+    since = federation.control.accountable_from.get(one.proposer, 0)
+    first = max(federation.height - PROOF_LIFETIME + 1, since, _FIRST_ACCOUNTABLE)
     same_turn = (one.height, one.attempt) == (other.height, other.attempt)
     return same_turn and one.value != other.value and one.height >= first
 
 
 def _review(
-    rules: StateMachine, federation: FederationState, proposal: wire.Proposal, now: float | None
+    state_machine: StateMachine,
+    federation: FederationState,
+    proposal: wire.Proposal,
+    now: float | None,
 ) -> Transition | Objection:
     block = proposal.block
     header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
     if (header.height, header.parent) != (federation.height + 1, federation.head):
         return Objection("its block does not continue the chain")
-    if header.coordinator != proposal.proposer or block.ByteSize() > rules.largest_body(federation):
+    if header.coordinator != proposal.proposer or block.ByteSize() > state_machine.largest_body(
+        federation
+    ):
         return Objection("its block is another's, or too large")
-    if rules.forgery(federation, body):
+    if state_machine.forgery(federation, body):
         return Objection("an update is forged or altered", convicts=True)
-    if reason := _fault_in_updates(rules, federation, body):
+    if reason := _fault_in_updates(state_machine, federation, body):
         return Objection(reason)
-    if reason := _fault_in_records(rules, federation, header, body):
+    if reason := _fault_in_records(state_machine, federation, header, body):
         return Objection(reason)
     skew = CLOCK_SKEW_SECONDS + federation.settings.timeout
     if now is not None and abs(header.time - now) > skew:
         return Objection("its clock is far from this node's")
     scrutiny = Scrutiny.FORM if now is None else Scrutiny.VALUES
-    if not (transition := rules.follow(federation, block, scrutiny)):
+    if not (transition := state_machine.follow(federation, block, scrutiny)):
         return Objection("its result does not follow from its scores", convicts=True)
     if not may_commit(transition):
         return Objection("it leads to a state that is not finite")
@@ -115,31 +123,33 @@ def may_commit(transition: Transition) -> bool:
 
 
 def _fault_in_updates(
-    rules: StateMachine, federation: FederationState, body: wire.Body
+    state_machine: StateMachine, federation: FederationState, body: wire.Body
 ) -> str | None:
     names, needed = {update.node for update in body.updates}, federation.requirements.replies
-    if not rules.has_round(federation, body):
+    if not state_machine.has_round(federation, body):
         return "it has updates although no campaign is on" if names else None
     if len(names) < len(body.updates) or not all(
-        rules.may_count(federation, update) for update in body.updates
+        state_machine.may_count(federation, update) for update in body.updates
     ):
         return "it counts an update twice, an oversized one, or an evicted node's"
     return f"it has {len(names)} updates, and {needed} are needed" if len(names) < needed else None
 
 
 def _fault_in_records(
-    rules: StateMachine, federation: FederationState, header: wire.Header, body: wire.Body
+    state_machine: StateMachine, federation: FederationState, header: wire.Header, body: wire.Body
 ) -> str | None:
     for place, signed in enumerate(body.orders, start=1):
-        command = rules.read_command(federation, signed)
+        command = state_machine.read_command(federation, signed)
         if not command or command.serial != federation.control.orders + place:
             return "a command is not the admin's, or is replayed"
         if command.upgrade and place < len(body.orders):
             return "a command follows an upgrade"
-    if not all(rules.is_announcement(federation, call) for call in body.ready):
+    if not all(state_machine.is_announcement(federation, call) for call in body.ready):
         return "it gives a vote to a member that has not asked for one"
-    if body.scheduled and not rules.is_due(federation, header.time):
+    if body.scheduled and not state_machine.is_due(federation, header.time):
         return "no campaign is due"
-    if body.accusation.proposals and not is_proven(rules, federation, body.accusation.proposals):
+    if body.accusation.proposals and not is_proven(
+        state_machine, federation, body.accusation.proposals
+    ):
         return "its accusation is not proven"
     return None
