@@ -1,0 +1,37 @@
+"""The doors that need nothing but ``core``: stored settings, a run, a watch's state, the cache."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedfire.core.storage import cache_folder
+from fedfire.migrations import m001_private_modes, m002_runs_without_rules
+from fedfire.migrations.runner import migrate_if_possible
+
+
+def current_settings(stored: Mapping[str, object]) -> dict[str, object]:
+    """Settings that some release has stored, in today's keys."""
+    return m002_runs_without_rules.without_rules(stored)
+
+
+def migrate_run(run: Path) -> None:
+    """Before a run is written to, once its configuration has been read."""
+    migrations = [
+        m001_private_modes.migration(run, m001_private_modes.IN_A_RUN),
+        m002_runs_without_rules.migration(run),
+    ]
+    migrate_if_possible(run, migrations)
+
+
+def migrate_watch_state(state: Path) -> None:
+    """Before a watch starts. It never keeps one from starting."""
+    migrations = [m001_private_modes.migration(state, m001_private_modes.IN_A_WATCH)]
+    migrate_if_possible(state, migrations)
+
+
+def migrate_cache() -> None:
+    """A cache that is not there yet is not made."""
+    cache = cache_folder()
+    if os.path.isdir(cache):
+        migrations = [m001_private_modes.migration(cache, m001_private_modes.IN_THE_CACHE)]
+        migrate_if_possible(cache, migrations)
