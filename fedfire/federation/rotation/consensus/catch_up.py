@@ -10,11 +10,11 @@ from fedfire.federation.rotation.consensus.replica import Replica
 from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.contacts import Contacts
 
-_FIRST_PATIENCE = 5
+_FIRST_WAIT_SECONDS = 5
 
 
 class Transfers(Protocol):
-    """Each calls ``then`` however it ends."""
+    """The downloads that a node can ask of its host. Each calls ``then`` however it ends."""
 
     def monotonic(self) -> float: ...
 
@@ -28,42 +28,58 @@ class Transfers(Protocol):
 
 
 class CatchUp:
-    """Peers take turns. One that stalls is not waited for: another joins in, ever more slowly."""
+    """A schedule of downloads for a node that has fallen behind.
+
+    Peers take turns. One that stalls is not waited for: another joins in, ever more slowly.
+    """
 
     def __init__(self, replica: Replica, contacts: Contacts, transfers: Transfers) -> None:
-        self._replica, self._contacts, self._transfers = replica, contacts, transfers
-        self._running: dict[str, float] = {}
+        self._replica = replica
+        self._contacts = contacts
+        self._transfers = transfers
+        self._started_at: dict[str, float] = {}
         self._tries: Counter[str] = Counter()
         self._last_tried: dict[str, float] = {}
         self._height = -1
 
     def tick(self) -> None:
-        replica, now = self._replica, self._transfers.monotonic()
-        height, last_height = replica.federation.height, self._height
+        now = self._transfers.monotonic()
+        height = self._replica.federation.height
+        has_advanced = height != self._height
         self._height = height
-        patience = _FIRST_PATIENCE * 2 ** (len(self._running) - 1)
-        if height != last_height or any(now - at < patience for at in self._running.values()):
+        wait = _FIRST_WAIT_SECONDS * 2 ** (len(self._started_at) - 1)
+        if has_advanced or any(now - started < wait for started in self._started_at.values()):
             return
-        lacking = next(
-            filter(replica.state_machine.files.missing, replica.needed_configurations), None
-        )
+
+        lacking = self._lacking_configuration()
         sources = self._contacts.ahead_of(height)
         if lacking:
             sources = self._contacts.members | sources
-        if not (idle := [name for name in sources if name not in self._running]):
+        idle = [name for name in sources if name not in self._started_at]
+        if not idle:
             return
+
         name = min(idle, key=lambda name: self._last_tried.get(name, -1))
-        self._running[name] = self._last_tried[name] = now
+        self._started_at[name] = now
+        self._last_tried[name] = now
         self._tries[name] += 1
-        contact, done = sources[name], partial(self._done, name)
+        contact = sources[name]
+        address = contact.address
         # It may have moved in a block that this node lacks.
-        address = (
-            contact.address if self._tries[name] % 2 else contact.advertised or contact.address
-        )
+        if self._tries[name] % 2 == 0 and contact.advertised:
+            address = contact.advertised
+
+        done = partial(self._done, name)
         if lacking:
             self._transfers.fetch_files(name, address, lacking, done)
         else:
-            self._transfers.fetch(name, address, height, Download(replica), done)
+            self._transfers.fetch(name, address, height, Download(self._replica), done)
+
+    def _lacking_configuration(self) -> Configuration | None:
+        for configuration in self._replica.needed_configurations:
+            if self._replica.state_machine.files.missing(configuration):
+                return configuration
+        return None
 
     def _done(self, name: str) -> None:
-        del self._running[name]
+        del self._started_at[name]

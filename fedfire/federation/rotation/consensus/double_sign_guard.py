@@ -6,16 +6,18 @@ from fedfire.rounds.participation import quorum
 
 
 class DoubleSignGuard:
-    """``silent_through`` is the last block that forgotten votes could concern.
+    """What keeps a node that has lost its disk from signing against its own earlier votes.
 
-    It is None until a node without a record has learnt that. Up to that block, it could also have
-    proposed in any attempt before ``first_safe_attempt``.
+    ``silent_through`` is the last block that forgotten votes could concern. It is None until a
+    node without a record has learnt that. Up to that block, it could also have proposed in any
+    attempt before ``first_safe_attempt``.
     """
 
     def __init__(
         self, name: str, key: str, saved: wire.HardState | None, federation: FederationState
     ) -> None:
-        self._name, self._key = name, key
+        self._name = name
+        self._key = key
         self.silent_through = saved.silent_through if saved else None
         self.first_safe_attempt = saved.first_safe_attempt if saved else 0
         if saved and saved.height > federation.height + 1:  # Blocks were lost, but not the record.
@@ -40,7 +42,8 @@ class DoubleSignGuard:
                 f"its key is not a member's as of block {federation.height}: it has been revoked "
                 "or replaced, or the node has yet to catch up with its joining"
             )
-        if (through := self.silent_through) is None:
+        through = self.silent_through
+        if through is None:
             return "it has no record of its votes, and has yet to hear from enough peers"
         if through > federation.height and not is_unanimous(federation):
             return f"it has no record of its votes, so it casts none up to block {through}"

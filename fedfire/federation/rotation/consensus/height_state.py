@@ -1,28 +1,29 @@
 """All that a node knows of the block that is being decided."""
 
-from collections import Counter
-
 from fedfire.federation.rotation.consensus.tendermint import Consensus, HardState, ValidValue
 from fedfire.federation.rotation.consensus.validation import is_whole
-from fedfire.federation.rotation.consensus.votes import Step, Vote
+from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.signing import SigningDomain
 from fedfire.federation.state.state_machine import Transition
 
-_LAST_ATTEMPT = 2**20  # Far from where counting on would overflow.
-_MAX_VOTES_AHEAD, _MAX_VOTES_IN_A_STEP = 8, 2
+_MAX_ATTEMPT = 2**20  # Far from where counting on would overflow.
+_MAX_VOTES_AHEAD = 8
+_MAX_VOTES_IN_A_STEP = 2
 
 
 class HeightState:
-    """``me`` is None for a node that must not vote on this block.
+    """The votes, proposals and reviews of the block that is being decided.
 
-    ``disputed`` names the updates that this node measured otherwise than a coordinator. A block
-    that ``is_wanted`` commits even with nothing in it.
+    ``me`` is None for a node that must not vote on it. ``disputed`` names the updates that this
+    node measured otherwise than a coordinator. A block that ``is_wanted`` commits even if empty.
     """
 
     def __init__(self, federation: FederationState, domain: SigningDomain, me: str | None) -> None:
-        self.federation, self.height, self._domain = federation, federation.height + 1, domain
+        self.federation = federation
+        self.height = federation.height + 1
+        self._domain = domain
         self._me = me
         self.consensus = Consensus(me, federation.validators.voters, federation.succession)
         self.votes: dict[Vote, wire.Vote] = {}
@@ -31,7 +32,8 @@ class HeightState:
         self.reviewed: set[int] = set()
         self.conviction: wire.Proposal | None = None
         self.disputed: list[str] = []
-        self.is_wanted = self.is_closed = False
+        self.is_wanted = False
+        self.is_closed = False
 
     def resume(self, hard_state: wire.HardState, locked: wire.Block | None) -> None:
         lock = ValidValue(hard_state.locked_in, hard_state.locked_value)
@@ -42,7 +44,8 @@ class HeightState:
         if locked and is_whole(locked, lock.value):
             self.blocks[lock.value] = locked
         for signed in hard_state.votes:
-            self.votes[vote := plain(signed)] = signed
+            vote = plain(signed)
+            self.votes[vote] = signed
             self.consensus.tally.add(vote)
 
     def hard_state(self) -> wire.HardState:
@@ -68,8 +71,8 @@ class HeightState:
         if (
             vote in self.votes
             or vote.voter not in validators.voters
-            or len(vote.value) not in (0, 32)
-            or vote.attempt > _LAST_ATTEMPT
+            or len(vote.value) not in (0, HASH_BYTES)
+            or vote.attempt > _MAX_ATTEMPT
         ):
             return None
         if self._is_surplus(vote) or not self._domain.is_signed(signed, validators.key(vote.voter)):
@@ -83,18 +86,19 @@ class HeightState:
 
     def _is_surplus(self, vote: Vote) -> bool:
         horizon = self.consensus.hard_state.attempt + 1
-        own = Counter(
-            "ahead" if other.attempt > horizon else (other.step, other.attempt)
-            for other in self.votes
-            if other.voter == vote.voter
-        )
+        earlier = [other for other in self.votes if other.voter == vote.voter]
         if vote.attempt > horizon:
-            return own["ahead"] >= _MAX_VOTES_AHEAD
+            ahead = [other for other in earlier if other.attempt > horizon]
+            return len(ahead) >= _MAX_VOTES_AHEAD
+
+        in_this_step = [
+            other for other in earlier if other.step == vote.step and other.attempt == vote.attempt
+        ]
         # A Byzantine node's further vote may be what completed a quorum that others have seen.
-        shared = any(
+        is_shared = any(
             other.value == vote.value and other.voter != vote.voter for other in self.votes
         )
-        return own[vote.step, vote.attempt] >= _MAX_VOTES_IN_A_STEP and not shared
+        return len(in_this_step) >= _MAX_VOTES_IN_A_STEP and not is_shared
 
 
 def plain(vote: wire.Vote) -> Vote:

@@ -5,6 +5,7 @@ It keeps copies of the known fields only, so nothing that a peer appends gets an
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.rotation.consensus.validation import PROOF_LIFETIME, is_proven
@@ -14,20 +15,33 @@ from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.state_machine import StateMachine
 
 _MAX_COMMANDS = 6  # So that they fit into a block's slack.
+_ACCUSATION_SLACK = 2**14
+
+
+class _Turn(NamedTuple):
+    """One node's chance to propose. Two different proposals in it are proof of cheating."""
+
+    height: int
+    attempt: int
+    proposer: str
 
 
 @dataclass(frozen=True)
 class _Waiting:
+    """A command that waits for a block, with the configuration that it brings, if any."""
+
     signed: wire.SignedCommand
     upgrade: Configuration | None
 
 
 class Mempool:
+    """The commands, announcements and proposals that a node holds until a block takes them."""
+
     def __init__(self, state_machine: StateMachine) -> None:
         self._state_machine = state_machine
         self._commands: dict[int, _Waiting] = {}
         self._announcements: dict[str, wire.Call] = {}
-        self._proposals: dict[tuple[int, int, str], list[wire.Proposal]] = {}
+        self._proposals: dict[_Turn, list[wire.Proposal]] = {}
         self._waited_blocks = 0
 
     def add_command(self, signed: wire.SignedCommand, federation: FederationState) -> bool:
@@ -52,7 +66,8 @@ class Mempool:
         """Those that can apply next, in order. An upgrade is the last of its block."""
         ready: list[wire.SignedCommand] = []
         while waiting := self._commands.get(federation.control.orders + len(ready) + 1):
-            ready += [waiting.signed] * self._is_ready(waiting)
+            if self._is_ready(waiting):
+                ready.append(waiting.signed)
             if waiting.upgrade:
                 break
         return ready
@@ -72,32 +87,31 @@ class Mempool:
         return list(self._announcements.values())
 
     def knows(self, proposal: wire.Proposal) -> bool:
-        seen = self._proposals.get((proposal.height, proposal.attempt, proposal.proposer), ())
+        seen = self._proposals.get(_turn_of(proposal), ())
         return any(other.value == proposal.value for other in seen)
 
     def add_proposal(self, proposal: wire.Proposal) -> None:
         """It must be signed by its proposer."""
-        turn = proposal.height, proposal.attempt, proposal.proposer
-        seen = self._proposals.setdefault(turn, [])
+        seen = self._proposals.setdefault(_turn_of(proposal), [])
         if len(seen) < 2 and all(other.value != proposal.value for other in seen):
             seen.append(without_block(proposal))
 
     def proposals(self, federation: FederationState, attempt: int) -> list[wire.Proposal]:
         """Those to show the peers, who may have been told something else."""
-        return [
-            proposal
-            for (height, at, _), seen in self._proposals.items()
-            if len(seen) > 1
-            or height == federation.height
-            or (height > federation.height and at >= attempt - 1)
-            for proposal in seen
-        ]
+        shown = []
+        for turn, seen in self._proposals.items():
+            is_last_block = turn.height == federation.height
+            is_recent = turn.height > federation.height and turn.attempt >= attempt - 1
+            if len(seen) > 1 or is_last_block or is_recent:
+                shown += seen
+        return shown
 
     def equivocation(self, federation: FederationState) -> list[wire.Proposal]:
-        pairs = (seen for seen in self._proposals.values() if len(seen) > 1)
-        return next(
-            (pair for pair in pairs if is_proven(self._state_machine, federation, pair)), []
-        )
+        """Two proposals of one turn that convict their proposer, or none."""
+        for seen in self._proposals.values():
+            if len(seen) > 1 and is_proven(self._state_machine, federation, seen):
+                return seen
+        return []
 
     def has_requests(self, federation: FederationState) -> bool:
         return bool(self._announcements or self.commands(federation))
@@ -114,18 +128,13 @@ class Mempool:
         now: int,
     ) -> wire.Body:
         """The next block: the round's updates, and all that waits."""
-        state_machine = self._state_machine
         body = wire.Body(
             updates=updates,
             orders=self.commands(federation),
             ready=self.announcements,
-            scheduled=state_machine.is_due(federation, now),
+            scheduled=self._state_machine.is_due(federation, now),
         )
-        is_small = (
-            conviction
-            and conviction.ByteSize() < state_machine.largest_body(federation) // 2 - 2**14
-        )
-        if conviction and is_small and is_proven(state_machine, federation, [conviction]):
+        if conviction and self._can_convict(federation, conviction):
             body.accusation.proposals.append(conviction)
         else:
             body.accusation.proposals.extend(self.equivocation(federation))
@@ -133,7 +142,8 @@ class Mempool:
 
     def tidy(self, federation: FederationState) -> None:
         """A block may have used up a serial, changed a key, or made a proof too old."""
-        state_machine, oldest = self._state_machine, federation.height - PROOF_LIFETIME
+        state_machine = self._state_machine
+        oldest = federation.height - PROOF_LIFETIME
         self._commands = {
             serial: waiting
             for serial, waiting in self._commands.items()
@@ -145,11 +155,22 @@ class Mempool:
             for name, call in self._announcements.items()
             if state_machine.is_announcement(federation, call)
         }
-        self._proposals = {turn: seen for turn, seen in self._proposals.items() if turn[0] > oldest}
+        self._proposals = {
+            turn: seen for turn, seen in self._proposals.items() if turn.height > oldest
+        }
         self._waited_blocks = self._waited_blocks + 1 if self.has_requests(federation) else 0
+
+    def _can_convict(self, federation: FederationState, proposal: wire.Proposal) -> bool:
+        room = self._state_machine.largest_body(federation) // 2 - _ACCUSATION_SLACK
+        fits = proposal.ByteSize() < room
+        return fits and is_proven(self._state_machine, federation, [proposal])
 
     def _is_ready(self, waiting: _Waiting) -> bool:
         return not (waiting.upgrade and self._state_machine.files.missing(waiting.upgrade))
+
+
+def _turn_of(proposal: wire.Proposal) -> _Turn:
+    return _Turn(proposal.height, proposal.attempt, proposal.proposer)
 
 
 def plain_command(signed: wire.SignedCommand) -> wire.SignedCommand:
@@ -163,5 +184,6 @@ def without_block(proposal: wire.Proposal) -> wire.Proposal:
 
 def plain_proposal(proposal: wire.Proposal) -> wire.Proposal:
     copy = without_block(proposal)
-    copy.block.header, copy.block.body = proposal.block.header, proposal.block.body
+    copy.block.header = proposal.block.header
+    copy.block.body = proposal.block.body
     return copy

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Host(Transfers, Protocol):
-    """A process, or a simulation. Callbacks come back on the node's one thread."""
+    """A node's network and clock, real or simulated. Callbacks come on the node's one thread."""
 
     def time(self) -> float:
         """The clock on the wall."""
@@ -46,7 +46,10 @@ class Host(Transfers, Protocol):
 
 
 class Node:
-    """``version`` is what it tells the others of its software."""
+    """A member of a rotating federation: a replica, with heartbeats, contacts and catching up.
+
+    ``version`` is what it tells the others of its software.
+    """
 
     def __init__(
         self,
@@ -58,8 +61,12 @@ class Node:
         version: str = "",
         replica: type[Replica] = Replica,
     ) -> None:
-        self.name, self._key, self._host = name, key_text(key.public_key()), host
-        self.time, self.later, self._version = host.time, host.later, version
+        self.name = name
+        self.time = host.time
+        self.later = host.later
+        self._key = key_text(key.public_key())
+        self._host = host
+        self._version = version
         self.replica = replica(name, key, store, self, self._committed, checkpoint)
         self.contacts = Contacts(host.monotonic)
         self.recent: deque[RoundRecord] = deque(maxlen=RECENT_ROUNDS)
@@ -81,7 +88,8 @@ class Node:
     @property
     def checkpoint_to_keep(self) -> Checkpoint | None:
         """Not before a peer has that block. After a wipe, this node would wait for it in vain."""
-        if self.replica.checkpoint_ahead or not (checkpoint := self.replica.checkpoint):
+        checkpoint = self.replica.checkpoint
+        if self.replica.checkpoint_ahead or not checkpoint:
             return None
         heights = [contact.committed for contact in self.contacts.members.values()]
         is_shared = max(heights, default=checkpoint.height) >= checkpoint.height
@@ -95,7 +103,7 @@ class Node:
 
     def start(self) -> None:
         self.replica.start()
-        self._beat()
+        self._heartbeat()
 
     def hear(self, sender: str, envelope: wire.Envelope) -> None:
         if sender not in self.contacts.members:
@@ -110,12 +118,15 @@ class Node:
     def may_collect(self, caller: str, ask: wire.Ask) -> bool | None:
         """Only a coordinator gets this node's update. None if the caller may yet become one."""
         height = self.replica.height_state
-        if height.federation.height != ask.committed:
-            return None if height.federation.height < ask.committed else False
+        if ask.committed > height.federation.height:
+            return None
+        if ask.committed < height.federation.height:
+            return False
         succession = height.federation.succession
         if caller not in succession or not height.federation.control.is_training:
             return False
-        return succession.index(caller) <= max(0, height.consensus.hard_state.attempt) or None
+        attempt = max(0, height.consensus.hard_state.attempt)
+        return True if succession.index(caller) <= attempt else None
 
     # What the replica needs.
 
@@ -146,7 +157,8 @@ class Node:
         self.contacts.follow(self.replica.validators, self.name)
         if was_member and self.name not in self.contacts.everyone:
             log.error("The admin has revoked %s. It takes no more part; stop this node.", self.name)
-        self.recent.extend(filter(None, [transition.record]))
+        if transition.record:
+            self.recent.append(transition.record)
         self._idle_at = self._host.monotonic()
         self._note_wanted_blocks()
         self._host.committed(transition, live=live)
@@ -155,8 +167,9 @@ class Node:
             self.later(0, partial(self._hear_again, sender, envelope))
 
     def _from_here(self, envelope: wire.Envelope) -> wire.Envelope:
-        if own := self.replica.validators.members.get(self.name):
-            envelope.address = own.address
+        member = self.replica.validators.members.get(self.name)
+        if member:
+            envelope.address = member.address
         envelope.version = self._version
         return envelope
 
@@ -169,19 +182,23 @@ class Node:
         if envelope.committed == self.federation.height:
             self.replica.hear(sender, envelope)
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         replica = self.replica
         self._note_wanted_blocks()
         replica.wake()
         self.tell(replica.envelope())
-        consensus = replica.height_state.consensus
-        attempt = consensus.hard_state.attempt
-        if not consensus.is_started:
+        if not replica.height_state.consensus.is_started:
             self._idle_at = self._host.monotonic()
-        # Only in the first turns: on a link too thin for heartbeats, later ones get their time.
-        elif attempt < len(self.federation.succession) and self.contacts.will_not_propose(
-            consensus.proposer(attempt), self.federation.height + 1
-        ):
+        elif self._is_coordinator_absent():
             replica.give_up_on_coordinator()
         self._catch_up.tick()
-        self.later(_HEARTBEAT_SECONDS, self._beat)
+        self.later(_HEARTBEAT_SECONDS, self._heartbeat)
+
+    def _is_coordinator_absent(self) -> bool:
+        consensus = self.replica.height_state.consensus
+        attempt = consensus.hard_state.attempt
+        # Only in the first turns: on a link too thin for heartbeats, later ones get their time.
+        if attempt >= len(self.federation.succession):
+            return False
+        coordinator = consensus.proposer(attempt)
+        return self.contacts.will_not_propose(coordinator, self.federation.height + 1)

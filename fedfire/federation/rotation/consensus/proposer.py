@@ -9,7 +9,6 @@ from fedfire.federation.rotation.consensus.height_state import HeightState
 from fedfire.federation.rotation.consensus.mempool import Mempool
 from fedfire.federation.rotation.consensus.tendermint import ValidValue
 from fedfire.federation.rotation.consensus.validation import may_commit
-from fedfire.federation.rotation.consensus.votes import Step
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.handoff import Handoff
@@ -21,7 +20,7 @@ _RETRY_SECONDS = 1
 
 
 class Environment(Protocol):
-    """Callbacks come back on the replica's thread."""
+    """What a replica needs of its node. Callbacks come back on the replica's thread."""
 
     def time(self) -> float: ...
 
@@ -41,7 +40,10 @@ class Environment(Protocol):
 
 
 class Turn:
-    """``offer`` takes the block, and the attempt in which a quorum backed it or else -1."""
+    """One attempt in which this node coordinates: it collects the updates, and proposes a block.
+
+    ``offer`` takes the block, and the attempt in which a quorum backed it or else -1.
+    """
 
     def __init__(
         self,
@@ -53,11 +55,17 @@ class Turn:
         environment: Environment,
         offer: Callable[[wire.Block, int], None],
     ) -> None:
-        self._name, self._attempt, self._height, self._offer = name, attempt, height, offer
-        self._state_machine, self._mempool, self._environment = state_machine, mempool, environment
+        self._name = name
+        self._attempt = attempt
+        self._height = height
+        self._state_machine = state_machine
+        self._mempool = mempool
+        self._environment = environment
+        self._offer = offer
 
     def lead(self, again: ValidValue) -> None:
-        height, federation = self._height, self._height.federation
+        height = self._height
+        federation = height.federation
         if again.value in height.blocks:
             self._offer(height.blocks[again.value], again.attempt)
         elif self._state_machine.files.missing(federation.configuration):
@@ -82,7 +90,8 @@ class Turn:
             self._environment.later(_RETRY_SECONDS, partial(self._collect, ()))
 
     def _propose(self, updates: Iterable[wire.Update], result: RoundResult | None) -> None:
-        federation, now = self._height.federation, int(self._environment.time())
+        federation = self._height.federation
+        now = int(self._environment.time())
         body = self._mempool.draft(federation, updates, self._height.conviction, now)
         block, transition = self._state_machine.build(federation, body, result, self._name, now)
         if may_commit(transition):  # Or else its own review refuses it, as the others' will.
@@ -90,13 +99,13 @@ class Turn:
         self._offer(block, -1)
 
     def _is_urgent(self) -> bool:
-        """Whether something waits that a round in trouble must not hold up."""
+        """Whether something waits that a stalled round must not hold up."""
         federation = self._height.federation
         is_needed = self._height.is_wanted or self._mempool.has_requests(federation)
         return is_needed and not self._state_machine.has_round(federation, wire.Body())
 
     def _is_current(self) -> bool:
-        is_proposing = self._height.consensus.hard_state[:2] == (self._attempt, Step.PROPOSE)
+        is_proposing = self._height.consensus.awaits_proposal(self._attempt)
         return is_proposing and not self._height.is_closed
 
 
@@ -109,5 +118,10 @@ def suspects(height: HeightState, attempt: int) -> list[str]:
     retained = height.federation.retained
     if attempt < len(retained):
         return height.disputed[::-1]
-    drawn = [retained[i] for i in stream(height.height, attempt).permutation(len(retained))]
-    return [*height.disputed[-1:] * (attempt // len(retained) % 2), *drawn] if drawn else []
+    if not retained:
+        return []
+    order = stream(height.height, attempt).permutation(len(retained))
+    drawn = [retained[index] for index in order]
+    # In every other pass, the last disputed update gets a chance again.
+    is_odd_pass = attempt // len(retained) % 2 == 1
+    return [*height.disputed[-1:], *drawn] if is_odd_pass else drawn

@@ -3,7 +3,6 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from fedfire.core.errors import FedfireError
@@ -22,7 +21,7 @@ from fedfire.federation.rotation.consensus.state_sync import (
 )
 from fedfire.federation.rotation.consensus.tendermint import Commit, Effect, Propose, Timer
 from fedfire.federation.rotation.consensus.validation import Objection, is_whole, review
-from fedfire.federation.rotation.consensus.votes import Step, Vote
+from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Checkpoint, Configuration, ValidatorSet
 from fedfire.federation.state.encoding import encode_validators
@@ -36,8 +35,9 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    """``committed`` is told of each new state, and whether this node saw it being decided.
+    """One node's copy of the chain, and its votes and proposals for the next block.
 
+    ``committed`` is told of each new state, and whether this node saw it being decided.
     ``obstacle`` says why it cannot follow a block that the others have committed.
     """
 
@@ -50,13 +50,21 @@ class Replica:
         committed: Callable[[Transition, bool], None],
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        self.name, self._key, self.state_machine = name, key, store.state_machine
-        self._store, self._environment, self._committed = store, environment, committed
-        self._mempool, self._certificate = Mempool(self.state_machine), list[wire.Vote]()
+        self.name = name
+        self.state_machine = store.state_machine
+        self._key = key
+        self._store = store
+        self._environment = environment
+        self._committed = committed
+        self._mempool = Mempool(self.state_machine)
+        self._certificate: list[wire.Vote] = []
         self.objections: deque[str] = deque(maxlen=5)
         self.obstacle: FedfireError | None = None
-        self.federation, self._saved = store.load(), store.hard_state()
-        self._trusted, self.checkpoint = checkpoint, store.checkpoint(self.federation.height)
+
+        self.federation = store.load()
+        self._saved = store.hard_state()
+        self._trusted = checkpoint
+        self.checkpoint = store.checkpoint(self.federation.height)
         self.guard = DoubleSignGuard(name, key_text(key.public_key()), self._saved, self.federation)
         self.height_state = self._next_height()
         if self._saved and self._saved.height == self.height_state.height:
@@ -82,7 +90,8 @@ class Replica:
     def why_silent(self) -> str | None:
         if self.obstacle:
             return f"it cannot follow the next block ({str(self.obstacle).rstrip('.')})"
-        if ahead := self.checkpoint_ahead:
+        ahead = self.checkpoint_ahead
+        if ahead:
             return f"it has yet to catch up with its checkpoint, block {ahead.height}"
         return self.guard.why_silent(self.federation)
 
@@ -94,7 +103,8 @@ class Replica:
 
     def wake(self) -> None:
         """Begin the next block if there is anything for it to hold."""
-        federation, height = self.federation, self.height_state
+        federation = self.federation
+        height = self.height_state
         if self.name in federation.control.learners and not self.guard.has_forgotten(federation):
             self._announce()
         if not height.consensus.is_started and (
@@ -108,7 +118,8 @@ class Replica:
 
     def envelope(self) -> wire.Envelope:
         """All that a peer needs from this node, so that a newer one may replace an unsent one."""
-        federation, attempt = self.federation, self.height_state.consensus.hard_state.attempt
+        federation = self.federation
+        attempt = self.height_state.consensus.hard_state.attempt
         return wire.Envelope(
             protocol=PROTOCOL,
             committed=federation.height,
@@ -127,7 +138,8 @@ class Replica:
         for call in envelope.ready[:_MAX_ITEMS]:
             self._mempool.add_announcement(call, self.federation)
         for signed in envelope.votes[: _MAX_ITEMS * len(self.validators.members)]:
-            if vote := self.height_state.accept(signed):
+            vote = self.height_state.accept(signed)
+            if vote:
                 self.guard.has_voted_before |= vote.voter == self.name
                 self._carry_out(self.height_state.consensus.on_vote(vote))
         for proposal in envelope.proposals[:_MAX_ITEMS]:
@@ -140,7 +152,8 @@ class Replica:
         self.wake()
 
     def submit(self, command: wire.SignedCommand) -> bool:
-        if accepted := self._mempool.add_command(command, self.federation):
+        accepted = self._mempool.add_command(command, self.federation)
+        if accepted:
             self._environment.tell(self.envelope())
             self.wake()
         return accepted
@@ -157,9 +170,11 @@ class Replica:
             self._adopt(plain, self._advance(plain), live=False)
 
     def sync_state(self, light_blocks: Iterable[wire.Commit], snapshot: wire.Snapshot) -> None:
-        before, domain = self.federation, self.state_machine.domain
+        before = self.federation
+        domain = self.state_machine.domain
         later = [commit for commit in light_blocks if header_of(commit).height > before.height]
-        if ahead := list(verified(domain, before.validators, before.height, later)):
+        ahead = list(verified(domain, before.validators, before.height, later))
+        if ahead:
             federation = sync_state(domain, before, ahead, snapshot)
             self._store.adopt(ahead, federation)
             log.info("Took over a verified snapshot of block %d.", federation.height)
@@ -181,7 +196,8 @@ class Replica:
 
     def offer(self, attempt: int, block: wire.Block, backed_in: int = -1) -> None:
         envelope = self.envelope()
-        envelope.proposals.insert(0, proposal := self.signed_proposal(attempt, block, backed_in))
+        proposal = self.signed_proposal(attempt, block, backed_in)
+        envelope.proposals.insert(0, proposal)
         self._environment.propose(envelope)
         self._consider(proposal)
 
@@ -205,22 +221,26 @@ class Replica:
                 self._mempool.add_announcement(call, self.federation)
 
     def _consider(self, proposal: wire.Proposal) -> None:
-        height, attempt, value = self.height_state, proposal.attempt, proposal.value
-        consensus, key = height.consensus, self.federation.validators.key(proposal.proposer)
+        height = self.height_state
+        consensus = height.consensus
+        attempt = proposal.attempt
+        value = proposal.value
+
         has_the_turn = proposal.proposer == consensus.proposer(attempt)
         is_current = proposal.height == height.height and has_the_turn
         last_attempt = self._certificate[0].attempt if self._certificate else -1
         is_last = proposal.height == self.federation.height and attempt <= last_attempt
         in_reach = is_last or (is_current and attempt <= consensus.hard_state.attempt + 1)
-        if (
-            not in_reach
-            or len(value) != 32
-            or not self.state_machine.domain.is_signed(proposal, key)
-        ):
+        if not in_reach or len(value) != HASH_BYTES:
             return
+        key = self.federation.validators.key(proposal.proposer)
+        if not self.state_machine.domain.is_signed(proposal, key):
+            return
+
         self._mempool.add_proposal(proposal)
         if not is_current or attempt in height.reviewed or not is_whole(proposal.block, value):
             return
+
         proposal = plain_proposal(proposal)
         height.reviewed.add(attempt)
         height.blocks[value] = proposal.block
@@ -236,21 +256,24 @@ class Replica:
         verdict = review(self.state_machine, self.federation, proposal, self._environment.time())
         if not isinstance(verdict, Objection):
             height.transitions[proposal.value] = verdict
-            if not (reason := self._withholds(proposal)):
+            reason = self._why_withholding(proposal)
+            if not reason:
                 return True
             verdict = Objection(reason)
-        whose = f"block {proposal.height} of {proposal.proposer}"
-        self.objections.append(f"Refused {whose}: {verdict.reason}.")
-        log.warning("%s", self.objections[-1])
+
+        refusal = f"Refused block {proposal.height} of {proposal.proposer}: {verdict.reason}."
+        self.objections.append(refusal)
+        log.warning("%s", refusal)
         if verdict.convicts:
             height.conviction = proposal
         if verdict.disputed:
             height.disputed.append(verdict.disputed)
         return False
 
-    def _withholds(self, proposal: wire.Proposal) -> str | None:
+    def _why_withholding(self, proposal: wire.Proposal) -> str | None:
         """What a valid block keeps waiting. After everyone's first turn, any block will do."""
-        federation, body = self.federation, wire.Body.FromString(proposal.block.body)
+        federation = self.federation
+        body = wire.Body.FromString(proposal.block.body)
         if proposal.attempt >= len(federation.succession):
             return None
         if self._mempool.is_overdue(body):
@@ -263,8 +286,9 @@ class Replica:
     def _carry_out(self, effects: Sequence[Effect]) -> None:
         height = self.height_state
         for vote in (effect for effect in effects if isinstance(effect, Vote)):
-            height.votes[vote] = signed = signed_copy(vote, height.height)
+            signed = signed_copy(vote, height.height)
             self.state_machine.domain.sign(signed, self._key)
+            height.votes[vote] = signed
         if any(isinstance(effect, Vote | Propose) for effect in effects):
             self._save_hard_state()
             self._environment.tell(self.envelope())
@@ -273,26 +297,30 @@ class Replica:
                 return
             if isinstance(effect, Timer):
                 timeout = partial(self._on_timeout, height.height, effect)
-                self._environment.later(self._patience(effect), timeout)
+                self._environment.later(self._timeout_seconds(effect), timeout)
             elif isinstance(effect, Propose):
                 self._lead(effect)
             elif isinstance(effect, Commit):
                 self._commit(effect)
 
-    def _lead(self, turn: Propose) -> None:
+    def _lead(self, propose: Propose) -> None:
         height = self.height_state
-        if height.consensus.hard_state[:2] != (turn.attempt, Step.PROPOSE):
+        attempt = propose.attempt
+        if not height.consensus.awaits_proposal(attempt):
             return
-        if not self.guard.may_propose(self.federation, turn.attempt):
-            self._environment.later(
-                0, partial(self._on_timeout, height.height, Timer(turn.attempt, Step.PROPOSE))
-            )
+        if not self.guard.may_propose(self.federation, attempt):
+            timeout = partial(self._on_timeout, height.height, Timer(attempt, Step.PROPOSE))
+            self._environment.later(0, timeout)
             return
-        parts = height, self.state_machine, self._mempool, self._environment
-        Turn(self.name, turn.attempt, *parts, partial(self.offer, turn.attempt)).lead(turn.again)
+        offer = partial(self.offer, attempt)
+        turn = Turn(
+            self.name, attempt, height, self.state_machine, self._mempool, self._environment, offer
+        )
+        turn.lead(propose.again)
 
     def _save_hard_state(self) -> None:
-        saving, blocks = self.height_state.hard_state(), self.height_state.blocks
+        blocks = self.height_state.blocks
+        saving = self.height_state.hard_state()
         saving.silent_through = self.guard.silent_through or 0
         saving.first_safe_attempt = self.guard.first_safe_attempt
         is_new_lock = not self._saved or self._saved.locked_value != saving.locked_value
@@ -301,7 +329,7 @@ class Replica:
         self._store.save_hard_state(saving)
         self._saved = saving
 
-    def _patience(self, timer: Timer) -> float:
+    def _timeout_seconds(self, timer: Timer) -> float:
         timeout = self.federation.settings.timeout
         first = 1.5 * timeout + 2 if timer.step == Step.PROPOSE else 0.5 + timeout / 20
         return first * (1 + timer.attempt / 4)
@@ -314,13 +342,15 @@ class Replica:
     def _commit(self, decided: Commit) -> None:
         """Without the block or its files, the node falls behind, and then fetches them."""
         height = self.height_state
-        if block := height.blocks.get(decided.value):
-            commit = wire.Commit(block=block, votes=height.certificate(*decided))
-            transition = height.transitions.get(decided.value)
-            with suppress(FedfireError):
-                transition = transition or self._advance(commit)
-            if transition:
-                self._adopt(commit, transition, live=True)
+        block = height.blocks.get(decided.value)
+        if not block:
+            return
+        commit = wire.Commit(block=block, votes=height.certificate(decided.attempt, decided.value))
+        try:
+            transition = height.transitions.get(decided.value) or self._advance(commit)
+        except FedfireError:
+            return
+        self._adopt(commit, transition, live=True)
 
     def _advance(self, commit: wire.Commit) -> Transition:
         try:
@@ -331,7 +361,8 @@ class Replica:
             raise
 
     def _adopt(self, commit: wire.Commit, transition: Transition, *, live: bool) -> None:
-        before, after = self.federation, transition.federation
+        before = self.federation
+        after = transition.federation
         if after.validators != before.validators:
             commit.validators = encode_validators(after.validators)
         self._store.append(
@@ -340,13 +371,16 @@ class Replica:
         self._move_on(transition, commit.votes, live=live)
 
     def _move_on(self, transition: Transition, votes: Iterable[wire.Vote], *, live: bool) -> None:
-        before, self.federation = self.federation, transition.federation
+        before = self.federation
+        self.federation = transition.federation
         if (
             self.federation.validators != before.validators
             or self.federation.height > before.height + 1
         ):
             self.checkpoint = self._store.checkpoint(self.federation.height)
-        self._certificate, self.obstacle, self.height_state.is_closed = list(votes), None, True
+        self._certificate = list(votes)
+        self.obstacle = None
+        self.height_state.is_closed = True
         self.height_state = self._next_height()
         self._mempool.tidy(self.federation)
         self._committed(transition, live)

@@ -21,7 +21,7 @@ class ValidValue(NamedTuple):
 
 
 class HardState(NamedTuple):
-    """What must be on disk before any effect is carried out, if a restart is to be safe."""
+    """What a node has promised. It must be on disk before any effect, for a safe restart."""
 
     attempt: int = -1
     step: Step = Step.PROPOSE
@@ -29,25 +29,29 @@ class HardState(NamedTuple):
 
 
 class Propose(NamedTuple):
-    """Send this attempt's proposal: ``again`` if that has a value, or else a new block."""
+    """The effect of sending this attempt's proposal: ``again`` if that has a value, or else a new block."""
 
     attempt: int
     again: ValidValue
 
 
 class Timer(NamedTuple):
-    """Hand it back to ``on_timer`` after a time that grows with the attempt."""
+    """The effect of setting a timer. It goes to ``on_timer``, the later the higher the attempt."""
 
     attempt: int
     step: Step
 
 
 class Commit(NamedTuple):
+    """The effect of deciding: a quorum has precommitted this value."""
+
     attempt: int
     value: bytes
 
 
 class _Offer(NamedTuple):
+    """A proposal that has arrived, and whether this node's own check accepts it."""
+
     value: bytes
     backed_in: int
     acceptable: bool
@@ -57,7 +61,10 @@ Effect: TypeAlias = Vote | Propose | Timer | Commit
 
 
 class Consensus:
-    """The caller checks signatures and senders, and sends ``gossip`` until there is a commit."""
+    """Tendermint's state machine for one height.
+
+    The caller checks signatures and senders, and sends ``gossip`` until there is a commit.
+    """
 
     def __init__(
         self,
@@ -67,7 +74,9 @@ class Consensus:
         hard_state: HardState | None = None,
     ) -> None:
         """With ``me`` as None, it only watches."""
-        self._me, self._voters, self._succession = me, voters, succession
+        self._me = me
+        self._voters = voters
+        self._succession = succession
         self.hard_state = hard_state or HardState()
         self.tally = Tally(quorum(len(voters)))
         self._valid = self.hard_state.lock
@@ -82,6 +91,9 @@ class Consensus:
 
     def proposer(self, attempt: int) -> str:
         return self._succession[attempt % len(self._succession)]
+
+    def awaits_proposal(self, attempt: int) -> bool:
+        return self.hard_state.attempt == attempt and self.hard_state.step == Step.PROPOSE
 
     def gossip(self) -> list[Vote]:
         """The votes that a peer may need to get where this node is."""
@@ -124,51 +136,59 @@ class Consensus:
     def _settle(self) -> list[Effect]:
         while not self.commit and (self._catch_up() or self._advance()):
             pass
-        effects, self._effects = self._effects, []
+        effects = self._effects
+        self._effects = []
         return effects
 
     def _catch_up(self) -> bool:
         """Go to an attempt that an honest node must have reached."""
         reached = sorted(self.tally.reached.values(), reverse=True)
         faulty = len(self._voters) - quorum(len(self._voters))
-        if behind := len(reached) > faulty and reached[faulty] > self.hard_state.attempt:
+        is_behind = len(reached) > faulty and reached[faulty] > self.hard_state.attempt
+        if is_behind:
             self._enter(reached[faulty])
-        return behind
+        return is_behind
 
     def _advance(self) -> bool:
+        """Take the next step that the votes allow, if there is one."""
         attempt, step, _ = self.hard_state
-        offer, backed = self._offers.get(attempt), self.tally.winner(attempt, Step.PREVOTE)
-        if step == Step.PROPOSE and offer and (choice := self._prevote(offer)) is not None:
-            self._cast(choice)
-        elif (
-            step > Step.PROPOSE
-            and offer
-            and offer.value == backed
-            and self._valid.attempt < attempt
-        ):
+        offer = self._offers.get(attempt)
+        backed = self.tally.winner(attempt, Step.PREVOTE)
+
+        if step == Step.PROPOSE and offer:
+            choice = self._prevote(offer)
+            if choice is not None:
+                self._cast(choice)
+                return True
+
+        is_news = step > Step.PROPOSE and self._valid.attempt < attempt
+        if is_news and offer and offer.value == backed:
             self._valid = ValidValue(attempt, offer.value)
             if step == Step.PREVOTE:
                 self.hard_state = self.hard_state._replace(lock=self._valid)
                 self._cast(offer.value)
-        elif step == Step.PREVOTE and backed == NOTHING:
+            return True
+
+        if step == Step.PREVOTE and backed == NOTHING:
             self._cast(NOTHING)
-        else:
-            for waiting in (Step.PREVOTE, Step.PRECOMMIT):
-                if waiting in {step, Step.PRECOMMIT} and self.tally.has_turnout(attempt, waiting):
-                    self._set_timer(waiting)
-            return False
-        return True
+            return True
+
+        if step == Step.PREVOTE and self.tally.has_turnout(attempt, Step.PREVOTE):
+            self._set_timer(Step.PREVOTE)
+        if self.tally.has_turnout(attempt, Step.PRECOMMIT):
+            self._set_timer(Step.PRECOMMIT)
+        return False
 
     def _prevote(self, offer: _Offer) -> bytes | None:
         """None while the prevotes that a repeated proposal cites are still missing."""
         attempt, _, lock = self.hard_state
-        if offer.backed_in >= 0 and not (
-            offer.backed_in < attempt
-            and self.tally.winner(offer.backed_in, Step.PREVOTE) == offer.value
-        ):
-            return None
-        free = lock.attempt <= offer.backed_in or lock.value == offer.value
-        return offer.value if free and (offer.acceptable or offer.backed_in >= 0) else NOTHING
+        is_repeated = offer.backed_in >= 0
+        if is_repeated:
+            cited = self.tally.winner(offer.backed_in, Step.PREVOTE)
+            if offer.backed_in >= attempt or cited != offer.value:
+                return None
+        is_free = lock.attempt <= offer.backed_in or lock.value == offer.value
+        return offer.value if is_free and (offer.acceptable or is_repeated) else NOTHING
 
     def _enter(self, attempt: int) -> None:
         self.hard_state = HardState(attempt, Step.PROPOSE, self.hard_state.lock)
@@ -185,11 +205,13 @@ class Consensus:
 
     def _count(self, vote: Vote) -> None:
         self.tally.add(vote)
-        if not self.commit and (value := self.tally.winner(vote.attempt, Step.PRECOMMIT)):
+        value = self.tally.winner(vote.attempt, Step.PRECOMMIT)
+        if value and not self.commit:
             self.commit = Commit(vote.attempt, value)
             self._effects.append(self.commit)
 
     def _set_timer(self, step: Step) -> None:
-        if (timer := Timer(self.hard_state.attempt, step)) not in self._timers:
+        timer = Timer(self.hard_state.attempt, step)
+        if timer not in self._timers:
             self._timers.add(timer)
             self._effects.append(timer)

@@ -19,9 +19,10 @@ _FIRST_ACCOUNTABLE = 3  # Before that block, a wiped node cannot tell that it ha
 
 @dataclass(frozen=True)
 class Objection:
-    """Any objection costs the coordinator its turn. One that ``convicts`` is exact, and evicts.
+    """A reason to refuse a proposal, which costs its coordinator the turn.
 
-    ``disputed`` is the node whose update this node measures most differently.
+    One that ``convicts`` is exact, and evicts. ``disputed`` is the node whose update this node
+    measures most differently.
     """
 
     reason: str
@@ -65,9 +66,8 @@ def is_proven(
     culprit = proposals[0].proposer
     if len(proposals) > 2 or culprit not in federation.retained:
         return False
-    if not all(
-        state_machine.domain.is_signed(p, federation.validators.key(culprit)) for p in proposals
-    ):
+    key = federation.validators.key(culprit)
+    if not all(state_machine.domain.is_signed(proposal, key) for proposal in proposals):
         return False
     if len(proposals) == 2:
         return _is_equivocation(federation, *proposals)
@@ -94,24 +94,27 @@ def _review(
     now: float | None,
 ) -> Transition | Objection:
     block = proposal.block
-    header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
+    header = wire.Header.FromString(block.header)
+    body = wire.Body.FromString(block.body)
     if (header.height, header.parent) != (federation.height + 1, federation.head):
         return Objection("its block does not continue the chain")
-    if header.coordinator != proposal.proposer or block.ByteSize() > state_machine.largest_body(
-        federation
-    ):
+    is_too_large = block.ByteSize() > state_machine.largest_body(federation)
+    if header.coordinator != proposal.proposer or is_too_large:
         return Objection("its block is another's, or too large")
     if state_machine.forgery(federation, body):
         return Objection("an update is forged or altered", convicts=True)
-    if reason := _fault_in_updates(state_machine, federation, body):
-        return Objection(reason)
-    if reason := _fault_in_records(state_machine, federation, header, body):
+    reason = _fault_in_updates(state_machine, federation, body)
+    if not reason:
+        reason = _fault_in_records(state_machine, federation, header, body)
+    if reason:
         return Objection(reason)
     skew = CLOCK_SKEW_SECONDS + federation.settings.timeout
     if now is not None and abs(header.time - now) > skew:
         return Objection("its clock is far from this node's")
+
     scrutiny = Scrutiny.FORM if now is None else Scrutiny.VALUES
-    if not (transition := state_machine.follow(federation, block, scrutiny)):
+    transition = state_machine.follow(federation, block, scrutiny)
+    if not transition:
         return Objection("its result does not follow from its scores", convicts=True)
     if not may_commit(transition):
         return Objection("it leads to a state that is not finite")
@@ -125,14 +128,16 @@ def may_commit(transition: Transition) -> bool:
 def _fault_in_updates(
     state_machine: StateMachine, federation: FederationState, body: wire.Body
 ) -> str | None:
-    names, needed = {update.node for update in body.updates}, federation.requirements.replies
+    names = {update.node for update in body.updates}
     if not state_machine.has_round(federation, body):
         return "it has updates although no campaign is on" if names else None
-    if len(names) < len(body.updates) or not all(
-        state_machine.may_count(federation, update) for update in body.updates
-    ):
+    all_count = all(state_machine.may_count(federation, update) for update in body.updates)
+    if len(names) < len(body.updates) or not all_count:
         return "it counts an update twice, an oversized one, or an evicted node's"
-    return f"it has {len(names)} updates, and {needed} are needed" if len(names) < needed else None
+    needed = federation.requirements.replies
+    if len(names) < needed:
+        return f"it has {len(names)} updates, and {needed} are needed"
+    return None
 
 
 def _fault_in_records(
@@ -148,8 +153,7 @@ def _fault_in_records(
         return "it gives a vote to a member that has not asked for one"
     if body.scheduled and not state_machine.is_due(federation, header.time):
         return "no campaign is due"
-    if body.accusation.proposals and not is_proven(
-        state_machine, federation, body.accusation.proposals
-    ):
+    accused = body.accusation.proposals
+    if accused and not is_proven(state_machine, federation, accused):
         return "its accusation is not proven"
     return None

@@ -6,16 +6,19 @@ from enum import IntEnum
 from typing import NamedTuple
 
 NOTHING = b""
+HASH_BYTES = 32
 
 
 class Step(IntEnum):
+    """One of the three steps of an attempt."""
+
     PROPOSE = 0
     PREVOTE = 1
     PRECOMMIT = 2
 
 
 class Vote(NamedTuple):
-    """``value`` is a block's hash, or ``NOTHING``."""
+    """A prevote or a precommit. Its ``value`` is a block's hash, or ``NOTHING``."""
 
     step: Step
     attempt: int
@@ -24,7 +27,10 @@ class Vote(NamedTuple):
 
 
 class Tally:
-    """A voter who votes two ways counts for both, since others may have counted either."""
+    """The votes of one height, by attempt and step.
+
+    A voter who votes two ways counts for both, since others may have counted either.
+    """
 
     def __init__(self, needed: int) -> None:
         self._needed = needed
@@ -37,10 +43,16 @@ class Tally:
 
     def winner(self, attempt: int, step: Step) -> bytes | None:
         choices = self._voters.get((attempt, step), {})
-        return next((v for v, voters in choices.items() if len(voters) >= self._needed), None)
+        for value, voters in choices.items():
+            if len(voters) >= self._needed:
+                return value
+        return None
 
     def has_turnout(self, attempt: int, step: Step) -> bool:
-        return len(set().union(*self._voters.get((attempt, step), {}).values())) >= self._needed
+        """Whether a quorum has voted, for whatever values."""
+        choices = self._voters.get((attempt, step), {})
+        voters: set[str] = set().union(*choices.values())
+        return len(voters) >= self._needed
 
     def votes(self, attempt: int, step: Step) -> Iterator[Vote]:
         for value, voters in self._voters.get((attempt, step), {}).items():
