@@ -12,7 +12,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def plain(text: object) -> str:
     """Control characters are spelt out, so that a file's name cannot steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def say(text: object = "") -> None:
@@ -25,11 +25,15 @@ def say_json(value: object) -> None:
 
 def say_table(heading: Sequence[str], rows: Iterable[Sequence[object]], names: int = 1) -> None:
     """The first ``names`` columns are flush left, and the figures flush right."""
-    table = [list(heading), *([plain(_cell(value)) for value in row] for row in rows)]
+    body = [[plain(_cell(value)) for value in row] for row in rows]
+    table = [list(heading), *body]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        aligns = "<" * names + ">" * len(row)
-        say("  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=False)))
+    for line in table:
+        cells = [
+            cell.ljust(width) if column < names else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
+        ]
+        say("  ".join(cells))
 
 
 def suggest(*words: object) -> None:

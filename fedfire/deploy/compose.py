@@ -17,10 +17,12 @@ from pathlib import Path
 
 import yaml
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import write_atomically
+from fedfire.core.storage import cache_folder, make_private_folder, write_atomically
+from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.packaging import SERVICES, write_source_tree
-from fedfire.deploy.staging import StagedMember, admin_bundle, members
+from fedfire.deploy.staging import PORT, StagedMember, admin_bundle, members, stage
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state.charter import ADMIN, SERVER
 from fedfire.training.runs.folder import CAMPAIGNS, SUMMARY_FILE
@@ -33,7 +35,7 @@ _RUN_FILE = re.compile(rf"{CAMPAIGNS}/\d{{6}}/\w[\w.-]*")
 
 @dataclass(frozen=True)
 class ComposeProject:
-    """A deployment's folder. Its Compose file refers to nothing outside it."""
+    """A deployment's folder as a Compose project. Its file refers to nothing outside it."""
 
     folder: Path
 
@@ -43,16 +45,17 @@ class ComposeProject:
 
     def write(self, name: str, everyone: list[StagedMember], image: str | None) -> None:
         """Each container gets its own bundle, read-only, and no port is published."""
-        services = {
-            member.name: _service("member", member.bundle, image, _volumes(member.name))
-            | {"command": [_literal(word) for word in member.arguments(BUNDLE)]}
-            for member in everyone
-        }
+        services = {}
+        for member in everyone:
+            service = _service("member", member.bundle, image, _volumes(member.name))
+            service["command"] = [_literal(word) for word in member.arguments(BUNDLE)]
+            services[member.name] = service
         admin = _service("admin", admin_bundle(self.folder), image, _volumes(ADMIN))
         admin["profiles"] = ["admin"]
         if not image:
             build = {"context": _SOURCE, "dockerfile": "docker/Dockerfile", "target": "edge"}
             admin["build"] = build
+
         # With the federation's hash, so that no other deployment's volumes are taken for its own.
         federation = Bundle(admin_bundle(self.folder)).domain.federation.hex()
         project = {
@@ -61,6 +64,7 @@ class ComposeProject:
             "networks": {"default": {"internal": True}},
             "volumes": {volume: None for owner in (*services, ADMIN) for volume in _volumes(owner)},
         }
+
         for bundle in (admin_bundle(self.folder), *(member.bundle for member in everyone)):
             Bundle(bundle).state_folder.mkdir(exist_ok=True)
         # The containers' user must read them. On this machine, the private folder guards them.
@@ -87,7 +91,9 @@ class ComposeProject:
                 survey = self.status("--json", capture=True).stdout
                 if survey and all(json.loads(survey).values()):
                     return
-                for name in exited():
+                stopped = exited()
+                if stopped:
+                    name = stopped[0]
                     raise FedfireError(f"{name} has stopped. Its log ends: {self._log_end(name)}")
                 time.sleep(2)
         raise FedfireError("Not every member answers; `status` shows which, and `logs` why.")
@@ -146,22 +152,55 @@ class ComposeProject:
     def _copy_campaigns_of(self, member: StagedMember, out: Path) -> None:
         """From its volume, so the member need not be running."""
         tar = ("--entrypoint", "tar", member.name, "-c", "-C", BUNDLE, CAMPAIGNS)
-        if not (packed := self.compose("run", "--rm", "-T", *tar, capture=True)).returncode:
-            with tarfile.open(fileobj=BytesIO(packed.stdout)) as archive:
-                for entry in archive:
-                    if _RUN_FILE.fullmatch(entry.name) and (file := archive.extractfile(entry)):
-                        write_atomically(out / entry.name, file.read())
+        packed = self.compose("run", "--rm", "-T", *tar, capture=True)
+        if packed.returncode:
+            return
+        with tarfile.open(fileobj=BytesIO(packed.stdout)) as archive:
+            for entry in archive:
+                if not _RUN_FILE.fullmatch(entry.name):
+                    continue
+                file = archive.extractfile(entry)
+                if file:
+                    write_atomically(out / entry.name, file.read())
+
+
+def provision_volumes(config: DeploymentConfig, volumes: Path) -> bool:
+    """Found the federation of the checkout's compose.yaml, with a bundle in each member's volume.
+
+    Says whether this was the first time. If that is cut off, the next copies the same keys.
+    """
+    folder = cache_folder() / "founding"
+    done = volumes / ADMIN / "dealt"
+    is_new = not done.exists()
+    if is_new:
+        names = [*config.members, ADMIN]
+        for name in names:
+            if not (volumes / name).is_dir():
+                raise FedfireError(f"{name} has no volume; use `fedfire deploy compose up`.")
+        stage(config, address_of, folder)
+        for name in names:
+            bundle = admin_bundle(folder).with_name(name)
+            shutil.copytree(bundle, volumes / name, dirs_exist_ok=True)
+            make_private_folder(Bundle(volumes / name).state_folder)
+        done.touch()
+    shutil.rmtree(folder, ignore_errors=True)
+    return is_new
+
+
+def address_of(member: str) -> str:
+    """Compose gives each container its service's name as a host name."""
+    return str(Address(member, PORT))
 
 
 def _service(
     kind: str, bundle: Path, image: str | None, volumes: dict[str, str]
 ) -> dict[str, object]:
-    own = {"type": "bind", "source": _literal(bundle), "target": BUNDLE, "read_only": True}
-    return {
-        "extends": {"file": SERVICES.name, "service": kind},
-        **({"image": _literal(image)} if image else {}),
-        "volumes": [own, *(f"{volume}:{target}" for volume, target in volumes.items())],
-    }
+    service: dict[str, object] = {"extends": {"file": SERVICES.name, "service": kind}}
+    if image:
+        service["image"] = _literal(image)
+    bind_mount = {"type": "bind", "source": _literal(bundle), "target": BUNDLE, "read_only": True}
+    service["volumes"] = [bind_mount, *(f"{volume}:{target}" for volume, target in volumes.items())]
+    return service
 
 
 def _volumes(owner: str) -> dict[str, str]:

@@ -2,19 +2,52 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.core.errors import FedfireError, first_problem, unknown
 from fedfire.core.toml_config import Location, Table, beside_the_file, plain_key, read_table
-from fedfire.deploy.ec2.settings import Ec2Settings
 from fedfire.federation.state.charter import SERVER
 from fedfire.training.runs.fine_tuning import resolve_settings
 from fedfire.training.settings.experiment import Experiment, is_path
 
 DEPLOYMENTS = Path("runs/deploy")
+USUAL_TYPE = "m7i.large"
+FREE_PLAN_TYPE = "m7i-flex.large"
+
+# Settings that a description has a key of its own for.
+_OWN_KEY_FOR = {
+    "nodes": "nodes",
+    "weights": "weights",
+    "rotate": "topology",
+    "seed-images": "public-images",
+    "attack": "attackers",
+    "from": "model",
+}
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+
+
+class Ec2Settings(Table):
+    """The ``[ec2]`` table. Without a region, the one of the AWS profile is used."""
+
+    region: Word | None = None
+    instance_type: Word | None = None
+    disk_gb: int = Field(30, ge=8, le=16_384)
+
+    @property
+    def instance_types(self) -> list[str]:
+        """To try in turn. They have the same processor, so one image serves them all."""
+        return [self.instance_type] if self.instance_type else [USUAL_TYPE, FREE_PLAN_TYPE]
 
 
 class DeploymentConfig(Table):
@@ -38,7 +71,9 @@ class DeploymentConfig(Table):
     @property
     def members(self) -> list[str]:
         """Each runs one process: the server first, if there is one."""
-        return [SERVER] * (self.topology == "fixed") + self.node_names
+        if self.topology == "fixed":
+            return [SERVER, *self.node_names]
+        return self.node_names
 
     def folder(self, target: str) -> Path:
         """Where a target keeps this deployment's keys and state."""
@@ -64,11 +99,10 @@ class DeploymentConfig(Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        elsewhere = {"nodes": "nodes", "weights": "weights", "rotate": "topology"}
-        elsewhere |= {"seed-images": "public-images", "attack": "attackers", "from": "model"}
         for key in map(plain_key, self.settings):
-            if key in elsewhere:
-                raise ValueError(f"{key} is no setting here; use {elsewhere[key]} above [settings]")
+            if key in _OWN_KEY_FOR:
+                own_key = _OWN_KEY_FOR[key]
+                raise ValueError(f"{key} is no setting here; use {own_key} above [settings]")
         return self
 
 
@@ -81,8 +115,12 @@ def load_config(
     """``flags`` are its fields, or those of its ``ec2``. Unless None, they win over the file."""
     written = read_table(file, DeploymentConfig) if file else DeploymentConfig()
     given = {key: value for key, value in flags.items() if value is not None}
-    ec2 = {key: value for key in Ec2Settings.model_fields if (value := given.pop(key, None))}
-    given["ec2"] = dict(written.ec2) | ec2
+    ec2 = dict(written.ec2)
+    for key in Ec2Settings.model_fields:
+        value = given.pop(key, None)
+        if value:
+            ec2[key] = value
+    given["ec2"] = ec2
     given["settings"] = {
         plain_key(key): value for key, value in {**written.settings, **settings}.items()
     }
@@ -91,6 +129,7 @@ def load_config(
         config = DeploymentConfig.model_validate(dict(written) | given)
     except ValidationError as error:
         raise FedfireError(f"In the options, {first_problem(error)}.") from None
+
     if not config.model:  # Only founding needs the model; `down` must work once it is gone.
         config.experiment()
     for node, spec in config.attackers.items():

@@ -13,7 +13,7 @@ import psutil
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.process_tree import descendants, kill_all
-from fedfire.core.storage import Record, read_record, write_record
+from fedfire.core.storage import Record, read_record, touch_private, write_record
 from fedfire.deploy.staging import StagedMember
 
 _PORTS = range(30_000, 32_768)  # Below those that the system hands to outgoing connections.
@@ -28,7 +28,7 @@ def free_addresses() -> Iterator[str]:
 
 
 class _ProcessRecord(Record):
-    """The number alone may be another process's by now."""
+    """A started process, with its arguments, since the number alone may be another's by now."""
 
     pid: int
     arguments: list[str]
@@ -58,16 +58,19 @@ class MemberProcesses:
     def running(self, member: StagedMember) -> psutil.Process | None:
         with suppress(FileNotFoundError, psutil.Error):
             started = read_record(self._record(member), _ProcessRecord)
-            if (process := psutil.Process(started.pid)).cmdline()[1:] == started.arguments:
+            process = psutil.Process(started.pid)
+            if process.cmdline()[1:] == started.arguments:
                 return process
         return None
 
     def start(self, member: StagedMember) -> None:
         """One that is running with other options is restarted."""
         arguments = ["-m", "fedfire", *member.arguments(member.bundle)]
-        if (process := self.running(member)) and process.cmdline()[1:] == arguments:
+        process = self.running(member)
+        if process and process.cmdline()[1:] == arguments:
             return
         self.stop([member])
+        touch_private(self.log(member))
         with self.log(member).open("ab") as log:
             started = subprocess.Popen(
                 [sys.executable, *arguments],
@@ -85,7 +88,8 @@ class MemberProcesses:
         for root in roots:
             with suppress(psutil.NoSuchProcess):
                 root.terminate()
-        kill_all(psutil.wait_procs(roots, _SECONDS_TO_STOP)[1] + family)
+        _, still_running = psutil.wait_procs(roots, _SECONDS_TO_STOP)
+        kill_all(still_running + family)
         for member in members:
             self._record(member).unlink(missing_ok=True)
         return len(roots)

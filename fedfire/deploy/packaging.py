@@ -9,7 +9,7 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from fedfire.core.storage import write_atomically
+from fedfire.core.storage import write_result
 from fedfire.core.toml_config import read_toml
 
 PROJECT = Path(__file__).with_name("project")
@@ -42,5 +42,5 @@ def build_wheel(folder: Path) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         write_source_tree(Path(scratch))
         (wheel,) = map(Path, WheelBuilder(scratch).build(versions=["standard"]))
-        write_atomically(folder / wheel.name, wheel.read_bytes())
+        write_result(folder / wheel.name, wheel.read_bytes())
     return folder / wheel.name

@@ -13,10 +13,14 @@ def copy_latest_run(campaigns: Path, name: str, out: Path | None) -> tuple[int, 
     if not finished:
         raise FedfireError("No campaign has ended yet; `up --wait` waits for the first.")
     run = max(finished, key=lambda path: path.name)
-    out, summary = out or Path("runs", f"{name}-{int(run.name)}"), RunFolder(run).summary()
-    if not out.exists():
-        shutil.copytree(run, partial := out.with_name(f".{out.name}.partial"), dirs_exist_ok=True)
-        partial.replace(out)
-    elif not RunFolder(out).is_finished or RunFolder(out).summary() != summary:
-        raise FedfireError(f"{out} holds something else; name a new folder with --out.")
-    return int(run.name), RunFolder(out)
+    number = int(run.name)
+    summary = RunFolder(run).summary()
+
+    copy = RunFolder(out or Path("runs", f"{name}-{number}"))
+    if not copy.path.exists():
+        partial = copy.path.with_name(f".{copy.path.name}.partial")
+        shutil.copytree(run, partial, dirs_exist_ok=True)
+        partial.replace(copy.path)
+    elif not copy.is_finished or copy.summary() != summary:
+        raise FedfireError(f"{copy.path} holds something else; name a new folder with --out.")
+    return number, copy

@@ -5,8 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.storage import Record, exclusively, read_record, write_record
+from fedfire.core.storage import (
+    PRIVATE_FOLDER,
+    Record,
+    exclusively,
+    read_record,
+    touch_private,
+    write_record,
+)
 from fedfire.data.dataset.manifest import MANIFEST_FILE, read_manifest
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE
 from fedfire.deploy.config import DeploymentConfig
@@ -16,18 +24,21 @@ from fedfire.federation.state.charter import ADMIN, SERVER
 from fedfire.training.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone
 
 PORT = 7450
-_BUNDLES, _STAGED = "bundles", "staged.json"
+_BUNDLES = "bundles"
+_STAGED = "staged.json"
 _FREE_TO_CHANGE = {"attackers", "ec2"}
 
 
 class StagedFederation(Record):
+    """The description that a deployment was founded on, and where its members listen."""
+
     description: DeploymentConfig
     addresses: dict[str, str]
 
 
 @dataclass(frozen=True)
 class StagedMember:
-    """``port`` is None for the nodes of a fixed server, which only call out."""
+    """A member's bundle and command. ``port`` is None for a node that only calls a server."""
 
     name: str
     bundle: Path
@@ -55,7 +66,8 @@ def stage(
     The first campaign begins by itself once all are ready, so the admin's key stays here.
     """
     with exclusively(folder, f"Another command is setting up {folder}; wait for it."):
-        if earlier := staged(folder):
+        earlier = staged(folder)
+        if earlier:
             _refuse_changes(earlier.description, description, folder)
             record = earlier.model_copy(update={"description": description})
             write_record(folder / _BUNDLES / _STAGED, record)
@@ -70,19 +82,22 @@ def staged(folder: Path) -> StagedFederation | None:
 
 
 def members(folder: Path) -> list[StagedMember]:
-    if not (record := staged(folder)):
+    record = staged(folder)
+    if not record:
         raise FedfireError(f"Nothing is deployed in {folder}; run `up`, or give its --name.")
-    ports = {name: int(address.rpartition(":")[2]) for name, address in record.addresses.items()}
+    ports = {name: Address.parse(address).port for name, address in record.addresses.items()}
+    attacks = record.description.attackers
     return [
-        StagedMember(n, folder / _BUNDLES / n, ports.get(n), record.description.attackers.get(n))
-        for n in record.description.members
+        StagedMember(name, folder / _BUNDLES / name, ports.get(name), attacks.get(name))
+        for name in record.description.members
     ]
 
 
 def chosen(folder: Path, name: str | None) -> list[StagedMember]:
     """That member, or all."""
     everyone = members(folder)
-    if not (named := [member for member in everyone if name in (None, member.name)]):
+    named = [member for member in everyone if name in (None, member.name)]
+    if not named:
         raise unknown("member", str(name), (member.name for member in everyone))
     return named
 
@@ -94,12 +109,16 @@ def admin_bundle(folder: Path) -> Path:
 def _provision(
     description: DeploymentConfig, address_of: Callable[[str], str], folder: Path
 ) -> None:
-    folder.chmod(0o700)
-    is_fixed, names = description.topology == "fixed", description.node_names
-    addresses = {name: address_of(name) for name in ([SERVER] if is_fixed else names)}
+    folder.chmod(PRIVATE_FOLDER)
+    is_fixed = description.topology == "fixed"
+    names = description.node_names
+    listeners = [SERVER] if is_fixed else names
+    addresses = {name: address_of(name) for name in listeners}
     dataset = own_dataset(description.data) if description.data else demo_dataset()
     settings = description.experiment()
-    shutil.rmtree(draft := folder / ".draft", ignore_errors=True)
+
+    draft = folder / ".draft"
+    shutil.rmtree(draft, ignore_errors=True)
     provision(
         draft,
         {name: addresses[SERVER if is_fixed else name] for name in names},
@@ -115,24 +134,28 @@ def _provision(
     draft.replace(folder / _BUNDLES)
 
 
-def _move_images_in(share: Path, of_the_tests: slice) -> None:
+def _move_images_in(share: Path, test_share: slice) -> None:
     """The test split is dealt out too, so that no image is at two sites."""
-    manifest, images = read_manifest(share), []
-    (share / "images").mkdir()
-    own = [entry for entry in manifest.images if entry.split != "test"]
-    for entry in own + manifest.split("test", LABELS_WITH_SMOKE)[of_the_tests]:
+    manifest = read_manifest(share)
+    entries = [entry for entry in manifest.images if entry.split != "test"]
+    entries += manifest.split("test", LABELS_WITH_SMOKE)[test_share]
+    images = []
+    for entry in entries:
         path = f"images/{entry.sha256}{Path(entry.path).suffix.lower()}"
+        touch_private(share / path)
         shutil.copyfile(entry.path, share / path)
         images.append(entry.model_copy(update={"path": path}))
     write_record(share / MANIFEST_FILE, manifest.model_copy(update={"images": images}))
 
 
 def _refuse_changes(before: DeploymentConfig, now: DeploymentConfig, folder: Path) -> None:
-    before, now = _resolved(before), _resolved(now)
+    before = _resolved(before)
+    now = _resolved(now)
     changed = [key for key, value in now if value != getattr(before, key)]
     if not (now.model or before.model) and now.experiment() == before.experiment():
         changed = [key for key in changed if key != "settings"]
-    if differences := [key for key in changed if key not in _FREE_TO_CHANGE]:
+    differences = [key for key in changed if key not in _FREE_TO_CHANGE]
+    if differences:
         raise FedfireError(
             f"{folder} holds a federation that differs in {', '.join(differences)}; "
             "repeat its options, or use another --name."

@@ -10,9 +10,8 @@ from fedfire.cli.deploy.options import read_config
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import file_sha256
 from fedfire.data.dataset.manifest import located, read_manifest
-from fedfire.deploy.compose import ComposeProject
+from fedfire.deploy.compose import ComposeProject, provision_volumes
 from fedfire.deploy.staging import stage
-from fedfire.deploy.volumes import provision_volumes
 from fedfire.model.detector.scoring import held_out_images
 
 

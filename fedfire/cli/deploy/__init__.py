@@ -30,7 +30,7 @@ def files(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
 @app.command(hidden=True)
 def provision_volumes(file: options.File = None, volumes: Path = Path("/bundles")) -> None:
     """The first container of compose.yaml: found the federation, with a bundle in each volume."""
-    from fedfire.deploy.volumes import provision_volumes
+    from fedfire.deploy.compose import provision_volumes
 
     is_new = provision_volumes(options.read_config(file), volumes)
     say("Founded the federation." if is_new else "The federation is founded already.")

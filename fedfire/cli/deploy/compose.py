@@ -36,22 +36,26 @@ def up(
     ] = None,
 ) -> None:
     """Found it if it is new, build the edge image, and start the containers."""
-    from fedfire.deploy.staging import PORT, stage
+    from fedfire.deploy.compose import address_of
+    from fedfire.deploy.staging import stage
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     config = read_config(file, set_=set_, attack=attack, model=from_, **flags)
     project = _project(file, name, must_exist=False)
-    project.write(config.name, stage(config, lambda one: f"{one}:{PORT}", project.folder), image)
+    members = stage(config, address_of, project.folder)
+    project.write(config.name, members, image)
     if not image:
         project.build()
     project.start()
-    raise Exit(project.status(*["--wait"] * wait).returncode)
+    status_flags = ["--wait"] if wait else []
+    raise Exit(project.status(*status_flags).returncode)
 
 
 @app.command()
 def status(file: options.File = None, name: options.Name = None, json: Json = False) -> None:
     """Show the round and each node's standing."""
-    raise Exit(_project(file, name).status(*["--json"] * json).returncode)
+    flags = ["--json"] if json else []
+    raise Exit(_project(file, name).status(*flags).returncode)
 
 
 @app.command()
@@ -60,7 +64,8 @@ def logs(member: options.Who = None, file: options.File = None, name: options.Na
     from fedfire.deploy.staging import chosen
 
     project = _project(file, name)
-    project.do("logs", *(each.name for each in chosen(project.folder, member)))
+    names = [staged.name for staged in chosen(project.folder, member)]
+    project.do("logs", *names)
 
 
 @app.command()
@@ -79,8 +84,10 @@ def down(
     """Remove the containers. The keys and the volumes stay, so `up` resumes."""
     from fedfire.deploy.staging import admin_bundle
 
-    if (project := _project(file, name, must_exist=False)).file.exists():
-        project.do("down", "--remove-orphans", *["--volumes"] * purge)
+    project = _project(file, name, must_exist=False)
+    if project.file.exists():
+        flags = ["--volumes"] if purge else []
+        project.do("down", "--remove-orphans", *flags)
     else:
         say(f"Nothing is deployed in {project.folder}")
     if purge and admin_bundle(project.folder).exists():

@@ -97,8 +97,8 @@ def logs(
 ) -> None:
     """Print the end of what the members have logged."""
     with _fleet(file, name, region) as fleet:
-        for who, text in fleet.logs(member):
-            _say_lines(text, f"{who} | ")
+        for source, text in fleet.logs(member):
+            _say_lines(text, f"{source} | ")
 
 
 @app.command()
@@ -143,7 +143,10 @@ def _fleet(file: Path | None, name: str | None, region: str | None) -> Iterator[
 
 
 def _say_status(fleet: "Fleet") -> None:
-    rows = ([one.member, one.id, one.type, one.state, one.address] for one in fleet.instances)
+    rows = [
+        [instance.member, instance.id, instance.type, instance.state, instance.address]
+        for instance in fleet.instances
+    ]
     say_table(["member", "instance", "type", "state", "address"], rows, names=5)
     say()
     _say_lines(fleet.status())

@@ -11,10 +11,12 @@ from fedfire.deploy.staging import PORT
 
 def say_plan(account: AwsAccount, config: DeploymentConfig) -> None:
     refuse_name_clash(account, folder_of(config), "use another --name")
-    first, hosts = placement.offerings(account, config.ec2)[0], addresses(config)
+    first = placement.offerings(account, config.ec2)[0]
+    hosts = addresses(config)
     image = instances.current_image(account, first.instance_type)
-    existing = {instance.member: instance for instance in instances.find(account)}
-    count, settings = len(hosts), config.ec2
+    instance_ids = {instance.member: instance.id for instance in instances.find(account)}
+    count = len(hosts)
+
     say(f"In account {account.number}, in {first.zone}, tagged {DEPLOYMENT}={account.name}:")
     say()
     say_table(
@@ -25,16 +27,13 @@ def say_plan(account: AwsAccount, config: DeploymentConfig) -> None:
             ["bucket", 1, "private and encrypted, for the wheel, the bundles and their images"],
             ["role", count, "each with an instance profile, and only its own files"],
             ["instance", count, f"{first.instance_type}, {image.name}"],
-            ["disk", count, f"{settings.disk_gb} GiB, encrypted"],
+            ["disk", count, f"{config.ec2.disk_gb} GiB, encrypted"],
             ["public address", count, "to call out; it accepts no connection"],
         ],
         names=3,
     )
     say()
-    say_table(
-        ["member", "address", "instance"],
-        ([n, host, existing[n].id if n in existing else "new"] for n, host in hosts.items()),
-        names=3,
-    )
+    rows = [[member, host, instance_ids.get(member, "new")] for member, host in hosts.items()]
+    say_table(["member", "address", "instance"], rows, names=3)
     say()
     say("This costs money until `fedfire deploy ec2 down`, also after the training has ended.")

@@ -39,15 +39,15 @@ def up(
     from fedfire.deploy.staging import admin_bundle, stage
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
-    config, addresses = (
-        read_config(file, set_=set_, attack=attack, model=from_, **flags),
-        free_addresses(),
-    )
-    processes = MemberProcesses(folder := config.folder(_TARGET))
+    config = read_config(file, set_=set_, attack=attack, model=from_, **flags)
+    folder = config.folder(_TARGET)
+    processes = MemberProcesses(folder)
+    addresses = free_addresses()
     everyone = stage(config, lambda _: next(addresses), folder)
     with exclusively(folder, f"Another command is setting up {folder}; wait for it."):
         for member in everyone:
             processes.start(member)
+
     admin = open_admin_client(admin_bundle(folder), None)
     while not all(admin.survey().values()):  # A revoked member is not among them.
         processes.check_running(everyone)
@@ -65,7 +65,8 @@ def status(file: options.File = None, name: options.Name = None, json: Json = Fa
     from fedfire.deploy.local import MemberProcesses
     from fedfire.deploy.staging import admin_bundle, members
 
-    everyone = members(folder := _folder(file, name))
+    folder = _folder(file, name)
+    everyone = members(folder)
     try:
         health.status(admin_bundle(folder), json=json)
     finally:
@@ -78,10 +79,11 @@ def logs(member: options.Who = None, file: options.File = None, name: options.Na
     from fedfire.deploy.local import MemberProcesses
     from fedfire.deploy.staging import chosen
 
-    processes = MemberProcesses(folder := _folder(file, name))
-    for each in chosen(folder, member):
-        for line in processes.log_lines(each):
-            say(f"{each.name} | {line}")
+    folder = _folder(file, name)
+    processes = MemberProcesses(folder)
+    for staged in chosen(folder, member):
+        for line in processes.log_lines(staged):
+            say(f"{staged.name} | {line}")
 
 
 @app.command()
@@ -89,7 +91,8 @@ def fetch(file: options.File = None, name: options.Name = None, out: options.Out
     """Copy the latest campaign's model and run folder."""
     from fedfire.deploy.staging import admin_bundle, members
 
-    members(folder := _folder(file, name))
+    folder = _folder(file, name)
+    members(folder)  # It refuses a folder with no deployment.
     fetch_latest_run(admin_bundle(folder).parent, folder.parent.name, out)
 
 
@@ -101,10 +104,12 @@ def down(
     from fedfire.deploy.local import MemberProcesses
     from fedfire.deploy.staging import admin_bundle, members
 
-    if not admin_bundle(folder := _folder(file, name)).exists():
+    folder = _folder(file, name)
+    if not admin_bundle(folder).exists():
         say(f"Nothing is deployed in {folder}")
         return
-    say(f"Stopped {plural(MemberProcesses(folder).stop(members(folder)), 'member')}.")
+    stopped = MemberProcesses(folder).stop(members(folder))
+    say(f"Stopped {plural(stopped, 'member')}.")
     if purge:
         shutil.rmtree(folder)
 

@@ -13,20 +13,26 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, 
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.retries import describe_error
 
-DEPLOYMENT, FEDERATION, MEMBER = "fedfire:deployment", "fedfire:federation", "fedfire:member"
+DEPLOYMENT = "fedfire:deployment"
+FEDERATION = "fedfire:federation"
+MEMBER = "fedfire:member"
 
 _THROTTLED = Config(retries={"mode": "standard", "max_attempts": 10})
 
 
 class AwsAccount:
+    """The clients of one account and region, for the deployment of that ``name``."""
+
     def __init__(self, name: str, region: str | None) -> None:
         self.ec2 = boto3.client("ec2", region, config=_THROTTLED)
-        self.name, self.region = name, self.ec2.meta.region_name
+        self.name = name
+        self.region = self.ec2.meta.region_name
         self.iam = boto3.client("iam", self.region, config=_THROTTLED)
         self.s3 = boto3.client("s3", self.region, config=_THROTTLED)
         self.ssm = boto3.client("ssm", self.region, config=_THROTTLED)
         caller = boto3.client("sts", self.region, config=_THROTTLED).get_caller_identity()
-        self.number, self.partition = caller["Account"], caller["Arn"].split(":")[1]
+        self.number = caller["Account"]
+        self.partition = caller["Arn"].split(":")[1]
         # Names of roles span regions, those of buckets accounts, and both are short.
         self.stem = f"fedfire-{digest(self.number, self.region, name)}"
 
@@ -41,8 +47,10 @@ class AwsAccount:
     def owns(self, tags: Iterable[Mapping[str, object]]) -> bool:
         return tag(tags, DEPLOYMENT) == self.name
 
-    def own(self, operation: str, path: str, filters: Mapping[str, str] | None = None) -> list[Any]:
-        """This deployment's things among those that EC2 describes."""
+    def resources(
+        self, operation: str, path: str, filters: Mapping[str, str] | None = None
+    ) -> list[Any]:
+        """This deployment's resources among those that EC2 describes."""
         return self.described(operation, path, {f"tag:{DEPLOYMENT}": self.name, **(filters or {})})
 
     def described(self, operation: str, path: str, filters: Mapping[str, str]) -> list[Any]:

@@ -26,17 +26,15 @@ def name_of(account: AwsAccount, federation: str) -> str:
 
 
 def provide(account: AwsAccount, federation: str) -> str:
-    s3, name = account.s3, name_of(account, federation)
-    # us-east-1 is the default, and may not be named.
-    where: Any = {"CreateBucketConfiguration": {"LocationConstraint": account.region}}
+    s3 = account.s3
+    name = name_of(account, federation)
+    location: dict[str, Any] = {}
+    if account.region != "us-east-1":  # That is the default, and may not be named.
+        location["CreateBucketConfiguration"] = {"LocationConstraint": account.region}
     with ignoring("BucketAlreadyOwnedByYou"):
-        eventually(
-            lambda: s3.create_bucket(
-                Bucket=name, **({} if account.region == "us-east-1" else where)
-            ),
-            "OperationAborted",
-        )
-    ours = {"Bucket": name, **_ours(account)}
+        eventually(lambda: s3.create_bucket(Bucket=name, **location), "OperationAborted")
+
+    named = {"Bucket": name, **_expected_owner(account)}
     arn = f"arn:{account.partition}:s3:::{name}"
     only_tls = {
         "Effect": "Deny",
@@ -51,10 +49,10 @@ def provide(account: AwsAccount, federation: str) -> str:
     encrypted: Any = {"Rules": [{"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}]}
     policy = json.dumps({"Version": "2012-10-17", "Statement": [only_tls]})
     for call in (
-        lambda: s3.put_bucket_tagging(**ours, Tagging={"TagSet": account.tags()}),
-        lambda: s3.put_public_access_block(**ours, PublicAccessBlockConfiguration=private),
-        lambda: s3.put_bucket_encryption(**ours, ServerSideEncryptionConfiguration=encrypted),
-        lambda: s3.put_bucket_policy(**ours, Policy=policy),
+        lambda: s3.put_bucket_tagging(**named, Tagging={"TagSet": account.tags()}),
+        lambda: s3.put_public_access_block(**named, PublicAccessBlockConfiguration=private),
+        lambda: s3.put_bucket_encryption(**named, ServerSideEncryptionConfiguration=encrypted),
+        lambda: s3.put_bucket_policy(**named, Policy=policy),
     ):
         eventually(call, "NoSuchBucket", "OperationAborted")
     return name
@@ -62,7 +60,9 @@ def provide(account: AwsAccount, federation: str) -> str:
 
 def keys(account: AwsAccount, name: str) -> list[str]:
     """An object is whole, or is not listed."""
-    return every(account.s3, "list_objects_v2", "Contents[].Key", Bucket=name, **_ours(account))
+    return every(
+        account.s3, "list_objects_v2", "Contents[].Key", Bucket=name, **_expected_owner(account)
+    )
 
 
 def upload(account: AwsAccount, name: str, key: str, folder: Path) -> None:
@@ -70,32 +70,33 @@ def upload(account: AwsAccount, name: str, key: str, folder: Path) -> None:
         with tarfile.open(fileobj=file, mode="w") as archive:
             archive.add(folder, ".")
         file.seek(0)
-        account.s3.upload_fileobj(file, name, key, _ours(account))
+        account.s3.upload_fileobj(file, name, key, _expected_owner(account))
 
 
 def take(account: AwsAccount, name: str, key: str) -> bytes:
-    ours = {"Bucket": name, "Key": key, **_ours(account)}
-    content = account.s3.get_object(**ours)["Body"].read()
-    account.s3.delete_object(**ours)
+    named = {"Bucket": name, "Key": key, **_expected_owner(account)}
+    content = account.s3.get_object(**named)["Body"].read()
+    account.s3.delete_object(**named)
     return content
 
 
 def remove(account: AwsAccount, federation: str) -> None:
     """Found by the VPC's tag, as a bucket has none of its own in its first moment."""
-    s3, name = account.s3, name_of(account, federation)
-    ours = {"Bucket": name, **_ours(account)}
+    s3 = account.s3
+    name = name_of(account, federation)
+    named = {"Bucket": name, **_expected_owner(account)}
 
     def empty_and_delete() -> None:
-        for upload in every(s3, "list_multipart_uploads", "Uploads", **ours):
+        for upload in every(s3, "list_multipart_uploads", "Uploads", **named):
             with ignoring("NoSuchUpload"):
-                s3.abort_multipart_upload(**ours, Key=upload["Key"], UploadId=upload["UploadId"])
+                s3.abort_multipart_upload(**named, Key=upload["Key"], UploadId=upload["UploadId"])
         for key in keys(account, name):
-            s3.delete_object(**ours, Key=key)
-        s3.delete_bucket(**ours)
+            s3.delete_object(**named, Key=key)
+        s3.delete_bucket(**named)
 
     with ignoring("NoSuchBucket"):
         eventually(empty_and_delete, "BucketNotEmpty", "OperationAborted")
 
 
-def _ours(account: AwsAccount) -> dict[str, Any]:
+def _expected_owner(account: AwsAccount) -> dict[str, Any]:
     return {"ExpectedBucketOwner": account.number}

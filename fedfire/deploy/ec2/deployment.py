@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from fedfire.core.address import Address
 from fedfire.core.storage import exclusively
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import bucket, instances, network, placement, remote, roles, scripts
@@ -20,18 +21,20 @@ log = logging.getLogger("fedfire.deploy")
 
 def addresses(config: DeploymentConfig) -> dict[str, str]:
     """Known before anything exists, so that the bundles can be made first."""
-    return {name: network.address(n) for n, name in enumerate(config.members)}
+    return {name: network.address(number) for number, name in enumerate(config.members)}
 
 
 def up(account: AwsAccount, config: DeploymentConfig) -> list[Instance]:
     """Returns once every member answers. Whatever can fail for free comes first."""
-    folder, hosts = folder_of(config), addresses(config)
+    folder = folder_of(config)
+    hosts = addresses(config)
     refuse_name_clash(account, folder, "use another --name")
     offered = placement.offerings(account, config.ec2)
     image = instances.current_image(account, offered[0].instance_type)
-    members = stage(config, lambda name: f"{hosts[name]}:{PORT}", folder)
+    members = stage(config, lambda name: str(Address(hosts[name], PORT)), folder)
     with exclusively(folder, _busy(folder)):
-        software, federation = _software(folder), own_federation(folder)
+        software = _software(folder)
+        federation = own_federation(folder)
         assert federation
         remember(account, folder)
         log.info("Setting up in %s. This costs money until `down`.", account.region)
@@ -39,7 +42,8 @@ def up(account: AwsAccount, config: DeploymentConfig) -> list[Instance]:
         store = bucket.provide(account, federation)
         role = {member: roles.provide(account, member.name, store) for member in members}
 
-        files = {bucket.SOFTWARE: software} | {bucket.bundle_key(m.name): m.bundle for m in members}
+        files = {bucket.bundle_key(member.name): member.bundle for member in members}
+        files[bucket.SOFTWARE] = software
         for key in sorted(files.keys() - bucket.keys(account, store)):
             log.info("Uploading %s.", key)
             bucket.upload(account, store, key, files[key])
@@ -78,7 +82,10 @@ def down(account: AwsAccount, config: DeploymentConfig, *, force: bool) -> bool:
     folder = folder_of(config)
     if not force:
         refuse_name_clash(account, folder, "if it is yours, add --force")
-    federations = network.federations(account) | set(filter(None, [own_federation(folder)]))
+    federations = network.federations(account)
+    staged_here = own_federation(folder)
+    if staged_here:
+        federations.add(staged_here)
     with exclusively(folder, _busy(folder)):
         log.info("Taking down %s in %s.", account.name, account.region)
         instances.remove(account)
@@ -94,8 +101,10 @@ def down(account: AwsAccount, config: DeploymentConfig, *, force: bool) -> bool:
 
 def _software(folder: Path) -> Path:
     """Gathered once, so that an instance that comes later runs what the others do."""
-    if not (software := folder / "software").exists():
-        shutil.rmtree(draft := folder / ".software", ignore_errors=True)
+    software = folder / "software"
+    if not software.exists():
+        draft = folder / ".software"
+        shutil.rmtree(draft, ignore_errors=True)
         shutil.copytree(UNITS, draft)
         shutil.copy(CONSTRAINTS, draft)
         (draft / "requirements.txt").write_text("\n".join(edge_requirements()))

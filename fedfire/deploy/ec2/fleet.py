@@ -20,16 +20,18 @@ from fedfire.federation.state.charter import SERVER
 
 Answer = TypeVar("Answer")
 
-_ASKED_AT_MOST = 3
+_MAX_ASKED = 3
 
 log = logging.getLogger("fedfire.deploy")
 
 
 class Fleet:
-    """All that it needs is in AWS, so it works from any folder."""
+    """A deployment's running instances. All that it needs is in AWS, so any folder will do."""
 
     def __init__(self, account: AwsAccount, instances: list[Instance]) -> None:
-        self._account, self.name, self.instances = account, account.name, instances
+        self.name = account.name
+        self.instances = instances
+        self._account = account
         federations = network.federations(account)
         if not (self.instances and federations):
             raise FedfireError(
@@ -55,7 +57,8 @@ class Fleet:
 
     def logs(self, member: str | None) -> Iterator[tuple[str, str]]:
         """Among all, one that is out of reach gives the reason instead."""
-        if member not in {None, *(names := [instance.member for instance in self.instances])}:
+        names = [instance.member for instance in self.instances]
+        if member not in {None, *names}:
             raise unknown("member", str(member), names)
         for instance in self.instances:
             try:
@@ -69,18 +72,21 @@ class Fleet:
     def download(self, campaigns: Path) -> None:
         """The run folder of the last campaign that has ended, if one has."""
 
-        def from_(instance: Instance) -> None:
-            if finished := re.findall(r"/(\d{6})/", self._run(instance, scripts.FINISHED)):
-                archive = self._through_bucket(instance, scripts.campaign(last := max(finished)))
+        def download_from(instance: Instance) -> None:
+            finished = re.findall(r"/(\d{6})/", self._run(instance, scripts.FINISHED))
+            if finished:
+                last = max(finished)
+                archive = self._through_bucket(instance, scripts.campaign(last))
                 _unpack(archive, campaigns / last)
 
-        self._ask_any(from_)
+        self._ask_any(download_from)
 
     def _ask_any(self, ask: Callable[[Instance], Answer]) -> Answer:
         """The server; or else any node, as each holds the whole state."""
-        holders = [one for one in self.instances if one.member == SERVER] or self.instances
+        servers = [instance for instance in self.instances if instance.member == SERVER]
+        holders = servers or self.instances
         running_first = sorted(holders, key=lambda instance: instance.state != "running")
-        *others, last = running_first[:_ASKED_AT_MOST]
+        *others, last = running_first[:_MAX_ASKED]
         for instance in others:
             with suppress(RemoteError):
                 return ask(instance)
@@ -109,5 +115,8 @@ def _unpack(content: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=BytesIO(content), mode="r:") as archive:
         for entry in archive:
             name = entry.name.removeprefix("./")
-            if entry.isfile() and "/" not in name and (file := archive.extractfile(entry)):
+            if not entry.isfile() or "/" in name:
+                continue
+            file = archive.extractfile(entry)
+            if file:
                 write_atomically(folder / name, file.read())

@@ -1,18 +1,19 @@
 """The instances: one for each member, at an address that its peers' bundles already hold."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import MEMBER, AwsAccount, tag
 from fedfire.deploy.ec2.network import Vpc
-from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
+from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, poll
 
 _CURRENT_IMAGE = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
 # EC2 learns of a new instance profile late, and calls it an invalid value until then. An address is
 # in use until its last instance has ended, or because of a launch that EC2 does not show yet.
 _NOT_YET = (*NOT_FOUND, "InvalidParameterValue", "InvalidIPAddress.InUse", "IncorrectInstanceState")
 _AT_ONCE = 100
+_SECONDS_TO_END = 900
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Ami:
 
 @dataclass(frozen=True)
 class Instance:
+    """One member's machine, as EC2 describes it."""
+
     id: str
     member: str
     type: str
@@ -44,10 +47,10 @@ def current_image(account: AwsAccount, instance_type: str) -> Ami:
 
 
 def find(account: AwsAccount, member: str = "*") -> list[Instance]:
-    described = account.own(
+    described = account.resources(
         "describe_instances", "Reservations[].Instances[]", {f"tag:{MEMBER}": member}
     )
-    found = [_instance(one) for one in described if one["State"]["Name"] != "terminated"]
+    found = [_instance(entry) for entry in described if entry["State"]["Name"] != "terminated"]
     return sorted(found, key=lambda instance: (len(instance.member), instance.member))
 
 
@@ -103,14 +106,17 @@ def provide(
 
 def remove(account: AwsAccount) -> None:
     """Returns when they have ended, and with them their disks."""
-    for _ in attempts(900):
-        if not (left := find(account)):
-            return
+
+    def terminate() -> Literal[True] | None:
+        left = find(account)
         running = [instance.id for instance in left if instance.state != "shutting-down"]
         for first in range(0, len(running), _AT_ONCE):
             with ignoring(*NOT_FOUND):
                 account.ec2.terminate_instances(InstanceIds=running[first : first + _AT_ONCE])
-    raise FedfireError(f"{left[0].id} has not ended yet; run `down` again in a while.")
+        return None if left else True
+
+    if not poll(terminate, _SECONDS_TO_END):
+        raise FedfireError("Not every instance has ended yet; run `down` again in a while.")
 
 
 def _instance(described: Any, member: str = "") -> Instance:

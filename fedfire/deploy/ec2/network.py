@@ -8,9 +8,11 @@ from typing import Any
 
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import FEDERATION, AwsAccount, tag
-from fedfire.deploy.ec2.retries import NOT_FOUND, attempts, eventually, ignoring
+from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, poll
 
-BLOCK, ANYWHERE, HTTPS = IPv4Network("10.74.0.0/16"), "0.0.0.0/0", 443
+BLOCK = IPv4Network("10.74.0.0/16")
+ANYWHERE = "0.0.0.0/0"
+HTTPS = 443
 
 _FIRST_HOST = 10  # AWS keeps the first four addresses of a subnet.
 _VPCS = ("describe_vpcs", "Vpcs")
@@ -21,6 +23,8 @@ _GROUPS = ("describe_security_groups", "SecurityGroups")
 
 @dataclass(frozen=True)
 class Vpc:
+    """Where instances are launched: a subnet in a zone, and their security group."""
+
     subnet: str
     zone: str
     group: str
@@ -32,12 +36,12 @@ def address(number: int) -> str:
 
 def federations(account: AwsAccount) -> set[str]:
     """Whose keys the deployment of this name has. Its VPC is made first and removed last."""
-    return {tag(vpc["Tags"], FEDERATION) for vpc in account.own(*_VPCS)}
+    return {tag(vpc["Tags"], FEDERATION) for vpc in account.resources(*_VPCS)}
 
 
 def current_zone(account: AwsAccount) -> str | None:
     """Where the subnet is, if there is one."""
-    return next((subnet["AvailabilityZone"] for subnet in account.own(*_SUBNETS)), None)
+    return next((subnet["AvailabilityZone"] for subnet in account.resources(*_SUBNETS)), None)
 
 
 def provide(account: AwsAccount, federation: str, zone: str, port: int) -> Vpc:
@@ -59,25 +63,24 @@ def moved(account: AwsAccount, vpc: Vpc, federation: str, zone: str) -> Vpc:
     if vpc.zone == zone:
         return vpc
     _delete(account.ec2.delete_subnet, SubnetId=vpc.subnet)
-    for _ in attempts():
-        if not current_zone(account):  # Or the old one would be taken for the new.
-            break
+    # Until it is gone, the old subnet would be taken for the new.
+    poll(lambda: None if current_zone(account) else "gone")
     return replace(vpc, subnet=_subnet(account, federation, zone)["SubnetId"], zone=zone)
 
 
 def remove(account: AwsAccount) -> None:
     ec2 = account.ec2
-    for group in account.own(*_GROUPS):
+    for group in account.resources(*_GROUPS):
         if group["GroupName"] != "default":
             _delete(ec2.delete_security_group, GroupId=group["GroupId"])
-    for gateway in account.own(*_GATEWAYS):
+    for gateway in account.resources(*_GATEWAYS):
         named = {"InternetGatewayId": gateway["InternetGatewayId"]}
         for attachment in gateway.get("Attachments", []):
             _delete(ec2.detach_internet_gateway, **named, VpcId=attachment["VpcId"])
         _delete(ec2.delete_internet_gateway, **named)
-    for subnet in account.own(*_SUBNETS):
+    for subnet in account.resources(*_SUBNETS):
         _delete(ec2.delete_subnet, SubnetId=subnet["SubnetId"])
-    for vpc in account.own(*_VPCS):
+    for vpc in account.resources(*_VPCS):
         _delete(ec2.delete_vpc, VpcId=vpc["VpcId"])
 
 
@@ -88,11 +91,11 @@ def _delete(call: Callable[..., object], **arguments: str) -> None:
 
 
 def _subnet(account: AwsAccount, federation: str, zone: str) -> Any:
-    ec2, marks = account.ec2, account.tagging("vpc", more={FEDERATION: federation})
-    vpc = (
-        _first(account, _VPCS)
-        or ec2.create_vpc(CidrBlock=str(BLOCK), TagSpecifications=marks)["Vpc"]
-    )
+    ec2 = account.ec2
+    vpc = _first(account, _VPCS)
+    if not vpc:
+        marks = account.tagging("vpc", more={FEDERATION: federation})
+        vpc = ec2.create_vpc(CidrBlock=str(BLOCK), TagSpecifications=marks)["Vpc"]
     create = partial(
         ec2.create_subnet,
         VpcId=vpc["VpcId"],
@@ -110,17 +113,18 @@ def _subnet(account: AwsAccount, federation: str, zone: str) -> Any:
 def _first(
     account: AwsAccount, kind: tuple[str, str], filters: dict[str, str] | None = None
 ) -> Any:
-    return next(iter(account.own(*kind, filters)), None)
+    return next(iter(account.resources(*kind, filters)), None)
 
 
 def _tag_defaults(account: AwsAccount, vpc: str) -> str:
     """Three things come and go with a VPC. Returns the first, its main route table."""
 
     def default(operation: str, path: str, key: str, value: str) -> str:
-        for _ in attempts():
-            for found in account.described(operation, path, {"vpc-id": vpc, key: value}):
-                return str(found)
-        raise FedfireError(f"AWS does not show all of the new {vpc} yet; run `up` again.")
+        filters = {"vpc-id": vpc, key: value}
+        found = poll(lambda: account.described(operation, path, filters) or None)
+        if not found:
+            raise FedfireError(f"AWS does not show all of the new {vpc} yet; run `up` again.")
+        return str(found[0])
 
     defaults = [
         default("describe_route_tables", "RouteTables[].RouteTableId", "association.main", "true"),
@@ -132,11 +136,10 @@ def _tag_defaults(account: AwsAccount, vpc: str) -> str:
 
 
 def _gateway(account: AwsAccount, vpc: str) -> str:
-    gateways = account.own(*_GATEWAYS) or [
-        account.ec2.create_internet_gateway(TagSpecifications=account.tagging("internet-gateway"))[
-            "InternetGateway"
-        ]
-    ]
+    gateways = account.resources(*_GATEWAYS)
+    if not gateways:
+        marks = account.tagging("internet-gateway")
+        gateways = [account.ec2.create_internet_gateway(TagSpecifications=marks)["InternetGateway"]]
     # A creation that boto3 repeated can have made two.
     gateway = max(gateways, key=lambda found: bool(found.get("Attachments")))
     name: str = gateway["InternetGatewayId"]
@@ -146,7 +149,8 @@ def _gateway(account: AwsAccount, vpc: str) -> str:
 
 
 def _group(account: AwsAccount, vpc: str, port: int) -> str:
-    ec2, where = account.ec2, {"vpc-id": vpc, "group-name": "members"}
+    ec2 = account.ec2
+    where = {"vpc-id": vpc, "group-name": "members"}
 
     def find_or_create() -> Any:
         return _first(account, _GROUPS, where) or ec2.create_security_group(
@@ -157,10 +161,8 @@ def _group(account: AwsAccount, vpc: str, port: int) -> str:
         )
 
     group: str = eventually(find_or_create, *NOT_FOUND, "InvalidGroup.Duplicate")["GroupId"]
-    world, members = (
-        {"IpRanges": [{"CidrIp": ANYWHERE}]},
-        {"UserIdGroupPairs": [{"GroupId": group}]},
-    )
+    world = {"IpRanges": [{"CidrIp": ANYWHERE}]}
+    members = {"UserIdGroupPairs": [{"GroupId": group}]}
 
     def allow(authorize: Callable[..., object], to: int, whom: Any) -> None:
         rule = {"IpProtocol": "tcp", "FromPort": to, "ToPort": to, **whom}

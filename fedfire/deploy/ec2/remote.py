@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.ec2.instances import Instance
-from fedfire.deploy.ec2.retries import attempts, ignoring
+from fedfire.deploy.ec2.retries import ignoring, poll
 
-BRIEF, LONG = 120, 1800  # Seconds that a script may take. A hung instance is waited for as long.
+# Seconds that a script may take. A hung instance is waited for as long.
+BRIEF = 120
+LONG = 1800
 
 _REGISTRATION_SECONDS = 2400  # Longer than an agent sleeps, should its restarts not wake it.
 _DELIVERY_SECONDS = 60
@@ -17,7 +19,7 @@ _UNDER_WAY = {"Pending", "InProgress", "Delayed", "Cancelling"}
 
 
 class RemoteError(FedfireError):
-    """One instance failed, so another may be asked."""
+    """The failure of one instance, after which another may be asked."""
 
     def __init__(self, instance: Instance, problem: str) -> None:
         member = instance.member
@@ -28,6 +30,8 @@ class RemoteError(FedfireError):
 
 @dataclass(frozen=True)
 class RemoteCommand:
+    """A script that has been sent to an instance, and may take so many ``seconds``."""
+
     account: AwsAccount
     instance: Instance
     id: str
@@ -35,29 +39,33 @@ class RemoteCommand:
 
     def output(self) -> str:
         """Waits for the script's end. Systems Manager keeps the first 24,000 characters."""
-        for _ in attempts(self.seconds):
-            with ignoring("InvocationDoesNotExist"):
-                result = self.account.ssm.get_command_invocation(
-                    CommandId=self.id, InstanceId=self.instance.id
-                )
-                if result["Status"] == "Success":
-                    return result["StandardOutputContent"]
-                if result["Status"] not in _UNDER_WAY:
-                    said = (
-                        result["StandardErrorContent"]
-                        .strip()
-                        .partition("\n")[0]
-                        .removeprefix("Error: ")
-                        .rstrip(".")
-                    )
-                    raise RemoteError(self.instance, f"failed ({said or result['StatusDetails']})")
-        raise RemoteError(self.instance, "does not finish")
+        output = poll(self._output_if_ended, self.seconds)
+        if output is None:
+            raise RemoteError(self.instance, "does not finish")
+        return output
+
+    def _output_if_ended(self) -> str | None:
+        with ignoring("InvocationDoesNotExist"):
+            result = self.account.ssm.get_command_invocation(
+                CommandId=self.id, InstanceId=self.instance.id
+            )
+            if result["Status"] == "Success":
+                return result["StandardOutputContent"]
+            if result["Status"] not in _UNDER_WAY:
+                first_line = result["StandardErrorContent"].strip().partition("\n")[0]
+                cause = first_line.removeprefix("Error: ").rstrip(".")
+                raise RemoteError(self.instance, f"failed ({cause or result['StatusDetails']})")
+        return None
 
 
 def run_all(account: AwsAccount, scripts: Mapping[Instance, str]) -> None:
     """At the same time, on instances that may be so new that their agents are still unknown."""
-    for job in [start(account, *pair, LONG, _REGISTRATION_SECONDS) for pair in scripts.items()]:
-        job.output()
+    commands = [
+        start(account, instance, script, LONG, _REGISTRATION_SECONDS)
+        for instance, script in scripts.items()
+    ]
+    for command in commands:
+        command.output()
 
 
 def start(
@@ -68,7 +76,8 @@ def start(
         "executionTimeout": [str(seconds)],
     }
     delivery = max(patience, _DELIVERY_SECONDS)
-    for _ in attempts(patience):
+
+    def send() -> str | None:
         with ignoring("InvalidInstanceId"):
             sent = account.ssm.send_command(
                 InstanceIds=[instance.id],
@@ -76,7 +85,10 @@ def start(
                 Parameters=parameters,
                 TimeoutSeconds=delivery,
             )
-            return RemoteCommand(
-                account, instance, sent["Command"]["CommandId"], delivery + seconds
-            )
-    raise RemoteError(instance, "is not known to Systems Manager yet")
+            return sent["Command"]["CommandId"]
+        return None
+
+    command_id = poll(send, patience)
+    if not command_id:
+        raise RemoteError(instance, "is not known to Systems Manager yet")
+    return RemoteCommand(account, instance, command_id, delivery + seconds)

@@ -14,20 +14,26 @@ _POLICY = "member"
 # every parameter of the account.
 _AGENT = [
     "ssm:UpdateInstanceInformation",
-    *(
-        f"ssmmessages:{do}{kind}Channel"
-        for do in ("Create", "Open")
-        for kind in ("Control", "Data")
-    ),
-    *(f"ec2messages:{do}Message" for do in ("Acknowledge", "Delete", "Fail")),
-    *(f"ec2messages:{call}" for call in ("GetEndpoint", "GetMessages", "SendReply")),
+    "ssmmessages:CreateControlChannel",
+    "ssmmessages:CreateDataChannel",
+    "ssmmessages:OpenControlChannel",
+    "ssmmessages:OpenDataChannel",
+    "ec2messages:AcknowledgeMessage",
+    "ec2messages:DeleteMessage",
+    "ec2messages:FailMessage",
+    "ec2messages:GetEndpoint",
+    "ec2messages:GetMessages",
+    "ec2messages:SendReply",
 ]
 
 
 def provide(account: AwsAccount, member: str, bucket: str) -> str:
     """Returns the name of the role and of its instance profile."""
-    iam, name, files = account.iam, f"{account.stem}-{member}", f"arn:{account.partition}:s3:::"
-    path, tags = _path(account), account.tags({MEMBER: member})
+    iam = account.iam
+    name = f"{account.stem}-{member}"
+    path = _path(account)
+    tags = account.tags({MEMBER: member})
+    files = f"arn:{account.partition}:s3:::"
     trust = _document({"Action": "sts:AssumeRole", "Principal": {"Service": "ec2.amazonaws.com"}})
     policy = _document(
         {"Action": _AGENT, "Resource": "*"},
@@ -37,6 +43,7 @@ def provide(account: AwsAccount, member: str, bucket: str) -> str:
         },
         {"Action": "s3:PutObject", "Resource": f"{files}{bucket}/{outbox_key(member)}"},
     )
+
     with ignoring("EntityAlreadyExists"):
         iam.create_role(RoleName=name, Path=path, AssumeRolePolicyDocument=trust, Tags=tags)
     eventually(
@@ -53,12 +60,12 @@ def provide(account: AwsAccount, member: str, bucket: str) -> str:
 
 def remove(account: AwsAccount) -> None:
     iam = account.iam
-    for profile in _own(account, "list_instance_profiles", "InstanceProfile"):
+    for profile in _of_deployment(account, "list_instance_profiles", "InstanceProfile"):
         named = {"InstanceProfileName": profile["InstanceProfileName"]}
         for role in profile["Roles"]:
             _delete(iam.remove_role_from_instance_profile, **named, RoleName=role["RoleName"])
         _delete(iam.delete_instance_profile, **named)
-    for role in _own(account, "list_roles", "Role"):
+    for role in _of_deployment(account, "list_roles", "Role"):
         named = {"RoleName": role["RoleName"]}
         for policy in every(iam, "list_role_policies", "PolicyNames", **named):
             _delete(iam.delete_role_policy, **named, PolicyName=policy)
@@ -68,7 +75,7 @@ def remove(account: AwsAccount) -> None:
         _delete(iam.delete_role, **named)
 
 
-def _own(account: AwsAccount, operation: str, kind: str) -> Iterator[Any]:
+def _of_deployment(account: AwsAccount, operation: str, kind: str) -> Iterator[Any]:
     """IAM's lists leave the tags out, so each entry is asked for."""
     iam: Any = account.iam
     get = iam.get_role if kind == "Role" else iam.get_instance_profile

@@ -7,7 +7,8 @@ from fedfire.deploy.ec2.bucket import SOFTWARE, bundle_key
 from fedfire.deploy.staging import StagedMember
 from fedfire.training.runs.folder import CAMPAIGNS, SUMMARY_FILE
 
-BUNDLE, BOOT_LOG = "/var/lib/fedfire/bundle", "/var/log/fedfire-boot.log"
+BUNDLE = "/var/lib/fedfire/bundle"
+BOOT_LOG = "/var/log/fedfire-boot.log"
 
 STATUS = f"runuser -u fedfire -- /opt/fedfire/bin/fedfire federation status {BUNDLE}"
 SURVEY = f"{STATUS} --json"
