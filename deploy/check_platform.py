@@ -10,7 +10,8 @@ import sys
 import sysconfig
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
-_OLDEST_GLIBC, _OLDEST_MACOS = (2, 28), 14
+_MIN_GLIBC = (2, 28)
+_MIN_MACOS = 14
 _PLATFORMS = "Linux with glibc 2.28 or later on x86-64 or arm64, or macOS 14 or later on arm64"
 
 
@@ -34,10 +35,11 @@ def problem() -> str:
 
 
 def _unsupported_platform() -> str:
-    system, machine = platform.system(), platform.machine()
+    system = platform.system()
+    machine = platform.machine()
     if system == "Darwin":
         release = platform.mac_ver()[0]
-        is_supported = machine == "arm64" and int(release.split(".")[0]) >= _OLDEST_MACOS
+        is_supported = machine == "arm64" and int(release.split(".")[0]) >= _MIN_MACOS
         return "" if is_supported else f"macOS {release} on {machine}"
     if system != "Linux" or machine not in ("x86_64", "aarch64"):
         return f"{system} on {machine}"
@@ -46,7 +48,7 @@ def _unsupported_platform() -> str:
     library, release = platform.libc_ver()
     if library != "glibc":
         return "Linux without glibc"
-    is_supported = tuple(map(int, release.split(".")[:2])) >= _OLDEST_GLIBC
+    is_supported = tuple(map(int, release.split(".")[:2])) >= _MIN_GLIBC
     return "" if is_supported else f"Linux with glibc {release}"
 
 

@@ -8,6 +8,8 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 
 class EdgeMetadata(MetadataHookInterface):
+    """The build hook that fills in the edge wheel's metadata."""
+
     def update(self, metadata: dict[str, Any]) -> None:
         main = tomllib.loads(Path(self.root, "../pyproject.toml").read_text("utf-8"))
         for key in ("description", "requires-python", "scripts"):

@@ -1,12 +1,12 @@
 """The instances: one for each member, at an address that its peers' bundles already hold."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import MEMBER, AwsAccount, tag
 from fedfire.deploy.ec2.network import Vpc
-from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, poll
+from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, wait_until
 
 _CURRENT_IMAGE = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
 # EC2 learns of a new instance profile late, and calls it an invalid value until then. An address is
@@ -107,15 +107,15 @@ def provide(
 def remove(account: AwsAccount) -> None:
     """Returns when they have ended, and with them their disks."""
 
-    def terminate() -> Literal[True] | None:
+    def terminate() -> bool:
         left = find(account)
         running = [instance.id for instance in left if instance.state != "shutting-down"]
         for first in range(0, len(running), _AT_ONCE):
             with ignoring(*NOT_FOUND):
                 account.ec2.terminate_instances(InstanceIds=running[first : first + _AT_ONCE])
-        return None if left else True
+        return not left
 
-    if not poll(terminate, _SECONDS_TO_END):
+    if not wait_until(terminate, _SECONDS_TO_END):
         raise FedfireError("Not every instance has ended yet; run `down` again in a while.")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fedfire.core.errors import FedfireError
 from fedfire.deploy.ec2.account import FEDERATION, AwsAccount, tag
-from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, poll
+from fedfire.deploy.ec2.retries import NOT_FOUND, eventually, ignoring, poll, wait_until
 
 BLOCK = IPv4Network("10.74.0.0/16")
 ANYWHERE = "0.0.0.0/0"
@@ -64,7 +64,7 @@ def moved(account: AwsAccount, vpc: Vpc, federation: str, zone: str) -> Vpc:
         return vpc
     _delete(account.ec2.delete_subnet, SubnetId=vpc.subnet)
     # Until it is gone, the old subnet would be taken for the new.
-    poll(lambda: None if current_zone(account) else "gone")
+    wait_until(lambda: not current_zone(account))
     return replace(vpc, subnet=_subnet(account, federation, zone)["SubnetId"], zone=zone)
 
 

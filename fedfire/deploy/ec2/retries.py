@@ -31,6 +31,11 @@ def poll(ask: Callable[[], Answer | None], seconds: float = _SETTLING_SECONDS) -
     return retrying(ask)
 
 
+def wait_until(condition: Callable[[], bool], seconds: float = _SETTLING_SECONDS) -> bool:
+    """Whether the condition came true in time."""
+    return bool(poll(lambda: condition() or None, seconds))
+
+
 def _schedule(seconds: float) -> Retrying:
     def has_waited_enough(state: RetryCallState) -> bool:
         return state.idle_for >= seconds

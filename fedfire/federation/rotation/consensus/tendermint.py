@@ -29,7 +29,7 @@ class HardState(NamedTuple):
 
 
 class Propose(NamedTuple):
-    """The effect of sending this attempt's proposal: ``again`` if that has a value, or else a new block."""
+    """The effect of proposing: ``again`` if that has a value, or else a new block."""
 
     attempt: int
     again: ValidValue
