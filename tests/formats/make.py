@@ -22,7 +22,7 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins"]
+PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins", "rules", "members"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -68,9 +68,7 @@ def make_runs():
     fedfire(*simulate, "--out", "finished")
     fedfire("export", "finished", "--out", "detector.onnx")
     with running("fedfire", *simulate, "--out", "unfinished") as process:
-        rounds = Path("unfinished/rounds.jsonl")
-        while not rounds.exists() or rounds.read_text().count("\n") < 8:
-            time.sleep(0.001)
+        await_rounds(Path("unfinished"), 8)
         process.kill()
     assert not Path("unfinished/summary.json").exists(), "It ended too soon; try again."
     for node in json.loads(Path("finished/summary.json").read_text())["attackers"]:
@@ -83,10 +81,14 @@ def make_watch():
     fedfire("watch", "detector.onnx", "--config", "site.toml")
 
 
-def make_research():
+def har_data():
     random, labels = np.random.default_rng(0), np.arange(360) % 6
     x = random.uniform(-0.5, 0.5, (6, 561))[labels] + random.uniform(-0.5, 0.5, (360, 561))
-    np.savez("har.npz", x=x.astype(np.float32), y=labels, subject=1 + np.arange(360) // 60)
+    return {"x": x.astype(np.float32), "y": labels, "subject": 1 + np.arange(360) // 60}
+
+
+def make_research():
+    np.savez("har.npz", **har_data())
     task = ["--task", "har", "--nodes", 2, "--rounds", 2, "--set", "hidden=2"]
     fedfire("simulate", "har.npz", *task, "--out", "task")
     Path("suite.toml").write_text(SUITE)
@@ -261,6 +263,75 @@ def make_plugin_run():
     os.unlink("outside.py")
 
 
+def make_runs_with_rules():
+    """Runs, models and a suite's cell whose settings hold `--rules`, which only 0.2.0 has."""
+    fedfire("data", "prepare", "scenes", "--out", "rules-dataset")
+    simulate = ["simulate", "rules-dataset", *SETTINGS, "--nodes", "4", "--rounds", "12"]
+    simulate += ["--attack", "scaling:gamma=-30"]
+    fedfire(*simulate, "--rules", "2", "--out", "finished")
+    fedfire("export", "finished", "--out", "detector.onnx")
+    fedfire("export", "finished", "--heads-only", "--out", "heads.safetensors")
+    for run, options in {"unfinished-2": ["--rules", "2"], "unfinished-3": []}.items():
+        with running("fedfire", *simulate, *options, "--out", run) as process:
+            await_rounds(Path(run), 6)
+            process.kill()
+        assert not Path(run, "summary.json").exists(), "It ended too soon; try again."
+    np.savez("har.npz", **har_data())
+    Path("suite.toml").write_text(SUITE.replace("rounds = 2", "rounds = 2, rules = 2"))
+    fedfire("bench", "suite.toml", "--data", "har.npz", "--out", "suite", "--workers", 1)
+    for unwanted in ("rules-dataset", "suite/suite"):
+        shutil.rmtree(unwanted)
+
+
+def await_rounds(run, count):
+    rounds = run / "rounds.jsonl"
+    while not rounds.exists() or rounds.read_text().count("\n") < count:
+        time.sleep(0.001)
+
+
+def make_members(name, seats, later_seat, rounds):
+    """node-3 attacks, node-1 is private, and node-4 joins. All stop in the second campaign.
+
+    Every site has all the scenes, which the samples leave out.
+    """
+    admin = f"{name}/admin"
+    settings = [*SETTINGS, "--set", f"rounds={rounds}", "--set", "timeout=120"]
+    fedfire("federation", "init", name, *seats, "--public-images", "scenes", *settings)
+    options = {
+        "node-1": ["--epsilon", "8", "--private-rounds", "40"],
+        "node-3": ["--attack", "scaling:gamma=-30"],
+    }
+    processes = []
+    with ExitStack() as stack:
+
+        def start(*words):
+            processes.append(stack.enter_context(running("fedfire", *words)))
+
+        def start_node(node):
+            start("node", f"{name}/{node}", "--data", "scenes", *options.get(node, []))
+
+        if "--server" in seats:
+            start("server", f"{name}/server")
+        for number in range(4):
+            start_node(f"node-{number}")
+        fedfire("federation", "start", admin, "--wait", "--patience", 500)
+        fedfire("federation", "join", admin, later_seat)
+        start_node("node-4")
+        with running("fedfire", "federation", "start", admin, "--patience", "500"):
+            recorder = "server" if "--server" in seats else "node-0"
+            await_rounds(Path(name, recorder, "state/campaigns/000002"), rounds // 2)
+            for process in processes:
+                process.terminate()
+
+
+def make_federations():
+    seats = [f"--node=node-{n}={free_address()}" for n in range(4)]
+    make_members("rotating", seats, f"node-4={free_address()}", rounds=12)
+    Path("rotating/audit.txt").write_text(fedfire("federation", "audit", "rotating/node-0"))
+    seats = ["--server", free_address(), *(f"--node=node-{n}" for n in range(4))]
+    make_members("fixed", seats, "node-4", rounds=5)
+
+
 def make(out, parts, cheater):
     out.mkdir()
     os.chdir(out)
@@ -287,6 +358,10 @@ def make(out, parts, cheater):
         make_boxes()
     if "plugins" in parts:
         make_plugin_run()
+    if "rules" in parts:
+        make_runs_with_rules()
+    if "members" in parts:
+        make_federations()
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):
