@@ -26,6 +26,7 @@ from fedfire.cli.options import top_level
 from fedfire.cli.output import plain, say
 from fedfire.core.errors import FedfireError
 from fedfire.core.logs import log_to_stderr
+from fedfire.migrations.folders import migrate_cache
 
 app = top_level("Federated indoor fire detection on Flower. Start with `fedfire demo`.")
 app.add_typer(console.app, name="console")
@@ -78,6 +79,7 @@ def run(commands: typer.Typer, name: str) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     typer.core.HAS_RICH = False  # Or plain help escapes its brackets for Rich.
     log_to_stderr()
+    migrate_cache()
     try:
         commands(prog_name=name)
     except FedfireError as error:

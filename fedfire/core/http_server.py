@@ -14,6 +14,7 @@ from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 
 MAX_CONNECTIONS = 128
+_REMEDY = "name a free HOST:PORT"
 
 
 class _Listener(socket.socket):
@@ -22,6 +23,7 @@ class _Listener(socket.socket):
     Otherwise idle clients could use up the descriptors that the cameras need.
     """
 
+    max_clients = MAX_CONNECTIONS
     _clients: Sequence[socket.socket] = ()
 
     def accept(self) -> tuple[socket.socket, Any]:
@@ -29,14 +31,14 @@ class _Listener(socket.socket):
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         clients = [earlier for earlier in self._clients if earlier.fileno() >= 0]
         clients.append(client)
-        for oldest in clients[:-MAX_CONNECTIONS]:
+        for oldest in clients[: -self.max_clients]:
             with suppress(OSError):
                 oldest.shutdown(socket.SHUT_RDWR)
-        self._clients = clients[-MAX_CONNECTIONS:]
+        self._clients = clients[-self.max_clients :]
         return client, address
 
 
-def bind(address: Address | str, remedy: str = "name a free HOST:PORT") -> socket.socket:
+def bind(address: Address | str, remedy: str = _REMEDY) -> socket.socket:
     """A plain listening socket. ``[::]`` takes IPv4 too."""
     try:
         place = Address.parse(str(address))
@@ -49,9 +51,13 @@ def bind(address: Address | str, remedy: str = "name a free HOST:PORT") -> socke
         raise FedfireError(f"Cannot listen on {address}; {remedy}.") from None
 
 
-def listening_on(address: Address | str) -> socket.socket:
-    """A listening socket with at most ``MAX_CONNECTIONS`` clients."""
-    return _Listener(fileno=bind(address).detach())
+def listening_on(
+    address: Address | str, remedy: str = _REMEDY, max_clients: int = MAX_CONNECTIONS
+) -> socket.socket:
+    """A listening socket that never holds more than ``max_clients``."""
+    listener = _Listener(fileno=bind(address, remedy).detach())
+    listener.max_clients = max_clients
+    return listener
 
 
 class HttpServer:

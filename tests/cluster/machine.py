@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.status import Presence, peer_status
+from fedfire.federation.members.watch_report import WatchSummary
 from fedfire.federation.rotation.consensus.block_store import BlockStore
 from fedfire.federation.rotation.consensus.block_sync import serve_history
 from fedfire.federation.rotation.consensus.node import Node
@@ -246,7 +247,15 @@ class Machine:
         return self.node.replica.submit(command)
 
     def status(self):
-        return peer_status(self.node, Presence(ready=True, protocol=PROTOCOL))
+        presence = Presence(
+            ready=True,
+            campaign=0,
+            clock=self.time(),
+            versions="0",
+            protocol=PROTOCOL,
+            watch=WatchSummary(state="none"),
+        )
+        return peer_status(self.node, presence)
 
     # Its own work.
 
