@@ -10,7 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, read_record, write_record
 from fedfire.federation.members.pki import identity, key_from_pem
 from fedfire.federation.members.shared_files import SharedFileStore
-from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import (
     ADMIN,

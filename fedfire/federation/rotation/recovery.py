@@ -16,9 +16,9 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.shared_files import GENESIS
 from fedfire.federation.rotation.admin import PeerAdminClient
 from fedfire.federation.rotation.client import LARGEST_PIECE, PeerClient
-from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.rotation.consensus.block_sync import serve_history
-from fedfire.federation.rotation.consensus.state_sync import advance, sync_state
+from fedfire.federation.state.commits import advance, sync_state
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Charter

@@ -9,7 +9,7 @@ from fedfire.federation.admin.provisioning import provision
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.site import Site
 from fedfire.federation.rotation.consensus.mempool import without_block
-from fedfire.federation.rotation.consensus.state_sync import (
+from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
     as_light_block,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fedfire.federation.rotation.consensus.block_store import BlockStore
-from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
+from fedfire.federation.state.block_store import BlockStore
+from fedfire.federation.state.commits import BrokenChainError
 from fedfire.federation.state.chain import FederationState
 
 

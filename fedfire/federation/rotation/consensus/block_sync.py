@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from google.protobuf.message import DecodeError
 
-from fedfire.federation.rotation.consensus.block_store import BlockStore
+from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.rotation.consensus.replica import Replica
-from fedfire.federation.rotation.consensus.state_sync import BrokenChainError, header_of, verified
+from fedfire.federation.state.commits import BrokenChainError, header_of, verified
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Checkpoint
 from fedfire.federation.state.signing import sha256

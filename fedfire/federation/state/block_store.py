@@ -8,7 +8,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError
 
 from fedfire.core.storage import sync_folder, write_atomically
-from fedfire.federation.rotation.consensus.state_sync import (
+from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
     as_light_block,
