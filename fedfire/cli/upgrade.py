@@ -1,4 +1,4 @@
-"""``fedfire federation upgrade`` and ``recover``."""
+"""``fedfire federation upgrade``, ``recover`` and ``audit``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +17,8 @@ from fedfire.cli.options import (
     open_admin_client,
 )
 from fedfire.cli.output import say
+from fedfire.core.errors import FedfireError
+from fedfire.core.formatting import plural
 
 _AFTERWARDS = {
     "continue": "Any campaign goes on.",
@@ -49,14 +51,20 @@ def upgrade(
     from fedfire.federation.admin.upgrade import Changes, public_key_of, successor_of, upgrade
     from fedfire.training.settings.experiment import read_settings
 
-    client, successor = open_admin_client(admin, peer), None
-    settings = (read_settings(config) if config else {}) | assignments(set_, "--set")
-    settings |= {
-        key: value for key, value in {"backbone": backbone, "weights": weights}.items() if value
-    }
+    client = open_admin_client(admin, peer)
+    settings = read_settings(config) if config else {}
+    settings |= assignments(set_, "--set")
+    if backbone:
+        settings["backbone"] = backbone
+    if weights:
+        settings["weights"] = weights
+
+    successor = None
+    admin_key = None
     if new_admin:
         successor = open_admin_client(successor_of(client.bundle, new_admin).path, peer)
-    admin_key = public_key_of(successor.bundle) if successor else None
+        admin_key = public_key_of(successor.bundle)
+
     changes = Changes(settings, public_images, model, admin_key)
     configuration, left_behind = upgrade(client, changes, patience, successor)
     say(f"Upgraded. {_AFTERWARDS[configuration.then]}")
@@ -78,7 +86,7 @@ def recover(
     ] = None,
     peer: Routes = None,
 ) -> None:
-    """Go on from the last commit when a rotating federation has lost its quorum for good."""
+    """Go on from the last commit of a rotating federation that can commit no more."""
     from fedfire.federation.members.bundle import Bundle
     from fedfire.federation.rotation.recovery import recover
 
@@ -86,3 +94,26 @@ def recover(
     members = ", ".join(federation.validators.members)
     say(f"The federation goes on after round {federation.state.round}, with {members}.")
     say(f"Stop those nodes, copy {out}/* into their bundles and the admin's, and start them.")
+
+
+def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
+    """Verify a node's stored history: votes, hashes, and every decision from its scores."""
+    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.rotation.consensus.audit import audit
+    from fedfire.migrations.bundles import audit_earlier_history, has_earlier_history
+
+    node = Bundle(bundle)
+    if node.charter.server:
+        raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
+    if has_earlier_history(node):
+        for finding in audit_earlier_history(node):
+            say(finding)
+        return
+
+    result = audit(node.block_store)
+    federation = result.federation
+    if result.first:
+        say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
+    blocks = plural(federation.height - result.first, "block")
+    say(f"Replayed {blocks}, up to round {federation.state.round}.")
+    say(f"The history is sound. Its head is {federation.head.hex()}")

@@ -36,6 +36,6 @@ def _keep_config(run: Path, backup: Backup) -> None:
 
     content = (run / _CONFIG).read_bytes()
     backup.keep(_CONFIG, content)
-    rules = json.loads(content).get("rules", 1)  # Release 0.1.0 stored none.
+    rules = json.loads(content).get("rules", _LAST_RULES)
     if rules != _LAST_RULES:
         log.info("%s began under rules version %s, and goes on under this release's.", run, rules)

@@ -22,7 +22,7 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins", "rules", "members"]
+PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins", "rules", "members", "earlier"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -38,9 +38,10 @@ class First(fedfire.Rule):
 """
 
 
-def run(module, *words):
+def run(module, *words, release=None):
     command = [sys.executable, "-m", module, *map(str, words)]
-    return subprocess.check_output(command, text=True, timeout=600)
+    environment = os.environ | {"PYTHONPATH": release} if release else None
+    return subprocess.check_output(command, text=True, timeout=600, env=environment)
 
 
 def fedfire(*words):
@@ -289,14 +290,15 @@ def await_rounds(run, count):
         time.sleep(0.001)
 
 
-def make_members(name, seats, later_seat, rounds):
+def make_members(name, seats, later_seat, rounds, founder=None):
     """node-3 attacks, node-1 is private, and node-4 joins. All stop in the second campaign.
 
     Every site has all the scenes, which the samples leave out.
     """
     admin = f"{name}/admin"
     settings = [*SETTINGS, "--set", f"rounds={rounds}", "--set", "timeout=120"]
-    fedfire("federation", "init", name, *seats, "--public-images", "scenes", *settings)
+    init = ["federation", "init", name, *seats, "--public-images", "scenes", *settings]
+    run("fedfire", *init, release=founder)
     options = {
         "node-1": ["--epsilon", "8", "--private-rounds", "40"],
         "node-3": ["--attack", "scaling:gamma=-30"],
@@ -332,7 +334,25 @@ def make_federations():
     make_members("fixed", seats, "node-4", rounds=5)
 
 
-def make(out, parts, cheater):
+def make_earlier_chains(founder):
+    """What 0.2.0 makes of chains under rules 1 and 2. A recovery holds a chain's exact last state."""
+    seats = [f"--node=node-{n}={free_address()}" for n in range(4)]
+    make_members("rules-1", seats, f"node-4={free_address()}", rounds=6, founder=founder)
+    make_upgraded()
+    shutil.rmtree("upgraded/node-0/data/images")
+    for name, bundles in {
+        "rules-1": "rules-1",
+        "rotating": SECOND_SAMPLES / "rotating",
+        "deployment": SECOND_SAMPLES / "deployment/bundles",
+        "upgraded": FIRST_SAMPLES.with_name("0.2.0") / "upgraded",
+    }.items():
+        shutil.copytree(bundles, "copy", symlinks=True)
+        recover = ["federation", "recover", "copy/admin", f"last-states/{name}"]
+        fedfire(*recover, "--from", "copy/node-0")
+        shutil.rmtree("copy")
+
+
+def make(out, parts, cheater, founder):
     out.mkdir()
     os.chdir(out)
     shutil.copytree(FIRST_SAMPLES / "scenes", "scenes")
@@ -362,6 +382,8 @@ def make(out, parts, cheater):
         make_runs_with_rules()
     if "members" in parts:
         make_federations()
+    if "earlier" in parts:
+        make_earlier_chains(founder)
     for folder in ("scenes", "home", *out.glob("runs"), *out.glob("*/*/state/flower")):
         shutil.rmtree(folder)
     for file in ("backbone.onnx", *out.glob("*.npz"), *out.glob("*.toml"), *out.rglob(".*lock")):
@@ -375,5 +397,6 @@ if __name__ == "__main__":
         "--only", choices=PARTS, help="all but the basics need version 0.2.0 or later"
     )
     parser.add_argument("--cheater", help="a module that runs a node which cheats as coordinator")
+    parser.add_argument("--founder", help="the folder of efe97e9, which founds under rules 1")
     given = parser.parse_args()
-    make(given.out.absolute(), [given.only] if given.only else PARTS, given.cheater)
+    make(given.out.absolute(), [given.only] if given.only else PARTS, given.cheater, given.founder)

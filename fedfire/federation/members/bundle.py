@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import Record, read_record, write_record
+from fedfire.core.storage import Record, make_private_folder, read_record, write_record
 from fedfire.federation.members.pki import identity, key_from_pem
 from fedfire.federation.members.shared_files import SharedFileStore
-from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.state.charter import (
     ADMIN,
     Charter,
@@ -26,9 +27,14 @@ from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.training.tasks.base import Task
 
-AUTHORITY, AUTHORITY_KEY = "authority.crt", "authority.key"
-KEY, CERTIFICATE, ADDRESS_FILE, DATA = "node.key", "node.crt", "seat.json", "data"
-OPENING, CHECKPOINT = "opening.order", "checkpoint.json"
+AUTHORITY = "authority.crt"
+AUTHORITY_KEY = "authority.key"
+KEY = "node.key"
+CERTIFICATE = "node.crt"
+ADDRESS_FILE = "seat.json"
+OPENING = "opening.order"
+CHECKPOINT = "checkpoint.json"
+DATA = "data"
 
 
 class AdvertisedAddress(Record):
@@ -39,19 +45,24 @@ class AdvertisedAddress(Record):
 
 @dataclass(frozen=True)
 class Bundle:
+    """The folder of one node, server or admin. Nothing is read until it is asked for."""
+
     path: Path
 
     @cached_property
     def charter(self) -> Charter:
-        if not (self.path / CHARTER).is_file():
+        file = self.path / CHARTER
+        if not file.is_file():
             raise FedfireError(
                 f"{self.path} is not a bundle; `fedfire federation init` makes them."
             )
-        try:
-            return read_record(self.path / CHARTER, Charter)
-        except FedfireError:  # A newer protocol may come with settings that this release lacks.
-            refuse_newer(read_record(self.path / CHARTER, ProtocolNumber).protocol)
-            raise
+        refuse_newer(read_record(file, ProtocolNumber).protocol)
+        return read_record(file, Charter)
+
+    @property
+    def founding_digest(self) -> str:
+        """The first charter's hash. It names the federation also across recoveries."""
+        return self.charter.founded_as or self.domain.federation.hex()
 
     @cached_property
     def domain(self) -> SigningDomain:
@@ -73,7 +84,6 @@ class Bundle:
 
     @cached_property
     def files(self) -> SharedFileStore:
-        refuse_newer(self.charter.protocol)
         return SharedFileStore(self.path, self.state_folder, self.charter)
 
     @cached_property
@@ -86,15 +96,16 @@ class Bundle:
     @property
     def block_store(self) -> BlockStore:
         """After a recovery, the new chain lies beside the old."""
-        chain = f"chain-{self.domain.federation.hex()[:16]}" if self.charter.genesis else ""
-        return BlockStore(self.state_folder / chain, self.state_machine)
+        folder = self.state_folder
+        if self.charter.genesis:
+            folder /= f"chain-{self.domain.federation.hex()[:16]}"
+        return BlockStore(folder, self.state_machine)
 
     @cached_property
     def privacy_ledger(self) -> PrivacyLedger | None:
         """Of a private site. It lies outside the state, so that no wipe resets the budget."""
-        return (
-            PrivacyLedger(self.path / LEDGER_FILE) if (self.path / LEDGER_FILE).exists() else None
-        )
+        file = self.path / LEDGER_FILE
+        return PrivacyLedger(file) if file.exists() else None
 
     def checkpoint(self) -> Checkpoint | None:
         """It lies outside the state, so that it outlasts a wipe."""
@@ -105,27 +116,23 @@ class Bundle:
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
         with suppress(OSError):  # A bundle may be read-only.
-            if not (known := self.checkpoint()) or known.height < checkpoint.height:
+            known = self.checkpoint()
+            if known is None or known.height < checkpoint.height:
                 write_record(self.path / CHECKPOINT, checkpoint)
 
     @cached_property
     def start_command(self) -> wire.SignedCommand | None:
         """The admin's command to start, signed in advance for when all are ready."""
-        return (
-            wire.SignedCommand.FromString(self.read(OPENING))
-            if (self.path / OPENING).exists()
-            else None
-        )
+        if not (self.path / OPENING).exists():
+            return None
+        return wire.SignedCommand.FromString(self.read(OPENING))
 
     def listening_address(self, validators: ValidatorSet) -> str:
         """The advertised port on every interface, unless the federation is all on this machine."""
         founders = self.charter.validators.members
-        seat = self.charter.server or validators.members.get(self.name) or founders.get(self.name)
-        host, _, port = (
-            seat or read_record(self.path / ADDRESS_FILE, AdvertisedAddress)
-        ).address.rpartition(":")
-        is_local = host in {"localhost", "[::1]"} or host.startswith("127.")
-        return f"{host if is_local else '[::]' if '[' in host else '0.0.0.0'}:{port}"
+        member = self.charter.server or validators.members.get(self.name) or founders.get(self.name)
+        advertised = member or read_record(self.path / ADDRESS_FILE, AdvertisedAddress)
+        return str(Address.parse(advertised.address).for_listening())
 
     @property
     def state_folder(self) -> Path:
@@ -135,8 +142,9 @@ class Bundle:
         return RunFolder(self.path / CAMPAIGNS / f"{campaign:06}")
 
     def fresh_flower_home(self) -> Path:
-        shutil.rmtree(home := self.state_folder.absolute() / "flower", ignore_errors=True)
-        home.mkdir(0o700)
+        home = self.state_folder.absolute() / "flower"
+        shutil.rmtree(home, ignore_errors=True)
+        make_private_folder(home)
         return home
 
     def require_admin(self) -> None:

@@ -1,27 +1,40 @@
 """A node's history on disk, of bounded size."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError
 
 from fedfire.core.storage import sync_folder, write_atomically
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.charter import Checkpoint, ValidatorSet
 from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
     as_light_block,
+    block_hash,
     header_of,
+    linked,
     sync_state,
 )
-from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
-from fedfire.federation.state.charter import Checkpoint, ValidatorSet
 from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import StateMachine, Transition
 
 SNAPSHOT_EVERY = 16
+
+# Folders, whose files are named by height.
+BLOCKS = "blocks"
+LIGHT_BLOCKS = "landmarks"
+SNAPSHOTS = "snapshots"
+LATEST = "latest"
+
+_HARD_STATE = "pledge"
+_LOCKED_BLOCK = "locked"
 
 Stored = TypeVar("Stored", wire.Commit, wire.Snapshot, wire.HardState, wire.Block)
 
@@ -31,47 +44,59 @@ class BlockStore:
     """The last two snapshots, the blocks since the older, and the light blocks that vouch for them.
 
     A light block is the header and votes of a block that changed the validators or has a snapshot.
+    The whole state after the latest block is stored too, so that a start replays nothing, and a
+    later protocol needs none of this one's arithmetic.
     """
 
     path: Path
     state_machine: StateMachine
 
     def load(self) -> FederationState:
-        """Everything is verified again, so damage is found at the start."""
-        federation = self.base(max(self.heights("snapshots"), default=0))
+        """The state after the last block. Votes and hashes are verified, to find damage early."""
+        federation = self.base(max(self.heights(SNAPSHOTS), default=0))
+        with suppress(BrokenChainError, FileNotFoundError):  # The blocks lead there as well.
+            federation = self._latest_after(federation)
         for transition in self.replay(federation):
             federation = transition.federation
         return federation
 
     def base(self, height: int) -> FederationState:
+        """The state in a snapshot, or at height 0 the genesis."""
+        genesis = self.state_machine.genesis()
         if not height:
-            return self.state_machine.genesis()
-        return sync_state(
-            self.state_machine.domain, self.state_machine.genesis(), *self.proof(height)
-        )
+            return genesis
+        light_blocks, snapshot = self.proof(height)
+        return sync_state(self.state_machine.domain, genesis, light_blocks, snapshot)
 
     def replay(self, federation: FederationState) -> Iterator[Transition]:
         for commit in self.commits_after(federation.height):
-            yield (transition := advance(self.state_machine, federation, commit))
+            transition = advance(self.state_machine, federation, commit)
             federation = transition.federation
+            yield transition
 
     def commits_after(self, height: int) -> Iterator[wire.Commit]:
-        while commit := self._find(_file("blocks", height := height + 1), wire.Commit):
+        """Up to the first that is missing."""
+        for next_height in count(height + 1):
+            commit = self._find(file_name(BLOCKS, next_height), wire.Commit)
+            if commit is None:
+                return
             yield commit
 
     def proof(self, height: int, after: int = 0) -> tuple[list[wire.Commit], wire.Snapshot]:
-        """A snapshot, and the light blocks that lead to it."""
-        leading = [at for at in self.heights("landmarks") if after < at <= height]
-        light_blocks = [self._read(_file("landmarks", at), wire.Commit) for at in leading]
-        return light_blocks, self._read(_file("snapshots", height), wire.Snapshot)
+        """The light blocks that lead to a snapshot, and the snapshot."""
+        leading = [at for at in self.heights(LIGHT_BLOCKS) if after < at <= height]
+        light_blocks = [self._light_block(at) for at in leading]
+        return light_blocks, self._read(file_name(SNAPSHOTS, height), wire.Snapshot)
 
     def append(self, commit: wire.Commit, federation: FederationState, *, is_upgrade: bool) -> None:
         """An upgrade gets a snapshot, so that soon nobody needs the files from before it."""
         if commit.validators:
-            self._write(_file("landmarks", federation.height), as_light_block(commit))
-        self._write(_file("blocks", federation.height), commit)
+            self._write(file_name(LIGHT_BLOCKS, federation.height), as_light_block(commit))
+        self._write(file_name(BLOCKS, federation.height), commit)
         if is_upgrade or federation.height % SNAPSHOT_EVERY == 0:
             self.adopt([as_light_block(commit)], federation, keep_older=True)
+        else:
+            self.save_latest(federation)
 
     def adopt(
         self,
@@ -80,50 +105,75 @@ class BlockStore:
         *,
         keep_older: bool = False,
     ) -> None:
+        """Store a snapshot, and forget the history before it, or before the previous one."""
         for light_block in light_blocks:
-            height = header_of(light_block).height
-            self._write(_file("landmarks", height), light_block)
-        self._write(_file("snapshots", federation.height), federation.snapshot)
-        snapshots = [0, *self.heights("snapshots")]
+            self._write(file_name(LIGHT_BLOCKS, header_of(light_block).height), light_block)
+        self._write(file_name(SNAPSHOTS, federation.height), federation.snapshot)
+
+        snapshots = [0, *self.heights(SNAPSHOTS)]
         self._forget_before(snapshots[-2] if keep_older else federation.height)
+        self._forget_latest(other_than=None)
+
+    def save_latest(self, federation: FederationState) -> None:
+        self._write(file_name(LATEST, federation.height), federation.snapshot)
+        self._forget_latest(other_than=federation.height)
 
     def checkpoint(self, height: int) -> Checkpoint | None:
         """The last change of validators up to a block."""
-        for at in reversed(self.heights("landmarks")):
-            commit = self._read(_file("landmarks", at), wire.Commit)
+        for at in reversed(self.heights(LIGHT_BLOCKS)):
+            commit = self._light_block(at)
             if at <= height and sha256(commit.validators) == header_of(commit).validators:
                 return Checkpoint(
                     federation=self.state_machine.domain.federation.hex(),
                     height=at,
-                    head=sha256(commit.block.header).hex(),
+                    head=block_hash(commit).hex(),
                     validators=ValidatorSet.model_validate_json(commit.validators),
                 )
         return None
 
     def hard_state(self) -> wire.HardState | None:
-        return self._find("pledge", wire.HardState)
+        return self._find(_HARD_STATE, wire.HardState)
 
     def save_hard_state(self, hard_state: wire.HardState) -> None:
-        self._write("pledge", hard_state)
+        self._write(_HARD_STATE, hard_state)
 
     def locked_block(self) -> wire.Block | None:
-        return self._find("locked", wire.Block)
+        return self._find(_LOCKED_BLOCK, wire.Block)
 
     def save_locked_block(self, block: wire.Block) -> None:
-        self._write("locked", block)
+        self._write(_LOCKED_BLOCK, block)
 
-    def heights(self, kind: str) -> list[int]:
-        return sorted(map(int, self._names(kind)))
+    def heights(self, folder: str) -> list[int]:
+        return sorted(int(name) for name in self._names(folder))
+
+    def _latest_after(self, base: FederationState) -> FederationState:
+        """The latest stored state, if the blocks since a snapshot vouch for it."""
+        height = max(self.heights(LATEST), default=0)
+        if height <= base.height:
+            return base
+        commits = islice(self.commits_after(base.height), height - base.height)
+        latest = self._read(file_name(LATEST, height), wire.Snapshot)
+        chain = linked(commits, base.height, base.head)
+        return sync_state(self.state_machine.domain, base, chain, latest)
 
     def _forget_before(self, oldest: int) -> None:
-        for kind, last in (
-            ("snapshots", oldest - 1),
-            ("blocks", oldest),
-            ("landmarks", oldest - 1),
-        ):
-            for path in (_file(kind, at) for at in self.heights(kind) if at <= last):
-                if kind != "landmarks" or not self._read(path, wire.Commit).validators:
-                    self._delete(path)
+        for height in self.heights(SNAPSHOTS):
+            if height < oldest:
+                self._delete(file_name(SNAPSHOTS, height))
+        for height in self.heights(BLOCKS):
+            if height <= oldest:
+                self._delete(file_name(BLOCKS, height))
+        for height in self.heights(LIGHT_BLOCKS):
+            if height < oldest and not self._light_block(height).validators:
+                self._delete(file_name(LIGHT_BLOCKS, height))
+
+    def _forget_latest(self, other_than: int | None) -> None:
+        for height in self.heights(LATEST):
+            if height != other_than:
+                self._delete(file_name(LATEST, height))
+
+    def _light_block(self, height: int) -> wire.Commit:
+        return self._read(file_name(LIGHT_BLOCKS, height), wire.Commit)
 
     def _write(self, name: str, message: Stored) -> None:
         self._store(name, message.SerializeToString())
@@ -146,8 +196,9 @@ class BlockStore:
         return (self.path / name).read_bytes()
 
     def _store(self, name: str, content: bytes) -> None:
-        write_atomically(self.path / name, content)
-        sync_folder((self.path / name).parent)
+        path = self.path / name
+        write_atomically(path, content)
+        sync_folder(path.parent)
 
     def _delete(self, name: str) -> None:
         (self.path / name).unlink()
@@ -156,5 +207,5 @@ class BlockStore:
         return [path.name for path in (self.path / folder).glob("[0-9]*")]
 
 
-def _file(kind: str, height: int) -> str:
-    return f"{kind}/{height:010}"
+def file_name(folder: str, height: int) -> str:
+    return f"{folder}/{height:010}"

@@ -1,5 +1,6 @@
 """The whole state that every node holds, and what may change it besides a round."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ from fedfire.federation.state.charter import (
     ValidatorSet,
 )
 from fedfire.federation.state.encoding import encode_control, encode_state
+from fedfire.federation.state.protocol import PROTOCOL, refuse_newer
 from fedfire.federation.state.signing import sha256
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import Phase
@@ -34,35 +36,65 @@ Value = TypeVar("Value")
 
 
 class ControlState(Record):
-    """``orders`` counts the admin's commands, and ``campaign`` the campaigns begun.
-
-    The latest began at a time, after a round. ``upgrade`` is the configuration in force, if not
-    the charter's. ``learners`` wait to vote, each since the command with that serial.
-    ``accountable_from`` is the first block whose proposals can convict a reinstated member.
-    """
+    """The part of a federation's state that is not the model: its members, and what it is doing."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     validators: ValidatorSet = Field(alias="electorate")
-    orders: int = 0
+    # The serial of the admin's last command.
+    commands: int = Field(default=0, alias="orders")
+    # The number of the latest campaign, and the time at which and the round after which it began.
     campaign: int = 0
     is_training: bool = False
     began_at: int = 0
     began_after: int = 0
+    # The configuration in force as JSON, if it is not the charter's.
     upgrade: str | None = None
+    # The members that wait to vote, each since the command with that serial.
     learners: dict[str, int] = {}
+    # For a reinstated member, the first block whose proposals can convict it.
     accountable_from: dict[str, int] = {}
+
+    @property
+    def orders(self) -> int:
+        return self.commands
 
 
 @dataclass(frozen=True)
 class FederationState:
-    """The state after ``height`` blocks, of which the last has the hash ``head``."""
+    """The state after ``height`` blocks, of which the last has the hash ``head``.
+
+    It never changes: each method that is named after a change returns the state after it.
+    """
 
     charter: Charter
     height: int
     head: bytes
     control: ControlState
     state: State
+
+    @classmethod
+    def restore(
+        cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
+    ) -> Self:
+        # A newer protocol may store its state in another way, and is then not to be called damaged.
+        refuse_newer(snapshot.protocol)
+        control = parse_record(snapshot.control, ControlState, origin)
+        charter.configured(control.upgrade)
+        return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
+
+    @property
+    def snapshot(self) -> wire.Snapshot:
+        return wire.Snapshot(
+            control=encode_control(self.control), state=encode_state(self.state), protocol=PROTOCOL
+        )
+
+    @cached_property
+    def digest(self) -> bytes:
+        """What a block's header says of the state after it."""
+        control = encode_control(self.control)
+        state = encode_state(self.state, with_wording=False)
+        return sha256(sha256(control) + sha256(state))
 
     @cached_property
     def configuration(self) -> Configuration:
@@ -96,137 +128,143 @@ class FederationState:
 
     @cached_property
     def succession(self) -> list[str]:
+        """Who proposes the next block, and who takes over in turn."""
         return self.rotation.succession(self.retained or self.validators.voters)
 
     @cached_property
     def requirements(self) -> Requirements:
-        may_be_less = self.charter.server and self.settings.participation != "quorum"
-        participation: Participation = "majority" if may_be_less else "quorum"
+        participation: Participation = "quorum"
+        if self.charter.server and self.settings.participation != "quorum":
+            participation = "majority"
         members = len(self.validators.members) - len(self.control.learners)
         return Requirements.of(participation, len(self.retained), members)
 
     @property
     def phase(self) -> Phase | None:
+        """What the next round does, while a campaign is on."""
         if not self.control.is_training:
             return None
         has_ended = is_finished(self.state, self.settings, self.control.began_after)
         return "evaluate" if has_ended else "train"
 
-    @cached_property
-    def digest(self) -> bytes:
-        state = encode_state(self.state, with_wording=False)
-        return sha256(sha256(encode_control(self.control)) + sha256(state))
+    def with_control(self, **changes: object) -> Self:
+        return replace(self, control=self.control.model_copy(update=changes))
 
-    @property
-    def snapshot(self) -> wire.Snapshot:
-        control = encode_control(self.control)
-        return wire.Snapshot(control=control, state=encode_state(self.state))
+    def with_state(self, state: State) -> Self:
+        return replace(self, state=state)
 
-    @classmethod
-    def restore(
-        cls, charter: Charter, height: int, head: bytes, snapshot: wire.Snapshot, origin: Path
-    ) -> Self:
-        control = parse_record(snapshot.control, ControlState, origin)
-        charter.configured(control.upgrade)  # A newer protocol may store its state in another way.
-        return cls(charter, height, head, control, State.unpack(snapshot.state, origin))
-
-    def changing(self, **control: object) -> Self:
-        return replace(self, control=self.control.model_copy(update=control))
-
-    def beginning(self, time: int) -> Self:
+    def begin_campaign(self, time: int) -> Self:
         """A campaign goes on from the last model, and selects anew on the new images."""
         if self.control.is_training:
             return self
-        begun = self._next_campaign(time).changing(is_training=True)
-        return replace(begun, state=replace(self.state, selection=None, best=None))
+        begun = self._number_next_campaign(time).with_control(is_training=True)
+        return begun.with_state(replace(self.state, selection=None, best=None))
+
+    changing = with_control
+    beginning = begin_campaign
 
     def after_round(self, result: RoundResult) -> Self:
         """The round that only evaluates is a campaign's last."""
-        return replace(self, state=result.state).changing(is_training=bool(result.record))
+        return self.with_state(result.state).with_control(is_training=bool(result.record))
 
-    def evicting(self, node: str, reason: str) -> Self:
+    def evict(self, node: str, reason: str) -> Self:
+        """An earlier eviction stands."""
         evicted = {node: Eviction(round=self.state.round, reason=reason), **self.state.evicted}
-        return replace(self, state=replace(self.state, evicted=evicted))
+        return self.with_state(replace(self.state, evicted=evicted))
 
-    def promoting(self, node: str) -> Self:
-        return self.changing(learners=_without(self.control.learners, node))
+    def promote(self, learner: str) -> Self:
+        return self.with_control(learners=_without(self.control.learners, learner))
 
-    def executing(self, command: AdminCommand, time: int, weights: Vector | None = None) -> Self:
+    def execute(self, command: AdminCommand, time: int, weights: Vector | None = None) -> Self:
         """A command that no longer makes sense does nothing but use up its serial.
 
         ``weights`` are those that an upgrade brings.
         """
-        counted, node = self.changing(orders=command.serial), command.node
+        counted = self.with_control(commands=command.serial)
+        node = command.node
         if command.action == "start":
-            return counted.beginning(time)
+            return counted.begin_campaign(time)
         if command.action == "upgrade" and command.upgrade:
-            return counted._upgrading(command.upgrade, weights, time)
+            return counted._upgrade(command.upgrade, weights, time)
         if command.action == "join" and node and command.member:
-            return counted._joining(node, command.member)
+            return counted._join(node, command.member)
         if command.action == "revoke" and node:
-            return counted.revoking(node)
+            return counted.revoke(node)
         if command.action == "reinstate" and node and node in self.state.evicted:
-            return counted._reinstating(node)
+            return counted._reinstate(node)
         return counted
 
-    def revoking(self, node: str) -> Self:
+    executing = execute
+
+    def revoke(self, node: str) -> Self:
         """Its eviction goes with it. The last member stays, and so does the last that votes."""
-        after, others = self, _without(self.validators.members, node)
-        if node in self.validators.members and others.keys() - self.control.learners.keys():
-            after = self._with_members(others).promoting(node)
-            after = after.changing(accountable_from=_without(self.control.accountable_from, node))
-            memory = {name: own for name, own in self.state.memory.items() if name in others}
-            after = replace(after, state=replace(self.state, memory=memory))
+        after = self
+        others = _without(self.validators.members, node)
+        has_another_voter = bool(others.keys() - self.control.learners.keys())
+        if node in self.validators.members and has_another_voter:
+            memory = {name: entry for name, entry in self.state.memory.items() if name in others}
+            after = self._with_members(others).with_state(replace(self.state, memory=memory))
+            after = after.with_control(
+                learners=_without(self.control.learners, node),
+                accountable_from=_without(self.control.accountable_from, node),
+            )
         if node in self.state.evicted:
-            after = replace(after, state=after.state.reinstating(node))
+            after = after.with_state(after.state.reinstating(node))
         return after
 
     def with_voters_settled(self) -> Self:
         """The retained vote, and so do the latest evicted if there would be fewer than four."""
         evicted = [name for name in self.validators.members if name in self.state.evicted]
         evicted.sort(key=lambda name: (-self.state.evicted[name].round, name))
-        voters = sorted(self.retained + evicted[: max(0, MIN_VOTERS - len(self.retained))])
+        vacancies = max(0, MIN_VOTERS - len(self.retained))
+        voters = sorted(self.retained + evicted[:vacancies])
         if voters == self.validators.voters:
             return self
-        return self.changing(validators=self.validators.model_copy(update={"voters": voters}))
+        return self.with_control(validators=self.validators.model_copy(update={"voters": voters}))
 
-    def _joining(self, node: str, member: Member) -> Self:
+    def _join(self, node: str, member: Member) -> Self:
         joined = self._with_members(self.validators.members | {node: member})
         is_new = node not in self.validators.members or node in self.control.learners
-        return joined._as_learner(node) if is_new else joined
+        return joined._with_learner(node) if is_new else joined
 
-    def _reinstating(self, node: str) -> Self:
-        after = replace(self, state=self.state.reinstating(node))
+    def _reinstate(self, node: str) -> Self:
         # Proposals for the block that reinstates it are still those of its old self.
-        heights = self.control.accountable_from | {node: self.height + 2}
-        after = after.changing(accountable_from=heights)
-        return after if node in self.validators.voters else after._as_learner(node)
+        accountable_from = self.control.accountable_from | {node: self.height + 2}
+        after = self.with_state(self.state.reinstating(node))
+        after = after.with_control(accountable_from=accountable_from)
+        return after if node in self.validators.voters else after._with_learner(node)
 
-    def _as_learner(self, node: str) -> Self:
-        if self.charter.server:
-            return self
-        return self.changing(learners=self.control.learners | {node: self.control.orders})
-
-    def _upgrading(self, text: str, weights: Vector | None, time: int) -> Self:
-        upgrade, state = Configuration.parse(text), self.state
+    def _upgrade(self, text: str, weights: Vector | None, time: int) -> Self:
+        upgrade = Configuration.parse(text)
+        state = self.state
         if weights is not None:
-            still = np.zeros_like(weights)
-            state = replace(state, weights=weights, previous=still, selection=None, best=None)
+            no_step = np.zeros_like(weights)
+            state = replace(state, weights=weights, previous=no_step, selection=None, best=None)
         if upgrade.resets:
             state = replace(state, memory={}, moments=None, credited={})
-        after = replace(self, state=state).changing(upgrade=text)
-        if upgrade.then == "train" or (self.control.is_training and upgrade.then != "continue"):
-            return after.changing(is_training=False).beginning(time)
-        return after._next_campaign(time) if upgrade.then == "publish" else after
+        after = self.with_state(state).with_control(upgrade=text)
 
-    def _next_campaign(self, time: int) -> Self:
+        replaces_campaign = self.control.is_training and upgrade.then != "continue"
+        if upgrade.then == "train" or replaces_campaign:
+            return after.with_control(is_training=False).begin_campaign(time)
+        if upgrade.then == "publish":
+            return after._number_next_campaign(time)
+        return after
+
+    def _number_next_campaign(self, time: int) -> Self:
         number = self.control.campaign + 1
-        return self.changing(campaign=number, began_at=time, began_after=self.state.round)
+        return self.with_control(campaign=number, began_at=time, began_after=self.state.round)
+
+    def _with_learner(self, node: str) -> Self:
+        if self.charter.server:  # Its sites never vote.
+            return self
+        return self.with_control(learners=self.control.learners | {node: self.control.commands})
 
     def _with_members(self, members: dict[str, Member]) -> Self:
-        seated = {"members": dict(sorted(members.items()))}
-        return self.changing(validators=self.validators.model_copy(update=seated))
+        in_order = dict(sorted(members.items()))
+        validators = self.validators.model_copy(update={"members": in_order})
+        return self.with_control(validators=validators)
 
 
-def _without(entries: dict[str, Value], name: str) -> dict[str, Value]:
+def _without(entries: Mapping[str, Value], name: str) -> dict[str, Value]:
     return {other: value for other, value in entries.items() if other != name}

@@ -12,7 +12,8 @@ from fedfire.federation.state.protocol import refuse_newer
 from fedfire.federation.state.signing import sha256
 from fedfire.training.settings.experiment import Experiment
 
-ADMIN, SERVER = "admin", "server"
+ADMIN = "admin"
+SERVER = "server"
 ADDRESS = r"^([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}$"
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
@@ -24,6 +25,8 @@ Action = Literal["start", "join", "revoke", "reinstate", "upgrade"]
 
 
 class Member(BaseModel):
+    """A node's or a server's public key, and where the others reach it."""
+
     model_config = ConfigDict(frozen=True)
 
     key: Key
@@ -50,28 +53,32 @@ class ProtocolNumber(Record):
 
 
 class Configuration(Record):
-    """All that an upgrade can change. ``files`` pins the task's shared files.
-
-    The rest says how the upgrade takes effect. ``weights`` names a file that replaces the model,
-    and ``sizes`` bounds each download. If it ``resets``, the defense, the server's optimizer and
-    the clients forget what they carry between rounds. Unless ``then`` is ``continue``, a campaign
-    that is on gives way to a new one; an idle federation may ``train``, or ``publish`` its model.
-    """
+    """All that an upgrade can change, and how the upgrade takes effect."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     protocol: int = Field(alias="rules")
     settings: Experiment
+    # The task's shared files.
     files: dict[FileName, Digest]
     admin_key: Key
+    # A file that replaces the model.
     weights: Digest | None = None
+    # The limit of each download.
     sizes: dict[Digest, int] = {}
+    # Whether the defense, the server's optimizer and the clients forget what they carry.
     resets: bool = False
+    # Unless this is "continue", a campaign that is on gives way to a new one. An idle federation
+    # may "train", or "publish" its model.
     then: Literal["continue", "wait", "publish", "train"] = "continue"
 
     @property
     def digests(self) -> list[str]:
-        return [*self.files.values(), *filter(None, [self.weights])]
+        """Of all the files that a member needs."""
+        digests = list(self.files.values())
+        if self.weights:
+            digests.append(self.weights)
+        return digests
 
     @classmethod
     @lru_cache(16)
@@ -86,12 +93,7 @@ class Configuration(Record):
 
 
 class Charter(Record):
-    """The hash of its file names the federation. ``files`` pins the task's files and the CA.
-
-    With a ``server`` the federation is fixed, and its nodes' addresses are the server's. After a
-    recovery, ``genesis`` pins the state from which the federation goes on, and ``succeeds`` the
-    block that it was taken from.
-    """
+    """A federation's founding document. The hash of its file names the federation."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -99,12 +101,17 @@ class Charter(Record):
     settings: Experiment
     validators: ValidatorSet = Field(alias="electorate")
     admin_key: str
+    # The hashes of the task's files, and of the authority's certificate.
     files: dict[str, str]
     link: Literal["peer", "superlink"] = "peer"
     every_seconds: float | None = None
+    # With a server the federation is fixed, and its nodes' addresses are the server's.
     server: Member | None = None
+    # After a recovery: the hashes of the state from which the federation goes on, of the block
+    # that it was taken from, and of the first charter.
     genesis: Digest | None = None
     succeeds: Digest | None = None
+    founded_as: Digest | None = None
 
     @cached_property
     def configuration(self) -> Configuration:
@@ -114,14 +121,16 @@ class Charter(Record):
         )
 
     def configured(self, upgrade: str | None) -> Configuration:
+        """The configuration in force, given the last upgrade."""
         return Configuration.parse(upgrade) if upgrade else self.configuration
 
 
 class AdminCommand(Record):
-    """Commands apply in the order of their ``serial``, so that none can be replayed.
+    """One change that the admin asks for.
 
-    ``join`` also gives a member a new address or key. ``upgrade`` is a ``Configuration`` as JSON,
-    which is hashed as it was signed.
+    Commands apply in the order of their ``serial``, so that none can be replayed. ``join`` also
+    gives a member a new address or key. ``upgrade`` is a ``Configuration`` as JSON, which is
+    hashed as it was signed.
     """
 
     serial: int

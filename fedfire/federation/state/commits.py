@@ -6,9 +6,6 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.rotation.consensus.height_state import signed_copy
-from fedfire.federation.rotation.consensus.validation import is_whole
-from fedfire.federation.rotation.consensus.votes import Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import ValidatorSet
@@ -18,6 +15,8 @@ from fedfire.federation.state.signing import SigningDomain, sha256
 from fedfire.federation.state.state_machine import StateMachine, Transition
 from fedfire.rounds.participation import quorum
 
+PRECOMMIT = 2  # The step of the votes that commit a block.
+
 
 class BrokenChainError(FedfireError):
     """History that the federation did not commit."""
@@ -26,12 +25,13 @@ class BrokenChainError(FedfireError):
 def advance(
     state_machine: StateMachine, federation: FederationState, commit: wire.Commit
 ) -> Transition:
+    """Verify the next block's votes, and replay it."""
     certificate(state_machine.domain, federation.validators, commit)
-    header = header_of(commit)
-    if header.parent != federation.head or not is_whole(commit.block, sha256(commit.block.header)):
-        raise BrokenChainError(f"Block {header.height} does not follow block {federation.height}.")
-    if not (transition := state_machine.follow(federation, commit.block, Scrutiny.NONE)):
-        raise BrokenChainError(f"Block {header.height} leads to another state than it names.")
+    check_link(commit, federation.height, federation.head)
+    transition = state_machine.follow(federation, commit.block, Scrutiny.NONE)
+    if not transition:
+        height = header_of(commit).height
+        raise BrokenChainError(f"Block {height} leads to another state than it names.")
     return transition
 
 
@@ -45,7 +45,8 @@ def sync_state(
     chain = list(verified(domain, federation.validators, federation.height, light_blocks))
     if not chain:
         raise BrokenChainError("No block vouches for the snapshot.")
-    header, head = header_of(chain[-1]), sha256(chain[-1].block.header)
+    header = header_of(chain[-1])
+    head = block_hash(chain[-1])
 
     def restore(content: wire.Snapshot) -> FederationState:
         origin = Path("the snapshot")
@@ -67,32 +68,72 @@ def verified(
 ) -> Iterator[wire.Commit]:
     """Each light block, with nothing in it but what is signed."""
     for commit in light_blocks:
-        votes, header = certificate(domain, validators, commit), header_of(commit)
+        votes = certificate(domain, validators, commit)
+        header = header_of(commit)
         if header.height <= after:
             raise BrokenChainError(f"Block {header.height} is out of order.")
-        after, changed = header.height, b""
+        after = header.height
+
+        new_validators = b""
         if header.validators != validators.digest():
-            if sha256(changed := commit.validators) != header.validators:
+            new_validators = commit.validators
+            if sha256(new_validators) != header.validators:
                 raise BrokenChainError(f"Block {header.height} lacks its validators.")
-            validators = ValidatorSet.model_validate_json(changed)
+            validators = ValidatorSet.model_validate_json(new_validators)
+
         block = wire.Block(header=commit.block.header)
-        yield wire.Commit(block=block, votes=votes, validators=changed)
+        yield wire.Commit(block=block, votes=votes, validators=new_validators)
+
+
+def linked(commits: Iterable[wire.Commit], height: int, head: bytes) -> Iterator[wire.Commit]:
+    """Each commit, once its block is whole and follows the one before."""
+    for commit in commits:
+        check_link(commit, height, head)
+        height = header_of(commit).height
+        head = block_hash(commit)
+        yield commit
+
+
+def check_link(commit: wire.Commit, height: int, head: bytes) -> None:
+    header = header_of(commit)
+    if header.parent != head or not is_whole(commit.block, block_hash(commit)):
+        raise BrokenChainError(f"Block {header.height} does not follow block {height}.")
 
 
 def certificate(
     domain: SigningDomain, validators: ValidatorSet, commit: wire.Commit
 ) -> list[wire.Vote]:
     """The valid precommits, if they are a quorum."""
-    value, height = sha256(commit.block.header), header_of(commit).height
-    votes = {}
+    value = block_hash(commit)
+    height = header_of(commit).height
+    valid = {}
     for sent in commit.votes[: len(validators.voters)]:
-        vote = Vote(Step.PRECOMMIT, commit.votes[0].attempt, sent.voter, value)
-        copy = signed_copy(vote, height, sent.signature)
-        if vote.voter in validators.voters and domain.is_signed(copy, validators.key(vote.voter)):
-            votes[vote.voter] = copy
-    if len(votes) < (needed := quorum(len(validators.voters))):
-        raise BrokenChainError(f"A block has {len(votes)} valid votes, and {needed} are needed.")
-    return list(votes.values())
+        vote = wire.Vote(
+            height=height,
+            step=PRECOMMIT,
+            attempt=commit.votes[0].attempt,
+            voter=sent.voter,
+            value=value,
+            signature=sent.signature,
+        )
+        if vote.voter in validators.voters and domain.is_signed(vote, validators.key(vote.voter)):
+            valid[vote.voter] = vote
+
+    needed = quorum(len(validators.voters))
+    if len(valid) < needed:
+        raise BrokenChainError(f"A block has {len(valid)} valid votes, and {needed} are needed.")
+    return list(valid.values())
+
+
+def is_whole(block: wire.Block, value: bytes) -> bool:
+    """Whether this is the very block that a hash names. If not, nobody is to blame for it."""
+    if sha256(block.header) != value:
+        return False
+    try:
+        wire.Body.FromString(block.body)
+        return sha256(block.body) == wire.Header.FromString(block.header).body
+    except DecodeError:
+        return False
 
 
 def header_of(commit: wire.Commit) -> wire.Header:
@@ -102,6 +143,10 @@ def header_of(commit: wire.Commit) -> wire.Header:
         raise BrokenChainError("A block's header cannot be decoded.") from None
 
 
+def block_hash(commit: wire.Commit) -> bytes:
+    return sha256(commit.block.header)
+
+
 def as_light_block(commit: wire.Commit) -> wire.Commit:
-    header = wire.Block(header=commit.block.header)
-    return wire.Commit(block=header, votes=commit.votes, validators=commit.validators)
+    without_body = wire.Block(header=commit.block.header)
+    return wire.Commit(block=without_body, votes=commit.votes, validators=commit.validators)

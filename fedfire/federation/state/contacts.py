@@ -9,13 +9,20 @@ from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADDRESS, ValidatorSet
 
 SILENCE_SECONDS = 5
-_FORGOTTEN_BLOCKS, _SECONDS_BETWEEN_WISHES = 2, 60
+_STALE_SECONDS = 60
+_SECONDS_BETWEEN_WISHES = 60
+_MAX_FORGOTTEN_BLOCKS = 2
 _MAX_STRANGERS = 16
+_MAX_VERSION_LENGTH = 64
+_MAX_ADDRESS_LENGTH = 300
 
 
 @dataclass
 class Contact:
-    """``address`` is the one that this node knows, ``advertised`` the one that the peer gives."""
+    """What one peer last said of itself.
+
+    ``address`` is the one that this node knows, and ``advertised`` the one that the peer gives.
+    """
 
     address: str
     since: float
@@ -28,6 +35,8 @@ class Contact:
 
 
 class Contacts:
+    """A node's knowledge of who is up, and how far each has come."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self.everyone: Collection[str] = ()
@@ -36,7 +45,9 @@ class Contacts:
         self.blocks_wanted_through = 0
 
     def follow(self, validators: ValidatorSet, me: str) -> None:
-        self.everyone, known = validators.members, self.members
+        """Take over a new set of members, and keep what is known of those that stay."""
+        known = self.members
+        self.everyone = validators.members
         self.members = {}
         for name, member in validators.members.items():
             if name != me:
@@ -45,19 +56,28 @@ class Contacts:
 
     def heard(self, name: str, envelope: wire.Envelope, height: int) -> None:
         """Blocks for a member's sake are granted once a minute, or it could keep all busy."""
-        contact = self._noted(self.members[name], envelope)
+        contact = self.members[name]
+        self._note(contact, envelope)
         contact.silent_through = envelope.silent_through
-        wish = min(envelope.silent_through, height + _FORGOTTEN_BLOCKS)
+
+        wish = min(envelope.silent_through, height + _MAX_FORGOTTEN_BLOCKS)
         is_news = envelope.committed == height and wish > max(height, self.blocks_wanted_through)
         if is_news and self._clock() > contact.wished_at + _SECONDS_BETWEEN_WISHES:
-            contact.wished_at, self.blocks_wanted_through = self._clock(), wish
+            contact.wished_at = self._clock()
+            self.blocks_wanted_through = wish
 
     def heard_stranger(self, name: str, envelope: wire.Envelope) -> None:
         """The CA knows it, so it may have joined in blocks that this node lacks."""
-        self._strangers.pop(name, None)
-        contact = self._noted(Contact("", self._clock()), envelope)
-        if address := contact.advertised or (name in self.members and self.members[name].address):
-            contact.address, self._strangers[name] = address, contact
+        contact = Contact("", self._clock())
+        self._note(contact, envelope)
+        if contact.advertised:
+            contact.address = contact.advertised
+        elif name in self.members:
+            contact.address = self.members[name].address
+
+        self._strangers.pop(name, None)  # So that the latest comes last.
+        if contact.address:
+            self._strangers[name] = contact
         self._strangers = dict(list(self._strangers.items())[-_MAX_STRANGERS:])
 
     def is_silent(self, name: str) -> bool:
@@ -65,28 +85,33 @@ class Contacts:
 
     def will_not_propose(self, name: str, height: int) -> bool:
         contact = self.members.get(name)
-        return bool(contact and (self._is_silent(contact) or contact.silent_through >= height))
+        if contact is None:
+            return False
+        return self._is_silent(contact) or contact.silent_through >= height
 
     def seconds_since(self, name: str) -> float | None:
         contact = self.members.get(name)
-        return None if not contact or contact.heard_at is None else self._clock() - contact.heard_at
+        if contact is None or contact.heard_at is None:
+            return None
+        return self._clock() - contact.heard_at
 
     def ahead_of(self, height: int) -> dict[str, Contact]:
         return {
             name: contact
             for name, contact in (*self._strangers.items(), *self.members.items())
-            if contact.committed > height and not self._is_stale(contact)
+            if contact.committed > height and self._seconds_silent(contact) <= _STALE_SECONDS
         }
 
-    def _noted(self, contact: Contact, envelope: wire.Envelope) -> Contact:
-        contact.heard_at, contact.committed = self._clock(), envelope.committed
-        contact.version = envelope.version[:64]
-        if envelope.address != contact.advertised and re.fullmatch(ADDRESS, envelope.address[:300]):
-            contact.advertised = envelope.address[:300]
-        return contact
+    def _note(self, contact: Contact, envelope: wire.Envelope) -> None:
+        contact.heard_at = self._clock()
+        contact.committed = envelope.committed
+        contact.version = envelope.version[:_MAX_VERSION_LENGTH]
+        advertised = envelope.address[:_MAX_ADDRESS_LENGTH]
+        if advertised != contact.advertised and re.fullmatch(ADDRESS, advertised):
+            contact.advertised = advertised
 
     def _is_silent(self, contact: Contact) -> bool:
-        return self._clock() - (contact.heard_at or contact.since) > SILENCE_SECONDS
+        return self._seconds_silent(contact) > SILENCE_SECONDS
 
-    def _is_stale(self, contact: Contact) -> bool:
-        return self._clock() - (contact.heard_at or contact.since) > 12 * SILENCE_SECONDS
+    def _seconds_silent(self, contact: Contact) -> float:
+        return self._clock() - (contact.heard_at or contact.since)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Json: TypeAlias = "Mapping[str, Json] | list[str] | list[bool] | list[int] | str | float | None"
 
+_PLAIN = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
 
 def encode_validators(validators: "ValidatorSet") -> bytes:
     return _json(_validators(validators)).encode()
@@ -31,7 +33,7 @@ def encode_control(control: "ControlState") -> bytes:
     fields: dict[str, Json] = {
         "format": 1,
         "electorate": _validators(control.validators),
-        "orders": control.orders,
+        "orders": control.commands,
         "campaign": control.campaign,
         "is_training": control.is_training,
         "began_at": control.began_at,
@@ -44,9 +46,10 @@ def encode_control(control: "ControlState") -> bytes:
 
 
 def encode_state(state: State, *, with_wording: bool = True) -> bytes:
+    """Hashes leave out the wording of evictions, so that a release may improve it."""
     evicted: dict[str, Json] = {
-        name: {"round": own.round, "reason": own.reason if with_wording else ""}
-        for name, own in sorted(state.evicted.items())
+        name: {"round": eviction.round, "reason": eviction.reason if with_wording else ""}
+        for name, eviction in sorted(state.evicted.items())
     }
     record: dict[str, Json] = {
         "format": 1,
@@ -56,14 +59,15 @@ def encode_state(state: State, *, with_wording: bool = True) -> bytes:
         "selection": _selection(state.selection) if state.selection else None,
         "rotation": _rotation(state.rotation) if state.rotation else None,
     }
-    own = {
+    vectors = {
         "weights": state.weights,
         "previous": state.previous,
         "moments": state.moments,
         "best": state.best,
     }
-    tensors = {name: tensor for name, tensor in own.items() if tensor is not None}
-    return _safetensors(record, tensors | {f"memory/{n}": m for n, m in state.memory.items()})
+    tensors = {name: tensor for name, tensor in vectors.items() if tensor is not None}
+    memory = {f"memory/{node}": tensor for node, tensor in state.memory.items()}
+    return _safetensors(record, tensors | memory)
 
 
 def encode_decision(decision: Decision) -> bytes:
@@ -80,12 +84,16 @@ def encode_decision(decision: Decision) -> bytes:
 
 
 def _validators(validators: "ValidatorSet") -> Json:
-    members = {n: {"key": m.key, "address": m.address} for n, m in validators.members.items()}
+    members = {
+        name: {"key": member.key, "address": member.address}
+        for name, member in validators.members.items()
+    }
     return {"format": 1, "members": members, "voters": validators.voters}
 
 
 def _selection(selection: Selection) -> Json:
-    recall, false_alarms = selection.validation.fire_recall, selection.validation.false_alarm_rate
+    recall = selection.validation.fire_recall
+    false_alarms = selection.validation.false_alarm_rate
     balanced = None if recall is None or false_alarms is None else (recall + 1 - false_alarms) / 2
     rates = {"fire_recall": recall, "false_alarm_rate": false_alarms, "balanced_accuracy": balanced}
     return {"round": selection.round, "validation": rates}
@@ -101,22 +109,25 @@ def _rotation(rotation: Rotation) -> Json:
 
 def _safetensors(record: Json, tensors: Mapping[str, Vector]) -> bytes:
     header: dict[str, Json] = {"__metadata__": {"fedfire": _json(record)}}
-    parts, end = [], 0
+    parts = []
+    start = 0
     for name, tensor in sorted(tensors.items()):
-        parts.append(tensor.astype("<f4", copy=False).tobytes())
-        offsets = [end, end := end + len(parts[-1])]
-        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": offsets}
+        part = tensor.astype("<f4", copy=False).tobytes()
+        end = start + len(part)
+        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
+        parts.append(part)
+        start = end
+
     text = _json(header).encode()
-    text += b" " * (-len(text) % 8)
+    padding = -len(text) % 8
+    text = text.ljust(len(text) + padding)
     return b"".join([len(text).to_bytes(8, "little"), text, *parts])
-
-
-_PLAIN = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def _json(value: Json) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_PLAIN.encode(k)}:{_json(v)}" for k, v in value.items()) + "}"
+        pairs = (f"{_PLAIN.encode(key)}:{_json(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, float):  # A rate, by its shortest digits; with an exponent below 1e-5.
         return format(Decimal(repr(value)), "e" if 0 < value < 1e-5 else "f")
     return _PLAIN.encode(value)

@@ -6,15 +6,12 @@ PROTOCOL = 4
 
 
 class OtherProtocolError(FedfireError):
-    """A federation that speaks another protocol than this fedfire. Nothing is damaged."""
-
-    def __init__(self, protocol: int) -> None:
-        super().__init__(
-            f"This federation speaks protocol {protocol}, and this fedfire speaks {PROTOCOL}; "
-            "install the same release at every member, and keep the bundle as it is."
-        )
+    """A bundle or a message that this fedfire cannot use until a person acts. It is not damaged."""
 
 
 def refuse_newer(protocol: int) -> None:
     if protocol > PROTOCOL:
-        raise OtherProtocolError(protocol)
+        raise OtherProtocolError(
+            f"This federation speaks protocol {protocol}, and this fedfire speaks {PROTOCOL}; "
+            "upgrade fedfire, and keep the bundle as it is."
+        )

@@ -18,13 +18,15 @@ _TOLERANCE = 1e-3
 
 
 class Scrutiny(Enum):
+    """How closely a peer compares published scores with its own measurements."""
+
     NONE = auto()  # For a block that a quorum has committed.
     FORM = auto()  # What every processor judges alike.
     VALUES = auto()
 
 
 class FalseScoresError(Exception):
-    """The scores are not what this node measures. That alone proves nothing."""
+    """A published score that is not what this node measures. That alone proves nothing."""
 
     def __init__(self, name: str, node: str | None = None) -> None:
         super().__init__(name)
@@ -32,20 +34,27 @@ class FalseScoresError(Exception):
 
 
 def publish(scores: Scores) -> list[wire.Score]:
-    return [wire.Score(name=n, shape=v.shape, values=v.ravel().tolist()) for n, v in scores.items()]
+    return [
+        wire.Score(name=name, shape=values.shape, values=values.ravel().tolist())
+        for name, values in scores.items()
+    ]
 
 
 def audit_of(published: Iterable[wire.Score], scrutiny: Scrutiny) -> Audit:
+    """What makes a defense decide from the published scores, instead of its own."""
     claims = {score.name: score for score in published}
 
     def audit(measurement: Measurement) -> Doubles:
-        claim = claims.get(name := measurement.name)
+        name = measurement.name
+        claim = claims.get(name)
         if claim is None or len(claim.shape) > 2 or math.prod(claim.shape) != len(claim.values):
             raise FalseScoresError(name)
         claimed: Doubles = np.array(claim.values, np.float64).reshape(tuple(claim.shape))
         if scrutiny == Scrutiny.NONE:
             return claimed
-        if claimed.shape != (measured := measurement.take()).shape:
+
+        measured = measurement.take()
+        if claimed.shape != measured.shape:
             raise FalseScoresError(name)
         wrong = ~np.isfinite(claimed)
         if scrutiny == Scrutiny.VALUES:
@@ -68,11 +77,15 @@ def decision_digest(decision: Decision | None) -> bytes:
 
 def _most_disputed(wrong: NDArray[np.bool_], nodes: Sequence[str]) -> str | None:
     """A guess from the shape: scores have a row for each node, or a column, or both."""
-    table, count = np.atleast_2d(wrong), len(nodes)
+    table = np.atleast_2d(wrong)
+    count = len(nodes)
     if table.shape == (count, count):
         disputes = table.sum(axis=0) + table.sum(axis=1)
     elif wrong.ndim == 2 and len(table) in (count, count + 1):
         disputes = table[-count:].sum(axis=1)
     else:
         disputes = table.sum(axis=0)
-    return nodes[disputes.argmax()] if len(disputes) == count and disputes.any() else None
+
+    if len(disputes) != count or not disputes.any():
+        return None
+    return nodes[int(disputes.argmax())]

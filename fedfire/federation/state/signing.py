@@ -16,7 +16,7 @@ PrivateKey: TypeAlias = ec.EllipticCurvePrivateKey
 Signable: TypeAlias = wire.Update | wire.SignedCommand | wire.Proposal | wire.Vote | wire.Call
 
 _SCHEME = ec.ECDSA(hashes.SHA256())
-_LONGEST_SIGNATURE = 72
+_MAX_SIGNATURE_BYTES = 72
 
 
 def sha256(content: bytes) -> bytes:
@@ -35,13 +35,17 @@ def new_key() -> PrivateKey:
 
 
 def key_text(key: ec.EllipticCurvePublicKey) -> str:
+    """A public key as charters and commands hold it."""
     form = serialization.PublicFormat.CompressedPoint
     return key.public_bytes(serialization.Encoding.X962, form).hex()
 
 
 @dataclass(frozen=True)
 class SigningDomain:
-    """An update's ``parent`` is the hash of the block before, which also fixes its height."""
+    """The federation, by its charter's hash, for which messages are signed.
+
+    An update's ``parent`` is the hash of the block before, which also fixes its height.
+    """
 
     federation: bytes
 
@@ -49,7 +53,9 @@ class SigningDomain:
         message.signature = key.sign(self._text(message, parent), _SCHEME)
 
     def is_signed(self, message: Signable, key: str | None, parent: bytes = b"") -> bool:
-        return key is not None and _verifies(key, message.signature, self._text(message, parent))
+        if key is None or len(message.signature) > _MAX_SIGNATURE_BYTES:
+            return False
+        return _verifies(key, message.signature, self._text(message, parent))
 
     def _text(self, message: Signable, parent: bytes) -> bytes:
         fields: tuple[bytes | str | int, ...]
@@ -75,12 +81,8 @@ class SigningDomain:
         return self.federation + b"".join(map(sha256, parts))
 
 
-def _verifies(key: str, signature: bytes, text: bytes) -> bool:
-    return len(signature) <= _LONGEST_SIGNATURE and _verifies_once(key, signature, text)
-
-
 @lru_cache(4096)  # Gossip repeats itself.
-def _verifies_once(key: str, signature: bytes, text: bytes) -> bool:
+def _verifies(key: str, signature: bytes, text: bytes) -> bool:
     try:
         public_key(key).verify(signature, text, _SCHEME)
     except (InvalidSignature, ValueError):

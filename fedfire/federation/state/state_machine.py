@@ -15,14 +15,15 @@ from fedfire.federation.state.chain import ControlState, FederationState
 from fedfire.federation.state.charter import ADMIN, AdminCommand, Charter, Configuration
 from fedfire.federation.state.scores import Scrutiny, audit_of, decision_digest, publish
 from fedfire.federation.state.signing import SigningDomain, sha256
-from fedfire.rounds.admit import Rejection
+from fedfire.rounds.admit import Rejection, Replies
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.step import RoundResult, RoundStep
 from fedfire.training.tasks.base import Task
 
 READY = "ready"  # The topic of a learner's announcement that it can vote.
-LARGEST_COMMAND = 2**13
+MAX_COMMAND_BYTES = 2**13
+LARGEST_COMMAND = MAX_COMMAND_BYTES
 _SLACK = 1024  # For names, signatures and framing.
 
 
@@ -39,6 +40,8 @@ class SharedFiles(Protocol):
 
 
 class MissingFilesError(FedfireError):
+    """The files of a configuration are not at this node. Its peers have them."""
+
     def __init__(self, configuration: Configuration) -> None:
         super().__init__("The files of the federation's upgrade have not arrived yet.")
         self.configuration = configuration
@@ -46,9 +49,10 @@ class MissingFilesError(FedfireError):
 
 @dataclass(frozen=True)
 class Transition:
-    """``record`` is there if the block held a training round, of the ``campaign``.
+    """The state after a block, and what the block held.
 
-    If it held a campaign's last round, ``ended`` is the state before the block's commands.
+    ``record`` is there if it held a training round, of the ``campaign``. If it held a campaign's
+    last round, ``ended`` is the state before the block's commands.
     """
 
     federation: FederationState
@@ -58,12 +62,18 @@ class Transition:
 
 
 class StateMachine:
+    """The rules by which one federation's blocks change its state. It keeps no state itself."""
+
     def __init__(self, charter: Charter, domain: SigningDomain, files: SharedFiles) -> None:
-        self.charter, self.domain, self.files = charter, domain, files
-        self._steps: dict[str | None, RoundStep] = {}
+        self.charter = charter
+        self.domain = domain
+        self.files = files
+        self._step_by_upgrade: dict[str | None, RoundStep] = {}
 
     def genesis(self) -> FederationState:
-        charter, head = self.charter, self.domain.federation
+        """The state before the first block."""
+        charter = self.charter
+        head = self.domain.federation
         if charter.genesis:
             snapshot = wire.Snapshot.FromString(self.files.read(charter.genesis))
             return FederationState.restore(charter, 0, head, snapshot, Path("the genesis"))
@@ -71,33 +81,48 @@ class StateMachine:
         return FederationState(charter, 0, head, ControlState(validators=charter.validators), state)
 
     def step(self, federation: FederationState) -> RoundStep:
-        if not (step := self._steps.get(federation.control.upgrade)):
+        """The round step under the configuration in force. Only the last is kept in memory."""
+        upgrade = federation.control.upgrade
+        step = self._step_by_upgrade.get(upgrade)
+        if step is None:
             step = RoundStep(self.require(federation.configuration))
-            self._steps = {federation.control.upgrade: step}
+            self._step_by_upgrade = {upgrade: step}
         return step
 
     def require(self, configuration: Configuration) -> Task:
+        """A configuration's task, if its files have arrived."""
         if self.files.missing(configuration):
             raise MissingFilesError(configuration)
         return self.files.task(configuration)
 
-    def largest_update(self, federation: FederationState) -> int:
+    # What a block may hold.
+
+    def max_update_bytes(self, federation: FederationState) -> int:
         task = self.step(federation).task
         return task.codec.body_size(task.network.layout) + MAX_METADATA_BYTES + _SLACK
 
-    def largest_body(self, federation: FederationState, newcomers: int = 0) -> int:
+    def max_body_bytes(self, federation: FederationState, newcomers: int = 0) -> int:
         """Room for a round's updates and scores, and for a proof that holds as much again."""
         nodes = len(federation.validators.members) + newcomers
-        return 2 * nodes * (self.largest_update(federation) + 64 * nodes + _SLACK) + 64 * _SLACK
+        scores = 64 * nodes
+        one_round = nodes * (self.max_update_bytes(federation) + scores + _SLACK)
+        return 2 * one_round + 64 * _SLACK
+
+    largest_update = max_update_bytes
+    largest_body = max_body_bytes
 
     def is_due(self, federation: FederationState, time: float) -> bool:
-        every, control = self.charter.every_seconds, federation.control
-        return bool(every and not control.is_training and time >= control.began_at + every)
+        """Whether the schedule calls for a campaign."""
+        interval = self.charter.every_seconds
+        if not interval or federation.control.is_training:
+            return False
+        return time >= federation.control.began_at + interval
 
     def read_command(
         self, federation: FederationState, signed: wire.SignedCommand
     ) -> AdminCommand | None:
-        is_small = signed.ByteSize() <= LARGEST_COMMAND
+        """None unless it is well formed, and signed by the admin."""
+        is_small = signed.ByteSize() <= MAX_COMMAND_BYTES
         if not is_small or not self.domain.is_signed(signed, federation.key_of(ADMIN)):
             return None
         try:
@@ -105,23 +130,30 @@ class StateMachine:
         except ValidationError:
             return None
 
-    def execute(
-        self, federation: FederationState, command: AdminCommand, time: int
-    ) -> FederationState:
-        weights = None
-        if command.upgrade:
-            self.require(upgrade := Configuration.parse(command.upgrade))
-            weights = self.files.weights(upgrade.weights) if upgrade.weights else None
-        return federation.executing(command, time, weights)
-
     def is_announcement(self, federation: FederationState, call: wire.Call) -> bool:
         """It names the command that made its sender a learner, and so cannot be replayed."""
         serial = federation.control.learners.get(call.caller)
-        is_due = serial is not None and (call.topic, call.content) == (READY, b"%d" % serial)
-        return is_due and self.domain.is_signed(call, federation.validators.key(call.caller))
+        if serial is None or call.topic != READY or call.content != b"%d" % serial:
+            return False
+        return self.domain.is_signed(call, federation.validators.key(call.caller))
 
     def has_round(self, federation: FederationState, body: wire.Body) -> bool:
+        """Without updates, a round takes place only if nobody is left to send any."""
         return federation.control.is_training and (bool(body.updates) or not federation.retained)
+
+    def may_count(self, federation: FederationState, update: wire.Update) -> bool:
+        is_small = update.ByteSize() <= self.max_update_bytes(federation)
+        return is_small and update.node in federation.retained
+
+    def forgery(self, federation: FederationState, body: wire.Body) -> wire.Update | None:
+        """The first update that its node has not signed for this block."""
+        for update in body.updates:
+            key = federation.validators.key(update.node)
+            if not self.domain.is_signed(update, key, federation.head):
+                return update
+        return None
+
+    # What follows from a block.
 
     def build(
         self,
@@ -132,15 +164,19 @@ class StateMachine:
         time: int,
     ) -> tuple[wire.Block, Transition]:
         """Seal a body that has all but the scores of its updates' ``result``."""
+        body = wire.Body(scores=publish(result.scores) if result else [])
+        body.MergeFrom(draft)
+        content = body.SerializeToString()
+
         header = wire.Header(
             height=federation.height + 1, parent=federation.head, coordinator=coordinator, time=time
         )
-        body = wire.Body(scores=publish(result.scores) if result else [])
-        body.MergeFrom(draft)
-        after, content = self._after(federation, header, body, result), body.SerializeToString()
+        after = self.apply(federation, header, body, result)
         header.body = sha256(content)
         header.decision = decision_digest(result.decision if result else None)
-        header.state, header.validators = after.digest, after.validators.digest()
+        header.state = after.digest
+        header.validators = after.validators.digest()
+
         block = wire.Block(header=header.SerializeToString(), body=content)
         return block, _transition(federation, after, block, result)
 
@@ -148,16 +184,20 @@ class StateMachine:
         self, federation: FederationState, block: wire.Block, scrutiny: Scrutiny
     ) -> Transition | None:
         """Decide and apply from the published scores. None if the header claims something else."""
-        header, body = wire.Header.FromString(block.header), wire.Body.FromString(block.body)
+        header = wire.Header.FromString(block.header)
+        body = wire.Body.FromString(block.body)
         result = None
         if self.has_round(federation, body):
             audit = audit_of(body.scores, scrutiny)
             result = self.conclude(federation, body.updates, header.coordinator, audit)
-        after = self._after(federation, header, body, result)
-        decision = decision_digest(result.decision if result else None)
-        claims = (header.decision, header.state, header.validators)
-        is_true = claims == (decision, after.digest, after.validators.digest())
-        return _transition(federation, after, block, result) if is_true else None
+        after = self.apply(federation, header, body, result)
+
+        is_as_claimed = (
+            header.decision == decision_digest(result.decision if result else None)
+            and header.state == after.digest
+            and header.validators == after.validators.digest()
+        )
+        return _transition(federation, after, block, result) if is_as_claimed else None
 
     def conclude(
         self,
@@ -170,55 +210,68 @@ class StateMachine:
         return self.step(federation).conclude(
             federation.state,
             federation.phase or "evaluate",
-            {n: [reply_in(u) for u in updates if u.node == n] for n in federation.retained},
+            replies_in(updates, federation.retained),
             federation.requirements,
             coordinator=coordinator,
             answered_before=[update.node for update in updates if update.answered_before],
             audit=audit,
         )
 
-    def charge(self, federation: FederationState, proposals: Sequence[wire.Proposal]) -> str:
-        """What an accusation says, if it is true."""
-        signed = f"as coordinator of block {proposals[0].height}, it signed"
-        if len(proposals) > 1:
-            return f"{signed} two different proposals"
-        if forged := self.forgery(federation, wire.Body.FromString(proposals[0].block.body)):
-            return f"{signed} an update of {forged.node[:64]!r} that is forged or altered"
-        return f"{signed} a result that does not follow from its scores"
-
-    def forgery(self, federation: FederationState, body: wire.Body) -> wire.Update | None:
-        key, parent = federation.validators.key, federation.head
-        forged = (u for u in body.updates if not self.domain.is_signed(u, key(u.node), parent))
-        return next(forged, None)
-
-    def may_count(self, federation: FederationState, update: wire.Update) -> bool:
-        is_small = update.ByteSize() <= self.largest_update(federation)
-        return is_small and update.node in federation.retained
-
-    def _after(
+    def apply(
         self,
         before: FederationState,
         header: wire.Header,
         body: wire.Body,
         result: RoundResult | None,
     ) -> FederationState:
+        """All that a block changes, given its round's result, but for the height and the head."""
         federation = before.after_round(result) if result else before
         rotation = federation.rotation.model_copy(update={"coordinator": header.coordinator})
-        federation = replace(federation, state=replace(federation.state, rotation=rotation))
-        if proposals := body.accusation.proposals:
-            federation = federation.evicting(proposals[0].proposer, self.charge(before, proposals))
+        federation = federation.with_state(replace(federation.state, rotation=rotation))
+
+        proof = body.accusation.proposals
+        if proof:
+            federation = federation.evict(proof[0].proposer, self.charge(before, proof))
         for announcement in body.ready:
-            federation = federation.promoting(announcement.caller)
+            federation = federation.promote(announcement.caller)
         for signed in body.orders:
-            if command := self.read_command(before, signed):
+            command = self.read_command(before, signed)
+            if command:
                 federation = self.execute(federation, command, header.time)
         if body.scheduled:
-            federation = federation.beginning(header.time)
+            federation = federation.begin_campaign(header.time)
         return federation.with_voters_settled()
+
+    def execute(
+        self, federation: FederationState, command: AdminCommand, time: int
+    ) -> FederationState:
+        weights = None
+        if command.upgrade:
+            upgrade = Configuration.parse(command.upgrade)
+            self.require(upgrade)
+            if upgrade.weights:
+                weights = self.files.weights(upgrade.weights)
+        return federation.execute(command, time, weights)
+
+    def charge(self, federation: FederationState, proposals: Sequence[wire.Proposal]) -> str:
+        """What an accusation says, if it is true."""
+        signed = f"as coordinator of block {proposals[0].height}, it signed"
+        if len(proposals) > 1:
+            return f"{signed} two different proposals"
+        forged = self.forgery(federation, wire.Body.FromString(proposals[0].block.body))
+        if forged:
+            return f"{signed} an update of {forged.node[:64]!r} that is forged or altered"
+        return f"{signed} a result that does not follow from its scores"
+
+
+def replies_in(updates: Sequence[wire.Update], asked: Sequence[str]) -> Replies:
+    return {node: [reply_in(update) for update in updates if update.node == node] for node in asked}
 
 
 def reply_in(update: wire.Update) -> TrainReply | Rejection:
-    return TrainReply(update.statement, update.payload) if update.statement else Rejection.NO_REPLY
+    if not update.statement:  # It abstains.
+        return Rejection.NO_REPLY
+    return TrainReply(update.statement, update.payload)
 
 
 def _transition(

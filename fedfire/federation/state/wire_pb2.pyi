@@ -133,12 +133,14 @@ class Commit(_message.Message):
     def __init__(self, block: _Optional[_Union[Block, _Mapping]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., validators: _Optional[bytes] = ...) -> None: ...
 
 class Snapshot(_message.Message):
-    __slots__ = ("control", "state")
+    __slots__ = ("control", "state", "protocol")
     CONTROL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     control: bytes
     state: bytes
-    def __init__(self, control: _Optional[bytes] = ..., state: _Optional[bytes] = ...) -> None: ...
+    protocol: int
+    def __init__(self, control: _Optional[bytes] = ..., state: _Optional[bytes] = ..., protocol: _Optional[int] = ...) -> None: ...
 
 class HardState(_message.Message):
     __slots__ = ("height", "attempt", "step", "locked_in", "locked_value", "votes", "silent_through", "first_safe_attempt")

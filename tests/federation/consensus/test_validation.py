@@ -30,7 +30,7 @@ class Table:
     def __init__(self, folder):
         self.bundles = {name: Bundle(folder / name) for name in (*NAMES, "admin")}
         self.state_machine = self.bundles["node-0"].state_machine
-        self.federation = self.state_machine.genesis().beginning(0)
+        self.federation = self.state_machine.genesis().begin_campaign(0)
         self.updates = [
             Site(self.bundles[name], SiteData([folder / name / "data"]), None).update(
                 self.federation, False
@@ -89,7 +89,7 @@ def test_an_honest_block_is_sound_and_convicts_nobody(table):
 
 
 def test_an_evicted_nodes_update_is_refused(table):
-    federation_state = table.federation.evicting("node-3", "harm")
+    federation_state = table.federation.evict("node-3", "harm")
     assert "evicted node's" in table.verdict(table.block(federation_state), federation_state).reason
 
 
@@ -138,9 +138,9 @@ def test_orders_need_the_admins_key_and_apply_once(table):
 
 
 def test_evictions_never_take_the_voters_below_four(table):
-    federation_state = table.federation.evicting("node-1", "harm").with_voters_settled()
+    federation_state = table.federation.evict("node-1", "harm").with_voters_settled()
     assert "node-1" not in federation_state.validators.voters
-    federation_state = federation_state.evicting("node-2", "harm").with_voters_settled()
+    federation_state = federation_state.evict("node-2", "harm").with_voters_settled()
     assert (len(federation_state.validators.voters), federation_state.succession) == (
         4,
         ["node-0", "node-3", "node-4"],
@@ -165,4 +165,4 @@ def test_a_snapshot_is_taken_only_if_it_is_the_committed_state(table):
     proof = (table.state_machine.domain, table.state_machine.genesis(), [as_light_block(commit)])
     assert sync_state(*proof, true.snapshot).snapshot == true.snapshot
     with pytest.raises(BrokenChainError, match="not the state"):
-        sync_state(*proof, true.evicting("node-1", "a lie").snapshot)
+        sync_state(*proof, true.evict("node-1", "a lie").snapshot)

@@ -2,26 +2,33 @@
 
 from dataclasses import dataclass
 
-from fedfire.federation.state.block_store import BlockStore
-from fedfire.federation.state.commits import BrokenChainError
+from fedfire.federation.state.block_store import BLOCKS, SNAPSHOTS, BlockStore
 from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.commits import BrokenChainError
 
 
 @dataclass(frozen=True)
 class Audit:
-    """Blocks up to ``first`` are vouched for by a quorum's votes; later ones were replayed."""
+    """The extent of a sound history, and the state at its end.
+
+    Blocks up to ``first`` are vouched for by a quorum's votes; later ones were replayed.
+    """
 
     first: int
     federation: FederationState
 
 
 def audit(store: BlockStore) -> Audit:
-    snapshots, blocks = store.heights("snapshots"), store.heights("blocks")
+    snapshots = store.heights(SNAPSHOTS)
+    blocks = store.heights(BLOCKS)
     first = 0 if 1 in blocks else min(snapshots, default=0)
-    federation, heads = store.base(first), {}
+
+    federation = store.base(first)
+    heads = {}
     for transition in store.replay(federation):
         federation = transition.federation
         heads[federation.height] = federation.head
+
     if federation.height < max([*blocks, *snapshots], default=0):
         raise BrokenChainError(f"Block {federation.height + 1} is missing.")
     for height in snapshots:
