@@ -10,9 +10,7 @@ from fedfire.migrations.runner import migrate, migrate_if_possible
 
 def migrate_bundle(bundle: Bundle) -> None:
     """Before a node or a server starts, while it holds its state folder ``exclusively``."""
-    is_fixed = bool(
-        bundle.charter.server
-    )  # First, so that a newer release's bundle is not touched.
+    is_fixed = bool(bundle.charter.server)  # First, as it refuses a newer release's bundle.
 
     private = [bundle.state_folder.name]
     if (bundle.path / DATA / "manifest.json").exists():  # Without one, it is the user's own folder.

@@ -22,7 +22,8 @@ SMALL = ["hidden=24", "local-epochs=20", "learning-rate=0.01", "collages=0"]
 SETTINGS = ["--weights", "backbone.onnx", *(word for each in SMALL for word in ("--set", each))]
 SECOND_SAMPLES = FIRST_SAMPLES.with_name("efe97e9")
 CHEATS = ["forge an update", "say two things", "lie about the decision"]
-PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins", "rules", "members", "earlier"]
+PARTS = ["basics", "upgrades", "learning", "privacy", "boxes", "plugins"]
+PARTS += ["rules", "members", "earlier"]
 SITE = """state = "watch"
 cameras.hall = { source = "scenes/fire", alarm-frames = 1, window-frames = 1 }
 webhook.url = "http://127.0.0.1:9/"
@@ -335,7 +336,7 @@ def make_federations():
 
 
 def make_earlier_chains(founder):
-    """What 0.2.0 makes of chains under rules 1 and 2. A recovery holds a chain's exact last state."""
+    """Chains under rules 1 and 2 in the hands of 0.2.0, whose recovery has the exact last state."""
     seats = [f"--node=node-{n}={free_address()}" for n in range(4)]
     make_members("rules-1", seats, f"node-4={free_address()}", rounds=6, founder=founder)
     make_upgraded()

@@ -15,10 +15,10 @@ from fedfire.data.dataset.statistics import statistics
 from fedfire.data.media.images import read_image
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.consensus.audit import audit
-from fedfire.federation.state.block_store import BlockStore
-from fedfire.federation.state.commits import BrokenChainError
 from fedfire.federation.rotation.consensus.validation import Objection, review
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.block_store import BlockStore
+from fedfire.federation.state.commits import BrokenChainError
 from fedfire.federation.state.signing import sha256
 from fedfire.report.document import run_page
 from fedfire.report.run import read_run

@@ -9,15 +9,15 @@ from fedfire.federation.admin.provisioning import provision
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.site import Site
 from fedfire.federation.rotation.consensus.mempool import without_block
+from fedfire.federation.rotation.consensus.validation import Objection, is_proven, review
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
     as_light_block,
     sync_state,
 )
-from fedfire.federation.rotation.consensus.validation import Objection, is_proven, review
-from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.signing import SigningDomain, sha256
 from fedfire.training.tasks.site_data import SiteData
 
