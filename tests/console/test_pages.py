@@ -13,7 +13,7 @@ from fedfire import __version__
 from fedfire.data.dataset.examples import read_examples
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.models.registry import registry_of
-from tests.support.browser import DEVICES, Visitor, chromium
+from tests.support.browser import DEVICES, Visitor
 from tests.support.chaos_cameras import MODEL
 from tests.support.console import CAMERA_PASSWORD, NAME, PASSWORD, Site
 from tests.support.federation import Federation
@@ -22,12 +22,6 @@ from tests.support.tiny import RELEASED, tiny_dataset, tiny_settings
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)> & Küche"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as own:
-        yield own
 
 
 @pytest.fixture(params=DEVICES)
@@ -216,6 +210,7 @@ def test_a_camera_is_tried_added_masked_changed_and_removed(visitor, site, api):
             visitor.sees("A mask needs three corners")
         tap = frame.tap if visitor.device == "phone" else frame.click
         tap(position={"x": x * side, "y": y * side})
+    page.wait_for_timeout(1100)  # Or the drag would be the second half of a double tap.
     page.get_by_label("corner 3").drag_to(frame, target_position={"x": side / 5, "y": side / 2})
     visitor.inspect("masks")
     visitor.press("Save the masks")
@@ -265,6 +260,7 @@ def test_a_blind_camera_and_a_lost_connection_are_said_in_words(visitor, site):
 def test_the_keyboard_alone_deals_with_an_alarm_and_draws_a_mask(visitor, site, api):
     def choose(name, then):
         visitor.tab_to(name)
+        expect(visitor.page.locator(":focus")).to_be_enabled()
         visitor.page.keyboard.press("Enter")
         visitor.sees(then)
 

@@ -1,6 +1,7 @@
 """Chromium on a watch's console, as a phone or a desktop."""
 
 import os
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,6 +23,32 @@ _FLAWS = """(width) => [
     ...document.documentElement.scrollWidth > width ? ["too wide"] : [],
 ]"""
 
+# The clicks that the page lets through, and its requests that change something.
+_NOTE_CHANGES = """
+    window.clicks = 0;
+    document.addEventListener("click", () => clicks++, { capture: true });
+    window.changes = [];
+    const send = window.fetch;
+    window.fetch = (address, request) => {
+        if (request.method !== "GET") changes.push(`${request.method} ${address.slice(4)}`);
+        return send(address, request);
+    };
+"""
+_PUT_UNDER = """(element, [x, y]) => {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    const translate = `${x - left - width / 2}px ${y - top - height / 2}px`;
+    Object.assign(element.style, { position: "relative", zIndex: 9, translate });
+    for (let parent = element; (parent = parent.parentElement) !== document.body; ) {
+        parent.style.overflow = "visible";
+    }
+}"""
+_DOUBLE_TAP_SECONDS = 1.1
+
+
+def centre(control):
+    box = control.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
 
 @contextmanager
 def chromium():
@@ -39,7 +66,9 @@ class Visitor:
         self.context = browser.new_context(**DEVICES[device], reduced_motion="reduce")
         self.context.set_default_timeout(1000 * PATIENCE)
         self.context.add_cookies([{"name": n, "value": v, "url": url} for n, v in cookies])
+        self.context.add_init_script(_NOTE_CHANGES)
         self.page = page = self.context.new_page()
+        self._input, self._pressed_at = self.context.new_cdp_session(page), 0
         self.main, self.banners = page.get_by_role("main"), page.locator("#banners")
         page.on("pageerror", lambda error: self.noise.append(error))
         page.on("console", lambda own: "Failed to load" in own.text or self.noise.append(own.text))
@@ -62,7 +91,71 @@ class Visitor:
         scope = within or self.page
         named = {"name": name, "exact": True}
         control = scope.get_by_role("button", **named).or_(scope.get_by_role("link", **named))
-        (control.tap if self.device == "phone" else control.click)()
+        taken = self.page.evaluate("clicks")
+        for _ in range(3):  # A person taps again if a live update has just moved the control.
+            self.pause()
+            (control.tap if self.device == "phone" else control.click)()
+            self._pressed_at = time.time()
+            if self.page.evaluate("clicks") > taken:
+                return
+        raise AssertionError(f"{name} takes no tap.")
+
+    def pause(self):
+        """Long enough for the next press to be no part of a double tap."""
+        seconds = self._pressed_at + _DOUBLE_TAP_SECONDS - time.time()
+        self.page.wait_for_timeout(1000 * max(0, seconds))
+
+    def aim_at(self, control):
+        """As a person does: after a pause, at a control that stands still. Gives its middle."""
+        self.pause()
+        control.evaluate("(element) => element.scrollIntoView({ block: 'center' })")
+        self.page.wait_for_timeout(200)
+        expect(control).to_be_enabled()
+        return centre(control)
+
+    def tap_at(self, point, moment=None):
+        """By finger or mouse. Gives its time stamp, which is ``moment`` if that is given."""
+        moment = self._stamp(moment)
+        place = {"x": point[0], "y": point[1]}
+        if self.device == "phone":
+            for kind, points in (("touchStart", [place]), ("touchEnd", [])):
+                event = {"type": kind, "touchPoints": points, "timestamp": moment}
+                self._input.send("Input.dispatchTouchEvent", event)
+        else:
+            for kind in ("mousePressed", "mouseReleased"):
+                event = {"type": kind, "button": "left", "clickCount": 1, "timestamp": moment}
+                self._input.send("Input.dispatchMouseEvent", event | place)
+        return moment
+
+    def strike(self, key, moment=None, is_held=False):
+        """Enter or the space bar."""
+        moment = self._stamp(moment)
+        text = "\r" if key == "Enter" else key
+        event = {"key": key, "windowsVirtualKeyCode": ord(text), "timestamp": moment}
+        down = {"type": "keyDown", "text": text, "autoRepeat": is_held}
+        self._input.send("Input.dispatchKeyEvent", event | down)
+        self._input.send("Input.dispatchKeyEvent", event | {"type": "keyUp"})
+        return moment
+
+    def _stamp(self, moment):
+        moment = moment or time.time()
+        self.page.wait_for_timeout(1000 * max(0, moment - time.time()))
+        self._pressed_at = time.time()
+        return moment
+
+    def put_under(self, control, point):
+        """Moves it there, and waits until it would take a deliberate tap."""
+        expect(control).to_be_visible()
+        hit = "(element, point) => element.contains(document.elementFromPoint(...point))"
+        control.evaluate(_PUT_UNDER, point)
+        self.page.wait_for_timeout(700)
+        assert control.evaluate(hit, point)
+
+    def changes(self):
+        """Each request so far that was no GET, like "POST test"."""
+        return self.page.evaluate(
+            "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(changes))))"
+        )
 
     def fill(self, **fields):
         for label, value in fields.items():

@@ -18,6 +18,7 @@ import { signIn } from "./pages/sign_in.js";
 import { showBanners } from "./parts/banners.js";
 import { showHeader } from "./parts/header.js";
 import { empty, failure, heading } from "./parts/widgets.js";
+import { guardTaps } from "./tap_guard.js";
 
 const PAGES = [
   [/^(cameras)?$/, camerasPage],
@@ -65,6 +66,7 @@ async function currentSession() {
   }
 }
 
+guardTaps();
 for (let wasSignedIn = false; ; wasSignedIn = true) {
   const found = await currentSession();
   const name = found.name ?? (await signIn(main, found.needs_setup, wasSignedIn));
