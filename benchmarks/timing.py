@@ -1,4 +1,4 @@
-"""Times rivals in turns, so that a busy machine slows them alike."""
+"""Times rivals in turns, so that a busy machine slows them alike, and prints tables."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,7 +16,6 @@ def best_milliseconds(rivals: Mapping[str, Callable[[], object]], turns: int) ->
 
 
 def row(*cells: object) -> None:
-    print(
-        "| " + " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells) + " |",
-        flush=True,
-    )
+    """Prints one row of a Markdown table."""
+    texts = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)

@@ -23,10 +23,10 @@ def predict(weights):
     return np.column_stack([1 - fire, fire])
 
 
-def evictions(compression, drop, rules=3):
+def evictions(compression, drop, defense="evidence"):
     """From round 3 on, node-3's update, as it arrives, lowers every logit by ``drop``."""
     reference = ReferenceSet(LABELS, predict)
-    aggregator = Aggregator(create_defense("evidence"), 0, reference, rules=VERSIONS[rules])
+    aggregator = Aggregator(create_defense(defense), 0, reference)
     codec, random = CODECS.create(compression), np.random.default_rng(0)
     state = State.initial(np.zeros(LAYOUT.size, np.float32))
     while state.round < 10 and not state.evicted:
@@ -48,13 +48,13 @@ class TestCompressed:
         assert (node, eviction.round) == ("node-3", 5)
         assert "fires that are missed from 0.01 to 0.69" in eviction.reason
 
-    def test_it_did_not_under_rules_2(self, compression):
-        assert not evictions(compression, drop=9, rules=2)
+    def test_an_option_turns_that_off(self, compression):
+        assert not evictions(compression, drop=9, defense="evidence:strikes-hiding=false")
 
     def test_missing_half_as_a_site_with_few_fires_may_is_no_offence(self, compression):
         assert not evictions(compression, drop=7)
 
 
-def test_a_whole_update_must_hide_nearly_all_as_before():
+def test_a_whole_update_must_hide_nearly_all():
     assert not evictions("float32", drop=9)
     assert evictions("float32", drop=14).keys() == {"node-3"}

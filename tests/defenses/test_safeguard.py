@@ -7,9 +7,9 @@ from fedfire.rounds.aggregator import Aggregator
 from fedfire.rounds.state import State
 
 
-def evictions(factor, rounds=40, spec="safeguard", absent=(), rules=NEWEST):
+def evictions(factor, rounds=40, spec="safeguard", absent=()):
     """All nodes send one noisy gradient of length 1; node-3 sends a multiple of its own."""
-    aggregator, random = Aggregator(create_defense(spec), rules=rules), np.random.default_rng(0)
+    aggregator, random = Aggregator(create_defense(spec)), np.random.default_rng(0)
     state = State.initial(np.zeros(100, np.float32))
     for number in range(1, rounds + 1):
         rows = 0.1 + 0.02 * random.standard_normal((5, 100), np.float32)
@@ -40,8 +40,5 @@ def test_absence_is_no_drift():
     assert evictions(1, absent={(1, number) for number in range(3, 25)}) == {}
 
 
-@pytest.mark.parametrize(
-    ("version", "evicted"), [(1, {"node-1", "node-3"}), (2, {"node-3"}), (3, {"node-3"})]
-)
-def test_a_node_that_misses_the_round_of_a_gross_attack_is_not_left_behind(version, evicted):
-    assert evictions(100, absent={(1, 1)}, rules=VERSIONS[version]).keys() == evicted
+def test_a_node_that_misses_the_round_of_a_gross_attack_is_not_left_behind():
+    assert evictions(100, absent={(1, 1)}).keys() == {"node-3"}

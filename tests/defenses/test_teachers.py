@@ -51,11 +51,11 @@ def start():
     return trained(weights, rooms("before", 8000), stream("before"))
 
 
-def play(rules, special, rounds, compression="float32"):
+def play(special, rounds, compression="float32"):
     """The last state, and node-3's mean weight. The others hold ordinary rooms."""
     features, labels = rooms("reference", 100)
     reference = ReferenceSet(labels, lambda weights: HEAD.probabilities(weights, features))
-    aggregator = Aggregator(create_defense("evidence"), 0, reference, rules=VERSIONS[rules])
+    aggregator = Aggregator(create_defense("evidence"), 0, reference)
     sites = {f"node-{n}": special if n == 3 else rooms(n, 160) for n in range(5)}
     codec, state, weights = CODECS.create(compression), State.initial(start()), []
     owed = dict.fromkeys(sites, 0)
@@ -72,14 +72,14 @@ def play(rules, special, rounds, compression="float32"):
 
 
 @pytest.mark.parametrize("teacher", [hard_negatives(), rooms("large", 1600)], ids=["hard", "large"])
-def test_a_site_with_much_to_teach_keeps_the_weight_that_rules_2_took(teacher):
-    (state, weight), (_, before) = play(3, teacher, 8), play(2, teacher, 8)
+def test_a_site_with_much_to_teach_keeps_its_weight(teacher):
+    state, weight = play(teacher, 8)
     assert not state.evicted
-    assert weight >= max(0.75 * FAIR, 1.15 * before)
+    assert weight >= 0.75 * FAIR
 
 
 @pytest.mark.parametrize("compression", ["compact", "top-k"])
 def test_a_teacher_keeps_it_under_compression(compression):
-    state, weight = play(3, hard_negatives(), 12, compression)
+    state, weight = play(hard_negatives(), 12, compression)
     assert not state.evicted
     assert weight >= 0.75 * FAIR

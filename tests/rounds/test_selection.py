@@ -38,7 +38,6 @@ def test_an_early_model_does_not_stand_once_an_eviction_leaves_later_ones_unscor
 def test_one_round_with_too_few_reports_does_not_discard_the_selected_model():
     state = selecting(replace(State.initial(np.ones(1, "f")), round=1), rates(0.6))
     assert selecting(replace(state, round=2), rates(None)).best == [1]
-    assert selecting(replace(state, round=2), rates(None), VERSIONS[1]).best is None
 
 
 def test_the_best_model_is_kept_and_patience_runs_out():
