@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.errors import FedfireError
@@ -36,6 +36,7 @@ class _Header(Record):
     credited: dict[str, int]
     selection: Selection | None
     rotation: Rotation | None = None
+    shapes: dict[str, tuple[int, ...]] | None = Field(None, exclude_if=lambda given: given is None)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class State:
 
     ``previous`` is the last aggregate, ``moments`` the server optimizer's and ``memory`` the
     defense's. ``credited`` is the last round in which each node's update was admitted. ``best``
-    holds the weights of the ``selection``.
+    holds the weights of the ``selection``. ``shapes`` names the parts of the weights, for a model
+    whose parts may change.
     """
 
     round: int
@@ -57,6 +59,7 @@ class State:
     selection: Selection | None = None
     best: Vector | None = None
     rotation: Rotation | None = None
+    shapes: Mapping[str, tuple[int, ...]] | None = None
 
     @classmethod
     def initial(cls, weights: Vector) -> Self:
@@ -85,6 +88,7 @@ class State:
             credited=dict(sorted(self.credited.items())),
             selection=self.selection,
             rotation=self.rotation,
+            shapes=None if self.shapes is None else dict(self.shapes),
         )
         own = {
             "weights": self.weights,
@@ -117,4 +121,5 @@ class State:
             header.selection,
             tensors.get("best"),
             header.rotation,
+            header.shapes,
         )

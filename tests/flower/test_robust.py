@@ -36,13 +36,13 @@ def huge(trained):
 
 
 @pytest.mark.parametrize("defense", RULES.names)
-def test_every_defense_keeps_shapes_types_and_counters(defense):
+def test_every_defense_keeps_shapes_and_types_and_lets_counters_count(defense):
     strategy = RobustStrategy(defense, server_train=plus_one)
     result = strategy.start(grid_with(), ArrayRecord(MODEL), num_rounds=2)
     matrix, vector, counter = result.arrays.to_numpy_ndarrays()
     np.testing.assert_allclose(matrix, MODEL[0] + 2, atol=1e-5)
     np.testing.assert_allclose(vector, 2, atol=1e-5)
-    assert (matrix.dtype, vector.dtype, counter) == (np.float32, np.float64, 7)
+    assert (matrix.dtype, vector.dtype, counter) == (np.float32, np.float64, 9)
     assert dict(result.train_metrics_clientapp[2]) == {"loss": 2}
 
 

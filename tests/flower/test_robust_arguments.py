@@ -158,18 +158,19 @@ def softmax(logits):
     return powers / powers.sum(axis=1, keepdims=True)
 
 
+@pytest.mark.parametrize("kept_back", [{}, {"local": np.ones(3)}], ids=["whole", "part"])
 @pytest.mark.parametrize("seed", range(5))
-def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed):
+def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed, kept_back):
     def train(node, own):
         features, labels = examples([seed, node], [2] if node == 0 else range(CLASSES))
         truth = np.eye(CLASSES)[(labels + (node == 1)) % CLASSES]
         for _ in range(200):
             own["w"] = own["w"] - features.T @ (softmax(features @ own["w"]) - truth) / 500
-        return own
+        return {"w": own["w"]}
 
     features, labels = examples(99)
     strategy = RobustStrategy(predict=lambda a: softmax(features @ a["w"].numpy()), labels=labels)
-    run(strategy, {"w": np.zeros((CLASSES + 1, CLASSES))}, train, nodes=7, rounds=8)
+    run(strategy, {"w": np.zeros((CLASSES + 1, CLASSES))} | kept_back, train, nodes=7, rounds=8)
     assert list(strategy.evicted) == ["101"]
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -12,27 +14,45 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 from numpy.typing import ArrayLike
 
-from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Integers, Layout, Matrix, Vector
 from fedfire.core.determinism import stream
-from fedfire.core.errors import FedfireError
+from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import write_atomically
 from fedfire.defenses import fedavg
-from fedfire.defenses.base import Rule
-from fedfire.defenses.chain import rule_of
+from fedfire.defenses.base import Defense, Rule
+from fedfire.defenses.chain import Chain, rule_of
 from fedfire.defenses.decision import Decision
 from fedfire.defenses.evidence import Evidence
 from fedfire.flower.grid import by_sender, instruction
 from fedfire.flower.robust.dense import DenseModel
-from fedfire.flower.robust.reported import MetricsFunction, combined_metrics, example_counts
-from fedfire.rounds.admit import Admission, admit
+from fedfire.flower.robust.metrics import (
+    MetricsFunction,
+    combine_metrics,
+    combine_metrics_by,
+    example_shares,
+)
+from fedfire.flower.robust.replies import (
+    Tensors,
+    completed,
+    completing_a_lone_reply,
+    form_of,
+    numeric_arrays,
+    read_replies,
+    to_record,
+    usual_form,
+)
+from fedfire.rounds.admit import Admission, Rejection, admit
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.training.settings.specs import own_defense
 
-_LARGEST_COUNT = 2  # Times the median.
+Phase: TypeAlias = Literal["train", "evaluate"]
+
+_MAX_COUNT = 2  # Times the median.
+_POLL_SECONDS = 0.2
 # Replies are not compressed here, and the first class need not mean "no fire".
-_EVIDENCE_OPTIONS = {"strikes_hiding": False, "forgives_label_skew": True}
+_EVIDENCE_DEFAULTS = {"strikes_hiding": False, "forgives_label_skew": True}
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +89,12 @@ class RobustStrategy(FedAvg):
         train_metrics_aggr_fn: MetricsFunction | None = None,
         evaluate_metrics_aggr_fn: MetricsFunction | None = None,
     ) -> None:
-        least = min(2, min_available_nodes)
+        min_nodes = min(2, min_available_nodes)
         super().__init__(
             fraction_train,
             fraction_evaluate,
-            least if min_train_nodes is None else min_train_nodes,
-            least if min_evaluate_nodes is None else min_evaluate_nodes,
+            min_nodes if min_train_nodes is None else min_train_nodes,
+            min_nodes if min_evaluate_nodes is None else min_evaluate_nodes,
             min_available_nodes,
             weighted_by_key or "num-examples",
             arrayrecord_key,
@@ -82,29 +102,36 @@ class RobustStrategy(FedAvg):
             train_metrics_aggr_fn,
             evaluate_metrics_aggr_fn,
         )
-        chosen = own_defense(defense)
-        if isinstance(chosen, Evidence):
-            chosen = chosen.model_copy(update=_EVIDENCE_OPTIONS)
+        self.defense = _with_evidence_defaults(own_defense(defense))
         if (predict is None) != (labels is None):
             raise FedfireError("A reference set needs both predict and labels; pass both or none.")
-        if rule_of(chosen).needs_server_update and not server_train:
+        if rule_of(self.defense).needs_server_update and not server_train:
             raise FedfireError("This defense compares with the server's update; pass server_train.")
-        self._predict, self._server_train, self._statistics = predict, server_train, statistics
-        self._aggregator = Aggregator(
-            chosen,
-            seed,
-            ReferenceSet(np.asarray(labels, np.int64), self._probabilities) if predict else None,
-            server_update=self._server_update if server_train else None,
-        )
-        self._defense, self._trusts_all = defense, isinstance(chosen, fedavg.FedAvg)
-        self._weighs = self._trusts_all or bool(weighted_by_key)
-        self._metrics = {"train": train_metrics_aggr_fn, "evaluate": evaluate_metrics_aggr_fn}
-        self._file = Path(state_file) if state_file else None
-        resumed = self._file and self._file.exists() and State.read(self._file)
-        self._state = resumed or State.initial(np.zeros(0, np.float32))
-        self._rows: Matrix = np.empty((0, 0), np.float32)
-        self._sent: dict[str, Message] = {}
+
         self.record: RoundRecord | None = None
+        self._predict = predict
+        self._labels = None if labels is None else np.asarray(labels, np.int64)
+        self._is_predict_checked = False
+        self._server_train = server_train
+        self._statistics = statistics
+        self._seed = seed
+        self._trusts_all = type(self.defense) is fedavg.FedAvg
+        self._weighs_by_count = self._trusts_all or bool(weighted_by_key)
+        self._metrics_functions = {
+            "train": train_metrics_aggr_fn,
+            "evaluate": evaluate_metrics_aggr_fn,
+        }
+
+        self._state_file = Path(state_file) if state_file else None
+        self._state = State.initial(np.zeros(0, np.float32))
+        if self._state_file and self._state_file.exists():
+            self._state = State.read(self._state_file)
+
+        self._available_nodes = 0
+        self._instructions: dict[str, Message] = {}
+        self._sent: Tensors = {}
+        self._whole_model: Tensors = {}  # With the arrays that nodes have since kept to themselves.
+        self._rows: Matrix = np.empty((0, 0), np.float32)
 
     @property
     def evicted(self) -> dict[str, str]:
@@ -116,45 +143,41 @@ class RobustStrategy(FedAvg):
 
     def summary(self) -> None:
         super().summary()
-        log.info("Defense %r", self._defense)
+        log.info("Defense %r", self.defense)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        self._model = DenseModel(arrays, self._statistics)
-        weights = self._model.weights
-        if self._state.round == 0:
-            self._state = State.initial(weights)
-        elif self._state.weights.size != weights.size:
-            raise FedfireError("The defense's state is for a model of another size; start anew.")
-        self._state = replace(self._state, weights=weights)
-        if self._predict and (reference := self._aggregator.reference) and not self.record:
-            _check_probabilities(np.asarray(self._predict(arrays)), reference.labels)
+        self._sent = numeric_arrays(arrays)
+        self._whole_model = completed(self._sent, self._whole_model)
+        if self.record is None:
+            self._check_first_model()
         return self._instruct(server_round, arrays, config, grid, "train")
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        received = by_sender(self._sent, replies)
+        received = by_sender(self._instructions, replies)
         if not received:
             return None, None
-        shape = (len(received), self._model.weights.size)
-        if self._rows.shape != shape:  # Fresh pages would cost more than most rules do.
-            self._rows = np.empty(shape, np.float32)
-        admission = admit(received, self._model.read_update, self._rows)
-        contents = {name: received[name][0].content for name in admission.names}
-        state = self._set_aside_what_is_not_trained(admission) if contents else self._state
-        outcome = self._aggregator.decide(state, admission)
-        if outcome and self._weighs:
-            counts = example_counts(list(contents.values()), self.weighted_by_key)
-            outcome = outcome[0], self._weighed(outcome[1], counts)
-        state, self.record = self._aggregator.apply(state, admission, outcome)
-        self._keep(state)
-        log.info("%s", self.record.describe())
-        if not contents:
+
+        model, admission, trained = self._admit(received)
+        if not admission.names:
+            self._conclude(*Aggregator(self.defense).conclude(self._state, admission))
             return None, None
-        trusted = [own for name, own in contents.items() if name not in state.evicted]
-        return self._model.arrays(state.weights, self._constants), self._combined(trusted, "train")
+
+        contents = {node: received[node][0].content for node in admission.names}
+        shares = example_shares(list(contents.values()), self.weighted_by_key)
+        if self._trusts_all:
+            self._defend(Aggregator(self.defense), model, admission, shares)
+            tensors = model.mean(trained, shares)
+        else:
+            model.settle_untrained(trained, admission.updates, self._statistics)
+            change = self._defend(self._aggregator(model), model, admission, shares)
+            tensors = model.moved_by(change)
+
+        retained = [contents[node] for node in contents if node not in self._state.evicted]
+        return to_record(tensors), self._combine_metrics(retained, "train")
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -164,87 +187,171 @@ class RobustStrategy(FedAvg):
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        if not (received := by_sender(self._sent, replies).values()):
-            return None
-        answers = [own[0].content for own in received if len(own) == 1 and own[0].has_content()]
-        return self._combined(answers, "evaluate")
+        contents = [
+            messages[0].content
+            for messages in by_sender(self._instructions, replies).values()
+            if len(messages) == 1 and messages[0].has_content()
+        ]
+        return self._combine_metrics(contents, "evaluate")
 
-    def _set_aside_what_is_not_trained(self, admission: Admission) -> State:
-        """Zeroes the updates' constants and statistics; the state gets the median statistics.
+    def _check_first_model(self) -> None:
+        if self._state.round == 0:
+            strangers = set(self._statistics or ()) - self._sent.keys()
+            if strangers and self._sent:
+                raise unknown("array", min(strangers), self._sent)
+            return
 
-        A site with brighter pictures has other statistics, and that is no harm.
-        """
-        model, updates = self._model, admission.updates
-        majority = len(updates) if self._trusts_all else len(updates) // 2 + 1
-        self._constants = model.unchanged(updates, majority)
-        weights, self._untrained = model.weights.copy(), model.columns([])
-        if not self._trusts_all:
-            statistics = model.columns(model.statistics)
-            weights[statistics] -= np.median(updates[:, statistics], axis=0)
-            self._untrained = model.columns([*model.statistics, *self._constants])
-            updates[:, self._untrained] = 0
-        previous = self._state.previous.copy()
-        previous[self._untrained] = 0
-        return replace(self._state, weights=weights, previous=previous)
+        layout = DenseModel(form_of(self._sent), self._sent, [], Layout({})).layout
+        stored_shapes = self._state.shapes
+        if stored_shapes is None and self._state.weights.size == layout.size:
+            stored_shapes = layout.shapes
+        if stored_shapes is not None and stored_shapes.items() <= layout.shapes.items():
+            self._state = replace(self._state, shapes=stored_shapes)
+        elif self._state.weights.size:
+            raise FedfireError(
+                "The defense's state is for a model of another size; pass the arrays that its run "
+                "ended with, or name a new state_file."
+            )
 
-    def _weighed(self, decision: Decision, counts: Doubles) -> Decision:
+    def _admit(
+        self, received: Mapping[str, Sequence[Message]]
+    ) -> tuple[DenseModel, Admission, list[Tensors]]:
+        """The round's model, its updates, and the arrays of each node that was admitted."""
+        replies = {node: read_replies(messages) for node, messages in received.items()}
+        if self._available_nodes > 1:
+            replies = completing_a_lone_reply(replies, self._sent)
+        readable = {
+            node: reply for node, reply in replies.items() if not isinstance(reply, Rejection)
+        }
+        voters = list(readable.values())
+        form = usual_form(voters, self._sent)
+
+        model = DenseModel(form, self._sent, voters, Layout(self._state.shapes or {}))
+        shape = (len(replies), model.layout.size)
+        if self._rows.shape != shape:  # Fresh pages would cost more than most rules do.
+            self._rows = np.empty(shape, np.float32)
+        admission = admit(
+            {node: [reply] for node, reply in replies.items()}, model.read_update, self._rows
+        )
+        return model, admission, [readable[node] for node in admission.names]
+
+    def _aggregator(self, model: DenseModel) -> Aggregator:
+        if model.is_settled:
+            return Aggregator(fedavg.FedAvg())
+
+        aggregator = Aggregator(self.defense, self._seed)
+        if self._labels is not None:
+            reference = ReferenceSet(self._labels, partial(self._probabilities, model))
+            if not self._is_predict_checked:
+                no_change = np.zeros(model.layout.size, np.float32)
+                _check_probabilities(reference.predict(no_change), self._labels)
+                self._is_predict_checked = True
+            aggregator = replace(aggregator, reference=reference)
+        if self._server_train:
+            aggregator = replace(aggregator, server_update=partial(self._server_update, model))
+        return aggregator
+
+    def _defend(
+        self, aggregator: Aggregator, model: DenseModel, admission: Admission, shares: list[float]
+    ) -> Vector:
+        """Decides and records the round, and gives the change to the model."""
+        # The model is the app's, in any precision, so the state's weights are only the change.
+        no_change = np.zeros(model.layout.size, np.float32)
+        state = replace(self._state, weights=no_change, previous=self._state.previous.copy())
+        if state.shapes != model.layout.shapes:  # What the defense remembers is of other arrays.
+            state = replace(state, shapes=model.layout.shapes, previous=no_change, memory={})
+        model.clear_settled(state.previous)
+        model.clear_settled(admission.updates)
+
+        outcome = aggregator.decide(state, admission)
+        if outcome and self._weighs_by_count:
+            round, decision = outcome
+            outcome = round, self._weighed(decision, np.array(shares))
+        self._conclude(*aggregator.apply(state, admission, outcome))
+        return self._state.weights
+
+    def _weighed(self, decision: Decision, shares: Doubles) -> Decision:
         """Nodes give their own counts, so a defense lets none of them count for very much."""
         if not decision.weighs_nodes:
             return decision
         if not self._trusts_all:
-            counts = np.minimum(counts, _LARGEST_COUNT * np.median(counts))
+            shares = np.minimum(shares, _MAX_COUNT * np.median(shares))
         weights = decision.node_weights
-        if not (total := weights @ counts) > 0:
+        total = weights @ shares
+        if not total > 0:
             return decision
-        return replace(decision, weights=weights * counts * weights.sum() / total, mixing=None)
+        return replace(decision, weights=weights * shares * weights.sum() / total, mixing=None)
 
-    def _probabilities(self, weights: Vector) -> Matrix:
+    def _probabilities(self, model: DenseModel, change: Vector) -> Matrix:
         assert self._predict
-        return np.asarray(self._predict(self._model.arrays(weights, self._constants)))
+        return np.asarray(self._predict(self._whole_model_after(model, change)))
 
-    def _server_update(self, _: State) -> Vector:
+    def _server_update(self, model: DenseModel, state: State) -> Vector:
         assert self._server_train
-        model = self._model
-        trained = self._server_train(model.arrays(model.weights))
-        update = model.weights - model.layout.join({k: a.numpy() for k, a in trained.items()})
-        update[self._untrained] = 0
-        return update
+        trained = self._server_train(self._whole_model_after(model, state.weights))
+        return model.update_to(numeric_arrays(trained))
 
-    def _combined(self, contents: Sequence[RecordDict], kind: str) -> MetricRecord:
-        return combined_metrics(contents, self._metrics[kind], self.weighted_by_key)
+    def _whole_model_after(self, model: DenseModel, change: Vector) -> ArrayRecord:
+        return to_record(completed(model.moved_by(change), self._whole_model))
+
+    def _combine_metrics(self, contents: Sequence[RecordDict], phase: Phase) -> MetricRecord | None:
+        if not contents:
+            return None
+        function = self._metrics_functions[phase]
+        if function:
+            return combine_metrics_by(function, contents, self.weighted_by_key)
+        return combine_metrics(contents, self.weighted_by_key, by_mean=self._trusts_all)
 
     def _instruct(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid, kind: str
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid, phase: Phase
     ) -> list[Message]:
         config = ConfigRecord({**config, "server-round": server_round})
         content = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
-        self._sent = {
-            str(id): instruction(grid, id, kind, content, str(server_round))
-            for id in self._sample(grid, kind)
+        self._instructions = {
+            str(node_id): instruction(grid, node_id, phase, content, str(server_round))
+            for node_id in self._sample(grid, phase)
         }
-        return list(self._sent.values())
+        return list(self._instructions.values())
 
-    def _sample(self, grid: Grid, kind: str) -> list[int]:
+    def _sample(self, grid: Grid, phase: Phase) -> list[int]:
         """Evicted nodes count as available, or the wait for enough of them might never end."""
-        fraction, least = self.fraction_train, self.min_train_nodes
-        if kind == "evaluate":
-            fraction, least = self.fraction_evaluate, self.min_evaluate_nodes
+        fraction = self.fraction_train if phase == "train" else self.fraction_evaluate
+        min_nodes = self.min_train_nodes if phase == "train" else self.min_evaluate_nodes
         if not fraction:
             return []
-        while len(ids := sorted(grid.get_node_ids())) < max(least, self.min_available_nodes):
-            time.sleep(0.2)
-        retained = [id for id in ids if str(id) not in self._state.evicted]
-        order = stream(self._aggregator.seed, kind, self._state.round).permutation(len(retained))
-        return [retained[row] for row in sorted(order[: max(least, int(fraction * len(retained)))])]
+
+        needed = max(min_nodes, self.min_available_nodes)
+        while len(node_ids := sorted(grid.get_node_ids())) < needed:
+            time.sleep(_POLL_SECONDS)
+        self._available_nodes = len(node_ids)
+
+        retained = [node_id for node_id in node_ids if str(node_id) not in self._state.evicted]
+        count = max(min_nodes, int(fraction * len(retained)))
+        order = stream(self._seed, phase, self._state.round).permutation(len(retained))
+        return [retained[position] for position in sorted(order[:count])]
+
+    def _conclude(self, state: State, record: RoundRecord) -> None:
+        self._keep(state)
+        self.record = record
+        log.info("%s", record.describe())
 
     def _keep(self, state: State) -> None:
         self._state = state
-        if self._file:
-            write_atomically(self._file, state.pack())
+        if self._state_file:
+            write_atomically(self._state_file, state.pack())
 
 
-def _check_probabilities(answers: Matrix, labels: ArrayLike) -> None:
-    labels = np.asarray(labels)
+def _with_evidence_defaults(defense: Defense) -> Defense:
+    """Gives ``evidence`` the options for other apps, apart from those that the user has set."""
+    rule = rule_of(defense)
+    if not isinstance(rule, Evidence):
+        return defense
+    unset = _EVIDENCE_DEFAULTS.keys() - rule.model_fields_set
+    rule = rule.model_copy(update={option: _EVIDENCE_DEFAULTS[option] for option in unset})
+    return replace(defense, rule=rule) if isinstance(defense, Chain) else rule
+
+
+def _check_probabilities(answers: Matrix, labels: Integers) -> None:
     is_table = answers.ndim == 2 and labels.shape == (len(answers),) and labels.size
     if not is_table or not np.isin(labels, range(answers.shape[1])).all():
         raise FedfireError(
