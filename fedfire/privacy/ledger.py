@@ -15,7 +15,15 @@ from pydantic import Field
 
 from fedfire.core.arrays import Doubles, Vector
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import Record, pack_tensors, read_tensors, sync_folder, write_atomically
+from fedfire.core.storage import (
+    PRIVATE_FILE,
+    Record,
+    make_private_folder,
+    pack_tensors,
+    read_tensors,
+    sync_folder,
+    write_atomically,
+)
 from fedfire.privacy.accounting import Budget, Guarantee, epsilon_of
 
 LEDGER_FILE = "privacy.safetensors"
@@ -65,7 +73,7 @@ class PrivacyLedger:
     def set_budget(self, budget: Budget) -> None:
         """What has been spent stays spent."""
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self.path.parent)
             with self._lock():
                 if not self.path.exists():
                     self._write(_Header(budget=budget, secret=secrets.token_hex(32)), {})
@@ -111,7 +119,7 @@ class PrivacyLedger:
         return Release(last["values"], last["deviation"].item())
 
     def _lock(self) -> FileLock:
-        return FileLock(self.path.with_name(f".{self.path.name}.lock"))
+        return FileLock(self.path.with_name(f".{self.path.name}.lock"), mode=PRIVATE_FILE)
 
     def _read(self) -> tuple[_Header, dict[str, Vector]]:
         try:
@@ -123,7 +131,7 @@ class PrivacyLedger:
             ) from None
 
     def _write(self, header: _Header, last: dict[str, Vector]) -> None:
-        write_atomically(self.path, pack_tensors(header, last), 0o600)
+        write_atomically(self.path, pack_tensors(header, last))
         sync_folder(self.path.parent)
 
 

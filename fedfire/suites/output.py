@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedfire.core.storage import write_atomically
+from fedfire.core.storage import write_result
 from fedfire.report.page import render
 from fedfire.report.plots import Plot, Series, bar_plot, line_plot
 from fedfire.report.spreadsheet import csv_bytes
@@ -26,8 +26,8 @@ def varied_keys(outcomes: Sequence[CellResult]) -> list[str]:
 
 def write_results(folder: Path, suite: Suite, outcomes: Sequence[CellResult]) -> None:
     tables = result_tables(suite, outcomes)
-    write_atomically(folder / "runs.csv", _runs_csv(outcomes))
-    write_atomically(folder / "tables.csv", _tables_csv(tables))
+    write_result(folder / "runs.csv", _runs_csv(outcomes))
+    write_result(folder / "tables.csv", _tables_csv(tables))
     varied = varied_keys(outcomes)
     page = render(
         "suite.html",
@@ -42,7 +42,7 @@ def write_results(folder: Path, suite: Suite, outcomes: Sequence[CellResult]) ->
             if key not in {"weights", "seed-images", "from"}
         },
     )
-    write_atomically(folder / "report.html", page.encode())
+    write_result(folder / "report.html", page.encode())
 
 
 def describe(outcome: CellResult, keys: Sequence[str]) -> str:
