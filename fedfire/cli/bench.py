@@ -28,7 +28,7 @@ def bench(
     weights: Weights = None,
     out: Annotated[Path, Option(help="The results of all suites.")] = Path("runs/bench"),
     workers: Annotated[
-        int | None, Option(min=1, help="Runs at once. One a core otherwise.")
+        int | None, Option(min=1, help="Runs at once. One a core otherwise. 1 starts no Ray.")
     ] = None,
     ray: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Use this Ray cluster instead of one machine.")
