@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +9,7 @@ from typer import Argument, Option, Typer
 
 from fedfire.core.errors import FedfireError
 from fedfire.model.backbones.names import BACKBONES
+from fedfire.training.settings.groups import FIELDS_BY_KEY
 
 if TYPE_CHECKING:
     from fedfire.federation.admin.client import AdminClient
@@ -17,15 +20,24 @@ _SUPERLINK_RISK = (
     "the nodes run, and can read their footage"
 )
 
+
+def setting_help(key: str, choices: Collection[str] = ()) -> str:
+    """The help of a setting's flag: its description without links, its choices and its default."""
+    field = FIELDS_BY_KEY[key]
+    sentences = [re.sub(r"\[(.+?)\]\(.+?\)", r"\1", field.description or "")]
+    if choices:
+        sentences.append(f"One of {', '.join(choices)}.")
+    if type(field.default) in {int, float, str}:
+        sentences.append(f"By default {field.default}.")
+    return " ".join(sentences)
+
+
 Model = Annotated[
     Path, Argument(help="starter, a run folder, an exported detector, or a node's bundle.")
 ]
-Backbone = Annotated[str | None, Option(help=f"{', '.join(BACKBONES)}.")]
-Weights = Annotated[Path | None, Option(help="The backbone's weights, instead of a download.")]
-From = Annotated[
-    Path | None,
-    Option("--from", metavar="MODEL", help="starter, a run or a bundle: go on from this model."),
-]
+Backbone = Annotated[str | None, Option(help=setting_help("backbone", BACKBONES))]
+Weights = Annotated[Path | None, Option(help=setting_help("weights"))]
+From = Annotated[Path | None, Option("--from", metavar="MODEL", help=setting_help("from"))]
 Config = Annotated[Path | None, Option(help="Settings in TOML. Flags win over it.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
@@ -61,11 +73,13 @@ def top_level(help: str) -> Typer:
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
+    """The values of a repeated ``option KEY=VALUE``, by key."""
     pairs = {}
     for text in texts or []:
-        key, equals, pairs[key] = text.partition("=")
+        key, equals, value = text.partition("=")
         if not equals:
             raise FedfireError(f"{option} {text} has no value; write it as KEY=VALUE.")
+        pairs[key] = value
     return pairs
 
 
@@ -80,9 +94,9 @@ def site_data(paths: list[Path]) -> "SiteData":
     from fedfire.training.tasks.site_data import SiteData
     from fedfire.watch.settings import examples_of
 
-    files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
-    folders = [path.absolute() for path in paths if path not in files]
-    return SiteData(folders, [*map(examples_of, files)])
+    site_files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
+    folders = [path.absolute() for path in paths if path not in site_files]
+    return SiteData(folders, [examples_of(file) for file in site_files])
 
 
 def check_trust(link: str, trusted: bool) -> None:

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
 
 
 def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:
-    rows = [*(by_source.items() if len(by_source) > 1 else ()), ("(all)", overall)]
-    say_table(
-        ["source", "balanced accuracy", "fire recall", "false-alarm rate"],
-        ([n, r.balanced_accuracy, r.fire_recall, r.false_alarm_rate] for n, r in rows),
-    )
+    rates_by_name = list(by_source.items()) if len(by_source) > 1 else []
+    rates_by_name.append(("(all)", overall))
+    rows = [
+        [name, rates.balanced_accuracy, rates.fire_recall, rates.false_alarm_rate]
+        for name, rates in rates_by_name
+    ]
+    say_table(["source", "balanced accuracy", "fire recall", "false-alarm rate"], rows)
 
 
 def say_summary(summary: "Summary") -> None:
@@ -25,5 +27,8 @@ def say_summary(summary: "Summary") -> None:
     if summary.test:
         say(f"On the {summary.test_name}:")
         say_rates(summary.test, summary.test_by_source)
-    for line in summary.describe_test()[bool(summary.test) :]:
+        closing_lines = summary.remarks()
+    else:
+        closing_lines = summary.describe_test()
+    for line in closing_lines:
         say(line)

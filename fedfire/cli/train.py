@@ -7,16 +7,29 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedfire.attacks import ATTACKS
-from fedfire.cli.options import Assignments, Backbone, Config, From, Weights, assignments
+from fedfire.cli.options import (
+    Assignments,
+    Backbone,
+    Config,
+    From,
+    Weights,
+    assignments,
+    setting_help,
+)
 from fedfire.cli.output import Json, say, say_json, suggest
 from fedfire.cli.report import report
 from fedfire.cli.results import say_summary
 from fedfire.compression import CODECS
 from fedfire.data.vocabulary import PARTITIONS
 from fedfire.defenses import RULES, STEPS
+from fedfire.training.settings.groups import ALGORITHMS
 from fedfire.training.tasks import TASKS, task_class
 
-Rounds = Annotated[int | None, Option(help="Exactly so many. Otherwise it stops early, or at 50.")]
+Rounds = Annotated[int | None, Option(help=setting_help("rounds"))]
+
+_DEFENSE_HELP = (
+    f"{setting_help('defense', RULES.names)} Steps go first: {'+'.join(STEPS.names)}+median."
+)
 
 
 def simulate(
@@ -28,60 +41,52 @@ def simulate(
     from_: From = None,
     config: Config = None,
     rounds: Rounds = None,
-    nodes: Annotated[int | None, Option(help="5 by default.")] = None,
-    seed: Annotated[int | None, Option(help="0 by default.")] = None,
-    preset: Annotated[
-        str | None, Option(help="default, two-stage for flames and smoke, or paper.")
+    nodes: Annotated[int | None, Option(help=setting_help("nodes"))] = None,
+    seed: Annotated[int | None, Option(help=setting_help("seed"))] = None,
+    preset: Annotated[str | None, Option(help=setting_help("preset"))] = None,
+    algorithm: Annotated[str | None, Option(help=setting_help("algorithm", ALGORITHMS))] = None,
+    partition: Annotated[str | None, Option(help=setting_help("partition", PARTITIONS))] = None,
+    defense: Annotated[str | None, Option(help=_DEFENSE_HELP)] = None,
+    compression: Annotated[
+        str | None, Option(help=setting_help("compression", CODECS.names))
     ] = None,
-    algorithm: Annotated[
-        str | None, Option(help="fedavg, fedprox, fedadam, gradient, centralized.")
-    ] = None,
-    partition: Annotated[str | None, Option(help=f"{', '.join(PARTITIONS)}.")] = None,
-    defense: Annotated[
-        str | None,
-        Option(help=f"{', '.join(RULES.names)}. Steps go first: {'+'.join(STEPS.names)}+median."),
-    ] = None,
-    compression: Annotated[str | None, Option(help=f"{', '.join(CODECS.names)}.")] = None,
-    attack: Annotated[str | None, Option(help=f"{', '.join(ATTACKS.names)}.")] = None,
-    attackers: Annotated[int | None, Option(help="1 by default, given an attack.")] = None,
-    attack_from: Annotated[int | None, Option(help="The attack's first round.")] = None,
-    rotate: Annotated[bool | None, Option("--rotate", help="Rotate the coordinator.")] = None,
-    fireless: Annotated[int | None, Option(help="So many nodes hold no fire image.")] = None,
-    seed_images: Annotated[
-        Path | None, Option(help="Public images for nodes that lack a class.")
-    ] = None,
+    attack: Annotated[str | None, Option(help=setting_help("attack", ATTACKS.names))] = None,
+    attackers: Annotated[int | None, Option(help=setting_help("attackers"))] = None,
+    attack_from: Annotated[int | None, Option(help=setting_help("attack-from"))] = None,
+    rotate: Annotated[bool | None, Option("--rotate", help=setting_help("rotate"))] = None,
+    fireless: Annotated[int | None, Option(help=setting_help("fireless"))] = None,
+    seed_images: Annotated[Path | None, Option(help=setting_help("seed-images"))] = None,
     backbone: Backbone = None,
     weights: Weights = None,
     set_: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
-    task: Annotated[str | None, Option(help=f"{', '.join(TASKS)}.")] = None,
-    epsilon: Annotated[
-        str | None, Option(help="Each node's privacy budget: 4, or one each, as 1,4,4,8,none.")
-    ] = None,
+    task: Annotated[str | None, Option(help=setting_help("task", TASKS))] = None,
+    epsilon: Annotated[str | None, Option(help=setting_help("epsilon"))] = None,
 ) -> None:
     """Train a federation in this process, with the same apps as `flwr run`."""
-    flags = dict(locals())
+    arguments = dict(locals())
+
     from fedfire.training.runs.fine_tuning import resolve_settings
     from fedfire.training.settings.experiment import Experiment, read_settings
 
+    flags = {name: value for name, value in arguments.items() if name in Experiment.model_fields}
     settings = resolve_settings(
-        read_settings(config) if config else {},
-        assignments(set_, "--set"),
-        {name: value for name, value in flags.items() if name in Experiment.model_fields},
-        {"from": from_},
+        read_settings(config) if config else {}, assignments(set_, "--set"), flags, {"from": from_}
     )
+
+    # Only now, so that a mistake in the settings does not wait for Flower to load.
     from fedfire.training.simulation.run import simulate
 
     summary = simulate(dataset, out, settings, overwrite=overwrite)
     if json:
         say_json(summary.model_dump())
+        return
+    say_summary(summary)
+    if task_class(settings.task).makes_detector:
+        suggest("export", out, "--out", "detector.onnx")
     else:
-        say_summary(summary)
-        if task_class(settings.task).makes_detector:
-            suggest("export", out, "--out", "detector.onnx")
-        else:
-            suggest("report", out)
+        suggest("report", out)
 
 
 def demo(
@@ -101,13 +106,19 @@ def demo(
 
     settings = experiment(rounds=rounds, backbone=backbone, weights=weights, compression="compact")
     dataset = own_dataset(data) if data else demo_dataset()
-    out = out or next(path for n in count(1) if not (path := Path(f"runs/demo-{n}")).exists())
+    out = out or _new_demo_folder()
     say_summary(simulate(dataset, out, with_reachable_backbone(settings)))
+
     manifest = read_manifest(dataset)
     fires = (entry for entry in manifest.split("test") + manifest.images if entry.label == "fire")
     suggest("explain", out, next(fires).path, "--out", out / "explanations")
     report(out)
     suggest("console", "demo", out)
+
+
+def _new_demo_folder() -> Path:
+    folders = (Path(f"runs/demo-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 def reinstate(

@@ -9,11 +9,15 @@ from fedfire.training.runs.fine_tuning import resolve_settings
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.settings.experiment import Experiment, is_path
 
+# What the run config has besides the settings.
+APP_KEYS = ("dataset", "out", "overwrite")
+
 
 def settings_from(run_config: Mapping[str, object], simulated_nodes: int | None) -> Experiment:
-    given = {key: run_config[key] for key in run_config.keys() - {"dataset", "out", "overwrite"}}
+    given = {key: value for key, value in run_config.items() if key not in APP_KEYS}
     paths = {key: absolute_path(run_config, key) for key in given if is_path(key, given[key])}
     settings = resolve_settings({"nodes": simulated_nodes}, given, paths)
+
     if simulated_nodes and settings.nodes != simulated_nodes:
         raise FedfireError(
             f"The run config asks for {settings.nodes} nodes and Flower started {simulated_nodes}; "

@@ -1,8 +1,14 @@
-"""Each backbone's name, and the exact weights that it stands for."""
+"""Each backbone's name, and the exact weights that it stands for.
+
+The commands' help lists these, so this module imports nothing.
+"""
 
 STARTER = "starter"  # The model that comes with fedfire.
+
 DEFAULT_BACKBONE = "mobilenet-v2"
 HUB_MOBILENET = "timm/mobilenetv2_100.ra_in1k"  # The default's architecture, with other weights.
+DINO_V2 = "facebook/dinov2-small"
+RESNET_18 = "timm/resnet18.a1_in1k"
 TWO_STAGE_BACKBONE = "mobilenet-v2+siglip"
 
 # The screener's and the verifier's repository and revision on the Hugging Face hub.
@@ -14,8 +20,8 @@ TWO_STAGE_CHECKPOINTS = {
 # torchvision's name for the weights, or the revision on the Hugging Face hub.
 BACKBONES = {
     DEFAULT_BACKBONE: "IMAGENET1K_V1",
-    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    DINO_V2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    RESNET_18: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     HUB_MOBILENET: TWO_STAGE_CHECKPOINTS[HUB_MOBILENET],
     TWO_STAGE_BACKBONE: "+".join(TWO_STAGE_CHECKPOINTS.values()),
 }

@@ -11,31 +11,38 @@ from fedfire.core.arrays import Vector
 from fedfire.core.storage import METADATA_KEY
 from fedfire.model.backbones.backbone import FEATURES, VERIFY
 from fedfire.model.backbones.graph_builder import GraphBuilder
-from fedfire.model.detector.detector import (
-    ALARM,
-    LOGIT,
-    PROBABILITY,
-    SENSITIVITY,
-    SMOKE,
-    SMOKE_LOGIT,
-    SMOKE_PROBABILITY,
-    DetectorInfo,
-)
+from fedfire.model.detector.detector import SENSITIVITY, DetectorInfo
+from fedfire.model.heads.head import Head
+from fedfire.model.heads.two_stage_head import TwoStageHead
+from fedfire.model.recipes import FIRE_OUTPUTS, Outputs
 
 
 def assemble(backbone: Path, head: Mapping[str, Vector], info: DetectorInfo) -> bytes:
+    """The detector's ONNX file. Its answers come before the backbone's outputs."""
     model = onnx.load(backbone, load_external_data=False)
-    add_head = _add_two_heads if info.backbone.has_verifier else _add_one_head
-    for output in reversed(add_head(model, head, info)):
+    add_head = _HEAD_WRITERS[info.recipe.head]
+    add_head(model, head, info)
+
+    outputs = [value for hazard in info.recipe.outputs for value in _declared(hazard)]
+    width = info.backbone.screener_width
+    outputs.append(helper.make_tensor_value_info(SENSITIVITY, TensorProto.FLOAT, [1, width]))
+    for output in reversed(outputs):
         model.graph.output.insert(0, output)
+
     helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
     content: bytes = model.SerializeToString()
     return content
 
 
-def _add_one_head(
-    model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo
-) -> list[ValueInfoProto]:
+def _declared(hazard: Outputs) -> list[ValueInfoProto]:
+    return [
+        helper.make_tensor_value_info(hazard.probability, TensorProto.FLOAT, [1]),
+        helper.make_tensor_value_info(hazard.alarm, TensorProto.BOOL, [1]),
+        helper.make_tensor_value_info(hazard.logit, TensorProto.FLOAT, [1]),
+    ]
+
+
+def _add_one_head(model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo) -> None:
     # A softmax over two classes is the sigmoid of their difference.
     constants = {
         "head/w1": head["hidden.weight"],
@@ -44,33 +51,28 @@ def _add_one_head(
         "head/b2": head["output.bias"][1:] - head["output.bias"][:1],
         "head/threshold": np.array([info.threshold], np.float32),
     }
-    model.graph.initializer.extend(numpy_helper.from_array(v, n) for n, v in constants.items())
+    for name, values in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
+
+    probability, alarm, logit = FIRE_OUTPUTS
     model.graph.node.extend(
         [
             helper.make_node("Gemm", [FEATURES, "head/w1", "head/b1"], ["head/sum"], transB=1),
             helper.make_node("Relu", ["head/sum"], ["head/hidden"]),
             helper.make_node("MatMul", ["head/hidden", "head/w2"], ["head/margin"]),
-            helper.make_node("Add", ["head/margin", "head/b2"], [LOGIT]),
-            helper.make_node("Sigmoid", [LOGIT], [PROBABILITY]),
-            helper.make_node("GreaterOrEqual", [PROBABILITY, "head/threshold"], [ALARM]),
+            helper.make_node("Add", ["head/margin", "head/b2"], [logit]),
+            helper.make_node("Sigmoid", [logit], [probability]),
+            helper.make_node("GreaterOrEqual", [probability, "head/threshold"], [alarm]),
             helper.make_node("Sign", ["head/hidden"], ["head/gate"]),
             helper.make_node("Mul", ["head/gate", "head/w2"], ["head/slope"]),
             helper.make_node("MatMul", ["head/slope", "head/w1"], [SENSITIVITY]),
         ]
     )
-    return [
-        helper.make_tensor_value_info(PROBABILITY, TensorProto.FLOAT, [1]),
-        helper.make_tensor_value_info(ALARM, TensorProto.BOOL, [1]),
-        helper.make_tensor_value_info(LOGIT, TensorProto.FLOAT, [1]),
-        helper.make_tensor_value_info(SENSITIVITY, TensorProto.FLOAT, [1, info.backbone.width]),
-    ]
 
 
-def _add_two_heads(
-    model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo
-) -> list[ValueInfoProto]:
+def _add_two_heads(model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo) -> None:
     """The answers are the verifier's, or without ``verify`` the screener's."""
-    graph, width = GraphBuilder("head"), info.backbone.screener_width
+    graph = GraphBuilder("head")
 
     def columns(values: str, start: int, end: int) -> str:
         return graph.add("Slice", values, [start], [end], [1])
@@ -78,26 +80,25 @@ def _add_two_heads(
     def linear(values: str, layer: str) -> str:
         return graph.add("Gemm", values, head[f"{layer}.weight"], head[f"{layer}.bias"], transB=1)
 
-    hidden = graph.add("Relu", linear(columns(FEATURES, 0, width), "hidden"))
-    verified = linear(columns(FEATURES, width, info.backbone.width), "verifier")
-    logits = graph.add("Where", VERIFY, verified, linear(hidden, "output"))
+    screener_width = info.backbone.screener_width
+    hidden = graph.add("Relu", linear(columns(FEATURES, 0, screener_width), "hidden"))
+    verified = linear(columns(FEATURES, screener_width, info.backbone.width), "verifier")
+    screened = linear(hidden, "output")
+    logits = graph.add("Where", VERIFY, verified, screened)
+
     slope = graph.add("Mul", graph.add("Sign", hidden), head["output.weight"][0])
     graph.add("MatMul", slope, head["hidden.weight"], output=SENSITIVITY)
-    outputs = []
-    for column, (probability, alarm, logit, threshold) in enumerate(
-        [
-            (PROBABILITY, ALARM, LOGIT, info.threshold),
-            (SMOKE_PROBABILITY, SMOKE, SMOKE_LOGIT, info.smoke_threshold),
-        ]
-    ):
-        graph.add("Reshape", columns(logits, column, column + 1), [1], output=logit)
-        graph.add("Sigmoid", logit, output=probability)
-        graph.add("GreaterOrEqual", probability, np.array([threshold], np.float32), output=alarm)
-        outputs += [
-            helper.make_tensor_value_info(probability, TensorProto.FLOAT, [1]),
-            helper.make_tensor_value_info(alarm, TensorProto.BOOL, [1]),
-            helper.make_tensor_value_info(logit, TensorProto.FLOAT, [1]),
-        ]
+
+    thresholds = [info.threshold, info.smoke_threshold]
+    for column, hazard in enumerate(info.recipe.outputs):
+        threshold = np.array([thresholds[column]], np.float32)
+        graph.add("Reshape", columns(logits, column, column + 1), [1], output=hazard.logit)
+        graph.add("Sigmoid", hazard.logit, output=hazard.probability)
+        graph.add("GreaterOrEqual", hazard.probability, threshold, output=hazard.alarm)
+
     model.graph.node.extend(graph.nodes)
     model.graph.initializer.extend(graph.constants)
-    return [*outputs, helper.make_tensor_value_info(SENSITIVITY, TensorProto.FLOAT, [1, width])]
+
+
+# Here and not with the heads, which must not wait for ONNX's library to load.
+_HEAD_WRITERS = {Head: _add_one_head, TwoStageHead: _add_two_heads}

@@ -13,18 +13,19 @@ from fedfire.core.arrays import Matrix, Pixels, Vector
 from fedfire.core.storage import Record
 from fedfire.model.backbones.backbone import FEATURES, VERIFY, BackboneInfo
 from fedfire.model.backbones.runtime import IMAGE, open_graph
+from fedfire.model.recipes import FIRE_OUTPUTS, SMOKE_OUTPUTS, Recipe, recipe_for
 
-PROBABILITY, ALARM = "fire_probability", "fire"
-LOGIT, SENSITIVITY = "fire_logit", "sensitivity"  # The logit's gradient by the features.
-SMOKE_PROBABILITY, SMOKE, SMOKE_LOGIT = "smoke_probability", "smoke", "smoke_logit"
+LOGIT = FIRE_OUTPUTS.logit
+SENSITIVITY = "sensitivity"  # The output with that logit's gradient by the features.
 
-_LARGEST_LOGIT = 30  # Beyond it, a double cannot tell a probability from one.
+_MAX_LOGIT = 30  # Beyond it, a double cannot tell a probability from one.
 
 
 class DetectorInfo(Record):
-    """``training`` has the run's settings, a digest of its images and its results, but no path.
+    """The record in a detector's metadata: its thresholds, and where it came from.
 
-    Only a two-stage detector knows smoke, and has a ``smoke_threshold``.
+    ``training`` has the run's settings, a digest of its images and its results, but no path.
+    Only a detector that knows smoke has a ``smoke_threshold``.
     """
 
     fedfire: str
@@ -33,11 +34,17 @@ class DetectorInfo(Record):
     synthetic: bool
     backbone: BackboneInfo
     training: dict[str, JsonValue]
-    smoke_threshold: float | None = Field(None, exclude_if=lambda value: value is None)
+    smoke_threshold: float | None = Field(None, exclude_if=lambda threshold: threshold is None)
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_for(self.backbone.name)
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """A detector's answer for one picture. Smoke is None unless the detector knows it."""
+
     probability: float
     fire: bool
     smoke_probability: float | None = None
@@ -45,6 +52,8 @@ class Prediction:
 
 
 class Logits(NamedTuple):
+    """The log-odds of flames and of smoke."""
+
     fire: float
     smoke: float
 
@@ -57,7 +66,10 @@ class Look(NamedTuple):
 
 
 class Detector:
-    """An ``image`` is RGB, of shape (height, width, 3) and any size."""
+    """A model that is ready to score pictures.
+
+    An ``image`` is RGB, of shape (height, width, 3) and any size.
+    """
 
     def __init__(self, graph: Path | bytes, origin: Path) -> None:
         self._session, self.info = open_graph(graph, DetectorInfo, origin)
@@ -68,39 +80,46 @@ class Detector:
         return self.info.backbone.has_verifier
 
     def retire(self) -> None:
-        """Ends, from another thread, any long work with this detector at its next image."""
+        """End, from another thread, any long work with this detector at its next image."""
         self._is_retired = True
 
     def predict(self, image: Pixels) -> Prediction:
-        names = (PROBABILITY, ALARM, SMOKE_PROBABILITY, SMOKE)[: 4 if self.has_verifier else 2]
-        values: list[Any] = [value.item() for value in self.outputs(image, *names)]
+        hazards = self.info.recipe.outputs
+        names = [name for hazard in hazards for name in (hazard.probability, hazard.alarm)]
+        values: list[Any] = [output.item() for output in self.outputs(image, *names)]
         return Prediction(*values)
 
     def screen(self, image: Pixels) -> Logits:
         """What a two-stage detector's screener says."""
-        return Logits(*(v.item() for v in self.outputs(image, LOGIT, SMOKE_LOGIT, verify=False)))
+        fire, smoke = self.outputs(image, FIRE_OUTPUTS.logit, SMOKE_OUTPUTS.logit, verify=False)
+        return Logits(fire.item(), smoke.item())
 
     def verify(self, image: Pixels) -> Logits:
         """What a two-stage detector's verifier says, in about twenty times as long."""
-        return Logits(*(v.item() for v in self.outputs(image, LOGIT, SMOKE_LOGIT)))
+        fire, smoke = self.outputs(image, FIRE_OUTPUTS.logit, SMOKE_OUTPUTS.logit)
+        return Logits(fire.item(), smoke.item())
 
     def look(self, image: Pixels, *, verify: bool = True) -> Look:
-        names = (LOGIT, SMOKE_LOGIT) if self.has_verifier else (LOGIT,)
-        features, *logits = self.outputs(image, FEATURES, *names, verify=verify)
-        fire, smoke = [*(value.item() for value in logits), -math.inf][:2]
-        return Look(Logits(fire, smoke), features[0])
+        names = [hazard.logit for hazard in self.info.recipe.outputs]
+        features, fire, *smoke = self.outputs(image, FEATURES, *names, verify=verify)
+        smoke_logit = smoke[0].item() if smoke else -math.inf
+        return Look(Logits(fire.item(), smoke_logit), features[0])
 
     def outputs(self, image: Pixels, *names: str, verify: bool = True) -> list[Matrix]:
+        """The graph's outputs with these names."""
         if self._is_retired:
             raise CancelledError
-        stage = {VERIFY: np.array(verify)} if self.has_verifier else {}
-        values: list[Matrix] = self._session.run(list(names), {IMAGE: image, **stage})
+        inputs = {IMAGE: image}
+        if self.has_verifier:
+            inputs[VERIFY] = np.array(verify)
+        values: list[Matrix] = self._session.run(list(names), inputs)
         return values
 
 
 def probability(logit: float) -> float:
     """As a double, so that thresholds near one still mean something."""
-    return 1 / (1 + math.exp(-max(-_LARGEST_LOGIT, min(_LARGEST_LOGIT, logit))))
+    clipped = max(-_MAX_LOGIT, min(_MAX_LOGIT, logit))
+    return 1 / (1 + math.exp(-clipped))
 
 
 def logit_of(probability: float) -> float:

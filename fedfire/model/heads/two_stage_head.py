@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fedfire.core.arrays import Integers, Layout, Matrix, Vector
 from fedfire.model.heads.examples import FIRE, SMOKE
 
+if TYPE_CHECKING:
+    from fedfire.model.backbones.backbone import BackboneInfo
+
 
 @dataclass(frozen=True)
 class TwoStageHead:
-    """The screener's is linear, ReLU, dropout, linear. The verifier's is linear.
+    """Two heads as one model: the screener's of two layers, and the verifier's of one.
 
     The features are the screener's ``inputs``, then the verifier's ``embedding``. Each head gives
     a logit of flames and one of smoke. Nobody says whether a picture of flames shows smoke too, so
@@ -22,6 +26,10 @@ class TwoStageHead:
     hidden: int
     embedding: int
     classes: int = 3
+
+    @classmethod
+    def for_backbone(cls, backbone: "BackboneInfo", hidden: int) -> Self:
+        return cls(backbone.screener_width, hidden, backbone.width - backbone.screener_width)
 
     @cached_property
     def layout(self) -> Layout:
@@ -45,27 +53,33 @@ class TwoStageHead:
         weights = random.uniform(-1, 1, self.layout.size).astype(np.float32)
         scales = {"hidden": self.inputs**-0.5, "output": self.hidden**-0.5, "verifier": 0}
         for name, tensor in self.layout.split(weights).items():
-            tensor *= np.float32(scales[name.partition(".")[0]])
+            layer = name.partition(".")[0]
+            tensor *= np.float32(scales[layer])
         return weights
 
     def logits(self, weights: Vector, features: Matrix) -> tuple[Matrix, Matrix]:
         """The screener's and the verifier's: a row for each example, with flames and smoke."""
         w1, b1, w2, b2, w3, b3 = self.layout.split(weights).values()
-        screened, embedded = features[:, : self.inputs], features[:, self.inputs :]
-        return np.maximum(screened @ w1.T + b1, 0) @ w2.T + b2, embedded @ w3.T + b3
+        screened = features[:, : self.inputs]
+        embedded = features[:, self.inputs :]
+        hidden = np.maximum(screened @ w1.T + b1, 0)
+        return hidden @ w2.T + b2, embedded @ w3.T + b3
 
     def fire(self, weights: Vector, features: Matrix) -> Vector:
         """The detector's probability of flames, which is the verifier's."""
-        return _sigmoid(self.logits(weights, features)[1][:, 0])
+        _, verifier = self.logits(weights, features)
+        return _sigmoid(verifier[:, 0])
 
     def smoke(self, weights: Vector, features: Matrix) -> Vector:
-        return _sigmoid(self.logits(weights, features)[1][:, 1])
+        _, verifier = self.logits(weights, features)
+        return _sigmoid(verifier[:, 1])
 
     def probabilities(self, weights: Vector, features: Matrix) -> Matrix:
         """Of no fire, flames, and smoke alone, by both heads, so that harm to either shows."""
         screener, verifier = self.logits(weights, features)
         both = (screener + verifier) / 2
-        (fire, smoke), (no_fire, no_smoke) = _sigmoid(both).T, _sigmoid(-both).T
+        fire, smoke = _sigmoid(both).T
+        no_fire, no_smoke = _sigmoid(-both).T
         return np.stack([no_fire * no_smoke, fire, no_fire * smoke], axis=1)
 
     def gradient(
@@ -80,19 +94,25 @@ class TwoStageHead:
         """Of the sum of the two heads' cross-entropies. The arguments are those of ``Head``'s."""
         w1, b1, w2, b2, w3, b3 = self.layout.split(weights).values()
         d_w1, d_b1, d_w2, d_b2, d_w3, d_b3 = self.layout.split(out).values()
-        screened, embedded = features[:, : self.inputs], features[:, self.inputs :]
-        hidden = (w1 @ screened.T).T + b1
-        gate = (hidden > 0) * dropout
-        hidden *= gate
+        screened = features[:, : self.inputs]
+        embedded = features[:, self.inputs :]
+
         truth = np.stack([labels == FIRE, labels == SMOKE], axis=1)
         known = np.stack([np.ones(len(labels), np.bool_), labels != FIRE], axis=1)
         shares = known * (importance / importance.sum())[:, None]
+
+        # The screener.
+        hidden = (w1 @ screened.T).T + b1
+        gate = (hidden > 0) * dropout
+        hidden *= gate
         error = (_sigmoid(hidden @ w2.T + b2) - truth) * shares
         d_hidden = (error @ w2) * gate
         np.matmul(error.T, hidden, out=d_w2)
         np.matmul(d_hidden.T, screened, out=d_w1)
         error.sum(axis=0, out=d_b2)
         d_hidden.sum(axis=0, out=d_b1)
+
+        # The verifier.
         error = (_sigmoid(embedded @ w3.T + b3) - truth) * shares
         np.matmul(error.T, embedded, out=d_w3)
         error.sum(axis=0, out=d_b3)

@@ -1,4 +1,4 @@
-"""From a finished run to a detector."""
+"""Opens whatever a user can name as a model: a run, an export, a bundle or the starter."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -8,35 +8,40 @@ from fedfire import __version__
 from fedfire.core.arrays import Vector
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import file_sha256
+from fedfire.migrations.folders import current_settings
+from fedfire.model.backbones.names import STARTER
 from fedfire.model.detector.detector import Detector
+from fedfire.model.heads.trained import Model
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
 from fedfire.training.runs.heads import (
-    STARTER,
     STARTER_FILE,
     is_heads_file,
     open_heads,
     pack_heads,
     read_heads,
 )
-from fedfire.training.settings.experiment import PATH_FIELDS, experiment
+from fedfire.training.settings.experiment import experiment
+from fedfire.training.settings.groups import PATH_FIELDS
 from fedfire.training.tasks import create_task
 from fedfire.training.tasks.base import Provenance, Task
-from fedfire.training.tasks.fire_files import START_FILE, Model
+from fedfire.training.tasks.fire_files import START_FILE
 
-_LARGEST_DETECTOR = 2**30
+_MAX_DETECTOR_BYTES = 2**30
 
 
 def open_detector(model: Path) -> Detector:
     """``model`` is a run folder, an export, a bundle or ``starter``; all give the same graph."""
-    if is_heads_file(newest := newest_model(model)):
-        return open_heads(newest)[0]
+    newest = newest_model(model)
+    if is_heads_file(newest):
+        detector, _ = open_heads(newest)
+        return detector
     return Detector(detector_bytes(model), model)
 
 
 def is_starter(model: Path) -> bool:
     """A user's own model of that name comes first."""
-    is_own = model.is_file() or (model / CHARTER).exists() or (model / MODEL_FILE).exists()
-    return str(model).lower() == STARTER and not is_own
+    is_users_model = model.is_file() or (model / CHARTER).exists() or (model / MODEL_FILE).exists()
+    return str(model).lower() == STARTER and not is_users_model
 
 
 def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
@@ -44,10 +49,11 @@ def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
 
     For a file of heads, the task has no folder, and ``changes`` apply to the settings.
     """
-    if is_heads_file(newest := newest_model(model)):
+    newest = newest_model(model)
+    if is_heads_file(newest):
         trained, info = read_heads(newest)
-        settings = cast("dict[str, object]", info.training["settings"])
-        return create_task(experiment(settings, changes)), trained.weights
+        stored = current_settings(cast("dict[str, object]", info.training["settings"]))
+        return create_task(experiment(stored, changes)), trained.weights
     if not newest.is_dir():
         raise FedfireError(
             f"Training cannot go on from {model}; name {STARTER}, a run, a node's bundle or a "
@@ -58,7 +64,9 @@ def open_trained(model: Path, **changes: object) -> tuple[Task, Vector]:
 
 
 def heads_bytes(model: Path) -> bytes:
-    if is_heads_file(newest := newest_model(model)):
+    """The model as a file of heads."""
+    newest = newest_model(model)
+    if is_heads_file(newest):
         return pack_heads(*read_heads(newest))
     if not newest.is_dir():
         raise FedfireError(f"{model} is no run; only a run's heads can be exported alone.")
@@ -67,15 +75,20 @@ def heads_bytes(model: Path) -> bytes:
 
 
 def detector_bytes(model: Path) -> bytes:
-    if not (model := newest_model(model)).exists():
+    """The model as one ONNX file."""
+    model = newest_model(model)
+    if not model.exists():
         raise FedfireError(
             f"{model} does not exist; name a run folder, an exported detector or {STARTER}."
         )
     if model.is_dir():
         return detector_graph(model)
-    if model.stat().st_size > _LARGEST_DETECTOR:
+    if model.stat().st_size > _MAX_DETECTOR_BYTES:
         raise FedfireError(f"{model} is too large to be a detector; name another file.")
-    return (open_heads(model)[1] if is_heads_file(model) else model).read_bytes()
+    if is_heads_file(model):
+        _, whole_detector = open_heads(model)
+        return whole_detector.read_bytes()
+    return model.read_bytes()
 
 
 def newest_model(model: Path) -> Path:
@@ -84,6 +97,7 @@ def newest_model(model: Path) -> Path:
         return STARTER_FILE
     if not (model / CHARTER).exists():
         return model
+
     finished = [run for run in (model / CAMPAIGNS).glob("[0-9]*") if RunFolder(run).is_finished]
     if finished:
         return max(finished)
@@ -97,15 +111,18 @@ def model_version(model: Path) -> tuple[Path, int, int] | None:
     """Something that changes whenever the model does, or None while there is none."""
     try:
         newest = newest_model(model)
-        status = (newest / SUMMARY_FILE if newest.is_dir() else newest).stat()
+        file = newest / SUMMARY_FILE if newest.is_dir() else newest
+        status = file.stat()
     except (FedfireError, FileNotFoundError):
         return None
     return newest, status.st_mtime_ns, status.st_size
 
 
 def detector_graph(run: Path) -> bytes:
+    """A finished run as one ONNX file."""
     folder = RunFolder(run)
-    summary, config = folder.summary(), folder.config()
+    summary = folder.summary()
+    config = folder.config()
     model = _checked_model(run)
     provenance = Provenance(
         fedfire=__version__,

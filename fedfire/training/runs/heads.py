@@ -11,12 +11,18 @@ from fedfire.core.storage import in_cache, pack_tensors, read_tensors, write_ato
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.backbones.names import STARTER as STARTER
 from fedfire.model.detector.detector import Detector, DetectorInfo
-from fedfire.training.tasks.fire_files import Model
+from fedfire.model.heads.trained import Model
 
-_BESIDE = Path(__file__).with_name("starter.safetensors")
-# Flower's app bundles hold only code, so one takes the starter of the fedfire that is installed.
-_INSTALLED = (Path(folder, "fedfire/training/runs", _BESIDE.name).absolute() for folder in sys.path)
-STARTER_FILE = next(filter(Path.is_file, (_BESIDE, *_INSTALLED)), _BESIDE)
+
+def _find_starter() -> Path:
+    """The app that ``flwr run`` packs holds only code, so it takes the installed fedfire's."""
+    beside = Path(__file__).with_name("starter.safetensors")
+    in_package = Path(*__name__.split(".")).with_name(beside.name)
+    installed = [Path(folder).absolute() / in_package for folder in sys.path]
+    return next(filter(Path.is_file, [beside, *installed]), beside)
+
+
+STARTER_FILE = _find_starter()
 
 
 def is_heads_file(model: Path) -> bool:
@@ -28,13 +34,14 @@ def pack_heads(model: Model, info: DetectorInfo) -> bytes:
         raise FedfireError(
             "This model was trained with --weights, which others cannot download; export it whole."
         )
-    return pack_tensors(info, model.head.layout.split(model.weights))
+    return pack_tensors(info, model.tensors)
 
 
 def read_heads(path: Path) -> tuple[Model, DetectorInfo]:
     info, tensors = read_tensors(path, DetectorInfo)
     fingerprint = info.backbone.fingerprint
-    return Model.of(tensors, fingerprint, info.threshold, info.smoke_threshold, path), info
+    model = Model.of(tensors, fingerprint, info.threshold, info.smoke_threshold, path)
+    return model, info
 
 
 def open_heads(path: Path) -> tuple[Detector, Path]:
@@ -44,12 +51,13 @@ def open_heads(path: Path) -> tuple[Detector, Path]:
     whole = in_cache("detectors", f"{key}.onnx")
     with suppress(FedfireError):  # Absent or damaged.
         return Detector(whole, path), whole
+
     from fedfire.model.detector.assembly import assemble  # ONNX's library is slow to import.
 
     backbone = obtain_backbone(info.backbone.name, info.backbone.pooling)
     if backbone.info != info.backbone:
         raise FedfireError(f"{path} needs another export of its backbone; upgrade fedfire.")
-    backbone_file, head = backbone.path, model.head.layout.split(model.weights)
+    backbone_file = backbone.path
     del backbone  # Its session would double the memory that the rest takes.
-    write_atomically(whole, assemble(backbone_file, head, info))
+    write_atomically(whole, assemble(backbone_file, model.tensors, info))
     return Detector(whole, path), whole

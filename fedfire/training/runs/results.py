@@ -10,7 +10,10 @@ from fedfire.privacy.accounting import Guarantee
 
 
 class Summary(Record):
-    """A research task has ``accuracy`` and ``confusion``, true class by answer, for ``test``."""
+    """The result of a finished run.
+
+    In place of ``test``, a research task has ``accuracy`` and ``confusion``, true class by answer.
+    """
 
     rounds: int
     model_sha256: str
@@ -39,6 +42,7 @@ class Summary(Record):
         return "composite test split" if self.composite else "test split"
 
     def describe(self) -> list[str]:
+        """The course of the run, in lines for people."""
         size = self.uplink_bytes_per_update
         ratio = 4 * self.parameters / max(1, size)
         lines = [
@@ -46,7 +50,8 @@ class Summary(Record):
             f"Selected the model of round {self.selected_round}: {self.model_sha256}",
             f"Each update took {size:,} bytes (compressed {ratio:.0f}x).",
         ]
-        if spent := self.privacy:
+        if self.privacy:
+            spent = self.privacy
             lines.append(f"Privacy spent: epsilon {spent.epsilon:.3g} at delta {spent.delta:g}.")
         if self.attackers:
             lines.append(f"Attackers: {', '.join(self.attackers)}")
@@ -55,19 +60,28 @@ class Summary(Record):
         for node, round in self.evicted.items():
             lines.append(f"Evicted {node} in round {round}: {self.eviction_reasons[node]}")
         for node, counts in self.rejections.items():
-            causes = ", ".join(f"{count} x {why}" for why, count in counts.items())
+            causes = ", ".join(f"{count} x {cause}" for cause, count in counts.items())
             lines.append(f"Rejected from {node}: {causes}")
         return lines
 
     def describe_test(self) -> list[str]:
         """The result in one line, and any warning."""
         if self.test:
-            line = (
-                f"Balanced accuracy on the {self.test_name}: {percent(self.test.balanced_accuracy)}"
-            )
+            accuracy = percent(self.test.balanced_accuracy)
+            result = f"Balanced accuracy on the {self.test_name}: {accuracy}"
         elif self.accuracy is not None:
-            line = f"Accuracy on the test split: {self.accuracy:.3f}"
+            result = f"Accuracy on the test split: {self.accuracy:.3f}"
         else:
-            line = "The data set has no test split, so the model is untested."
-        smoke = [self.smoke.describe()] if self.smoke else []
-        return [line, *smoke, *[COMPOSITE] * self.composite, *[SYNTHETIC] * self.synthetic]
+            result = "The data set has no test split, so the model is untested."
+        return [result, *self.remarks()]
+
+    def remarks(self) -> list[str]:
+        """What follows the result: the figures for smoke, and any warning."""
+        lines = []
+        if self.smoke:
+            lines.append(self.smoke.describe())
+        if self.composite:
+            lines.append(COMPOSITE)
+        if self.synthetic:
+            lines.append(SYNTHETIC)
+        return lines

@@ -19,25 +19,29 @@ def finish(
     privacy: Guarantee | None = None,
 ) -> Summary:
     model = task.pack_model(state.selected_weights)
+
     sizes: list[int] = []
     rejections: dict[str, Counter[str]] = defaultdict(Counter)
     for record in folder.records():
         sizes += record.payload_bytes.values()
-        for node, why in record.rejected.items():
-            rejections[node][why] += 1
+        for node, cause in record.rejected.items():
+            rejections[node][cause] += 1
+
+    evictions = sorted(state.evicted.items())
+    spent = Guarantee(epsilon=privacy.epsilon, delta=privacy.delta) if privacy else None
     summary = Summary(
         rounds=state.round,
         model_sha256=hashlib.sha256(model).hexdigest(),
-        uplink_bytes_per_update=round(fmean(sizes or [0])),
+        uplink_bytes_per_update=round(fmean(sizes)) if sizes else 0,
         attackers=attackers,
-        evicted={node: eviction.round for node, eviction in sorted(state.evicted.items())},
+        evicted={node: eviction.round for node, eviction in evictions},
         selected_round=state.selection.round if state.selection else state.round,
         validation=state.selection.validation if state.selection else None,
-        eviction_reasons={node: e.reason for node, e in sorted(state.evicted.items())},
+        eviction_reasons={node: eviction.reason for node, eviction in evictions},
         rejections={node: dict(counts) for node, counts in sorted(rejections.items())},
         backbone=task.architecture,
         parameters=state.weights.size,
-        privacy=privacy and Guarantee(epsilon=privacy.epsilon, delta=privacy.delta),
+        privacy=spent,
         **vars(task.test(state.selected_weights)),
     )
     folder.finish(model, summary)

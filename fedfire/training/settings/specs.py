@@ -8,11 +8,11 @@ from fedfire.compression import CODECS
 from fedfire.core.errors import FedfireError
 from fedfire.core.plugins import allow, is_dotted_path
 from fedfire.core.registry import Registry
-from fedfire.data.fetch.research_sets import RESEARCH_SETS
 from fedfire.defenses import RULES, STEPS
 from fedfire.defenses.base import Defense, Rule
 from fedfire.defenses.chain import create_defense
 from fedfire.training.pytorch import OWN_TASKS
+from fedfire.training.settings.task_profiles import BUILT_IN_TASKS
 
 REGISTRIES: dict[str, Registry[Any]] = {
     "task": OWN_TASKS,
@@ -20,10 +20,12 @@ REGISTRIES: dict[str, Registry[Any]] = {
     "defense": RULES,
     "attack": ATTACKS,
 }
+_SEPARATORS = {"defense": "+", "attack": "/"}  # Between steps, and between phases.
 
 
 def spelt_out(key: str, spec: str) -> str:
-    if key == "task" and spec.lower() in {"fire", *RESEARCH_SETS}:
+    """The spelling that is stored: our names in lower case, and others' as dotted paths."""
+    if key == "task" and spec.lower() in BUILT_IN_TASKS:
         return spec.lower()
     if key == "defense":
         *steps, rule = spec.split("+")
@@ -37,14 +39,17 @@ def spelt_out(key: str, spec: str) -> str:
 def dotted_paths(settings: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     """Each class from outside fedfire, with the setting that names it."""
     for key in REGISTRIES:
-        spec, separator = str(settings.get(key) or ""), {"defense": "+", "attack": "/"}.get(key)
-        for part in spec.split(separator) if separator else [spec]:
-            if is_dotted_path(name := part.partition("@")[0].partition(":")[0].strip()):
+        spec = str(settings.get(key) or "")
+        parts = spec.split(_SEPARATORS[key]) if key in _SEPARATORS else [spec]
+        for part in parts:
+            without_rounds = part.partition("@")[0]
+            name = without_rounds.partition(":")[0].strip()
+            if is_dotted_path(name):
                 yield key, name
 
 
 def allow_plugins(settings: Mapping[str, object]) -> None:
-    """Only for settings that a person on this machine gave."""
+    """Let them be imported. Only for settings that a person on this machine gave."""
     for _, path in dotted_paths(settings):
         allow(path)
 
@@ -52,7 +57,8 @@ def allow_plugins(settings: Mapping[str, object]) -> None:
 def own_defense(given: str | Rule) -> Defense:
     """The defense that a program passes."""
     if isinstance(given, str):
-        allow_plugins({"defense": (spec := spelt_out("defense", given))})
+        spec = spelt_out("defense", given)
+        allow_plugins({"defense": spec})
         return create_defense(spec)
     if not isinstance(given, Rule):
         raise FedfireError(

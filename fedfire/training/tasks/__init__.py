@@ -15,7 +15,7 @@ TASKS = {"fire": "fire:FireTask", **dict.fromkeys(RESEARCH_SETS, "research:Resea
 
 def task_class(name: str) -> "type[Task]":
     """Any other name is a ``TorchTask``'s, which this does not import."""
-    entry = TASKS.get(name, "own:OwnTask")
+    entry = TASKS.get(name, "research:PluginTask")
     kind: type[Task] = pkgutil.resolve_name(f"{__name__}.{entry}")
     return kind
 
@@ -23,8 +23,4 @@ def task_class(name: str) -> "type[Task]":
 def create_task(
     settings: "Experiment", *, dataset: Path | None = None, folder: Path | None = None
 ) -> "Task":
-    if settings.task == "fire" and settings.is_two_stage:
-        from fedfire.training.tasks.two_stage import TwoStageTask
-
-        return TwoStageTask(settings, dataset, folder)
     return task_class(settings.task)(settings, dataset, folder)

@@ -1,4 +1,4 @@
-"""The hybrid paper's tasks: the whole network is trained, and the last model is tested."""
+"""The hybrid paper's tasks, and a researcher's own."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -9,6 +9,7 @@ import numpy as np
 
 from fedfire.core.arrays import Integers, Vector
 from fedfire.core.determinism import one_thread
+from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, pack_tensors
 from fedfire.data.fetch.research_sets import RESEARCH_SETS
 from fedfire.data.fetch.task_data import TaskData, download_folder
@@ -16,6 +17,7 @@ from fedfire.model.heads.examples import Examples
 from fedfire.model.heads.head import Head
 from fedfire.model.heads.network import Network
 from fedfire.model.heads.training import Epoch, LocalResult
+from fedfire.training.pytorch import OWN_TASKS
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks.base import DrawEpoch, LocalData, Performance, Task
 from fedfire.training.tasks.research_division import TaskDivision
@@ -25,15 +27,20 @@ if TYPE_CHECKING:
 
 
 class _ModelHeader(Record):
+    """The record in the file of a research task's model."""
+
     task: str
 
 
 class ResearchTask(Task):
+    """A classification task whose whole network is trained, and whose last model is tested."""
+
     @cached_property
     def network(self) -> Network:
         data = RESEARCH_SETS[self.settings.task]
         if not data.has_images:
             return Head(data.shape[0], self.settings.hidden, len(data.classes))
+
         from fedfire.training.pytorch.architectures import ARCHITECTURES
         from fedfire.training.pytorch.network import TorchNetwork
 
@@ -50,8 +57,9 @@ class ResearchTask(Task):
 
     def pack_model(self, weights: Vector) -> bytes:
         header = _ModelHeader(task=self.settings.task)
-        split = self._torch.state if self._torch else self.network.layout.split
-        return pack_tensors(header, split(weights))
+        if self._torch:
+            return pack_tensors(header, self._torch.state(weights))
+        return pack_tensors(header, self.network.layout.split(weights))
 
     @classmethod
     def demo(cls, settings: Experiment) -> tuple[Path, Experiment]:
@@ -64,7 +72,9 @@ class ResearchTask(Task):
 
     @cached_property
     def digest(self) -> str:
-        _ = self._division, self.network  # Mistakes are refused before a run's folder is made.
+        # Either may find a mistake, which is then refused before a run's folder is made.
+        _ = self._division
+        _ = self.network
         return self._data.digest()
 
     @cached_property
@@ -72,7 +82,7 @@ class ResearchTask(Task):
         return self._examples(self._division.reference)
 
     def partition(self, node: int) -> LocalData:
-        return LocalData(self.pooled([node]), self._examples(np.arange(0)))
+        return LocalData(training=self.pooled([node]), validation=self._examples(np.arange(0)))
 
     def pooled(self, nodes: Sequence[int]) -> Examples:
         return self._examples(np.concatenate([self._division.training[node] for node in nodes]))
@@ -99,11 +109,12 @@ class ResearchTask(Task):
         return super().train(start, draw_epoch, random)
 
     def accuracy(self, weights: Vector) -> float:
-        return float(np.mean(self._answers(weights, self._validation) == self._validation.labels))
+        answers = self._answers(weights, self._validation)
+        return float(np.mean(answers == self._validation.labels))
 
     def test(self, weights: Vector) -> Performance:
         test = self._examples(self._division.test)
-        confusion = np.zeros((self.network.classes,) * 2, np.int64)
+        confusion = np.zeros((self.network.classes, self.network.classes), np.int64)
         np.add.at(confusion, (test.labels, self._answers(weights, test)), 1)
         accuracy = confusion.trace().item() / len(test)
         return Performance(accuracy=accuracy, confusion=confusion.tolist())
@@ -136,3 +147,32 @@ class ResearchTask(Task):
     @cached_property
     def _division(self) -> TaskDivision:
         return TaskDivision.of(self._data, self.settings)
+
+
+class PluginTask(ResearchTask):
+    """A researcher's ``TorchTask``, divided, trained and tested like the hybrid paper's tasks."""
+
+    @cached_property
+    def network(self) -> Network:
+        from fedfire.training.pytorch.network import TorchNetwork
+
+        data = self._data
+        network = TorchNetwork(
+            OWN_TASKS.create(self.settings.task).model,
+            len(data.task.classes),
+            shape=data.task.shape,
+            takes_integers=data.holds_indices,
+            calibration=self._validation.plain,
+            device=self.settings.device,
+        )
+        if not network.layout.size:
+            raise FedfireError(f"The model of {self.architecture} has no parameter to train.")
+        return network
+
+    @property
+    def architecture(self) -> str:
+        return self.settings.task
+
+    @staticmethod
+    def _read(name: str, path: Path) -> TaskData:
+        return TaskData.of_own_task(name, OWN_TASKS.create(name).arrays(path))

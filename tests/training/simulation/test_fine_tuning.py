@@ -2,14 +2,16 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fedfire as package
 from fedfire.deploy.config import load_config
 from fedfire.federation.members.bundle import Bundle
-from fedfire.flower.processes.fab import app_files
 from fedfire.flower.run_config import settings_from
+from fedfire.model.recipes import TWO_STAGE
 from fedfire.training.runs.export import newest_model, open_trained
 from fedfire.training.runs.fine_tuning import resolve_settings
 from fedfire.training.runs.heads import STARTER_FILE, read_heads
@@ -71,7 +73,7 @@ def test_the_starter_is_named_alike_everywhere(tmp_path):
         settings_from({"from": "starter"}, 5),
         load_config(file, {}, {}, {}).experiment(),
     ):
-        assert (settings.start, settings.is_two_stage) == (STARTER_FILE, True)
+        assert (settings.start, settings.recipe) == (STARTER_FILE, TWO_STAGE)
 
 
 def test_a_bundle_founded_on_the_starter_is_a_model_before_its_first_campaign(tmp_path):
@@ -80,14 +82,10 @@ def test_a_bundle_founded_on_the_starter_is_a_model_before_its_first_campaign(tm
     assert read_heads(newest_model(tmp_path))[1] == read_heads(STARTER_FILE)[1]
 
 
-def test_an_app_that_flower_has_sent_finds_the_starter(tmp_path):
-    for name, content in app_files({}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content)
-    code = "from fedfire.training.runs import heads\n"
-    code += "print(heads.__file__, heads.STARTER_FILE, sep='\\n')"
-    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert said.splitlines() == [
-        str(tmp_path / "fedfire/training/runs/heads.py"),
-        str(STARTER_FILE),
-    ]
+def test_an_app_that_flower_has_packed_finds_the_installed_starter(tmp_path):
+    no_data = shutil.ignore_patterns("*.safetensors", "deploy", "__pycache__")
+    shutil.copytree(Path(package.__file__).parent, tmp_path / "fedfire", ignore=no_data)
+    code = f"import {read_heads.__module__} as heads; print(heads.__file__, heads.STARTER_FILE)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert output.startswith(str(tmp_path))
+    assert output.endswith(f" {STARTER_FILE}\n")

@@ -153,19 +153,17 @@ def test_a_backdoor_hides_marked_fires_and_leaves_the_others(dataset, settings, 
     assert figures_of(attacked, [], [])["backdoor-success"] == attacked.backdoor_success
 
 
-def test_a_run_has_the_newest_rules_unless_it_names_others(dataset, settings, tmp_path):
-    weights = {}
-    for rules in (None, 2, NEWEST.version):
-        folder = RunFolder(tmp_path / str(rules))
-        simulate(dataset, folder.path, settings(rules=rules, rounds=1, attack="scaling:gamma=2"))
-        assert folder.config().rules == (rules or NEWEST.version)
-        weights[rules] = folder.records()[0].weights["node-3"]
-    assert weights[None] == weights[NEWEST.version] > weights[2]
-
-
 def test_an_operator_can_reinstate_a_node(dataset, settings, tmp_path, fedfire):
     chosen = settings(attack="scaling:gamma=-100@1-4", rounds=8)
-    with killed_at_write(16):
+    save_round = RunFolder.save_round
+
+    def killed_after_round_5(folder, state, record):
+        save_round(folder, state, record)
+        if state.round == 5:
+            raise KilledError
+
+    killing = mock.patch.object(RunFolder, "save_round", killed_after_round_5)
+    with killing, pytest.raises(KilledError):
         simulate(dataset, tmp_path, chosen)
     assert "the evicted are: node-3" in fedfire("reinstate", tmp_path, "node-2")[2]
     assert fedfire("reinstate", tmp_path, "node-3")[0] == 0

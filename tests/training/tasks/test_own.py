@@ -82,7 +82,7 @@ def test_tokens_stay_integers_and_a_fifth_is_tested(tmp_path, changes):
         ({}, {"partition": "source"}, "subject"),
         ({}, {"device": "cuda:99"}, "cannot use the device"),
         ({}, {"device": "abacus"}, "cannot use the device"),
-        ({}, {"task": "har", "device": "cpu"}, "train in torch"),
+        ({}, {"task": "har", "device": "cpu"}, "does not use device"),
         ({}, {"task": Volumes(classes=2)}, "each of the 3 classes"),
     ],
 )

@@ -92,7 +92,7 @@ def test_lenet_learns_and_repeats_itself(tmp_path):
     [
         ({"task": "cifar10"}, "did you mean 'cifar-10'"),
         ({"task": "cifar-10", "partition": "source"}, "dirichlet, iid"),
-        ({"local_steps": 3}, "research tasks"),
+        ({"local_steps": 3}, "fire does not use local-steps"),
     ],
 )
 def test_settings_that_do_not_fit_the_task_are_refused(changes, complaint):
