@@ -14,7 +14,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.data.vocabulary import COMPOSITE, SYNTHETIC
 
 if TYPE_CHECKING:
-    from fedfire.model.detector.detector import Detector
+    from fedfire.model.detector.detector import Detector, Prediction
 
 Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
 
@@ -26,30 +26,39 @@ def predict(model: Model, paths: Images, json: Json = False) -> None:
     from fedfire.data.media.images import images_among
     from fedfire.model.detector.scoring import predictions
 
-    detector, images = _open(model), images_among(paths)
+    detector = _open(model)
+    images = images_among(paths)
     results: list[dict[str, object]] = []
-    for path, result in zip(images, predictions(detector, images), strict=True):
-        if isinstance(result, FedfireError):
-            log.error("%s", plain(result))
-            results.append({"path": str(path), "error": result.reason})
+    for path, prediction in zip(images, predictions(detector, images), strict=True):
+        if isinstance(prediction, FedfireError):
+            log.error("%s", plain(prediction))
+            results.append({"path": str(path), "error": prediction.reason})
         elif json:
-            scores = {"fire": result.fire, "fire_probability": result.probability}
-            if result.smoke_probability is not None:
-                scores |= {
-                    "smoke": bool(result.smoke),
-                    "smoke_probability": result.smoke_probability,
-                }
+            scores = _scores(prediction)
             results.append({"path": str(path), **scores, "synthetic": detector.info.synthetic})
         else:
-            line = f"{'FIRE' if result.fire else 'no fire':7}  {result.probability:.3f}"
-            if result.smoke_probability is not None:
-                line += (
-                    f"  {'SMOKE' if result.smoke else 'no smoke':8}  {result.smoke_probability:.3f}"
-                )
-            say(f"{line}  {path}")
+            say(f"{_columns(prediction)}  {path}")
     if json:
         say_json(results)
-    raise Exit(any("error" in result for result in results))
+    if any("error" in result for result in results):
+        raise Exit(1)
+
+
+def _scores(prediction: "Prediction") -> dict[str, float]:
+    scores = {"fire": prediction.fire, "fire_probability": prediction.probability}
+    if prediction.smoke_probability is not None:
+        scores["smoke"] = bool(prediction.smoke)
+        scores["smoke_probability"] = prediction.smoke_probability
+    return scores
+
+
+def _columns(prediction: "Prediction") -> str:
+    fire = "FIRE" if prediction.fire else "no fire"
+    columns = f"{fire:7}  {prediction.probability:.3f}"
+    if prediction.smoke_probability is not None:
+        smoke = "SMOKE" if prediction.smoke else "no smoke"
+        columns += f"  {smoke:8}  {prediction.smoke_probability:.3f}"
+    return columns
 
 
 def evaluate(
@@ -74,6 +83,7 @@ def evaluate(
     if videos or label or by or onset is not None or holds_only_videos(folder):
         evaluate_videos(detector, folder, label, onset, by, grey=grey, json=json)
         return
+
     result = evaluate(detector, folder, grey=grey)
     for remark in result.skipped:
         log.warning("%s", plain(f"Skipped {remark.path}: {remark.reason}"))
@@ -96,36 +106,50 @@ def explain(
     json: Json = False,
 ) -> None:
     """Draw where the model sees fire, by Grad-CAM and by occlusion."""
+    from fedfire.data.media.images import images_among
+
+    detector = _open(model)
+    images = images_among(paths)
+    digits = len(str(len(images)))
+    results = []
+    for number, path in enumerate(images, start=1):
+        name = f"{path.stem}-explained.png"
+        if len(images) > 1:
+            name = f"{number:0{digits}}-{name}"
+        result = _explain_image(detector, path, out / name)
+        results.append(result)
+        if not json:
+            say(f"{result['fire_probability']:.3f}  {result['overlay']}")
+    if json:
+        say_json(results)
+
+
+def _explain_image(detector: "Detector", path: Path, overlay: Path) -> dict[str, object]:
+    """Write the overlay, and give the image's entry in the JSON."""
     import numpy as np
 
-    from fedfire.core.storage import write_atomically
-    from fedfire.data.media.images import images_among, read_image
+    from fedfire.core.storage import write_result
+    from fedfire.data.media.images import read_image
     from fedfire.model.detector.explain import grad_cam, occlusion, peak
     from fedfire.model.detector.overlay import side_by_side
 
-    detector, images = _open(model), images_among(paths)
-    results = []
-    for number, path in enumerate(images, start=1):
-        image = read_image(path)
-        probability = detector.predict(np.asarray(image)).probability
-        heats = {"Grad-CAM": grad_cam(detector, image), "Occlusion": occlusion(detector, image)}
-        caption = f"Fire: {probability:.3f}" + " (SYNTHETIC model)" * detector.info.synthetic
-        side_by_side(image, caption, heats).save(content := io.BytesIO(), "PNG")
-        prefix = f"{number:0{len(str(len(images)))}}-" * (len(images) > 1)
-        write_atomically(overlay := out / f"{prefix}{path.stem}-explained.png", content.getvalue())
-        peaks = {name.lower(): peak(heat, image.size) for name, heat in heats.items()}
-        results.append(
-            {
-                "path": str(path),
-                "fire_probability": probability,
-                "peaks": peaks,
-                "overlay": str(overlay),
-            }
-        )
-        if not json:
-            say(f"{probability:.3f}  {overlay}")
-    if json:
-        say_json(results)
+    image = read_image(path)
+    probability = detector.predict(np.asarray(image)).probability
+    heats = {"Grad-CAM": grad_cam(detector, image), "Occlusion": occlusion(detector, image)}
+
+    caption = f"Fire: {probability:.3f}"
+    if detector.info.synthetic:
+        caption += " (SYNTHETIC model)"
+    png = io.BytesIO()
+    side_by_side(image, caption, heats).save(png, "PNG")
+    write_result(overlay, png.getvalue())
+
+    return {
+        "path": str(path),
+        "fire_probability": probability,
+        "peaks": {name.lower(): peak(heat, image.size) for name, heat in heats.items()},
+        "overlay": str(overlay),
+    }
 
 
 def export(
@@ -139,7 +163,7 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another file.")] = False,
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
-    from fedfire.core.storage import write_atomically
+    from fedfire.core.storage import write_result
     from fedfire.model.detector.detector import Detector
     from fedfire.training.runs.export import detector_bytes, heads_bytes
 
@@ -150,23 +174,26 @@ def export(
         )
     if out.exists() and not out.is_file():
         raise FedfireError(f"--out cannot be {out}; name a file, such as detector.onnx.")
-    graph = heads_bytes(run) if heads_only else detector_bytes(run)
-    if out.exists() and not overwrite and out.read_bytes() != graph:
+
+    content = heads_bytes(run) if heads_only else detector_bytes(run)
+    if out.exists() and not overwrite and out.read_bytes() != content:
         raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
     if not heads_only:
-        _announced(Detector(graph, run))  # Or something else could replace a detector that works.
-    write_atomically(out, graph)
-    say(f"Wrote {out} ({len(graph) / 1e6:.1f} MB).")
+        # It must open, or something else could replace a detector that works.
+        _warn_if_synthetic(Detector(content, run))
+    write_result(out, content)
+    say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")
     suggest("predict", out, "PICTURE.jpg")
 
 
 def _open(model: Path) -> "Detector":
     from fedfire.training.runs.export import open_detector
 
-    return _announced(open_detector(model))
+    detector = open_detector(model)
+    _warn_if_synthetic(detector)
+    return detector
 
 
-def _announced(detector: "Detector") -> "Detector":
+def _warn_if_synthetic(detector: "Detector") -> None:
     if detector.info.synthetic:
         log.warning(SYNTHETIC)
-    return detector

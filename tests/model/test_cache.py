@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.data.media.images import read_image
 from fedfire.model.augment.views import ALL_VIEWS
-from fedfire.model.backbones.cache import cached_features
+from fedfire.model.backbones.cache import cached_features, feature_files
 from fedfire.model.backbones.catalogue import obtain_backbone
 from tests.support.pictures import picture, save
 
@@ -59,3 +61,13 @@ def test_a_corrupt_cache_is_named(backbone, images, tmp_path):
     next((tmp_path / "cache").rglob("*.sqlite")).write_bytes(b"junk" * 100)
     with pytest.raises(FedfireError, match="delete it"):
         cached_features(backbone, images[:1])
+
+
+@pytest.mark.parametrize("length", [-4, -1, 0])
+def test_features_without_their_checksum_are_computed_again(backbone, images, length):
+    first = cached_features(backbone, images[:1])
+    with closing(sqlite3.connect(feature_files()[0])) as database, database:
+        (stored,) = database.execute("SELECT vector FROM features").fetchone()
+        database.execute("UPDATE features SET vector = ?", [stored[:length]])
+    assert (cached_features(backbone, images[:1]) == first).all()
+    assert len(backbone.passes) == 2

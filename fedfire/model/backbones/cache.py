@@ -7,23 +7,27 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.errors import FedfireError
 from fedfire.core.progress import map_in_threads
-from fedfire.core.storage import cache_folder, in_cache
+from fedfire.core.storage import cache_folder, in_cache, touch_private
 from fedfire.data.dataset.manifest import IF_MOVED
 from fedfire.data.media.images import UnreadableImageError, decode, read_content
 from fedfire.model.augment.views import PLAIN, render
 from fedfire.model.backbones.backbone import Backbone
 
-_FOLDER, _IMAGES_PER_COMMIT, _LOCK_SECONDS = "features-1", 32, 120
+_FOLDER = "features-1"
+_IMAGES_PER_COMMIT = 32
+_LOCK_SECONDS = 120
 
 
-class Listed(Protocol):
+class ListedImage(Protocol):
+    """An image's file, and the hash that its content must have."""
+
     @property
     def path(self) -> str: ...
 
@@ -31,43 +35,53 @@ class Listed(Protocol):
     def sha256(self) -> str: ...
 
 
+class _Extracted(NamedTuple):
+    """The features of one view of an image, which are not stored yet."""
+
+    image: ListedImage
+    view: str
+    vector: Vector
+
+
 def cached_features(
-    backbone: Backbone, images: Sequence[Listed], views: Sequence[str] = (PLAIN,)
+    backbone: Backbone, images: Sequence[ListedImage], views: Sequence[str] = (PLAIN,)
 ) -> Matrix:
     """Features by image and view. Only missing ones are computed, and kept as they come."""
-    features = np.empty((len(images), len(views), backbone.info.width), np.float32)
+    width = backbone.info.width
+    features = np.empty((len(images), len(views), width), np.float32)
     with _database(backbone.info.fingerprint) as database:
-        missing: dict[int, list[str]] = {}
+        missing_views: dict[int, list[str]] = {}
         for row, image in enumerate(images):
-            query = "SELECT view, CAST(vector AS BLOB) FROM features WHERE image = ?"
-            stored = dict(database.execute(query, [image.sha256]))
+            stored = _load(database, image, width)
             for column, view in enumerate(views):
-                if _is_whole(stored.get(view) or b"", features[row, column].nbytes):
-                    features[row, column] = np.frombuffer(stored[view], "<f4", features.shape[2])
+                if view in stored:
+                    features[row, column] = stored[view]
                 else:
-                    missing.setdefault(row, []).append(view)
+                    missing_views.setdefault(row, []).append(view)
 
-        def extract(row: int) -> dict[str, Vector]:
-            return _extract(backbone, images[row], missing[row])
+        def extract(row: int) -> list[_Extracted]:
+            return _extract(backbone, images[row], missing_views[row])
 
-        fresh: list[tuple[Listed, str, bytes]] = []
-        extracted = map_in_threads(extract, list(missing), "Extracting features")
-        for done, (row, vectors) in enumerate(zip(missing, extracted, strict=True), start=1):
-            for view, vector in vectors.items():
+        rows = list(missing_views)
+        results = map_in_threads(extract, rows, "Extracting features")
+        unsaved: list[_Extracted] = []
+        for done, (row, extracted) in enumerate(zip(rows, results, strict=True), start=1):
+            for _, view, vector in extracted:
                 features[row, views.index(view)] = vector
-                fresh.append((images[row], view, _sealed(vector.astype("<f4").tobytes())))
-            if done % _IMAGES_PER_COMMIT == 0 or done == len(missing):
-                _store(database, fresh)
-                fresh.clear()
+            unsaved += extracted
+            if done % _IMAGES_PER_COMMIT == 0 or done == len(rows):
+                _store(database, unsaved)
+                unsaved.clear()
     return features
 
 
 def feature_files() -> list[Path]:
+    """The cache's databases: one for each backbone."""
     return sorted((cache_folder() / _FOLDER).glob("[0-9a-f]" * 64 + ".sqlite"))
 
 
 def erase_features(file: Path, staying: Collection[str], *, dry_run: bool) -> int:
-    """Of all images but those with these hashes. Gives the number of images."""
+    """Erase the features of all images but those with these hashes, and count those images."""
     erased = []
     try:
         address = f"{file.absolute().as_uri()}?mode=rw"
@@ -83,32 +97,12 @@ def erase_features(file: Path, staying: Collection[str], *, dry_run: bool) -> in
             database.execute("VACUUM")  # Rows that were moved or replaced left copies in the file.
     except sqlite3.DatabaseError:
         if not dry_run:  # It is damaged, or the disk is too full to rewrite it.
-            for own in (file, file.with_name(f"{file.name}-journal")):
-                own.unlink(missing_ok=True)
+            file.unlink(missing_ok=True)
+            file.with_name(f"{file.name}-journal").unlink(missing_ok=True)
     return len(erased)
 
 
-def _store(database: sqlite3.Connection, fresh: Sequence[tuple[Listed, str, bytes]]) -> None:
-    """An image that was erased meanwhile must not get its features back, so look under the lock."""
-    with database:
-        database.execute("BEGIN IMMEDIATE")
-        rows = [
-            (own.sha256, view, values) for own, view, values in fresh if os.path.exists(own.path)
-        ]
-        database.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)
-
-
-def _sealed(values: bytes) -> bytes:
-    """SQLite notices damage to its own structure, but not to a value."""
-    return values + zlib.crc32(values).to_bytes(4, "little")
-
-
-def _is_whole(stored: bytes, size: int) -> bool:
-    """The first release stored no checksum."""
-    return len(stored) == size or (len(stored) > size and stored == _sealed(stored[:size]))
-
-
-def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[str, Vector]:
+def _extract(backbone: Backbone, listed: ListedImage, views: Sequence[str]) -> list[_Extracted]:
     path = Path(listed.path)
     try:
         content = read_content(path)
@@ -116,13 +110,50 @@ def _extract(backbone: Backbone, listed: Listed, views: Sequence[str]) -> dict[s
         raise UnreadableImageError(path, f"{error.reason}; {IF_MOVED}") from None
     if hashlib.sha256(content).hexdigest() != listed.sha256:
         raise FedfireError(f"{path} has changed; run `fedfire data prepare` again.")
+
     image = decode(content, path)
-    return {v: backbone.features(np.asarray(render(image, v, listed.sha256))) for v in views}
+    extracted = []
+    for view in views:
+        pixels = np.asarray(render(image, view, listed.sha256))
+        extracted.append(_Extracted(listed, view, backbone.features(pixels)))
+    return extracted
+
+
+def _load(database: sqlite3.Connection, image: ListedImage, width: int) -> dict[str, Vector]:
+    """An image's stored features by view, but for any that fail their checksum."""
+    query = "SELECT view, CAST(vector AS BLOB) FROM features WHERE image = ?"
+    size = width * np.dtype("<f4").itemsize
+    return {
+        view: np.frombuffer(blob, "<f4", width)
+        for view, blob in database.execute(query, [image.sha256])
+        if blob and blob == _with_checksum(blob[:size])
+    }
+
+
+def _store(database: sqlite3.Connection, extracted: Sequence[_Extracted]) -> None:
+    """An image that was erased meanwhile must not get its features back, so look under the lock."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        rows = [
+            (image.sha256, view, _with_checksum(vector.astype("<f4").tobytes()))
+            for image, view, vector in extracted
+            if os.path.exists(image.path)
+        ]
+        database.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)
+
+
+def _with_checksum(values: bytes) -> bytes:
+    """SQLite notices damage to its own structure, but not to a value."""
+    return values + zlib.crc32(values).to_bytes(4, "little")
 
 
 @contextmanager
 def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
     path = in_cache(_FOLDER, f"{fingerprint}.sqlite")
+    try:
+        touch_private(path)  # SQLite gives its journal the same mode.
+    except OSError as error:
+        raise _unusable(path, error.strerror) from None
     try:
         with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS)) as database:
             database.execute(
@@ -131,7 +162,11 @@ def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
             )
             yield database
     except sqlite3.DatabaseError as error:
-        raise FedfireError(
-            f"The feature cache {path} cannot be used ({error}); delete it, or set "
-            "FEDFIRE_CACHE to a writable folder with free space."
-        ) from None
+        raise _unusable(path, error) from None
+
+
+def _unusable(path: Path, cause: object) -> FedfireError:
+    return FedfireError(
+        f"The feature cache {path} cannot be used ({cause}); delete it, or set "
+        "FEDFIRE_CACHE to a writable folder with free space."
+    )

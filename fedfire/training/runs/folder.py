@@ -18,26 +18,36 @@ from fedfire.core.storage import (
     parse_record,
     read_record,
     remove_partial_files,
+    touch_private,
     write_atomically,
     write_record,
 )
+from fedfire.migrations.folders import migrate_run
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.training.runs.results import Summary
-from fedfire.training.settings.experiment import PATH_FIELDS, Experiment
+from fedfire.training.settings.experiment import Experiment
+from fedfire.training.settings.groups import PATH_KEYS
+from fedfire.training.settings.task_profiles import task_profile
 from fedfire.training.tasks import task_class
 
-MODEL_FILE, SUMMARY_FILE = "model.safetensors", "summary.json"
-CHARTER, CAMPAIGNS = "charter.json", "state/campaigns"  # What marks a bundle, and its runs.
+MODEL_FILE = "model.safetensors"
+SUMMARY_FILE = "summary.json"
+CHARTER = "charter.json"  # It marks a folder as a node's bundle.
+CAMPAIGNS = "state/campaigns"  # A bundle's runs.
+
 _CONFIG = "config.json"
-_CHECKPOINT, _ROUNDS = "checkpoint.safetensors", "rounds.jsonl"
-_NODES, _REQUESTS = "nodes", "reinstate"
-_WITHOUT_EFFECT = {*PATH_FIELDS, "timeout", "device"}  # The digests stand for the paths.
+_CHECKPOINT = "checkpoint.safetensors"
+_ROUNDS = "rounds.jsonl"
+_NODES = "nodes"
+_REQUESTS = "reinstate"
 
 
 class OtherRunError(FedfireError):
+    """A folder holds a run with other settings, images or weights than those asked for."""
+
     def __init__(self, folder: Path, differences: list[str]) -> None:
         self._cause = f"{folder} holds a run that differs in {', '.join(differences)}"
         super().__init__(self.explain("--overwrite"))
@@ -47,24 +57,35 @@ class OtherRunError(FedfireError):
 
 
 class RunConfig(Record):
-    """``images`` digests the data set without its paths; ``backbone`` is a fingerprint.
+    """All that decides a run's result.
 
-    ``start`` is the SHA-256 of the model that the run began with.
+    ``images`` digests the data set without its paths, ``backbone`` is a fingerprint, and ``start``
+    is the SHA-256 of the model that the run began with.
     """
 
     settings: Experiment
     dataset: Path
     images: str
     backbone: str
-    start: str | None = Field(None, exclude_if=lambda value: value is None)
+    start: str | None = Field(None, exclude_if=lambda digest: digest is None)
 
     def differences(self, other: "RunConfig") -> list[str]:
-        mine, theirs = (
-            c.settings.model_dump(by_alias=True, exclude=_WITHOUT_EFFECT)
-            | {"images": c.images, "backbone weights": c.backbone, "from": c.start}
-            for c in (self, other)
-        )
-        return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+        """The names of whatever would give the two runs different results."""
+        here = self._causes()
+        there = other._causes()
+        return [name for name in here | there if here.get(name) != there.get(name)]
+
+    def _causes(self) -> dict[str, object]:
+        # Whatever the task, fire-weight weighs the second class.
+        unused = task_profile(self.settings.task).unused - {"fire-weight"}
+        ignored = {*unused, *PATH_KEYS, "timeout", "device"}  # The digests stand for the paths.
+        settings = self.settings.model_dump(by_alias=True)
+        return {
+            **{key: value for key, value in settings.items() if key not in ignored},
+            "images": self.images,
+            "backbone weights": self.backbone,
+            "from": self.start,
+        }
 
 
 @lru_cache(1)  # A simulated client asks with every message.
@@ -74,6 +95,8 @@ def _parse_config(content: bytes, path: Path) -> RunConfig:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of one run or campaign, which only its user can read."""
+
     path: Path
 
     @contextmanager
@@ -82,6 +105,7 @@ class RunFolder:
         self._refuse_foreign_files()
         with exclusively(self.path, f"Another command is writing {self.path}; wait for it."):
             remove_partial_files(self.path)
+            migrate_run(self.path)
             if overwrite:
                 self._clear()
             elif (self.path / _CONFIG).exists():
@@ -94,9 +118,10 @@ class RunFolder:
         write_record(self.path / _CONFIG, config)
 
     def config(self) -> RunConfig:
-        if not (self.path / _CONFIG).is_file():
+        file = self.path / _CONFIG
+        if not file.is_file():
             raise FedfireError(f"{self.path} is not a run; make one with `fedfire simulate`.")
-        return _parse_config((self.path / _CONFIG).read_bytes(), self.path / _CONFIG)
+        return _parse_config(file.read_bytes(), file)
 
     @property
     def is_finished(self) -> bool:
@@ -104,12 +129,13 @@ class RunFolder:
 
     def summary(self) -> Summary:
         if not self.is_finished:
-            self.config()
+            self.config()  # It says so if this is no run at all.
             raise FedfireError(f"{self.path} is unfinished; run its command again to resume it.")
         return read_record(self.path / SUMMARY_FILE, Summary)
 
     def state(self) -> State | None:
-        return State.read(self.path / _CHECKPOINT) if (self.path / _CHECKPOINT).exists() else None
+        file = self.path / _CHECKPOINT
+        return State.read(file) if file.exists() else None
 
     @property
     def rounds_file(self) -> Path:
@@ -136,7 +162,7 @@ class RunFolder:
         write_atomically(self.path / _CHECKPOINT, state.pack())
 
     def append(self, record: RoundRecord) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
+        touch_private(self.rounds_file)
         with self.rounds_file.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             if file.read(1) not in {b"", b"\n"}:  # A full disk or a kill cut the last line short.
@@ -154,15 +180,19 @@ class RunFolder:
         self.config()
         if self.is_finished:
             raise FedfireError(f"{self.path} has finished; a new run starts with nobody evicted.")
-        if (state := self.state()) is None:
+        state = self.state()
+        if state is None:
             raise FedfireError(f"{self.path} has had no round yet, so nobody is evicted.")
-        state.reinstating(node)
+        state.reinstating(node)  # It refuses a node that is not evicted.
         write_atomically(self.path / _REQUESTS / quote(node, safe=""), b"")
 
     def reinstatement_requests(self) -> dict[str, Path]:
-        return {unquote(p.name): p for p in sorted((self.path / _REQUESTS).glob("[!.]*"))}
+        """The file of each request, by the node's name."""
+        files = sorted((self.path / _REQUESTS).glob("[!.]*"))
+        return {unquote(file.name): file for file in files}
 
     def _lines(self) -> list[bytes]:
+        """The whole lines of the rounds' file."""
         content = self.rounds_file.read_bytes() if self.rounds_file.exists() else b""
         return [line for line in content.splitlines(keepends=True) if line.endswith(b"\n")]
 
@@ -173,7 +203,8 @@ class RunFolder:
             raise FedfireError(f"{self.path} holds something that is not a run; use a new folder.")
 
     def _refuse_another_run(self, config: RunConfig) -> None:
-        if differences := self.config().differences(config):
+        differences = self.config().differences(config)
+        if differences:
             raise OtherRunError(self.path, differences)
 
     def _clear(self) -> None:

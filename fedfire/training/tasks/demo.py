@@ -20,7 +20,7 @@ from fedfire.training.settings.experiment import Experiment
 
 # So many of each class, from the sources that have both: the source must not give the label away.
 _PAIRS = {"dfs": 150, "cair": 90, "cctv-fire": 40}
-_FEWEST_PAIRS = 100
+_MIN_PAIRS = 100
 _SCENES_PER_CLASS = 300
 
 log = logging.getLogger(__name__)
@@ -30,32 +30,32 @@ def demo_dataset(github: GitHub | None = None) -> Path:
     """A prepared sample of public images, or else of synthetic ones."""
     folder = cache_folder() / "demo"
     images = folder / "balanced"
-    if _fetch_sample(images, github or GitHub()) < _FEWEST_PAIRS:
-        if (folder / "public-dataset" / MANIFEST_FILE).exists():
-            log.warning("Going on with an earlier release's sample, whose figures flatter.")
-            images = folder / "public"
-        else:
-            log.warning("Going on with a stand-in: SYNTHETIC images instead of photographs.")
-            images = folder / "synthetic"
-            draw_scenes(images, _SCENES_PER_CLASS)
+    if _fetch_sample(images, github or GitHub()) < _MIN_PAIRS:
+        log.warning("Going on with a stand-in: SYNTHETIC images instead of photographs.")
+        images = folder / "synthetic"
+        draw_scenes(images, _SCENES_PER_CLASS)
     dataset = images.with_name(f"{images.name}-dataset")
     prepare([images], dataset)
     return dataset
 
 
 def _fetch_sample(images: Path, github: GitHub) -> int:
-    """Gives the number of pairs that are there."""
-    total, failures = 0, []
+    """Download what is missing, and count the pairs that are there."""
+    total = 0
+    failures = []
     with closing(github):
         for name, wanted in _PAIRS.items():
             counts, failure = fetch_pairs(SOURCES[name], images / name, github, wanted)
-            if pairs := min(counts["fire"], counts["no_fire"]):
+            pairs = min(counts["fire"], counts["no_fire"])
+            if pairs:
                 log.info("%s\n%s", name, credit(SOURCES[name]))
             total += pairs
-            failures += [failure] if failure else []
+            if failure:
+                failures.append(failure)
+
     if failures:
         log.warning("%s", failures[0])
-        if total >= _FEWEST_PAIRS:
+        if total >= _MIN_PAIRS:
             log.warning("Going on with the %d images that arrived.", 2 * total)
     return total
 
@@ -64,8 +64,10 @@ def own_dataset(folder: Path) -> Path:
     """The user's images, prepared in the cache unless they already are a data set."""
     if (folder / MANIFEST_FILE).exists():
         return folder
-    dataset = cache_folder() / "demo" / hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
-    if skipped := prepare([folder], dataset).skipped:
+    name = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
+    dataset = cache_folder() / "demo" / name
+    skipped = prepare([folder], dataset).skipped
+    if skipped:
         files = plural(len(skipped), "file")
         log.warning("Skipped %s; `fedfire data info %s` says why.", files, dataset)
     return dataset

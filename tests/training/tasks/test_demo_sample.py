@@ -32,7 +32,7 @@ def github(tmp_path, monkeypatch):
         label.parent.mkdir(exist_ok=True)
         label.write_text(f"{box} .5 .5 .1 .1")
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(demo, "_FEWEST_PAIRS", 8)
+    monkeypatch.setattr(demo, "_MIN_PAIRS", 8)
     monkeypatch.setattr(demo, "_SCENES_PER_CLASS", 10)
     recorded_waits(monkeypatch)
     with github_of(repository) as server:
