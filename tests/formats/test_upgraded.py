@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from fedfire import load_run
@@ -14,6 +15,7 @@ from fedfire.federation.state.signing import key_text
 from fedfire.model.augment.cutouts import Cutouts
 from fedfire.training.runs.export import open_trained
 from fedfire.training.runs.folder import RunFolder
+from tests.support.samples import rebuilt
 from tests.support.tiny import RELEASED, tiny_dataset
 
 SAMPLES = RELEASED.with_name("0.2.0")
@@ -25,16 +27,22 @@ def old(tmp_path):
     return shutil.copytree(SAMPLES, tmp_path / "old", symlinks=True)
 
 
-@pytest.mark.parametrize("federation", ["upgraded", "recovered", "fine-tuned"])
-def test_a_chain_replays_to_the_head_that_it_had(fedfire, old, federation):
+@pytest.mark.parametrize("federation", ["upgraded", "recovered"])
+def test_a_chain_under_rules_2_has_the_head_that_it_had(fedfire, old, federation):
     status, out, _ = fedfire("federation", "audit", old / federation / "node-0")
-    assert (status, out) == (0, (old / federation / "audit.txt").read_text())
+    assert (status, "are not checked" in out) == (0, True)
+    assert out.split()[-1] == (old / federation / "audit.txt").read_text().split()[-1]
+
+
+def test_a_chain_under_rules_3_replays_to_the_head_that_it_had(fedfire, old):
+    status, out, _ = fedfire("federation", "audit", old / "fine-tuned/node-0")
+    assert (status, out) == (0, (old / "fine-tuned/audit.txt").read_text())
 
 
 def test_an_upgraded_node_knows_its_rules_its_admin_and_its_members(old):
     bundle, admin = Bundle(old / "upgraded/node-0"), Bundle(old / "upgraded/admin")
-    store, federation = bundle.block_store, bundle.block_store.load()
-    assert (bundle.charter.state_machine, federation.rules.version) == (1, 2)
+    store, federation = bundle.block_store, rebuilt(bundle)
+    assert (bundle.charter.protocol, federation.configuration.protocol) == (1, 2)
     assert federation.key_of("admin") == key_text(admin.key.public_key()) != admin.charter.admin_key
     assert federation.validators.voters == ["node-0", "node-1", "node-2"]
     assert bundle.checkpoint() == admin.checkpoint() == store.checkpoint(federation.height)
@@ -46,7 +54,7 @@ def test_an_upgraded_node_knows_its_rules_its_admin_and_its_members(old):
 @pytest.mark.parametrize("keeps_links", [True, False])
 def test_a_copy_of_an_upgraded_bundle_has_the_upgrades_files(tmp_path, keeps_links):
     bundle = Bundle(shutil.copytree(SAMPLES / "upgraded/node-0", tmp_path / "copy", keeps_links))
-    federation = bundle.block_store.load()
+    federation = rebuilt(bundle)
     files, task = federation.configuration.files, bundle.task(federation.control.upgrade)
     assert {name: file_sha256(task.folder / name) for name in files} == files
     assert files["reference.safetensors"] != bundle.charter.files["reference.safetensors"]
@@ -64,12 +72,12 @@ def test_a_fine_tuned_node_has_its_first_model_its_flames_and_composite_figures(
 
 def test_a_recovered_node_began_at_the_old_chains_last_commit(old):
     last, bundle = (
-        Bundle(old / "upgraded/node-0").block_store.load(),
+        rebuilt(Bundle(old / "upgraded/node-0")),
         Bundle(old / "recovered/node-0"),
     )
-    genesis, now = bundle.state_machine.genesis(), bundle.block_store.load()
+    genesis, now = bundle.state_machine.genesis(), rebuilt(bundle)
     assert bundle.charter.succeeds == last.head.hex()
-    assert (genesis.state.weights == last.state.weights).all()
+    assert np.abs(genesis.state.weights - last.state.weights).max() < 1e-5
     assert (now.validators.voters, now.control.campaign) == (["node-0"], 4)
     assert now.state.round == last.state.round + 2
 
@@ -77,7 +85,7 @@ def test_a_recovered_node_began_at_the_old_chains_last_commit(old):
 def test_an_upgraded_server_knows_the_model_that_it_published(old):
     bundle, site = Bundle(old / "upgraded-fixed/server"), Bundle(old / "upgraded-fixed/node-0")
     federation = StateStore(bundle).federation()
-    assert (bundle.charter.state_machine, federation.configuration.then) == (2, "publish")
+    assert (bundle.charter.protocol, federation.configuration.then) == (2, "publish")
     assert unpack_ending(bundle, StateStore(bundle).ending(1)).control == federation.control
     assert (
         bundle.files.weights(federation.configuration.weights) == federation.state.weights

@@ -1,5 +1,6 @@
 """What is fuzzed. Each target takes a random stream and a copy of a release's fixtures."""
 
+import shutil
 import struct
 import zlib
 from contextlib import suppress
@@ -19,7 +20,9 @@ from fedfire.federation.rotation.consensus.validation import Objection, review
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.state.commits import BrokenChainError
+from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.federation.state.signing import sha256
+from fedfire.migrations.bundles import audit_earlier_history
 from fedfire.report.document import run_page
 from fedfire.report.run import read_run
 from fedfire.report.timeline import timeline_csv
@@ -31,9 +34,11 @@ from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from fedfire.training.tasks import create_task
 from tests.stress import mutations
+from tests.support.samples import FORMATS, rebuilt
 from tests.support.tiny import RELEASED, WEIGHTS
 
 MESSAGES = FedfireError, OSError  # What a command turns into one sentence.
+NODE = FORMATS / "9761827/rotating/node-0"
 STRUCTURES = {
     ".json": mutations.of_json,
     ".jsonl": mutations.of_lines,
@@ -43,8 +48,8 @@ STRUCTURES = {
 
 @cache
 def chain():
-    """The released rules, and each ledger with the commit that followed it."""
-    store = BlockStore(RELEASED / "bundle/state", Bundle(RELEASED / "bundle").state_machine)
+    """A stored chain's state machine, and each state with the commit that followed it."""
+    store = Bundle(NODE).block_store
     ledgers = [store.base(0), *(outcome.federation for outcome in store.replay(store.base(0)))]
     return store.state_machine, list(zip(ledgers, [*store.commits_after(0), None], strict=True))
 
@@ -77,7 +82,7 @@ def updates(random, _):
 def rounds(random, _):
     """Whatever one node sends, the state stays finite and the round's record can be read again."""
     rules, steps = chain()
-    federation_state, commit = random.choice(steps[1:16])
+    federation_state, commit = random.choice(steps[1:13])
     task = rules.step(federation_state).task
     sent = wire.Body.FromString(commit.block.body).updates
     if random.random() < 0.5:
@@ -113,23 +118,40 @@ def proposals(random, _):
     assert isinstance(verdict, Objection) or verdict.federation.state.weights.tobytes() == after
 
 
+def copy_of_node(folder):
+    """With the state after its last block, as a running node stores it."""
+    node = folder / "node"
+    shutil.copytree(NODE, node, ignore=shutil.ignore_patterns("campaigns"), dirs_exist_ok=True)
+    BlockStore(node / "state", chain()[0]).save_latest(chain()[1][-1][0])
+    return node
+
+
 def history(random, folder):
     """A damaged store is refused, or gives a state that the federation committed."""
-    damage(folder / "bundle/state", "blocks/* snapshots/* landmarks/* pledge locked", random)
-    store = BlockStore(folder / "bundle/state", chain()[0])
-    with suppress(BrokenChainError):
+    store = BlockStore(copy_of_node(folder) / "state", chain()[0])
+    damage(store.path, "blocks/* snapshots/* latest/* landmarks/* pledge locked", random)
+    with suppress(BrokenChainError, OtherProtocolError):
         store.hard_state(), store.locked_block()
         for federation_state in (store.load(), audit(store).federation):
             assert federation_state.digest == chain()[1][federation_state.height][0].digest
 
 
 def bundles(random, folder):
-    damage(folder / "bundle", "charter.json charter.json node.* *.safetensors", random)
+    damage(node := copy_of_node(folder), "charter.json charter.json node.* *.safetensors", random)
     with suppress(*MESSAGES):
-        bundle = Bundle(folder / "bundle")
+        bundle = Bundle(node)
         assert bundle.name
         assert bundle.key
         bundle.block_store.load()
+
+
+def earlier_chains(random, folder):
+    """A damaged chain under rules 1 is refused, or rebuilt to a finite state."""
+    damage(folder / "bundle/state", "blocks/* snapshots/* landmarks/*", random)
+    with suppress(*MESSAGES):
+        assert audit_earlier_history(Bundle(folder / "bundle"))
+    with suppress(*MESSAGES):
+        assert rebuilt(Bundle(folder / "bundle")).state.is_finite
 
 
 def manifests(random, folder):
@@ -190,6 +212,7 @@ TARGETS = {
     proposals: 200,
     history: 30,
     bundles: 30,
+    earlier_chains: 20,
     manifests: 10,
     resuming: 25,
     shared_examples: 40,

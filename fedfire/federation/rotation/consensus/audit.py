@@ -19,6 +19,7 @@ class Audit:
 
 
 def audit(store: BlockStore) -> Audit:
+    store.load()  # It tells a state of a newer protocol from a damaged one.
     snapshots = store.heights(SNAPSHOTS)
     blocks = store.heights(BLOCKS)
     first = 0 if 1 in blocks else min(snapshots, default=0)

@@ -1,0 +1,38 @@
+"""Copies of what earlier releases stored, and the changelog's steps for them."""
+
+import shutil
+from pathlib import Path
+
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.chain import FederationState
+from fedfire.migrations.bundles import states_of_earlier_history
+
+FORMATS = Path(__file__).parents[1] / "formats"
+SCENES = FORMATS / "943e00e/scenes"
+
+
+def copy_of(sample, folder):
+    return shutil.copytree(FORMATS / sample, folder / Path(sample).name, symlinks=True)
+
+
+def rebuilt(bundle):
+    """The last state of a chain under rules 1 or 2."""
+    return list(states_of_earlier_history(bundle))[-1]
+
+
+def genesis_in(recovery):
+    snapshot = wire.Snapshot.FromString((recovery / "genesis.snapshot").read_bytes())
+    return FederationState.restore(Bundle(recovery).charter, 0, b"", snapshot, recovery)
+
+
+def carry_over(fedfire, federation, *options):
+    """The steps for a rotating federation under rules 1 or 2, whose bundles lie in one folder."""
+    out = federation.with_name("out")
+    words = ["federation", "recover", federation / "admin", out, "--from", federation / "node-0"]
+    status, said, error = fedfire(*words, *options)
+    assert status == 0, error
+    for charter in federation.glob("*/charter.json"):
+        shutil.copytree(out, charter.parent, dirs_exist_ok=True)
+    shutil.rmtree(out)
+    return said
