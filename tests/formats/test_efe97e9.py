@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 from fedfire.core.storage import read_record
@@ -48,15 +47,16 @@ def test_a_finished_run_stays_as_it_is(old):
     assert run.state().pack() == (run.path / "checkpoint.safetensors").read_bytes()
 
 
-def test_a_killed_run_resumes_to_the_end_that_the_release_reached(old):
+def test_a_killed_run_resumes_where_the_release_went_on(old):
     resumed, finished = RunFolder(old / "unfinished"), RunFolder(old / "finished")
     (old / "unfinished/reinstate/node-3").unlink()
-    start, summary = resumed.state().weights, resume(resumed.path)
+    summary = resume(resumed.path)
     assert (summary.rounds, summary.evicted) == (12, {"node-3": 3})
     assert resumed.records()[:7] == finished.records()[:7]
-    # Training differs in its last bits between processors.
-    error = resumed.state().weights - finished.state().weights
-    assert np.linalg.norm(error) < 0.1 * np.linalg.norm(finished.state().weights - start)
+    # The nodes train as they did, to the last bits. Then today's defense weighs them otherwise.
+    today, then = resumed.records()[7], finished.records()[7]
+    assert (today.coordinator, today.validation) == (then.coordinator, then.validation)
+    assert today.heterogeneity == pytest.approx(then.heterogeneity, rel=0.01)
 
 
 def test_a_killed_run_takes_up_its_request_to_reinstate(old):
