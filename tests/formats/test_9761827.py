@@ -14,8 +14,8 @@ from fedfire.suites.jobs import RunResult
 from fedfire.training.runs.export import open_trained
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
+from tests.formats.samples import FORMATS, SCENES, carry_over, copy_of, rebuilt
 from tests.support.folders import contents
-from tests.support.samples import FORMATS, SCENES, carry_over, copy_of, rebuilt
 from tests.support.tiny import WEIGHTS, tiny_dataset
 
 SAMPLES = FORMATS / "9761827"

@@ -15,9 +15,9 @@ from fedfire.rounds.client_state import ClientStateFile
 from fedfire.suites.jobs import RunResult
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
+from tests.formats.samples import rebuilt
 from tests.support.deploying import deploy
 from tests.support.folders import contents
-from tests.support.samples import rebuilt
 from tests.support.tiny import RELEASED, WEIGHTS
 
 SAMPLES = RELEASED.with_name("efe97e9")

@@ -14,8 +14,8 @@ from fedfire.rounds.client_state import ClientStateFile
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from fedfire.training.tasks import create_task
+from tests.formats.samples import rebuilt
 from tests.support.folders import contents
-from tests.support.samples import rebuilt
 from tests.support.tiny import RELEASED, WEIGHTS
 
 

@@ -15,7 +15,7 @@ from fedfire.federation.state.signing import key_text
 from fedfire.model.augment.cutouts import Cutouts
 from fedfire.training.runs.export import open_trained
 from fedfire.training.runs.folder import RunFolder
-from tests.support.samples import rebuilt
+from tests.formats.samples import rebuilt
 from tests.support.tiny import RELEASED, tiny_dataset
 
 SAMPLES = RELEASED.with_name("0.2.0")

@@ -16,8 +16,8 @@ from fedfire.federation.state.state_machine import StateMachine
 from fedfire.migrations.bundles import has_earlier_history, migrate_bundle
 from fedfire.migrations.deployments import migrate_deployment
 from fedfire.training.runs.export import open_trained
+from tests.formats.samples import FORMATS, carry_over, copy_of, genesis_in, rebuilt
 from tests.support.folders import contents
-from tests.support.samples import FORMATS, carry_over, copy_of, genesis_in, rebuilt
 
 # Each with the last state that 0.2.0 reached by an exact replay.
 EARLIER = {

@@ -13,7 +13,7 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.migrations.bundles import migrate_bundle
 from fedfire.migrations.deployments import migrate_deployment
 from fedfire.migrations.folders import migrate_run, migrate_watch_state
-from tests.support.samples import FORMATS
+from tests.formats.samples import FORMATS
 
 WRITES = ("chmod", "fsync", "mkdir", "rename", "replace", "rmdir", "unlink")
 

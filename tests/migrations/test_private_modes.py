@@ -8,7 +8,7 @@ import pytest
 from fedfire.federation.members.bundle import Bundle
 from fedfire.migrations.bundles import migrate_bundle
 from fedfire.migrations.folders import migrate_cache, migrate_watch_state
-from tests.support.samples import copy_of
+from tests.formats.samples import copy_of
 
 
 def opened_to_all(folder):

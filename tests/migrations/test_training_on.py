@@ -11,7 +11,7 @@ import pytest
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
 from fedfire.training.runs.export import open_trained
-from tests.support.samples import FORMATS, SCENES, carry_over, copy_of, genesis_in
+from tests.formats.samples import FORMATS, SCENES, carry_over, copy_of, genesis_in
 from tests.support.superlink import free_port
 
 pytestmark = pytest.mark.slow

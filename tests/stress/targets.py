@@ -33,12 +33,12 @@ from fedfire.training.runs.export import open_detector
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from fedfire.training.tasks import create_task
+from tests.formats.samples import FORMATS, ROTATING, rebuilt
 from tests.stress import mutations
-from tests.support.samples import FORMATS, rebuilt
 from tests.support.tiny import RELEASED, WEIGHTS
 
 MESSAGES = FedfireError, OSError  # What a command turns into one sentence.
-NODE = FORMATS / "9761827/rotating/node-0"
+NODE = FORMATS / ROTATING / "node-0"
 STRUCTURES = {
     ".json": mutations.of_json,
     ".jsonl": mutations.of_lines,
@@ -146,7 +146,7 @@ def bundles(random, folder):
 
 
 def earlier_chains(random, folder):
-    """A damaged chain under rules 1 is refused, or rebuilt to a finite state."""
+    """A damaged chain that needs a migration is refused, or rebuilt to a finite state."""
     damage(folder / "bundle/state", "blocks/* snapshots/* landmarks/*", random)
     with suppress(*MESSAGES):
         assert audit_earlier_history(Bundle(folder / "bundle"))

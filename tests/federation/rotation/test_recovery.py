@@ -8,10 +8,8 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.recovery import LastCommit, refound
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.protocol import PROTOCOL
+from tests.formats.samples import FORMATS, ROTATING, UPGRADED, carry_over, copy_of
 from tests.support.folders import contents
-from tests.support.samples import FORMATS, carry_over, copy_of
-
-ROTATING = "9761827/rotating"
 
 
 def test_it_goes_on_from_the_last_commit_without_the_lost(fedfire, tmp_path):
@@ -29,7 +27,7 @@ def test_it_goes_on_from_the_last_commit_without_the_lost(fedfire, tmp_path):
 
 
 def test_it_moves_an_upgrade_to_todays_protocol_too(fedfire, tmp_path):
-    old = copy_of("9761827/upgraded", tmp_path)
+    old = copy_of(UPGRADED, tmp_path)
     before = Bundle(old / "node-0").block_store.load().configuration
     carry_over(fedfire, old)
     after = Bundle(old / "node-0").block_store.load().configuration
@@ -49,7 +47,7 @@ def test_copying_its_files_loses_nothing_and_keeps_the_federations_first_name(fe
 
 
 def test_a_node_of_another_federation_is_refused(fedfire, tmp_path):
-    admin, other = FORMATS / ROTATING / "admin", FORMATS / "9761827/rules-1/node-0"
+    admin, other = FORMATS / ROTATING / "admin", FORMATS / UPGRADED / "node-0"
     status, _, error = fedfire("federation", "recover", admin, tmp_path / "out", "--from", other)
     assert (status, "has another charter" in error) == (1, True)
     assert not (tmp_path / "out").exists()

@@ -8,13 +8,13 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.consensus.votes import Step
 from fedfire.federation.state.commits import PRECOMMIT, BrokenChainError
 from fedfire.federation.state.state_machine import StateMachine
-from tests.support.samples import FORMATS
+from tests.formats.samples import FORMATS, ROTATING
 
 
 @pytest.fixture(scope="module")
 def history():
     """A stored chain, as each commit with the state after it."""
-    store = Bundle(FORMATS / "9761827/rotating/node-0").block_store
+    store = Bundle(FORMATS / ROTATING / "node-0").block_store
     states = [transition.federation for transition in store.replay(store.base(0))]
     return store, list(zip(store.commits_after(0), states, strict=True))
 

@@ -18,10 +18,10 @@ from fedfire.federation.state.signing import sha256
 from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.election import Rotation
 from fedfire.rounds.state import Eviction, Selection, State
+from tests.formats.samples import FORMATS, ROTATING, copy_of
 from tests.support.folders import contents
-from tests.support.samples import FORMATS, copy_of
 
-NODE = "9761827/rotating/node-0"
+NODE = f"{ROTATING}/node-0"
 WEIGHTS = np.array([1, -2], np.float32)
 STATE = State(
     round=7,

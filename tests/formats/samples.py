@@ -8,8 +8,11 @@ from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.migrations.bundles import states_of_earlier_history
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parent
 SCENES = FORMATS / "943e00e/scenes"
+# For other tests: five nodes at block 25, after round 18, with node-3 evicted; and an upgrade.
+ROTATING = "9761827/rotating"
+UPGRADED = "9761827/upgraded"
 
 
 def copy_of(sample, folder):
@@ -27,7 +30,7 @@ def genesis_in(recovery):
 
 
 def carry_over(fedfire, federation, *options):
-    """The steps for a rotating federation under rules 1 or 2, whose bundles lie in one folder."""
+    """A recovery of bundles that lie in one folder: the steps for a chain under rules 1 or 2."""
     out = federation.with_name("out")
     words = ["federation", "recover", federation / "admin", out, "--from", federation / "node-0"]
     status, said, error = fedfire(*words, *options)
