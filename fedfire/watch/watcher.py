@@ -16,7 +16,7 @@ from fedfire.watch.alarms.events import Event, EventWithFrame, SiteState
 from fedfire.watch.cameras.scoring_loop import ScoringLoop
 from fedfire.watch.health import systemd
 from fedfire.watch.health.monitor import Monitor
-from fedfire.watch.health.reporter import NodeReporter
+from fedfire.watch.health.node_reporter import NodeReporter
 from fedfire.watch.health.status import WatchStatus
 from fedfire.watch.health.supervisor import Supervisor
 from fedfire.watch.health.worker import Worker

@@ -10,7 +10,7 @@ from PIL import Image
 
 from fedfire.federation.members.watch_report import REPORT_FILE, WatchSummary, read_watch_summary
 from fedfire.training.runs.export import open_detector
-from fedfire.watch.health.reporter import NodeReporter
+from fedfire.watch.health.node_reporter import NodeReporter
 from tests.support.cameras import http_server, jpeg
 from tests.support.services import wait_for
 from tests.support.tiny import RELEASED
@@ -57,9 +57,9 @@ def test_a_trial_on_a_video_reports_nothing(fedfire, bundle, tmp_path):
 
 def test_an_unchanged_report_is_renewed(bundle, monkeypatch):
     summary, file = WatchSummary(state="running", cameras=1), bundle / REPORT_FILE
-    monkeypatch.setattr("fedfire.watch.health.reporter._summary_of", lambda _: summary)
-    monkeypatch.setattr("fedfire.watch.health.reporter._POLL_SECONDS", 0.01)
-    monkeypatch.setattr("fedfire.watch.health.reporter.REPORT_SECONDS", 0.05)
+    monkeypatch.setattr("fedfire.watch.health.node_reporter._summary_of", lambda _: summary)
+    monkeypatch.setattr("fedfire.watch.health.node_reporter._POLL_SECONDS", 0.01)
+    monkeypatch.setattr("fedfire.watch.health.node_reporter.REPORT_SECONDS", 0.05)
     with closing(NodeReporter(bundle, lambda: None)):
         first = wait_for(lambda: file.exists() and file.read_text())
         wait_for(lambda: file.read_text() != first)

@@ -17,7 +17,7 @@ from fedfire.watch.alarms.events import (
     SiteState,
 )
 from fedfire.watch.alarms.fault_damper import FaultDamper
-from fedfire.watch.alarms.hazard_alarm import HazardAlarm, Observation
+from fedfire.watch.alarms.raise_and_clear import HazardAlarm, Observation
 from fedfire.watch.cameras.picture_quality import QualityMeter
 from fedfire.watch.cameras.stream_health import FreezeDetector, StreamHealth
 from fedfire.watch.models.registry import ActiveModel

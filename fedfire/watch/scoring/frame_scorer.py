@@ -20,7 +20,7 @@ from fedfire.model.detector.explain import locate
 from fedfire.watch.scoring.corrections import Corrections, FalseAlarm
 from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE, flickering_spot
 from fedfire.watch.scoring.floor import Floor
-from fedfire.watch.scoring.frame_score import FrameScore as FrameScore
+from fedfire.watch.scoring.scorer import FrameScore as FrameScore
 from fedfire.watch.scoring.two_stage_scorer import TwoStageScorer, view_of
 from fedfire.watch.sources.frames import Frame
 

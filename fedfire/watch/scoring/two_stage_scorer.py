@@ -20,9 +20,9 @@ from fedfire.model.detector.detector import Detector, Logits, logit_of, probabil
 from fedfire.model.detector.explain import locate
 from fedfire.watch.scoring.corrections import Corrections
 from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE
-from fedfire.watch.scoring.frame_score import FrameScore
 from fedfire.watch.scoring.places import NOTHING, Place
 from fedfire.watch.scoring.proposals import Proposal, Proposer
+from fedfire.watch.scoring.scorer import FrameScore
 from fedfire.watch.scoring.verification import FAILED, TokenBucket, Urgency, VerifierClient
 
 _WHOLE_FRAME_SECONDS, _WHOLE_FRAME_DEADLINE = 8, 24
