@@ -8,6 +8,7 @@ import re
 import shutil
 import time
 from contextlib import closing
+from itertools import islice
 
 import av
 import numpy as np
@@ -196,6 +197,55 @@ def test_a_usb_camera_is_asked_for_its_format_size_and_rate():
     assert options == {"input_format": "mjpeg", "video_size": "1280x720", "framerate": "15.0"}
     with pytest.raises(ValueError, match="for USB devices"):
         Camera.model_validate({"source": "rtsp://hall", **wishes})
+
+
+class Device:
+    """It lends its one buffer with each packet, as V4L2 does, and wipes that when it is closed."""
+
+    def __init__(self, container):
+        self.streams, self._container = container.streams, container
+        self._buffer, self.packets_out = bytearray(), 0
+        self.packets_out_when_closed = None
+
+    def demux(self, stream):
+        for packet in filter(lambda packet: packet.size, self._container.demux(stream)):
+            self._buffer = self._buffer or bytearray(packet.size)
+            self._buffer[:] = bytes(packet)
+            lent = av.Packet(self._buffer)
+            lent.stream, lent.time_base, lent.pts = stream, packet.time_base, packet.pts
+            self.packets_out = 1
+            try:
+                yield lent
+            finally:
+                self.packets_out = 0
+        raise SourceError("no such device")
+
+    def close(self):
+        self._buffer[:] = bytes(len(self._buffer))
+        self.packets_out_when_closed = self.packets_out
+
+
+@pytest.mark.parametrize("ending", ["unplugged", "hung up"])
+@pytest.mark.parametrize("pixel_format", ["yuyv422", "nv12", "gray", "rgb24"])
+def test_a_devices_pictures_outlast_the_device(tmp_path, monkeypatch, pixel_format, ending):
+    with av.open(tmp_path / "raw.nut", "w") as out:
+        stream = out.add_stream("rawvideo", 10, width=64, height=32, pix_fmt=pixel_format)
+        for level in (100, 200):
+            picture = av.VideoFrame.from_ndarray(np.full((32, 64, 3), level, np.uint8), "rgb24")
+            out.mux(stream.encode(picture.reformat(format=pixel_format)))
+
+    with av.open(tmp_path / "raw.nut") as container:
+        device = Device(container)
+        monkeypatch.setattr("fedfire.watch.sources.streams.opened", lambda *_: closing(device))
+        source = stream_pictures(Camera(source="/dev/video0"), lambda: None)
+        pictures = [picture for picture, _ in islice(source, 2)]
+        if ending == "unplugged":
+            with pytest.raises(SourceError, match="no such device"):
+                next(source)
+        source.close()
+    levels = [picture.to_ndarray(format="rgb24").mean() for picture in pictures]
+    assert levels == pytest.approx([100, 200], abs=3)
+    assert device.packets_out_when_closed == 0
 
 
 def test_every_new_upload_is_scored_once_whatever_its_date(video, tmp_path, monkeypatch):

@@ -2,8 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from typing import Any, TypeVar, cast
+
+import av
 
 from fedfire.data.media.decoding import BacklogError, TimedPictures, decoded, opened
 from fedfire.data.media.images import is_image_name
@@ -23,18 +26,58 @@ _MAX_LAG_SECONDS = 3
 
 def stream_pictures(camera: Camera, on_damage: Callable[[], None]) -> TimedPictures:
     """As they come, until the other end stops."""
+    if camera.path:
+        return _device_pictures(camera, on_damage)
+    return _network_pictures(camera, on_damage)
+
+
+def _network_pictures(camera: Camera, on_damage: Callable[[], None]) -> TimedPictures:
     address = camera.source.get_secret_value()
     if address.startswith("http") and is_image_name(address):
         address += "#"  # FFmpeg would go by the suffix, and then need a length that cameras omit.
-    kind, clock = "v4l2" if camera.path else None, RtspClock()
-    with opened(address, kind, ffmpeg_options(camera), camera.timeout) as container:
+    clock = RtspClock()
+    with opened(address, None, ffmpeg_options(camera), camera.timeout) as container:
         pictures = decoded(container, on_damage, clock.timing)
         if container.format.name == "rtsp":
-            yield from ((picture, clock.seconds(stamp)) for picture, stamp in pictures)
+            for picture, stamp in pictures:
+                yield picture, clock.seconds(stamp)
         elif container.format.name == "hls" or container.duration:
             yield from _played(pictures)
         else:
-            yield from ((picture, time.monotonic()) for picture, _ in pictures)
+            for picture, _ in pictures:
+                yield picture, time.monotonic()
+
+
+def _device_pictures(camera: Camera, on_damage: Callable[[], None]) -> TimedPictures:
+    """Pictures that outlast their device.
+
+    A device's packet is the driver's own buffer, which FFmpeg unmaps when the device is closed. A
+    picture in a raw format, such as YUYV, shares its packet's memory. So only copies are decoded,
+    and the demuxer gives its last packet back before the device closes.
+    """
+    address = camera.source.get_secret_value()
+    options = ffmpeg_options(camera)
+    with opened(address, "v4l2", options, camera.timeout) as container, ExitStack() as demuxing:
+
+        def copies(lent: "Iterator[av.Packet[Any]]") -> "Iterator[av.Packet[Any]]":
+            demuxing.enter_context(closing(cast("Generator[object]", lent)))
+            return map(_copy_of, lent)
+
+        for picture, _ in decoded(container, on_damage, copies):
+            yield picture, time.monotonic()
+
+
+def _copy_of(packet: "av.Packet[Any]") -> "av.Packet[Any]":
+    copy: av.Packet[Any] = av.Packet(packet.size)
+    if packet.size:  # An empty one only flushes the decoder.
+        copy.update(bytes(packet))
+    copy.stream = packet.stream
+    copy.time_base = packet.time_base
+    copy.pts = packet.pts
+    copy.dts = packet.dts
+    copy.is_keyframe = packet.is_keyframe
+    copy.is_corrupt = packet.is_corrupt
+    return copy
 
 
 def ffmpeg_options(camera: Camera) -> dict[str, str]:
@@ -52,17 +95,21 @@ def ffmpeg_options(camera: Camera) -> dict[str, str]:
 
 
 class RtspClock:
-    """Tells a backlog from a camera whose time stamps are wrong.
+    """The clock of an RTSP stream. It tells a backlog from time stamps that are wrong.
 
     Both make frames seem ever later, but with a backlog the next packet is always there already.
     """
 
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
-        self._now, self._trusts_stamps = now, True
-        self._first_delay = self._least_delay = math.inf
-        self._on_time_at = self._waited = 0.0
+        self._now = now
+        self._trusts_stamps = True
+        self._first_delay = math.inf
+        self._min_delay = math.inf
+        self._on_time_at = 0.0
+        self._waited = 0.0  # For packets, since it was last on time.
 
     def timing(self, packets: Iterator[Packet]) -> Iterator[Packet]:
+        """The same packets. It notes how long each was waited for."""
         asked_at = self._now()
         for packet in packets:
             self._waited += self._now() - asked_at
@@ -71,17 +118,22 @@ class RtspClock:
 
     def seconds(self, stamp: float) -> float:
         """When the frame was taken. Raises if only connecting again would drop a backlog."""
-        delay = (now := self._now()) - stamp
+        now = self._now()
+        delay = now - stamp
         if self._first_delay == math.inf:
             self._first_delay = delay
-        self._least_delay = min(self._least_delay, delay)
-        if delay > self._least_delay + _MAX_LAG_SECONDS:
+        self._min_delay = min(self._min_delay, delay)
+
+        if delay > self._min_delay + _MAX_LAG_SECONDS:
             if self._waited < (now - self._on_time_at) / 2:
                 raise BacklogError("its frames come late")
-            self._least_delay = delay
-        if delay < self._least_delay + _MAX_LAG_SECONDS / 10:
-            self._on_time_at, self._waited = now, 0
-        self._trusts_stamps &= abs(delay - self._first_delay) <= _MAX_LAG_SECONDS
+            self._min_delay = delay
+        if delay < self._min_delay + _MAX_LAG_SECONDS / 10:
+            self._on_time_at = now
+            self._waited = 0
+
+        if abs(delay - self._first_delay) > _MAX_LAG_SECONDS:
+            self._trusts_stamps = False
         return stamp if self._trusts_stamps else now
 
 
