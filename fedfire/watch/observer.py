@@ -1,6 +1,7 @@
 """How something outside the watch, such as its console, learns what goes on in it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from fedfire.core.arrays import Pixels
@@ -10,7 +11,10 @@ from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 
 class SeenFrame(NamedTuple):
-    """A frame without its mask, in seconds since 1970. A score that it did not get is NaN."""
+    """A camera's frame, without its mask, and its scores.
+
+    ``time`` is in seconds since 1970. A score that the frame did not get is NaN.
+    """
 
     camera: str
     time: float
@@ -21,10 +25,13 @@ class SeenFrame(NamedTuple):
 
 
 class Observer:
-    """Its methods are called by the threads that score and deliver, so none may wait or raise."""
+    """A listener to a watch's frames, events and commands. This one ignores them all.
+
+    Its methods are called by the threads that score and deliver, so none may wait or raise.
+    """
 
     def frame(self, seen: SeenFrame) -> None:
-        pass
+        """Each frame that was taken from a camera."""
 
     def notice(self, notice: EventWithFrame) -> None:
         """Each event, also one that a snooze keeps from the outputs."""
@@ -35,5 +42,33 @@ class Observer:
     def forget(self, selection: ErasureScope) -> None:
         """Erases what it holds of these pictures. This one alone may wait, and raise."""
 
-    def errors(self) -> Mapping[str, str | None]:
-        return {}
+
+class Observers(Observer):
+    """An observer that passes everything on to those who have subscribed."""
+
+    def __init__(self) -> None:
+        self._subscribers: tuple[Observer, ...] = ()
+
+    @contextmanager
+    def subscription(self, observer: Observer) -> Iterator[None]:
+        self._subscribers += (observer,)
+        try:
+            yield
+        finally:
+            self._subscribers = tuple(other for other in self._subscribers if other is not observer)
+
+    def frame(self, seen: SeenFrame) -> None:
+        for observer in self._subscribers:
+            observer.frame(seen)
+
+    def notice(self, notice: EventWithFrame) -> None:
+        for observer in self._subscribers:
+            observer.notice(notice)
+
+    def command(self, camera: str | None, text: str) -> None:
+        for observer in self._subscribers:
+            observer.command(camera, text)
+
+    def forget(self, selection: ErasureScope) -> None:
+        for observer in self._subscribers:
+            observer.forget(selection)

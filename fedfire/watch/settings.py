@@ -1,10 +1,11 @@
-"""What an operator writes down about a site's cameras and where its events go."""
+"""The site's file: its tables, and the one place where it is read and validated."""
 
 import hashlib
 import os
 import re
 import socket
-from collections.abc import Sequence
+import ssl
+from collections.abc import Collection, Mapping, Sequence
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
@@ -23,34 +24,31 @@ from pydantic import (
 )
 
 from fedfire.core.errors import FedfireError, first_problem
-from fedfire.core.toml_config import (
-    Location,
-    Table,
-    beside_the_file,
-    plain_key,
-    read_table,
-    read_toml,
-)
-from fedfire.watch.certificates import tls_context
+from fedfire.core.toml_config import Location, Table, beside_the_file, plain_key, read_toml
 
 DEFAULT_LISTEN = "127.0.0.1:9477"
-_MIN_TIMEOUT_SECONDS, _MAX_TIMEOUT_SECONDS = 5, 3600
+
+_MIN_TIMEOUT_SECONDS = 5
+_MAX_TIMEOUT_SECONDS = 3600
+_MAX_SLUG_LENGTH = 48
 _DEVICE = re.compile(r"/dev/(video\d|v4l/)")
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 
 
 def _from_environment(text: object) -> object:
-    def value(match: re.Match[str]) -> str:
+    def value_of(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise ValueError(f"the environment has no {match[1]}; set it")
         return os.environ[match[1]]
 
-    return re.sub(r"\$\{(\w+)\}", value, text) if isinstance(text, str) else text
+    return re.sub(r"\$\{(\w+)\}", value_of, text) if isinstance(text, str) else text
 
 
 def _host_name(written: str) -> str:
     """Also from a whole address."""
-    if not (name := urlsplit("//" + written.strip().rpartition("://")[2]).hostname):
+    without_scheme = written.strip().rpartition("://")[2]
+    name = urlsplit(f"//{without_scheme}").hostname
+    if not name:
         raise ValueError("it is no host name")
     return name.removesuffix(".")
 
@@ -61,6 +59,8 @@ Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3)]
 
 
 class Camera(Table):
+    """A ``[cameras.NAME]`` table: one source, and how its frames become alarms."""
+
     source: Secret
     follow: bool = False
     mask: list[Polygon] = []
@@ -88,6 +88,7 @@ class Camera(Table):
 
     @property
     def timeout(self) -> float:
+        """The seconds that the camera may take to answer."""
         return min(max(self.patience, _MIN_TIMEOUT_SECONDS), _MAX_TIMEOUT_SECONDS)
 
     @property
@@ -98,26 +99,27 @@ class Camera(Table):
 
     @property
     def is_live(self) -> bool:
-        """A device counts even while it is unplugged."""
+        """Whether it is no recording. A device counts even while it is unplugged."""
         return self.path is None or self.follow or bool(_DEVICE.match(str(self.path)))
 
     @field_validator("source")
     @classmethod
     def _locate(cls, given: SecretStr, info: ValidationInfo) -> SecretStr:
         source = given.get_secret_value().strip()
-        if scheme := _STREAM.match(source):
-            return SecretStr(scheme[0].lower() + source[scheme.end() :])
         if not source:
             raise ValueError("it is empty; name a stream, a device, a video or a folder")
+        scheme = _STREAM.match(source)
+        if scheme:
+            return SecretStr(scheme[0].lower() + source[scheme.end() :])
         return SecretStr(str(beside_the_file(Path(source), info)))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        source = self.source.get_secret_value()
         if self.alarm_frames > self.window_frames:
             raise ValueError("alarm-frames cannot be more than window-frames")
         if self.follow and not self.path:
             raise ValueError("follow is for folders")
-        source = self.source.get_secret_value()
         if self.authority and not source.startswith(("https:", "rtsps:")):
             raise ValueError("authority is for https:// and rtsps:// addresses")
         if (self.input_format or self.video_size or self.frame_rate) and not _DEVICE.match(source):
@@ -126,6 +128,8 @@ class Camera(Table):
 
 
 class Broker(Table):
+    """The ``[mqtt]`` table: the broker that gets the events."""
+
     host: str = Field(pattern=r"^[\w.:-]+$")
     port: int | None = Field(None, ge=1, le=65535)
     username: str | None = None
@@ -149,6 +153,8 @@ class Broker(Table):
 
 
 class Webhook(Table):
+    """The ``[webhook]`` table: the address to which each event is posted."""
+
     url: Secret
     headers: dict[str, Secret] = {}
     authority: Location | None = None
@@ -163,16 +169,22 @@ class Webhook(Table):
 
 
 class Pictures(Table):
+    """A table for a folder of pictures: ``[snapshots]``, ``[doubtful]`` or ``[examples]``."""
+
     folder: Location | None = None
     megabytes: float = Field(200, gt=0)
 
 
 class Ordinary(Table):
+    """The ``[ordinary]`` table: how many ordinary frames of a camera are kept, and how long."""
+
     frames: int = Field(200, ge=1, le=1000)
     days: float = Field(90, gt=0)
 
 
 class Check(Table):
+    """The ``[check]`` table: what a new model must achieve to be adopted."""
+
     held_out: Location | None = None
     tolerance: Share = 0.05
     least_recall: Share = 0.85
@@ -180,6 +192,8 @@ class Check(Table):
 
 
 class ConsoleSettings(Table):
+    """The ``[console]`` table: where and how the console is served."""
+
     enabled: bool = True
     listen: str | None = None
     certificate: Location | None = None
@@ -197,11 +211,15 @@ class ConsoleSettings(Table):
 
 
 class Retention(Table):
+    """The ``[history]`` table: how long the console keeps incidents, and in how much space."""
+
     days: float = Field(90, gt=0)
     megabytes: float = Field(1000, gt=0)
 
 
 class Watch(Table):
+    """A site's whole file."""
+
     format: Literal[1] = 1
     site: str = Field(default_factory=socket.gethostname)
     state: Location | None = None
@@ -225,59 +243,27 @@ class Watch(Table):
         return self
 
     def adding(self, sources: Sequence[str], threshold: float | None = None) -> Self:
-        """A file's camera has the file's name. Any other has a number, never its address."""
+        """With a camera for each source, named by its file or a number, never by its address."""
         cameras = dict(self.cameras)
         for source in sources:
-            number, is_file = len(cameras) + 1, os.path.exists(source)
-            if source.lower().endswith(".toml") and is_file:
+            number = len(cameras) + 1
+            is_file = os.path.exists(source)
+            if is_file and source.lower().endswith(".toml"):
                 raise FedfireError(f"{source} is no camera; pass it with --config.")
             try:
                 camera = Camera.model_validate({"source": source, "threshold": threshold})
             except ValidationError as error:
                 raise FedfireError(f"For camera-{number}, {first_problem(error)}.") from None
+
             name = Path(source).absolute().name if is_file else f"camera-{number}"
-            cameras[name + f"-{number}" * (name in cameras)] = camera
+            if name in cameras:
+                name = f"{name}-{number}"
+            cameras[name] = camera
         return self.model_copy(update={"cameras": cameras})
 
 
-def check_cameras(watch: Watch) -> None:
-    """What only the disk can tell."""
-    if not watch.cameras:
-        raise FedfireError("There is nothing to watch; name a source, or a --config with cameras.")
-    for name, camera in watch.cameras.items():
-        if camera.authority:
-            tls_context(camera.authority)
-        if camera.path and not camera.is_live and not camera.path.exists():
-            # A mistyped address looks like a path, and may hold a password.
-            shown = "" if set(str(camera.path)) & set(":@=?") else f", {camera.path},"
-            raise FedfireError(
-                f"The source of {name}{shown} is no file, folder or device, and no rtsp:// or "
-                "http:// address; mend it."
-            )
-
-
-def is_live_address(source: str) -> bool:
-    return bool(_STREAM.match(source.strip()) or _DEVICE.match(source))
-
-
-def read_watch(path: Path) -> Watch:
-    watch = read_table(path, Watch)
-    return watch.model_copy(update={"state": watch.state or _usual_state(path)})
-
-
-def state_of(path: Path) -> Path:
-    """It needs none of the passwords that the rest of the file takes from the environment."""
-    named = [str(own) for key, own in read_toml(path).items() if plain_key(key) == "state"]
-    return (path.parent / Path(named[0]).expanduser()).absolute() if named else _usual_state(path)
-
-
-def examples_of(path: Path) -> Path:
-    """Like ``state_of``, it needs no password."""
-    return _only(path, "examples").examples.folder or state_of(path) / "examples"
-
-
 class SiteFolders(NamedTuple):
-    """Where a site's pictures may lie: the folders that its file names, and the usual ones."""
+    """The folders in which a site's pictures may lie: those that its file names, and the usual."""
 
     state: Path
     snapshots: list[Path]
@@ -289,44 +275,106 @@ class SiteFolders(NamedTuple):
     has_broker: bool
 
 
+def validate_site(tables: Mapping[str, object], path: Path) -> Watch:
+    """The settings that a file at that path has, or would have, with these tables in it."""
+    try:
+        site = Watch.model_validate(tables, context=path.parent)
+    except ValidationError as error:
+        raise FedfireError(f"In {path}, {first_problem(error).rstrip('.?')}.") from None
+    return site.model_copy(update={"state": _state_folder(site, path)})
+
+
+def read_watch(path: Path) -> Watch:
+    return validate_site(read_toml(path), path)
+
+
+def state_of(path: Path) -> Path:
+    """A site's state folder. This needs none of the passwords in the watch's environment."""
+    return _state_folder(_validate_only({"state"}, read_toml(path), path), path)
+
+
+def examples_of(path: Path) -> Path:
+    """A site's folder of examples. This needs no password either."""
+    site = _validate_only({"state", "examples"}, read_toml(path), path)
+    return site.examples.folder or _state_folder(site, path) / "examples"
+
+
 def folders_of(path: Path) -> SiteFolders:
-    """Like ``state_of``, it needs no password."""
-    site, state = (
-        _only(path, "snapshots", "doubtful", "examples", "check", "console"),
-        state_of(path),
-    )
-    tables = {plain_key(key): own for key, own in read_toml(path).items()}
+    """All of a site's folders. This needs no password either."""
+    tables = read_toml(path)
+    keys = {"state", "snapshots", "doubtful", "examples", "check", "console"}
+    site = _validate_only(keys, tables, path)
+    state = _state_folder(site, path)
 
-    def both(pictures: Pictures | None, usual: str) -> list[Path]:
-        return sorted({(pictures and pictures.folder) or state / usual, state / usual})
+    def named_and_usual(pictures: Pictures | None, usual: str) -> list[Path]:
+        folders = {state / usual}
+        if pictures and pictures.folder:
+            folders.add(pictures.folder)
+        return sorted(folders)
 
+    # These tables may hold passwords, so only their names are read.
+    unchecked = {plain_key(key): table for key, table in tables.items()}
+    cameras = unchecked.get("cameras")
     return SiteFolders(
         state=state,
-        snapshots=both(site.snapshots, "snapshots"),
-        doubtful=both(site.doubtful, "doubtful"),
-        examples=both(site.examples, "examples"),
+        snapshots=named_and_usual(site.snapshots, "snapshots"),
+        doubtful=named_and_usual(site.doubtful, "doubtful"),
+        examples=named_and_usual(site.examples, "examples"),
         held_out=site.check.held_out,
-        cameras=[*cameras] if isinstance(cameras := tables.get("cameras"), dict) else [],
+        cameras=list(cameras) if isinstance(cameras, dict) else [],
         has_console=site.console.enabled,
-        has_broker="mqtt" in tables,
+        has_broker="mqtt" in unchecked,
     )
 
 
-def _only(path: Path, *keys: str) -> Watch:
-    tables = {key: own for key, own in read_toml(path).items() if plain_key(key) in keys}
+def _validate_only(keys: Collection[str], tables: Mapping[str, object], path: Path) -> Watch:
+    wanted = {key: table for key, table in tables.items() if plain_key(key) in keys}
+    return validate_site(wanted, path)
+
+
+def _state_folder(site: Watch, path: Path) -> Path:
+    return site.state or path.absolute().with_name(f"{path.stem}-state")
+
+
+def check_cameras(site: Watch) -> None:
+    """Raises if there is nothing to watch, or the disk lacks what a camera names."""
+    if not site.cameras:
+        raise FedfireError("There is nothing to watch; name a source, or a --config with cameras.")
+    for name, camera in site.cameras.items():
+        if camera.authority:
+            tls_context(camera.authority)
+        if camera.path and not camera.is_live and not camera.path.exists():
+            shown = "" if may_hold_password(str(camera.path)) else f", {camera.path},"
+            raise FedfireError(
+                f"The source of {name}{shown} is no file, folder or device, and no rtsp:// or "
+                "http:// address; mend it."
+            )
+
+
+def tls_context(authority: Path | None) -> ssl.SSLContext:
+    """Trusts the CA in that PEM file alone, or without one those of the system."""
     try:
-        return Watch.model_validate(tables, context=path.parent)
-    except ValidationError as error:
-        raise FedfireError(f"In {path}, {first_problem(error)}.") from None
+        context = ssl.create_default_context(cafile=authority)
+    except OSError:
+        raise FedfireError(f"{authority} is no PEM certificate; mend it.") from None
+    if authority:  # Python 3.13 demands extensions that a CA made by Mosquitto's manual lacks.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
-def _usual_state(path: Path) -> Path:
-    return path.absolute().with_name(f"{path.stem}-state")
+def is_live_address(source: str) -> bool:
+    return bool(_STREAM.match(source.strip()) or _DEVICE.match(source))
+
+
+def may_hold_password(source: str) -> bool:
+    """Whether what looks like a path may be a mistyped address, and so must not be shown."""
+    return any(sign in source for sign in ":@=?")
 
 
 def slug(name: str) -> str:
     """A name that is safe in a topic or a file's name, and differs for different names."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:48]
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_MAX_SLUG_LENGTH]
     if name and safe == name:
         return safe
-    return f"{safe}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
+    digest = hashlib.sha256(os.fsencode(name)).hexdigest()
+    return f"{safe}-{digest[:6]}"

@@ -10,9 +10,11 @@ from fedfire.model.detector.assembly import assemble
 from fedfire.model.detector.detector import Detector, Logits, Look, logit_of
 from fedfire.training.runs.export import open_detector
 from fedfire.training.runs.heads import read_heads
+from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections, FalseAlarm
 from fedfire.watch.scoring.floor import Floor
 from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.scorer import ScoreRequest
 from fedfire.watch.sources.frames import Frame
 from tests.support.two_stage import small_backbone, two_stage_run
 
@@ -44,7 +46,7 @@ def blinded(tensors):
 
 def watched(detector, pixels):
     frame = Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"))
-    score = FrameScorer([]).score(detector, frame, pixels)
+    score = FrameScorer(Mask([])).score(ScoreRequest(frame, pixels, detector))
     return logit_of(score.fire), logit_of(score.smoke)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from fedfire.console.live import LiveView
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.alarms.events import Event, EventWithFrame, SiteState
+from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import SeenFrame
@@ -16,6 +17,7 @@ from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
 from fedfire.watch.pictures.snapshots import AlarmSnapshots, SnapshotStore
+from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import Camera, Ordinary
 from fedfire.watch.sources.frames import still_frame
 from tests.support.footage import BEGAN
@@ -86,10 +88,12 @@ def test_a_watch_that_was_off_deletes_the_retained_snapshot_when_it_starts(
 
 
 def test_a_dead_cameras_alarm_is_repeated_without_its_erased_frame():
-    pipeline = CameraPipeline("hall", Camera(source="rtsp://camera"), SiteState(), 0)
+    camera, scorer = Camera(source="rtsp://camera"), FrameScorer(Mask([]))
+    pipeline = CameraPipeline("hall", camera, scorer, SiteState(), 0)
     model, frame = ActiveModel(open_detector(MODEL), {}), still_frame(FIRE)
     for seconds in range(10):
         pipeline.observe(frame, model, seconds / 2)
     pipeline.forget_frames()
-    (repeat,) = pipeline.reminders(model, 1000)
+    (repeat,) = pipeline.reminders(model, 1000).notices
     assert (repeat.event.repeat, repeat.pixels) == ("interval", None)
+    assert not pipeline.rescore(model, 1001).scored

@@ -9,7 +9,8 @@ import pytest
 from fedfire.data.dataset.synthetic import draw_scene
 from fedfire.data.media.box import Box
 from fedfire.watch.models.registry import ActiveModel
-from fedfire.watch.scoring.frame_scorer import FrameScore, FrameScorer
+from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.scorer import FrameScore
 from fedfire.watch.settings import read_watch
 from tests.support.cameras import http_server, jpeg
 from tests.support.home_assistant import HomeAssistant, needs_home_assistant, only_loopback
@@ -104,7 +105,7 @@ def test_an_alarm_that_came_and_went_while_the_broker_was_down_trips_its_sensor(
 @pytest.mark.parametrize("with_broker", [False, True])
 def test_so_does_one_while_home_assistant_was_down(site, with_broker, monkeypatch):
     """After a power cut, the broker sends no will for it, and is back long before it."""
-    monkeypatch.setattr("fedfire.watch.outputs.alarm_holds._RECONNECT_SECONDS", 1)
+    monkeypatch.setattr("fedfire.watch.outputs.home_assistant._RECONNECT_SECONDS", 1)
     with watching(site.write("hall")) as (watcher, heard):
         site.home.until(FIRE, "off")
         if with_broker:

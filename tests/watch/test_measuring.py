@@ -18,7 +18,8 @@ from fedfire.watch.measure.drill_map import verdict
 from fedfire.watch.measure.flames import flame_from
 from fedfire.watch.measure.missed_fires import cost_of
 from fedfire.watch.measure.poisson import upper_bound
-from fedfire.watch.scoring.frame_scorer import FrameScore, FrameScorer
+from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.scorer import FrameScore
 from tests.support.tiny import RELEASED
 from tests.support.watching import write_video
 
@@ -107,8 +108,9 @@ def blue_room():
 
 
 def test_a_drill_finds_what_the_detector_can_find_and_where(fedfire, tmp_path, monkeypatch):
-    def score(_scorer, _detector, _frame, pixels, *_):
+    def score(_scorer, request):
         """It needs a flame of ten rows, and is blind in the left third."""
+        pixels = request.pixels
         is_red = (pixels[..., 0] > 200) & (np.arange(120) >= 40)
         is_found = is_red.any(axis=1).sum() >= 10
         return FrameScore(0.99 * is_found, None, Box.around(is_red) if is_found else None, pixels)

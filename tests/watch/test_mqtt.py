@@ -13,10 +13,10 @@ from pydantic import ValidationError
 
 from fedfire.watch import settings
 from fedfire.watch.alarms.events import CameraState, SiteState
-from fedfire.watch.certificates import tls_context
-from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import UnreachableError
+from fedfire.watch.outputs.home_assistant import AlarmHolds
 from fedfire.watch.outputs.mqtt import MqttOutput
+from fedfire.watch.settings import tls_context
 from tests.support.cameras import certificates
 from tests.support.services import Broker, Subscriber, wait_for
 from tests.support.superlink import free_port

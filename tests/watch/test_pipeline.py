@@ -13,7 +13,7 @@ from fedfire.data.media.box import Box
 from fedfire.watch.alarms.events import CameraState, Fault, SiteState
 from fedfire.watch.cameras.pipeline import CameraPipeline
 from fedfire.watch.models.registry import ActiveModel
-from fedfire.watch.scoring.frame_scorer import FrameScore
+from fedfire.watch.scoring.scorer import FrameScore
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import pictures_in
@@ -36,25 +36,28 @@ class Story:
         info = SimpleNamespace(threshold=0.5, smoke_threshold=smoke_threshold, model_sha256="m")
         self.model, self.now, self.events = ActiveModel(SimpleNamespace(info=info), {}), 0, []
         camera = Camera(source="rtsp://hall", **settings)
-        self.pipeline = CameraPipeline("hall", camera, before or SiteState(), 0)
+        self._scorer = SimpleNamespace()
+        self.pipeline = CameraPipeline("hall", camera, self._scorer, before or SiteState(), 0)
         self._random = np.random.default_rng(0)
 
     def show(self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2):
         """What was announced meanwhile, each with its cause or its reason to repeat."""
         result, notices = FrameScore(fire, smoke, box, ROOM), []
-        self.pipeline._scorer.score = lambda *_: result
+        self._scorer.score = lambda *_: result
         for _ in range(round(seconds / step)):
             self.now += step
             if picture is None:
-                notices += self.pipeline.fail(DEAD, self.now)
+                notices += self.pipeline.fail(DEAD, self.now).notices
             else:
                 frame = (
                     Frame(picture)
                     if isinstance(picture, av.VideoFrame)
                     else self._noisy(picture, noise)
                 )
-                notices += self.pipeline.observe(frame, self.model, self.now, step - 0.5)
-            notices += self.pipeline.reminders(self.model, self.now)
+                notices += self.pipeline.observe(
+                    frame, self.model, self.now, late=step - 0.5
+                ).notices
+            notices += self.pipeline.reminders(self.model, self.now).notices
         self.events += (events := [notice.event for notice in notices])
         return [" ".join(filter(None, [own.event, own.cause, own.repeat])) for own in events]
 
@@ -219,7 +222,7 @@ def test_a_restart_repeats_an_alarm_and_a_fault():
     assert story.restarted().show(4, picture=None) == ["fault dead", "alarm restart"]
 
 
-def test_an_alarm_that_the_first_release_stored_is_repeated_and_cleared():
+def test_an_alarm_that_was_stored_without_its_event_is_repeated_and_cleared():
     stored = '{"format": 1, "cameras": {"hall": {"alarm": true, "fault": "no picture"}}}'
     assert Story(SiteState.model_validate_json(stored)).show(11) == [
         "recovery",

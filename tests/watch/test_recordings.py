@@ -12,9 +12,11 @@ from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.alarms.events import Event
+from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.pictures.annotation import annotated
 from fedfire.watch.pictures.snapshots import SnapshotStore, snapshot_jpeg
 from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.scorer import ScoreRequest
 from fedfire.watch.settings import Camera, read_watch
 from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import recorded_frames
@@ -43,6 +45,13 @@ def test_a_folder_plays_in_counting_order_past_a_bad_file(fedfire, model, pictur
     status, out, err = fedfire("watch", model, tmp_path, "--json")
     assert (status, [event["file"] for event in events(out)]) == (0, [str(tmp_path / "11.png")])
     assert "5.png" in err
+
+
+@pytest.mark.parametrize(("scene", "expected"), [("fire", ["alarm"]), ("calm", [])])
+def test_a_single_picture_is_judged_on_its_own(fedfire, model, pictures, tmp_path, scene, expected):
+    pictures[scene].save(tmp_path / "only.png")
+    status, out, _ = fedfire("watch", model, tmp_path / "only.png", "--json")
+    assert (status, [event["event"] for event in events(out)]) == (0, expected)
 
 
 def test_an_unreadable_video_is_a_fault_and_not_silence(fedfire, model, tmp_path):
@@ -75,9 +84,11 @@ def test_a_mask_hides_its_part_only():
     detector = open_detector(NEVER_CERTAIN)
     noise = np.random.default_rng(0).integers(0, 256, (3, 80, 80, 3), np.uint8)
     noise[1, :, 41:] = noise[0, :, 41:]
-    scorer = FrameScorer([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
+    scorer = FrameScorer(Mask([[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]]))
     frames = [Frame(av.VideoFrame.from_ndarray(pixels, "rgb24")) for pixels in noise]
-    scores = [scorer.score(detector, frame, scorer.pixels(frame)).fire for frame in frames]
+    scores = [
+        scorer.score(ScoreRequest(*both, detector)).fire for both in zip(frames, noise, strict=True)
+    ]
     assert scores[0] == scores[1] != scores[2]
 
 

@@ -60,7 +60,8 @@ def test_an_unchanged_report_is_renewed(bundle, monkeypatch):
     monkeypatch.setattr("fedfire.watch.health.node_reporter._summary_of", lambda _: summary)
     monkeypatch.setattr("fedfire.watch.health.node_reporter._POLL_SECONDS", 0.01)
     monkeypatch.setattr("fedfire.watch.health.node_reporter.REPORT_SECONDS", 0.05)
-    with closing(NodeReporter(bundle, lambda: None)):
+    with closing(NodeReporter(bundle, lambda: None)) as reporter:
+        reporter.worker.start()
         first = wait_for(lambda: file.exists() and file.read_text())
         wait_for(lambda: file.read_text() != first)
         assert read_watch_summary(bundle) == summary

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chi2
 
 from fedfire.core.errors import FedfireError
-from fedfire.watch.alarms.alarm import AlarmRule
+from fedfire.watch.alarms.raise_and_clear import AlarmRule
 from fedfire.watch.cameras.stream_health import FreezeDetector
 from fedfire.watch.measure.calibration import from_scores
 from fedfire.watch.scoring.flicker import flickering_spot

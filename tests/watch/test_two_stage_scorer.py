@@ -1,10 +1,9 @@
 """The schedule, with networks whose answers the tests dictate."""
 
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -12,12 +11,21 @@ import pytest
 
 from fedfire.data.media.box import WHOLE
 from fedfire.model.detector.detector import Logits
-from fedfire.watch.alarms.alarm import AlarmRule
+from fedfire.watch.alarms.raise_and_clear import AlarmRule
+from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.scoring.proposals import Proposer
+from fedfire.watch.scoring.scorer import ScoreRequest
 from fedfire.watch.scoring.two_stage_scorer import TwoStageScorer
-from fedfire.watch.scoring.verification import BEHIND, FAILED, TokenBucket, VerifierClient
+from fedfire.watch.scoring.verification import (
+    BEHIND,
+    FAILED,
+    TokenBucket,
+    VerifierClient,
+    VerifierQueue,
+)
 from fedfire.watch.sources.frames import Frame
+from tests.support.verifier import ManualVerifier, Networks
 
 YES, NO = Logits(6, -6), Logits(-6, -6)
 WATCHED = np.ones((90, 160), bool)
@@ -27,19 +35,6 @@ FLAME, LAMP = (255, 200, 40), (255, 200, 41)  # Only the verifier can tell them 
 @pytest.fixture(autouse=True)
 def no_grad_cam(monkeypatch):
     monkeypatch.setattr("fedfire.watch.scoring.two_stage_scorer.locate", lambda *_: WHOLE)
-
-
-class Networks:
-    has_verifier = True
-    info = SimpleNamespace(threshold=0.5, smoke_threshold=0.5, model_sha256="0")
-    info.backbone = SimpleNamespace(has_verifier=False)  # So that it has no floor.
-
-    def __init__(self, screen, verify):
-        self.screen, self._verify, self.verified = screen, verify, 0
-
-    def verify(self, picture):
-        self.verified += 1
-        return self._verify(picture)
 
 
 def flame_in_a_close_up(picture):
@@ -55,7 +50,7 @@ def scene(tenth, *spots):
 
 
 def scores(networks, seconds, spots_at=lambda _: (), watched=WATCHED):
-    scorer = TwoStageScorer(networks, watched, None)
+    scorer = TwoStageScorer(networks, watched, VerifierClient(None))
     for tenth in range(0, 10 * seconds, 5):
         thumbnails = [scene(t, *spots_at(t / 10)) for t in range(tenth - 10, tenth + 1)]
         yield tenth / 10, scorer.score(thumbnails[-1], thumbnails[-1], thumbnails, tenth / 10, 0.5)
@@ -71,7 +66,7 @@ def test_a_close_up_alarms_though_the_whole_frame_shows_nothing():
     seconds, score = first_alarm(scores(networks, 10, lambda t: [(120, 20, FLAME)] * (t >= 3)))
     assert 3 < seconds <= 5.5
     assert score.box == pytest.approx((120 / 160, 20 / 90, 124 / 160, 26 / 90))
-    assert score.scored.shape[1] < 160
+    assert score.picture.shape[1] < 160
 
 
 def test_a_masked_flame_is_never_proposed():
@@ -143,7 +138,7 @@ def test_a_scene_that_is_barely_over_the_threshold_raises_no_alarm(kind):
 
 def flame_from_second_three(networks):
     """At four times the size, so that a close-up is a small part of the frame."""
-    scorer = TwoStageScorer(networks, WATCHED, None)
+    scorer = TwoStageScorer(networks, WATCHED, VerifierClient(None))
     for half in range(20):
         tenths = range(5 * half - 10, 5 * half + 1)
         thumbnails = [scene(t, *[(120, 20, FLAME)] * (t >= 30)) for t in tenths]
@@ -171,7 +166,7 @@ def test_a_whole_frame_that_wavers_gives_way_to_a_likelier_close_up():
 
     seconds, score = first_alarm(flame_from_second_three(Networks(screen, verify)))
     assert seconds <= 5
-    assert score.scored.shape[1] < 160
+    assert score.picture.shape[1] < 160
 
 
 def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
@@ -184,25 +179,25 @@ def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
 
     timed = scores(Networks(lambda _: YES, verify), 10)
     seconds, score = first_alarm(timed)
-    assert (seconds, score.fault) == (1, FAILED)
+    assert (seconds, score.verifier_error) == (1, FAILED)
     is_broken[0] = False
-    assert all(score.fault is None and score.fire < 0.5 for _, score in timed)
+    assert all(score.verifier_error is None and score.fire < 0.5 for _, score in timed)
 
 
 def test_a_late_verifier_is_a_fault_until_it_answers_in_time():
     now, released = [0.0], threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        client = VerifierClient(pool, lambda: now[0])
-        client.ask(lambda _: released.wait() and NO, None, "first")
-        assert (client.answer(), client.fault) == (None, None)
+        client = VerifierClient(VerifierQueue(pool, clock=lambda: now[0]))
+        client.ask(lambda: released.wait() and NO)
+        assert (client.answer(), client.error) == (None, None)
         now[0] = 6
-        assert (client.answer(), client.fault) == (None, BEHIND)
+        assert (client.answer(), client.error) == (None, BEHIND)
         released.set()
         pool.submit(int).result()
-        assert (client.answer(), client.fault) == (("first", NO), BEHIND)
-        client.ask(lambda _: YES, None, "second")
+        assert (client.answer(), client.error) == (NO, BEHIND)
+        client.ask(lambda: YES)
         pool.submit(int).result()
-        assert (client.answer(), client.fault) == (("second", YES), None)
+        assert (client.answer(), client.error) == (YES, None)
 
 
 def test_live_cameras_never_wait_and_are_served_in_turn():
@@ -214,27 +209,14 @@ def test_live_cameras_never_wait_and_are_served_in_turn():
 
     networks = Networks(lambda _: YES, verify)
     with ThreadPoolExecutor(1) as pool:
-        scorers = [TwoStageScorer(networks, WATCHED, pool) for _ in range(3)]
+        scorers = [
+            TwoStageScorer(networks, WATCHED, VerifierClient(VerifierQueue(pool))) for _ in range(3)
+        ]
         for now, camera in enumerate([0] * 20 + [1, 2] + [0] * 20):
             pixels = np.full((90, 160, 3), camera, np.uint8)
             scorers[camera].score(pixels, pixels, (), now, 0.5)
         released.set()
     assert served == [0, 1, 2]
-
-
-class Queue:
-    """A verifier's pool that works only when it is told to."""
-
-    def __init__(self):
-        self.waiting = []
-
-    def submit(self, work):
-        self.waiting.append((work, future := Future()))
-        return future
-
-    def serve(self):
-        work, future = self.waiting.pop(0)
-        future.set_result(work())
 
 
 def shown(scorer, seconds):
@@ -246,8 +228,10 @@ def shown(scorer, seconds):
     [(YES, YES, True), (YES, Logits(3, -6), False), (NO, YES, False)],
 )
 def test_only_plain_flames_alarm_while_their_second_verdict_waits(screened, verdict, alarms):
-    queue = Queue()
-    scorer = TwoStageScorer(Networks(lambda _: screened, lambda _: verdict), WATCHED, queue)
+    queue = ManualVerifier()
+    scorer = TwoStageScorer(
+        Networks(lambda _: screened, lambda _: verdict), WATCHED, VerifierClient(queue)
+    )
     shown(scorer, 0)
     queue.serve()
     timed = [(half / 2, shown(scorer, half / 2)) for half in range(1, 8)]
@@ -262,8 +246,8 @@ def test_plain_flames_leave_the_verifier_to_other_cameras():
 
 
 def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
-    queue, networks = Queue(), Networks(lambda _: NO, lambda _: NO)
-    busy, calm = (TwoStageScorer(networks, WATCHED, queue) for _ in range(2))
+    queue, networks = ManualVerifier(), Networks(lambda _: NO, lambda _: NO)
+    busy, calm = (TwoStageScorer(networks, WATCHED, VerifierClient(queue)) for _ in range(2))
     shown(busy, 0)
     for seconds in range(24):
         shown(calm, seconds)
@@ -273,16 +257,16 @@ def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
 
 
 def test_something_new_does_not_wait_for_the_verifier_to_rest():
-    queue, networks = Queue(), Networks(lambda _: YES, lambda _: NO)
+    queue, networks = ManualVerifier(), Networks(lambda _: YES, lambda _: NO)
     for _ in range(2):
-        shown(TwoStageScorer(networks, WATCHED, queue), 0)
+        shown(TwoStageScorer(networks, WATCHED, VerifierClient(queue)), 0)
     assert len(queue.waiting) == 2
 
 
 def test_a_still_scene_is_screened_less_often_and_a_change_at_once():
     screened = []
     networks = Networks(lambda picture: screened.append(picture[0, 0, 0]) or NO, lambda _: NO)
-    scorer = TwoStageScorer(networks, WATCHED, None)
+    scorer = TwoStageScorer(networks, WATCHED, VerifierClient(None))
     for half, level in enumerate([90, 91, 92, 93, 40]):
         pixels = np.full((90, 160, 3), level, np.uint8)
         scorer.score(pixels, pixels, (), half / 2, 0.5)
@@ -290,12 +274,15 @@ def test_a_still_scene_is_screened_less_often_and_a_change_at_once():
 
 
 def test_each_recorded_picture_is_judged_on_its_own():
-    networks, scorer = Networks(lambda _: NO, lambda p: YES if p.any() else NO), FrameScorer([])
+    networks, scorer = (
+        Networks(lambda _: NO, lambda p: YES if p.any() else NO),
+        FrameScorer(Mask([])),
+    )
     fires = []
     for number, level in enumerate([0, 200, 0, 200]):
         pixels = np.full((90, 160, 3), level, np.uint8)
         frame = Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"), file=Path(f"{number}.jpg"))
-        fires.append(scorer.score(networks, frame, pixels).fire > 0.5)
+        fires.append(scorer.score(ScoreRequest(frame, pixels, networks)).fire > 0.5)
     assert fires == [False, True, False, True]
 
 

@@ -22,9 +22,11 @@ from prometheus_client import CollectorRegistry
 from fedfire.data.media.images import read_image
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.alarms.events import SiteState
+from fedfire.watch.health.registry import ErrorReport
 from fedfire.watch.models.registry import registry_of
 from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import read_watch
+from fedfire.watch.sources.frames import Frame
 from tests.support.cameras import http_server, jpeg
 from tests.support.services import wait_for
 from tests.support.tiny import RELEASED
@@ -158,11 +160,11 @@ def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkey
 def test_one_cameras_error_and_one_recordings_end_touch_no_other(
     site, stills, tmp_path, monkeypatch
 ):
-    pixels = FrameScorer.pixels
+    pixels = Frame.pixels
     monkeypatch.setattr(
-        FrameScorer,
+        Frame,
         "pixels",
-        lambda own, frame: 1 / 0 if "odd" in str(frame.file) else pixels(own, frame),
+        lambda frame, converter: 1 / 0 if "odd" in str(frame.file) else pixels(frame, converter),
     )
     for name in ("odd", "short"):
         stills["calm"].save(tmp_path / f"{name}.png")
@@ -243,7 +245,9 @@ def test_a_snapshot_is_marked_even_without_a_disk_and_a_frame_to_train_on_is_not
 
 def test_a_failing_verifier_is_one_fault_and_holds_no_alarm_back(site, monkeypatch):
     score, error = FrameScorer.score, ["the verifier fails"]
-    monkeypatch.setattr(FrameScorer, "score", lambda *own: replace(score(*own), fault=error[0]))
+    monkeypatch.setattr(
+        FrameScorer, "score", lambda *own: replace(score(*own), verifier_error=error[0])
+    )
     site.write(cameras=["hall", "yard"])
     site.shows = "fire"
     with watching(site.config) as (watcher, heard):
@@ -294,6 +298,76 @@ def test_a_pinned_model_watches_until_a_bundles_first_campaign_ends(fedfire, sit
         site.shows = "fire"
         heard.until("alarm")
         assert not watcher.status().health()["faults"]
+
+
+def from_a_later_release(bundle):
+    for file in [bundle / "charter.json", *bundle.glob("state/campaigns/*/*.json")]:
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2, "protocol": 99}))
+
+
+@pytest.mark.parametrize("has_kept_a_model", [True, False])
+def test_a_bundle_that_this_release_cannot_open_leaves_no_site_unwatched(
+    site, tmp_path, monkeypatch, has_kept_a_model
+):
+    monkeypatch.setattr("fedfire.watch.models.loader.STARTER", MODEL)
+    bundle = shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
+    from_a_later_release(bundle)
+    if has_kept_a_model:
+        registry_of(tmp_path / "site-state").ensure_model(MODEL)
+    site.shows = "fire"
+    with watching(site.config, bundle) as (_, heard):
+        heard.until("alarm")
+        news = heard.until("refused") if has_kept_a_model else heard.until("fault", camera=None)
+    assert "upgrade fedfire" in news.reason
+
+
+def test_a_bundle_that_its_node_has_yet_to_migrate_is_watched_and_left_alone(site, tmp_path):
+    bundle = shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
+    before = {path: path.read_bytes() for path in bundle.rglob("*") if path.is_file()}
+    site.shows = "fire"
+    with watching(site.config, bundle) as (watcher, heard):
+        heard.until("alarm")
+        assert not watcher.status().faults
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_nothing_that_it_stores_is_open_to_other_users(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedfire.watch.pictures.ordinary_frames._QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("fedfire.watch.pictures.ordinary_frames._EVERY_SECONDS", 0)
+    kinds = ["snapshots/*", "doubtful/*", "examples/*/ordinary/*/*", "outbox/webhook/*.json"]
+    kinds += ["models/*.onnx", "models/register.json", "standings.json", "../logs/events.jsonl"]
+    state, umask = tmp_path / "site-state", os.umask(0)
+    try:
+        with http_server(lambda request: request.reply(500)) as url:
+            site.write(f"log = 'logs/events.jsonl'\nwebhook.url = '{url}'\n[doubtful]\n[ordinary]")
+            monkeypatch.setattr("fedfire.watch.outputs.dispatcher._FAREWELL_SECONDS", 0.1)
+            with watching(site.config):
+                wait_for(lambda: any(state.glob(kinds[2])))
+                site.shows = "fire"
+                wait_for(lambda: all(any(state.glob(kind)) for kind in kinds))
+    finally:
+        os.umask(umask)
+    stored = set(tmp_path.rglob("*")) - {site.config}
+    assert [path for path in stored if path.stat().st_mode & 0o077] == []
+
+
+def test_every_part_reports_through_the_one_registry(site):
+    site.write("log = 'events.jsonl'")
+    with watching(site.config) as (watcher, heard):
+        trouble = ErrorReport()
+        with watcher.health.reporting("extra", ErrorReport(), trouble):
+            trouble.report("it is broken")
+            heard.until("fault", component="extra", reason="it is broken")
+            assert watcher.status().health()["faults"]["extra"] == "it is broken"
+            assert metric(watcher, "component_up", component="extra") == 0
+        heard.until("recovery", component="extra")
+        assert metric(watcher, "component_up", component="log") == 1
+        site.write()
+        watcher.reload()
+        assert watcher.status().components.keys() == {
+            *("state", "snapshots", "doubtful", "ordinary", "models", "verdicts", "config"),
+            *("scoring", "verifier", "events", "erasures", "stdout"),
+        }
 
 
 def test_an_alarm_outlasts_a_change_of_its_camera_and_a_restart(site, tmp_path):

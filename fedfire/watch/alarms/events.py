@@ -1,9 +1,10 @@
-"""What a watch tells the world."""
+"""The events that a watch announces, and the state that they add up to."""
 
 import json
 import uuid
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,19 +24,20 @@ Cause: TypeAlias = Literal[
 
 ALARM_KINDS: dict[Hazard, Kind] = {"fire": "alarm", "smoke": "smoke"}
 CLEAR_KINDS: dict[Hazard, Kind] = {"fire": "clear", "smoke": "smoke-clear"}
-_HAZARDS = {kind: hazard for own in (ALARM_KINDS, CLEAR_KINDS) for hazard, kind in own.items()}
+_HAZARDS = {kind: hazard for hazard, kind in [*ALARM_KINDS.items(), *CLEAR_KINDS.items()]}
 
 
 class Fault(NamedTuple):
-    """Why a camera is blind: a word for programs, and a sentence for people."""
+    """The reason why a camera is blind: a word for programs, and a sentence for people."""
 
     cause: Cause
     reason: str
 
 
 class Event(Record):
-    """An output may get an event twice, and can tell by its ``id``.
+    """Something that has happened at a site, as the outputs get it.
 
+    An output may get an event twice, and can tell by its ``id``.
     A fault or a recovery is about a ``camera``, or about another ``component`` of the watch.
     What a person has done says ``by`` whom. No output gets an event that is ``snoozed``.
     """
@@ -71,26 +73,42 @@ class Event(Record):
         return _HAZARDS.get(self.event)
 
     def line(self, **extra: str) -> str:
+        """As one line of JSON, for programs."""
         fields = self.model_dump(mode="json", exclude_none=True)
         if self.component:  # Programs may count on a fault having this key.
             fields["camera"] = None
         return json.dumps(fields | extra)
 
     def describe(self) -> str:
-        details = [
-            self.reason,
-            self.verdict,
-            f"until {self.until.astimezone():%H:%M}" if self.until else None,
-            self.by and f"by {self.by}",
-            self.repeat and f"repeated ({self.repeat})",
-            None if self.probability is None else f"probability {self.probability:.3f}",
-            self.file and self.file + (f" at {self.seconds:.1f} s" if self.seconds else ""),
-            self.snapshot and f"snapshot {self.snapshot}",
-        ]
-        other = "alarm" if self.event == "test" else f"model {(self.model or 'unknown')[:12]}"
-        subject = self.camera or self.component or other
-        when = f"{self.time.astimezone():%Y-%m-%d %H:%M:%S}"
-        return "; ".join([f"{when} {self.event.upper():8} {subject}", *filter(None, details)])
+        """As one line of text, for people."""
+        heading = f"{self.time.astimezone():%Y-%m-%d %H:%M:%S} {self.event.upper():8}"
+        return "; ".join([f"{heading} {self._subject()}", *self._details()])
+
+    def _subject(self) -> str:
+        subject = self.camera or self.component
+        if subject:
+            return subject
+        if self.event == "test":
+            return "alarm"
+        return f"model {self.model or 'unknown':.12}"
+
+    def _details(self) -> Iterator[str]:
+        if self.reason:
+            yield self.reason
+        if self.verdict:
+            yield self.verdict
+        if self.until:
+            yield f"until {self.until.astimezone():%H:%M}"
+        if self.by:
+            yield f"by {self.by}"
+        if self.repeat:
+            yield f"repeated ({self.repeat})"
+        if self.probability is not None:
+            yield f"probability {self.probability:.3f}"
+        if self.file:
+            yield f"{self.file} at {self.seconds:.1f} s" if self.seconds else self.file
+        if self.snapshot:
+            yield f"snapshot {self.snapshot}"
 
 
 class EventWithFrame(NamedTuple):
@@ -101,7 +119,7 @@ class EventWithFrame(NamedTuple):
 
 
 class CameraState(BaseModel):
-    """``alarm``, ``smoke`` and ``fault`` are what its events have said.
+    """A camera's state. Its ``alarm``, ``smoke`` and ``fault`` are what its events have said.
 
     It ``sees`` while usable pictures are being scored. ``smoke`` is None if it is not looked for.
     """
@@ -115,8 +133,9 @@ class CameraState(BaseModel):
 
 
 class SiteState(Record):
-    """Stored, so that an alarm or a fault from before a restart is repeated, and later ended.
+    """A site's standing alarms, faults and snoozes.
 
+    It is stored, so that those from before a restart are repeated, and later ended.
     ``faults`` are by component, ``alarms`` the last event of each alarm that is on, and
     ``snoozes`` the event that began each camera's snooze.
     """
@@ -125,3 +144,10 @@ class SiteState(Record):
     faults: dict[str, str] = {}
     alarms: list[Event] = []
     snoozes: dict[str, Event] = {}
+
+    def blinded(self) -> Self:
+        """The same, but that no camera sees."""
+        cameras = {
+            name: state.model_copy(update={"sees": False}) for name, state in self.cameras.items()
+        }
+        return self.model_copy(update={"cameras": cameras})

@@ -2,44 +2,66 @@
 
 import math
 from collections import deque
-from typing import Literal
+from typing import Literal, NamedTuple
 
-# For how long a cause is remembered, how often it may come freely, and the first hold after that.
-_USUAL, _DARK = (3600, 3, 30), (12 * 3600, 1, 900)
 _MAX_DOUBLINGS = 4
+_MAX_REMEMBERED = 64
+
+
+class _Damping(NamedTuple):
+    """How often a cause may return before its recovery is held back, and for how long at first."""
+
+    memory_seconds: float
+    free_returns: int
+    first_hold_seconds: float
+
+
+_USUAL = _Damping(memory_seconds=3600, free_returns=3, first_hold_seconds=30)
+_DARK = _Damping(memory_seconds=12 * 3600, free_returns=1, first_hold_seconds=900)
 
 
 class FaultDamper:
-    """A fault is never held back. Its recovery is, if the same cause keeps returning.
+    """A filter for the faults and recoveries of one camera or component.
 
-    A light on a motion switch, or a loose cable, thus gives one long fault instead of hundreds.
+    A fault is never held back. Its recovery is, if the same cause keeps returning. A light on a
+    motion switch, or a loose cable, thus gives one long fault instead of hundreds.
     ``announced`` is the reason of the fault that is open, also from before a restart.
     """
 
     def __init__(
-        self, announced: str | None = None, least_hold: float = 0, first_hold: float = 0
+        self, announced: str | None = None, min_hold: float = 0, first_hold: float = 0
     ) -> None:
-        self.announced, self._least_hold = announced, least_hold
+        self.announced = announced
+        self._min_hold = min_hold
+        self._hold = max(min_hold, first_hold)
         self._open_causes: set[str] = set()
-        self._history: deque[tuple[float, str]] = deque(maxlen=64)
-        self._hold, self._well_since = max(least_hold, first_hold), math.inf
+        self._history: deque[tuple[float, str]] = deque(maxlen=_MAX_REMEMBERED)
+        self._working_since = math.inf
 
     def fail(self, cause: str, reason: str, now: float) -> Literal["fault"] | None:
-        """News are the first fault, and each further cause before its recovery."""
-        self.announced, self._well_since = reason, math.inf
+        """The first fault is news, and so is each further cause before its recovery."""
+        self.announced = reason
+        self._working_since = math.inf
         if cause in self._open_causes:
             return None
         self._open_causes.add(cause)
         self._history.append((now, cause))
-        memory, free, hold = _DARK if cause == "dark" else _USUAL
-        excess = sum(at > now - memory and own == cause for at, own in self._history) - free
+
+        damping = _DARK if cause == "dark" else _USUAL
+        recent = [earlier for at, earlier in self._history if at > now - damping.memory_seconds]
+        excess = recent.count(cause) - damping.free_returns
         if excess > 0:
-            self._hold = max(self._hold, hold * 2 ** min(excess - 1, _MAX_DOUBLINGS))
+            doublings = min(excess - 1, _MAX_DOUBLINGS)
+            self._hold = max(self._hold, damping.first_hold_seconds * 2**doublings)
         return "fault"
 
     def work(self, now: float, *, at_once: bool = False) -> Literal["recovery"] | None:
-        self._well_since = min(self._well_since, now)
-        if self.announced is None or not (at_once or now >= self._well_since + self._hold):
+        """It is news once the hold has passed, or if it is wanted ``at_once``."""
+        self._working_since = min(self._working_since, now)
+        is_held = not at_once and now < self._working_since + self._hold
+        if self.announced is None or is_held:
             return None
-        self.announced, self._open_causes, self._hold = None, set(), self._least_hold
+        self.announced = None
+        self._open_causes = set()
+        self._hold = self._min_hold
         return "recovery"

@@ -5,52 +5,83 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedfire.core.arrays import Pixels
-from fedfire.data.media.images import Polygons, mask_of
+from fedfire.core.arrays import Matrix, Pixels
+from fedfire.watch.cameras.mask import Mask
 
 # A picture is 8 by 6 tiles of 8 by 8 cells, and a cell is the mean of 3 by 3 samples.
-_COLUMNS, _ROWS, _TILE, _CELL = 64, 48, 8, 3
-_MIN_CONTRAST, _NOISE_FACTOR, _MAX_CONTRAST = 3, 1.3, 16  # In grey levels.
+_COLUMNS = 64
+_ROWS = 48
+_CELLS_A_TILE = 8
+_SAMPLES_A_CELL = 3
+
+# In grey levels.
+_MIN_CONTRAST = 3
+_MAX_CONTRAST = 16
+_DARK = 40
+_BRIGHT = 215
+
+_NOISE_FACTOR = 1.3
 _MIN_DETAILED_SHARE = 0.2  # More than a camera's own clock and name cover.
-_DARK, _BRIGHT = 40, 215
+_GREY_WEIGHTS = np.array([0.3, 0.59, 0.11], np.float32)
 
 
 class Quality(NamedTuple):
-    """A picture with a ``defect`` may still show a small flame, unless it ``is_blank``."""
+    """What is wrong with a picture. It may still show a small flame, unless it ``is_blank``."""
 
     defect: Literal["dark", "glare", "covered", "masked"] | None
     is_blank: bool = False
 
 
 class QualityMeter:
-    """Looks for detail in the part of a camera's picture that its mask leaves."""
+    """A meter for the detail in the part of a camera's picture that its mask leaves."""
 
-    def __init__(self, mask: Polygons) -> None:
-        self._watched: NDArray[np.bool_] = ~np.asarray(mask_of(mask, _COLUMNS, _ROWS))
-        self._watched_tiles = int(_tiles(self._watched).sum())
+    def __init__(self, mask: Mask) -> None:
+        self._watched = mask.watched(_COLUMNS, _ROWS)
+        self._watched_tiles = _count_tiles(self._watched)
 
     def measure(self, pixels: Pixels) -> Quality:
         if not self._watched_tiles:
             return Quality("masked", is_blank=True)
-        rows, columns = (
-            np.linspace(0, length - 1, _CELL * cells).astype(np.intp)
-            for length, cells in zip(pixels.shape, (_ROWS, _COLUMNS), strict=False)
-        )
-        samples = pixels[rows][:, columns] @ np.array([0.3, 0.59, 0.11], np.float32)
-        cells = samples.reshape(_ROWS, _CELL, _COLUMNS, _CELL).mean(axis=(1, 3))
+
+        samples = _grey_samples(pixels)
+        cells = samples.reshape(_ROWS, _SAMPLES_A_CELL, _COLUMNS, _SAMPLES_A_CELL).mean(axis=(1, 3))
+        contrast = min(_MIN_CONTRAST + _NOISE_FACTOR * _noise(samples), _MAX_CONTRAST)
         # Against the neighbours' mean, so that a smooth gradient of light is no detail.
-        around = np.pad(cells, 1, "reflect", reflect_type="odd")
-        neighbours = around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]
-        noise = float(np.median(np.abs(samples[::4, _CELL:] - samples[::4, :-_CELL])))
-        contrast = min(_MIN_CONTRAST + _NOISE_FACTOR * noise, _MAX_CONTRAST)
-        detailed = int(_tiles((np.abs(cells - neighbours / 4) > contrast) & self._watched).sum())
-        if detailed >= _MIN_DETAILED_SHARE * self._watched_tiles:
+        has_detail = np.abs(cells - _mean_of_neighbours(cells)) > contrast
+        detailed_tiles = _count_tiles(has_detail & self._watched)
+        if detailed_tiles >= _MIN_DETAILED_SHARE * self._watched_tiles:
             return Quality(None)
+
+        is_blank = detailed_tiles == 0
         level = np.median(cells[self._watched])
         if level < _DARK:
-            return Quality("dark", not detailed)
-        return Quality("glare" if level > _BRIGHT else "covered", not detailed)
+            return Quality("dark", is_blank)
+        if level > _BRIGHT:
+            return Quality("glare", is_blank)
+        return Quality("covered", is_blank)
 
 
-def _tiles(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.asarray(cells.reshape(-1, _TILE, _COLUMNS // _TILE, _TILE).any(axis=(1, 3)))
+def _grey_samples(pixels: Pixels) -> Matrix:
+    height, width, _ = pixels.shape
+    rows = np.linspace(0, height - 1, _SAMPLES_A_CELL * _ROWS).astype(np.intp)
+    columns = np.linspace(0, width - 1, _SAMPLES_A_CELL * _COLUMNS).astype(np.intp)
+    samples: Matrix = pixels[rows][:, columns] @ _GREY_WEIGHTS
+    return samples
+
+
+def _noise(samples: Matrix) -> float:
+    """The usual difference between samples that are one cell apart."""
+    differences = samples[::4, _SAMPLES_A_CELL:] - samples[::4, :-_SAMPLES_A_CELL]
+    return float(np.median(np.abs(differences)))
+
+
+def _mean_of_neighbours(cells: Matrix) -> Matrix:
+    padded = np.pad(cells, 1, "reflect", reflect_type="odd")
+    total: Matrix = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+    return total / np.float32(4)
+
+
+def _count_tiles(cells: NDArray[np.bool_]) -> int:
+    """How many tiles have any of these cells."""
+    tiles = cells.reshape(-1, _CELLS_A_TILE, _COLUMNS // _CELLS_A_TILE, _CELLS_A_TILE)
+    return int(tiles.any(axis=(1, 3)).sum())

@@ -1,12 +1,18 @@
-"""One camera, from its frames to its events. It has no clock, and does no input or output."""
+"""One camera, from its frames to its events. It has no clock, and does no input or output.
+
+Frames need not keep coming: a camera may upload a single picture, or burn. So a frame's score
+counts as soon as the verifier has answered, and the last frame before a pause is scored again in
+place of those that did not come.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+from av.video.reformatter import VideoReformatter
 
 from fedfire.core.arrays import Pixels
 from fedfire.data.media.box import Box
-from fedfire.watch.alarms.alarm import clearing_level
 from fedfire.watch.alarms.events import (
     ALARM_KINDS,
     CameraState,
@@ -14,62 +20,106 @@ from fedfire.watch.alarms.events import (
     Event,
     EventWithFrame,
     Fault,
+    Hazard,
     SiteState,
 )
 from fedfire.watch.alarms.fault_damper import FaultDamper
-from fedfire.watch.alarms.raise_and_clear import HazardAlarm, Observation
-from fedfire.watch.cameras.picture_quality import QualityMeter
+from fedfire.watch.alarms.raise_and_clear import HazardAlarm, Observation, clearing_level
+from fedfire.watch.cameras.mask import Mask
+from fedfire.watch.cameras.picture_quality import Quality, QualityMeter
 from fedfire.watch.cameras.stream_health import FreezeDetector, StreamHealth
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.scorer import RESCORE_SECONDS, FrameScore, Scorer, ScoreRequest
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame
 
+_MIN_PAUSE_SECONDS = 2  # A shorter gap between frames is only a hiccup of the network.
+_SPARE_RESCORES = 3  # Beyond those that an alarm needs, for the verifier to get round to the flame.
+
+
+@dataclass(frozen=True)
+class ScoredFrame:
+    """A frame without its mask, and what was made of it. A score that it did not get is NaN.
+
+    ``box`` is where it shows flames, and ``doubtful`` a picture in it that is worth learning from.
+    It ``is_ordinary`` if it is a sound picture in which nothing seems to burn.
+    """
+
+    pixels: Pixels
+    fire: float = math.nan
+    smoke: float = math.nan
+    box: Box | None = None
+    doubtful: Pixels | None = None
+    verifier_error: str | None = None
+    is_ordinary: bool = False
+    is_rescored: bool = False
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    """The outcome of one step of a pipeline: the camera's state after it, and what to announce.
+
+    ``scored`` has the frames whose scores were counted in it. On a recording that is always the
+    frame just given. A live frame may wait for the verifier, and is then part of a later result.
+    """
+
+    state: CameraState
+    notices: tuple[EventWithFrame, ...] = ()
+    scored: tuple[ScoredFrame, ...] = ()
+
+    @property
+    def events(self) -> list[Event]:
+        return [notice.event for notice in self.notices]
+
+
+@dataclass(frozen=True)
+class _Vote:
+    """A frame's score on its way to the alarms, and how many frames it is worth for a clear."""
+
+    request: ScoreRequest
+    model: ActiveModel
+    score: FrameScore
+    clearing_frames: float
+
+
+@dataclass
+class _LastFrame:
+    """The camera's newest frame, which may still wait for the verifier, or be scored again."""
+
+    vote: _Vote
+    rescores_left: int
+    rescore_at: float
+
 
 class CameraPipeline:
-    """``before`` has what was announced about this camera before a restart.
+    """One camera's way from frames to events: picture quality, scores, alarms and faults.
 
-    After a frame, ``pixels`` is its picture, ``box`` where it shows flames, and ``doubtful`` the
-    picture in it that is worth learning from, if any. Its owner keeps ``false_alarms`` current.
+    ``before`` has what was announced about it before a restart.
     """
 
     def __init__(
-        self,
-        name: str,
-        camera: Camera,
-        before: SiteState,
-        now: float,
-        verifier_pool: Executor | None = None,
+        self, name: str, camera: Camera, scorer: Scorer, before: SiteState, now: float
     ) -> None:
-        self.name, self.camera = name, camera
-        self.frames, self.fire_score, self.smoke_score = 0, math.nan, math.nan
-        self.verifier_error: str | None = None
-        self.pixels: Pixels | None = None
-        self.box: Box | None = None
-        self.doubtful: Pixels | None = None
-        self.false_alarms: Sequence[FalseAlarm] = ()
-        self._scorer, self._quality = (
-            FrameScorer(camera.mask, verifier_pool),
-            QualityMeter(camera.mask),
-        )
+        self.name = name
+        self.camera = camera
+        self.mask = Mask(camera.mask)
+        self.frames = 0  # Scored so far.
+        self._scorer = scorer
+        self._converter = VideoReformatter()
+        self._pause_seconds = max(_MIN_PAUSE_SECONDS, 2 / camera.rate)
+        self._last: _LastFrame | None = None
+        self._sound_frame_at = math.inf  # The last frame's time, unless that had a defect.
+
+        stored = before.cameras.get(name, CameraState())
+        self._quality = QualityMeter(self.mask)
         self._freeze = FreezeDetector(camera.frozen_seconds if camera.is_live else 0, now)
         self._health = StreamHealth(camera.patience)
-        stored = before.cameras.get(name, CameraState())
-        self._damper, self._looks_for_smoke = FaultDamper(stored.fault), stored.smoke is not None
-        last = {event.hazard: event for event in before.alarms if event.camera == name}
-        self._fire, self._smoke = (
-            HazardAlarm(
-                hazard,
-                name,
-                camera,
-                last.get(hazard, Event(event=kind, camera=name)) if is_on else None,
-                now,
-            )
-            for (hazard, kind), is_on in zip(
-                ALARM_KINDS.items(), (stored.alarm, stored.smoke), strict=True
-            )
-        )
+        self._damper = FaultDamper(stored.fault)
+        self._fire = HazardAlarm("fire", name, camera, _stored_alarm(before, name, "fire"), now)
+        self._smoke = HazardAlarm("smoke", name, camera, _stored_alarm(before, name, "smoke"), now)
+        self._looks_for_smoke = stored.smoke is not None
 
     @property
     def state(self) -> CameraState:
@@ -91,87 +141,215 @@ class CameraPipeline:
         return [alarm.last for alarm in (self._fire, self._smoke) if alarm.last]
 
     @property
-    def ordinary(self) -> Pixels | None:
-        """The last frame with its mask, if it is a sound picture in which nothing seems to burn."""
-        is_sound = self.cause in (None, "dark") and not math.isnan(self.fire_score)
-        if self.pixels is None or self.box or self.alarms or not is_sound:
-            return None
-        return self._scorer.masked(self.pixels)
+    def awaits_verifier(self) -> bool:
+        """Whether the last frame's score is still to be counted, by ``collect`` or ``observe``."""
+        last = self._last
+        return last is not None and last.vote.score.is_provisional
+
+    @property
+    def rescore_at(self) -> float:
+        """When ``rescore`` is due, unless a frame comes first. Infinite if it never is."""
+        last = self._last
+        if not last or not last.rescores_left or self.awaits_verifier:
+            return math.inf
+        return last.rescore_at
 
     def observe(
-        self, frame: Frame, model: ActiveModel, now: float, late: float = 0, *, behind: bool = False
-    ) -> list[EventWithFrame]:
-        """The frame waited ``late`` seconds to be scored. Its decoder may be ``behind`` as well."""
-        self.pixels = pixels = self._scorer.pixels(frame)
-        quality, notices, self.doubtful = self._quality.measure(pixels), [], None
-        defect: Cause | None = "corrupt" if frame.picture.is_corrupt else quality.defect
-        if defect == "dark" and not self.camera.dark_is_fault:
-            defect = None
+        self,
+        frame: Frame,
+        model: ActiveModel,
+        now: float,
+        false_alarms: Sequence[FalseAlarm] = (),
+        *,
+        late: float = 0,
+        is_behind: bool = False,
+    ) -> FrameResult:
+        """Scores a new frame, which has waited ``late`` seconds. Its decoder may be behind too."""
+        votes = self._take_waiting_vote(accept_provisional=True)
+        self._last = None
+
+        pixels = frame.pixels(self._converter)
+        quality = self._quality.measure(pixels)
+        defect = self._defect(frame, quality)
         if self._freeze.is_frozen(pixels, now) and not defect:
-            defect = "frozen"
+            self._sound_frame_at = math.inf
+            self._health.observe("frozen", now, late)
+            result = self._count(votes, now)
+            return replace(result, scored=(*result.scored, ScoredFrame(pixels)))
+
+        threshold = model.threshold(self.name, self.camera)
+        request = ScoreRequest(
+            frame, pixels, model.detector, threshold, false_alarms, self._live_time(frame, now)
+        )
+        if quality.is_blank:  # A model's opinion of a blank picture is arbitrary.
+            score = FrameScore(fire=0, smoke=0, box=None, picture=pixels)
         else:
-            notices = self._score(frame, pixels, model, now, quality.is_blank, may_clear=not defect)
-            if defect == "dark" and self.fire_score >= model.threshold(self.name, self.camera):
-                defect = None  # A flame in an unlit room.
-        self._health.observe(defect or ("starved" if behind else None), now, late)
-        return [*self._health_notices(now, notices), *notices]
+            score = self._scorer.score(request)
+        vote = _Vote(request, model, score, self._clearing_frames(defect, now))
+        self.frames += 1
+        if not quality.is_blank:
+            rescores = self.camera.alarm_frames + _SPARE_RESCORES
+            self._last = _LastFrame(vote, rescores, now + self._pause_seconds)
+        if not score.is_provisional:
+            votes.append(vote)
 
-    def fail(self, fault: Fault, now: float) -> list[EventWithFrame]:
+        if defect == "dark" and score.fire >= threshold:
+            defect = None  # A flame in an unlit room.
+        if is_behind and not defect:
+            defect = "starved"
+        self._health.observe(defect, now, late)
+        return self._count(votes, now)
+
+    def collect(self, now: float) -> FrameResult | None:
+        """Counts the last frame, if the verifier's answer has come meanwhile."""
+        votes = self._take_waiting_vote(accept_provisional=False)
+        return self._count(votes, now) if votes else None
+
+    def rescore(
+        self, model: ActiveModel, now: float, false_alarms: Sequence[FalseAlarm] = ()
+    ) -> FrameResult:
+        """Lets the last frame stand in for one that did not come. That never clears an alarm."""
+        last = self._last
+        if not last:
+            return FrameResult(self.state)
+        earlier = last.vote.request
+        request = replace(
+            earlier,
+            detector=model.detector,
+            threshold=model.threshold(self.name, self.camera),
+            false_alarms=false_alarms,
+            live_time=self._live_time(earlier.frame, now),
+            rescores=earlier.rescores + 1,
+        )
+        score = self._scorer.score(request)
+        last.vote = _Vote(request, model, score, clearing_frames=0)
+        last.rescore_at = now + RESCORE_SECONDS
+        if not score.verifier_error:  # Or an answer that comes late would find nobody waiting.
+            last.rescores_left -= 1
+        return self._count([] if score.is_provisional else [last.vote], now)
+
+    def finish(
+        self, model: ActiveModel, now: float, false_alarms: Sequence[FalseAlarm] = ()
+    ) -> FrameResult:
+        """Ends a recording. One with too few frames for any alarm is judged by its last."""
+        notices: list[EventWithFrame] = []
+        scored: list[ScoredFrame] = []
+        last = self._last
+        if last and self.frames < self.camera.alarm_frames:
+            for _ in range(last.rescores_left):
+                result = self.rescore(model, now, false_alarms)
+                notices += result.notices
+                scored += result.scored
+        self._last = None
+        return FrameResult(self.state, tuple(notices), tuple(scored))
+
+    def fail(self, fault: Fault, now: float) -> FrameResult:
         """For a fault that no frame shows."""
+        if fault.cause == "error":
+            self._last = None  # It would only fail again.
         self._health.fail(fault)
-        self.fire_score = self.smoke_score = math.nan
-        self.verifier_error = None
-        return self._health_notices(now, [])
+        return self._count([], now)
 
-    def forget_frames(self) -> None:
-        self._fire.forget_frame()
-        self._smoke.forget_frame()
-
-    def reminders(self, model: ActiveModel, now: float) -> list[EventWithFrame]:
+    def reminders(self, model: ActiveModel, now: float) -> FrameResult:
         """What is due whether or not frames come."""
         self._looks_for_smoke = model.smoke_threshold(self.camera) is not None
         notices = [*self._fire.reminders(now), *self._smoke.reminders(now)]
         if self._smoke.last and not self._looks_for_smoke:  # Nothing else would ever end it.
             notices += self._smoke.clear(None)
+        return FrameResult(self.state, tuple(notices))
+
+    def forget_frames(self) -> None:
+        """Drops each frame that a later event could show. Any thread may call this."""
+        self._last = None
+        self._fire.forget_frame()
+        self._smoke.forget_frame()
+
+    def _defect(self, frame: Frame, quality: Quality) -> Cause | None:
+        if frame.picture.is_corrupt:
+            return "corrupt"
+        if quality.defect == "dark" and not self.camera.dark_is_fault:
+            return None
+        return quality.defect
+
+    def _live_time(self, frame: Frame, now: float) -> float | None:
+        """None for a recording, and for an uploaded video: those run on their own time."""
+        is_from_video_file = frame.file is not None and frame.seconds is not None
+        return now if self.camera.is_live and not is_from_video_file else None
+
+    def _clearing_frames(self, defect: Cause | None, now: float) -> float:
+        """Two sound pictures vouch for the pause between them. A poor one vouches for nothing."""
+        gap_seconds = now - self._sound_frame_at
+        self._sound_frame_at = math.inf if defect else now
+        if defect:
+            return 0
+        if gap_seconds >= self._pause_seconds:
+            return gap_seconds * self.camera.rate
+        return 1
+
+    def _take_waiting_vote(self, *, accept_provisional: bool) -> list[_Vote]:
+        """The vote that waits for the verifier, if there is one and it can be counted now."""
+        last = self._last
+        if not last or not last.vote.score.is_provisional:
+            return []
+        score = self._scorer.collect()
+        if score:
+            last.vote = replace(last.vote, score=score)
+        return [last.vote] if score or accept_provisional else []
+
+    def _count(self, votes: Sequence[_Vote], now: float) -> FrameResult:
+        alarm_notices: list[EventWithFrame] = []
+        scored = []
+        for vote in votes:
+            alarm_notices += self._tell_alarms(vote, now)
+            scored.append(self._scored_frame(vote))
+        health_notices = self._health_notices(now, has_alarm_news=bool(alarm_notices))
+        return FrameResult(self.state, (*health_notices, *alarm_notices), tuple(scored))
+
+    def _tell_alarms(self, vote: _Vote, now: float) -> list[EventWithFrame]:
+        request = vote.request
+        flames = Observation(
+            score=vote.score.fire,
+            threshold=request.threshold,
+            box=_box_of_flames(vote),
+            frame=request.frame,
+            pixels=request.pixels,
+            model=vote.model.sha256,
+        )
+        notices = self._fire.observe(flames, now, vote.clearing_frames)
+
+        smoke_threshold = vote.model.smoke_threshold(self.camera)
+        if smoke_threshold:
+            self._looks_for_smoke = True
+            smoke = replace(
+                flames, score=vote.score.smoke or 0, threshold=smoke_threshold, box=None
+            )
+            notices += self._smoke.observe(smoke, now, vote.clearing_frames)
         return notices
 
-    def _score(
-        self,
-        frame: Frame,
-        pixels: Pixels,
-        model: ActiveModel,
-        now: float,
-        is_blank: bool,
-        *,
-        may_clear: bool,
-    ) -> list[EventWithFrame]:
-        info, box = model.detector.info, None
-        threshold = model.threshold(self.name, self.camera)
-        fire, smoke = 0.0, 0.0  # A model's opinion of a blank picture is arbitrary.
-        if not is_blank:
-            result = self._scorer.score(model.detector, frame, pixels, threshold, self.false_alarms)
-            fire, smoke, box = result.fire, result.smoke or 0, result.box
-            self.verifier_error = result.fault
-            # By the model's own threshold: what calibration has silenced is worth learning from.
-            if fire >= clearing_level(info.threshold):
-                self.doubtful = result.scored
-        self.frames, self.fire_score, self.smoke_score = self.frames + 1, fire, math.nan
-        self.box = box = box if fire >= threshold else None
-        seen = Observation(fire, threshold, box, frame, pixels, info.model_sha256)
-        notices = self._fire.observe(seen, now, may_clear=may_clear)
-        if smoke_threshold := model.smoke_threshold(self.camera):
-            seen = Observation(smoke, smoke_threshold, None, frame, pixels, info.model_sha256)
-            notices += self._smoke.observe(seen, now, may_clear=may_clear)
-            self.smoke_score, self._looks_for_smoke = smoke, True
-        return notices
+    def _scored_frame(self, vote: _Vote) -> ScoredFrame:
+        score = vote.score
+        box = _box_of_flames(vote)
+        looks_for_smoke = vote.model.smoke_threshold(self.camera) is not None
+        # By the model's own threshold: what calibration has silenced is worth learning from.
+        is_doubtful = score.fire >= clearing_level(vote.model.detector.info.threshold)
+        return ScoredFrame(
+            pixels=vote.request.pixels,
+            fire=score.fire,
+            smoke=(score.smoke or 0) if looks_for_smoke else math.nan,
+            box=box,
+            doubtful=score.picture if is_doubtful else None,
+            verifier_error=score.verifier_error,
+            is_ordinary=self.cause in (None, "dark") and not box and not self.alarms,
+            is_rescored=vote.request.rescores > 0,
+        )
 
-    def _health_notices(self, now: float, others: Sequence[EventWithFrame]) -> list[EventWithFrame]:
-        if fault := self._health.fault:
-            if self._damper.fail(fault.cause, fault.reason, now):
-                event = Event(event="fault", camera=self.name, **fault._asdict())
-                return [EventWithFrame(event)]
+    def _health_notices(self, now: float, *, has_alarm_news: bool) -> list[EventWithFrame]:
+        fault = self._health.fault
+        if fault and self._damper.fail(fault.cause, fault.reason, now):
+            event = Event(event="fault", camera=self.name, cause=fault.cause, reason=fault.reason)
+            return [EventWithFrame(event)]
         # Nobody should doubt an alarm because a recovery is being held back.
-        elif self._health.sees and self._damper.work(now, at_once=bool(others)):
+        if self._health.sees and self._damper.work(now, at_once=has_alarm_news):
             return [EventWithFrame(Event(event="recovery", camera=self.name))]
         return []
 
@@ -181,9 +359,29 @@ def replay(
     camera: Camera,
     model: ActiveModel,
     false_alarms: Sequence[FalseAlarm] = (),
-) -> Iterator[tuple[Frame, list[Event]]]:
-    """Each frame of a recording, with the events that a watch gives for it."""
-    pipeline = CameraPipeline("", camera, SiteState(), 0)
-    pipeline.false_alarms = false_alarms
+) -> Iterator[tuple[Frame, FrameResult]]:
+    """Each frame of a recording, with what a watch makes of it."""
+    pipeline = CameraPipeline("", camera, FrameScorer(Mask(camera.mask)), SiteState(), 0)
+    frame = None
     for number, frame in enumerate(frames):
-        yield frame, [own.event for own in pipeline.observe(frame, model, number / camera.rate)]
+        yield frame, pipeline.observe(frame, model, number / camera.rate, false_alarms)
+
+    ending = pipeline.finish(model, pipeline.frames / camera.rate, false_alarms)
+    if frame and ending.notices:
+        yield frame, ending
+
+
+def _box_of_flames(vote: _Vote) -> Box | None:
+    return vote.score.box if vote.score.fire >= vote.request.threshold else None
+
+
+def _stored_alarm(before: SiteState, camera: str, hazard: Hazard) -> Event | None:
+    """The last announcement of an alarm that was on before a restart."""
+    state = before.cameras.get(camera, CameraState())
+    was_on = state.alarm if hazard == "fire" else state.smoke
+    if not was_on:
+        return None
+    for event in before.alarms:
+        if (event.camera, event.hazard) == (camera, hazard):
+            return event
+    return Event(event=ALARM_KINDS[hazard], camera=camera)

@@ -1,4 +1,4 @@
-"""The one thread that scores every camera. It waits for frames, and for nothing else."""
+"""The one thread that scores every camera. It waits only for frames and for answers."""
 
 import math
 import threading
@@ -8,121 +8,185 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from fedfire.core.formatting import printable
-from fedfire.watch.alarms.events import CameraState, EventWithFrame, SiteState
-from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.alarms.events import CameraState, SiteState
+from fedfire.watch.cameras.pipeline import FrameResult, ScoredFrame
 from fedfire.watch.cameras.task import CameraTask
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.outputs.dispatcher import Dispatcher
-from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
-from fedfire.watch.pictures.snapshots import DoubtfulFrames
+from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.saved_pictures import SavedPictures
 from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
+from fedfire.watch.scoring.verification import VerifierQueue
 from fedfire.watch.settings import Camera
 
-_CHECK_SECONDS, _STALL_SECONDS = 0.2, 15
+_CHECK_SECONDS = 0.2
+_STALL_SECONDS = 15
 
 
 class ScoringLoop:
-    """Other threads may read ``tasks``, and set the other public attributes."""
+    """The loop that gives each camera its turn, and hands on what comes of it.
+
+    Other threads may read ``tasks`` and ``states``, which are replaced and never changed.
+    """
 
     def __init__(
         self,
         cameras: Mapping[str, Camera],
         active_model: Callable[[], ActiveModel],
-        dispatcher: Dispatcher,
         false_alarms: FalseAlarmMemory,
+        dispatcher: Dispatcher,
+        pictures: SavedPictures,
+        observer: Observer,
     ) -> None:
-        self.cameras = self._applied = cameras
-        self.doubtful: DoubtfulFrames | None = None
-        self.ordinary: OrdinaryFrames | None = None
-        self.observer, self._false_alarms = Observer(), false_alarms
-        self._active_model, self._dispatcher = active_model, dispatcher
-        self._wake, self._verifier_pool = threading.Event(), ThreadPoolExecutor(1, "verifier")
+        self._wanted_cameras = cameras
+        self._applied_cameras = cameras
+        self._active_model = active_model
+        self._false_alarms = false_alarms
+        self._dispatcher = dispatcher
+        self._pictures = pictures
+        self._observer = observer
+        self._wake = threading.Event()
         self._awake_at = time.monotonic()
+        self._verifier_thread = ThreadPoolExecutor(1, "verifier")
+        self._verifier = VerifierQueue(self._verifier_thread, on_answer=self._wake.set)
         self.tasks: Sequence[CameraTask] = [
-            self._start(name, camera, dispatcher.before) for name, camera in cameras.items()
+            self._connect(name, camera, dispatcher.before) for name, camera in cameras.items()
         ]
         self.states = {task.name: task.pipeline.state for task in self.tasks}
 
     @property
-    def is_stalled(self) -> bool:
-        return time.monotonic() - self._awake_at > _STALL_SECONDS
+    def error(self) -> str | None:
+        is_stalled = time.monotonic() - self._awake_at > _STALL_SECONDS
+        return "no camera is being scored" if is_stalled else None
+
+    def verifier_error(self) -> str | None:
+        for task in self.tasks:
+            if task.verifier_error and not task.has_ended:
+                return task.verifier_error
+        return None
+
+    def apply(self, cameras: Mapping[str, Camera]) -> None:
+        """Any thread may call this. The loop takes up these settings between two frames."""
+        self._wanted_cameras = cameras
+
+    def forget(self, selection: ErasureScope) -> None:
+        for task in self.tasks:
+            if selection.has_camera(task.name):
+                task.pipeline.forget_frames()
 
     def run(self, stopped: threading.Event, heartbeat: Callable[[], None]) -> None:
         """Until it is stopped, or all its sources are recordings and have ended."""
-        checked_at = -math.inf
+        next_check_at = -math.inf
         while not stopped.is_set() and not all(task.has_ended for task in self.tasks):
             self._wake.clear()
-            self._awake_at = now = time.monotonic()
-            if now >= checked_at + _CHECK_SECONDS:
-                checked_at = now
-                self._follow_cameras()
+            now = time.monotonic()
+            self._awake_at = now
+
+            for task in self.tasks:
+                self._hand_on(task, task.collect(now), now)
+
+            if now >= next_check_at:
+                next_check_at = now + _CHECK_SECONDS
+                self._follow_settings()
                 for task in self.tasks:
-                    self._check(task, [], now)
+                    self._check(task, now)
                 heartbeat()
-            # A recording is always due, and gets only the time that live cameras leave.
-            task = min(self.tasks, key=lambda t: (t.due > now, not t.camera.is_live, t.due))
-            if task.due <= now:
+
+            task = self._next_task(now)
+            if task.due_at <= now:
                 self._score(task, now)
             else:
-                self._wake.wait(
-                    min(checked_at + _CHECK_SECONDS, *(t.due for t in self.tasks)) - now
-                )
+                wake_at = min(next_check_at, *(task.due_at for task in self.tasks))
+                self._wake.wait(wake_at - now)
 
     def close(self) -> None:
         for task in self.tasks:
             task.reader.close()
-        self._verifier_pool.shutdown(cancel_futures=True)
+        self._verifier_thread.shutdown(cancel_futures=True)
         deadline = time.monotonic() + 1
         for task in self.tasks:
             task.reader.join(max(0, deadline - time.monotonic()))
 
+    def _next_task(self, now: float) -> CameraTask:
+        """A recording is always due, and gets only the time that live cameras leave."""
+
+        def order(task: CameraTask) -> tuple[bool, bool, float]:
+            due_at = task.due_at
+            return due_at > now, not task.camera.is_live, due_at
+
+        return min(self.tasks, key=order)
+
     def _score(self, task: CameraTask, now: float) -> None:
-        before, model = task.pipeline.pixels, self._active_model()
-        task.pipeline.false_alarms = self._false_alarms.of(task.name, model.detector)
-        notices = task.score(model, now)
-        if (doubtful := self.doubtful) and task.pipeline.doubtful is not None:
-            doubtful.consider(task.name, task.pipeline.doubtful, task.clock(now))
-        self._check(task, notices, now)
-        if (own := task.pipeline).pixels is not None and own.pixels is not before:
-            scores = (own.fire_score, own.smoke_score)
-            self.observer.frame(SeenFrame(own.name, time.time(), own.pixels, *scores, own.box))
-            if (ordinary := self.ordinary) and own.camera.is_live:
-                _sample(ordinary, own, now)
+        model = self._active_model()
+        false_alarms = self._false_alarms.of(task.name, model.detector)
+        self._hand_on(task, task.score(model, false_alarms, now), now)
+        self._check(task, now)  # A recording's reminders fall between its frames.
 
-    def _check(self, task: CameraTask, notices: Sequence[EventWithFrame], now: float) -> None:
-        among_live = any(own.camera.is_live for own in self.tasks)
-        notices = [*notices, *task.check(self._active_model(), now, among_live=among_live)]
-        if (state := task.pipeline.state) != self.states.get(task.name) or notices:
-            self.states = {**self.states, task.name: state}
-            self._dispatcher.publish(notices, {task.name: state})
+    def _check(self, task: CameraTask, now: float) -> None:
+        model = self._active_model()
+        false_alarms = self._false_alarms.of(task.name, model.detector)
+        is_among_live = any(other.camera.is_live for other in self.tasks)
+        for result in task.check(model, false_alarms, now, is_among_live=is_among_live):
+            self._hand_on(task, result, now)
 
-    def _follow_cameras(self) -> None:
-        """Unchanged cameras are not touched. A changed one keeps its alarm and its fault."""
-        if (cameras := self.cameras) is self._applied:
+    def _hand_on(self, task: CameraTask, result: FrameResult | None, now: float) -> None:
+        """Events go to the outputs, and frames to the observer and to those kept for learning."""
+        if not result:
             return
-        old, tasks = {task.name: task for task in self.tasks}, []
+        if result.notices or result.state != self.states.get(task.name):
+            self.states = {**self.states, task.name: result.state}
+            self._dispatcher.publish(result.notices, {task.name: result.state})
+
+        for frame in result.scored:
+            self._keep_for_learning(task, frame, result.state, now)
+            if not frame.is_rescored:
+                self._observer.frame(
+                    SeenFrame(
+                        task.name, time.time(), frame.pixels, frame.fire, frame.smoke, frame.box
+                    )
+                )
+
+    def _keep_for_learning(
+        self, task: CameraTask, frame: ScoredFrame, state: CameraState, now: float
+    ) -> None:
+        doubtful = self._pictures.doubtful
+        if doubtful and frame.doubtful is not None:
+            doubtful.consider(task.name, frame.doubtful, task.clock(now))
+
+        ordinary = self._pictures.ordinary
+        if not ordinary or not task.camera.is_live:
+            return
+        if state.alarm or state.smoke:
+            ordinary.distrust(task.name, now)
+        elif frame.is_ordinary and not frame.is_rescored and ordinary.is_due(task.name, now):
+            masked = task.pipeline.mask.apply(frame.pixels)
+            ordinary.offer(task.name, masked, now, datetime.now(UTC))
+
+    def _follow_settings(self) -> None:
+        """Unchanged cameras are not touched. A changed one keeps its alarm and its fault."""
+        cameras = self._wanted_cameras
+        if cameras is self._applied_cameras:
+            return
+        old_tasks = {task.name: task for task in self.tasks}
         alarms = [event for task in self.tasks for event in task.pipeline.alarms]
         before = SiteState(cameras=self.states, alarms=alarms)
+
+        tasks = []
         for name, camera in cameras.items():
-            task = old.get(printable(name))
-            tasks.append(
-                task if task and task.camera == camera else self._start(name, camera, before)
-            )
+            task = old_tasks.get(printable(name))
+            if not task or task.camera != camera:
+                task = self._connect(name, camera, before)
+            tasks.append(task)
         for task in set(self.tasks) - set(tasks):
             task.reader.close()
-        self.tasks, self._applied = tasks, cameras
+
+        self.tasks = tasks
         self.states = {task.name: task.pipeline.state for task in tasks}
-        removed: dict[str, CameraState | None] = dict.fromkeys(old)
+        self._applied_cameras = cameras
+        removed: dict[str, CameraState | None] = dict.fromkeys(old_tasks)
         self._dispatcher.publish([], {**removed, **self.states})
 
-    def _start(self, name: str, camera: Camera, before: SiteState) -> CameraTask:
+    def _connect(self, name: str, camera: Camera, before: SiteState) -> CameraTask:
         now = time.monotonic()
-        return CameraTask(printable(name), camera, before, now, self._verifier_pool, self._wake.set)
-
-
-def _sample(ordinary: OrdinaryFrames, pipeline: CameraPipeline, now: float) -> None:
-    if pipeline.alarms:
-        ordinary.distrust(pipeline.name, now)
-    elif ordinary.is_due(pipeline.name, now) and (pixels := pipeline.ordinary) is not None:
-        ordinary.offer(pipeline.name, pixels, now, datetime.now(UTC))
+        return CameraTask(printable(name), camera, before, now, self._verifier, self._wake.set)

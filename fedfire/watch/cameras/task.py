@@ -2,15 +2,20 @@
 
 import logging
 import math
-from collections.abc import Callable
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from fedfire.watch.alarms.events import EventWithFrame, Fault, SiteState
-from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.alarms.events import Event, Fault, SiteState
+from fedfire.watch.cameras.mask import Mask
+from fedfire.watch.cameras.pipeline import CameraPipeline, FrameResult
+from fedfire.watch.health.status import CameraStatus
 from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.scoring.corrections import FalseAlarm
+from fedfire.watch.scoring.frame_scorer import FrameScorer
+from fedfire.watch.scoring.verification import VerifierQueue
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import next_due
-from fedfire.watch.sources.reader import Arrival, StreamReader
+from fedfire.watch.sources.frames import Frame, next_due
+from fedfire.watch.sources.reader import StreamReader
 
 _STUCK_RECORDING_SECONDS = 60
 
@@ -18,7 +23,12 @@ log = logging.getLogger(__name__)
 
 
 class CameraTask:
-    """A recording runs on its own time, so that it always gives the same events."""
+    """One camera as the scoring loop sees it: a reader, a pipeline, and when its turn is due.
+
+    A stream is scored at its rate. Files are scored as fast as they can be, but each waits for the
+    verifier's answer on the one before. A recording runs on its own time and has the verifier to
+    itself, so that it always gives the same events.
+    """
 
     def __init__(
         self,
@@ -26,74 +36,163 @@ class CameraTask:
         camera: Camera,
         before: SiteState,
         now: float,
-        verifier_pool: Executor,
+        verifier: VerifierQueue,
         wake: Callable[[], None],
     ) -> None:
-        self.name, self.camera, self.reader = name, camera, StreamReader(camera, wake)
-        self.pipeline = (
-            CameraPipeline(name, camera, before, now, verifier_pool)
-            if camera.is_live
-            else CameraPipeline(name, camera, SiteState(), 0)
-        )
-        self.has_ended = self.has_failed = False
-        self._beat, self._scored_at = -math.inf, now
-        self._reconnected_at, self._errors = now, set[type[Exception]]()
+        self.name = name
+        self.camera = camera
+        self.has_ended = False
+        self.has_failed = False
+        self.verifier_error: str | None = None
+        self.reader = StreamReader(camera, wake)
+        mask = Mask(camera.mask)
+        if camera.is_live:
+            self.pipeline = CameraPipeline(name, camera, FrameScorer(mask, verifier), before, now)
+        else:
+            self.pipeline = CameraPipeline(name, camera, FrameScorer(mask), SiteState(), 0)
+
+        self._fire_score = math.nan
+        self._smoke_score = math.nan
+        self._next_beat_at = -math.inf
+        self._frame_taken_at = now
+        self._ready_at = now
+        self._reconnected_at = now
+        self._logged_errors: set[type[Exception]] = set()
 
     @property
-    def due(self) -> float:
-        """When its next frame is to be scored; infinite while there is none."""
-        since = self.reader.waiting_since
-        return math.inf if since is None else max(since, self._beat, self._scored_at)
+    def due_at(self) -> float:
+        """When it next has something to score; infinite while it has nothing."""
+        if self.camera.follow and self.pipeline.awaits_verifier:
+            return math.inf
+        waiting_since = self.reader.waiting_since
+        if waiting_since is not None:
+            return max(waiting_since, self._next_beat_at, self._ready_at)
+        return self.pipeline.rescore_at if self.camera.is_live else math.inf
 
     def clock(self, now: float) -> float:
+        """The time by which its pipeline runs."""
         return now if self.camera.is_live else self.pipeline.frames / self.camera.rate
 
-    def score(self, model: ActiveModel, now: float) -> list[EventWithFrame]:
-        late, arrival = max(0, now - self.due), self.reader.take()
-        self._scored_at = now
-        try:
-            return self._score(arrival, model, now, late) if arrival else []
-        except Exception as error:
-            # Whatever one camera's picture sets off, the others go on being watched.
-            if type(error) not in self._errors:
-                self._errors.add(type(error))
-                log.exception("A frame of %s could not be scored.", self.name)
-            self.has_failed = not self.camera.is_live
-            reason = f"error: its frames cannot be scored ({type(error).__name__})"
-            return self.pipeline.fail(Fault("error", reason), self.clock(now))
+    def score(
+        self, model: ActiveModel, false_alarms: Sequence[FalseAlarm], now: float
+    ) -> FrameResult | None:
+        """Scores the frame that waits. If none does, they have stopped, and the last stands in."""
+        late = max(0, now - self.due_at)
+        arrival = self.reader.take()
+        if not arrival:
+            return self._try(partial(self.pipeline.rescore, model, now, false_alarms), now)
+        self._frame_taken_at = now
+        self._ready_at = now
+        return self._try(partial(self._observe, arrival.frame, model, false_alarms, now, late), now)
 
-    def check(self, model: ActiveModel, now: float, *, among_live: bool) -> list[EventWithFrame]:
-        """What is due without a frame. ``among_live``: the watch outlasts its recordings."""
-        notices = [] if self.has_ended else self.pipeline.reminders(model, self.clock(now))
-        fault = self._silence(now, among_live=among_live)
-        return notices + (self.pipeline.fail(fault, self.clock(now)) if fault else [])
+    def collect(self, now: float) -> FrameResult | None:
+        """Counts the frame that waited for the verifier, if that has answered."""
+        result = self._try(partial(self.pipeline.collect, now), now)
+        if result and self.camera.follow:  # Waiting for the verifier does not make a file late.
+            self._ready_at = now
+        return result
 
-    def _score(
-        self, arrival: Arrival, model: ActiveModel, now: float, late: float
-    ) -> list[EventWithFrame]:
+    def check(
+        self,
+        model: ActiveModel,
+        false_alarms: Sequence[FalseAlarm],
+        now: float,
+        *,
+        is_among_live: bool,
+    ) -> Iterator[FrameResult]:
+        """What is due without a frame. ``is_among_live``: the watch outlasts its recordings."""
+        if not self.has_ended:
+            yield self.pipeline.reminders(model, self.clock(now))
+
+        reader_has_ended = self.reader.has_ended  # Read first: its last frame comes before its end.
+        if self.reader.waiting_since is not None:
+            return
+        if not reader_has_ended:
+            if self._is_dead(now):
+                yield self._fail(self.reader.error, now)
+            return
+
+        if not self.has_ended:
+            self.has_ended = True
+            finish = partial(self.pipeline.finish, model, self.clock(now), false_alarms)
+            ending = self._try(finish, now)
+            if ending:
+                yield ending
+        if self.reader.has_failed:
+            self.has_failed = True
+            yield self._fail(self.reader.error, now)
+        elif is_among_live:
+            yield self._fail(Fault("ended", "ended: the recording is over"), now)
+
+    def status(
+        self, model: ActiveModel, snooze: Event | None, scoring_error: str | None
+    ) -> CameraStatus:
+        """Any thread may ask. With a ``scoring_error`` the loop is stuck, and no camera is up."""
+        state = self.pipeline.state
+        is_up = state.sees and not scoring_error
+        return CameraStatus(
+            name=self.name,
+            settings=self.camera,
+            state=state,
+            is_up=is_up,
+            fault=scoring_error or state.fault,
+            frames=self.pipeline.frames,
+            fire_score=self._fire_score if is_up else math.nan,
+            smoke_score=self._smoke_score if is_up else math.nan,
+            threshold=model.threshold(self.name, self.camera),
+            smoke_threshold=model.smoke_threshold(self.camera),
+            snooze=snooze,
+        )
+
+    def _observe(
+        self,
+        frame: Frame,
+        model: ActiveModel,
+        false_alarms: Sequence[FalseAlarm],
+        now: float,
+        late: float,
+    ) -> FrameResult:
         if not self.camera.is_live:
-            return self.pipeline.observe(arrival.frame, model, self.clock(now))
+            return self.pipeline.observe(frame, model, self.clock(now), false_alarms)
+
         if not self.camera.follow:
-            self._beat = next_due(now, self._beat, 1 / self.camera.rate)
-        behind = self.reader.is_behind
-        notices = self.pipeline.observe(arrival.frame, model, now, late, behind=behind)
+            self._next_beat_at = next_due(now, self._next_beat_at, 1 / self.camera.rate)
+        result = self.pipeline.observe(
+            frame, model, now, false_alarms, late=late, is_behind=self.reader.is_behind
+        )
         if self.pipeline.cause != "frozen":
             self._reconnected_at = -math.inf
         elif now > self._reconnected_at + self.camera.frozen_seconds:
             self._reconnected_at = now
             self.reader.reconnect()
-        return notices
+        return result
 
-    def _silence(self, now: float, *, among_live: bool) -> Fault | None:
-        has_ended = self.reader.has_ended  # Read first: its last frame comes before its end.
-        if self.reader.waiting_since is not None:
-            return None
-        if has_ended:
-            self.has_ended = True
-            self.has_failed |= self.reader.has_failed
-            if self.reader.has_failed:
-                return self.reader.error
-            return Fault("ended", "ended: the recording is over") if among_live else None
-        least = 0 if self.camera.is_live else _STUCK_RECORDING_SECONDS
-        is_dead = now - self._scored_at > max(self.camera.patience, least)
-        return self.reader.error if is_dead else None
+    def _try(self, step: Callable[[], FrameResult | None], now: float) -> FrameResult | None:
+        """Whatever one camera's picture sets off, the others go on being watched."""
+        try:
+            result = step()
+        except Exception as error:
+            if type(error) not in self._logged_errors:
+                self._logged_errors.add(type(error))
+                log.exception("A frame of %s could not be scored.", self.name)
+            self.has_failed = not self.camera.is_live
+            reason = f"error: its frames cannot be scored ({type(error).__name__})"
+            return self._fail(Fault("error", reason), now)
+
+        if result and result.scored:
+            newest = result.scored[-1]
+            self._fire_score = newest.fire
+            self._smoke_score = newest.smoke
+            # The fault of a blind camera says enough.
+            self.verifier_error = None if self.pipeline.cause == "dead" else newest.verifier_error
+        return result
+
+    def _fail(self, fault: Fault, now: float) -> FrameResult:
+        self.verifier_error = None
+        return self.pipeline.fail(fault, self.clock(now))
+
+    def _is_dead(self, now: float) -> bool:
+        patience = self.camera.patience
+        if not self.camera.is_live:
+            patience = max(patience, _STUCK_RECORDING_SECONDS)
+        return now - self._frame_taken_at > patience

@@ -1,7 +1,8 @@
-"""Health and Prometheus metrics over HTTP."""
+"""/health and /metrics over HTTP."""
 
 import json
 import logging
+import socket
 from collections.abc import Callable, Sequence
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector
@@ -9,6 +10,7 @@ from prometheus_client.exposition import generate_latest
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
+from starlette.types import ASGIApp
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.http_server import HttpServer, listening_on
@@ -19,36 +21,42 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Only the default address gives way, to any free port, if another watch has it.
-
-    Every other path goes to ``router.default``, which a console may replace.
-    """
+    """The HTTP server that gives a watch's status to monitoring programs."""
 
     def __init__(
         self, listen: str | None, proxies: Sequence[str], status: Callable[[], WatchStatus]
     ) -> None:
-        try:
-            listener = listening_on(listen or DEFAULT_LISTEN)
-        except FedfireError:
-            if listen:
-                raise
-            listener = listening_on("127.0.0.1:0")
         self._status = status
         routes = [Route("/health", self._health), Route("/metrics", self._metrics)]
         not_found = PlainTextResponse("Not Found", 404)
         self.router = Router(routes, redirect_slashes=False, default=not_found)
-        self.server = server = HttpServer(self.router, listener, proxies)
-        log.info("/health and /metrics are on %s port %d.", server.host, server.port)
+        self.server = HttpServer(self.router, _listener(listen), proxies)
+        log.info("/health and /metrics are on %s port %d.", self.server.host, self.server.port)
+
+    def mount(self, app: ASGIApp) -> None:
+        """Lets that app, which is the console, answer every other path."""
+        self.router.default = app
 
     def close(self) -> None:
         self.server.close()
 
     async def _health(self, _: Request) -> Response:
         health = self._status().health()
-        code = 200 if health["healthy"] else 503
-        return Response(json.dumps(health), code, media_type="application/json")
+        status_code = 200 if health["healthy"] else 503
+        return Response(json.dumps(health), status_code, media_type="application/json")
 
     async def _metrics(self, _: Request) -> Response:
-        ProcessCollector(registry=(registry := CollectorRegistry()))
-        registry.register(self._status())
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        collectors = CollectorRegistry()
+        ProcessCollector(registry=collectors)
+        collectors.register(self._status())
+        return Response(generate_latest(collectors), media_type=CONTENT_TYPE_LATEST)
+
+
+def _listener(listen: str | None) -> socket.socket:
+    """Only the default address gives way, to any free port, if another watch has it."""
+    if listen:
+        return listening_on(listen)
+    try:
+        return listening_on(DEFAULT_LISTEN)
+    except FedfireError:
+        return listening_on("127.0.0.1:0")

@@ -13,7 +13,6 @@ from fedfire.federation.members.watch_report import (
     WatchReport,
     WatchSummary,
 )
-from fedfire.training.runs.folder import CHARTER
 from fedfire.watch.health.status import WatchStatus
 from fedfire.watch.health.worker import Worker
 
@@ -23,23 +22,26 @@ log = logging.getLogger(__name__)
 
 
 class NodeReporter:
-    """Reports if ``model`` is a bundle and a camera is live, so a trial on a video says nothing."""
+    """The thread that writes a summary of the watch's status into a bundle.
 
-    def __init__(self, model: Path, status: Callable[[], WatchStatus]) -> None:
-        self._file, self._status = model / REPORT_FILE, status
+    It begins once a camera is live, so that a trial on a video says nothing.
+    """
+
+    def __init__(self, bundle: Path, status: Callable[[], WatchStatus]) -> None:
+        self._file = bundle / REPORT_FILE
+        self._status = status
         self._reported: WatchSummary | None = None
-        self._due, self._is_failing = -math.inf, False
-        self._worker = Worker("reporter", self._report_if_due)
-        if (model / CHARTER).exists():
-            self._worker.start()
+        self._due_at = -math.inf
+        self._is_failing = False
+        self.worker = Worker("node reporter", self._report_if_due)
 
     def close(self) -> None:
-        if self._worker.stop(2) and self._reported:
+        if self.worker.stop(2) and self._reported:
             self._write(self._reported.stopped())
 
     def _report_if_due(self) -> float:
         summary = _summary_of(self._status())
-        is_due = summary != self._reported or time.monotonic() >= self._due
+        is_due = summary != self._reported or time.monotonic() >= self._due_at
         if is_due and (summary.cameras or self._reported):
             self._write(summary)
         return _POLL_SECONDS
@@ -47,22 +49,24 @@ class NodeReporter:
     def _write(self, summary: WatchSummary) -> None:
         if not self._file.parent.exists():  # It is the node's to make, and to own.
             return
-        self._reported, self._due = summary, time.monotonic() + REPORT_SECONDS
+        self._reported = summary
+        self._due_at = time.monotonic() + REPORT_SECONDS
         try:
             write_record(self._file, WatchReport(time=time.time(), watch=summary))
-            self._is_failing = False
         except OSError as error:
             if not self._is_failing:
                 log.warning("Cannot write %s for the node: %s.", self._file, error.strerror)
             self._is_failing = True
+        else:
+            self._is_failing = False
 
 
 def _summary_of(status: WatchStatus) -> WatchSummary:
-    live = [pipeline for pipeline in status.pipelines if pipeline.camera.is_live]
+    live_cameras = [camera for camera in status.cameras if camera.settings.is_live]
     return WatchSummary(
         state="running",
-        model=status.active_model.detector.info.model_sha256,
-        cameras=len(live),
-        working_cameras=sum(map(status.is_up, live)),
-        faults=sum(map(bool, status.components.values())),
+        model=status.active_model.sha256,
+        cameras=len(live_cameras),
+        working_cameras=sum(camera.is_up for camera in live_cameras),
+        faults=len(status.faults),
     )

@@ -1,77 +1,149 @@
-"""A watch's condition at one moment, as /health and /metrics give it."""
+"""A watch's condition at one moment, and how /health and /metrics give it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
-from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.alarms.events import CameraState, Event
 from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.outputs.base import STDOUT
+from fedfire.watch.outputs.outbox import TestAlarm
+from fedfire.watch.settings import Camera
+
+
+@dataclass(frozen=True)
+class CameraStatus:
+    """One camera's condition. It ``is_up`` while usable frames are being scored in time.
+
+    Its scores are NaN while it is not. ``snooze`` is the event that began its snooze.
+    """
+
+    name: str
+    settings: Camera
+    state: CameraState
+    is_up: bool
+    fault: str | None
+    frames: int
+    fire_score: float
+    smoke_score: float
+    threshold: float
+    smoke_threshold: float | None
+    snooze: Event | None
+
+    @property  # SHIM
+    def camera(self) -> Camera:
+        return self.settings
+
+    def health(self) -> dict[str, object]:
+        health = self.state.model_dump()
+        if self.state.smoke is None:
+            del health["smoke"]
+        if self.snooze and self.snooze.until:
+            health["snoozed_until"] = self.snooze.until.isoformat()
+        return health
+
+
+@dataclass(frozen=True)
+class OutputStatus:
+    """One output's condition. ``error`` is why its last try failed, however briefly."""
+
+    waiting: int
+    error: str | None
+    test: TestAlarm | None
 
 
 @dataclass(frozen=True, eq=False)
 class WatchStatus:
-    """``components`` has the trouble of each part that is no camera, or None if it works."""
+    """A whole watch's condition. It is also a Prometheus collector.
 
-    pipelines: Sequence[CameraPipeline]
+    ``components`` has the health registry's error for each component, or None if that works.
+    """
+
+    cameras: Sequence[CameraStatus]
     components: Mapping[str, str | None]
-    undelivered: Mapping[str, int]
+    outputs: Mapping[str, OutputStatus]
     active_model: ActiveModel
-    snoozed_until: Mapping[str, datetime] = field(default_factory=dict)
+
+    @property  # SHIM
+    def pipelines(self) -> Any:
+        return self.cameras
+
+    def is_up(self, camera: Any) -> bool:
+        return bool(camera.is_up)
+
+    @property
+    def faults(self) -> dict[str, str]:
+        return {name: error for name, error in self.components.items() if error}
+
+    @property
+    def undelivered(self) -> dict[str, int]:
+        """How many events wait in each outbox that is kept on disk."""
+        return {name: output.waiting for name, output in self.outputs.items() if name != STDOUT}
 
     def health(self) -> dict[str, object]:
-        faults = {name: error for name, error in self.components.items() if error}
         return {
-            "healthy": not faults and all(map(self.is_up, self.pipelines)),
-            "model": self.active_model.detector.info.model_sha256,
-            "cameras": {own.name: self._camera_health(own) for own in self.pipelines},
-            "faults": faults,
+            "healthy": not self.faults and all(camera.is_up for camera in self.cameras),
+            "model": self.active_model.sha256,
+            "cameras": {camera.name: camera.health() for camera in self.cameras},
+            "faults": self.faults,
             "undelivered": self.undelivered,
         }
 
     def collect(self) -> Iterator[Metric]:
-        model = self.active_model
-        gauges: dict[tuple[str, str], Callable[[CameraPipeline], float | None]] = {
-            ("camera_up", "Whether usable frames are being scored in time."): self.is_up,
-            ("alarm", "Whether its alarm for flames is on."): lambda own: own.state.alarm,
-            ("fire_probability", "Its last score; NaN while it is blind."): (
-                lambda own: own.fire_score if self.is_up(own) else float("nan")
-            ),
-            ("threshold", "The score that counts towards an alarm."): (
-                lambda own: model.threshold(own.name, own.camera)
-            ),
-            ("snoozed", "Whether its alarms are kept from the outputs."): (
-                lambda own: own.name in self.snoozed_until
-            ),
-            ("smoke_alarm", "Whether its alarm for smoke is on."): lambda own: own.state.smoke,
-            ("smoke_probability", "Its last score for smoke."): (
-                lambda own: None if own.state.smoke is None else own.smoke_score
-            ),
-            ("smoke_threshold", "The score that counts towards an alarm for smoke."): (
-                lambda own: model.smoke_threshold(own.camera)
-            ),
-        }
-        for (name, meaning), value in gauges.items():
-            values = {own.name: value(own) for own in self.pipelines}
+        for name, (meaning, value_of) in _CAMERA_GAUGES.items():
+            values = {camera.name: value_of(camera) for camera in self.cameras}
             yield _family(GaugeMetricFamily, name, meaning, "camera", values)
-        frames = {own.name: own.frames for own in self.pipelines}
+
+        frames = {camera.name: camera.frames for camera in self.cameras}
         yield _family(CounterMetricFamily, "frames", "Frames scored.", "camera", frames)
-        yield _family(
-            GaugeMetricFamily, "undelivered", "Events waiting.", "output", self.undelivered
-        )
+
+        waiting = self.undelivered
+        yield _family(GaugeMetricFamily, "undelivered", "Events waiting.", "output", waiting)
+
         works = {name: not error for name, error in self.components.items()}
         yield _family(GaugeMetricFamily, "component_up", "Whether it works.", "component", works)
-        sha256 = model.detector.info.model_sha256
-        yield InfoMetricFamily("fedfire_model", "The active model.", {"sha256": sha256})
 
-    def is_up(self, pipeline: CameraPipeline) -> bool:
-        return pipeline.state.sees and not self.components.get("scoring")
+        model = {"sha256": self.active_model.sha256}
+        yield InfoMetricFamily("fedfire_model", "The active model.", model)
 
-    def _camera_health(self, pipeline: CameraPipeline) -> dict[str, object]:
-        state, until = pipeline.state, self.snoozed_until.get(pipeline.name)
-        health = state.model_dump(exclude={"smoke"} if state.smoke is None else None)
-        return health | ({"snoozed_until": until.isoformat()} if until else {})
+
+# By name: the meaning, and a camera's value. A camera whose value is None is left out.
+_CAMERA_GAUGES: dict[str, tuple[str, Callable[[CameraStatus], float | None]]] = {
+    "camera_up": (
+        "Whether usable frames are being scored in time.",
+        lambda camera: camera.is_up,
+    ),
+    "alarm": (
+        "Whether its alarm for flames is on.",
+        lambda camera: camera.state.alarm,
+    ),
+    "fire_probability": (
+        "Its last score; NaN while it is blind.",
+        lambda camera: camera.fire_score,
+    ),
+    "threshold": (
+        "The score that counts towards an alarm.",
+        lambda camera: camera.threshold,
+    ),
+    "snoozed": (
+        "Whether its alarms are kept from the outputs.",
+        lambda camera: camera.snooze is not None,
+    ),
+    "smoke_alarm": (
+        "Whether its alarm for smoke is on.",
+        lambda camera: camera.state.smoke,
+    ),
+    "smoke_probability": (
+        "Its last score for smoke; NaN while it is blind.",
+        lambda camera: None if camera.state.smoke is None else camera.smoke_score,
+    ),
+    "smoke_threshold": (
+        "The score that counts towards an alarm for smoke.",
+        lambda camera: camera.smoke_threshold,
+    ),
+}
 
 
 def _family(

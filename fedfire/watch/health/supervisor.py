@@ -1,12 +1,15 @@
-"""Turns the trouble of anything but a camera into faults and recoveries."""
+"""Announces the faults and recoveries of components, and keeps systemd informed."""
 
+import os
+import socket
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
-from fedfire.watch.alarms.events import Event, EventWithFrame
+from fedfire.watch.alarms.events import Event
 from fedfire.watch.alarms.fault_damper import FaultDamper
+from fedfire.watch.health.registry import HealthRegistry
 from fedfire.watch.health.worker import Worker
-from fedfire.watch.outputs.dispatcher import Dispatcher
 
 _POLL_SECONDS = 0.25
 _RECOVERY_SECONDS = 2
@@ -15,22 +18,44 @@ _RESTART_SECONDS = 15
 
 
 class Supervisor:
-    """``errors`` gives the reason of each component that is failing at present."""
+    """The thread that turns changes in the health registry into ``fault`` and ``recovery`` events.
 
-    def __init__(self, errors: Callable[[], Mapping[str, str]], dispatcher: Dispatcher) -> None:
-        self._errors, self._dispatcher = errors, dispatcher
+    ``faults_before`` are those that stood when the last watch ended, by component.
+    """
+
+    def __init__(
+        self,
+        health: HealthRegistry,
+        faults_before: Mapping[str, str],
+        announce: Callable[[Event], None],
+    ) -> None:
+        self._health = health
+        self._announce = announce
         self._dampers = {
-            name: FaultDamper(reason, _RECOVERY_SECONDS, first_hold=_RESTART_SECONDS)
-            for name, reason in dispatcher.before.faults.items()
+            component: FaultDamper(reason, _RECOVERY_SECONDS, first_hold=_RESTART_SECONDS)
+            for component, reason in faults_before.items()
         }
         self.worker = Worker("supervisor", self.check)
 
     def check(self) -> float:
-        errors, now = self._errors(), time.monotonic()
-        for name in sorted(errors.keys() | self._dampers.keys()):
-            damper = self._dampers.setdefault(name, FaultDamper(None, _RECOVERY_SECONDS))
-            reason = errors.get(name)
-            if kind := damper.fail(name, reason, now) if reason else damper.work(now):
-                event = Event(event=kind, component=name, reason=reason)
-                self._dispatcher.publish([EventWithFrame(event)], faults={name: reason})
+        faults = self._health.faults()
+        now = time.monotonic()
+        for component in sorted(faults.keys() | self._dampers.keys()):
+            damper = self._dampers.setdefault(component, FaultDamper(None, _RECOVERY_SECONDS))
+            reason = faults.get(component)
+            kind = damper.fail(component, reason, now) if reason else damper.work(now)
+            if kind:
+                self._announce(Event(event=kind, component=component, reason=reason))
         return _POLL_SECONDS
+
+
+def notify_systemd(message: str) -> None:
+    """It never waits, and does nothing outside a unit. See sd_notify(3)."""
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # An abstract socket.
+        address = "\0" + address[1:]
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.setblocking(False)
+        channel.sendto(message.encode(), address)

@@ -1,4 +1,4 @@
-"""A background thread that no error ends, and that says when it is failing or stuck."""
+"""The thread on which each part of a watch does its background work."""
 
 import logging
 import threading
@@ -11,21 +11,27 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Calls ``step`` over and over. That gives the seconds to pause, unless it is woken."""
+    """A thread that no error ends, and that says when it is failing or stuck.
+
+    It calls ``step`` over and over. Each call returns the seconds to pause, unless it is woken.
+    """
 
     def __init__(self, name: str, step: Callable[[], float], stuck_seconds: float = 30) -> None:
-        self._name, self._step, self._stuck_seconds = name, step, stuck_seconds
-        self._wake, self.is_stopping = threading.Event(), False
+        self.is_stopping = False
+        self._name = name
+        self._step = step
+        self._stuck_seconds = stuck_seconds
+        self._wake = threading.Event()
         self._busy_since: float | None = None
         self._error: str | None = None
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     @property
     def error(self) -> str | None:
-        if not self._thread.is_alive() and self._thread.ident and not self.is_stopping:
+        if self._thread.ident and not self._thread.is_alive() and not self.is_stopping:
             return "its thread has died"
-        since = self._busy_since
-        if since is not None and time.monotonic() - since > self._stuck_seconds:
+        busy_since = self._busy_since
+        if busy_since is not None and time.monotonic() - busy_since > self._stuck_seconds:
             return "it is stuck"
         return self._error
 
@@ -46,14 +52,20 @@ class Worker:
     def _run(self) -> None:
         while not self.is_stopping:
             self._busy_since = time.monotonic()
-            try:
-                pause, self._error = self._step(), None
-            except Exception as error:  # noqa: BLE001
-                # Only the type: the text may hold an address with its password.
-                pause, reason = _RETRY_SECONDS, f"it fails with {type(error).__name__}"
-                if reason != self._error:
-                    log.error("The thread %s goes on, although %s.", self._name, reason)
-                self._error = reason
+            pause = self._try_step()
             self._busy_since = None
             self._wake.wait(pause)
             self._wake.clear()
+
+    def _try_step(self) -> float:
+        try:
+            pause = self._step()
+        except Exception as error:  # noqa: BLE001
+            # Only the type: the text may hold an address with its password.
+            reason = f"it fails with {type(error).__name__}"
+            if reason != self._error:
+                log.error("The thread %s goes on, although %s.", self._name, reason)
+            self._error = reason
+            return _RETRY_SECONDS
+        self._error = None
+        return pause

@@ -1,6 +1,7 @@
 """Plays labelled videos through the alarm path, and counts events instead of frames."""
 
 import statistics
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from pydantic import BaseModel
@@ -22,8 +23,9 @@ from fedfire.watch.sources.recordings import pictures_in, sampled
 
 
 class ClipResult(BaseModel):
-    """``alarms`` and ``smoke`` are the seconds at which one went on; ``box`` is the first's.
+    """The events of one clip, against its label.
 
+    ``alarms`` and ``smoke`` are the seconds at which one went on, and ``box`` is the first alarm's.
     A clip is found, with a ``delay``, if the first event of its label is not before its onset.
     """
 
@@ -48,7 +50,7 @@ class ClipResult(BaseModel):
 
 
 class GroupResult(BaseModel):
-    """How many of the clips give an alarm, give smoke, and are found."""
+    """The counts for a group of clips: how many give an alarm, give smoke, and are found."""
 
     group: str
     label: Label
@@ -61,7 +63,10 @@ class GroupResult(BaseModel):
 
 
 class FalseAlarms(BaseModel):
-    """In clips without fire, and before onsets. ``at_most_an_hour`` has 95% confidence."""
+    """The alarms in clips without fire, and before onsets.
+
+    ``at_most_an_hour`` has 95% confidence.
+    """
 
     count: int
     hours: float
@@ -70,6 +75,8 @@ class FalseAlarms(BaseModel):
 
 
 class ClipEvaluation(BaseModel):
+    """The results on a folder of clips."""
+
     groups: list[GroupResult]
     false_alarms: FalseAlarms | None
     false_smoke: FalseAlarms | None
@@ -96,8 +103,8 @@ def evaluate_clips(
             return Remark(path=printable(clip.path), reason=str(error))
 
     outcomes = list(map_in_threads(play, clips, "Playing videos"))
-    results = [own for own in outcomes if isinstance(own, ClipResult)]
-    skipped = [own for own in outcomes if isinstance(own, Remark)]
+    results = [outcome for outcome in outcomes if isinstance(outcome, ClipResult)]
+    skipped = [outcome for outcome in outcomes if isinstance(outcome, Remark)]
     if not results:
         raise FedfireError(
             f"No video can be measured ({skipped[0].path}: {skipped[0].reason}); sort them into "
@@ -116,49 +123,55 @@ def evaluate_clips(
 def _played(
     clip: Clip, label: Label, group: str, camera: Camera, model: ActiveModel, *, grey: bool
 ) -> ClipResult:
-    times: list[float] = []
+    last_two_times: deque[float] = deque(maxlen=2)
 
     def pictures() -> TimedPictures:
-        first = None  # A recorder's time stamps need not begin at zero.
-        for picture, seconds in pictures_in(clip.path):
-            first = seconds if first is None else first
-            times[:] = [*times[-1:], seconds - first]
-            yield picture.reformat(format="gray") if grey else picture, seconds - first
+        start = None  # A recorder's time stamps need not begin at zero.
+        for picture, stamp in pictures_in(clip.path):
+            if start is None:
+                start = stamp
+            last_two_times.append(stamp - start)
+            yield picture.reformat(format="gray") if grey else picture, stamp - start
 
     timed: list[tuple[float, Event]] = [
         (round(frame.seconds or 0, 3), event)
-        for frame, events in replay(sampled(pictures(), clip.path, camera), camera, model)
-        for event in events
+        for frame, result in replay(sampled(pictures(), clip.path, camera), camera, model)
+        for event in result.events
         if not event.repeat
     ]
-    if not times:
+    if not last_two_times:
         raise SourceError("it holds no frames")
-    alarms, smoke = ([at for at, own in timed if own.event == kind] for kind in ("alarm", "smoke"))
+
+    alarms = [seconds for seconds, event in timed if event.event == "alarm"]
+    smoke = [seconds for seconds, event in timed if event.event == "smoke"]
     wanted = {"fire": alarms, "smoke": smoke}.get(label)
+    delay = None
+    if wanted and wanted[0] >= clip.onset:
+        delay = round(wanted[0] - clip.onset, 3)
     return ClipResult(
         path=printable(clip.path),
         label=label,
         group=printable(group),
         onset=clip.onset,
-        seconds=round(2 * times[-1] - times[0], 3),  # To the end of the last frame.
+        seconds=round(2 * last_two_times[-1] - last_two_times[0], 3),  # To the last frame's end.
         alarms=alarms,
         smoke=smoke,
-        box=next((own.box for _, own in timed if own.event == "alarm"), None),
-        delay=round(wanted[0] - clip.onset, 3) if wanted and wanted[0] >= clip.onset else None,
-        faults=[own.reason for _, own in timed if own.reason],
+        box=next((event.box for _, event in timed if event.event == "alarm"), None),
+        delay=delay,
+        faults=[event.reason for _, event in timed if event.reason],
     )
 
 
 def _groups(results: Sequence[ClipResult]) -> Iterator[GroupResult]:
-    for label, group in sorted({(own.label, own.group) for own in results}):
-        clips = [own for own in results if (own.label, own.group) == (label, group)]
-        delays = [own.delay for own in clips if own.delay is not None]
+    for label, group in sorted({(clip.label, clip.group) for clip in results}):
+        clips = [clip for clip in results if (clip.label, clip.group) == (label, group)]
+        delays = [clip.delay for clip in clips if clip.delay is not None]
         yield GroupResult(
             group=group,
             label=label,
             clips=len(clips),
-            alarm=sum(bool(own.alarms) for own in clips),
-            smoke=sum(bool(own.smoke) for own in clips),
+            alarm=sum(bool(clip.alarms) for clip in clips),
+            smoke=sum(bool(clip.smoke) for clip in clips),
             found=None if label == "no_fire" else len(delays),
             median_delay=statistics.median(delays) if delays else None,
             longest_delay=max(delays, default=None),
@@ -166,9 +179,10 @@ def _groups(results: Sequence[ClipResult]) -> Iterator[GroupResult]:
 
 
 def _false_alarms(results: Sequence[ClipResult], hazard: Hazard) -> FalseAlarms | None:
-    if not (hours := sum(own.ordinary_seconds for own in results) / 3600):
+    hours = sum(clip.ordinary_seconds for clip in results) / 3600
+    if not hours:
         return None
-    count = sum(own.false_alarms(hazard) for own in results)
+    count = sum(clip.false_alarms(hazard) for clip in results)
     return FalseAlarms(
         count=count, hours=hours, an_hour=count / hours, at_most_an_hour=upper_bound(count) / hours
     )

@@ -24,7 +24,9 @@ from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import recorded_frames, sampled
 
 GRID = 3
-_ONSET_SECONDS, _SENSOR_NOISE = 3, 2
+
+_ONSET_SECONDS = 3
+_SENSOR_NOISE = 2
 
 
 class Trial(BaseModel):
@@ -38,7 +40,10 @@ class Trial(BaseModel):
 
 
 class Drill(BaseModel):
-    """If the footage has a ``false_alarm`` without any flame, that is its second."""
+    """The trials in one piece of footage.
+
+    If that has a ``false_alarm`` without any flame, this is its second.
+    """
 
     footage: str
     false_alarm: float | None
@@ -46,11 +51,13 @@ class Drill(BaseModel):
 
     def trials_at(self, column: int, row: int) -> list[Trial]:
         """From the smallest flame to the largest."""
-        here = (own for own in self.trials if (own.column, own.row) == (column, row))
-        return sorted(here, key=lambda own: own.size)
+        here = [trial for trial in self.trials if (trial.column, trial.row) == (column, row)]
+        return sorted(here, key=lambda trial: trial.size)
 
     def smallest(self, column: int, row: int) -> Trial | None:
-        return next((own for own in self.trials_at(column, row) if own.delay is not None), None)
+        """The smallest flame that was found there."""
+        found = (trial for trial in self.trials_at(column, row) if trial.delay is not None)
+        return next(found, None)
 
 
 def run_drill(
@@ -65,25 +72,25 @@ def run_drill(
 
     def alarms(trial: Trial | None) -> Iterator[tuple[float, Event]]:
         pictures = _staged(footage, flame, trial, round(RATE * (_ONSET_SECONDS + seconds)))
-        for frame, events in replay(sampled(pictures, footage, camera), camera, model):
-            yield from ((frame.seconds or 0, own) for own in events if own.event == "alarm")
+        for frame, result in replay(sampled(pictures, footage, camera), camera, model):
+            for event in result.events:
+                if event.event == "alarm":
+                    yield frame.seconds or 0, event
+
+    unprovoked = [(at, event.box) for at, event in alarms(None)]
 
     def run(trial: Trial) -> Trial:
         for at, event in alarms(trial):
-            is_own = all((at, event.box) != (then, other.box) for then, other in unprovoked)
-            if (
-                at >= _ONSET_SECONDS
-                and is_own
-                and event.box
-                and trial.box.overlaps(Box(*event.box))
-            ):
+            is_provoked = at >= _ONSET_SECONDS and (at, event.box) not in unprovoked
+            if is_provoked and event.box and trial.box.overlaps(Box(*event.box)):
                 return trial.model_copy(update={"delay": round(at - _ONSET_SECONDS, 3)})
         return trial
 
-    unprovoked, (height, width, _) = list(alarms(None)), first_picture(footage).shape
+    height, width, _ = first_picture(footage).shape
     trials = []
     for row, column, size in product(range(GRID), range(GRID), sizes):
-        box = _placed(column, row, size * flame[0].width / flame[0].height * height / width, size)
+        flame_width = size * flame[0].width / flame[0].height * height / width
+        box = _placed(column, row, flame_width, size)
         trials.append(Trial(column=column, row=row, size=size, box=box))
     return Drill(
         footage=printable(footage),
@@ -99,10 +106,8 @@ def first_picture(footage: Path) -> Pixels:
 def _placed(column: int, row: int, width: float, height: float) -> Box:
     """In the middle of that part of the frame, and wholly inside the frame."""
     width = min(width, 1)
-    left, top = (
-        min(max((index + 0.5) / GRID - side / 2, 0), 1 - side)
-        for index, side in ((column, width), (row, height))
-    )
+    left = min(max((column + 0.5) / GRID - width / 2, 0), 1 - width)
+    top = min(max((row + 0.5) / GRID - height / 2, 0), 1 - height)
     return Box(*(round(share, 4) for share in (left, top, left + width, top + height)))
 
 
@@ -115,22 +120,27 @@ def _staged(footage: Path, flame: Flame, trial: Trial | None, frames: int) -> Ti
 
 def _looped(footage: Path) -> Iterator[Pixels]:
     """At RATE. A slow video's frames are repeated, and an image is shown for a second."""
-    converter, random = VideoReformatter(), np.random.default_rng(0)
+    converter = VideoReformatter()
+    random = np.random.default_rng(0)
     reading = Camera(source="footage", rate=RATE, close_up=False)
     try:
         while True:
-            before = None
+            seconds_before = None
             for frame in recorded_frames(footage, reading):
                 pixels = frame.pixels(converter)
                 if frame.seconds is None:
-                    for _ in range(RATE):
-                        grain = random.integers(
-                            -_SENSOR_NOISE, _SENSOR_NOISE + 1, pixels.shape, "i2"
-                        )
-                        yield (pixels + grain).clip(0, 255).astype(np.uint8)
+                    yield from (_with_noise(pixels, random) for _ in range(RATE))
                     continue
-                steps = round(RATE * (frame.seconds - before)) if before is not None else 1
+                steps = 1
+                if seconds_before is not None:
+                    steps = round(RATE * (frame.seconds - seconds_before))
                 yield from [pixels] * min(max(steps, 1), RATE)
-                before = frame.seconds
+                seconds_before = frame.seconds
     except SourceError as error:
         raise FedfireError(f"The footage {footage} cannot be read ({error}); check it.") from None
+
+
+def _with_noise(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    grain = random.integers(-_SENSOR_NOISE, _SENSOR_NOISE + 1, pixels.shape, np.int16)
+    noisy: Pixels = (pixels + grain).clip(0, 255).astype(np.uint8)
+    return noisy

@@ -30,7 +30,9 @@ from fedfire.watch.settings import Camera
 from fedfire.watch.sources.recordings import frames_in, media_in
 
 RATE = 10
-_MAX_FLAMES, _MAX_FILES = 24, 200
+
+_MAX_FLAMES = 24
+_MAX_FILES = 200
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +47,9 @@ def flame_from(paths: Sequence[Path], detector: Detector) -> Flame:
         plain = np.full((SIDE, SIDE, 3), NEUTRAL, np.uint8)
         return score(detector, laid_in(plain, flame, 0, Box(0.2, 0.2, 0.8, 0.8)))
 
-    files = (file for path in paths for file in (media_in(path) if path.is_dir() else [path]))
-    flames = islice(filter(None, map(flame_in, islice(files, _MAX_FILES))), _MAX_FLAMES)
-    if not (flame := max(flames, key=clearness, default=None)):
+    flames = filter(None, map(flame_in, islice(_files_in(paths), _MAX_FILES)))
+    flame = max(islice(flames, _MAX_FLAMES), key=clearness, default=None)
+    if not flame:
         raise FedfireError(
             f"No bright flame of {MIN_PIXELS} pixels or more was found in {paths[0]}; name a "
             "video that begins with one, or other images."
@@ -61,14 +63,23 @@ def flame_in(file: Path) -> Flame | None:
     except SourceError as error:
         log.warning("Skipped %r: %s.", str(file), error)
         return None
-    pictures = list(takewhile(lambda own: own.shape == pictures[0].shape, pictures))
-    if not (cut := cut_flame(pictures)):
+    same_size = list(takewhile(lambda picture: picture.shape == pictures[0].shape, pictures))
+    flame = cut_flame(same_size)
+    if not flame:
         return None
-    return [swayed(cut[0], n) for n in range(FRAMES)] if is_image_name(file.name) else cut
+    if is_image_name(file.name):
+        return [swayed(flame[0], number) for number in range(FRAMES)]
+    return flame
+
+
+def _files_in(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        yield from media_in(path) if path.is_dir() else [path]
 
 
 def _small_pictures(file: Path) -> Iterator[Pixels]:
     converter = VideoReformatter()
     for frame in frames_in(file, Camera(source="flames", rate=RATE, close_up=False)):
-        (image := Image.fromarray(frame.pixels(converter))).thumbnail((LONGEST_SIDE,) * 2)
+        image = Image.fromarray(frame.pixels(converter))
+        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         yield np.asarray(image)

@@ -14,12 +14,16 @@ from fedfire.model.detector.detector import Detector
 from fedfire.model.detector.scoring import held_out_images
 from fedfire.watch.scoring.frame_scorer import score
 
-_MIN_FIRES, _MAX_FIRES = 5, 300
-_HIGHEST_UNMEASURED = 0.999
+_MIN_FIRES = 5
+_MAX_FIRES = 300
+_MAX_UNMEASURED_THRESHOLD = 0.999
 
 
 class Cost(BaseModel):
-    """Of so many ``fires``, the model's own threshold finds ``before``, and the new ``after``."""
+    """The cost of a raised threshold.
+
+    Of so many ``fires``, the model's own threshold finds ``before``, and the new one ``after``.
+    """
 
     fires: int
     before: int
@@ -53,26 +57,30 @@ def fire_scores(detector: Detector, images: Sequence[Path]) -> list[float]:
             return None
 
     chosen = images[:: len(images) // _MAX_FIRES + 1]
-    scores = [own for own in map_in_threads(score_of, chosen, "Scoring fires") if own is not None]
+    outcomes = map_in_threads(score_of, chosen, "Scoring fires")
+    scores = [outcome for outcome in outcomes if outcome is not None]
     recorded = detector.info.training.get("fire_scores")
     if scores or not isinstance(recorded, list):
         return scores
-    return [own for own in recorded if isinstance(own, float)]
+    return [value for value in recorded if isinstance(value, float)]
 
 
 def cost_of(
-    threshold: float, own_threshold: float, scores: Sequence[float], most_missed: float
+    threshold: float, models_threshold: float, scores: Sequence[float], max_missed: float
 ) -> Cost | None:
     """None if there are too few fires to tell. Raises if it would blind the camera."""
-    before, after = (sum(own >= level for own in scores) for level in (own_threshold, threshold))
+    before = sum(fire >= models_threshold for fire in scores)
+    after = sum(fire >= threshold for fire in scores)
     cost = Cost(fires=len(scores), before=before, after=after) if before >= _MIN_FIRES else None
+
     remedy = "mask what misleads the model, or train on those frames"
-    if cost and cost.lost_share > most_missed:
+    if cost and cost.lost_share > max_missed:
         raise FedfireError(
             f"The footage calls for a threshold of {threshold:.8g}, which would miss "
             f"{before - after} of the {before} held-out fires that the model finds; {remedy}."
         )
-    if not cost and threshold > max(own_threshold, _HIGHEST_UNMEASURED) and most_missed < 1:
+    is_near_one = threshold > max(models_threshold, _MAX_UNMEASURED_THRESHOLD)
+    if not cost and is_near_one and max_missed < 1:
         raise FedfireError(
             f"The footage calls for a threshold of {threshold:.8g}, so near 1 that the camera "
             f"would miss many fires (--fires measures how many); {remedy}."

@@ -20,54 +20,72 @@ MIN_PER_CLASS = 5
 
 
 class PromotionGate:
-    """Scores once, so that any thresholds can be tried."""
+    """The check that a new model must pass. It scores once, so that any thresholds can be tried."""
 
     def __init__(self, folder: Path, current: Detector, new: Detector) -> None:
-        rows, labels = [], []
         images = held_out_images(folder).found
         is_composite = any(image.kind == "composite" for image in images)
         self._frames = "composite held-out frames" if is_composite else "held-out frames"
+
+        current_scores = []
+        new_scores = []
+        labels = []
         for image in images:
             try:
                 pixels = np.asarray(read_image(image.path))
             except UnreadableImageError:
                 continue
-            rows.append([score(current, pixels), score(new, pixels)])
+            current_scores.append(score(current, pixels))
+            new_scores.append(score(new, pixels))
             labels.append(LABELS.index(image.label))
+        self._current_scores: Doubles = np.array(current_scores)
+        self._new_scores: Doubles = np.array(new_scores)
         self._labels: Integers = np.array(labels, np.int64)
+
         without, with_fire = np.bincount(self._labels, minlength=2)
         if min(without, with_fire) < MIN_PER_CLASS:
             raise FedfireError(
                 f"{folder} has {with_fire} held-out frames with fire and {without} without, and "
                 f"the check needs {MIN_PER_CLASS} of each; public pictures of fire will do."
             )
-        self._scores: Doubles = np.array(rows)
 
     def require(
         self, check: Check, current: ActiveModel, new: ActiveModel, cameras: Mapping[str, Camera]
     ) -> str:
         """Raises unless the new model holds up at every camera's threshold. Says how it did."""
-        rates = []
+        new_rates = []
         for name, camera in cameras.items():
-            thresholds = [active_model.threshold(name, camera) for active_model in (current, new)]
-            before, after = (Rates.of(own, self._labels) for own in (self._scores >= thresholds).T)
-            if fault := _shortfall(check, before, after):
-                raise FedfireError(f"On the {self._frames}, at the threshold of {name}, {fault}.")
-            rates.append(after)
-        finds = min((own.fire_recall or 0 for own in rates), default=0)
-        errs = max((own.false_alarm_rate or 0 for own in rates), default=0)
+            before = Rates.of(self._current_scores >= current.threshold(name, camera), self._labels)
+            after = Rates.of(self._new_scores >= new.threshold(name, camera), self._labels)
+            shortfall = _shortfall(check, before, after)
+            if shortfall:
+                raise FedfireError(
+                    f"On the {self._frames}, at the threshold of {name}, {shortfall}."
+                )
+            new_rates.append(after)
+
+        recall = min((rates.fire_recall or 0 for rates in new_rates), default=0)
+        false_alarms = max((rates.false_alarm_rate or 0 for rates in new_rates), default=0)
         return (
-            f"It held up on {len(self._labels)} {self._frames}: it finds {finds:.0%} of the "
-            f"fires, and takes {errs:.0%} of ordinary frames for fire."
+            f"It held up on {len(self._labels)} {self._frames}: it finds {recall:.0%} of the "
+            f"fires, and takes {false_alarms:.0%} of ordinary frames for fire."
         )
 
 
 def _shortfall(check: Check, before: Rates, after: Rates) -> str | None:
     """Past a limit nothing may get worse, or each model could be a little worse than the last."""
-    found, finds = before.fire_recall or 0, after.fire_recall or 0
-    if finds < max(found - check.tolerance, min(found, check.least_recall)):
-        return f"it finds {finds:.0%} of the fires, and the active model {found:.0%}"
-    erred, errs = before.false_alarm_rate or 0, after.false_alarm_rate or 0
-    if errs > min(erred + check.tolerance, max(erred, check.most_false_alarms)):
-        return f"it takes {errs:.0%} of ordinary frames for fire, and the active model {erred:.0%}"
+    old_recall = before.fire_recall or 0
+    new_recall = after.fire_recall or 0
+    min_recall = max(old_recall - check.tolerance, min(old_recall, check.least_recall))
+    if new_recall < min_recall:
+        return f"it finds {new_recall:.0%} of the fires, and the active model {old_recall:.0%}"
+
+    old_rate = before.false_alarm_rate or 0
+    new_rate = after.false_alarm_rate or 0
+    max_rate = min(old_rate + check.tolerance, max(old_rate, check.most_false_alarms))
+    if new_rate > max_rate:
+        return (
+            f"it takes {new_rate:.0%} of ordinary frames for fire, "
+            f"and the active model {old_rate:.0%}"
+        )
     return None

@@ -1,81 +1,100 @@
 """Keeps a working model in memory: the registry's active one, or the best that can be had."""
 
-import logging
-import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
+from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
+from fedfire.training.runs.heads import STARTER
+from fedfire.training.tasks.fire_files import START_FILE
 from fedfire.watch.alarms.events import Event
+from fedfire.watch.health.registry import ErrorReport
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.models.registry import ActiveModel, CandidateModel, ModelRegistry, RegistryIndex
 
-_POLL_SECONDS, _RETRY_SECONDS = 0.5, 10
+_POLL_SECONDS = 0.5
+_RETRY_SECONDS = 10
 _REPAIR_REPORT_SECONDS = 5
-
-log = logging.getLogger(__name__)
 
 
 class ModelLoader:
-    """A damaged or read-only registry is its ``error``. Only having no model at all raises."""
+    """The holder of the ``active`` model. Its thread follows the registry.
+
+    A damaged or read-only registry is its ``error``, and so is a bundle whose model this release
+    cannot open. Only having no model at all raises.
+    """
 
     def __init__(
         self, model: Path, registry: ModelRegistry, announce: Callable[[Event], None]
     ) -> None:
-        self._model, self._registry, self._announce = model, registry, announce
-        self._failure, self._failure_ends = "", -math.inf
+        self._model = model
+        self._registry = registry
+        self._announce = announce
+        self._failure = ErrorReport()
         try:
             self.active = registry.active_model(registry.ensure_model(model))
         except (FedfireError, OSError) as error:
-            self._failure, self._failure_ends = _reason(error), math.inf
+            self._failure.report(_reason(error))
             self.active = self._substitute()
-        self.worker = Worker("models", self._follow, stuck_seconds=120)
+        self.worker = Worker("models", self._follow_registry, stuck_seconds=120)
 
     @property
     def error(self) -> str | None:
-        return self._failure if time.monotonic() < self._failure_ends else self.worker.error
+        return self._failure.error
 
-    def _substitute(self) -> ActiveModel:
-        """MODEL, unless the site has turned it down and still has an earlier one."""
-        index = RegistryIndex()
-        with suppress(FedfireError, OSError):
-            index = self._registry.index()
-        unwanted = {*index.refused, *index.rolled_back}
-        try:
-            named = CandidateModel.open(self._model)
-        except FedfireError:
-            if earlier := self._earlier(index):
-                return earlier
-            raise
-        if named.sha256 in unwanted and (earlier := self._earlier(index)):
-            return earlier
-        kept = {own.sha256: own.thresholds for own in index.models}
-        if named.sha256 in kept:
-            with suppress(FedfireError, OSError):
-                self._registry.restore(named)
-        return ActiveModel(named.detector, kept.get(named.sha256, {}))
-
-    def _earlier(self, index: RegistryIndex) -> ActiveModel | None:
-        for kept in reversed(index.models):
-            with suppress(FedfireError, OSError):
-                if kept.sha256 not in index.rolled_back:
-                    return self._registry.open(kept)
-        return None
-
-    def _follow(self) -> float:
+    def _follow_registry(self) -> float:
         before = self.active
         try:
             self._registry.ensure_model(self._model)
             self.active = self._registry.active_model(before)
         except (FedfireError, OSError) as error:
-            self._failure, self._failure_ends = _reason(error), math.inf
+            self._failure.report(_reason(error))
             return _RETRY_SECONDS
-        self._failure_ends = min(self._failure_ends, time.monotonic() + _REPAIR_REPORT_SECONDS)
+        self._failure.clear(_REPAIR_REPORT_SECONDS)
         if self.active.detector is not before.detector:
-            self._announce(Event(event="adopted", model=self.active.detector.info.model_sha256))
+            self._announce(Event(event="adopted", model=self.active.sha256))
         return _POLL_SECONDS
+
+    def _substitute(self) -> ActiveModel:
+        """MODEL, unless it cannot be opened or was turned down, and there is another."""
+        index = RegistryIndex()
+        with suppress(FedfireError, OSError):
+            index = self._registry.index()
+
+        try:
+            named = CandidateModel.open(self._model)
+        except FedfireError:
+            other = self._earlier_model(index) or self._starter_for_a_bundle()
+            if not other:
+                raise
+            return other
+
+        if named.sha256 in index.refused or named.sha256 in index.rolled_back:
+            earlier = self._earlier_model(index)
+            if earlier:
+                return earlier
+        if any(kept.sha256 == named.sha256 for kept in index.models):
+            with suppress(FedfireError, OSError):
+                self._registry.restore(named)
+        return ActiveModel(named.detector, index.thresholds_of(named.sha256))
+
+    def _earlier_model(self, index: RegistryIndex) -> ActiveModel | None:
+        for kept in reversed(index.models):
+            if kept.sha256 not in index.rolled_back:
+                with suppress(FedfireError, OSError):
+                    return self._registry.open(kept)
+        return None
+
+    def _starter_for_a_bundle(self) -> ActiveModel | None:
+        """A federation that has gone on to another release must not leave the site unwatched."""
+        bundle = self._model
+        if not (bundle / CHARTER).exists():
+            return None
+        has_campaign = any(RunFolder(run).is_finished for run in (bundle / CAMPAIGNS).glob("*"))
+        if not has_campaign and not (bundle / START_FILE).exists():
+            return None
+        return ActiveModel(CandidateModel.open(Path(STARTER)).detector, {})
 
 
 def _reason(error: Exception) -> str:

@@ -13,9 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import (
+    PRIVATE_FILE,
     Record,
     damaged,
     file_sha256,
+    make_private_folder,
     read_record,
     write_atomically,
     write_record,
@@ -25,11 +27,15 @@ from fedfire.training.runs.export import detector_bytes, is_starter, newest_mode
 from fedfire.training.runs.heads import is_heads_file, open_heads
 from fedfire.watch.settings import Camera
 
-_MODELS_KEPT, _REFUSALS_KEPT = 5, 20
+_MAX_MODELS = 5
+_MAX_REFUSALS = 20
+_MODEL_FILES = "[0-9a-f]" * 64 + ".onnx"
 _PINNED = "Pinned by an operator, unchecked."
 
 
 class RegisteredModel(BaseModel):
+    """A model that the site keeps, with its calibrated ``thresholds`` by camera."""
+
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     origin: Path
     added: datetime
@@ -39,7 +45,7 @@ class RegisteredModel(BaseModel):
 
 
 class Footage(BaseModel):
-    """What a camera was calibrated on, so that each new model can be."""
+    """The recordings that a camera was calibrated on, so that each new model can be."""
 
     paths: list[Path]
     false_alarms_a_day: float
@@ -48,7 +54,10 @@ class Footage(BaseModel):
 
 
 class RegistryIndex(Record):
-    """``models`` are in the order of their activation, so the last is the active model."""
+    """The registry's record of its models, and of those that it has turned down.
+
+    ``models`` are in the order of their activation, so the last is the active model.
+    """
 
     model_config = ConfigDict(frozen=False)
 
@@ -60,12 +69,21 @@ class RegistryIndex(Record):
 
     def activate(self, kept: RegisteredModel, reason: str | None = None) -> None:
         kept.reason = reason
-        self.models = [*(m for m in self.models if m.sha256 != kept.sha256), kept][-_MODELS_KEPT:]
+        others = [other for other in self.models if other.sha256 != kept.sha256]
+        self.models = [*others, kept][-_MAX_MODELS:]
         self.rolled_back = [sha256 for sha256 in self.rolled_back if sha256 != kept.sha256]
         self.refused.pop(kept.sha256, None)
 
     def refuse(self, sha256: str, reason: str) -> None:
-        self.refused = dict(list((self.refused | {sha256: reason}).items())[-_REFUSALS_KEPT:])
+        refused = self.refused | {sha256: reason}
+        self.refused = dict(list(refused.items())[-_MAX_REFUSALS:])
+
+    def thresholds_of(self, sha256: str) -> dict[str, float]:
+        """By camera. A model that is not kept has none."""
+        for kept in self.models:
+            if kept.sha256 == sha256:
+                return kept.thresholds
+        return {}
 
     def set_threshold(self, sha256: str, camera: str, threshold: float) -> None:
         for kept in self.models:
@@ -75,20 +93,30 @@ class RegistryIndex(Record):
 
 @dataclass(frozen=True)
 class ActiveModel:
+    """The detector that a watch scores with, and its ``calibrated`` thresholds by camera."""
+
     detector: Detector
     calibrated: Mapping[str, float]
+
+    @property
+    def sha256(self) -> str:
+        return self.detector.info.model_sha256
 
     def threshold(self, name: str, camera: Camera) -> float:
         return camera.threshold or self.calibrated.get(name, self.detector.info.threshold)
 
     def smoke_threshold(self, camera: Camera) -> float | None:
         """None if the model knows no smoke, or the camera is not to look for it."""
-        own = self.detector.info.smoke_threshold
-        return (camera.smoke_threshold or own) if own and camera.smoke else None
+        models_threshold = self.detector.info.smoke_threshold
+        if not models_threshold or not camera.smoke:
+            return None
+        return camera.smoke_threshold or models_threshold
 
 
 @dataclass(frozen=True)
 class CandidateModel:
+    """A model that has been opened from its ``origin``, and is not in the registry yet."""
+
     origin: Path
     graph: bytes
     detector: Detector
@@ -96,7 +124,8 @@ class CandidateModel:
 
     @classmethod
     def open(cls, origin: Path) -> "CandidateModel":
-        if is_heads_file(newest := newest_model(origin)):
+        newest = newest_model(origin)
+        if is_heads_file(newest):
             detector, whole = open_heads(newest)
             return cls(_lasting(origin), whole.read_bytes(), detector, is_from_file=True)
         return cls.of(detector_bytes(origin), origin)
@@ -112,33 +141,39 @@ class CandidateModel:
 
 @dataclass(frozen=True)
 class ModelRegistry:
-    """Any process may change it. A running watch follows within a second."""
+    """The folder in which a site keeps its models.
+
+    Any process may change it. A running watch follows within a second.
+    """
 
     folder: Path
 
     def index(self) -> RegistryIndex:
-        return (
-            read_record(self._index_file, RegistryIndex)
-            if self._index_file.exists()
-            else RegistryIndex()
-        )
+        if not self._index_file.exists():
+            return RegistryIndex()
+        return read_record(self._index_file, RegistryIndex)
 
     @contextmanager
     def changing(self) -> Iterator[RegistryIndex]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            yield (index := self.index())
+        """Gives the index to change, then writes it and deletes the models that it has dropped."""
+        make_private_folder(self.folder)
+        with FileLock(self.folder / ".lock", mode=PRIVATE_FILE):
+            index = self.index()
+            yield index
             write_record(self._index_file, index)
             wanted = {self._file(kept.sha256) for kept in index.models}
-            for path in set(self.folder.glob("[0-9a-f]" * 64 + ".onnx")) - wanted:
+            for path in set(self.folder.glob(_MODEL_FILES)) - wanted:
                 path.unlink()
 
     def active_model(self, before: ActiveModel | None = None) -> ActiveModel:
-        if not (models := self.index().models):
+        """If it is still the one from ``before``, its detector is not opened again."""
+        models = self.index().models
+        if not models:
             raise FedfireError(f"{self._index_file} names no model; restore it.")
-        if before and before.detector.info.model_sha256 == models[-1].sha256:
-            return ActiveModel(before.detector, models[-1].thresholds)
-        return self.open(models[-1])
+        active = models[-1]
+        if before and before.sha256 == active.sha256:
+            return ActiveModel(before.detector, active.thresholds)
+        return self.open(active)
 
     def open(self, kept: RegisteredModel) -> ActiveModel:
         path = self._file(kept.sha256)
@@ -162,7 +197,8 @@ class ModelRegistry:
         if self.index().models:
             return None
         with self.changing() as index:
-            self.add(index, first := CandidateModel.open(model), {}, "The first model, unchecked.")
+            first = CandidateModel.open(model)
+            self.add(index, first, {}, "The first model, unchecked.")
         return ActiveModel(first.detector, {}) if first.is_from_file else None
 
     def add(
@@ -172,25 +208,31 @@ class ModelRegistry:
         thresholds: dict[str, float],
         reason: str | None = None,
     ) -> None:
-        now = datetime.now(UTC)
-        kept = RegisteredModel(sha256=candidate.sha256, origin=candidate.origin, added=now)
-        kept.thresholds = thresholds
+        """Keeps that model, and makes it the active one."""
+        kept = RegisteredModel(
+            sha256=candidate.sha256,
+            origin=candidate.origin,
+            added=datetime.now(UTC),
+            thresholds=thresholds,
+        )
         self._store(kept, candidate)
         index.activate(kept, reason)
 
     def pin(self, model: str | None) -> RegisteredModel:
         """``model`` is the start of a kept model's hash, or a path; None is the active model."""
         with self.changing() as index:
-            kept = [m for m in index.models if m.sha256.startswith((model or "").lower())]
+            prefix = (model or "").lower()
+            matches = [kept for kept in index.models if kept.sha256.startswith(prefix)]
             if model and (is_starter(Path(model)) or Path(model).exists()):
                 candidate = CandidateModel.open(Path(model))
-                known = (m.thresholds for m in index.models if m.sha256 == candidate.sha256)
-                self.add(index, candidate, next(known, {}), _PINNED)
-            elif len(kept) == 1 or (kept and not model):
-                index.activate(kept[-1], _PINNED if model else kept[-1].reason)
+                self.add(index, candidate, index.thresholds_of(candidate.sha256), _PINNED)
+            elif model and len(matches) == 1:
+                index.activate(matches[0], _PINNED)
+            elif not model and matches:
+                index.activate(matches[-1], matches[-1].reason)
             else:
                 raise FedfireError(
-                    f"That names {len(kept)} kept models and no file; `fedfire model list` "
+                    f"That names {len(matches)} kept models and no file; `fedfire model list` "
                     "shows those that are kept."
                 )
             index.pinned = True
@@ -203,11 +245,11 @@ class ModelRegistry:
     def roll_back(self) -> RegisteredModel:
         """The model that is left is not adopted again, but later ones are."""
         with self.changing() as index:
-            earlier = [m for m in index.models[:-1] if m.sha256 not in index.rolled_back]
+            earlier = [kept for kept in index.models[:-1] if kept.sha256 not in index.rolled_back]
             if not earlier:
                 raise FedfireError("No earlier model is kept; `fedfire model pin` takes a file.")
             left = index.models[-1].sha256
-            index.rolled_back = [*index.rolled_back, left][-_REFUSALS_KEPT:]
+            index.rolled_back = [*index.rolled_back, left][-_MAX_REFUSALS:]
             index.activate(earlier[-1], f"Rolled back from {left:.12}.")
             return earlier[-1]
 
@@ -224,6 +266,7 @@ class ModelRegistry:
 
 
 def _lasting(origin: Path) -> Path:
+    """A name for it that holds in any working folder."""
     return origin if is_starter(origin) else origin.absolute()
 
 

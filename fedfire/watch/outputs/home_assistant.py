@@ -1,6 +1,7 @@
-"""The retained messages by which Home Assistant discovers a site."""
+"""How Home Assistant discovers a site, and how it gets to see an alarm that it has missed."""
 
 import json
+import math
 from collections.abc import Mapping
 
 from fedfire import __version__
@@ -25,18 +26,28 @@ _BUTTONS = {
 }
 _TEST_SECONDS = 10
 
+# Home Assistant tries to reconnect every ten seconds, and announces itself once it has subscribed.
+_RECONNECT_SECONDS = 30
+_READ_SECONDS = 5
+# A power cut takes it and its broker, so there is no will, and the broker is back long before it.
+_BOOT_SECONDS = 900
+
 
 class Discovery:
-    """A device for the watch, and one for each camera, whose slug is its ``key``.
+    """The retained messages that describe a site to Home Assistant.
 
+    There is a device for the watch, and one for each camera, whose slug is its ``key``.
     Without ``commands``, its buttons and switches are withdrawn; without ``snapshots``, its images.
     """
 
     def __init__(
         self, prefix: str, site: str, base: str, *, commands: bool, snapshots: bool
     ) -> None:
-        self._commands, self._snapshots = commands, snapshots
-        self._prefix, self._site, self._base = prefix, site, base
+        self._prefix = prefix
+        self._site = site
+        self._base = base
+        self._has_commands = commands
+        self._has_snapshots = snapshots
         self._running = {"topic": f"{base}/status"}
 
     def topic(self, key: str, entity: str) -> str:
@@ -46,22 +57,31 @@ class Discovery:
         return [self.topic(key, entity) for entity in _COMPONENTS]
 
     def site_messages(self) -> dict[str, str]:
-        device, name = f"fedfire_{slug(self._site)}", f"fedfire {self._site}"
-        fault = {"state_topic": f"{self._base}/fault", "name": "Fault", **_PROBLEM}
-        fault["json_attributes_topic"] = f"{self._base}/faults"
-        test = {"state_topic": f"{self._base}/test", "off_delay": _TEST_SECONDS}
-        button = {"command_topic": f"{self._base}/command", "payload_press": "test"}
+        device = f"fedfire_{slug(self._site)}"
         entities: dict[tuple[str, str], Mapping[str, object]] = {
-            ("binary_sensor", "watch-fault"): fault,
-            ("binary_sensor", "watch-test"): test | {"name": "Test alarm", "icon": "mdi:bell-ring"},
-            ("button", "watch-send-test"): button | {"name": "Send test alarm"},
+            ("binary_sensor", "watch-fault"): {
+                "name": "Fault",
+                "state_topic": f"{self._base}/fault",
+                "json_attributes_topic": f"{self._base}/faults",
+                **_PROBLEM,
+            },
+            ("binary_sensor", "watch-test"): {
+                "name": "Test alarm",
+                "state_topic": f"{self._base}/test",
+                "off_delay": _TEST_SECONDS,
+                "icon": "mdi:bell-ring",
+            },
+            ("button", "watch-send-test"): {
+                "name": "Send test alarm",
+                "command_topic": f"{self._base}/command",
+                "payload_press": "test",
+            },
         }
-        return {
-            f"{self._prefix}/{kind}/{device}/{entity}/config": (
-                self._config(device, name, entity, particulars)
-            )
-            for (kind, entity), particulars in entities.items()
-        }
+        messages = {}
+        for (component, entity), particulars in entities.items():
+            topic = f"{self._prefix}/{component}/{device}/{entity}/config"
+            messages[topic] = self._config(device, f"fedfire {self._site}", entity, particulars)
+        return messages
 
     def camera_messages(self, name: str, *, with_smoke: bool) -> dict[str, str]:
         """Its fire and smoke sensors are unavailable while the camera is blind."""
@@ -76,19 +96,22 @@ class Discovery:
             "fire": {"state_topic": f"{topic}/fire", "icon": "mdi:fire", **sensor},
             "fault": {"state_topic": f"{topic}/fault", **_PROBLEM},
             "snapshot": {"image_topic": f"{topic}/snapshot", "content_type": "image/jpeg"},
-        }
-        command, snoozed = f"{topic}/command", {"state_topic": f"{topic}/snoozed"}
-        entities["snoozed"] = snoozed | {"json_attributes_topic": f"{topic}/snooze"}
-        entities["snooze"] = snoozed | {
-            "command_topic": command,
-            "icon": "mdi:bell-sleep",
-            "payload_on": "snooze",
-            "payload_off": "resume",
-            "state_on": "ON",
-            "state_off": "OFF",
+            "snoozed": {
+                "state_topic": f"{topic}/snoozed",
+                "json_attributes_topic": f"{topic}/snooze",
+            },
+            "snooze": {
+                "state_topic": f"{topic}/snoozed",
+                "command_topic": f"{topic}/command",
+                "icon": "mdi:bell-sleep",
+                "payload_on": "snooze",
+                "payload_off": "resume",
+                "state_on": "ON",
+                "state_off": "OFF",
+            },
         }
         for word, looks in _BUTTONS.items():
-            entities[word] = {"command_topic": command, "payload_press": word, **looks}
+            entities[word] = {"command_topic": f"{topic}/command", "payload_press": word, **looks}
         if with_smoke:
             entities["smoke"] = {"state_topic": f"{topic}/smoke", **sensor}
         return {
@@ -102,9 +125,10 @@ class Discovery:
     def _config(
         self, device: str, name: str, entity: str, particulars: Mapping[str, object]
     ) -> str:
-        if "command_topic" in particulars and not self._commands:
+        """Empty for an entity that is withdrawn."""
+        if "command_topic" in particulars and not self._has_commands:
             return ""
-        if "image_topic" in particulars and not self._snapshots:
+        if "image_topic" in particulars and not self._has_snapshots:
             return ""
         config = {
             "name": entity.title(),
@@ -115,3 +139,45 @@ class Discovery:
             "origin": {"name": "fedfire", "sw_version": __version__},
         }
         return json.dumps({**config, **particulars})
+
+
+class AlarmHolds:
+    """The sensors that are kept on for an alarm that came and went while Home Assistant was away.
+
+    A sensor is held for a while after its alarm has cleared. One that Home Assistant may still
+    have missed is owed to it, and trips again at its birth message.
+    """
+
+    def __init__(self) -> None:
+        self._held_until: dict[str, float] = {}
+        self._owed_until: dict[str, float] = {}
+        self._back_by = -math.inf
+        self._away_until = -math.inf
+
+    def broker_is_back(self, now: float) -> None:
+        """Its birth message may have come before the watch was back, so its absence is a guess."""
+        self._back_by = now + _RECONNECT_SECONDS
+        self._away_until = now + _BOOT_SECONDS
+        held = [sensor for sensor in self._held_until if self.is_held(sensor, now)]
+        self._held_until = dict.fromkeys(held, self._back_by)
+
+    def alarm(self, sensor: str, now: float, *, is_late: bool) -> None:
+        if is_late or now < self._back_by:
+            self._held_until[sensor] = now + _RECONNECT_SECONDS
+        owed_until = now + _BOOT_SECONDS if is_late else now
+        self._owed_until[sensor] = max(self._away_until, owed_until)
+
+    def gone(self) -> None:
+        """Home Assistant's will has come."""
+        self._away_until = math.inf
+
+    def born(self, now: float) -> None:
+        """Home Assistant's birth message has come."""
+        ends = [*self._held_until.items(), *self._owed_until.items()]
+        self._held_until = {sensor: now + _READ_SECONDS for sensor, end in ends if now < end}
+        self._owed_until = {}
+        self._back_by = -math.inf
+        self._away_until = -math.inf
+
+    def is_held(self, sensor: str, now: float) -> bool:
+        return now < self._held_until.get(sensor, -math.inf)

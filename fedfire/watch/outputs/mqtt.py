@@ -5,24 +5,27 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from paho.mqtt.client import MQTTMessage
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from fedfire.watch.alarms.events import CameraState, Event, SiteState
-from fedfire.watch.certificates import tls_context
-from fedfire.watch.outputs.alarm_holds import AlarmHolds
 from fedfire.watch.outputs.base import Output, UndeliveredError, UnreachableError
-from fedfire.watch.outputs.home_assistant import Discovery
+from fedfire.watch.outputs.home_assistant import AlarmHolds, Discovery
 from fedfire.watch.outputs.mqtt_connection import MqttConnection, VersionRefusedError
 from fedfire.watch.pictures.erasure.selection import ErasureScope
-from fedfire.watch.settings import Broker, slug
+from fedfire.watch.settings import Broker, slug, tls_context
 
 _LATE_SECONDS = 5
 _LEAVES = ("fire", "smoke", "fault", "snapshot", "snoozed", "snooze", "available")
-_LONGEST_COMMAND = 100
+_MAX_COMMAND_BYTES = 100
 
 
 class MqttOutput(Output):
-    """Keeps the broker's retained topics equal to the site's state, and withdraws all others."""
+    """The output to an MQTT broker.
+
+    It keeps the broker's retained topics equal to the site's state, and withdraws all others. In
+    topics, a camera's ``key`` is the slug of its name.
+    """
 
     def __init__(
         self,
@@ -32,17 +35,29 @@ class MqttOutput(Output):
         snapshot_of: Callable[[Event], bytes | None],
         on_command: Callable[[str | None, str], None] = lambda _camera, _text: None,
     ) -> None:
+        self._broker = broker
+        self._site = site
+        self._site_state = site_state
+        self._snapshot_of = snapshot_of
         self._on_command = on_command
-        self._broker, self._site, self._base = broker, site, f"fedfire/{slug(site)}"
-        self._site_state, self._snapshot_of = site_state, snapshot_of
+        self._base = f"fedfire/{slug(site)}"
         self._tls = tls_context(broker.authority) if broker.tls or broker.authority else None
-        self._discovery = broker.discovery and Discovery(
-            broker.discovery, site, self._base, commands=broker.commands, snapshots=broker.snapshots
-        )
+        self._discovery: Discovery | None = None
+        if broker.discovery:
+            self._discovery = Discovery(
+                broker.discovery,
+                site,
+                self._base,
+                commands=broker.commands,
+                snapshots=broker.snapshots,
+            )
+
         self._connection: MqttConnection | None = None
-        self._has_tried, self._last_tried, self._holds = False, "", AlarmHolds()
+        self._has_tried_to_connect = False
+        self._last_tried_event = ""
+        self._holds = AlarmHolds()
         self._retained: dict[str, str] = {}
-        # The cameras that the broker knows, and those of them that have a smoke sensor.
+        # The keys that the broker knows, and those of them that have a smoke sensor.
         self._known: set[str] = set()
         self._known_with_smoke: set[str] = set()
         self._snapshot_times: dict[str, float] = {}  # Of the retained ones, as far as known.
@@ -50,16 +65,18 @@ class MqttOutput(Output):
         self._withdrawn: set[str] = set()
 
     def deliver(self, event: Event) -> None:
-        connection, is_own = self._connected(), event.camera in self._site_state().cameras
-        camera = f"{self._base}/cameras/{slug(event.camera or '')}"
-        jpeg = self._snapshot_of(event) if is_own and self._broker.snapshots else None
+        connection = self._connected()
+        is_watched = event.camera in self._site_state().cameras
+        jpeg = self._snapshot_of(event) if is_watched and self._broker.snapshots else None
+        is_first_try = event.id != self._last_tried_event
+        self._last_tried_event = event.id
+
         # An automation wants the picture first. But a broker may hang up on a message over its
         # size limit, so a second try sends the event first.
-        is_first_try, self._last_tried = event.id != self._last_tried, event.id
         if jpeg and is_first_try:
             self._show(connection, event, jpeg)
-        if event.hazard and is_own:
-            self._switch_sensor(connection, event, camera)
+        if event.hazard and is_watched:
+            self._switch_sensor(connection, event)
         if event.event == "test":
             connection.publish(f"{self._base}/test", "ON", retain=False)
         connection.publish(f"{self._base}/events", event.line(site=self._site), retain=False)
@@ -69,13 +86,15 @@ class MqttOutput(Output):
     def tend(self) -> None:
         connection = self._connected()
         denial = self._retain(connection, self._wanted())
-        for selection in [own for own in self._erasures.values() if own.id not in self._withdrawn]:
-            self._delete_snapshots(connection, selection)
-            self._withdrawn.add(selection.id)
+        for selection in self._erasures.values():
+            if selection.id not in self._withdrawn:
+                self._delete_snapshots(connection, selection)
+                self._withdrawn.add(selection.id)
         if denial:
             raise UndeliveredError(denial)
 
     def withdraw(self, selection: ErasureScope) -> bool:
+        # A new dictionary, since the sender's thread reads it.
         self._erasures = self._erasures | {selection.id: selection}
         return selection.id in self._withdrawn
 
@@ -85,113 +104,145 @@ class MqttOutput(Output):
                 self._connection.publish(f"{self._base}/status", "offline", retain=True)
                 self._connection.close()
 
+    def _camera_topic(self, key: str, leaf: str) -> str:
+        return f"{self._base}/cameras/{key}/{leaf}"
+
     def _connected(self) -> MqttConnection:
+        """The connection, after hearing what has come on it, or else a new one."""
         if self._connection and self._connection.is_open:
             with suppress(UnreachableError):
-                self._listen(self._connection)
+                for message in self._connection.receive():
+                    self._hear(message)
                 return self._connection
-        is_after_outage, self._has_tried = self._has_tried, True
-        will = (f"{self._base}/status", "offline")
-        identity = (f"fedfire-{slug(self._site)}", will)
+
+        is_after_outage = self._has_tried_to_connect
+        self._has_tried_to_connect = True
         try:
-            new = MqttConnection(self._broker, self._tls, MQTTProtocolVersion.MQTTv5, *identity)
+            connection = self._connect(MQTTProtocolVersion.MQTTv5)
         except VersionRefusedError:
-            new = MqttConnection(self._broker, self._tls, MQTTProtocolVersion.MQTTv311, *identity)
-        self._connection, self._retained = new, {}  # A restarted broker may have forgotten all.
-        topics = [f"{self._base}/cameras/+/{leaf}" for leaf in ("available", "smoke")]
-        if self._broker.commands:
-            topics += [f"{self._base}/command", f"{self._base}/cameras/+/command"]
-        new.subscribe(topics + [f"{self._broker.discovery}/status"] * bool(self._discovery))
+            connection = self._connect(MQTTProtocolVersion.MQTTv311)
+        self._connection = connection
+        self._retained = {}  # A restarted broker may have forgotten all.
+
+        connection.subscribe(self._subscriptions())
         if is_after_outage and self._discovery:
             self._holds.broker_is_back(time.monotonic())
-        self._retain(new, self._wanted())
-        return new
+        self._retain(connection, self._wanted())
+        return connection
 
-    def _listen(self, connection: MqttConnection) -> None:
-        for message in connection.receive():
-            if message.topic == f"{self._broker.discovery}/status":
-                if message.payload == b"online":
-                    self._holds.born(time.monotonic())
-                    self._retained = {}
-                elif message.payload == b"offline":
-                    self._holds.gone()
-            elif message.topic.endswith("/command"):
-                # A retained one would snooze the camera again at every connection.
-                if not message.retain and 0 < len(message.payload) <= _LONGEST_COMMAND:
-                    is_for_site = message.topic == f"{self._base}/command"
-                    camera = None if is_for_site else message.topic.split("/")[-2]
-                    self._on_command(camera, message.payload.decode(errors="replace"))
-            elif message.retain and message.payload:
-                key, leaf = message.topic.split("/")[-2:]
-                (self._known_with_smoke if leaf == "smoke" else self._known).add(key)
+    def _connect(self, protocol: MQTTProtocolVersion) -> MqttConnection:
+        client_id = f"fedfire-{slug(self._site)}"
+        will = (f"{self._base}/status", "offline")
+        return MqttConnection(self._broker, self._tls, protocol, client_id, will)
+
+    def _subscriptions(self) -> list[str]:
+        topics = [self._camera_topic("+", "available"), self._camera_topic("+", "smoke")]
+        if self._broker.commands:
+            topics += [f"{self._base}/command", self._camera_topic("+", "command")]
+        if self._discovery:
+            topics.append(f"{self._broker.discovery}/status")
+        return topics
+
+    def _hear(self, message: MQTTMessage) -> None:
+        if message.topic == f"{self._broker.discovery}/status":
+            if message.payload == b"online":
+                self._holds.born(time.monotonic())
+                self._retained = {}
+            elif message.payload == b"offline":
+                self._holds.gone()
+        elif message.topic.endswith("/command"):
+            # A retained one would snooze the camera again at every connection.
+            if not message.retain and 0 < len(message.payload) <= _MAX_COMMAND_BYTES:
+                is_for_site = message.topic == f"{self._base}/command"
+                camera = None if is_for_site else message.topic.split("/")[-2]
+                self._on_command(camera, message.payload.decode(errors="replace"))
+        elif message.retain and message.payload:
+            key, leaf = message.topic.split("/")[-2:]
+            if leaf == "smoke":
+                self._known_with_smoke.add(key)
+            else:
+                self._known.add(key)
 
     def _show(self, connection: MqttConnection, event: Event, jpeg: bytes) -> None:
-        self._snapshot_times.pop(key := slug(event.camera or ""), None)
-        is_taken = connection.offer(f"{self._base}/cameras/{key}/snapshot", jpeg)
+        key = slug(event.camera or "")
+        self._snapshot_times.pop(key, None)
+        is_taken = connection.offer(self._camera_topic(key, "snapshot"), jpeg)
         if is_taken and not event.repeat:  # A repeat may show an earlier frame.
             self._snapshot_times[key] = event.time.timestamp()
 
     def _delete_snapshots(self, connection: MqttConnection, selection: ErasureScope) -> None:
         """Also each one whose time is not known, such as an earlier watch's."""
         for key in filter(selection.has_camera, sorted(self._known)):
-            if (shown := self._snapshot_times.get(key)) is None or selection.covers(key, shown):
-                connection.publish(f"{self._base}/cameras/{key}/snapshot", "", retain=True)
+            shown_at = self._snapshot_times.get(key)
+            if shown_at is None or selection.covers(key, shown_at):
+                connection.publish(self._camera_topic(key, "snapshot"), "", retain=True)
 
-    def _switch_sensor(self, connection: MqttConnection, event: Event, camera: str) -> None:
+    def _switch_sensor(self, connection: MqttConnection, event: Event) -> None:
         """So that an alarm that is over by the time it is delivered still trips the sensor."""
-        sensor, now = f"{camera}/{event.hazard}", time.monotonic()
+        key = slug(event.camera or "")
+        sensor = self._camera_topic(key, event.hazard or "")
+        now = time.monotonic()
         if event.is_alarm and self._discovery:
             is_late = time.time() - event.time.timestamp() > _LATE_SECONDS
             self._holds.alarm(sensor, now, is_late=is_late)
         is_on = event.is_alarm or self._holds.is_held(sensor, now)
-        self._retain(connection, {sensor: _switch(is_on), f"{camera}/available": "online"})
+        available = self._camera_topic(key, "available")
+        self._retain(connection, {sensor: _switch(is_on), available: "online"})
 
     def _wanted(self) -> dict[str, str]:
         """Each retained topic's payload. An empty one deletes it."""
-        state, wanted = self._site_state(), dict[str, str]()
-        cameras = {slug(name): own for name, own in state.cameras.items()}
+        site = self._site_state()
+        cameras = {slug(name): state for name, state in site.cameras.items()}
         self._known |= cameras.keys()
-        self._known_with_smoke |= {key for key, own in cameras.items() if own.smoke is not None}
-        for key in self._known - cameras.keys():
-            wanted |= dict.fromkeys(self._discovery.topics(key) if self._discovery else (), "")
-            wanted |= {f"{self._base}/cameras/{key}/{leaf}": "" for leaf in _LEAVES}
-        for key in self._known_with_smoke:
-            wanted |= {self._discovery.topic(key, "smoke"): ""} if self._discovery else {}
-            wanted[f"{self._base}/cameras/{key}/smoke"] = ""
-        for name, own in state.cameras.items():
-            topic = f"{self._base}/cameras/{slug(name)}"
-            wanted |= self._camera_topics(topic, own, state.snoozes.get(name))
-            if self._discovery:
-                wanted |= self._discovery.camera_messages(name, with_smoke=own.smoke is not None)
-            if not self._broker.snapshots:
-                wanted[f"{topic}/snapshot"] = ""
-        wanted |= self._discovery.site_messages() if self._discovery else {}
-        return wanted | {
-            f"{self._base}/faults": json.dumps(state.faults),
-            f"{self._base}/fault": _switch(bool(state.faults)),
-            f"{self._base}/status": "online",
-        }
+        self._known_with_smoke |= {key for key, state in cameras.items() if state.smoke is not None}
 
-    def _camera_topics(
-        self, camera: str, state: CameraState, snooze: Event | None
-    ) -> dict[str, str]:
+        wanted = dict.fromkeys(self._topics_to_delete(gone=self._known - cameras.keys()), "")
+        for name, state in site.cameras.items():
+            wanted |= self._camera_topics(slug(name), state, site.snoozes.get(name))
+            if self._discovery:
+                wanted |= self._discovery.camera_messages(name, with_smoke=state.smoke is not None)
+            if not self._broker.snapshots:
+                wanted[self._camera_topic(slug(name), "snapshot")] = ""
+        if self._discovery:
+            wanted |= self._discovery.site_messages()
+        wanted[f"{self._base}/faults"] = json.dumps(site.faults)
+        wanted[f"{self._base}/fault"] = _switch(bool(site.faults))
+        wanted[f"{self._base}/status"] = "online"
+        return wanted
+
+    def _topics_to_delete(self, gone: set[str]) -> list[str]:
+        """Those of cameras that are gone, and of every smoke sensor unless it is set again."""
+        topics = []
+        for key in gone:
+            if self._discovery:
+                topics += self._discovery.topics(key)
+            topics += [self._camera_topic(key, leaf) for leaf in _LEAVES]
+        for key in self._known_with_smoke:
+            if self._discovery:
+                topics.append(self._discovery.topic(key, "smoke"))
+            topics.append(self._camera_topic(key, "smoke"))
+        return topics
+
+    def _camera_topics(self, key: str, state: CameraState, snooze: Event | None) -> dict[str, str]:
         """A camera that burns during its alarm goes on showing it. A snoozed one shows nothing."""
-        sensors = {f"{camera}/fire": state.alarm, f"{camera}/smoke": state.smoke}
-        topics = {
-            sensor: "ON"
-            if is_on or self._holds.is_held(sensor, time.monotonic())
-            else ("OFF" if state.sees else "None")
-            for sensor, is_on in sensors.items()
-            if is_on is not None
-        }
-        topics = dict.fromkeys(topics, "None") if snooze else topics
-        is_available = state.sees or "ON" in topics.values()
-        return topics | {
-            f"{camera}/snoozed": _switch(bool(snooze)),
-            f"{camera}/snooze": snooze.model_dump_json(include={"until", "by"}) if snooze else "{}",
-            f"{camera}/available": "online" if is_available else "offline",
-            f"{camera}/fault": _switch(bool(state.fault)),
-        }
+        payloads = {}
+        for leaf, is_on in (("fire", state.alarm), ("smoke", state.smoke)):
+            if is_on is None:
+                continue
+            is_held = self._holds.is_held(self._camera_topic(key, leaf), time.monotonic())
+            if snooze:
+                payloads[leaf] = "None"
+            elif is_on or is_held:
+                payloads[leaf] = "ON"
+            else:
+                payloads[leaf] = "OFF" if state.sees else "None"
+
+        is_available = state.sees or "ON" in payloads.values()
+        payloads["snoozed"] = _switch(bool(snooze))
+        payloads["snooze"] = snooze.model_dump_json(include={"until", "by"}) if snooze else "{}"
+        payloads["available"] = "online" if is_available else "offline"
+        payloads["fault"] = _switch(bool(state.fault))
+        return {self._camera_topic(key, leaf): payload for leaf, payload in payloads.items()}
 
     def _retain(self, connection: MqttConnection, wanted: Mapping[str, str]) -> str | None:
         """Why the broker denied a topic, if it did. That does not hold up the others."""

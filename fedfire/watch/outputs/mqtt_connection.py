@@ -1,5 +1,6 @@
 """One connection to an MQTT broker, driven by the thread that uses it."""
 
+import math
 import ssl
 import time
 from collections.abc import Callable, Sequence
@@ -13,17 +14,20 @@ from paho.mqtt.reasoncodes import ReasonCode
 from fedfire.watch.outputs.base import UndeliveredError, UnreachableError
 from fedfire.watch.settings import Broker
 
-_KEEPALIVE_SECONDS, _ACKNOWLEDGE_SECONDS = 15, 5
+_PLAIN_PORT = 1883
+_TLS_PORT = 8883
+_KEEPALIVE_SECONDS = 15
+_ACKNOWLEDGE_SECONDS = 5
 _HEADER_BYTES = 16
 _UNSUPPORTED_VERSION = 0x84
 
 
 class VersionRefusedError(UnreachableError):
-    """The broker may know only an older MQTT."""
+    """A refusal by a broker that may know only an older MQTT."""
 
 
 class MqttConnection:
-    """Once it is lost it stays so, and paho sends nothing again on its own."""
+    """A connection to a broker. Once lost it stays so, and paho sends nothing again on its own."""
 
     def __init__(
         self,
@@ -33,11 +37,13 @@ class MqttConnection:
         client_id: str,
         will: tuple[str, str],
     ) -> None:
-        self.is_open, self._largest = True, float("inf")
+        self.is_open = True
+        self._max_packet_bytes = math.inf
         self._greeting: ReasonCode | None = None
         self._answers: dict[int, ReasonCode] = {}
         self._messages: list[MQTTMessage] = []
-        self._client = client = Client(
+
+        client = Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
         )
         client.will_set(*will, qos=1, retain=True)
@@ -46,13 +52,16 @@ class MqttConnection:
         if tls:
             client.tls_set_context(tls)
         client.on_connect = lambda _client, _data, _flags, code, more: self._greeted(code, more)
-        client.on_publish = lambda _c, _d, number, code, _m: self._answers.update({number: code})
+        client.on_publish = lambda _client, _data, number, code, _more: self._answered(number, code)
         client.on_message = lambda _client, _data, message: self._messages.append(message)
+        self._client = client
+
+        port = broker.port or (_TLS_PORT if tls else _PLAIN_PORT)
         try:
-            client.connect(broker.host, broker.port or (8883 if tls else 1883), _KEEPALIVE_SECONDS)
+            client.connect(broker.host, port, _KEEPALIVE_SECONDS)
         except OSError as error:
-            said = getattr(error, "verify_message", None) or error.strerror
-            raise UnreachableError(said or "no connection") from None
+            reason = getattr(error, "verify_message", None) or error.strerror
+            raise UnreachableError(reason or "no connection") from None
         try:
             self._await_greeting()
         except UnreachableError:
@@ -67,12 +76,14 @@ class MqttConnection:
         self._answers.clear()
         number = self._client.publish(topic, payload, qos=1, retain=retain).mid
         self._until(lambda: number in self._answers)
-        if (answer := self._answers[number]).is_failure:
+        answer = self._answers[number]
+        if answer.is_failure:
             raise UndeliveredError(f"{str(answer).lower()} for {topic}")
 
     def offer(self, topic: str, payload: bytes) -> bool:
         """Retained but unacknowledged, and only if the broker takes that size. Says if it does."""
-        if fits := len(topic) + len(payload) + _HEADER_BYTES <= self._largest:
+        fits = len(topic) + len(payload) + _HEADER_BYTES <= self._max_packet_bytes
+        if fits:
             self._client.publish(topic, payload, qos=0, retain=True)
         return fits
 
@@ -82,7 +93,8 @@ class MqttConnection:
         while count < len(self._messages):
             count = len(self._messages)
             self._turn(0)
-        messages, self._messages = self._messages, []
+        messages = self._messages
+        self._messages = []
         return messages
 
     def close(self) -> None:
@@ -92,7 +104,10 @@ class MqttConnection:
 
     def _greeted(self, code: ReasonCode, properties: Properties | None) -> None:
         self._greeting = code
-        self._largest = getattr(properties, "MaximumPacketSize", self._largest)
+        self._max_packet_bytes = getattr(properties, "MaximumPacketSize", math.inf)
+
+    def _answered(self, number: int, code: ReasonCode) -> None:
+        self._answers[number] = code
 
     def _await_greeting(self) -> None:
         with suppress(UnreachableError):
@@ -121,7 +136,10 @@ class MqttConnection:
 
     def _release(self) -> None:
         """paho closes its own pair of sockets only when it is freed, which a cycle would delay."""
-        self.is_open, client = False, self._client
-        client.on_connect = client.on_publish = client.on_message = None
-        if socket := client.socket():
+        self.is_open = False
+        self._client.on_connect = None
+        self._client.on_publish = None
+        self._client.on_message = None
+        socket = self._client.socket()
+        if socket:
             socket.close()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import read_record, sync_folder, write_record
@@ -16,48 +16,67 @@ from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.schedule import DeliverySchedule, QueuedEvent
 from fedfire.watch.pictures.disk_writer import DiskWriter
 
-MAX_WAITING, _MAX_SET_ASIDE = 50_000, 1000
+MAX_WAITING = 50_000
 SET_ASIDE = "set-aside"
+
+_MAX_SET_ASIDE = 1000
+_EVENT_FILES = "[0-9]" * 12 + ".json"
 
 log = logging.getLogger(__name__)
 
 
-class Outbox:
-    """Without a ``folder``, or while its disk fails, it goes on from memory.
+class TestAlarm(NamedTuple):
+    """A test alarm, and what has become of it at one output."""
 
-    ``damage`` names a stored event that could not be read. ``test`` is the last test
-    alarm, and what has become of it.
+    event: Event
+    outcome: Literal["waiting", "arrived", "declined"]
+
+
+class Outbox:
+    """One output's queue of events, with a file for each in its ``folder``.
+
+    Without a folder, or while its disk fails, it goes on from memory. ``damage`` names a stored
+    event that could not be read, and ``test`` is the last test alarm.
     """
 
     def __init__(self, name: str, folder: Path | None, disk: DiskWriter) -> None:
-        self.name, self._folder, self._disk = name, folder, disk
-        self.on_post: Callable[[], None] = lambda: None
+        self.name = name
         self.damage: str | None = None
-        self.test: tuple[Event, Literal["waiting", "arrived", "declined"]] | None = None
-        self._schedule, self._lock, self._number = DeliverySchedule(), threading.RLock(), 0
-        with suppress(OSError):
-            for path in sorted(folder.glob("[0-9]" * 12 + ".json")) if folder else ():
-                self._load(path)
+        self.test: TestAlarm | None = None
+        self._folder = folder
+        self._disk = disk
+        self._schedule = DeliverySchedule()
+        self._lock = threading.RLock()
+        self._last_number = 0
+        self._wake_sender: Callable[[], None] = lambda: None
+        if folder:
+            with suppress(OSError):
+                for path in sorted(folder.glob(_EVENT_FILES)):
+                    self._load(path)
 
     def __len__(self) -> int:
         return len(self._schedule)
 
+    def on_post(self, wake_sender: Callable[[], None]) -> None:
+        """An outbox outlasts its sender when the output's settings change."""
+        self._wake_sender = wake_sender
+
     def store(self, event: Event) -> QueuedEvent:
         """Begins to write it. It is not delivered until it is posted."""
-        self._number += 1
+        self._last_number += 1
         if self._folder:
-            path = self._folder / f"{self._number:012}.json"
+            path = self._folder / f"{self._last_number:012}.json"
             self._disk.submit(path, partial(_write, path, event))
-        return QueuedEvent(self._number, event)
+        return QueuedEvent(self._last_number, event)
 
     def post(self, entry: QueuedEvent) -> None:
         with self._lock:
             self._schedule.add(entry)
             if entry.event.event == "test":
-                self.test = (entry.event, "waiting")
+                self.test = TestAlarm(entry.event, "waiting")
             if len(self._schedule) > MAX_WAITING:
                 self.set_aside(self._schedule.least_needed(), "too many events wait")
-        self.on_post()
+        self._wake_sender()
 
     def begin_pass(self) -> None:
         with self._lock:
@@ -76,19 +95,18 @@ class Outbox:
             for stale in self._schedule.overtaken_by(entry):
                 self.set_aside(stale, "a later event has overtaken it")
             if self.test == (entry.event, "waiting"):
-                self.test = (entry.event, "arrived")
+                self.test = TestAlarm(entry.event, "arrived")
             self._forget(entry)
 
     def set_aside(self, entry: QueuedEvent, why: str) -> None:
         event = entry.event
         log.warning("The %s %s is set aside for %s: %s.", event.event, event.id, self.name, why)
         if self.test == (event, "waiting"):
-            self.test = (event, "declined")
+            self.test = TestAlarm(event, "declined")
         if self._folder:
             path = self._folder / SET_ASIDE / f"{event.time:%Y%m%dT%H%M%S%f}-{event.event}.json"
-            self._disk.submit(
-                (self.name, entry.number % _MAX_SET_ASIDE), partial(_keep, path, event)
-            )
+            job = (self.name, entry.number % _MAX_SET_ASIDE)  # So that few wait for a bad disk.
+            self._disk.submit(job, partial(_keep, path, event))
         self._forget(entry)
 
     def _forget(self, entry: QueuedEvent) -> None:
@@ -99,9 +117,9 @@ class Outbox:
             self._disk.submit(path, partial(_remove, path))
 
     def _load(self, path: Path) -> None:
-        self._number = int(path.stem)
+        self._last_number = int(path.stem)
         try:
-            self._schedule.add(QueuedEvent(self._number, read_record(path, Event)))
+            self._schedule.add(QueuedEvent(self._last_number, read_record(path, Event)))
         except (FedfireError, OSError):
             self.damage = f"the undelivered event {path} was damaged"
             with suppress(OSError):

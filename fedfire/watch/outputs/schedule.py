@@ -3,34 +3,46 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple
 
-from fedfire.watch.alarms.events import Event
+from fedfire.watch.alarms.events import Event, Hazard
 
-_Subject: TypeAlias = tuple[str | None, str | None, str | None, str | None]
-
-_HURRY_SECONDS, _STALE_SECONDS = 1, 30
+_HURRY_SECONDS = 1
+_STALE_SECONDS = 30
 
 
 @dataclass(eq=False)
 class QueuedEvent:
+    """An event in an outbox. Its ``number`` is its place in the order of arrival."""
+
     number: int
     event: Event
     failing_since: float | None = None
     is_in_flight: bool = False
 
 
-class DeliverySchedule:
-    """Events go in order while all is well. A pass tries each at most once.
+class _Subject(NamedTuple):
+    """What an event is about. Events about the same subject must not arrive in the wrong order."""
 
-    An event that fails holds up only later ones about the same thing, such as one camera's
-    faults, and never an alarm. Once a pass is slow or has a failure, alarms go before all else.
+    camera: str | None
+    component: str | None
+    hazard: Hazard | None
+    action: str | None
+
+
+class DeliverySchedule:
+    """The order in which waiting events are tried: as they came, while all is well.
+
+    A pass tries each at most once. An event that fails holds up only later ones about the same
+    subject, such as one camera's faults, and never an alarm. Once a pass is slow or has a failure,
+    alarms go before all else.
     """
 
     def __init__(self) -> None:
         self._subjects: dict[_Subject, deque[QueuedEvent]] = {}
         self._tried: set[QueuedEvent] = set()
-        self._began, self._length = 0.0, 0
+        self._pass_began_at = 0.0
+        self._length = 0
 
     def __len__(self) -> int:
         return self._length
@@ -40,17 +52,19 @@ class DeliverySchedule:
         self._length += 1
 
     def begin_pass(self, now: float) -> None:
-        self._tried, self._began = set(), now
+        self._tried = set()
+        self._pass_began_at = now
 
     def take(self, now: float, *, only_alarm: bool = False) -> QueuedEvent | None:
         """It is in flight until ``remove`` or ``failed``."""
         candidates = list(self._candidates(now))
-        is_hurried = only_alarm or self._tried or now > self._began + _HURRY_SECONDS
-        urgent = [(alarm.number, entry) for entry, alarm in candidates if alarm]
+        is_slow = now > self._pass_began_at + _HURRY_SECONDS
+        is_hurried = only_alarm or is_slow or bool(self._tried)
+        urgent = {alarm.number: entry for entry, alarm in candidates if alarm}
         if urgent and is_hurried:
-            entry = max(urgent, key=lambda own: own[0])[1]
+            entry = urgent[max(urgent)]
         elif candidates and not only_alarm:
-            entry = min((entry for entry, _ in candidates), key=lambda own: own.number)
+            entry = min((entry for entry, _ in candidates), key=lambda entry: entry.number)
         else:
             return None
         entry.is_in_flight = True
@@ -58,7 +72,8 @@ class DeliverySchedule:
 
     def failed(self, entry: QueuedEvent, now: float) -> None:
         entry.is_in_flight = False
-        entry.failing_since = now if entry.failing_since is None else entry.failing_since
+        if entry.failing_since is None:
+            entry.failing_since = now
         self._tried.add(entry)
 
     def overtaken_by(self, entry: QueuedEvent) -> list[QueuedEvent]:
@@ -66,10 +81,11 @@ class DeliverySchedule:
         waiting = self._subjects.get(_subject(entry.event))
         if not waiting or waiting[-1] is not entry or waiting[0] is entry:
             return []
-        return [own for own in waiting if own is not entry and not own.event.is_alarm]
+        return [other for other in waiting if other is not entry and not other.event.is_alarm]
 
     def remove(self, entry: QueuedEvent) -> None:
-        waiting = self._subjects.get(subject := _subject(entry.event), deque())
+        subject = _subject(entry.event)
+        waiting = self._subjects.get(subject, deque())
         if entry in waiting:
             waiting.remove(entry)
             self._length -= 1
@@ -78,25 +94,40 @@ class DeliverySchedule:
 
     def least_needed(self) -> QueuedEvent:
         """The oldest event of the longest queue, and an alarm or clear only if all others are."""
-        queues = self._subjects.items()
-        return max(queues, key=lambda own: (not own[0][2] and len(own[1]) > 1, len(own[1])))[1][0]
+
+        def dispensability(subject: _Subject) -> tuple[bool, int]:
+            length = len(self._subjects[subject])
+            return not subject.hazard and length > 1, length
+
+        return self._subjects[max(self._subjects, key=dispensability)][0]
 
     def _candidates(self, now: float) -> Iterator[tuple[QueuedEvent, QueuedEvent | None]]:
         """For each subject the event that may go now, and the newest alarm that waits there."""
-        for (_, _, hazard, _), waiting in self._subjects.items():
-            head, alarm = waiting[0], None
-            if hazard:
-                alarm = next((own for own in reversed(waiting) if own.event.is_alarm), None)
-            is_stale = head.failing_since is not None and now > head.failing_since + _STALE_SECONDS
-            for entry in (head, alarm or (waiting[-1] if is_stale else None)):
-                if entry and entry not in self._tried and not entry.is_in_flight:
+        for subject, waiting in self._subjects.items():
+            oldest = waiting[0]
+            alarm = None
+            if subject.hazard:
+                alarm = next((entry for entry in reversed(waiting) if entry.event.is_alarm), None)
+
+            # If the oldest cannot go, an alarm may overtake it. In the end, so may the newest.
+            choices = [oldest]
+            if alarm:
+                choices.append(alarm)
+            elif oldest.failing_since is not None and now > oldest.failing_since + _STALE_SECONDS:
+                choices.append(waiting[-1])
+            for entry in choices:
+                if entry not in self._tried and not entry.is_in_flight:
                     yield entry, alarm
                     break
 
 
 def _subject(event: Event) -> _Subject:
     """What people do never makes a fault stale, nor a verdict one on another incident."""
-    about = {"snoozed": "snooze", "resumed": "snooze", "test": "test"}.get(event.event)
-    if event.event in ("acknowledged", "verdict"):
-        about = f"{event.event} {event.incident}"
-    return event.camera, event.component, event.hazard, about
+    action = None
+    if event.event in ("snoozed", "resumed"):
+        action = "snooze"
+    elif event.event in ("acknowledged", "verdict"):
+        action = f"{event.event} {event.incident}"
+    elif event.event == "test":
+        action = "test"
+    return _Subject(event.camera, event.component, event.hazard, action)

@@ -6,37 +6,53 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fedfire.watch.health.registry import ErrorReport
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import DeclinedError, Output, UndeliveredError, UnreachableError
 from fedfire.watch.outputs.outbox import Outbox
 from fedfire.watch.outputs.schedule import QueuedEvent
 
 GRACE_SECONDS = 10  # A broker's restart is no fault.
-_TEND_SECONDS, _SLOWEST_RETRY_SECONDS, _OVERTAKE_SECONDS = 0.25, 4, 1
+
+_TEND_SECONDS = 0.25
+_MAX_RETRY_SECONDS = 4
+_OVERTAKE_SECONDS = 1
+_DECLINE_REPORT_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class Sender:
+    """The thread that delivers one outbox's events to its output, in passes.
+
+    A concurrent output has a second thread, on which an alarm overtakes a delivery that hangs.
+    """
+
     def __init__(self, outbox: Outbox, output: Output) -> None:
-        self.outbox, self.output = outbox, output
-        self._pause, self._failure, self._failing_since = _TEND_SECONDS, "", math.inf
+        self.outbox = outbox
+        self.output = output
+        self._pause = _TEND_SECONDS
+        self._failure: str | None = None
+        self._failing_since = math.inf
         self._delivering_since = math.inf
-        self._declined, self._declined_until = "", -math.inf
-        self._workers = [Worker(outbox.name, self._run_pass, math.inf)]
+        self._decline = ErrorReport()
+        self._main_worker = Worker(outbox.name, self._run_pass, math.inf)
+        self._workers = [self._main_worker]
         if output.is_concurrent:
             self._workers.append(Worker(f"{outbox.name} alarms", self._overtake, math.inf))
 
     @property
     def error(self) -> str | None:
+        """Why it cannot deliver, once that has lasted long enough to be a fault."""
+        for worker in self._workers:
+            if worker.error:
+                return worker.error
         now = time.monotonic()
-        if failure := next(filter(None, (worker.error for worker in self._workers)), None):
-            return failure
         if now > self._failing_since + GRACE_SECONDS:
             return self._failure
         if now > self._delivering_since + GRACE_SECONDS:
             return "it takes nothing"
-        return self._declined if now < self._declined_until else None
+        return self._decline.error
 
     @property
     def failure(self) -> str | None:
@@ -48,7 +64,7 @@ class Sender:
         return bool(self._failure)
 
     def start(self) -> None:
-        self.outbox.on_post = self._workers[0].wake
+        self.outbox.on_post(self._main_worker.wake)
         for worker in self._workers:
             worker.start()
 
@@ -59,50 +75,62 @@ class Sender:
             self.output.close()
 
     def _run_pass(self) -> float:
+        failure = self._deliver_all()
+        if failure and failure != self._failure:
+            log.warning("Cannot deliver to %s (%s); will keep trying.", self.outbox.name, failure)
+        self._failure = failure
+        if failure:
+            self._failing_since = min(self._failing_since, time.monotonic())
+            self._pause = min(2 * self._pause, _MAX_RETRY_SECONDS)
+        else:
+            self._failing_since = math.inf
+            self._pause = _TEND_SECONDS
+        return self._pause
+
+    def _deliver_all(self) -> str | None:
+        """Tries each waiting event once, and tends the output. Gives the last failure."""
         self.outbox.begin_pass()
-        failure = ""
+        failure = None
         try:
-            while not self._workers[0].is_stopping and (entry := self.outbox.take()):
+            while not self._main_worker.is_stopping:
+                entry = self.outbox.take()
+                if not entry:
+                    break
                 with self._timed():
                     failure = self._deliver(entry) or failure
             with self._timed():
                 self.output.tend()
         except UndeliveredError as error:
-            failure = str(error)
-        if failure and failure != self._failure:
-            log.warning("Cannot deliver to %s (%s); will keep trying.", self.outbox.name, failure)
-        self._failure = failure
-        self._failing_since = min(self._failing_since, time.monotonic()) if failure else math.inf
-        self._pause = min(2 * self._pause, _SLOWEST_RETRY_SECONDS) if failure else _TEND_SECONDS
-        return self._pause
+            return str(error)
+        return failure
 
     def _overtake(self) -> float:
         is_held_up = time.monotonic() > self._delivering_since + _OVERTAKE_SECONDS
-        if is_held_up and (entry := self.outbox.take(only_alarm=True)):
-            try:
-                return _TEND_SECONDS if self._deliver(entry) else 0
-            except UnreachableError:
-                pass
-        return _TEND_SECONDS
+        entry = self.outbox.take(only_alarm=True) if is_held_up else None
+        if not entry:
+            return _TEND_SECONDS
+        try:
+            failure = self._deliver(entry)
+        except UnreachableError:
+            return _TEND_SECONDS
+        return _TEND_SECONDS if failure else 0
 
-    def _deliver(self, entry: QueuedEvent) -> str:
-        """Why it still waits. Raises if no event would arrive."""
+    def _deliver(self, entry: QueuedEvent) -> str | None:
+        """Why it still waits, if it does. Raises if no event would arrive."""
         try:
             self.output.deliver(entry.event)
         except DeclinedError as error:
-            self._declined = f"it declined an event ({entry.event.event}, {error})"
-            self._declined_until = math.inf
+            self._decline.report(f"it declined an event ({entry.event.event}, {error})")
             self.outbox.set_aside(entry, f"it was declined with {error}")
+            return None
         except BaseException as error:
             self.outbox.failed(entry)
             if isinstance(error, UnreachableError) or not isinstance(error, Exception):
                 raise
             return str(error) if isinstance(error, UndeliveredError) else type(error).__name__
-        else:
-            # Long enough for the decline to be reported, however soon the next event is taken.
-            self._declined_until = min(self._declined_until, time.monotonic() + 2)
-            self.outbox.delivered(entry)
-        return ""
+        self._decline.clear(_DECLINE_REPORT_SECONDS)
+        self.outbox.delivered(entry)
+        return None
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

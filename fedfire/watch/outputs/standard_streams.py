@@ -15,11 +15,15 @@ from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import Output, UnreachableError
 
 _MAX_WAITING_WRITES = 1000
+_IDLE_SECONDS = 60
 
 
 class StandardOutput(Output):
+    """The output that prints each event as a line."""
+
     def __init__(self, render: Callable[[Event], str]) -> None:
-        self._render, self._stream = render, sys.stdout
+        self._render = render
+        self._stream = sys.stdout
 
     def deliver(self, event: Event) -> None:
         if not self._stream:
@@ -34,7 +38,8 @@ class StandardOutput(Output):
 def nonblocking_stderr() -> Iterator[None]:
     """Meanwhile the log, warnings and progress bars never wait. At worst the oldest are lost."""
     try:
-        with closing(_BackgroundStream(sys.stderr)) as own, redirect_stderr(cast(TextIO, own)):
+        stream = _BackgroundStream(sys.stderr)
+        with closing(stream), redirect_stderr(cast(TextIO, stream)):
             log_to_stderr()
             yield
     finally:
@@ -42,8 +47,11 @@ def nonblocking_stderr() -> Iterator[None]:
 
 
 class _BackgroundStream(io.TextIOBase):
+    """A text stream whose writes are passed on by a thread of its own."""
+
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._waiting = stream, deque[str](maxlen=_MAX_WAITING_WRITES)
+        self._stream = stream
+        self._waiting: deque[str] = deque(maxlen=_MAX_WAITING_WRITES)
         self._worker = Worker("stderr", self._drain)
         self._worker.start()
 
@@ -66,7 +74,7 @@ class _BackgroundStream(io.TextIOBase):
         while self._waiting and self._stream:
             with suppress(OSError, ValueError):
                 _write_unbuffered(self._stream, self._waiting.popleft())
-        return 60
+        return _IDLE_SECONDS
 
 
 def _write_unbuffered(stream: TextIO, text: str) -> None:
@@ -74,6 +82,8 @@ def _write_unbuffered(stream: TextIO, text: str) -> None:
     raw = getattr(stream.buffer, "raw", stream.buffer)
     content = text.encode(stream.encoding, "backslashreplace")
     while content:
-        if (written := raw.write(content)) is None:  # Someone has made the pipe non-blocking.
+        written = raw.write(content)
+        if written is None:  # Someone has made the pipe non-blocking.
             select.select([], [raw], [])
-        content = content[written or 0 :]
+        else:
+            content = content[written:]

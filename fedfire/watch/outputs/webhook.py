@@ -8,25 +8,30 @@ import httpx
 from fedfire.core.errors import FedfireError
 from fedfire.data.fetch.downloads import unusable_proxy
 from fedfire.watch.alarms.events import Event
-from fedfire.watch.certificates import tls_context
 from fedfire.watch.outputs.base import DeclinedError, Output, UndeliveredError, UnreachableError
-from fedfire.watch.settings import Webhook
+from fedfire.watch.settings import Webhook, tls_context
 
-_ABOUT_THE_EVENT = {400, 413, 415, 422}
+_DECLINING_STATUSES = {400, 413, 415, 422}  # They are about the event, and not the server.
+_TIMEOUT_SECONDS = 10
 
 
 class WebhookOutput(Output):
+    """The output that posts each event to an address, with its snapshot if that is wanted."""
+
     is_concurrent = True
 
     def __init__(
         self, webhook: Webhook, site: str, snapshot_of: Callable[[Event], bytes | None]
     ) -> None:
+        self._site = site
+        self._snapshot_of = snapshot_of
+        self._sends_snapshots = webhook.snapshots
+
         headers = {name: value.get_secret_value() for name, value in webhook.headers.items()}
-        self._site, self._snapshot_of, self._sends_snapshots = site, snapshot_of, webhook.snapshots
         verify = tls_context(webhook.authority) if webhook.authority else True
         try:
             self._url = httpx.URL(webhook.url.get_secret_value())
-            self._client = httpx.Client(headers=headers, timeout=10, verify=verify)
+            self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, verify=verify)
         except (httpx.InvalidURL, UnicodeError):
             raise FedfireError("The webhook's url or headers are malformed; mend them.") from None
         except (ImportError, ValueError) as error:
@@ -34,21 +39,23 @@ class WebhookOutput(Output):
 
     def deliver(self, event: Event) -> None:
         jpeg = self._snapshot_of(event) if self._sends_snapshots else None
-        status = self._post(
-            event, {"snapshot_jpeg": base64.b64encode(jpeg).decode()} if jpeg else {}
-        )
-        if status in _ABOUT_THE_EVENT and jpeg:  # Better an alarm without its picture than none.
-            status = self._post(event, {})
+        status = self._post(event, jpeg)
+        if status in _DECLINING_STATUSES and jpeg:  # Better an alarm without its picture than none.
+            status = self._post(event, None)
+        if status in _DECLINING_STATUSES:
+            raise DeclinedError(f"status {status}")
         if not httpx.codes.is_success(status):
-            error = DeclinedError if status in _ABOUT_THE_EVENT else UndeliveredError
-            raise error(f"status {status}")
+            raise UndeliveredError(f"status {status}")
 
     def close(self) -> None:
         self._client.close()
 
-    def _post(self, event: Event, picture: dict[str, str]) -> int:
+    def _post(self, event: Event, jpeg: bytes | None) -> int:
+        extra = {"site": self._site}
+        if jpeg:
+            extra["snapshot_jpeg"] = base64.b64encode(jpeg).decode()
+        content = event.line(**extra)
         headers = {"Content-Type": "application/json", "Idempotency-Key": event.id}
-        content = event.line(site=self._site, **picture)
         try:
             with self._client.stream("POST", self._url, content=content, headers=headers) as reply:
                 return reply.status_code

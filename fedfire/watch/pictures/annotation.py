@@ -14,7 +14,44 @@ _MIN_FONT_SIZE = 9
 def annotated(pixels: Pixels, event: Event) -> Image.Image:
     """A copy of the frame with the alarm's box, its camera and its local time."""
     image = Image.fromarray(pixels).copy()
-    draw, (width, height) = ImageDraw.Draw(image), image.size
+    _draw_caption(image, event)
+    if event.box:
+        draw_box(image, event.box)
+    return image
+
+
+def draw_box(image: Image.Image, box: tuple[float, float, float, float]) -> None:
+    """Around the box where there is room, since a line on it would hide a small flame."""
+    line_width = max(2, min(image.size) // 160)
+    gap = 2 * line_width + 1
+    left, top, right, bottom = box
+    corners = [
+        _inside(left * image.width - gap, image.width),
+        _inside(top * image.height - gap, image.height),
+        _inside(right * image.width + gap, image.width),
+        _inside(bottom * image.height + gap, image.height),
+    ]
+    draw = ImageDraw.Draw(image)
+    draw.rectangle(corners, outline="black", width=line_width + 1)
+    draw.rectangle(corners, outline=_BOX_COLOUR, width=line_width)
+
+
+def _draw_caption(image: Image.Image, event: Event) -> None:
+    """At the top or the bottom, whichever is further from the flames."""
+    caption = _caption(event)
+    font_size = max(_MIN_FONT_SIZE, min(image.size) // 26)
+    font = ImageFont.load_default(font_size)
+    margin = font_size // 3
+
+    draw = ImageDraw.Draw(image)
+    _, _, right, bottom = draw.multiline_textbbox((margin, margin), caption, font)
+    is_box_high = event.box is not None and event.box[1] < 1 - event.box[3]
+    top = image.height - bottom - margin if is_box_high else 0
+    draw.rectangle((0, top, right + margin, top + bottom + margin), "black")
+    draw.multiline_text((margin, top + margin), caption, "white", font)
+
+
+def _caption(event: Event) -> str:
     when = f"{event.time.astimezone():%Y-%m-%d %H:%M:%S %Z}"
     if event.seconds is not None:
         when = f"at {event.seconds:.1f} s"
@@ -24,25 +61,8 @@ def annotated(pixels: Pixels, event: Event) -> Image.Image:
         for letter in unicodedata.normalize("NFKD", event.camera or "")
         if letter.isprintable() and not unicodedata.combining(letter)
     )
-    caption = f"{(event.hazard or event.event).upper()}  {camera}\n{when}"
-    size = max(_MIN_FONT_SIZE, min(width, height) // 26)
-    font, margin = ImageFont.load_default(size), size // 3
-    _, _, right, bottom = draw.multiline_textbbox((margin, margin), caption, font)
-    is_box_high = event.box is not None and event.box[1] < 1 - event.box[3]
-    top = height - bottom - margin if is_box_high else 0  # Away from the flames.
-    draw.rectangle((0, top, right + margin, top + bottom + margin), "black")
-    draw.multiline_text((margin, top + margin), caption, "white", font)
-    if event.box:
-        draw_box(image, event.box)
-    return image
+    return f"{(event.hazard or event.event).upper()}  {camera}\n{when}"
 
 
-def draw_box(image: Image.Image, box: tuple[float, float, float, float]) -> None:
-    """Around the box where there is room, since a line on it would hide a small flame."""
-    draw, line = ImageDraw.Draw(image), max(2, min(image.size) // 160)
-    corners = [
-        min(max(share * side + outwards * (2 * line + 1), 0), side - 1)
-        for share, side, outwards in zip(box, image.size * 2, (-1, -1, 1, 1), strict=True)
-    ]
-    draw.rectangle(corners, outline="black", width=line + 1)
-    draw.rectangle(corners, outline=_BOX_COLOUR, width=line)
+def _inside(position: float, length: int) -> float:
+    return min(max(position, 0), length - 1)

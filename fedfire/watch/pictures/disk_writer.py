@@ -7,23 +7,29 @@ from collections.abc import Callable, Hashable
 from fedfire.core.errors import FedfireError
 from fedfire.watch.health.worker import Worker
 
-_RETRY_SECONDS, _IDLE_SECONDS, _STUCK_SECONDS = 2, 60, 10
+_RETRY_SECONDS = 2
+_IDLE_SECONDS = 60
+_STUCK_SECONDS = 10
 _MAX_FAILURES = 16  # In one round.
 
 
 class DiskWriter:
-    """Runs jobs in order, and retries those that fail. A job replaces a waiting one of its key."""
+    """A thread that runs a disk's jobs in order, and retries those that fail.
+
+    A job replaces a waiting one with the same key.
+    """
 
     def __init__(self, name: str) -> None:
         self._jobs: dict[Hashable, Callable[[], object]] = {}
-        self._changed, self._failure = threading.Condition(), ""
+        self._changed = threading.Condition()
+        self._failure: str | None = None
         self._is_slow = False
         self._worker = Worker(name, self._run_jobs, _STUCK_SECONDS)
         self._worker.start()
 
     @property
     def error(self) -> str | None:
-        return self._worker.error or self._failure or None
+        return self._worker.error or self._failure
 
     def submit(self, key: Hashable, job: Callable[[], object]) -> None:
         with self._changed:
@@ -44,7 +50,8 @@ class DiskWriter:
     def catch_up(self) -> None:
         """Waits for the jobs so far, and raises if one of them is still to be written."""
         with self._changed:
-            jobs, deadline = self._jobs.copy(), time.monotonic() + _STUCK_SECONDS
+            jobs = self._jobs.copy()
+            deadline = time.monotonic() + _STUCK_SECONDS
             while any(self._jobs.get(key) is job for key, job in jobs.items()):
                 if time.monotonic() > deadline:
                     raise FedfireError(self.error or "a disk is too slow")
@@ -57,15 +64,22 @@ class DiskWriter:
 
     def _run_jobs(self) -> float:
         with self._changed:
-            jobs, failures = list(self._jobs.items()), list[str]()
-        for key, job in jobs:
+            jobs = self._jobs.copy()
+        failures: list[str] = []
+        for key, job in jobs.items():
             if len(failures) < _MAX_FAILURES and self._jobs.get(key) is job:
-                failures += filter(None, [self._run(key, job)])
+                failure = self._run(key, job)
+                if failure:
+                    failures.append(failure)
+
         with self._changed:
-            self._failure = failures[0] if failures else ""
-            self._is_slow &= bool(self._jobs)
+            self._failure = failures[0] if failures else None
+            if not self._jobs:
+                self._is_slow = False
             self._changed.notify_all()
-            return _RETRY_SECONDS if failures else 0 if self._jobs else _IDLE_SECONDS
+            if failures:
+                return _RETRY_SECONDS
+            return 0 if self._jobs else _IDLE_SECONDS
 
     def _run(self, key: Hashable, job: Callable[[], object]) -> str | None:
         """Why it failed. It then waits behind the others."""
@@ -77,5 +91,6 @@ class DiskWriter:
         with self._changed:
             if self._jobs.get(key) is job:
                 del self._jobs[key]
-                self._jobs |= {key: job} if failure else {}
+                if failure:
+                    self._jobs[key] = job
         return failure

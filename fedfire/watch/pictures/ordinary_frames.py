@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -23,24 +24,37 @@ from fedfire.watch.settings import Ordinary, slug
 
 _EVERY_SECONDS = 60
 # A fire may smoulder before it alarms, and after it clears.
-_QUIET_SECONDS, _AROUND_A_FIRE_SECONDS = 300, 1800
-_LONGEST_SIDE, _THUMBNAIL = 960, (16, 12)
+_QUIET_SECONDS = 300
+_AROUND_A_FIRE_SECONDS = 1800
+_DAY_SECONDS = 86_400
+_MAX_SIDE = 960
+_THUMBNAIL_SIZE = (16, 12)
 _NAME = "%Y%m%dT%H%M%S"
+
+
+class _Candidate(NamedTuple):
+    """A frame that may be kept, with its time by the steady clock and by the calendar."""
+
+    offered_at: float
+    taken: datetime
+    jpeg: bytes
 
 
 @dataclass
 class _Waiting:
     """A camera's frames that have yet to be followed by enough quiet."""
 
-    due: float = -math.inf
-    frames: deque[tuple[float, datetime, bytes]] = field(default_factory=deque)
+    due_at: float = -math.inf
+    frames: deque[_Candidate] = field(default_factory=deque)
 
 
 class OrdinaryFrames:
-    """The scoring loop calls it, and ``disk`` does the work."""
+    """The sample of ordinary frames. The scoring loop offers them, and ``disk`` does the work."""
 
     def __init__(self, examples: Path, settings: Ordinary, disk: DiskWriter) -> None:
-        self._examples, self._settings, self._disk = examples, settings, disk
+        self._examples = examples
+        self._settings = settings
+        self._disk = disk
         self._waiting: dict[str, _Waiting] = {}
         self._thumbnails: dict[Path, Vector] = {}
         self._lock = threading.Lock()
@@ -50,54 +64,59 @@ class OrdinaryFrames:
         self._waiting[camera] = _Waiting(now + _QUIET_SECONDS)
 
     def is_due(self, camera: str, now: float) -> bool:
-        return now >= self._waiting.setdefault(camera, _Waiting()).due
+        return now >= self._waiting.setdefault(camera, _Waiting()).due_at
 
     def offer(self, camera: str, pixels: Pixels, now: float, taken: datetime) -> None:
+        image = Image.fromarray(pixels)
+        image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+        candidate = _Candidate(now, taken, snapshot_jpeg(image))
+
         waiting = self._waiting.setdefault(camera, _Waiting())
-        (image := Image.fromarray(pixels)).thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-        waiting.due = now + _EVERY_SECONDS
-        jpeg = snapshot_jpeg(image)
+        waiting.due_at = now + _EVERY_SECONDS
         with self._lock:
-            waiting.frames.append((now, taken, jpeg))
-            while waiting.frames[0][0] <= now - _QUIET_SECONDS:
-                quiet = waiting.frames.popleft()[1:]
-                self._disk.submit(camera, partial(self._keep, camera, *quiet))
+            waiting.frames.append(candidate)
+            while waiting.frames[0].offered_at <= now - _QUIET_SECONDS:
+                self._disk.submit(camera, partial(self._keep, camera, waiting.frames.popleft()))
 
     def forget(self, selection: ErasureScope) -> None:
         """Or the frames that wait would be saved after the erasure."""
         with self._lock:
             for camera, waiting in self._waiting.copy().items():
                 waiting.frames = deque(
-                    own
-                    for own in waiting.frames
-                    if not selection.covers(camera, own[1].timestamp())
+                    frame
+                    for frame in waiting.frames
+                    if not selection.covers(camera, frame.taken.timestamp())
                 )
         self._disk.submit(("thumbnails",), self._thumbnails.clear)
 
-    def _keep(self, camera: str, taken: datetime, jpeg: bytes) -> None:
+    def _keep(self, camera: str, frame: _Candidate) -> None:
+        """Adds the frame to the camera's folder, unless it is among those that have to go."""
         folder = ordinary_folder(self._examples) / slug(camera)
-        new, kept = folder / f"{taken.astimezone(UTC):{_NAME}}.jpg", _frames_in(folder)
-        self._thumbnails[new] = _thumbnail(Image.fromarray(pixels_of(jpeg)))
-        times = kept | {new: taken.timestamp()}
-        fires = [
-            own.time.timestamp()
-            for own in read_examples(self._examples)
-            if own.camera == camera and own.verdict != "false"
+        new = folder / f"{frame.taken.astimezone(UTC):{_NAME}}.jpg"
+        self._thumbnails[new] = _thumbnail(Image.fromarray(pixels_of(frame.jpeg)))
+        times = _frames_in(folder) | {new: frame.taken.timestamp()}
+
+        expired_until = times[new] - _DAY_SECONDS * self._settings.days
+        fire_times = [
+            example.time.timestamp()
+            for example in read_examples(self._examples)
+            if example.camera == camera and example.verdict != "false"
         ]
         wanted = [
             path
             for path in sorted(times)
-            if times[path] > times[new] - 86400 * self._settings.days
-            and all(abs(times[path] - fire) > _AROUND_A_FIRE_SECONDS for fire in fires)
+            if times[path] > expired_until
+            and all(abs(times[path] - fire) > _AROUND_A_FIRE_SECONDS for fire in fire_times)
             and self._is_readable(path)
         ]
         while len(wanted) > self._settings.frames:
             del wanted[_most_redundant(np.stack([self._thumbnails[path] for path in wanted]))]
+
         for path in times.keys() - set(wanted):
             path.unlink(missing_ok=True)
             self._thumbnails.pop(path, None)
         if new in wanted:
-            write_atomically(new, jpeg)
+            write_atomically(new, frame.jpeg)
 
     def _is_readable(self, path: Path) -> bool:
         with suppress(UnreadableImageError):
@@ -119,12 +138,13 @@ def frame_time(path: Path) -> float | None:
 
 def _frames_in(folder: Path) -> dict[Path, float]:
     """With their times. Files of other names are never touched."""
-    return {path: time for path in folder.glob("*.jpg") if (time := frame_time(path)) is not None}
+    times = {path: frame_time(path) for path in folder.glob("*.jpg")}
+    return {path: time for path, time in times.items() if time is not None}
 
 
 def _thumbnail(image: Image.Image) -> Vector:
     """Brightness and colour count, so a night is far from any day."""
-    return np.asarray(image.resize(_THUMBNAIL, Image.Resampling.BOX), np.float32).ravel()
+    return np.asarray(image.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX), np.float32).ravel()
 
 
 def _most_redundant(thumbnails: Matrix) -> int:

@@ -1,1 +1,1 @@
-"""From a frame to its scores for flames and smoke."""
+"""From a frame to its scores for flames and smoke. A pipeline knows only ``scorer``'s types."""

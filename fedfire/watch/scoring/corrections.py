@@ -1,7 +1,7 @@
 """What a site makes of a model's scores on one camera: its floor, and the operator's verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,11 +25,12 @@ class FalseAlarm:
 
     def explains(self, view: Box, look: Look) -> bool:
         """Whether that is the same thing in the same place."""
-        is_there = view.holds(*self.view.centre) and self.view.holds(*view.centre)
+        is_same_place = view.holds(*self.view.centre) and self.view.holds(*view.centre)
+        is_same_kind_of_view = (view == WHOLE) == (self.view == WHOLE)
         rise = getattr(look.logits, self.hazard) - getattr(self.look.logits, self.hazard)
         return (
-            is_there
-            and (view == WHOLE) == (self.view == WHOLE)
+            is_same_place
+            and is_same_kind_of_view
             and rise <= _MAX_RISE
             and _cosine(look.features, self.look.features) >= _MIN_COSINE
         )
@@ -37,25 +38,33 @@ class FalseAlarm:
 
 @dataclass
 class Corrections:
+    """A camera's floor and false alarms, through which it asks a detector's two stages."""
+
     floor: Floor | None = None
-    false_alarms: Sequence[FalseAlarm] = field(default=())
+    false_alarms: Sequence[FalseAlarm] = ()
 
     def screen(self, detector: Detector, picture: Pixels) -> Logits:
         if not self.floor:
             return detector.screen(picture)
         look = detector.look(picture, verify=False)
-        return Logits(*np.fmax(look.logits, self.floor.logits(look.features[None])[0][0]).tolist())
+        screener_floor, _ = self.floor.logits(look.features[None])
+        return Logits(*np.fmax(look.logits, screener_floor[0]).tolist())
 
     def verify(self, detector: Detector, view: Box, picture: Pixels) -> Logits:
         """What a known false alarm explains falls to the floor, and nothing falls below it."""
         if not (self.floor or self.false_alarms):
             return detector.verify(picture)
         look = detector.look(picture)
-        own = np.array(look.logits)
-        floor = self.floor.logits(look.features[None])[1][0] if self.floor else own - MAX_LOWERING
-        known = {alarm.hazard for alarm in self.false_alarms if alarm.explains(view, look)}
-        is_known = [hazard in known for hazard in Logits._fields]
-        return Logits(*np.where(is_known, floor, np.fmax(own, floor)).tolist())
+        logits = np.array(look.logits)
+        if self.floor:
+            _, verifier_floor = self.floor.logits(look.features[None])
+            floor = verifier_floor[0]
+        else:
+            floor = logits - MAX_LOWERING
+
+        explained = {alarm.hazard for alarm in self.false_alarms if alarm.explains(view, look)}
+        is_explained = [hazard in explained for hazard in Logits._fields]
+        return Logits(*np.where(is_explained, floor, np.fmax(logits, floor)).tolist())
 
 
 def _cosine(one: Vector, other: Vector) -> float:

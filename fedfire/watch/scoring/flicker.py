@@ -13,11 +13,17 @@ from numpy.typing import NDArray
 from fedfire.core.arrays import Pixels
 
 # A thumbnail is a frame at this size. Eleven, a tenth of a second apart, span a second.
-THUMBNAIL_SIZE, THUMBNAILS, THUMBNAIL_SECONDS = (160, 90), 11, 0.1
+THUMBNAIL_SIZE = (160, 90)
+THUMBNAILS = 11
+THUMBNAIL_SECONDS = 0.1
 
-_MIN_RED, _MIN_WARMTH, _WARM_SHARE = 150, 40, 0.7
-_SWING, _REVERSALS = 12, 4  # Someone who walks past turns a cell once or twice.
-_REACH, _MIN_CELLS = 4, 4
+_MIN_RED = 150
+_MIN_WARMTH = 40
+_MIN_WARM_SHARE = 0.7
+_MIN_SWING = 12
+_MIN_REVERSALS = 4  # Someone who walks past turns a cell once or twice.
+_REACH = 4
+_MIN_CELLS = 4
 
 
 def flickering_spot(
@@ -26,12 +32,14 @@ def flickering_spot(
     """Its x and y, as shares of the frame."""
     red, green, blue = np.stack(thumbnails).transpose(3, 0, 1, 2).astype(np.int16, order="C")
     is_warm = (red >= _MIN_RED) & (red + 4 >= green) & (red - blue >= _MIN_WARMTH)
-    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _WARM_SHARE * len(thumbnails)
+    warm = is_warm.sum(axis=0, dtype=np.uint8) >= _MIN_WARM_SHARE * len(thumbnails)
     warm &= (red[-1] >= _MIN_RED // 2) & watched
+
     flickers = np.zeros(watched.shape, np.uint8)
-    flickers[warm] = reversals((red[:, warm] + green[:, warm]) // 2) >= _REVERSALS
+    flickers[warm] = reversals((red[:, warm] + green[:, warm]) // 2) >= _MIN_REVERSALS
     if flickers.sum() < _MIN_CELLS:
         return None
+
     nearby = np.pad(flickers, _REACH)
     for axis in (0, 1):
         nearby = sliding_window_view(nearby, 2 * _REACH + 1, axis).sum(axis=-1, dtype=np.uint8)
@@ -45,12 +53,12 @@ def flickering_spot(
 def reversals(brightness: NDArray[np.int16]) -> NDArray[np.int16]:
     """How often each column turns, by more than noise, from rising to falling or back."""
     extreme = brightness[0]
-    direction, count = np.zeros_like(extreme), np.zeros_like(extreme)
+    direction = np.zeros_like(extreme)
+    count: NDArray[np.int16] = np.zeros_like(extreme)
     for level in brightness[1:]:
         change = level - extreme
-        moved = (np.abs(change) >= _SWING) | (change * direction > 0)
+        moved = (np.abs(change) >= _MIN_SWING) | (change * direction > 0)
         count += moved & (change * direction < 0)
         direction = np.where(moved, np.sign(change), direction)
         extreme = np.where(moved, level, extreme)
-    turns: NDArray[np.int16] = count
-    return turns
+    return count

@@ -18,7 +18,7 @@ MAX_LOWERING = 3.0  # Of a logit.
 
 @dataclass(frozen=True)
 class Floor:
-    """``shift`` is added to the starter's logits of flames and of smoke."""
+    """The starter's heads, with a ``shift`` that is added to their logits of flames and smoke."""
 
     head: TwoStageHead
     weights: Vector

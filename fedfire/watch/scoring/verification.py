@@ -5,28 +5,23 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from enum import IntEnum
-from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
-from fedfire.core.arrays import Pixels
 from fedfire.model.detector.detector import Logits
-
-Subject = TypeVar("Subject")
 
 MAX_WAIT_SECONDS = 5
 BEHIND = f"the verifier is over {MAX_WAIT_SECONDS} s behind, so the screener alone raises alarms"
 FAILED = "the verifier fails, so the screener alone raises alarms"
 
-_BURST, _SECONDS_A_LOOK = 10, 3
+_MAX_LOOKS = 10
+_SECONDS_A_LOOK = 3
 _REST_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
 
-_newest_requests = WeakKeyDictionary[Executor, Future[tuple[Logits, float]]]()
-
 
 class Urgency(IntEnum):
-    """Each value is how many looks the camera's budget must hold, so the lowest goes first."""
+    """How badly a look is needed, as the looks that the budget must hold. The lowest goes first."""
 
     CONFIRMATION = 1
     NEW = 4
@@ -37,27 +32,71 @@ class TokenBucket:
     """A camera's budget of looks. Routine ones cannot empty it, so some are left for a fire."""
 
     def __init__(self) -> None:
-        self._looks, self._filled_at = float(_BURST), 0.0
+        self._looks = float(_MAX_LOOKS)
+        self._filled_at = 0.0
 
     def allows(self, urgency: Urgency, now: float) -> bool:
         earned = max(0, now - self._filled_at) / _SECONDS_A_LOOK
-        self._looks, self._filled_at = min(_BURST, self._looks + earned), now
+        self._looks = min(_MAX_LOOKS, self._looks + earned)
+        self._filled_at = now
         return self._looks >= urgency
 
     def spend(self) -> None:
         self._looks = max(0, self._looks - 1)
 
 
-class VerifierClient(Generic[Subject]):
-    """One camera's requests. It has one at a time, so a shared queue serves cameras in turn.
+class _Answer(NamedTuple):
+    """The verifier's verdict, and when it was given."""
 
-    Without a ``pool``, a request is answered before ``ask`` returns.
+    verdict: Logits
+    at: float
+
+
+class VerifierQueue:
+    """The queue in which live cameras wait for the verifier. It calls ``on_answer`` after each."""
+
+    def __init__(
+        self,
+        thread: Executor,
+        on_answer: Callable[[], None] = lambda: None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.clock = clock
+        self._thread = thread
+        self._on_answer = on_answer
+        self._newest: Future[_Answer] | None = None
+
+    @property
+    def is_rested(self) -> bool:
+        """Whether no camera has needed the verifier of late."""
+        newest = self._newest
+        if newest is None:
+            return True
+        if not newest.done() or newest.cancelled():
+            return False
+        if newest.exception():
+            return True
+        return self.clock() - newest.result().at >= _REST_SECONDS
+
+    def submit(self, work: Callable[[], _Answer]) -> Future[_Answer]:
+        self._newest = self._thread.submit(work)
+        self._newest.add_done_callback(lambda _: self._on_answer())
+        return self._newest
+
+
+class VerifierClient:
+    """One camera's requests to the verifier. It has one at a time, so cameras are served in turn.
+
+    Without a ``queue``, a request is answered before ``ask`` returns.
     """
 
-    def __init__(self, pool: Executor | None, clock: Callable[[], float] = time.monotonic) -> None:
-        self._pool, self._clock = pool, clock
-        self._request: tuple[Subject, Future[tuple[Logits, float]], float] | None = None
-        self.fault: str | None = None
+    def __init__(self, queue: VerifierQueue | None, *, is_live: bool = True) -> None:
+        self.error: str | None = None
+        self._queue = queue
+        self._is_live = is_live
+        self._clock = queue.clock if queue else time.monotonic
+        self._request: Future[_Answer] | None = None
+        self._asked_at = 0.0
 
     @property
     def is_waiting(self) -> bool:
@@ -65,45 +104,45 @@ class VerifierClient(Generic[Subject]):
 
     @property
     def is_rested(self) -> bool:
-        """Whether no camera has needed the verifier of late. What is not urgent waits for that."""
-        if not self._pool or not (newest := _newest_requests.get(self._pool)):
+        """Whether a routine look may be taken. A video would be over before a rest was."""
+        if not self._queue or not self._is_live:
             return True
-        if not newest.done() or newest.cancelled():
-            return False
-        return bool(newest.exception()) or self._clock() - newest.result()[1] >= _REST_SECONDS
+        return self._queue.is_rested
 
-    def ask(self, verify: Callable[[Pixels], Logits], picture: Pixels, subject: Subject) -> None:
-        def work() -> tuple[Logits, float]:
-            return verify(picture), self._clock()
+    def ask(self, verify: Callable[[], Logits]) -> None:
+        def work() -> _Answer:
+            return _Answer(verify(), self._clock())
 
-        future: Future[tuple[Logits, float]] = Future()
+        request: Future[_Answer] = Future()
         try:
-            if self._pool:
-                future = _newest_requests[self._pool] = self._pool.submit(work)
+            if self._queue:
+                request = self._queue.submit(work)
             else:
-                future.set_result((verify(picture), self._clock()))
+                request.set_result(work())
         except Exception as error:  # noqa: BLE001
-            future.set_exception(error)
-        self._request = subject, future, self._clock()
+            request.set_exception(error)
+        self._request = request
+        self._asked_at = self._clock()
 
-    def answer(self) -> tuple[Subject, Logits] | None:
-        """The verdict, once. A fault lasts until one comes in time."""
-        if not self._request:
+    def answer(self) -> Logits | None:
+        """The verdict, once. An error lasts until one comes in time."""
+        request = self._request
+        if request is None:
             return None
-        subject, future, asked_at = self._request
-        if not future.done():
-            if self._clock() - asked_at > MAX_WAIT_SECONDS:
-                self.fault = self.fault or BEHIND
+        if not request.done():
+            if not self.error and self._clock() - self._asked_at > MAX_WAIT_SECONDS:
+                self.error = BEHIND
             return None
+
         self._request = None
         try:
-            logits, answered_at = future.result()
+            answer = request.result()
         except Exception as error:  # noqa: BLE001
             # Whatever is wrong with the second stage, the first must go on.
-            if self.fault != FAILED:
+            if self.error != FAILED:
                 log.warning("The verifier failed: %r.", error)
-            self.fault = FAILED
+            self.error = FAILED
             return None
-        if answered_at - asked_at <= MAX_WAIT_SECONDS:
-            self.fault = None
-        return subject, logits
+        if answer.at - self._asked_at <= MAX_WAIT_SECONDS:
+            self.error = None
+        return answer.verdict

@@ -1,5 +1,6 @@
 """A decoded frame. Only those that are scored are converted to RGB at full size."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,12 +14,15 @@ from fedfire.core.arrays import Pixels
 from fedfire.data.media.images import LONGEST_SIDE, read_image
 from fedfire.watch.scoring.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
 
-_SLOWEST_THUMBNAILS = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
+_MAX_THUMBNAIL_SPAN = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
 
 
 @dataclass(frozen=True)
 class Frame:
-    """``seconds`` is its place in its video. ``thumbnails`` show the second before, if known."""
+    """A decoded picture, whose memory is its own, and where it comes from.
+
+    ``seconds`` is its place in its video. ``thumbnails`` show the second before, if that is known.
+    """
 
     picture: av.VideoFrame
     seconds: float | None = None
@@ -26,9 +30,11 @@ class Frame:
     thumbnails: tuple[Pixels, ...] = ()
 
     def pixels(self, converter: VideoReformatter) -> Pixels:
+        """Upright, in RGB, and no larger than a detector needs."""
         picture = self.picture
         scale = min(1, LONGEST_SIDE / max(picture.width, picture.height))
-        width, height = (max(1, round(scale * side)) for side in (picture.width, picture.height))
+        width = max(1, round(scale * picture.width))
+        height = max(1, round(scale * picture.height))
         return _upright(picture, width, height, converter)
 
     def square(self, side: int, converter: VideoReformatter) -> Pixels:
@@ -44,17 +50,17 @@ def still_frame(path: Path) -> Frame:
 def video_frames(
     pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, with_thumbnails: bool
 ) -> Iterator[Frame]:
-    converter, due = VideoReformatter(), -np.inf
+    converter = VideoReformatter()
+    due = -math.inf
     times: deque[float] = deque(maxlen=THUMBNAILS)
     thumbnails: deque[Pixels] = deque(maxlen=THUMBNAILS)
     for picture, seconds in pictures:
         if with_thumbnails and is_due(seconds, due, THUMBNAIL_SECONDS):
             due = next_due(seconds, due, THUMBNAIL_SECONDS)
-            size = THUMBNAIL_SIZE[:: -1 if picture.rotation % 180 else 1]
-            thumbnails.append(_upright(picture, size[0], size[1], converter))
+            thumbnails.append(_thumbnail(picture, converter))
             times.append(seconds)
-        in_time = len(times) == THUMBNAILS and 0 < times[-1] - times[0] <= _SLOWEST_THUMBNAILS
-        yield Frame(picture, seconds, file, tuple(thumbnails) if in_time else ())
+        are_complete = len(times) == THUMBNAILS and 0 < times[-1] - times[0] <= _MAX_THUMBNAIL_SPAN
+        yield Frame(picture, seconds, file, tuple(thumbnails) if are_complete else ())
 
 
 def is_due(seconds: float, due: float, period: float) -> bool:
@@ -64,11 +70,20 @@ def is_due(seconds: float, due: float, period: float) -> bool:
 
 def next_due(seconds: float, due: float, period: float) -> float:
     """It keeps the beat, but makes up for no pause."""
-    return (due if abs(seconds - due) < period else seconds) + period
+    if abs(seconds - due) < period:
+        return due + period
+    return seconds + period
+
+
+def _thumbnail(picture: av.VideoFrame, converter: VideoReformatter) -> Pixels:
+    is_sideways = picture.rotation % 180 != 0
+    width, height = reversed(THUMBNAIL_SIZE) if is_sideways else THUMBNAIL_SIZE
+    return _upright(picture, width, height, converter)
 
 
 def _upright(
     picture: av.VideoFrame, width: int, height: int, converter: VideoReformatter
 ) -> Pixels:
     converted = converter.reformat(picture, width, height, "rgb24", interpolation="AREA", threads=1)
-    return np.array(np.rot90(converted.to_ndarray(), picture.rotation // 90), np.uint8, order="C")
+    upright = np.rot90(converted.to_ndarray(), picture.rotation // 90)
+    return np.array(upright, np.uint8, order="C")  # A copy, where to_ndarray gives a view.

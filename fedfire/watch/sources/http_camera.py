@@ -12,8 +12,7 @@ import av
 import httpx
 
 from fedfire.data.media.decoding import RefusedError, SourceError, TimedPictures
-from fedfire.watch.certificates import tls_context
-from fedfire.watch.settings import Camera
+from fedfire.watch.settings import Camera, tls_context
 from fedfire.watch.sources.jpeg_stream import JPEG_START, JpegSplitter
 from fedfire.watch.sources.streams import stream_pictures
 
@@ -22,10 +21,11 @@ _SNIFFED_BYTES = 16
 
 
 class HttpCamera:
-    """It remembers how the camera wants to be asked, from one snapshot to the next."""
+    """A camera behind HTTP. It remembers how that wants to be asked, from request to request."""
 
     def __init__(self, camera: Camera, on_damage: Callable[[], None]) -> None:
-        self._camera, self._on_damage = camera, on_damage
+        self._camera = camera
+        self._on_damage = on_damage
         self._client: httpx.Client | None = None
         self._auth: httpx.Auth | None = None
         self._needs_ffmpeg = False
@@ -48,9 +48,9 @@ class HttpCamera:
         has_begun = False
         try:
             with self._reply() as reply:
-                has_begun, chunks, head = True, reply.iter_bytes(), b""
-                while len(head) < _SNIFFED_BYTES and (chunk := next(chunks, b"")):
-                    head += chunk
+                has_begun = True
+                chunks = reply.iter_bytes()
+                head = _head_of(chunks)
                 kind = reply.headers.get("Content-Type", "").lower()
                 if kind.startswith("multipart/") or head.lstrip().startswith((JPEG_START, b"--")):
                     yield from self._decoded(chain([head], chunks))
@@ -61,23 +61,23 @@ class HttpCamera:
         except httpx.TimeoutException:
             raise SourceError("it does not answer") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            if has_begun or (self._camera.authority and isinstance(error, httpx.ConnectError)):
+            may_be_untrusted = self._camera.authority and isinstance(error, httpx.ConnectError)
+            if has_begun or may_be_untrusted:
                 raise SourceError(_reason(error)) from None
             self._needs_ffmpeg = True  # It puts up with malformed headers and with old TLS.
 
     @contextmanager
     def _reply(self) -> Iterator[httpx.Response]:
         url = httpx.URL(self._camera.source.get_secret_value())
-        client = self._client = self._client or self._new_client(url)
+        if not self._client:
+            self._client = self._new_client(url)
+        client = self._client
         ask = partial(client.build_request, "GET", url.copy_with(userinfo=b""))
         reply = client.send(ask(), stream=True, auth=self._auth)
         try:
             if reply.status_code == httpx.codes.UNAUTHORIZED and url.userinfo and not self._auth:
                 reply.close()
-                offers = reply.headers.get_list("WWW-Authenticate")
-                has_digest = any(offer.lower().startswith("digest ") for offer in offers)
-                scheme = httpx.DigestAuth if has_digest else httpx.BasicAuth
-                self._auth = scheme(url.username, url.password)
+                self._auth = _offered_auth(reply, url)
                 reply = client.send(ask(), stream=True, auth=self._auth)
             if not reply.is_success:
                 self._auth = None
@@ -109,17 +109,37 @@ class HttpCamera:
             except av.FFmpegError:
                 self._on_damage()
                 continue
-            yield from ((picture, time.monotonic()) for picture in pictures)
+            for picture in pictures:
+                yield picture, time.monotonic()
 
     def _images(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        splitter, image_at = JpegSplitter(), time.monotonic()
+        splitter = JpegSplitter()
+        image_at = time.monotonic()
         for chunk in chunks:
-            if images := splitter.feed(chunk):
+            images = splitter.feed(chunk)
+            if images:
                 yield from images
                 image_at = time.monotonic()
             elif time.monotonic() > image_at + self._camera.timeout:
                 raise SourceError("its stream holds no JPEG images")
         yield from splitter.rest()
+
+
+def _head_of(chunks: Iterator[bytes]) -> bytes:
+    """Enough of a reply's first chunks to tell what it holds."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= _SNIFFED_BYTES:
+            break
+    return head
+
+
+def _offered_auth(refusal: httpx.Response, url: httpx.URL) -> httpx.Auth:
+    offers = refusal.headers.get_list("WWW-Authenticate")
+    if any(offer.lower().startswith("digest ") for offer in offers):
+        return httpx.DigestAuth(url.username, url.password)
+    return httpx.BasicAuth(url.username, url.password)
 
 
 def _is_message(head: bytes, kind: str) -> bool:
@@ -134,5 +154,5 @@ def _reason(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
-    said = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
-    return str(said or "the connection broke").lower()
+    words = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
+    return str(words or "the connection broke").lower()

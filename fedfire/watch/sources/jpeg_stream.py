@@ -10,11 +10,14 @@ from fedfire.data.media.images import MAX_BYTES
 
 JPEG_START = b"\xff\xd8\xff"
 
-_START, _END = 0xD8, 0xD9
+_START = 0xD8
+_END = 0xD9
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")  # Not stuffed zeros, padding or restarts.
 
 
 class JpegSplitter:
+    """A splitter that is fed a stream's chunks, and gives its JPEG images whole."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._scanned = 0  # Zero until an image has begun.
@@ -31,20 +34,17 @@ class JpegSplitter:
         return [bytes(self._buffer)] if self._scanned else []
 
     def _next_image(self) -> bytes:
+        """Empty if the buffer holds no whole image yet."""
         buffer = self._buffer
-        if not self._scanned:
-            start = buffer.find(JPEG_START)
-            del buffer[: start if start >= 0 else 1 - len(JPEG_START)]
-            if start < 0:
-                return b""
-            self._scanned = 2
+        if not self._scanned and not self._skip_to_start():
+            return b""
         while marker := _MARKER.search(buffer, self._scanned):
             at = marker.start()
-            if (kind := buffer[at + 1]) in (_START, _END):  # Some cameras leave the end out.
-                end = at + 2 * (kind == _END)
-                image, self._scanned = bytes(buffer[:end]), 0
-                del buffer[:end]
-                return image
+            kind = buffer[at + 1]
+            if kind == _END:
+                return self._cut(at + 2)
+            if kind == _START:  # Some cameras leave the end out.
+                return self._cut(at)
             if len(buffer) < at + 4:
                 self._scanned = at
                 return b""
@@ -52,3 +52,19 @@ class JpegSplitter:
             self._scanned = at + 2 + int.from_bytes(buffer[at + 2 : at + 4])
         self._scanned = max(self._scanned, len(buffer) - 1)
         return b""
+
+    def _skip_to_start(self) -> bool:
+        """Drops what lies before the next image, and says whether one has begun."""
+        start = self._buffer.find(JPEG_START)
+        if start < 0:
+            del self._buffer[: 1 - len(JPEG_START)]  # The last bytes may be half a start.
+            return False
+        del self._buffer[:start]
+        self._scanned = 2
+        return True
+
+    def _cut(self, end: int) -> bytes:
+        image = bytes(self._buffer[:end])
+        del self._buffer[:end]
+        self._scanned = 0
+        return image

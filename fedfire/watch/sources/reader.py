@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -21,32 +22,39 @@ from fedfire.watch.sources.uploads import UploadFolder
 
 _RETRY_SECONDS = 1
 # Cameras lock an account after a few refusals. One that worked just now may only be busy.
-_REFUSED_RETRY_SECONDS, _FIRST_REFUSED_RETRY_SECONDS = 60, 5
+_REFUSED_RETRY_SECONDS = 60
+_FIRST_REFUSED_RETRY_SECONDS = 5
 _BACKLOG_SECONDS = 60
 
 
 class Arrival(NamedTuple):
-    """``since`` is when the oldest frame came that this one has replaced."""
+    """A frame that waits to be scored, ``since`` the oldest one came that it has replaced."""
 
     frame: Frame
     since: float
 
 
 class StreamReader:
-    """Keeps a stream's newest frame. Files can wait, so it hands over each of theirs.
+    """The thread that reads one camera, and connects again whenever that fails.
 
+    It keeps only a stream's newest frame. Files can wait, so it hands over each of theirs.
     ``error`` is what to report if no frame comes.
     """
 
     def __init__(self, camera: Camera, on_change: Callable[[], None]) -> None:
-        self._camera, self._on_change = camera, on_change
         self.error = Fault("dead", "no picture: it sends nothing")
-        self.has_ended = self.has_failed = self._has_given = False
+        self.has_ended = False
+        self.has_failed = False
         self.retry_seconds = 0.0
+        self._camera = camera
+        self._on_change = on_change
         self._arrival: Arrival | None = None
-        self._taken, self._closed = threading.Condition(), threading.Event()
-        self._hang_up, self._backlogs_at = False, (-math.inf, -math.inf)
-        self._thread = threading.Thread(target=self._read, daemon=True)
+        self._taken = threading.Condition()
+        self._closed = threading.Event()
+        self._has_given_frames = False
+        self._should_hang_up = False
+        self._last_backlogs_at = deque([-math.inf, -math.inf], maxlen=2)
+        self._thread = threading.Thread(target=self._read, name="reader", daemon=True)
         self._thread.start()
 
     @property
@@ -58,16 +66,17 @@ class StreamReader:
     @property
     def is_behind(self) -> bool:
         """Whether it has had to drop a backlog twice of late."""
-        return time.monotonic() < self._backlogs_at[0] + _BACKLOG_SECONDS
+        return time.monotonic() < self._last_backlogs_at[0] + _BACKLOG_SECONDS
 
     def take(self) -> Arrival | None:
         with self._taken:
-            arrival, self._arrival = self._arrival, None
+            arrival = self._arrival
+            self._arrival = None
             self._taken.notify()
         return arrival
 
     def reconnect(self) -> None:
-        self._hang_up = not self._camera.follow
+        self._should_hang_up = not self._camera.follow
 
     def close(self) -> None:
         self._closed.set()
@@ -86,36 +95,41 @@ class StreamReader:
 
     def _read_once(self, connect: Callable[[], Iterator[Frame]]) -> float:
         """Gives the seconds until the next connection."""
-        quick = min(_RETRY_SECONDS, 0.5 / self._camera.rate)  # For snapshots and uploads.
-        pause, self._hang_up = quick if self._camera.follow else _RETRY_SECONDS, False
+        quick_pause = min(_RETRY_SECONDS, 0.5 / self._camera.rate)  # For snapshots and uploads.
+        pause = quick_pause if self._camera.follow else _RETRY_SECONDS
+        self._should_hang_up = False
         try:
             for frame in connect():
                 self.error = Fault("dead", "no picture: it has stopped sending")
-                self.has_failed, pause = False, quick
+                self.has_failed = False
+                pause = quick_pause
                 self._hand_over(frame)
-                if self._closed.is_set() or self._hang_up:
+                if self._closed.is_set() or self._should_hang_up:
                     break
             return pause
         except RefusedError as error:
-            has_worked = self._has_given and not self.has_failed
-            pause = _FIRST_REFUSED_RETRY_SECONDS if has_worked else _REFUSED_RETRY_SECONDS
+            has_just_worked = self._has_given_frames and not self.has_failed
+            pause = _FIRST_REFUSED_RETRY_SECONDS if has_just_worked else _REFUSED_RETRY_SECONDS
             reason = str(error)
         except BacklogError as error:
-            self._backlogs_at, reason = (self._backlogs_at[1], time.monotonic()), str(error)
+            self._last_backlogs_at.append(time.monotonic())
+            reason = str(error)
         except FedfireError as error:
             reason = str(error)
         except Exception as error:  # noqa: BLE001
             # Whatever a camera sends, try again. Only the type: the text may hold the address.
             reason = f"it cannot be read ({type(error).__name__})"
-        self.error, self.has_failed = Fault("dead", f"no picture: {reason}"), True
+        self.error = Fault("dead", f"no picture: {reason}")
+        self.has_failed = True
         return pause
 
     def _hand_over(self, frame: Frame) -> None:
         with self._taken:
             if frame.file:
                 self._taken.wait_for(lambda: not self._arrival or self._closed.is_set())
-            replaced, self._has_given = self._arrival, True
+            replaced = self._arrival
             self._arrival = Arrival(frame, replaced.since if replaced else time.monotonic())
+            self._has_given_frames = True
         if not replaced:
             self._on_change()
 
@@ -123,12 +137,16 @@ class StreamReader:
         self.error = Fault("corrupt", "corrupt: what it sends cannot be decoded")
 
     def _source(self, stack: ExitStack) -> Callable[[], Iterator[Frame]]:
-        camera, path = self._camera, self._camera.path or Path()
+        """A function that connects to the camera, and gives frames until that stops."""
+        camera = self._camera
+        path = camera.path or Path()
         if not camera.is_live:
             return partial(recorded_frames, path, camera)
         if camera.follow:
             return UploadFolder(path, camera, self._note_damage).new_frames
+
         pictures: Callable[[], TimedPictures] = partial(stream_pictures, camera, self._note_damage)
         if camera.source.get_secret_value().startswith("http"):
-            pictures = stack.enter_context(closing(HttpCamera(camera, self._note_damage))).pictures
+            http_camera = stack.enter_context(closing(HttpCamera(camera, self._note_damage)))
+            pictures = http_camera.pictures
         return lambda: video_frames(pictures(), None, with_thumbnails=camera.close_up)

@@ -22,17 +22,17 @@ log = logging.getLogger(__name__)
 
 def recorded_frames(path: Path, camera: Camera) -> Iterator[Frame]:
     """Every image, and videos at the camera's rate, in the order of their names."""
-    found = False
+    has_frames = False
     for file in media_in(path) if path.is_dir() else [path]:
         try:
             for frame in frames_in(file, camera):
-                found = True
+                has_frames = True
                 yield frame
         except SourceError as error:
             if file == path:
                 raise
             log.warning("Skipped %r: %s.", str(file), error)
-    if not found:
+    if not has_frames:
         raise SourceError("it holds no frames")
 
 
@@ -58,10 +58,12 @@ def pictures_in(video: Path) -> TimedPictures:
 
 def sampled(pictures: TimedPictures, file: Path | None, camera: Camera) -> Iterator[Frame]:
     """The frames that a watch would score."""
-    due, period = -math.inf, 1 / camera.rate
+    due = -math.inf
+    period = 1 / camera.rate
     for frame in video_frames(pictures, file, with_thumbnails=camera.close_up):
-        if is_due(frame.seconds or 0, due, period):
-            due = next_due(frame.seconds or 0, due, period)
+        seconds = frame.seconds or 0
+        if is_due(seconds, due, period):
+            due = next_due(seconds, due, period)
             yield frame
 
 
