@@ -10,11 +10,11 @@ from typing import NamedTuple, Unpack
 
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.examples import is_ordinary_frame
-from fedfire.data.formats.annotation_labels import AnnotationLabels, LabelEvidence
-from fedfire.data.formats.annotations import Region
-from fedfire.data.formats.class_folders import ClassFolder, ClassFolders
+from fedfire.data.formats.annotation import Region
 from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, LabelOptions, Unlabelled
-from fedfire.data.formats.label_files import LabelFiles
+from fedfire.data.formats.folders import ClassFolder, ClassFolders
+from fedfire.data.formats.labelling import AnnotationLabels, LabelEvidence
+from fedfire.data.formats.recognition import LabelFiles
 from fedfire.data.media.images import has_video_suffix, is_image_name, walk
 from fedfire.data.vocabulary import Kind, Label, Split, split_mentioned, split_named
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, Self, TypeAlias, TypedDict
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotations import Category
+from fedfire.data.formats.annotation import Category
 from fedfire.data.text_files import folded, plain_word, whole_number
 from fedfire.data.vocabulary import Label, label_named
 

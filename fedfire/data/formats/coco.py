@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fedfire.data.formats.annotations import (
+from fedfire.data.formats.annotation import (
     Annotation,
     Category,
     DamagedLabelsError,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedfire.data.formats.annotations import Annotation, Category, Mark, around, spanning
+from fedfire.data.formats.annotation import Annotation, Category, Mark, around, spanning
 from fedfire.data.media.images import is_image_name
 
 _PERCENT = (100, 100)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fedfire.data.formats.annotations import Annotation
-from fedfire.data.formats.image_names import ImageNames, Match
+from fedfire.data.formats.annotation import Annotation
+from fedfire.data.formats.image_index import ImageNames, Match
 from fedfire.data.vocabulary import is_layout_name
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from fedfire.data.formats.annotations import SHARES, Category, Mark, around, spanning
+from fedfire.data.formats.annotation import SHARES, Category, Mark, around, spanning
 from fedfire.data.text_files import number
 
 _MAX_SHARE = 1.5  # A box may stick out of the picture. Larger numbers are pixels.

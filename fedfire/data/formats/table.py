@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotations import (
+from fedfire.data.formats.annotation import (
     SHARES,
     Annotation,
     Category,

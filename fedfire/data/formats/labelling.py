@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotations import Annotation, Category, Region
+from fedfire.data.formats.annotation import Annotation, Category, Region
 from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, Meaning, meaning
 from fedfire.data.text_files import flag
 from fedfire.data.vocabulary import Label, is_layout_name, label_named, reconciled, split_named

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from fedfire.data.formats.annotations import (
+from fedfire.data.formats.annotation import (
     Annotation,
     Category,
     DamagedLabelsError,

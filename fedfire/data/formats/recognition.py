@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotations import Annotation, DamagedLabelsError
+from fedfire.data.formats.annotation import Annotation, DamagedLabelsError
+from fedfire.data.formats.class_lists import NameLists, is_name_list
 from fedfire.data.formats.class_names import ChosenClasses
-from fedfire.data.formats.image_lists import listed_images, listed_splits, read_labelled_list
-from fedfire.data.formats.image_names import ImageNames
-from fedfire.data.formats.json_labels import read_json_labels
-from fedfire.data.formats.label_table import read_label_table
+from fedfire.data.formats.image_index import ImageNames
+from fedfire.data.formats.image_list import listed_images, listed_splits, read_labelled_list
+from fedfire.data.formats.labelme import read_json_labels
 from fedfire.data.formats.matching import Matching
-from fedfire.data.formats.name_lists import NameLists, is_name_list
-from fedfire.data.formats.xml_labels import parse_xml, read_cvat, read_voc
+from fedfire.data.formats.table import read_label_table
+from fedfire.data.formats.voc import parse_xml, read_cvat, read_voc
 from fedfire.data.formats.yolo import UnusableBoxesError, read_boxes
 from fedfire.data.text_files import MAX_BYTES, read_text
 from fedfire.data.vocabulary import SPLITS, Split

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fedfire.data.formats.annotations import Annotation, Category, Mark, around
+from fedfire.data.formats.annotation import Annotation, Category, Mark, around
 from fedfire.data.text_files import folded
 from fedfire.data.vocabulary import Split, split_mentioned, split_named
 

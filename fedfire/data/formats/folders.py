@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.data.formats.annotations import Category
+from fedfire.data.formats.annotation import Category
 from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, meaning
 from fedfire.data.text_files import flag, folded
 from fedfire.data.vocabulary import Label, label_named, split_named

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotations import Annotation, Category
+from fedfire.data.formats.annotation import Annotation, Category
 from fedfire.data.formats.class_names import ChosenClasses, meaning
 from fedfire.data.text_files import read_text, whole_number
 from fedfire.data.vocabulary import is_layout_name, split_named
