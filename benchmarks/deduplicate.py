@@ -7,29 +7,30 @@ frames of one video. That is the usual, looser way to split such a corpus.
 import argparse
 from pathlib import Path
 
-import numpy as np
-
-from fedfire.data.dataset.duplicates import near_pairs
-from fedfire.data.dataset.groups import connected_groups
 from fedfire.data.dataset.scan import scan
+from fedfire.data.dataset.scenes import connected_groups, duplicate_pairs
 from fedfire.data.dataset.survey import survey
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("corpus", type=Path)
-parser.add_argument("out", type=Path)
-parser.add_argument("--anonymous", action="store_true")
-arguments = parser.parse_args()
 
-images, _ = survey(scan([arguments.corpus]).found)
-batches = near_pairs(np.array([image.perceptual_hash for image in images], np.uint64))
-pairs = (
-    pair for ones, others in batches for pair in zip(ones.tolist(), others.tolist(), strict=True)
-)
-kept = [images[index] for index in sorted(set(connected_groups(len(images), pairs)))]
-for image in kept:
-    found = image.found
-    name = f"{image.sha256}x{found.path.suffix}" if arguments.anonymous else found.path.name
-    link = arguments.out / found.source / found.label / name
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(found.path)
-print(f"Linked {len(kept)} of {len(images)} images.")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--anonymous", action="store_true")
+    arguments = parser.parse_args()
+
+    images, _ = survey(scan([arguments.corpus]).found)
+    pairs = duplicate_pairs([image.perceptual_hash for image in images])
+    kept = [images[index] for index in sorted(set(connected_groups(len(images), pairs)))]
+
+    for image in kept:
+        found = image.found
+        name = f"{image.sha256}x{found.path.suffix}" if arguments.anonymous else found.path.name
+        link = arguments.out / found.source / found.label / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(found.path)
+    print(f"Linked {len(kept)} of {len(images)} images.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,22 +1,40 @@
 """``fedfire data``: fetch, prepare and describe images."""
 
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from fedfire.cli.output import Json, say, say_json, say_table, suggest
 from fedfire.core.errors import DownloadError, unknown
 from fedfire.data.fetch.sources import SMOKE_SOURCES, SOURCES
-from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
+from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, FormatName, Unlabelled
 
 if TYPE_CHECKING:
     from fedfire.data.dataset.manifest import Manifest, Remark
 
-_LISTED = 20
+MAX_LISTED = 20
 _NEEDED = {"fire": "images of it, or footage and `--from starter`", "no_fire": "images of it"}
+
+# The options of every command that reads a folder of labelled images.
+Format = Annotated[
+    FormatName | None,
+    Option("--format", help="Read only labels of this format. By default, all that are found."),
+]
+FireClass = Annotated[
+    list[str] | None,
+    Option(help="The name or number of a class or folder that shows flames. Repeatable."),
+]
+SmokeClass = Annotated[list[str] | None, Option(help="Likewise, for smoke without flames.")]
+NoFireClass = Annotated[list[str] | None, Option(help="Likewise, for neither.")]
+UnlabelledImages = Annotated[
+    Unlabelled | None,
+    Option(
+        help="For images without a label. Among YOLO files or a table's boxes, the default is "
+        "no_fire. skip also leaves out the images of unknown classes."
+    ),
+]
 
 app = Typer(help="Fetch, prepare and describe images.", no_args_is_help=True)
 
@@ -32,21 +50,11 @@ def prepare(
         list[str] | None,
         Option(help="Test on this source only, and never train on it. Repeatable."),
     ] = None,
-    fire_class: Annotated[
-        list[str] | None,
-        Option(help="The name or number of a class or folder that shows flames. Repeatable."),
-    ] = None,
-    smoke_class: Annotated[
-        list[str] | None, Option(help="Likewise, for smoke without flames.")
-    ] = None,
-    no_fire_class: Annotated[list[str] | None, Option(help="Likewise, for neither.")] = None,
-    unlabelled: Annotated[
-        Literal["no_fire", "skip"] | None,
-        Option(
-            help="For images without a label. Among YOLO files or a table's boxes, the "
-            "default is no_fire."
-        ),
-    ] = None,
+    label_format: Format = None,
+    fire_class: FireClass = None,
+    smoke_class: SmokeClass = None,
+    no_fire_class: NoFireClass = None,
+    unlabelled: UnlabelledImages = None,
 ) -> None:
     """Find duplicates, split the images and write a manifest. No file of yours is changed."""
     from fedfire.data.dataset.prepare import prepare
@@ -55,6 +63,7 @@ def prepare(
         folders,
         out,
         test_sources=test_source or (),
+        format=label_format,
         fire_class=fire_class,
         smoke_class=smoke_class,
         no_fire_class=no_fire_class,
@@ -68,6 +77,11 @@ def prepare(
 @app.command()
 def info(
     dataset: Annotated[Path, Argument(help="A data set, or a folder of labelled images.")],
+    label_format: Format = None,
+    fire_class: FireClass = None,
+    smoke_class: SmokeClass = None,
+    no_fire_class: NoFireClass = None,
+    unlabelled: UnlabelledImages = None,
     json: Json = False,
 ) -> None:
     """Show counts and brightness by class and source."""
@@ -75,8 +89,17 @@ def info(
     from fedfire.data.dataset.prepare import catalogue
     from fedfire.data.dataset.statistics import statistics
 
-    prepared = (dataset / MANIFEST_FILE).exists()
-    manifest = read_manifest(dataset) if prepared else catalogue([dataset])
+    if (dataset / MANIFEST_FILE).exists():
+        manifest = read_manifest(dataset)
+    else:
+        manifest = catalogue(
+            [dataset],
+            format=label_format,
+            fire_class=fire_class,
+            smoke_class=smoke_class,
+            no_fire_class=no_fire_class,
+            unlabelled=unlabelled,
+        )
     if json:
         rows = [row.model_dump() for row in statistics(manifest)]
         say_json({"statistics": rows, **manifest.model_dump(exclude={"images"})})
@@ -103,8 +126,10 @@ def fetch(
 
     known = SOURCES | SMOKE_SOURCES
     names = [name.lower() for name in sources or (known if smoke else SOURCES)]
-    if strange := [name for name in names if name not in known]:
-        raise unknown("source", strange[0], known)
+    for name in names:
+        if name not in known:
+            raise unknown("source", name, known)
+
     addresses = [f"{mirror.rstrip('/')}/{part}" for part in ("api", "raw")] if mirror else []
     failures: list[DownloadError] = []
     with closing(GitHub(*addresses)) as github:
@@ -112,14 +137,16 @@ def fetch(
             say(name)
             for line in credit(known[name]).splitlines():
                 say(f"  {line}")
-            if not credits:
-                labels = LABELS_WITH_SMOKE if smoke or name in SMOKE_SOURCES else LABELS
-                counts, failure = fetch(known[name], out / name, github, limit, labels)
-                more = f", and {counts['smoke']} of smoke" if counts["smoke"] else ""
-                say(f"  {counts['fire']} images with fire and {counts['no_fire']} without{more}")
-                if failure:
-                    say(f"  Incomplete: {failure}")
-                    failures.append(failure)
+            if credits:
+                continue
+            labels = LABELS_WITH_SMOKE if smoke or name in SMOKE_SOURCES else LABELS
+            counts, failure = fetch(known[name], out / name, github, limit, labels)
+            of_smoke = f", and {counts['smoke']} of smoke" if counts["smoke"] else ""
+            say(f"  {counts['fire']} images with fire and {counts['no_fire']} without{of_smoke}")
+            if failure:
+                say(f"  Incomplete: {failure}")
+                failures.append(failure)
+
     if failures:
         raise DownloadError(f"Not everything arrived, and the rest is kept: {failures[0]}")
     if not credits:
@@ -141,7 +168,8 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
         ),
         names=2,
     )
-    groups = Counter(entry.group for entry in manifest.images)
+
+    groups = {entry.group for entry in manifest.images}
     say()
     say(
         f"{len(manifest.images)} images, {manifest.near_duplicates} of them near duplicates. "
@@ -151,6 +179,10 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
         say("SYNTHETIC: this data set holds generated images.")
     _list("Skipped", manifest.skipped, dataset)
     _list("Kept, with a warning", manifest.warnings, dataset)
+    _warn_of_gaps(manifest)
+
+
+def _warn_of_gaps(manifest: "Manifest") -> None:
     for label in LABELS:
         splits = [split for split, lacking in manifest.gaps() if lacking == label]
         if not any(entry.label == label for entry in manifest.images):
@@ -165,7 +197,7 @@ def _describe(manifest: "Manifest", dataset: Path) -> None:
 def _list(title: str, remarks: "list[Remark]", dataset: Path) -> None:
     if remarks:
         say(f"{title}: {len(remarks)}")
-    for remark in remarks[:_LISTED]:
+    for remark in remarks[:MAX_LISTED]:
         say(f"  {remark.path}: {remark.reason}")
-    if len(remarks) > _LISTED:
+    if len(remarks) > MAX_LISTED:
         say(f"  and more, which `fedfire data info {dataset} --json` lists")

@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import charset_normalizer
+from charset_normalizer import from_bytes
 
 from fedfire.core.errors import FedfireError
 
 MAX_BYTES = 256 * 2**20
 SEPARATORS = ",;\t|"
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
 
 def read_text(path: Path) -> str:
+    """With plain line ends and spaces."""
     if path.stat().st_size > MAX_BYTES:
         raise FedfireError(f"{path} is over {MAX_BYTES // 2**20} MiB; split it or move it away.")
     text = decoded_text(path.read_bytes()).rstrip("\x1a")  # DOS ends a file with Ctrl-Z.
@@ -25,15 +28,9 @@ def read_text(path: Path) -> str:
 
 
 def decoded_text(content: bytes) -> str:
-    """The library alone takes UTF-8 with a few unusual signs for a code page. NULs mean UTF-16."""
-    with suppress(UnicodeDecodeError):
-        if content[:2] in {b"\xff\xfe", b"\xfe\xff"} and content[2:4] != b"\0\0":
-            return content.decode("utf-16")  # An empty label file has nothing else to go by.
-        if b"\0" not in content:
-            return content.decode("utf-8-sig")
-    best = charset_normalizer.from_bytes(content).best()
-    # Bytes that are no text must not pass for an empty file, which means "no fire".
-    return content.decode(errors="replace") if best is None else str(best)
+    """In the first encoding that fits. A label file is too short to be judged by its look."""
+    fits = from_bytes(content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)
+    return str(fits.best())
 
 
 def table_lines(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -62,7 +59,8 @@ def number(written: object) -> float | None:
     """Also with a decimal comma, or the apostrophe by which a spreadsheet keeps it as text."""
     text = folded(str(written)).strip("'\"=").replace(",", ".").replace("\N{MINUS SIGN}", "-")
     with suppress(ValueError):
-        if "_" not in text and math.isfinite(value := float(text)):
+        value = float(text)
+        if "_" not in text and math.isfinite(value):
             return value
     return None
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfire.data.dataset.duplicates import near_pairs, perceptual_hash
-from fedfire.data.dataset.groups import connected_groups
+from fedfire.data.dataset.scenes import connected_groups
 from tests.support.pictures import picture
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -70,3 +71,16 @@ def test_videos_give_a_bounded_sample_and_only_ordinary_ones_are_split(tmp_path)
     assert (len(fires), len(set(fires))) == (8, 1)
     assert [Path(remark.path).name for remark in manifest.skipped] == ["cut.mp4"]
     assert prepare([tmp_path], tmp_path / "out") == manifest
+
+
+def test_no_other_user_can_read_examples_frames_or_the_manifest(tmp_path):
+    brightening(tmp_path / "in/no_fire/hall.mp4", 3)
+    umask = os.umask(0)
+    try:
+        keep_verdict(tmp_path / "kept/examples", frame_of(99))
+        prepare([tmp_path / "in", tmp_path / "kept/examples"], tmp_path / "kept/out")
+    finally:
+        os.umask(umask)
+    paths = list((tmp_path / "kept").rglob("*"))
+    assert {path.suffix for path in paths} >= {".jpg", ".json"}
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []

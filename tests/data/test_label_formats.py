@@ -126,10 +126,12 @@ def test_other_spellings_of_a_yolo_line(tmp_path, line):
     assert labels(yolo_set(tmp_path, "{0: Smoke, '1': FLAME}", a=line, b="", c="0" + BOX)) == THREE
 
 
-def test_a_second_flame_class_is_fire_and_equipment_is_not(tmp_path):
+def test_a_second_flame_class_is_fire_and_equipment_waits_for_the_option(tmp_path):
     names = "[fire, white_smoke, small fire, fire extinguisher]"
-    assert labels(yolo_set(tmp_path, names, a="2" + BOX, b="3" + BOX, c="1" + BOX)) == THREE
-    assert "'fire extinguisher' counts as no fire" in scan([tmp_path]).warnings[0][1]
+    yolo_set(tmp_path, names, a="2" + BOX, b="3" + BOX, c="1" + BOX)
+    with pytest.raises(FedfireError, match="'fire extinguisher'"):
+        scan([tmp_path])
+    assert labels(tmp_path, no_fire_class="Fire-Extinguisher") == THREE
 
 
 @pytest.mark.parametrize(
@@ -220,7 +222,7 @@ def test_coco_ids_may_be_text_or_floats(tmp_path):
     "table",
     [
         "filename, Fire, Neutral, Smoke\na.jpg, 1, 0, 1\nb.jpg, 0, 1, 0\nc.jpg, 0, 0, 1",
-        "file,fire,flame,thick smoke,indoor\na,0,1,0,1\nb,0,0,0,1\nc,0,0,1.0,0",
+        "file,fire,flame,black smoke,indoor\na,0,1,0,1\nb,0,0,0,1\nc,0,0,1.0,0",
         "file,fire,smoke\na,x,\nb,,\nc,,x",
         "file,fire,smoke\na,TRUE,\nb,FALSE,\nc,FALSE,TRUE",
         "file,label,class_name\na,0,kitchen fire\nb,1,normal\nc,2,smoke (no fire)",
@@ -228,7 +230,7 @@ def test_coco_ids_may_be_text_or_floats(tmp_path):
         "file,label\na,smoke\na,fire\nb,none\nc,smoke",
         'annotation_id,choice,id,image\n1,"{""choices"":[""Fire"",""Smoke""]}",1,s3://x/a.jpg\n'
         "2,No fire,2,/data/upload/1/0a1b2c3d-b.jpg\n3,Smoke,3,http://x/c.jpg?key=1",
-        "file,class,xmin,ymin,xmax,ymax\na,other,1,1,9,9\na,fire,1,1,9,9\nb,,,,,\nc,smoke,1,1,9,9",
+        "file,class,xmin,ymin,xmax,ymax\na,default,1,1,9,9\na,fire,1,1,9,9\nb,,,,,\nc,smoke,1,1,9,9",
         "file,class,xmin,ymin,xmax,ymax\na,fire,1,1,9,9\nc,smoke,1,1,9,9\nTotal,,2,2,18,18",
     ],
 )
@@ -266,7 +268,7 @@ def accented(tmp_path_factory):
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     separator=st.sampled_from(",;\t|"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252", "utf-32"]),
     form=st.sampled_from(["NFC", "NFD"]),
     case=st.sampled_from([str, str.upper, str.title]),
     end=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
@@ -280,6 +282,8 @@ def test_however_a_table_is_saved(
 ):
     rows = [("file", "label"), (f"küche{slash}été.jpg", flags[0]), (other, flags[1])]
     text = unicodedata.normalize(form, case(title + end.join(map(separator.join, rows))))
+    if encoding == "cp1252":  # It has no combining accents.
+        text = unicodedata.normalize("NFC", text)
     put(accented, {"labels.csv": text.encode(encoding)})
     assert labels(accented) == {"été": "fire", "007": "no_fire"}
 
@@ -309,3 +313,103 @@ def test_a_set_in_several_formats_needs_names_in_only_one(tmp_path):
     for name, objects in {"a": ["fire"], "b": [], "c": ["smoke"]}.items():
         files[f"annotations/VOC_CV/Annotations/{name}.xml"] = voc(name, objects)
     assert labels(put(save(tmp_path, [f"images/{n}.jpg" for n in "abc"]), files)) == THREE
+
+
+def files(root, names, texts):
+    return put(root, {f"{name}.jpg": "" for name in names} | texts)
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [
+        ("ultralytics", "yolo"),
+        ("keras", "list"),
+        ("voc", "voc"),
+        ("coco", "coco"),
+        ("tensorflow", "csv"),
+        ("label studio csv", "label-studio"),
+        ("cvat", "cvat"),
+        ("labelme", "labelme"),
+        ("create ml", "create-ml"),
+    ],
+)
+def test_the_format_is_told_by_the_name_that_chooses_it(tmp_path, caplog, layout, name):
+    caplog.set_level("INFO", "fedfire")
+    scan([written(tmp_path, layout)])
+    assert f"Format of {tmp_path}: {name} (" in caplog.text
+    assert [found.label for found in scan([tmp_path], format=name).found] == LABELS
+    other = "coco" if name == "voc" else "voc"
+    with pytest.raises(FedfireError, match=f"--format {other} needs"):
+        scan([tmp_path], format=other)
+
+
+def test_formats_that_disagree_label_nothing_until_one_is_chosen(tmp_path, fedfire):
+    root = save(tmp_path / "in", ["fire/1.jpg", "fire/2.jpg", "normal/3.jpg"])
+    put(root, {"all.json": coco({"1": ["fire"], "2": [], "3": []})})
+    put(root, {"xml/1.xml": voc("1", ["fire"]), "xml/2.xml": voc("2", ["fire"])})
+    assert labels(root) == {"1": "fire", "3": "no_fire"}
+    assert labels(root, format="voc") == {"1": "fire", "2": "fire"}
+    assert labels(root, format="coco") == {"1": "fire", "2": "no_fire", "3": "no_fire"}
+    status, out, err = fedfire("data", "prepare", root, "--format", "folders", "--out", tmp_path)
+    assert status == 0
+    assert "3 images" in out
+    assert "folders (class folders: fire is fire, normal is no_fire)" in err
+
+
+def test_empty_files_are_not_believed_where_the_boxes_went_to_other_names(tmp_path):
+    texts = {"a.txt": "", "b.txt": "", "c.txt": "0" + BOX, "obj.names": "fire"}
+    files(tmp_path, "abcd", texts | {f"frame_{number}.txt": "0" + BOX for number in (0, 5)})
+    assert labels(tmp_path) == {"c": "fire"}
+    skipped = {path.name for path, _ in scan([tmp_path]).skipped}
+    assert skipped == {"frame_0.txt", "frame_5.txt", "a.jpg", "b.jpg", "d.jpg"}
+
+
+def test_a_part_of_a_data_sets_images_keeps_its_labels(tmp_path):
+    texts = {f"{name}.xml": voc(name, ["fire"]) for name in "axyz"}
+    files(tmp_path, "ab", texts | {f"{name}.xml": voc(name, []) for name in "bw"})
+    assert labels(tmp_path) == {"a": "fire", "b": "no_fire"}
+    assert len(scan([tmp_path]).skipped) == 4
+
+
+def test_a_missing_image_is_not_looked_for_in_another_data_set(tmp_path):
+    files(tmp_path, ["one/a", "two/b"], {"one/labels.csv": "a.jpg,fire\nb.jpg,no_fire"})
+    assert labels(tmp_path) == {"a": "fire"}
+
+
+def test_kaggles_sample_submission_labels_nothing(tmp_path):
+    tables = {"train.csv": "id,label\na,1\nb,0", "sample_submission.csv": "id,label\nc,0"}
+    files(tmp_path, ["train/a", "train/b", "test/c"], tables)
+    assert labels(tmp_path) == {"a": "fire", "b": "no_fire"}
+
+
+def test_a_list_of_names_is_about_the_table_if_there_are_no_boxes(tmp_path):
+    files(tmp_path, "ac", {"labels.csv": "a.jpg,0\nc.jpg,1", "classes.txt": "fire\nsmoke"})
+    assert labels(tmp_path) == {"a": "fire", "c": "smoke"}
+
+
+def test_an_untagged_image_has_no_label_where_others_are_tagged_no_fire(tmp_path):
+    tags = {"a": '<tag label="fire"/>', "b": '<tag label="no fire"/>', "c": ""}
+    body = "".join(f'<image name="{name}.jpg">{tag}</image>' for name, tag in tags.items())
+    files(tmp_path, tags, {"annotations.xml": f"<annotations>{body}</annotations>"})
+    assert labels(tmp_path) == {"a": "fire", "b": "no_fire"}
+
+
+def test_cvats_tracks_do_not_pass_for_images_without_boxes(tmp_path):
+    body = '<track label="fire"><box frame="0"/></track><image name="a.jpg"/>'
+    files(tmp_path, "a", {"annotations.xml": f"<annotations>{body}</annotations>"})
+    with pytest.raises(FedfireError, match="video tracks"):
+        scan([tmp_path])
+
+
+def test_an_image_with_a_damaged_label_file_is_never_taken_for_no_fire(tmp_path):
+    files(tmp_path, "abc", {"a.txt": "0" + BOX, "b.txt": "0 .5"})
+    assert labels(tmp_path, unlabelled="no_fire") == {"a": "fire", "c": "no_fire"}
+
+
+def test_a_tables_columns_give_source_and_split(tmp_path):
+    rows = "file,label,source,split\na,fire,hall,train\nb,no,depot,Val"
+    found = scan([files(tmp_path, "ab", {"labels.tsv": rows.replace(",", "\t")})]).found
+    assert [(image.label, image.source, image.split) for image in found] == [
+        ("fire", "hall", "train"),
+        ("no_fire", "depot", "validation"),
+    ]

@@ -154,8 +154,10 @@ def test_many_small_sources_fill_every_split(tmp_path):
 
 def test_a_class_that_is_skipped_whole_is_an_error_and_nothing_is_written(tmp_path):
     root = save(tmp_path / "in", ["normal/a.png", "normal/b.png", "hot/c.png"])
-    with pytest.raises(FedfireError, match=r"No image has the class fire.*hot.*--fire-class"):
+    with pytest.raises(FedfireError, match=r"'hot'.*--fire-class"):
         prepare([root], tmp_path / "set")
+    with pytest.raises(FedfireError, match=r"No image has the class fire.*hot.*--fire-class"):
+        prepare([root], tmp_path / "set", unlabelled="skip")
     (root / "hot").rename(root / "fire").joinpath("c.png").write_text("<html>")
     with pytest.raises(
         FedfireError, match=r"Every image of the class fire was skipped.*not a JPEG"

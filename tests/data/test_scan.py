@@ -60,9 +60,11 @@ def test_each_unusable_row_is_reported(tmp_path):
     save(tmp_path, ["a.jpg", "b.jpg", "c.jpg", "x/d.jpg", "y/d.jpg"])
     rows = "a.jpg,fire\nb.jpg,maybe\nc.jpg,fire\nc.jpg,no_fire\nd.jpg,fire\ngone.jpg,fire"
     (tmp_path / "labels.csv").write_text(f"file,label\n{rows}")
-    reasons = " ".join(reason for _, reason in scan([tmp_path]).skipped)
-    assert labels(tmp_path) == {"a.jpg": "fire"}
-    for cause in ("'maybe' (line 3)", "conflicting", "matches 2 images", "was not found"):
+    with pytest.raises(FedfireError, match="'maybe'"):
+        scan([tmp_path])
+    reasons = " ".join(reason for _, reason in scan([tmp_path], unlabelled="skip").skipped)
+    assert labels(tmp_path, unlabelled="skip") == {"a.jpg": "fire"}
+    for cause in ("'maybe'", "conflicting", "matches 2 images", "was not found"):
         assert cause in reasons
 
 
@@ -83,7 +85,9 @@ def test_yolo_class_names_decide_and_smoke_alone_is_smoke(yolo):
 def test_unnamed_yolo_classes_are_not_guessed(yolo):
     with pytest.raises(FedfireError, match="--fire-class"):
         scan([yolo])
-    assert labels(yolo, fire_class=1) == BOTH | {"c.jpg": "no_fire"}
+    with pytest.raises(FedfireError, match="show: 0 in"):
+        scan([yolo], fire_class=1)
+    assert labels(yolo, fire_class=1, smoke_class=0) == BOTH | {"c.jpg": "smoke"}
 
 
 def test_smoke_has_folders_and_a_column_of_its_own(tmp_path):

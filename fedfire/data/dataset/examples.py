@@ -25,7 +25,7 @@ RECORD_FILE = "example.json"
 
 
 class ExampleFrame(BaseModel):
-    """``box`` is where the model saw flames, or where a person marked a missed fire."""
+    """One frame of an example. ``box`` is where the model saw flames, or a person marked them."""
 
     time: datetime
     box: Corners | None = None
@@ -33,7 +33,10 @@ class ExampleFrame(BaseModel):
 
 
 class Example(Record):
-    """``id`` is its incident's. Its frames are whole: the camera's ``mask`` is not applied."""
+    """An incident's frames with a person's verdict, under the incident's ``id``.
+
+    The frames are whole: the camera's ``mask`` is not applied.
+    """
 
     id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
     camera: str
@@ -49,16 +52,16 @@ class Example(Record):
         return "no_fire" if self.verdict == "false" else self.hazard
 
     def images(self, folder: Path) -> list[Path]:
-        own = folder / self.label / self.id
-        return [own / f"{self.id}_frame_{number}.jpg" for number in range(len(self.frames))]
+        home = folder / self.label / self.id
+        return [home / f"{self.id}_frame_{number}.jpg" for number in range(len(self.frames))]
 
 
 def read_examples(folder: Path) -> list[Example]:
     """Oldest first. One that is damaged, or is being written or removed, is left out."""
     examples = []
-    for own in _folders(folder):
+    for home in _example_folders(folder):
         with suppress(FedfireError, OSError):
-            examples.append(read_record(own / RECORD_FILE, Example))
+            examples.append(read_record(home / RECORD_FILE, Example))
     return sorted(examples, key=lambda example: example.time)
 
 
@@ -71,6 +74,15 @@ def is_ordinary_frame(path: Path) -> bool:
 def is_verdict_frame(path: Path) -> bool:
     match = re.fullmatch(r"([0-9a-f]{32})_frame_\d+\.jpg", path.name)
     return bool(match and match[1] == path.parent.name)
+
+
+def class_folder_of(path: Path) -> Path | None:
+    """The ``LABEL`` folder of a frame that a watch has kept, or None for any other file."""
+    if is_ordinary_frame(path):
+        return path.parents[2]
+    if is_verdict_frame(path) and path.parents[1].name in get_args(Label):
+        return path.parents[1]
+    return None
 
 
 def example_of(frame: Path) -> Example | None:
@@ -91,19 +103,22 @@ def write_example(folder: Path, example: Example, jpegs: Sequence[bytes]) -> Non
 
 def remove_example(folder: Path, incident: str) -> None:
     for label in get_args(Label):
-        if (own := folder / label / incident).exists():
-            (own / RECORD_FILE).unlink(missing_ok=True)
-            shutil.rmtree(own)
+        home = folder / label / incident
+        if home.exists():
+            (home / RECORD_FILE).unlink(missing_ok=True)
+            shutil.rmtree(home)
 
 
 def shrink_examples(folder: Path, megabytes: float) -> None:
     """The oldest verdicts go first. Files that fedfire did not put there are never touched."""
-    budget = megabytes * 1e6
-    for own in sorted(_folders(folder), key=lambda own: own.stat().st_mtime_ns, reverse=True):
-        if (budget := budget - sum(file.stat().st_size for file in own.iterdir())) < 0:
-            remove_example(folder, own.name)
+    bytes_left = megabytes * 1e6
+    homes = sorted(_example_folders(folder), key=lambda home: home.stat().st_mtime_ns, reverse=True)
+    for home in homes:
+        bytes_left -= sum(file.stat().st_size for file in home.iterdir())
+        if bytes_left < 0:
+            remove_example(folder, home.name)
 
 
-def _folders(folder: Path) -> Iterator[Path]:
+def _example_folders(folder: Path) -> Iterator[Path]:
     for label in get_args(Label):
         yield from (record.parent for record in folder.glob(f"{label}/*/{RECORD_FILE}"))

@@ -17,7 +17,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.progress import track
 from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.examples import Example, example_of, is_ordinary_frame, is_verdict_frame
-from fedfire.data.dataset.scan import Found, Scan
+from fedfire.data.dataset.scan import Found, Moment, Scan
 from fedfire.data.media.close_ups import close_up
 from fedfire.data.media.images import (
     LONGEST_SIDE,
@@ -32,8 +32,8 @@ from fedfire.data.vocabulary import Split
 
 FRAMES = ".frames"  # Hidden, so that a data set inside the scanned folder is not scanned.
 
-_MAX_PER_VIDEO = 60
-_HELD_OUT_SHARE = 0.2  # For validation, and again for the test.
+MAX_FRAMES_PER_VIDEO = 60
+HELD_OUT_SHARE = 0.2  # For validation, and again for the test.
 _COMPLETE = "complete"
 _UP_TO_THE_HOUR = len("YYYYMMDDTHH")
 
@@ -43,7 +43,7 @@ def with_frames(scanned: Scan, store: Path) -> Scan:
     result = replace(scanned, found=[], skipped=list(scanned.skipped))
     for found in track(scanned.found, "Reading footage", len(scanned.found)):
         try:
-            result.found += list(_frames(found, store))
+            result.found += _frames(found, store)
         except UnreadableImageError as error:
             result.skipped.append((found.path, error.reason))
     return result
@@ -57,15 +57,17 @@ def splits_by_time(frames: Sequence[Found]) -> list[Split]:
             cameras[frame.moment.camera].append((frame.moment.order, index))
     splits = [frame.split or "train" for frame in frames]
     for timed in cameras.values():
-        held = max(1, round(_HELD_OUT_SHARE * len(timed)))
-        for age, (_, index) in enumerate(sorted(timed, reverse=True)[:-1][: 2 * held]):
-            splits[index] = "test" if age < held else "validation"
+        held_out = max(1, round(HELD_OUT_SHARE * len(timed)))
+        newest_first = sorted(timed, reverse=True)[:-1]  # The oldest is always trained on.
+        for age, (_, index) in enumerate(newest_first[: 2 * held_out]):
+            splits[index] = "test" if age < held_out else "validation"
     return splits
 
 
 def keep_image(store: Path, content: bytes) -> Path:
     """Under a name that only its content has."""
-    if not (path := store / f"{hashlib.sha256(content).hexdigest()}.jpg").exists():
+    path = store / f"{hashlib.sha256(content).hexdigest()}.jpg"
+    if not path.exists():
         write_atomically(path, content)
     return path
 
@@ -74,46 +76,82 @@ def remove_unlisted(store: Path, listed: Iterable[Path]) -> None:
     """A video's frames stay or go together."""
     kept = {part for path in listed for part in (path, path.parent)} - {store}
     for path in sorted(store.rglob("*"), reverse=True):
-        if kept.isdisjoint((path, path.parent)):
-            path.rmdir() if path.is_dir() else path.unlink(missing_ok=True)
+        if path in kept or path.parent in kept:
+            continue
+        if path.is_dir():
+            path.rmdir()
+        else:
+            path.unlink(missing_ok=True)
 
 
-def _frames(found: Found, store: Path) -> Iterator[Found]:
+def _frames(found: Found, store: Path) -> list[Found]:
+    if has_video_suffix(found.path):
+        return _video_frames(found, store)
+    if is_ordinary_frame(found.path):
+        return [_ordinary_frame(found, store)]
+    if is_verdict_frame(found.path):
+        return _verdict_frames(found, store)
+    return [found]
+
+
+def _video_frames(video: Found, store: Path) -> list[Found]:
+    frames = [
+        replace(video, path=path, boxes=(), unit=path.parent.name)
+        for path in _cut_frames(video.path, store)
+    ]
+    if video.label != "no_fire":
+        return frames  # They are known by their names as one video's, and share a split.
+    return [
+        replace(frame, kind="frame", moment=Moment(video.path, frame.path.name)) for frame in frames
+    ]
+
+
+def _ordinary_frame(found: Found, store: Path) -> Found:
     path = found.path
-    if has_video_suffix(path):
-        for frame in _video_frames(path, store):
-            # A fire's frames are known by their names as one video's, and share a split.
-            own = replace(found, path=frame, boxes=(), unit=frame.parent.name)
-            yield own.at(frame, path, frame.name) if found.label == "no_fire" else own
-    elif is_ordinary_frame(path):
-        hour = hashlib.sha256(bytes(path.with_name(path.name[:_UP_TO_THE_HOUR]))).hexdigest()[:24]
-        own = replace(found, unit=hour)
-        yield own.at(keep_image(store, read_content(path)), path.parent, path.name)
-    elif is_verdict_frame(path):
-        if not (example := example_of(path)):
-            raise UnreadableImageError(path, "its verdict is being written, or is damaged")
-        own = replace(found, label=example.label, split="train", kind="verdict", unit=example.id)
-        for jpeg in verdict_pictures(path, example, example.images(path.parents[2]).index(path)):
-            yield replace(own, path=keep_image(store, jpeg))
-    else:
-        yield found
+    camera_hour = path.with_name(path.name[:_UP_TO_THE_HOUR])
+    return replace(
+        found,
+        path=keep_image(store, read_content(path)),
+        kind="frame",
+        moment=Moment(path.parent, path.name),
+        unit=_short_hash(bytes(camera_hour)),
+    )
+
+
+def _verdict_frames(found: Found, store: Path) -> list[Found]:
+    path = found.path
+    example = example_of(path)
+    if not example:
+        raise UnreadableImageError(path, "its verdict is being written, or is damaged")
+    number = example.images(path.parents[2]).index(path)
+    verdict = replace(found, label=example.label, split="train", kind="verdict", unit=example.id)
+    return [
+        replace(verdict, path=keep_image(store, jpeg))
+        for jpeg in verdict_pictures(path, example, number)
+    ]
 
 
 def verdict_pictures(path: Path, example: Example, number: int) -> Iterator[bytes]:
     """What the networks were shown: the masked frame, and the close-up at its box."""
-    yield as_jpeg(frame := masked(read_image(path), example.mask))
+    frame = masked(read_image(path), example.mask)
+    yield as_jpeg(frame)
     box = example.frames[number].box
-    if box and (near := close_up(frame, box)):
+    near = close_up(frame, box) if box else None
+    if near:
         yield as_jpeg(near)
 
 
-def _video_frames(video: Path, store: Path) -> list[Path]:
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _cut_frames(video: Path, store: Path) -> list[Path]:
     try:
         status = video.stat()
     except OSError as error:
         raise UnreadableImageError(video, str(error.strerror).lower()) from None
     identity = bytes(video) + f" {status.st_size} {status.st_mtime_ns}".encode()
-    folder = store / hashlib.sha256(identity).hexdigest()[:24]
+    folder = store / _short_hash(identity)
     if not (folder / _COMPLETE).exists():
         title = re.sub(r"[^A-Za-z0-9]+", "-", video.stem)[:48]
         for number, jpeg in enumerate(_sampled(video)):
@@ -127,20 +165,22 @@ def _sampled(video: Path) -> list[bytes]:
     from fedfire.data.media.decoding import decoded, opened
 
     jpegs: list[bytes] = []
-    period, last = 1, -math.inf
+    period = 1
+    last_kept = -math.inf
     try:
         if not video.is_file():  # A named pipe would block.
             raise FedfireError("it is no ordinary file")
         with opened(str(video.absolute()), None, {}) as container:
             for picture, seconds in decoded(container):
-                if abs(seconds - last) < period - 1e-3:
+                if abs(seconds - last_kept) < period - 1e-3:
                     continue
                 image = Image.fromarray(picture.to_ndarray(format="rgb24"))
                 image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
                 jpegs.append(as_jpeg(image.rotate(picture.rotation, expand=True)))
-                last = seconds
-                if len(jpegs) > _MAX_PER_VIDEO:
-                    jpegs, period = jpegs[::2], 2 * period
+                last_kept = seconds
+                if len(jpegs) > MAX_FRAMES_PER_VIDEO:
+                    jpegs = jpegs[::2]
+                    period *= 2
     except Exception as error:  # noqa: BLE001
         # Decoders raise all kinds of errors, and one odd file must not cost the others.
         reason = str(error) if isinstance(error, FedfireError) else type(error).__name__

@@ -22,7 +22,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class LabelledBox(BaseModel):
-    """Where the publisher marked flames or smoke: left, top, right and bottom, as shares."""
+    """A publisher's box around flames or smoke: left, top, right and bottom, as shares."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -52,11 +52,15 @@ class Entry(BaseModel):
 
 
 class Remark(BaseModel):
+    """A file that was skipped or is doubtful, and why."""
+
     path: str
     reason: str
 
 
 class Manifest(Record):
+    """A data set: its images with their labels and splits, and the files that are left out."""
+
     images: list[Entry]
     skipped: list[Remark]
     warnings: list[Remark]
@@ -70,7 +74,9 @@ class Manifest(Record):
     def gaps(self) -> list[tuple[Split, Label]]:
         """The splits that lack fire or no fire, each with that class."""
         present = {(entry.split, entry.label) for entry in self.images}
-        return [(s, label) for label in LABELS for s in SPLITS if (s, label) not in present]
+        return [
+            (split, label) for label in LABELS for split in SPLITS if (split, label) not in present
+        ]
 
     def split(self, name: Split, labels: Collection[Label] = LABELS) -> list[Entry]:
         """Smoke is left out unless ``labels`` has it, since most recipes know only fire."""
@@ -79,7 +85,9 @@ class Manifest(Record):
     def digest(self, labels: Collection[Label] = LABELS) -> str:
         """The same for the same images, labels, sources and splits, wherever the files lie."""
         facts = sorted(
-            (e.sha256, e.label, e.source, e.split) for e in self.images if e.label in labels
+            (entry.sha256, entry.label, entry.source, entry.split)
+            for entry in self.images
+            if entry.label in labels
         )
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
@@ -106,9 +114,10 @@ def units_of(entries: Sequence[Entry]) -> list[str]:
 
 
 def located(dataset: Path) -> Manifest:
-    """A share that holds its images has relative paths, so that it can be moved."""
+    """The manifest with absolute paths. One that holds its images stores relative ones."""
     manifest = read_manifest(dataset)
     images = [
-        e.model_copy(update={"path": str(dataset.absolute() / e.path)}) for e in manifest.images
+        entry.model_copy(update={"path": str(dataset.absolute() / entry.path)})
+        for entry in manifest.images
     ]
     return manifest.model_copy(update={"images": images})

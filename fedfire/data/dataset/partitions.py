@@ -53,9 +53,11 @@ def deal(kinds: Kinds, shares: Shares, nodes: int, random: np.random.Generator) 
     owed = np.zeros_like(counts)
     owners = np.empty(len(kinds), dtype=np.int64)
     for index in sorted(random.permutation(len(kinds)).tolist(), key=kinds.__getitem__):
-        share, label = shares.get(kinds[index], np.full(nodes, 1 / nodes)), kinds[index][1]
+        _, label = kinds[index]
+        share = shares.get(kinds[index], np.full(nodes, 1 / nodes))
         owed[label] += share
-        owners[index] = owner = np.where(share > 0, owed[label] - counts[label], -np.inf).argmax()
+        owner = np.where(share > 0, owed[label] - counts[label], -np.inf).argmax()
+        owners[index] = owner
         counts[label, owner] += 1
     return [np.flatnonzero(owners == node) for node in range(nodes)]
 
@@ -79,13 +81,14 @@ def _extreme(nodes: int) -> Doubles:
 
 @dataclass(frozen=True)
 class _Site:
+    """The sources that one node gets, or that several share."""
+
     sources: tuple[str, ...]
     size: int
 
 
 def _by_source(counts: Counter[tuple[str, int]], nodes: int) -> Shares:
     """Pair sources that lack each other's class, then merge or halve until the count fits."""
-
     labels = range(len(LABELS_WITH_SMOKE))
 
     def site(*sources: str) -> _Site:
@@ -100,12 +103,14 @@ def _by_source(counts: Counter[tuple[str, int]], nodes: int) -> Shares:
     pairs = list(zip(lacking(0), lacking(1), strict=False))
     single = [name for name in names if not any(name in pair for pair in pairs)]
     sites = [site(*pair) for pair in pairs] + [site(name) for name in single]
+
     while len(sites) > nodes:
         smallest, second, *others = sorted(sites, key=lambda site: site.size)
         sites = [*others, site(*smallest.sources, *second.sources)]
     parts = Counter(sites)
     while parts.total() < nodes:
         parts[max(sites, key=lambda site: site.size / parts[site])] += 1
+
     owners = list(parts.elements())
     return {
         (source, label): np.array([owner == held for owner in owners]) / parts[held]

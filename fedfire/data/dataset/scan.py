@@ -1,28 +1,49 @@
 """Finds the images in a folder, and each one's label, source and split."""
 
+import logging
 import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.dataset.examples import is_ordinary_frame
+from fedfire.data.dataset.examples import class_folder_of, is_ordinary_frame
 from fedfire.data.formats.annotation import Region
-from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, LabelOptions, Unlabelled
-from fedfire.data.formats.folders import ClassFolder, ClassFolders
-from fedfire.data.formats.labelling import AnnotationLabels, LabelEvidence
-from fedfire.data.formats.recognition import LabelFiles
+from fedfire.data.formats.class_lists import ClassLists
+from fedfire.data.formats.class_names import (
+    CLASS_OPTIONS,
+    MAX_LISTED,
+    ChosenClasses,
+    LabelOptions,
+    UnknownClass,
+    refusal,
+)
+from fedfire.data.formats.folders import ClassFolders, FolderLabel
+from fedfire.data.formats.given_splits import GivenSplits
+from fedfire.data.formats.image_index import ImageIndex
+from fedfire.data.formats.labelling import Finding, Labeller
+from fedfire.data.formats.matching import Matches, match_images
+from fedfire.data.formats.recognition import READERS, LabelFiles, read_label_files
 from fedfire.data.media.images import has_video_suffix, is_image_name, walk
-from fedfire.data.vocabulary import Kind, Label, Split, split_mentioned, split_named
+from fedfire.data.vocabulary import FormatName, Kind, Label, Split, split_named
 
 _NO_SOURCE = re.compile(r"(jpeg)?images|obj_[a-z]+_data", re.IGNORECASE)
+_NO_LABEL = (
+    f"no class folder or label file labels it; name its folder with {CLASS_OPTIONS}, "
+    "or pass --unlabelled no_fire"
+)
+_BY_FORMAT = "without boxes count as no fire; --unlabelled skip leaves them out"
+_BY_OPTION = f"of an unknown class count as no fire; if they are not, name it with {CLASS_OPTIONS}"
+_UNLABELLED = Finding(problem=_NO_LABEL, is_open=True)
+
+log = logging.getLogger(__name__)
 
 
 class Moment(NamedTuple):
-    """``order`` sorts a camera's frames by time."""
+    """When a frame was taken. ``order`` sorts one camera's frames by time."""
 
     camera: Path
     order: str
@@ -30,6 +51,8 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Found:
+    """A labelled image or video, which has not been opened yet."""
+
     path: Path
     label: Label
     source: str
@@ -39,167 +62,248 @@ class Found:
     unit: str | None = None
     boxes: tuple[tuple[Label, Region], ...] = ()
 
-    def at(self, path: Path, camera: Path, order: str) -> "Found":
-        """As an ordinary frame of that camera."""
-        return replace(self, path=path, kind="frame", moment=Moment(camera, order))
-
 
 @dataclass
 class Scan:
-    """``unlabelled`` are those of the ``skipped`` that are images, and lack only a label."""
+    """The labelled images of some folders, and a reason for each file that is left out."""
 
     found: list[Found] = field(default_factory=list)
     skipped: list[tuple[Path, str]] = field(default_factory=list)
     warnings: list[tuple[Path, str]] = field(default_factory=list)
-    unlabelled: list[tuple[Path, str]] = field(default_factory=list)
+    unlabelled: list[tuple[Path, str]] = field(default_factory=list)  # The images among skipped.
 
 
-class _Tree(NamedTuple):
+@dataclass(frozen=True)
+class _Tree:
+    """One of the folders that the user named, with its label files read and matched."""
+
     root: Path
     images: Sequence[Path]
-    files: LabelFiles
+    label_files: LabelFiles
+    matches: Matches
+    splits: GivenSplits
 
 
 def scan(folders: Sequence[Path], *, videos: bool = False, **options: Unpack[LabelOptions]) -> Scan:
     """Label every image below the folders. It is an error if none has a label."""
-    result, chosen = Scan(), ChosenClasses.of(options)
-    trees = [_read_tree(folder, chosen, videos=videos) for folder in folders]
-    annotations = {image: own for tree in trees for image, own in tree.files.annotations.items()}
-    listed = [one for own in annotations.values() for one in own]
+    chosen = ChosenClasses.of(options)
+    trees = [_read_tree(folder, chosen, options.get("format"), videos=videos) for folder in folders]
+
     # Beside numbered boxes, the user's numbers are not about the 1 and 0 of a table or a folder.
-    has_numbered_boxes = any(
-        m.region and m.category.number is not None for a in listed for m in a.marks
-    )
-    for_images = chosen.without_numbers() if has_numbered_boxes else chosen
-    labels = AnnotationLabels(annotations, chosen, for_images)
-    findings = {image: labels.finding(own) for image, own in annotations.items()}
-    classes = ClassFolders(
-        [tree.root for tree in trees],
-        {
-            image: findings.get(image, LabelEvidence()).label
-            for tree in trees
-            for image in tree.images
-            if not is_ordinary_frame(image)
-        },
-        [own.file for own in listed if not own.problem or own.file.suffix.lower() != ".txt"]
-        + [file for tree in trees for file in tree.files.damaged],
-        for_images,
-    )
+    has_boxes = any(_has_numbered_boxes(tree.matches) for tree in trees)
+    for_images = chosen.without_numbers() if has_boxes else chosen
+    findings: dict[Path, Finding] = {}
     for tree in trees:
-        _label_tree(tree, findings, classes, options.get("unlabelled"), result)
-    result.warnings += [
-        (
-            file,
-            f"the class {category} counts as no fire; if it is not, name it with {CLASS_OPTIONS}",
+        labeller = Labeller(
+            tree.matches.annotations, tree.matches.doubted_folders, chosen, for_images
         )
-        for category, file in labels.things.items()
-    ]
+        for image, annotations in tree.matches.by_image.items():
+            findings[image] = labeller.finding(annotations)
+    by_folder = _folder_labels(trees, findings, for_images)
+
+    result = Scan()
+    unknown: list[UnknownClass] = []
+    for tree in trees:
+        _log_formats(tree, by_folder, options.get("format"))
+        unknown += _label_tree(tree, findings, by_folder, options, result)
+    if unknown and options.get("unlabelled") != "skip":
+        raise refusal(unknown)
     if not result.found:
-        example = "".join(f" ({path}: {reason})" for path, reason in result.skipped[:1])
-        raise FedfireError(
-            f"No labelled images in {', '.join(map(str, folders))}{example}; sort them into "
-            "fire and no_fire folders, or add YOLO, VOC or COCO labels or a CSV with file and "
-            "label columns."
-        )
+        raise _nothing_labelled(folders, result, options.get("format"))
     return result
 
 
-def _read_tree(folder: Path, chosen: ChosenClasses, *, videos: bool) -> _Tree:
+def _read_tree(
+    folder: Path, chosen: ChosenClasses, only: FormatName | None, *, videos: bool
+) -> _Tree:
     if not folder.is_dir():
         raise FedfireError(f"{folder} is not a folder; name the folder that holds the images.")
-    files = list(walk(root := Path(os.path.abspath(folder))))
+    root = Path(os.path.abspath(folder))
+    files = list(walk(root))
     images = [
         path for path in files if is_image_name(path.name) or (videos and has_video_suffix(path))
     ]
-    return _Tree(root, images, LabelFiles(root, files, images, chosen))
+    index = ImageIndex(images, root)
+
+    label_files = read_label_files(files, index, chosen, only)
+    matches = match_images(label_files.annotations, index)
+    class_lists = ClassLists(root, files, images)
+    has_boxes = _has_numbered_boxes(matches)
+    for image, annotations in matches.by_image.items():
+        annotations[:] = [
+            class_lists.named(annotation, image, has_boxes=has_boxes) for annotation in annotations
+        ]
+    splits = GivenSplits(files, images, index, matches.by_image)
+    return _Tree(root, images, label_files, matches, splits)
+
+
+def _has_numbered_boxes(matches: Matches) -> bool:
+    marks = (mark for annotation in matches.annotations for mark in annotation.marks)
+    return any(mark.region and mark.category.number is not None for mark in marks)
+
+
+def _home(image: Path) -> Path:
+    """Its folder. A watch's examples lie deeper, and a camera may have the name of a class."""
+    return class_folder_of(image) or image.parent
+
+
+def _folder_labels(
+    trees: Sequence[_Tree], findings: Mapping[Path, Finding], chosen: ChosenClasses
+) -> dict[Path, FolderLabel]:
+    """For the home of each image."""
+    homes = dict.fromkeys(_home(image) for tree in trees for image in tree.images)
+    annotated = {
+        (_home(image), finding.label) for image, finding in findings.items() if not finding.is_open
+    }
+    label_files = [file for tree in trees for file in tree.label_files.damaged]
+    label_files += [
+        annotation.file
+        for tree in trees
+        for annotation in tree.matches.annotations
+        if not annotation.problem or annotation.file.suffix.lower() != ".txt"  # Or a caption.
+    ]
+    roots = [tree.root for tree in trees]
+    folders = ClassFolders(roots, homes, annotated, {file.parent for file in label_files}, chosen)
+    return {home: folders.label(home) for home in homes}
+
+
+def _log_formats(
+    tree: _Tree, by_folder: Mapping[Path, FolderLabel], only: FormatName | None
+) -> None:
+    """Each format with a file of it, and under the name that ``--format`` takes."""
+    markers: dict[FormatName, Path] = {}
+    for annotation in tree.matches.annotations:
+        if not annotation.problem:
+            markers.setdefault(tree.label_files.formats[annotation.file], annotation.file)
+    formats = [
+        f"{name} ({READERS[name].title}, as in {os.path.relpath(file, tree.root)})"
+        for name, file in markers.items()
+    ]
+    labels = (by_folder[_home(image)] for image in tree.images)
+    classes = {folder.name: label for folder, label, *_ in labels if folder and label}
+    if classes and only in (None, "folders"):
+        meanings = ", ".join(f"{name} is {label}" for name, label in sorted(classes.items()))
+        formats.append(f"folders (class folders: {meanings})")
+    if formats:
+        line = f"Format of {tree.root}: {' and '.join(formats)}."
+        # A file's name must not steer the terminal.
+        log.info("%s", "".join(sign if sign.isprintable() else "?" for sign in line))
 
 
 def _label_tree(
     tree: _Tree,
-    findings: Mapping[Path, LabelEvidence],
-    classes: ClassFolders,
-    unlabelled: Unlabelled | None,
+    findings: Mapping[Path, Finding],
+    by_folder: Mapping[Path, FolderLabel],
+    options: LabelOptions,
     result: Scan,
-) -> None:
-    result.skipped += tree.files.skipped
-    backgrounds: Counter[Path] = Counter()
-    by_lists = _splits_by_lists(tree)
+) -> list[UnknownClass]:
+    """Add the tree's images to ``result``, and give the classes that nobody has named."""
+    result.skipped += tree.label_files.skipped + tree.matches.skipped
+    reads_folders = options.get("format") in (None, "folders")
+    unlabelled = options.get("unlabelled")
+    unknown: list[UnknownClass] = []
+    assumed: Counter[tuple[Path, str]] = Counter()  # The images taken for no fire, and why.
+
     for image in tree.images:
-        if is_ordinary_frame(image):  # Its camera may have the name of a class or a split.
-            source = _source(image.parents[2], tree.root)  # The folder no_fire.
-            result.found.append(Found(image, "no_fire", source, None))
+        folder = by_folder[_home(image)]
+        finding = _combined(findings.get(image), folder if reads_folders else FolderLabel())
+        # A demo video beside the images was never a candidate for a label file.
+        is_background = image.parent in tree.matches.sparse_folders and not has_video_suffix(image)
+        if finding.is_open and not finding.is_damaged and unlabelled == "no_fire":
+            if finding.unknown:
+                assumed[image.parent, _BY_OPTION] += 1
+            finding = Finding("no_fire")
+        elif finding == _UNLABELLED and is_background and not unlabelled:
+            finding = Finding("no_fire")
+            assumed[image.parent, _BY_FORMAT] += 1
+
+        if finding.label:
+            result.found.append(_found(image, finding.label, finding, folder.folder, tree))
             continue
-        folder = classes.nearest(image.parent)
-        if not (finding := _settled(findings.get(image), folder)):
-            # A demo video beside the images was never a candidate for a label file.
-            is_background = image.parent in tree.files.sparse and not has_video_suffix(image)
-            backgrounds[image.parent] += is_background and not unlabelled
-            finding = _without_evidence(unlabelled or ("no_fire" if is_background else "skip"))
-        if not finding.label:
-            result.skipped.append((image, finding.problem))
-            result.unlabelled.append((image, finding.problem))
-            continue
-        listed = tree.files.annotations.get(image, [])
-        source = next((own.source for own in listed if own.source), None) or _source(
-            folder.folder if folder else image, tree.root
+        unknown += finding.unknown
+        reason = finding.problem or _unknown_reason(finding.unknown)
+        result.skipped.append((image, reason))
+        result.unlabelled.append((image, reason))
+
+    result.warnings += [(path, f"{count} images {why}") for (path, why), count in assumed.items()]
+    return unknown
+
+
+def _combined(annotated: Finding | None, folder: FolderLabel) -> Finding:
+    """What is said of the image itself counts before its folder, but may not contradict it."""
+    if annotated and not annotated.is_open:
+        if {annotated.label, folder.label} == {"fire", "no_fire"}:
+            return Finding(
+                problem="conflicting labels in its folder and its table or boxes; correct one, "
+                "or choose with --format"
+            )
+        if annotated.label == "no_fire" and folder.label == "smoke":
+            return Finding("smoke")  # A table or a set of boxes may know only flames.
+        return annotated
+
+    if folder.label and not folder.is_disputed:
+        return Finding(folder.label)
+    if annotated:
+        return annotated
+    if folder.unknown:
+        return Finding(unknown=(folder.unknown,), is_open=folder.folder is None)
+    if folder.folder:
+        name = folder.folder.name
+        return Finding(
+            problem=f"it has no label, and {name!r} may be a class or a whole data set; pass that "
+            f"as --{folder.label}-class, or pass --unlabelled no_fire",
+            is_open=True,
         )
-        split = _own_split(image, tree, folder) or by_lists.get(image)
-        result.found.append(Found(image, finding.label, source, split, boxes=finding.boxes))
-    result.warnings += [
-        (
-            folder,
-            f"{count} images without boxes count as no fire; --unlabelled skip leaves them out",
-        )
-        for folder, count in (+backgrounds).items()
-    ]
+    return _UNLABELLED
 
 
-def _settled(own: LabelEvidence | None, folder: ClassFolder | None) -> LabelEvidence | None:
-    """What is said of the image itself counts before its folder. None if nothing is said."""
-    by_folder = folder.label if folder else None
-    if not own or (own.is_passable and by_folder):
-        return LabelEvidence(by_folder, problem=folder.doubt) if folder else None
-    if {own.label, by_folder} == {"fire", "no_fire"}:
-        return LabelEvidence(
-            problem="conflicting labels in its folder and its table or boxes; correct one"
-        )
-    # A table or a set of boxes may know only flames.
-    return own._replace(label="smoke") if (own.label, by_folder) == ("no_fire", "smoke") else own
+def _unknown_reason(classes: Sequence[UnknownClass]) -> str:
+    names = " and ".join(dict.fromkeys(unknown.name for unknown in classes))
+    return f"nothing says what {names} shows; name it with {CLASS_OPTIONS}"
 
 
-def _without_evidence(treatment: Unlabelled) -> LabelEvidence:
-    if treatment == "no_fire":
-        return LabelEvidence("no_fire")
-    return LabelEvidence(
-        problem=f"no class folder or label file labels it; name its folder with {CLASS_OPTIONS}, "
-        "or pass --unlabelled no_fire"
-    )
+def _found(
+    image: Path, label: Label, finding: Finding, class_folder: Path | None, tree: _Tree
+) -> Found:
+    annotations = tree.matches.by_image.get(image, [])
+    stated = (annotation.source for annotation in annotations if annotation.source)
+    source = next(stated, None) or _source(class_folder or image, tree.root)
+    if is_ordinary_frame(image):  # It is split by time.
+        return Found(image, label, source, None)
 
-
-def _own_split(image: Path, tree: _Tree, folder: ClassFolder | None) -> Split | None:
-    """By its row, or else its nearest folder that names one."""
-    is_root_a_class = folder and folder.folder == tree.root
-    names = image.parent.parts[max(len(tree.root.parts) - (2 if is_root_a_class else 1), 0) :]
-    by_rows = (own.split for own in tree.files.annotations.get(image, ()))
-    return next(filter(None, (*by_rows, *map(split_named, names[::-1]))), None)
-
-
-def _splits_by_lists(tree: _Tree) -> dict[Path, Split | None]:
-    """By lists such as ``val.txt``, or else by the name of a file such as ``val.json``."""
-    splits = {}
-    for image in tree.images:
-        listed = tree.files.annotations.get(image, ())
-        files = {own.file for own in listed if own.image and own.file.stem != image.stem}
-        named = {split_mentioned(file.stem) for file in files} - {None}
-        splits[image] = tree.files.listed_split(image) or (named.pop() if len(named) == 1 else None)
-    # One table called test.csv leaves nothing to train on, so its name is no instruction.
-    labelled = {splits[image] for image in tree.files.annotations or tree.images}
-    return splits if labelled & {"train", None} else {}
+    # The folder that was named may be a split. If it is a class, the one above it may.
+    top = tree.root.parent if class_folder == tree.root else tree.root
+    split = tree.splits.split(image, image.parent.parts[len(top.parts) - 1 :])
+    return Found(image, label, source, split, boxes=finding.boxes)
 
 
 def _source(below: Path, root: Path) -> str:
     """The first folder that names no split, above ``below``: the class folder, or the image."""
-    root = root.parent if below == root else root
-    above = below.relative_to(root).parts[:-1] if below.is_relative_to(root) else ()
-    names = (*above, *reversed(root.parts))
-    return next((n for n in names if not split_named(n) and not _NO_SOURCE.fullmatch(n)), root.name)
+    if below == root:
+        root = root.parent
+    between = below.relative_to(root).parts[:-1] if below.is_relative_to(root) else ()
+    for name in (*between, *reversed(root.parts)):
+        if not split_named(name) and not _NO_SOURCE.fullmatch(name):
+            return name
+    return root.name
+
+
+def _nothing_labelled(
+    folders: Sequence[Path], result: Scan, only: FormatName | None
+) -> FedfireError:
+    where = ", ".join(map(str, folders))
+    doubts = [entry for entry in result.unlabelled + result.skipped if entry[1] != _NO_LABEL]
+    if doubts:
+        path, reason = doubts[0]
+        where += f" ({path}: {reason})"
+    if only in READERS:
+        remedy = f"--format {only} needs {READERS[only].marker}"
+    else:
+        remedy = (
+            "sort them into fire and no_fire folders, or add YOLO, VOC or COCO labels or a CSV "
+            "with file and label columns"
+        )
+        names = sorted({repr(image.parent.name) for image, _ in result.unlabelled})
+        if names:
+            remedy += f", or name the folders {', '.join(names[:MAX_LISTED])} with {CLASS_OPTIONS}"
+    return FedfireError(f"No labelled images in {where}; {remedy}.")

@@ -8,13 +8,19 @@ from fedfire.core.determinism import stream
 from fedfire.data.vocabulary import LABELS, SPLITS, Label, Split
 
 # The fire paper's 9,206 / 5,152 / 4,432 images.
-_TRAIN, _VALIDATION, _TEST = 0.49, 0.27, 0.24
-_MAX_PER_RARE_CLASS = 0.7
-_SHARES_BY_LOT = (0.8, 0.1, 0.1)
+TRAIN_SHARE = 0.49
+VALIDATION_SHARE = 0.27
+TEST_SHARE = 0.24
+
+MAX_TRAIN_SHARE_OF_A_CLASS = 0.7
+SMOKE_SHARES = (0.7, 0.15, 0.15)
+SHARES_BY_LOT = (0.8, 0.1, 0.1)
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """An image to be dealt, with the splits that it may go to and any that it had before."""
+
     sha256: str
     label: Label
     source: str
@@ -60,13 +66,15 @@ def assign_splits(images: Sequence[Candidate]) -> list[Split]:
 
 def splits_by_lot(units: Sequence[str], given: Sequence[Split | None]) -> list[Split]:
     """Each image keeps the split that it was ``given``, or gets the one that its unit draws."""
-    lots = (stream(unit, "split").choice(len(SPLITS), p=_SHARES_BY_LOT) for unit in units)
-    return [own or SPLITS[lot] for own, lot in zip(given, lots, strict=True)]
+    lots = (stream(unit, "split").choice(len(SPLITS), p=SHARES_BY_LOT) for unit in units)
+    return [split or SPLITS[lot] for split, lot in zip(given, lots, strict=True)]
 
 
 def surplus(training: Sequence[Candidate]) -> set[str]:
     """The hashes of the images to leave out so that the classes are equally many."""
-    classes = [sorted(i.sha256 for i in training if i.label == label) for label in LABELS]
+    classes = [
+        sorted(image.sha256 for image in training if image.label == label) for label in LABELS
+    ]
     fewer, more = sorted(classes, key=len)
     return set(more[len(fewer) :]) if fewer else set()
 
@@ -78,30 +86,41 @@ def _refill(
 
     A publisher who deals a video's frames at random leaves most of each video in training.
     """
-    sizes = {group: Counter(own.label for own in members) for group, members in groups.items()}
+    sizes = {group: Counter(image.label for image in members) for group, members in groups.items()}
     held: Counter[tuple[Split, Label]] = Counter()
     given: Counter[tuple[Split, Label]] = Counter()
     for group, members in groups.items():
-        held.update((chosen[group], own.label) for own in members)
-        given.update(
-            (s, own.label) for own in members if len(own.allowed) == 1 for s in own.allowed
-        )
+        for image in members:
+            held[chosen[group], image.label] += 1
+            if len(image.allowed) == 1:
+                given[min(image.allowed), image.label] += 1
 
-    def claim(group: int) -> tuple[float, bool, int, str]:
-        members = groups[group]
-        share = sum(split in own.allowed for own in members) / len(members)
-        return -share, chosen[group] != "train", len(members), min(own.sha256 for own in members)
+    def share_allowed(group: int) -> float:
+        return sum(split in image.allowed for image in groups[group]) / len(groups[group])
 
-    for group in sorted((own for own in groups if sizes[own][label]), key=claim):
-        is_empty, donor = not held[split, label], chosen[group]
-        if not (is_empty or 2 * held[split, label] < given[split, label]) or not claim(group)[0]:
+    def order(group: int) -> tuple[float, bool, int, str]:
+        first_hash = min(image.sha256 for image in groups[group])
+        return -share_allowed(group), chosen[group] != "train", len(groups[group]), first_hash
+
+    def can_spare(donor: Split, group: int, *, is_needed: bool) -> bool:
+        for moved_label, count in sizes[group].items():
+            left = held[donor, moved_label] - count
+            if not left or (not is_needed and 2 * left < given[donor, moved_label]):
+                return False
+        return True
+
+    for group in sorted((group for group in groups if sizes[group][label]), key=order):
+        is_empty = not held[split, label]
+        is_drained = is_empty or 2 * held[split, label] < given[split, label]
+        if not is_drained or not share_allowed(group):
             return
-        left = {own: held[donor, own] - count for own, count in sizes[group].items()}
-        can_spare = all(n and (is_empty or 2 * n >= given[donor, own]) for own, n in left.items())
-        if donor != split and can_spare and (is_empty or not _earlier(groups[group])):
+        donor = chosen[group]
+        may_move = is_empty or not _earlier(groups[group])
+        if donor != split and may_move and can_spare(donor, group, is_needed=is_empty):
             chosen[group] = split
-            held.subtract({(donor, own): count for own, count in sizes[group].items()})
-            held.update({(split, own): count for own, count in sizes[group].items()})
+            for moved_label, count in sizes[group].items():
+                held[donor, moved_label] -= count
+                held[split, moved_label] += count
 
 
 def _earlier(members: Sequence[Candidate]) -> set[Split]:
@@ -109,6 +128,7 @@ def _earlier(members: Sequence[Candidate]) -> set[Split]:
 
 
 def _choices(members: Sequence[Candidate]) -> list[Split]:
+    """The splits that all allow, or else the one that they had, or else the one that most allow."""
     votes = Counter(split for member in members for split in member.allowed)
     unanimous = [split for split in SPLITS if votes[split] == len(members)]
     earlier = [split for split in SPLITS if votes[split] and {split} == _earlier(members)]
@@ -118,12 +138,14 @@ def _choices(members: Sequence[Candidate]) -> list[Split]:
 def _shares(sizes: Counter[Label]) -> dict[tuple[Split, Label], float]:
     """Each class gives training equally many images, and the other splits the rest."""
     rarer = min(sizes[label] for label in LABELS)
-    each = min(_TRAIN * sizes.total() / 2, _MAX_PER_RARE_CLASS * rarer)
+    each = min(TRAIN_SHARE * sizes.total() / 2, MAX_TRAIN_SHARE_OF_A_CLASS * rarer)
+    held_out = VALIDATION_SHARE + TEST_SHARE
     shares: dict[tuple[Split, Label], float] = {}
     for label in LABELS:
-        shares["train", label] = train = each / sizes[label] if rarer else _TRAIN
-        shares["validation", label] = (1 - train) * _VALIDATION / (_VALIDATION + _TEST)
-        shares["test", label] = (1 - train) * _TEST / (_VALIDATION + _TEST)
-    for split, share in zip(SPLITS, (_MAX_PER_RARE_CLASS, 0.15, 0.15), strict=True):
+        train = each / sizes[label] if rarer else TRAIN_SHARE
+        shares["train", label] = train
+        shares["validation", label] = (1 - train) * VALIDATION_SHARE / held_out
+        shares["test", label] = (1 - train) * TEST_SHARE / held_out
+    for split, share in zip(SPLITS, SMOKE_SHARES, strict=True):
         shares[split, "smoke"] = share
     return shares

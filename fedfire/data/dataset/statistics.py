@@ -11,7 +11,10 @@ from fedfire.data.vocabulary import LABELS_WITH_SMOKE, SPLITS, Label
 
 
 class Statistics(BaseModel):
-    """Brightness runs from 0 to 1; ``bright_share`` is the share of pixels above 0.9."""
+    """The counts and brightness of one class, in one source or in all.
+
+    Brightness runs from 0 to 1, and ``bright_share`` is the share of pixels above 0.9.
+    """
 
     source: str | None
     label: Label
@@ -29,7 +32,9 @@ def statistics(manifest: Manifest) -> list[Statistics]:
     for source in [*sources, None]:
         for label in sorted(LABELS_WITH_SMOKE):
             entries = [
-                e for e in manifest.images if e.label == label and source in {e.source, None}
+                entry
+                for entry in manifest.images
+                if entry.label == label and source in {entry.source, None}
             ]
             if entries:
                 rows.append(_row(source, label, entries))

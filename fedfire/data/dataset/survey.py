@@ -17,11 +17,13 @@ from fedfire.data.dataset.synthetic import is_synthetic
 from fedfire.data.media.images import UnreadableImageError, decode, read_content
 from fedfire.data.vocabulary import SPLITS, reconciled
 
-_BRIGHT = 230
+MIN_BRIGHT_LEVEL = 230
 
 
 @dataclass(frozen=True)
 class Surveyed:
+    """A labelled image that could be read, with its hashes and its brightness."""
+
     found: Found
     sha256: str
     perceptual_hash: int
@@ -41,15 +43,18 @@ def survey(images: Sequence[Found]) -> tuple[list[Surveyed], list[tuple[Path, st
             skipped.append((image.path, result))
         else:
             copies[result.sha256].append(result)
+
     kept = []
     for same in copies.values():
-        if not (label := reconciled({copy.found.label for copy in same})):
+        label = reconciled({copy.found.label for copy in same})
+        if not label:
             reason = "identical files have conflicting labels"
             skipped += [(copy.found.path, reason) for copy in same]
             continue
         labelled = [copy for copy in same if copy.found.label == label]
         best = max(labelled, key=_precedence)
-        kept.append(replace(best, boxes=best.boxes or max((c.boxes for c in labelled), key=len)))
+        boxes = best.boxes or max((copy.boxes for copy in labelled), key=len)
+        kept.append(replace(best, boxes=boxes))
         reason = f"an exact copy of {best.found.path}"
         skipped += [
             (copy.found.path, reason) for copy in same if copy is not best and not copy.found.kind
@@ -63,6 +68,7 @@ def _precedence(copy: Surveyed) -> tuple[bool, int]:
 
 
 def _survey_one(found: Found) -> Surveyed | str:
+    """Or the reason why it cannot be used."""
     if printable(found.path) != str(found.path):
         return "its name is not valid UTF-8"
     try:
@@ -70,6 +76,11 @@ def _survey_one(found: Found) -> Surveyed | str:
         image = decode(content, found.path)
     except UnreadableImageError as error:
         return error.reason
+
+    regions = ((label, region.shares(*image.size)) for label, region in found.boxes)
+    boxes = tuple(
+        LabelledBox(label=label, corners=corners) for label, corners in regions if corners
+    )
     grey = image.convert("L")
     shares = np.array(grey.histogram()) / (grey.width * grey.height)
     return Surveyed(
@@ -77,11 +88,7 @@ def _survey_one(found: Found) -> Surveyed | str:
         hashlib.sha256(content).hexdigest(),
         perceptual_hash(grey),
         brightness=round(float(shares @ np.arange(256)) / 255, 4),
-        bright_share=round(float(shares[_BRIGHT:].sum()), 4),
+        bright_share=round(float(shares[MIN_BRIGHT_LEVEL:].sum()), 4),
         synthetic=is_synthetic(image),
-        boxes=tuple(
-            LabelledBox(label=label, corners=corners)
-            for label, region in found.boxes
-            if (corners := region.shares(*image.size))
-        ),
+        boxes=boxes,
     )

@@ -58,6 +58,5 @@ def _draw_flames(pen: ImageDraw.ImageDraw, random: np.random.Generator) -> None:
         scale = size * (1 - 0.3 * layer)
         tongues = np.where(np.arange(across.size) % 2, random.uniform(0.7, 1.2, across.size), 0.4)
         heights = scale * tongues * (1 - across**2)
-        pen.polygon(
-            np.column_stack([x + across * scale / 2, base - heights]).ravel().tolist(), colour
-        )
+        outline = np.column_stack([x + across * scale / 2, base - heights])
+        pen.polygon(outline.ravel().tolist(), colour)

@@ -41,10 +41,12 @@ def host_of(url: str) -> str:
 
 
 class Downloader:
-    """Threads may share one."""
+    """An HTTP client for one server, which threads may share."""
 
     def __init__(self) -> None:
-        self._backoff, self._has_answer, self._failed_connections = Backoff(), False, 0
+        self._backoff = Backoff()
+        self._has_answer = False
+        self._failed_connections = 0
 
     def cancel(self) -> None:
         self._backoff.cancel()
@@ -58,10 +60,11 @@ class Downloader:
         self, url: str, is_intact: Callable[[bytes], bool] = lambda _: True, title: str = ""
     ) -> bytes:
         """The whole content. With a ``title`` it shows its progress."""
-        received, most = bytearray(), 0
+        received = bytearray()
+        furthest = 0
 
         def attempt() -> bytes:
-            nonlocal most
+            nonlocal furthest
             # The offset counts decoded bytes.
             rest = {"Range": f"bytes={len(received)}-", "Accept-Encoding": "identity"}
             try:
@@ -71,9 +74,12 @@ class Downloader:
                     for chunk in _chunks(reply, title):
                         received.extend(chunk)
             except TransientError as error:
-                error.progressed, most = len(received) > most, max(most, len(received))
+                error.progressed = len(received) > furthest
+                furthest = max(furthest, len(received))
                 raise
-            if not is_intact(content := bytes(received)):
+
+            content = bytes(received)
+            if not is_intact(content):
                 received.clear()
                 name = PurePosixPath(httpx.URL(url).path).name
                 raise TransientError(f"{name} arrived damaged", "to resume")
@@ -100,7 +106,8 @@ class Downloader:
 
     @contextmanager
     def _request(self, url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
-        host, client = host_of(url), self._client
+        host = host_of(url)
+        client = self._client
         try:
             with client.stream("GET", url, headers=headers) as reply:
                 self._has_answer = True
@@ -128,15 +135,18 @@ def _chunks(reply: httpx.Response, title: str) -> Iterator[bytes]:
 
 
 class _ChunkReader(io.RawIOBase):
-    """httpx gives an iterator, and tarfile takes a file."""
+    """A file made of an iterator's chunks: httpx gives the one, and tarfile takes the other."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._chunk = chunks, io.BytesIO()
+        self._chunks = chunks
+        self._chunk = io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while not (size := self._chunk.readinto(buffer)) and (chunk := next(self._chunks, b"")):
-            self._chunk = io.BytesIO(chunk)
+        size = self._chunk.readinto(buffer)
+        if not size:
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+            size = self._chunk.readinto(buffer)
         return size

@@ -15,6 +15,8 @@ from fedfire.data.fetch.retries import TransferError
 
 
 class RemoteFile(BaseModel):
+    """An entry of a repository's tree, with its git hash."""
+
     path: str
     type: Literal["blob", "tree", "commit"]
     sha: str
@@ -25,17 +27,23 @@ class RemoteFile(BaseModel):
 
 
 class _Tree(BaseModel):
+    """GitHub's listing of a folder."""
+
     tree: list[RemoteFile]
     truncated: bool
 
 
 class GitHub:
+    """A client of GitHub's API and of its server of raw files."""
+
     def __init__(
         self, api: str = "https://api.github.com", raw: str = "https://raw.githubusercontent.com"
     ) -> None:
-        self._api, self._raw = api, raw
+        self._api = api
+        self._raw = raw
         # Each has a rate limit of its own.
-        self._api_client, self._raw_client = Downloader(), Downloader()
+        self._api_client = Downloader()
+        self._raw_client = Downloader()
 
     def cancel(self) -> None:
         self._api_client.cancel()
@@ -80,7 +88,8 @@ class GitHub:
                     if not (file and member.isfile() and member.size == file.size):
                         continue
                     packed = archive.extractfile(member)
-                    if packed and file.is_content(content := packed.read()):
+                    content = packed.read() if packed else b""
+                    if file.is_content(content):
                         keep(missing.pop(file.path), content)
                     if not missing:
                         return

@@ -43,7 +43,8 @@ def fetch(
     except DownloadError as error:
         return Fetched(Counter(), error)
     sample = remote.images[:limit]
-    if len(missing := remote.missing(sample, wanted)) >= _ARCHIVE_FROM_REQUESTS:
+    missing = remote.missing(sample, wanted)
+    if len(missing) >= _ARCHIVE_FROM_REQUESTS:
         try:
             remote.unpack(missing)
         except DownloadError as error:
@@ -53,8 +54,8 @@ def fetch(
         if remote.possible_labels(image).isdisjoint(wanted):
             return
         label = remote.label(image)
-        if label and label in wanted and not (target := remote.target(image, label)).exists():
-            write_atomically(target, remote.content(image))
+        if label and label in wanted and not remote.target(image, label).exists():
+            write_atomically(remote.target(image, label), remote.content(image))
 
     failure = _each(fetch_image, sample, f"Fetching {out.name}", github)
     if not failure:
@@ -103,7 +104,9 @@ def _open(source: Source, out: Path, github: GitHub) -> RemoteSource:
 def _count(
     remote: RemoteSource, images: Sequence[PurePosixPath], labels: Collection[Label]
 ) -> Counter[Label]:
-    return Counter(own for own in labels for image in images if remote.target(image, own).exists())
+    return Counter(
+        label for label in labels for image in images if remote.target(image, label).exists()
+    )
 
 
 def _find(

@@ -8,27 +8,38 @@ from pathlib import Path, PurePosixPath
 from fedfire.core.storage import Record, read_record, write_atomically, write_record
 from fedfire.data.fetch.github import GitHub, RemoteFile
 from fedfire.data.fetch.sources import Source
-from fedfire.data.formats.yolo import UnusableBoxesError, box_classes
+from fedfire.data.formats.reader import DamagedLabelsError
+from fedfire.data.formats.yolo import box_classes
 from fedfire.data.media.images import MAX_BYTES, is_image_name
+from fedfire.data.text_files import read_text
 from fedfire.data.vocabulary import Label
 
 _ANY_BOXES: tuple[set[int], ...] = (set(), {0}, {1}, {2})
 
 
 class _Listing(Record):
+    """The files of a source's folders, as they are kept on disk."""
+
     files: list[RemoteFile]
 
 
 class RemoteSource:
-    """``images`` has a fixed order that is as good as random, so its start is a sample."""
+    """One public source, and the folder that it is fetched into.
+
+    ``images`` has a fixed order that is as good as random, so its start is a sample.
+    """
 
     def __init__(self, source: Source, out: Path, github: GitHub) -> None:
-        self._source, self._out, self._github = source, out, github
+        self._source = source
+        self._out = out
+        self._github = github
         self._work = out / f".{source.commit}"
         self._unpacked = self._work / "unpacked"
         self._files = {PurePosixPath(file.path): file for file in self._listing()}
         images = (
-            p for p, f in self._files.items() if is_image_name(p.name) and f.size <= MAX_BYTES
+            path
+            for path, file in self._files.items()
+            if is_image_name(path.name) and file.size <= MAX_BYTES
         )
         self.images = sorted(images, key=lambda image: self._files[image].sha)
         self._names = _unique_names(self.images)
@@ -44,17 +55,19 @@ class RemoteSource:
 
     def label(self, image: PurePosixPath) -> Label | None:
         path = self._boxes_copy(image)
-        if boxes := self._missing_boxes(image):
+        boxes = self._missing_boxes(image)
+        if boxes:
             write_atomically(path, self.content(boxes))
-        text = path.read_text(errors="replace") if path.exists() else ""
+        text = read_text(path) if path.exists() else ""
         try:
             return self._source.label(image, box_classes(text))
-        except UnusableBoxesError:
+        except DamagedLabelsError:
             return None
 
     def content(self, path: PurePosixPath) -> bytes:
         file = self._files[path]
-        if (unpacked := self._unpacked / file.sha).exists():
+        unpacked = self._unpacked / file.sha
+        if unpacked.exists():
             return unpacked.read_bytes()
         return self._github.download(self._source.repository, self._source.commit, file)
 
@@ -92,12 +105,13 @@ class RemoteSource:
 
     def _listing(self) -> list[RemoteFile]:
         """Kept on disk, because GitHub allows only 60 anonymous listings an hour."""
-        path, source = self._work / "listing.json", self._source
+        path = self._work / "listing.json"
+        source = self._source
         if not path.exists():
-            listed = (
-                self._github.list_files(source.repository, source.commit, f) for f in source.folders
-            )
-            write_record(path, _Listing(files=[file for files in listed for file in files]))
+            files = []
+            for folder in source.folders:
+                files += self._github.list_files(source.repository, source.commit, folder)
+            write_record(path, _Listing(files=files))
         return read_record(path, _Listing).files
 
 
@@ -105,6 +119,7 @@ def _unique_names(images: list[PurePosixPath]) -> dict[PurePosixPath, str]:
     seen: Counter[str] = Counter()
     names = {}
     for image in sorted(images):
-        seen[key := image.name.casefold()] += 1
+        key = image.name.casefold()
+        seen[key] += 1
         names[image] = image.name if seen[key] == 1 else f"{image.stem}--{seen[key]}{image.suffix}"
     return names

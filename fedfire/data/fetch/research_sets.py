@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ResearchSet:
-    """``shape`` is one example's. Images are bytes, by row, column and any channel."""
+    """A research task's classes and network, and the ``shape`` of one example.
+
+    Images are bytes, by row, column and any channel.
+    """
 
     title: str
     classes: tuple[str, ...]

@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
+import tenacity
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -14,8 +15,9 @@ from fedfire.core.errors import DownloadError
 
 Result = TypeVar("Result")
 
-BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
-LONGEST_WAIT_SECONDS = 120
+MAX_ATTEMPTS = 6
+FIRST_WAIT_SECONDS = 0.5  # Each further wait is twice as long.
+MAX_WAIT_SECONDS = 120
 MAX_FAILURES_IN_A_ROW = 8
 _NOTICEABLE_SECONDS = 3
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
@@ -24,33 +26,36 @@ log = logging.getLogger(__name__)
 
 
 class TransferError(DownloadError):
-    """A request failed. ``cause`` is the clause without the remedy, for callers with their own."""
+    """A failed request. ``cause`` is the clause without the remedy, for callers with their own."""
 
     def __init__(self, cause: str, when: str = "later") -> None:
         super().__init__(f"{cause}; run the command again {when}.")
-        self.cause, self.when = cause, when
+        self.cause = cause
+        self.when = when
 
 
 class RateLimitError(TransferError):
-    """The server asks for a longer wait than is worth sitting out."""
+    """A refusal that asks for a longer wait than is worth sitting out."""
 
 
 class TransientError(TransferError):
-    """Another attempt may succeed. One that ``progressed`` starts the backoff anew."""
+    """A failure that the next attempt may not have. If it ``progressed``, the count starts anew."""
 
     def __init__(
         self, cause: str, when: str = "later", retry_after: float = 0, *, progressed: bool = False
     ) -> None:
         super().__init__(cause, when)
-        self.retry_after, self.progressed = retry_after, progressed
+        self.retry_after = retry_after
+        self.progressed = progressed
 
 
 def refusal(host: str, status: int, headers: Mapping[str, str]) -> TransferError:
     """The error for an answer that is no success."""
-    cause, seconds = f"{host} refused the request (status {status})", 0.0
+    cause = f"{host} refused the request (status {status})"
+    seconds = 0.0
     with suppress(KeyError, InvalidHeader, ValueError, OverflowError):
         seconds = Retry().parse_retry_after(headers["Retry-After"])
-    if seconds > LONGEST_WAIT_SECONDS:
+    if seconds > MAX_WAIT_SECONDS:
         return RateLimitError(cause, f"in {seconds / 60:.0f} minutes")
     when = "in an hour" if status in {403, 429} else "later"
     # GitHub throttles with 403 too.
@@ -66,7 +71,8 @@ class Backoff:
     """
 
     def __init__(self) -> None:
-        self._resume_at, self._cancelled = 0.0, threading.Event()
+        self._resume_at = 0.0
+        self._cancelled = threading.Event()
         self._failures: list[TransferError] = []  # Since the last success.
 
     def cancel(self) -> None:
@@ -74,36 +80,53 @@ class Backoff:
         self._cancelled.set()
 
     def retry(self, attempt: Callable[[], Result]) -> Result:
-        """A server that is down, or wants a long pause, is not asked for anything more."""
-        if failures := self._failures[:]:
-            is_limited = any(isinstance(failure, RateLimitError) for failure in failures)
-            if is_limited or len(failures) >= MAX_FAILURES_IN_A_ROW:
-                raise TransferError(failures[-1].cause, failures[-1].when)
+        """What ``attempt`` gives, once it raises no ``TransientError``."""
+        self._check_server()
+        self._pause(0)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS),
+            wait=tenacity.wait_exponential(multiplier=FIRST_WAIT_SECONDS),
+            after=_restart_after_progress,
+            before_sleep=self._note_retry_after,
+            sleep=self._pause,
+            reraise=True,
+        )
         try:
-            result = self._until_success(attempt)
-        except TransferError as error:
-            if isinstance(error, TransientError | RateLimitError):
-                self._failures.append(error)
+            result = retrying(attempt)
+        except (TransientError, RateLimitError) as error:
+            self._failures.append(error)
             raise
-        self._failures = [old for old in self._failures if isinstance(old, RateLimitError)]
+        self._failures = [error for error in self._failures if isinstance(error, RateLimitError)]
         return result
 
-    def _until_success(self, attempt: Callable[[], Result]) -> Result:
-        pauses, pause = iter(BACKOFF_SECONDS), 0.0
-        while True:
-            self._wait(max(pause, self._resume_at - time.monotonic()))
-            try:
-                return attempt()
-            except TransientError as error:
-                if error.progressed:
-                    pauses = iter(BACKOFF_SECONDS)
-                if not (pause := next(pauses, 0)):
-                    raise
-                now = time.monotonic()
-                if error.retry_after >= _NOTICEABLE_SECONDS and self._resume_at <= now:
-                    log.info("%s; waiting %.0f s, as it asks.", error.cause, error.retry_after)
-                self._resume_at = max(self._resume_at, now + error.retry_after)
+    def _check_server(self) -> None:
+        """A server that is down, or wants a long pause, is not asked for anything more."""
+        failures = self._failures.copy()
+        is_limited = any(isinstance(failure, RateLimitError) for failure in failures)
+        if is_limited or len(failures) >= MAX_FAILURES_IN_A_ROW:
+            raise TransferError(failures[-1].cause, failures[-1].when)
+
+    def _note_retry_after(self, state: tenacity.RetryCallState) -> None:
+        error = _last_error(state)
+        now = time.monotonic()
+        if error.retry_after >= _NOTICEABLE_SECONDS and self._resume_at <= now:
+            log.info("%s; waiting %.0f s, as it asks.", error.cause, error.retry_after)
+        self._resume_at = max(self._resume_at, now + error.retry_after)
+
+    def _pause(self, seconds: float) -> None:
+        """For longer if the server has told any thread to wait."""
+        self._wait(max(seconds, self._resume_at - time.monotonic()))
 
     def _wait(self, seconds: float) -> None:
         if self._cancelled.wait(seconds):
             raise TransferError("The download was cancelled", "to resume")
+
+
+def _restart_after_progress(state: tenacity.RetryCallState) -> None:
+    if _last_error(state).progressed:
+        state.attempt_number = 1
+
+
+def _last_error(state: tenacity.RetryCallState) -> TransientError:
+    return cast(TransientError, cast(tenacity.Future, state.outcome).exception())

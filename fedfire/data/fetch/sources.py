@@ -12,7 +12,10 @@ NO_LICENCE = "none stated; do not redistribute"
 
 @dataclass(frozen=True)
 class Source:
-    """``label`` gets an image's path and its YOLO classes, and gives None to leave it out."""
+    """A public set of images, at one commit of a repository.
+
+    ``label`` gets an image's path and its YOLO classes, and gives None to leave it out.
+    """
 
     repository: str
     commit: str

@@ -44,7 +44,10 @@ def _load_npz(path: Path) -> Arrays:
 
 @dataclass(frozen=True)
 class TaskData:
-    """Images keep their official ``is_test``. Windows of sensor data have a ``subject`` instead."""
+    """A task's examples, as the arrays ``x`` and ``y``.
+
+    Images keep their official ``is_test``. Windows of sensor data have a ``subject`` instead.
+    """
 
     task: ResearchSet
     arrays: Arrays
@@ -72,7 +75,8 @@ class TaskData:
     def of_own_task(cls, name: str, given: Mapping[str, ArrayLike]) -> Self:
         """Without ``is_test``, a random fifth is tested."""
         try:
-            if unknown := given.keys() - {"x", "y", "is_test", "subject"}:
+            unknown = given.keys() - {"x", "y", "is_test", "subject"}
+            if unknown:
                 raise ValueError(f"it has {min(unknown)!r}")
             arrays = {key: np.asarray(given[key]) for key in dict.fromkeys(["x", "y", *given])}
             if "subject" in arrays:  # They may be names.
@@ -112,11 +116,12 @@ class TaskData:
 
     def _check(self) -> None:
         x, *columns = self.arrays.values()
-        if x.shape[1:] != self.task.shape or any(c.shape != (len(x),) for c in columns):
+        if x.shape[1:] != self.task.shape or any(column.shape != (len(x),) for column in columns):
             raise ValueError(f"x needs rows of shape {self.task.shape}, and the others one value")
         if self.task.has_images and x.dtype != np.uint8:
             raise ValueError("pixels must be unsigned bytes")
-        if any(a.dtype.kind not in "biuf" or not np.isfinite(a).all() for a in (x, *columns)):
-            raise ValueError("not every value is a finite number")
+        for array in self.arrays.values():
+            if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+                raise ValueError("not every value is a finite number")
         if not np.isin(self.arrays["y"], range(len(self.task.classes))).all():
             raise ValueError(f"y must count from 0 to {len(self.task.classes) - 1}")

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Publication:
-    """``files`` has the MD5 sum of each, as its makers give it. It shows a damaged download."""
+    """A task's official files, each with its makers' MD5 sum, and the way to read them."""
 
     address: str
     files: dict[str, str]
@@ -69,11 +69,11 @@ def _fashion_mnist(paths: list[Path]) -> list[Arrays]:
 def _cifar_10(paths: list[Path]) -> list[Arrays]:
     """The binary version, since the Python one is a pickle."""
     with tarfile.open(paths[0]) as archive:
-        batches = {
-            Path(member.name).stem: file.read()
-            for member in archive
-            if member.name.endswith(".bin") and (file := archive.extractfile(member))
-        }
+        batches = {}
+        for member in archive:
+            file = archive.extractfile(member) if member.name.endswith(".bin") else None
+            if file:
+                batches[Path(member.name).stem] = file.read()
 
     def split(*names: str) -> Arrays:
         rows = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)

@@ -1,6 +1,6 @@
 """What a label file says of one image, in the same terms for every format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
@@ -15,22 +15,34 @@ SHARES: Size = (1, 1)
 
 
 class Category(NamedTuple):
-    """A class as the publisher calls it: by a name, a number or both."""
+    """A class as its publisher calls it: by a name, a number or both.
+
+    In a taxonomy it has ``parents``, the outermost first.
+    """
 
     name: str
     number: int | None = None
+    parents: tuple[str, ...] = ()
 
     @classmethod
     def written(cls, text: object) -> Self:
-        own = whole_number(text)
-        return cls(str(text).strip(), None) if own is None else cls("", own)
+        class_number = whole_number(text)
+        if class_number is None:
+            return cls(str(text).strip())
+        return cls("", class_number)
+
+    @property
+    def full_name(self) -> str:
+        return "/".join((*self.parents, self.name))
 
     def __str__(self) -> str:
-        return repr(self.name) if self.name else str(self.number)
+        if self.parents:
+            return f"{self.full_name!r} of a taxonomy"
+        return repr(self.name) if self.number is None or self.name else str(self.number)
 
 
 class Region(NamedTuple):
-    """A box in a picture of ``size``. Without one, it is in the pixels of the image's file."""
+    """A box in a picture of ``size``. Without a size, it is in the pixels of the image's file."""
 
     corners: Corners
     size: Size | None
@@ -41,66 +53,80 @@ class Region(NamedTuple):
             return None
         sides = (self.size or (width, height)) * 2
         left, top, right, bottom = (
-            round(min(max(at / side, 0.0), 1.0), 4)
-            for at, side in zip(self.corners, sides, strict=True)
+            round(min(max(position / side, 0.0), 1.0), 4)
+            for position, side in zip(self.corners, sides, strict=True)
         )
         return (left, top, right, bottom) if left < right and top < bottom else None
 
 
 class Mark(NamedTuple):
+    """One object in an image, or one name for the whole of it."""
+
     category: Category
     region: Region | None = None
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """``marks`` are all the objects in the ``image``, so that none means no fire.
-
-    If it ``is_tag``, they are names for the whole image instead, and each must be understood.
-    ``categories`` are those that the file or its list of names declares. With a ``problem``,
-    it gives no label. A format that ``omits_empty`` says nothing of an image without objects.
-    """
+    """What one ``file`` says of one ``image``. No ``marks`` at all mean no fire."""
 
     file: Path
-    image: str
+    image: str = ""
     marks: tuple[Mark, ...] = ()
-    categories: frozenset[Category] = frozenset()
-    is_tag: bool = False
-    omits_empty: bool = False
-    problem: str = ""
+    problem: str = ""  # Why it gives no label.
+    is_tag: bool = False  # The marks name the whole image, and not objects in it.
+    is_sidecar: bool = False  # The file is about one image, and is named after it.
+    omits_empty: bool = False  # The format says nothing of an image without objects.
+    has_class_list: bool = False  # So a number without a name is not the only class.
     line: int = 0
     source: str = ""
     split: Split | None = None
 
+    @property
+    def collection(self) -> Path:
+        """What holds it and its fellows: a file, or a folder of sidecars."""
+        return self.file.parent if self.is_sidecar else self.file
 
-class DamagedLabelsError(Exception):
-    """A file of labels cannot be read. The message says why."""
+    @property
+    def place(self) -> str:
+        return f"line {self.line} of {self.file.name}" if self.line else self.file.name
 
 
 def size_of(width: object, height: object) -> Size | None:
     """Tools write zeros when they could not open the image."""
-    across, down = number(width) or 0, number(height) or 0
-    return (across, down) if across > 0 and down > 0 else None
+    size = (number(width) or 0, number(height) or 0)
+    return size if min(size) > 0 else None
 
 
 def around(points: Iterable[object], size: Size | None) -> Region | None:
     """The box around x, y, x, y ...: two corners, or a polygon."""
-    if not (values := _numbers(points)) or len(values) < 4 or len(values) % 2:
+    values = _numbers(points)
+    if len(values) < 4 or len(values) % 2:
         return None
-    across, down = values[::2], values[1::2]
-    size = SHARES if max(values) <= 1 else size
-    return Region((min(across), min(down), max(across), max(down)), size)
+    across = values[::2]
+    down = values[1::2]
+    corners = (min(across), min(down), max(across), max(down))
+    return Region(corners, SHARES if max(values) <= 1 else size)
 
 
 def spanning(box: Iterable[object], size: Size | None, *, centred: bool = False) -> Region | None:
-    """From x, y, width and height, where x and y are the top left corner or the centre."""
-    if len(values := _numbers(box)) != 4:
+    """The box of x, y, width and height, where x and y are its top left corner or its centre."""
+    values = _numbers(box)
+    if len(values) != 4:
         return None
-    x, y, width, height = values
-    left, top = (x - width / 2, y - height / 2) if centred else (x, y)
+    left, top, width, height = values
+    if centred:
+        left -= width / 2
+        top -= height / 2
     return Region((left, top, left + width, top + height), SHARES if max(values) <= 1 else size)
 
 
-def _numbers(written: Iterable[object]) -> Sequence[float]:
-    values = list(map(number, written))
-    return [] if None in values else [value for value in values if value is not None]
+def _numbers(written: Iterable[object]) -> list[float]:
+    """All of them, or none if one is no number."""
+    values = []
+    for text in written:
+        value = number(text)
+        if value is None:
+            return []
+        values.append(value)
+    return values

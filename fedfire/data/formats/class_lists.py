@@ -11,110 +11,118 @@ from pathlib import Path
 import yaml
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.formats.annotation import Annotation, Category
-from fedfire.data.formats.class_names import ChosenClasses, meaning
+from fedfire.data.formats.annotation import Annotation, Category, Mark
 from fedfire.data.text_files import read_text, whole_number
-from fedfire.data.vocabulary import is_layout_name, split_named
+from fedfire.data.vocabulary import class_key, denies_fire, is_layout_name, label_named, split_named
 
-_MAX_BYTES = 2**20
-_LIST = re.compile(
+MAX_BYTES = 2**20
+
+_FILE_NAME = re.compile(
     r".+\.(names|labels|ya?ml)|(_|predefined_)?(class(es)?|labels?|names)(_?(names|list))?\.txt"
 )
-_NUMBERED = re.compile(r"(\d+)\s*[\s:,;=]\s*(\S.*)")
+_NUMBERED_LINE = re.compile(r"(\d+)\s*[\s:,;=]\s*(\S.*)")
+_NAMES_KEY = re.compile(r"""(^ *|[{,]\s*)["']?names["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 
 
-def is_name_list(path: Path) -> bool:
-    return bool(_LIST.fullmatch(path.name.lower()))
+def is_class_list(path: Path) -> bool:
+    return bool(_FILE_NAME.fullmatch(path.name.lower()))
 
 
-class NameLists:
-    """A list is read only when a label needs it, so that an unrelated file does no harm."""
+class ClassLists:
+    """The lists of class names in a folder. Each is read only when a label needs it."""
 
     def __init__(self, root: Path, files: Iterable[Path], images: Iterable[Path]) -> None:
-        image_folders = {up for own in {i.parent for i in images} for up in (own, *own.parents)}
+        parents = {image.parent for image in images}
+        with_images = {folder for parent in parents for folder in (parent, *parent.parents)}
         self._lists: dict[Path, list[Path]] = defaultdict(list)
         self._lists_aside: dict[Path, list[Path]] = defaultdict(list)
-        for file in filter(os.path.isfile, filter(is_name_list, (*files, *_files_above(root)))):
+        for file in (*files, *_files_above(root)):
+            if not (is_class_list(file) and file.is_file()):
+                continue
             self._lists[file.parent].append(file)
-            if file.parent not in image_folders:  # As cfg/obj.names. It is no other set's.
-                home = next((up for up in file.parents if up in image_folders), file.parent)
-                self._lists_aside[home].append(file)
-        self._names = cache(self._nearest)
+            if file.parent not in with_images:  # As cfg/obj.names, which is no other data set's.
+                owners = (folder for folder in file.parents if folder in with_images)
+                self._lists_aside[next(owners, file.parent)].append(file)
+        self._names = cache(self._nearest_names)
 
-    def named(self, annotation: Annotation, image: Path, chosen: ChosenClasses) -> Annotation:
-        """With the names of its class numbers."""
-        if annotation.categories or all(mark.category.name for mark in annotation.marks):
+    def named(self, annotation: Annotation, image: Path, *, has_boxes: bool) -> Annotation:
+        """With the names of its class numbers. ``has_boxes`` is about the whole folder."""
+        if annotation.has_class_list or all(mark.category.name for mark in annotation.marks):
             return annotation
         names = self._names(annotation.file.parent, image.parent)
-        meanings = {number: meaning(name) for number, name in names.items()}
-        # A table's 1 and 0 are yes and no, whatever the boxes beside it are called.
-        if annotation.is_tag and "no_fire" not in meanings.values():
+        # A list that is about boxes says nothing of a table's 1 and 0.
+        is_of_boxes = (has_boxes or len(names) == 1) and not any(map(denies_fire, names.values()))
+        if not names or (annotation.is_tag and is_of_boxes):
             return annotation
-        # Who passes the list's smoke as fire says that the list has the wrong class for fire.
-        fires = (number for number, label in chosen.numbers.items() if label == "fire")
-        is_wrong = any(meanings.get(number) in {"smoke", "no_fire"} for number in fires)
-        categories: dict[int | None, Category] = {
-            number: Category(name if whole_number(name) is None else "", number)
-            for number, name in names.items()
-            if not (is_wrong and meanings[number] == "fire")
-        }
-        marks = tuple(
-            mark._replace(category=categories.get(mark.category.number, mark.category))
-            for mark in annotation.marks
-        )
-        return replace(annotation, marks=marks, categories=frozenset(categories.values()))
 
-    def _nearest(self, *folders: Path) -> Mapping[int, str]:
+        def with_name(mark: Mark) -> Mark:
+            number = mark.category.number
+            if number is None or number not in names or whole_number(names[number]) is not None:
+                return mark
+            return mark._replace(category=Category(names[number], number))
+
+        marks = tuple(map(with_name, annotation.marks))
+        return replace(annotation, marks=marks, has_class_list=True)
+
+    def _nearest_names(self, *starts: Path) -> Mapping[int, str]:
         """From the nearest list in these folders or above them."""
-        nearest_first = sorted(
-            dict.fromkeys(up for folder in folders for up in (folder, *folder.parents)),
-            key=lambda up: -len(up.parts),
-        )
+        folders = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
+        nearest_first = sorted(folders, key=lambda folder: -len(folder.parts))
         for lists in (self._lists, self._lists_aside):
             for folder in nearest_first:
-                if names := _agreed(lists.get(folder, [])):
+                names = _agreed_names(lists.get(folder, []))
+                if names:
                     return names
         return {}
 
 
 def _files_above(root: Path) -> Iterator[Path]:
-    """A set's ``data.yaml`` lies above its ``train`` folder, which may be all that was named."""
+    """A data set's ``data.yaml`` lies above its ``train``, which may be all that was named."""
     while split_named(root.name) or is_layout_name(root.name):
-        yield from sorted((root := root.parent).glob("*.*"))
+        root = root.parent
+        yield from sorted(root.glob("*.*"))
 
 
-def _agreed(files: Iterable[Path]) -> Mapping[int, str]:
+def _agreed_names(files: Iterable[Path]) -> Mapping[int, str]:
     """A list without fire, such as the coco.names that comes with Darknet, gives way."""
-    lists = {file: own for file in files if (own := _read(file))}
-    lists = {f: own for f, own in lists.items() if "fire" in map(meaning, own.values())} or lists
-    names: dict[int, str] = {}
-    for file, own in lists.items():
-        for number, name in own.items():
-            if meaning(names.setdefault(number, name)) != meaning(name):
+    lists = {file: _read(file) for file in files}
+    with_fire = [file for file in lists if "fire" in map(label_named, lists[file].values())]
+
+    first: dict[int, Path] = {}
+    for file in with_fire or lists:
+        for number, name in lists[file].items():
+            other = first.setdefault(number, file)
+            if _meaning(lists[other][number]) != _meaning(name):
                 raise FedfireError(
-                    f"{next(iter(lists))} and {file.name} disagree on class {number}; "
-                    "move the wrong one away."
+                    f"{other} and {file.name} disagree on class {number}; move the wrong one away."
                 )
-    return names
+    return {number: lists[file][number] for number, file in first.items()}
+
+
+def _meaning(name: str) -> str:
+    return label_named(name) or class_key(name)
 
 
 def _read(path: Path) -> dict[int, str]:
-    if path.stat().st_size > _MAX_BYTES or not os.access(path, os.R_OK):
+    if path.stat().st_size > MAX_BYTES or not os.access(path, os.R_OK):
         return {}
     text = read_text(path)
     if path.suffix.lower() in {".yaml", ".yml"}:
-        return _from_yaml(text, path)
-    lines = [own for line in text.splitlines() if (own := line.strip()) and own[0] != "#"]
+        return _read_yaml(text, path)
+
+    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
     if any(re.search(r"\.(jpe?g|png)\b", line, re.IGNORECASE) for line in lines):
         return {}  # This labels.txt lists images.
-    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbered = [match for match in map(_NUMBERED_LINE.fullmatch, lines) if match]
     if len(numbered) == len(lines):
         return {int(match[1]): match[2] for match in numbered}
-    return dict(enumerate(re.split(r"\s*[,;]\s*", lines[0]) if len(lines) == 1 else lines))
+    if len(lines) == 1:
+        lines = re.split(r"\s*[,;]\s*", lines[0])
+    return dict(enumerate(lines))
 
 
-def _from_yaml(text: str, path: Path) -> dict[int, str]:
-    if not re.search(r"""(^ *|[{,]\s*)["']?names["']?\s*:""", text, re.MULTILINE | re.IGNORECASE):
+def _read_yaml(text: str, path: Path) -> dict[int, str]:
+    if not _NAMES_KEY.search(text):
         return {}
     try:
         # BaseLoader builds only strings, lists and mappings, so a class named "no" stays text.
@@ -125,14 +133,19 @@ def _from_yaml(text: str, path: Path) -> dict[int, str]:
         mark = getattr(error, "problem_mark", None)
         where = f" near line {mark.line + 1}" if mark else ""
         raise FedfireError(f"{path} is not valid YAML{where}; mend it or move it away.") from None
-    settings = next((own for own in documents if isinstance(own, dict)), {})
-    names = next((value for key, value in settings.items() if key.lower() == "names"), None)
-    if isinstance(names, str):
-        names = re.split(r"\s*,\s*", names) if names else []
-    if isinstance(names, list):
-        names = dict(enumerate(names))
-    return {
-        number: name
-        for key, name in (names.items() if isinstance(names, dict) else ())
-        if (number := whole_number(key)) is not None and isinstance(name, str)
-    }
+
+    settings = next((document for document in documents if isinstance(document, dict)), {})
+    written = next((value for key, value in settings.items() if key.lower() == "names"), None)
+    if not written:
+        return {}
+    if isinstance(written, str):
+        written = re.split(r"\s*,\s*", written)
+    if isinstance(written, list):
+        written = dict(enumerate(written))
+
+    names = {}
+    for key, name in written.items():
+        number = whole_number(key)
+        if number is not None and isinstance(name, str):
+            names[number] = name
+    return names

@@ -1,73 +1,94 @@
-"""Reads COCO's annotations."""
+"""COCO: one JSON file with a list of images, one of classes and one of objects.
+
+{"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "fire"}],
+ "annotations": [{"image_id": 1, "category_id": 1, "bbox": [8, 10, 32, 20]}]}
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
 
 from fedfire.data.formats.annotation import (
     Annotation,
     Category,
-    DamagedLabelsError,
     Mark,
+    Size,
     around,
     size_of,
     spanning,
 )
+from fedfire.data.formats.reader import DamagedLabelsError, LabelFile, Reader
 from fedfire.data.text_files import whole_number
 
-_ROBOFLOW = "_annotations.coco.json"
+Id: TypeAlias = int | str
+Entry: TypeAlias = Mapping[str, Any]
+
+_ROBOFLOW_FILE = "_annotations.coco.json"
 
 
-def read_coco(document: Mapping[str, Any], path: Path) -> list[Annotation]:
-    things = document.get("annotations") or []
-    if things and all("caption" in own for own in things):
-        return []
-    listed = document.get("categories") or []
-    categories = {_id(own["id"]): _category(own) for own in listed}
-    # Roboflow puts the project's name first, as the parent of the real classes.
-    parents = {
-        own.get("supercategory") for own in listed if own.get("supercategory") != own["name"]
-    }
-    declared = frozenset(own for own in categories.values() if own.name not in parents)
-    by_image: dict[int | str, list[Any]] = defaultdict(list)
-    for thing in things:
-        by_image[_id(thing["image_id"])] += thing.get("segments_info", [thing])
+def recognises(file: LabelFile) -> bool:
+    match file.json:
+        case {"annotations": [{"caption": _}, *_]}:
+            return False
+        case {"images": list(), "categories": _} | {"images": list(), "annotations": _}:
+            return True
+    return False
+
+
+def read(file: LabelFile) -> Iterator[Annotation]:
+    document = file.json
     images = {_id(image["id"]): image for image in document["images"]}
+    categories = {_id(entry["id"]): _category(entry) for entry in document.get("categories") or []}
+    objects: dict[Id, list[Entry]] = defaultdict(list)
+    for entry in document.get("annotations") or []:
+        objects[_id(entry["image_id"])] += entry.get("segments_info", [entry])
+
+    # In each of these cases, an image with flames could pass for one without objects.
+    orphans = sorted(objects.keys() - images.keys(), key=str)
     if len(images) < len(document["images"]):
         raise DamagedLabelsError("several of its images have the same id")
-    if 2 * len(by_image.keys() - images.keys()) > len(by_image):
+    if 2 * len(orphans) > len(objects):
         raise DamagedLabelsError("most of its annotations have the id of no image")
-    if not things and path.name != _ROBOFLOW:  # A test split whose labels are kept secret.
+    if not objects and file.path.name != _ROBOFLOW_FILE:  # A test split with secret labels.
         raise DamagedLabelsError("it lists images, but no annotations")
-    annotations = []
-    for key, image in images.items():
-        size, marks = size_of(image.get("width"), image.get("height")), []
-        for thing in by_image[key]:
-            own = _id(thing["category_id"])
-            region = spanning(thing.get("bbox") or (), size) or around(_outline(thing), size)
-            marks.append(Mark(categories.get(own) or Category.written(own), region))
+
+    # They are reported like any other annotation whose image is missing.
+    images |= {image_id: {"file_name": f"image_id {image_id}"} for image_id in orphans}
+    for image_id, image in images.items():
         name = image.get("file_name") or image.get("filename") or image["coco_url"]
-        annotations.append(Annotation(path, str(name), tuple(marks), declared))
-    return annotations
+        size = size_of(image.get("width"), image.get("height"))
+        marks = tuple(_mark(thing, categories, size) for thing in objects[image_id])
+        yield Annotation(file.path, str(name), marks, has_class_list=bool(categories))
 
 
-def _id(written: object) -> int | str:
-    if isinstance(written, int):  # Through a float, a long id would lose digits.
-        return written
-    if (text := str(written).strip()).isdecimal():
+READER = Reader("COCO", {".json"}, 'JSON with "images" and "annotations"', recognises, read)
+
+
+def _id(written: object) -> Id:
+    text = str(written).strip()
+    if text.isdecimal():  # Through a float, a long id would lose digits.
         return int(text)
-    return text if (own := whole_number(text)) is None else own
+    value = whole_number(text)
+    return text if value is None else value
 
 
-def _category(listed: Mapping[str, Any]) -> Category:
+def _category(entry: Entry) -> Category:
     """A name that is a number is what the user sees, so it takes the id's place."""
-    own = Category.written(listed["name"])
-    return own._replace(number=whole_number(listed["id"])) if own.name else own
+    category = Category.written(entry["name"])
+    return category._replace(number=whole_number(entry["id"])) if category.name else category
 
 
-def _outline(thing: Mapping[str, Any]) -> list[object]:
+def _mark(thing: Entry, categories: Mapping[Id, Category], size: Size | None) -> Mark:
+    category_id = _id(thing["category_id"])
+    category = categories.get(category_id) or Category.written(category_id)
+    return Mark(category, spanning(thing.get("bbox") or (), size) or around(_outline(thing), size))
+
+
+def _outline(thing: Entry) -> list[object]:
     polygons = thing.get("segmentation")
-    if not isinstance(polygons, list):
+    if not isinstance(polygons, list):  # A run-length mask.
         return []
-    return [at for own in polygons for at in (own if isinstance(own, list) else [own])]
+    outline = []
+    for polygon in polygons:
+        outline += polygon if isinstance(polygon, list) else [polygon]
+    return outline

@@ -1,167 +1,271 @@
-"""Tells the folders that name a class from those that name a whole data set, such as ``fire-3``."""
+"""Class folders: an image has the label of the folder that it lies in, however deep.
+
+The hard part is that a folder called ``fire`` may be a class or a whole data set. What lies in it
+and beside it tells which; where it does not, the user is asked.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.data.formats.annotation import Category
-from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, meaning
-from fedfire.data.text_files import flag, folded
-from fedfire.data.vocabulary import Label, label_named, split_named
+from fedfire.data.formats.class_names import ChosenClasses, UnknownClass
+from fedfire.data.text_files import whole_number
+from fedfire.data.vocabulary import (
+    Label,
+    class_key,
+    denies_fire,
+    is_fire_alarm,
+    is_layout_name,
+    label_named,
+    split_named,
+)
+
+# These have other uses too, so they count only beside another class. CVAT puts all its images
+# into "default".
+_NEEDING_COMPANY: dict[str, Label] = {
+    "yes": "fire",
+    "true": "fire",
+    "pos": "fire",
+    "positive": "fire",
+    "positives": "fire",
+    "no": "no_fire",
+    "false": "no_fire",
+    "default": "no_fire",
+}
 
 
-class ClassFolder(NamedTuple):
-    """The label that a ``folder`` gives to its images, or the ``doubt`` that it leaves."""
+class FolderLabel(NamedTuple):
+    """What the folders above an image say of it."""
 
-    folder: Path
+    folder: Path | None = None
     label: Label | None = None
-    doubt: str = ""
+    unknown: UnknownClass | None = None
+    # It holds label files too, so it may be a data set. Then it can only contradict them.
+    is_disputed: bool = False
+
+
+class _Role(Enum):
+    """What a folder with a class's name is."""
+
+    CLASS = auto()
+    DATA_SET = auto()
+    DISPUTED = auto()
+    UNDECIDED = auto()
+
+
+@dataclass(eq=False)
+class _Folder:
+    """A folder with images in it or below it."""
+
+    path: Path
+    parent: "_Folder | None" = None
+    children: list["_Folder"] = field(default_factory=list)
+    has_images: bool = False  # Directly in it.
+    has_label_files: bool = False  # Anywhere below it.
+    annotated: set[Label | None] = field(default_factory=set)  # Of the images below it.
+    label: Label | None = None
+    is_chosen: bool = False
+    role: _Role | None = None
+
+    def lineage(self) -> list["_Folder"]:
+        """From the folder that the user named down to this one."""
+        return [*self.parent.lineage(), self] if self.parent else []
+
+    def descendants(self) -> Iterator["_Folder"]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+    def siblings(self) -> Sequence["_Folder"]:
+        """Itself among them."""
+        return self.parent.children if self.parent else []
+
+    def inner_labels(self) -> set[Label]:
+        """Of the class folders below it. ``fire/no_smoke`` may well show flames."""
+        return {
+            folder.label
+            for folder in self.descendants()
+            if folder.label and not folder.says_only_no_smoke()
+        }
+
+    def says_only_no_smoke(self) -> bool:
+        name = self.path.name
+        is_by_table = self.label == "no_fire" and not self.is_chosen
+        return is_by_table and "smoke" in class_key(name) and not denies_fire(name)
 
 
 class ClassFolders:
-    """A name counts as a class by what lies beside the folder, and what lies in it."""
+    """The folders of a scan, each with the label that it gives."""
 
     def __init__(
         self,
         roots: Collection[Path],
-        images: Mapping[Path, Label | None],
-        label_files: Iterable[Path],
+        with_images: Iterable[Path],
+        annotated: Iterable[tuple[Path, Label | None]],
+        with_label_files: Iterable[Path],
         chosen: ChosenClasses,
     ) -> None:
-        """``images`` have the labels that their annotations give them."""
-        self._roots, self._chosen = set(roots), chosen
-        self._with_images = {image.parent for image in images}
-        self._with_label_files = {
-            up for own in {f.parent for f in label_files} for up in self._up(own)
-        }
-        self._annotated: dict[Path, set[Label]] = defaultdict(set)
-        self._children: dict[Path, set[Path]] = defaultdict(set)
-        self._with_splits: set[Path] = set()
-        for folder, label in {(image.parent, label) for image, label in images.items()}:
-            for up in self._up(folder):
-                self._annotated[up] |= {label} if label else set()
-                self._children[up.parent].add(up)
-                if split_named(up.name):
-                    self._with_splits.update(up.parents)
-        self._plain = {own: label for own in self._annotated if (label := self._plainly(own.name))}
-        self._inner: dict[Path, set[Label]] = defaultdict(set)
-        for folder, label in self._plain.items():
-            for up in self._up(folder)[1:]:
-                self._inner[up].add(label)
-        self._hinted = self._hints()
-        self._negatives = [own for own, label in self._plain.items() if label == "no_fire"]
-        self._beside = cache(self._classes_in)
-        self._verdict = cache(self._judged)
-        self.nearest = cache(self._nearest)
+        """``annotated`` has the folders of annotated images, each with such an image's label."""
+        self._roots = set(roots)
+        self._chosen = chosen
+        self._top = _Folder(Path())  # The roots stand side by side in it.
+        self._folders: dict[Path, _Folder] = {}
 
-    def _up(self, folder: Path) -> Sequence[Path]:
-        """From a folder to the one that was named. What lies above that says nothing."""
-        chain = [folder, *folder.parents]
-        return chain[: 1 + max((at for at, up in enumerate(chain) if up in self._roots), default=0)]
+        for path in with_images:
+            self._add(path).has_images = True
+        for path, label in annotated:
+            for folder in self._folders[path].lineage():
+                folder.annotated.add(label)
+        for path in with_label_files:
+            for above in self._folders.keys() & {path, *path.parents}:
+                self._folders[above].has_label_files = True
 
-    def _plainly(self, name: str) -> Label | None:
-        """Nobody calls a whole set "no fire indoors"."""
-        category = Category.written(name)
-        if category.name and (label := self._chosen.label(category) or label_named(name)):
-            return label
-        return "no_fire" if meaning(name) == "no_fire" else None
+        levels = defaultdict(list)
+        for folder in self._folders.values():
+            levels[len(folder.lineage())].append(folder)
+            self._name(folder)
+        for depth in sorted(levels):
+            self._name_by_company(levels[depth])
+        for level in levels.values():
+            _assign_roles(level)
+        self._class_depths = {depth for depth in levels if any(map(_is_class, levels[depth]))}
 
-    def _hints(self) -> dict[Path, Label]:
-        """``1`` or ``forest fire`` is a class if it stands beside another class somewhere."""
-        hints: dict[Path, Label] = {}
+    def label(self, path: Path) -> FolderLabel:
+        """What labels the images that lie directly in this folder."""
+        lineage = self._folders[path].lineage()
+        classes = [folder for folder in lineage if _is_class(folder)]
+        if not classes:
+            return FolderLabel(unknown=self._unknown_class(lineage))
+
+        # The user's word ends any doubt that the folders around it leave.
+        chosen = [index for index, folder in enumerate(classes) if folder.is_chosen]
+        outer, *inner = classes[max(chosen, default=0) :]
+        for folder in inner:
+            if folder.label != outer.label and (outer.label, folder.label) != ("no_fire", "smoke"):
+                name = folder.path.relative_to(outer.path.parent).as_posix()
+                return FolderLabel(folder.path, unknown=UnknownClass(repr(name), outer.path.parent))
+            outer = folder
+
+        if outer.role is _Role.UNDECIDED:
+            children = ", ".join(repr(child.path.name) for child in outer.children[:5])
+            name = f"{outer.path.name!r} (a class, or a whole data set with the folders {children})"
+            return FolderLabel(outer.path, unknown=UnknownClass(name, outer.path.parent))
+        return FolderLabel(outer.path, outer.label, is_disputed=outer.role is _Role.DISPUTED)
+
+    def _add(self, path: Path) -> _Folder:
+        """What lies above the folders that the user named says nothing."""
+        if path not in self._folders:
+            is_outermost = self._roots.isdisjoint(path.parents)
+            parent = self._top if is_outermost else self._add(path.parent)
+            self._folders[path] = _Folder(path, parent)
+            parent.children.append(self._folders[path])
+        return self._folders[path]
+
+    def _name(self, folder: _Folder) -> None:
+        folder.label = self._chosen.label_of_path(folder.path.as_posix())
+        folder.is_chosen = folder.label is not None
+        if not folder.label and class_key(folder.path.name) not in _NEEDING_COMPANY:
+            folder.label = label_named(folder.path.name)
+
+    def _name_by_company(self, level: Sequence[_Folder]) -> None:
+        """``1`` or ``yes`` is a class if somewhere at its depth it stands beside another class."""
+        candidates: dict[_Folder, Label] = {}
         contrasted = set()
-        for parent, children in self._children.items():
-            is_binary = {Category.written(own.name).number for own in children} <= {0, 1, None}
-            own_hints = {
-                own: label
-                for own in children
-                if not (own in self._plain or self._annotated[own] or self._inner.get(own))
-                and (label := self._hint(own.name, is_binary=is_binary))
-            }
-            labels = {self._plain.get(own) or own_hints.get(own) for own in children} - {None}
-            is_smoke_among_negatives = self._plain.get(parent) == "no_fire" and "smoke" in labels
-            if len(labels) > 1 or is_smoke_among_negatives:
-                contrasted |= {folded(own.name) for own in own_hints}
-            hints |= own_hints
-        return {
-            own: label
-            for own, label in hints.items()
-            if folded(own.name) in contrasted or self._chosen.label(Category.written(own.name))
-        }
+        for parent in {folder.parent for folder in level if folder.parent}:
+            found = self._candidates(parent)
+            candidates |= found
+            labels = {found.get(child) or child.label for child in parent.children} - {None}
+            if len(labels) > 1:
+                contrasted |= {class_key(child.path.name) for child in found}
 
-    def _hint(self, name: str, *, is_binary: bool) -> Label | None:
-        if (number := Category.written(name).number) is not None:
-            return self._chosen.binary(number) if is_binary else self._chosen.labels.get(number)
-        if len(name) > 1 and (is_fire := flag(name)) is not None:
-            return "fire" if is_fire else "no_fire"
-        own = meaning(name, of_image=True)
-        return None if own == "thing" or own == "unclear" else own
+        for folder, label in candidates.items():
+            folder.is_chosen = whole_number(folder.path.name) in self._chosen.numbers
+            if folder.is_chosen or class_key(folder.path.name) in contrasted:
+                folder.label = label
 
-    def _classes_in(self, parent: Path) -> set[Label | None]:
-        children = (own for own in self._children[parent] if not self._is_whole_set(own))
-        return {self._plain.get(own) or self._hinted.get(own) for own in children} - {None}
+    def _candidates(self, parent: _Folder) -> dict[_Folder, Label]:
+        """The children whose names could be classes, each with that class."""
+        if any(map(_is_plainly_a_class, parent.lineage())):
+            return {}  # Inside a class, 0 and 1 number its videos or cameras.
+        taken = {child.label for child in parent.children}
+        if any(folder.label == "smoke" for folder in parent.lineage()):
+            taken.add("fire")  # In a data set of smoke, yes may mean smoke.
+        numbers = {whole_number(child.path.name) for child in parent.children}
+        is_binary = numbers <= {None, 0, 1, *self._chosen.numbers}
 
-    def _is_whole_set(self, folder: Path) -> bool:
-        inner = self._inner.get(folder, set())
-        is_export = folder in self._with_label_files and folder in self._with_splits
-        return self._plain.get(folder) != "no_fire" and (is_export or inner >= {"fire", "no_fire"})
+        candidates: dict[_Folder, Label] = {}
+        for child in parent.children:
+            if child.label or child.annotated or child.inner_labels():
+                continue
+            name = child.path.name
+            number = whole_number(name)
+            if number is not None and number in self._chosen.numbers:
+                candidates[child] = self._chosen.numbers[number]
+                continue
+            label = "fire" if is_fire_alarm(name) else _NEEDING_COMPANY.get(class_key(name))
+            if name in {"0", "1"} and is_binary:
+                label = self._chosen.label_of_bit(int(name))
+            if label and label not in taken:
+                candidates[child] = label
+        return candidates
 
-    def _nearest(self, folder: Path) -> ClassFolder | None:
-        """The class folder that holds the images of ``folder``."""
-        hint = None
-        for up in self._up(folder):
-            if up in self._hinted:
-                hint = hint or ClassFolder(up, self._hinted[up])
-            elif up in self._plain and (verdict := self._verdict(up)):
-                is_mixed = verdict.label != "no_fire" and "no_fire" in self._inner.get(up, ())
-                if is_mixed and up != folder and not self._chosen.label(Category(up.name)):
-                    verdict = _in_doubt(up)
-                if not hint:
-                    return verdict
-                if hint.label == "smoke" or self._chosen.label(Category.written(hint.folder.name)):
-                    return hint
-                # Inside a class, 0 and 1 number its videos or cameras.
-                if verdict.label == "no_fire" or self._beside(up.parent) - {verdict.label}:
-                    return verdict
-                if hint.label != verdict.label and self._negatives:
-                    doubt = f"{hint.folder.name!r} in {up.name!r} may be a class or a scene"
-                    return ClassFolder(up, doubt=f"{doubt}; name it with {CLASS_OPTIONS}")
-                return hint
-        return hint
-
-    def _judged(self, folder: Path) -> ClassFolder | None:
-        """None for the name of a whole data set."""
-        label, annotated = self._plain[folder], self._annotated[folder]
-        as_class, rivals = ClassFolder(folder, label), self._beside(folder.parent) - {label}
-        if self._is_whole_set(folder):
-            return None
-        has_fires = "fire" in annotated or "fire" in self._inner.get(folder, ())
-        if label == "no_fire" and has_fires and not rivals and "fire" not in folded(folder.name):
-            return None  # CVAT puts all images into "default".
-        if label == "no_fire" or "no_fire" in rivals:
-            return as_class
-        if len(annotated) > 1:
-            return None
-        if self._chosen.label(Category(folder.name)) and not self._inner.get(folder):
-            return as_class
-        if folder in self._with_label_files:
-            if folder not in self._with_images and not self._negatives:
-                return None
-            return as_class if annotated == {"no_fire"} else _in_doubt(folder)
-        if rivals:
-            return as_class
-        if self._inner.get(folder):
-            return None
-        if not self._negatives and any(folder in own.parents for own in self._hinted):
-            return None
-        if folder in self._with_splits and self._with_splits.isdisjoint(self._negatives):
-            return _in_doubt(folder)
-        return as_class
+    def _unknown_class(self, lineage: Sequence[_Folder]) -> UnknownClass | None:
+        """The folder that stands where others have a class folder, and has no labels inside."""
+        for depth, folder in enumerate(lineage, start=1):
+            name = folder.path.name
+            if depth not in self._class_depths or split_named(name) or is_layout_name(name):
+                continue
+            if (
+                folder.annotated
+                or folder.has_label_files
+                or any(map(_is_class, folder.descendants()))
+            ):
+                continue
+            # An annotated data set has other folders too, as VOC has its masks.
+            is_among_annotated = folder.parent and folder.parent.annotated
+            if not is_among_annotated or any(map(_is_class, folder.siblings())):
+                return UnknownClass(repr(name), folder.path.parent)
+        return None
 
 
-def _in_doubt(folder: Path) -> ClassFolder:
-    option = "--smoke-class" if label_named(folder.name) == "smoke" else "--fire-class"
-    doubt = f"{folder.name!r} may name a class or a whole data set; if a class, pass it as {option}"
-    return ClassFolder(folder, doubt=doubt)
+def _is_class(folder: _Folder) -> bool:
+    return folder.role not in {None, _Role.DATA_SET}
+
+
+def _is_plainly_a_class(folder: _Folder) -> bool:
+    """Nobody calls a whole data set "no fire", nor puts one called "fire" beside that."""
+    return bool(folder.label) and any(sibling.label == "no_fire" for sibling in folder.siblings())
+
+
+def _assign_roles(level: Sequence[_Folder]) -> None:
+    """Of the folders at one depth, as ``hall/fire`` and ``depot/no_fire`` are."""
+    named = [folder for folder in level if folder.label]
+    for folder in named:
+        if {"fire", "no_fire"} <= folder.inner_labels():
+            folder.role = _Role.DATA_SET
+    labels = {folder.label for folder in named if not folder.role}
+    for folder in named:
+        folder.role = folder.role or _role(folder, rivals=labels - {folder.label})
+
+
+def _role(folder: _Folder, rivals: Collection[Label | None]) -> _Role:
+    """``rivals`` are the other classes at its depth."""
+    if folder.label == "no_fire":
+        return _Role.CLASS
+
+    has_splits = any(split_named(inner.path.name) for inner in folder.descendants())
+    holds_classes = not folder.inner_labels().isdisjoint({folder.label, "no_fire"})
+    if "no_fire" not in rivals and (holds_classes or (folder.has_label_files and has_splits)):
+        return _Role.DATA_SET
+    is_mixed = len(folder.annotated - {None}) > 1
+    if not rivals and (is_mixed or (folder.has_label_files and not folder.has_images)):
+        return _Role.DATA_SET
+
+    if folder.is_chosen:
+        return _Role.CLASS
+    if folder.has_label_files:
+        return _Role.CLASS if rivals and folder.has_images else _Role.DISPUTED
+    return _Role.CLASS if rivals or not folder.children else _Role.UNDECIDED

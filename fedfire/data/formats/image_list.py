@@ -1,46 +1,74 @@
-"""Reads text files with an image on each line: a split's members, perhaps with their labels."""
+"""A text file with an image on each line, and after it its class or, in Keras YOLO, its boxes.
+
+a.jpg 1
+a.jpg 8,10,40,30,1 52,4,70,22,0
+"""
 
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from fedfire.data.formats.annotation import Annotation, Category, Mark, around
+from fedfire.data.formats.reader import LabelFile, Reader
 from fedfire.data.text_files import folded
-from fedfire.data.vocabulary import Split, split_mentioned, split_named
+from fedfire.data.vocabulary import split_mentioned
 
-_LABELLED = re.compile(r"(.+?\.(?:jpe?g|png|bmp|webp|tiff?|avif|heic))(?:[\s,;]+(.*))?", re.I)
+_LINE = re.compile(r"(.+?\.(?:jpe?g|png|bmp|webp|tiff?|avif|heic))(?:[\s,;]+(.*))?", re.IGNORECASE)
 _BOX = re.compile(r"([-\d.]+,){4}\d+")
+_CLASS = re.compile(r"[\w -]+|\d+\.0*")
 
 
-def listed_splits(path: Path) -> set[Split]:
-    """Those that a list is of, as Darknet's ``train.txt`` or VOC's ``trainval.txt``."""
-    if (name := folded(path.stem).removesuffix("_list")) == "trainval":
-        return {"train", "validation"}
-    return {split} if (split := split_named(name)) else set()
+class Line(NamedTuple):
+    """One line of a list: an image's path, and the ``rest`` that follows it."""
+
+    number: int
+    image: str
+    rest: str
 
 
-def listed_images(text: str) -> list[str]:
-    lines = filter(None, map(str.strip, text.splitlines()))
-    return [match[1] if (match := _LABELLED.fullmatch(line)) else line for line in lines]
+def recognises(file: LabelFile) -> bool:
+    name = file.path.stem
+    if file.has_image or not (split_mentioned(name) or re.search("label|annotation", folded(name))):
+        return False
+    lines = _lines(file.text)
+    return _has_boxes(lines) or (bool(lines) and all(_CLASS.fullmatch(line.rest) for line in lines))
 
 
-def read_labelled_list(text: str, path: Path) -> list[Annotation]:
-    """Lines of ``a.jpg 1``, or of Keras YOLO's ``a.jpg left,top,right,bottom,class ...``."""
-    if not (split_mentioned(path.stem) or re.search("label|annotation", folded(path.stem))):
-        return []
-    lines = [
-        (at, match[1], (match[2] or "").strip())
-        for at, line in enumerate(text.splitlines(), start=1)
-        if (match := _LABELLED.fullmatch(line.strip()))
-    ]
-    rests = [rest for *_, rest in lines]
-    if any(rests) and all(_BOX.fullmatch(box) for rest in rests for box in rest.split()):
-        return [Annotation(path, image, _boxes(rest), line=at) for at, image, rest in lines]
-    if not all(re.fullmatch(r"[\w -]+|\d+\.0*", rest) for rest in rests):
-        return []
-    return [
-        Annotation(path, image, (Mark(Category.written(rest)),), is_tag=True, line=at)
-        for at, image, rest in lines
-    ]
+def read(file: LabelFile) -> Iterator[Annotation]:
+    lines = _lines(file.text)
+    has_boxes = _has_boxes(lines)
+    for line in lines:
+        marks = _boxes(line.rest) if has_boxes else (Mark(Category.written(line.rest)),)
+        yield Annotation(file.path, line.image, marks, is_tag=not has_boxes, line=line.number)
+
+
+READER = Reader(
+    "a list of images",
+    {".txt"},
+    "train.txt, labels.txt or the like, with an image and its class on each line",
+    recognises,
+    read,
+)
+
+
+def image_in(line: str) -> str:
+    """The line without any label."""
+    match = _LINE.fullmatch(line.strip())
+    return match[1] if match else line.strip()
+
+
+def _lines(text: str) -> list[Line]:
+    lines = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        match = _LINE.fullmatch(line.strip())
+        if match:
+            lines.append(Line(number, match[1], (match[2] or "").strip()))
+    return lines
+
+
+def _has_boxes(lines: list[Line]) -> bool:
+    words = [word for line in lines for word in line.rest.split()]
+    return bool(words) and all(map(_BOX.fullmatch, words))
 
 
 def _boxes(written: str) -> tuple[Mark, ...]:

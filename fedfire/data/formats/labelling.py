@@ -1,4 +1,4 @@
-"""Settles an image's label from its annotations."""
+"""Settles an image's label from the classes of its annotations."""
 
 import re
 from collections import defaultdict
@@ -6,162 +6,167 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from fedfire.core.errors import FedfireError
 from fedfire.data.formats.annotation import Annotation, Category, Region
-from fedfire.data.formats.class_names import CLASS_OPTIONS, ChosenClasses, Meaning, meaning
+from fedfire.data.formats.class_names import ChosenClasses, UnknownClass
 from fedfire.data.text_files import flag
-from fedfire.data.vocabulary import Label, is_layout_name, label_named, reconciled, split_named
+from fedfire.data.vocabulary import Label, denies_fire, is_fire_alarm, label_named, reconciled
 
-_SMOKY = re.compile(r"(?!.*(?<!wild)(fire|flame)).*smoke.*", re.IGNORECASE)
+_SMOKE_ALONE = re.compile(r"(?!.*(?<!wild)(fire|flame)).*smoke.*", re.IGNORECASE)
 
 
-class LabelEvidence(NamedTuple):
-    """A label with its boxes, or the ``problem`` that there is instead.
-
-    After a problem that ``is_passable``, the image's folder may still label it.
-    """
+class Finding(NamedTuple):
+    """An image's label with its boxes, or why it has none."""
 
     label: Label | None = None
     boxes: tuple[tuple[Label, Region], ...] = ()
     problem: str = ""
-    is_passable: bool = False
+    unknown: tuple[UnknownClass, ...] = ()
+    is_open: bool = False  # Nothing was said of the image, so its folder or the user still may.
+    is_damaged: bool = False  # Its label file may have held flames, so no default applies.
 
 
-class AnnotationLabels:
-    """A class is read together with the others of its data set.
-
-    ``things`` are the classes that were taken for harmless objects, each with a file that has it.
-    """
+class Labeller:
+    """Labels the annotated images of one folder. A class is read beside the others of its file."""
 
     def __init__(
         self,
-        annotations: Mapping[Path, Sequence[Annotation]],
+        annotations: Sequence[Annotation],
+        doubted_folders: Mapping[Path, str],
         for_objects: ChosenClasses,
         for_images: ChosenClasses,
     ) -> None:
-        self.things: dict[Category, Path] = {}
-        self._for_objects, self._for_images = for_objects, for_images
-        self._beyond: dict[Path, list[Category]] = {}
-        self._homes: dict[Path, Path] = {}
-        self._meanings: dict[tuple[object, Category], Meaning] = {}
-        self._known: dict[object, set[Category]] = defaultdict(set)
-        for own in (one for listed in annotations.values() for one in listed):
-            self._known[self._scope(own)] |= {mark.category for mark in own.marks}
+        self._doubted_folders = doubted_folders
+        self._for_objects = for_objects
+        self._for_images = for_images
 
-    def finding(self, annotations: Sequence[Annotation]) -> LabelEvidence:
-        if strange := next((own for own in annotations if own.problem and own.line), None):
-            return LabelEvidence(problem=strange.problem)
-        if not (usable := [own for own in annotations if not own.problem]):
-            return LabelEvidence(problem=annotations[0].problem, is_passable=True)
-        claims: set[Label] = set()
-        by_file = defaultdict(list)
-        for own in usable:
-            if not own.is_tag:
-                by_file[own.file].append(own)
-                continue
-            for mark in own.marks:
-                if not (label := self._tag(mark.category, own)):
-                    where = f"line {own.line}" if own.line else own.file.name
-                    return LabelEvidence(
-                        problem=f"its label {mark.category} ({where}) is not fire, no fire or "
-                        f"smoke; name it with {CLASS_OPTIONS}"
-                    )
-                claims.add(label)
-        findings, doubts = [], []
-        for rows in by_file.values():
-            try:
-                findings.append(self._objects(rows))
-            except FedfireError as doubt:
-                doubts.append(doubt)
-        if doubts and not (findings or claims):  # A set in several formats may name classes in one.
-            raise doubts[0]
-        if not (label := reconciled(claims | {own.label for own in findings if own.label})):
-            names = " and ".join(sorted({own.file.name for own in usable}))
-            return LabelEvidence(problem=f"conflicting labels in {names}; correct one")
-        return LabelEvidence(label, next((own.boxes for own in findings if own.boxes), ()))
+        tags: dict[Path, set[Category]] = defaultdict(set)
+        unnamed_objects = set()
+        for annotation in annotations:
+            categories = {mark.category for mark in annotation.marks}
+            if annotation.is_tag:
+                tags[annotation.collection] |= categories
+            else:
+                unnamed_objects |= {category.number for category in categories if not category.name}
+        self._has_one_unnamed_class = unnamed_objects == {0} and not for_objects.numbers
+        self._tags = {collection: self._read_tags(tags[collection]) for collection in tags}
 
-    def _scope(self, annotation: Annotation) -> object:
-        """What the annotations of one data set have in common."""
-        if annotation.is_tag:
-            return annotation.file
-        if (folder := annotation.file.parent) not in self._homes:
-            self._homes[folder] = next(filter(_is_home, (folder, *folder.parents)))
-        return self._homes[folder], annotation.file.suffix.lower(), annotation.categories
+        # Where people have tagged images as no fire, one without a tag has not been looked at.
+        self._tagging_no_fire = {
+            _project(annotation)
+            for annotation in annotations
+            if annotation.is_tag and annotation.marks and self._read(annotation).label == "no_fire"
+        }
 
-    def _tag(self, category: Category, annotation: Annotation) -> Label | None:
-        if label := self._for_images.label(category):
-            return label
-        if category.name:
-            if (is_fire := flag(category.name)) is not None:
-                return "fire" if is_fire else "no_fire"
-            own = meaning(category.name, of_image=True)
-            return None if own == "thing" or own == "unclear" else own
-        if category.number not in {0, 1}:
-            return None
-        if annotation.file not in self._beyond:
-            self._beyond[annotation.file] = [
-                own
-                for own in self._known[annotation.file]
-                if (own.number or 0) > 1 and not self._for_images.label(own)
-            ]
-        if beyond := self._beyond[annotation.file]:
-            raise FedfireError(
-                f"{annotation.file} has the class number {min(beyond)}, so 0 and 1 may not mean no "
-                f"and yes; name each number with {CLASS_OPTIONS} of `fedfire data prepare`."
-            )
-        return self._for_images.binary(category.number)
-
-    def _objects(self, annotations: Sequence[Annotation]) -> LabelEvidence:
-        first = annotations[0]
-        marks = [mark for own in annotations for mark in own.marks]
-        meanings = [self._meaning(mark.category, first) for mark in marks]
-        if "unclear" in meanings and "fire" not in meanings:
-            raise _unclear(marks[meanings.index("unclear")].category, first.file)
-        label: Label = (
-            "fire" if "fire" in meanings else "smoke" if "smoke" in meanings else "no_fire"
+    def finding(self, annotations: Sequence[Annotation]) -> Finding:
+        """What all the annotations of one image come to."""
+        findings = [
+            self._read(annotation)
+            if annotation.marks or annotation.problem
+            else self._empty(annotation)
+            for annotation in annotations
+        ]
+        labels = {finding.label for finding in findings if finding.label}
+        # Of a data set in several formats, one may have numbers where another has names.
+        unknown = tuple(
+            unknown_class
+            for finding in findings
+            for unknown_class in finding.unknown
+            if not (labels and unknown_class.name.isdecimal())
         )
-        boxes: list[tuple[Label, Region]] = []
-        for mark, own in zip(marks, meanings, strict=True):
-            if own == "thing" and label == "no_fire":
-                self.things.setdefault(mark.category, first.file)
-            elif mark.region and (own == "fire" or own == "smoke"):
-                boxes.append((own, mark.region))
-        return LabelEvidence(label, tuple(boxes))
+        if unknown:
+            return Finding(unknown=unknown)
+        for finding in findings:
+            if finding.problem and not finding.is_open:
+                return finding
+        if not labels:
+            return findings[0]
 
-    def _meaning(self, category: Category, annotation: Annotation) -> Meaning:
-        key = (annotation.file.parent, self._scope(annotation)), category
-        if key not in self._meanings:
-            self._meanings[key] = self._in_its_set(category, annotation)
-        return self._meanings[key]
+        label = reconciled(labels)
+        if not label:
+            places = " and ".join(sorted({annotation.place for annotation in annotations}))
+            return Finding(problem=f"conflicting labels in {places}; correct one")
+        return Finding(label, next((finding.boxes for finding in findings if finding.boxes), ()))
 
-    def _in_its_set(self, category: Category, annotation: Annotation) -> Meaning:
-        chosen, known = self._for_objects, self._known[self._scope(annotation)]
-        if label := chosen.label(category):
+    def _empty(self, annotation: Annotation) -> Finding:
+        if annotation.collection in self._doubted_folders:
+            return Finding(problem=self._doubted_folders[annotation.collection], is_open=True)
+        if _project(annotation) in self._tagging_no_fire:
+            return Finding(problem=f"{annotation.place} gives it no class", is_open=True)
+        return Finding("no_fire")
+
+    def _read(self, annotation: Annotation) -> Finding:
+        if annotation.problem:
+            return Finding(
+                problem=annotation.problem, is_open=annotation.is_sidecar, is_damaged=True
+            )
+
+        labels: set[Label] = set()
+        boxes = []
+        unknown = []
+        for mark in annotation.marks:
+            label = self._label(mark.category, annotation)
+            if not label:
+                unknown.append(UnknownClass(str(mark.category), annotation.collection))
+            elif label != "no_fire":
+                labels.add(label)
+                if mark.region:
+                    boxes.append((label, mark.region))
+        if unknown:
+            return Finding(unknown=tuple(unknown))
+
+        # A box of "no fire" is about a part of the image. A tag is about all of it.
+        if annotation.is_tag and any(denies_fire(mark.category.name) for mark in annotation.marks):
+            labels.add("no_fire")
+        label = reconciled(labels)
+        if not label:
+            return Finding(problem=f"conflicting labels in {annotation.place}; correct one")
+        return Finding(label, tuple(boxes))
+
+    def _label(self, category: Category, annotation: Annotation) -> Label | None:
+        if annotation.is_tag:
+            return self._tags[annotation.collection][category]
+        label = self._for_objects.label(category) or _in_table(category)
+        if label or category != Category("", 0):
             return label
-        known = known | annotation.categories
-        is_chosen = "fire" in map(chosen.label, known)
-        if not category.name:
-            if is_chosen or "fire" in chosen.numbers.values():
-                return "thing"
-            # A detector of one class is taken to be about fire, unless its folder says smoke.
-            is_smoky = any(map(_SMOKY.fullmatch, annotation.file.parts[-5:-1]))
-            if known == {Category("", 0)} and not is_smoky:
-                return "fire"
-            raise _unclear(category, annotation.file)
-        if (own := meaning(category.name)) != "thing":
-            return own
-        # Where no class is known to be fire, this may be the one.
-        has_fire = any(meaning(c.name) == "fire" and not chosen.label(c) for c in known)
-        return "thing" if is_chosen or has_fire else "unclear"
+        # A detector of one class is about fire, unless its folder says that it is about smoke.
+        is_about_smoke = any(map(_SMOKE_ALONE.fullmatch, annotation.file.parts[-5:-1]))
+        is_only_class = self._has_one_unnamed_class and not annotation.has_class_list
+        return "fire" if is_only_class and not is_about_smoke else None
+
+    def _read_tags(self, categories: set[Category]) -> dict[Category, Label | None]:
+        """A whole image may also be called 1 or 0, yes or no, or "fire alarm" in place of fire."""
+        chosen = self._for_images
+        labels = {
+            category: chosen.label(category) or _in_table(category) for category in categories
+        }
+        has_fire = "fire" in labels.values()
+        # Beside an unknown 2, or a number that a list names, 0 and 1 may be any classes.
+        numbered = [category for category in categories if category.number is not None]
+        is_binary = all(
+            not category.name and (category.number in {0, 1} or labels[category])
+            for category in numbered
+        )
+        for category in categories:
+            if labels[category] or category.parents:
+                continue
+            is_yes = flag(category.name)
+            if not category.name and category.number in {0, 1} and is_binary:
+                labels[category] = chosen.label_of_bit(int(category.number == 1))
+            elif is_yes is not None:
+                labels[category] = "fire" if is_yes else "no_fire"
+            elif is_fire_alarm(category.name) and not has_fire:
+                labels[category] = "fire"
+        return labels
 
 
-def _is_home(folder: Path) -> bool:
-    return not (split_named(folder.name) or is_layout_name(folder.name) or label_named(folder.name))
+def _in_table(category: Category) -> Label | None:
+    """In a taxonomy, a class counts only if nothing above it says otherwise."""
+    label = label_named(category.name)
+    above = {label_named(parent) for parent in category.parents} - {None, label}
+    is_smoke_without_fire = label == "smoke" and above == {"no_fire"}
+    return label if not above or is_smoke_without_fire else None
 
 
-def _unclear(category: Category, file: Path) -> FedfireError:
-    listing = "" if category.name else "name it in data.yaml, or "
-    return FedfireError(
-        f"Nothing says whether the class {category} in {file} is fire; {listing}pass it to "
-        f"`fedfire data prepare` as {CLASS_OPTIONS}."
-    )
+def _project(annotation: Annotation) -> tuple[Path, str]:
+    """What the files of one export have in common."""
+    return annotation.file.parent, annotation.file.suffix.lower()

@@ -1,101 +1,160 @@
-"""Ties each annotation to its image, where many images may have the same name."""
+"""Ties each annotation to its image, where many images may have the same name.
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+An annotation whose image is missing is reported. It also casts doubt on the images that seem to
+show nothing, since one of them may be that image under another name.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedfire.data.formats.annotation import Annotation
-from fedfire.data.formats.image_index import ImageNames, Match
-from fedfire.data.vocabulary import is_layout_name
+from fedfire.data.formats.image_index import ImageIndex, Match, nearness, place_of
 
 
-class Matching:
-    """``lost`` counts the annotations without an image, by their table or their files' folder."""
+@dataclass(frozen=True)
+class Matches:
+    """The annotations of each image, and what became of the others."""
 
-    def __init__(self, names: ImageNames) -> None:
-        self.skipped: list[tuple[Path, str]] = []
-        self.lost: Counter[Path] = Counter()
-        self._names = names
-        self._matches: list[tuple[Annotation, Match]] = []
-        self._strays: dict[Path, list[Annotation]] = defaultdict(list)
-        self._mirrors: set[Path] = set()
+    by_image: dict[Path, list[Annotation]]
+    skipped: list[tuple[Path, str]]
+    # Folders in which an image without an annotation shows nothing, by their format's rule.
+    sparse_folders: set[Path]
+    # Why an empty sidecar in each of these folders is not believed.
+    doubted_folders: dict[Path, str]
 
-    def add_own_file(self, annotation: Annotation) -> None:
-        """Its name counts before the one inside, which goes stale when files are renamed."""
-        if images := self._names.beside(annotation.file):
-            meant = [own for own in images if own.name == annotation.image] or images
-            self._matches += [(annotation, Match([image])) for image in meant]
-            self._mirrors.add(annotation.file.parent)
-        else:
-            self._strays[annotation.file.parent].append(annotation)
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [annotation for claims in self.by_image.values() for annotation in claims]
+
+
+def match_images(annotations: Iterable[Annotation], index: ImageIndex) -> Matches:
+    sidecars: dict[Path, list[Annotation]] = defaultdict(list)
+    listings: dict[Path, list[Annotation]] = defaultdict(list)
+    for annotation in annotations:
+        collections = sidecars if annotation.is_sidecar else listings
+        collections[annotation.collection].append(annotation)
+
+    matcher = _Matcher(index)
+    for listing in listings.values():
+        matcher.add_listing(listing)
+    for folder, files in sidecars.items():
+        matcher.add_sidecars(folder, files)
+    return matcher.finish()
+
+
+class _Matcher:
+    """Collects the claims on each image. A loose one counts only if there is no firm one."""
+
+    def __init__(self, index: ImageIndex) -> None:
+        self._index = index
+        self._firm: dict[Path, list[Annotation]] = defaultdict(list)
+        self._loose: dict[Path, list[Annotation]] = defaultdict(list)
+        self._lost: dict[Path, list[Annotation]] = defaultdict(list)  # By their collection.
+        self._skipped: list[tuple[Path, str]] = []
 
     def add_listing(self, rows: Sequence[Annotation]) -> None:
         """All that one file says. Where its paths lead to images, the others' images are gone."""
-        matches = [self._names.named(row.image, row.file, row.split) for row in rows]
-        pairs = zip(rows, matches, strict=True)
-        if any(match.images and not (row.marks or row.problem) for row, match in pairs):
-            rows = [replace(row, omits_empty=False) for row in rows]  # It does list such images.
-        has_right_paths = any(own.images and not own.is_loose for own in matches)
-        nearness = [self._nearness(row, own) for row, own in zip(rows, matches, strict=True)]
-        nearest = max(nearness, default=0)
-        for row, match, near in zip(rows, matches, nearness, strict=True):
-            if match.is_shortened and has_right_paths:
-                self._add(row, row.image, Match([]))
+        matches = [self._index.named(row.image, row.file, row.split) for row in rows]
+        has_right_paths = any(match.images and not match.is_loose for match in matches)
+        nearest = max(map(_nearness, rows, matches))
+        for row, match in zip(rows, matches, strict=True):
+            is_far = _nearness(row, match) < nearest
+            # A bare name may fit an image of another data set. A path with folders does not.
+            is_namesake = is_far and (match.is_loose or not {"/", "\\"} & set(row.image))
+            if is_namesake or (match.is_shortened and has_right_paths):
+                self._claim(row, Match())
             else:
-                self._add(row, row.image, match._replace(is_loose=match.is_loose or near < nearest))
+                self._claim(row, match._replace(is_loose=match.is_loose or is_far))
 
-    def by_image(self) -> dict[Path, list[Annotation]]:
-        """A loose match counts only for an image that nothing else claims."""
-        for folder, strays in self._strays.items():
-            self._match_strays(folder, strays)
-        firm: dict[Path, list[Annotation]] = defaultdict(list)
-        loose: dict[Path, list[Annotation]] = defaultdict(list)
-        for annotation, match in self._matches:
-            (loose if match.is_loose else firm)[match.images[0]].append(annotation)
-        for image, claims in loose.items():
-            names = {(own.file, own.image) for own in claims}
-            if image in firm:
-                for own in (own for own in claims if not own.problem):
-                    self._add(own, own.image, Match([]))
-            elif len(names) > len({file for file, _ in names}):
+    def add_sidecars(self, folder: Path, files: Sequence[Annotation]) -> None:
+        """A file's name counts before the one inside it, which goes stale with a renaming."""
+        strays = []
+        for annotation in files:
+            images = self._index.beside(annotation.file)
+            if not images:
+                strays.append(annotation)
+            for image in [image for image in images if image.name == annotation.image] or images:
+                self._firm[image].append(annotation)
+
+        is_mirror = len(strays) < len(files)
+        if not is_mirror and not any(stray.marks or stray.image for stray in strays):
+            return  # Empty files and notes, which may happen to have an image's name.
+
+        # The others belong to the nearest images that any of them names.
+        matches = [self._match_stray(stray, is_mirror=is_mirror) for stray in strays]
+        nearest = len(place_of(folder)) if is_mirror else max(map(_nearness, strays, matches))
+        for stray, match in zip(strays, matches, strict=True):
+            self._claim(stray, match if _nearness(stray, match) >= nearest else Match())
+
+    def finish(self) -> Matches:
+        by_image = dict(self._firm)
+        for image, claims in self._loose.items():
+            if image in by_image:
+                for claim in claims:
+                    self._claim(claim, Match())
+                continue
+            entries = {(claim.file, claim.image) for claim in claims}
+            if len(entries) > len({claim.file for claim in claims}):
                 problem = f"several entries of {claims[0].file.name} may mean it; add their folders"
-                firm[image] = [replace(claims[0], problem=problem)]
-            else:
-                firm[image] = claims
-        return dict(firm)
+                claims = [replace(claims[0], problem=problem)]
+            by_image[image] = claims
+        return Matches(
+            by_image, self._skipped, self._sparse_folders(by_image), self._doubted_folders(by_image)
+        )
 
-    def _add(self, row: Annotation, name: str, match: Match) -> None:
+    def _match_stray(self, stray: Annotation, *, is_mirror: bool) -> Match:
+        match = Match() if is_mirror else self._index.named(stray.file.stem, stray.file)
+        if stray.image and not match.images:
+            return self._index.named(stray.image, stray.file)._replace(is_loose=True)
+        return match
+
+    def _claim(self, annotation: Annotation, match: Match) -> None:
         if len(match.images) == 1:
-            self._matches.append((row, match))
+            claims = self._loose if match.is_loose else self._firm
+            claims[match.images[0]].append(annotation)
             return
-        problem = f"matches {len(match.images)} images" if match.images else "was not found"
-        where = f" (line {row.line})" if row.line else ""
-        self.skipped.append((row.file, f"{name!r}{where} {problem}"))
-        self.lost[row.file] += bool(row.marks)
-        if row.omits_empty:  # None of them may pass for an image that the file leaves out.
-            unsure = replace(row, line=0, problem=f"{row.file.name} may mean another of its name")
-            self._matches += [(unsure, Match([image], is_loose=True)) for image in match.images]
+        if annotation.is_sidecar and annotation.problem:
+            return  # A note among the label files.
 
-    def _nearness(self, annotation: Annotation, match: Match) -> int:
-        return self._names.nearness(match.images[0], annotation.file) if match.images else -1
+        self._lost[annotation.collection].append(annotation)
+        outcome = f"matches {len(match.images)} images" if match.images else "was not found"
+        if annotation.is_sidecar:
+            name = "its image"
+        elif annotation.line:
+            name = f"{annotation.image!r} (line {annotation.line})"
+        else:
+            name = repr(annotation.image)
+        self._skipped.append((annotation.file, f"{name} {outcome}"))
 
-    def _match_strays(self, folder: Path, strays: Sequence[Annotation]) -> None:
-        """Label files far from their images belong to the nearest ones that any of them names."""
-        is_mirror = folder in self._mirrors
-        if not (is_mirror or any(own.marks or own.image for own in strays)):
-            return  # Empty files and notes that happen to have an image's name.
-        matches = []
-        for own in strays:
-            match = Match([]) if is_mirror else self._names.named(own.file.stem, own.file)
-            if own.image and not match.images:
-                match = self._names.named(own.image, own.file)._replace(is_loose=True)
-            matches.append(match)
-        nearness = list(map(self._nearness, strays, matches))
-        in_its_set = sum(not is_layout_name(name) for name in folder.parts[1:])
-        least = in_its_set if is_mirror else max(nearness)
-        for own, match, near in zip(strays, matches, nearness, strict=True):
-            if match.images and near >= least:
-                self._add(own, own.file.stem, match)
-            else:
-                self.lost[folder] += bool(own.marks)
+    def _sparse_folders(self, by_image: dict[Path, list[Annotation]]) -> set[Path]:
+        collections = defaultdict(set)
+        for image, annotations in by_image.items():
+            for annotation in annotations:
+                if annotation.omits_empty and annotation.marks:
+                    collections[image.parent].add(annotation.collection)
+        incomplete = {
+            collection
+            for collection, lost in self._lost.items()
+            if any(annotation.marks for annotation in lost)
+        }
+        return {folder for folder in collections if collections[folder].isdisjoint(incomplete)}
+
+    def _doubted_folders(self, by_image: dict[Path, list[Annotation]]) -> dict[Path, str]:
+        """Where most boxes lack an image and no empty file does, an export has mixed up names."""
+        marked: dict[Path, int] = defaultdict(int)
+        for annotations in by_image.values():
+            for annotation in annotations:
+                marked[annotation.collection] += bool(annotation.marks)
+        return {
+            collection: f"its label file is empty, but {len(lost)} with boxes match no image, "
+            f"such as {lost[0].file.name}"
+            for collection, lost in self._lost.items()
+            if len(lost) > marked[collection]
+            and all(annotation.is_sidecar and annotation.marks for annotation in lost)
+        }
+
+
+def _nearness(annotation: Annotation, match: Match) -> int:
+    return nearness(match.images[0], annotation.file) if match.images else -1

@@ -12,6 +12,8 @@ Level = TypeVar("Level", bound=np.generic)
 
 
 class Box(NamedTuple):
+    """A rectangle whose edges run from 0 to 1 across and down the picture."""
+
     left: float
     top: float
     right: float
@@ -19,8 +21,9 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, cells: NDArray[np.bool_]) -> Self:
-        """The least box that holds the true cells of a grid over the picture."""
-        rows, columns = (np.flatnonzero(cells.any(axis=axis)).tolist() for axis in (1, 0))
+        """The smallest box that holds the true cells of a grid over the picture."""
+        rows = np.flatnonzero(cells.any(axis=1)).tolist()
+        columns = np.flatnonzero(cells.any(axis=0)).tolist()
         height, width = cells.shape
         return cls(
             columns[0] / width, rows[0] / height, (columns[-1] + 1) / width, (rows[-1] + 1) / height
@@ -35,7 +38,8 @@ class Box(NamedTuple):
 
     def overlaps(self, other: "Box") -> bool:
         across = min(self.right, other.right) > max(self.left, other.left)
-        return across and min(self.bottom, other.bottom) > max(self.top, other.top)
+        down = min(self.bottom, other.bottom) > max(self.top, other.top)
+        return across and down
 
     def crop(self, pixels: NDArray[Level]) -> NDArray[Level]:
         height, width = pixels.shape[:2]
@@ -50,22 +54,27 @@ WHOLE = Box(0, 0, 1, 1)
 def square(centre: tuple[float, float], side: int, pixels: Pixels) -> Box:
     """A square of ``side`` pixels, moved inside the picture if need be."""
     height, width, _ = pixels.shape
-    left, top = (
-        min(max(round(share * length) - side // 2, 0), length - side)
-        for share, length in zip(centre, (width, height), strict=True)
-    )
+    left = start_of_side(centre[0], side, width)
+    top = start_of_side(centre[1], side, height)
     return Box(left / width, top / height, (left + side) / width, (top + side) / height)
+
+
+def start_of_side(centre: float, side: int, length: int) -> int:
+    """The first of ``side`` pixels around a share of ``length``, all of them inside it."""
+    return min(max(round(centre * length) - side // 2, 0), length - side)
 
 
 def regions(weights: NDArray[np.floating], reach: int = 1) -> Iterator[NDArray[np.bool_]]:
     """The groups of positive cells that lie within ``reach`` of each other, highest peak first."""
-    left = weights > 0
-    while left.any():
-        region = np.zeros_like(left)
-        region.flat[np.where(left, weights, 0).argmax()] = True
-        while not np.array_equal(grown := _dilated(region, reach) & left, region):
+    remaining = weights > 0
+    while remaining.any():
+        grown = np.zeros_like(remaining)
+        grown.flat[np.where(remaining, weights, 0).argmax()] = True
+        region = np.zeros_like(remaining)
+        while not np.array_equal(grown, region):
             region = grown
-        left &= ~region
+            grown = _dilated(region, reach) & remaining
+        remaining &= ~region
         yield region
 
 

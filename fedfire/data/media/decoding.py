@@ -18,15 +18,15 @@ _LENIENT_METADATA: dict[str, Any] = (
 
 
 class SourceError(FedfireError):
-    """The message says why there is no frame."""
+    """A camera or a video that gives no frame. The message says why."""
 
 
 class RefusedError(SourceError):
-    """The camera turns the request down, and may ban an address that keeps asking."""
+    """A camera's refusal. It may ban an address that keeps asking."""
 
 
 class BacklogError(SourceError):
-    """Frames come faster than this machine decodes them."""
+    """A stream whose frames come faster than this machine decodes them."""
 
 
 @contextmanager
@@ -54,10 +54,12 @@ def decoded(
     """The first video's pictures with their seconds. Its packets pass through ``read``."""
     if not container.streams.video:
         raise SourceError("it has no video")
-    stream, count = container.streams.video[0], 0
+    stream = container.streams.video[0]
     if not stream.codec_context:
         raise SourceError("its video is in an unknown format")
     stream.codec_context.thread_count = 1
+
+    count = 0
     for packet in read(container.demux(stream)):
         try:
             pictures = packet.decode()
@@ -65,6 +67,8 @@ def decoded(
             on_damage()
             continue
         for picture in pictures:
-            untimed = picture.pts is None
-            yield picture, count / float(stream.guessed_rate or 25) if untimed else picture.time
+            if picture.pts is None:
+                yield picture, count / float(stream.guessed_rate or 25)
+            else:
+                yield picture, picture.time
             count += 1

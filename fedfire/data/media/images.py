@@ -46,6 +46,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class UnreadableImageError(FedfireError):
+    """A file that gives no picture. ``reason`` is the clause without its path."""
+
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"Cannot read {path}: {reason}.")
         self.reason = reason
@@ -69,7 +71,8 @@ def walk(folder: Path) -> Iterator[Path]:
 
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+        real = os.path.realpath(parent)
+        if real in seen:
             folders.clear()
             continue
         seen.add(real)
@@ -81,7 +84,9 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
     """The files that are named, and the images below the folders that are."""
     images = []
     for path in paths:
-        found = [f for f in walk(path) if is_image_name(f.name)] if path.is_dir() else [path]
+        found = (
+            [file for file in walk(path) if is_image_name(file.name)] if path.is_dir() else [path]
+        )
         if not found:
             raise FedfireError(f"{path} holds no images; name another folder.")
         images += found
@@ -122,7 +127,8 @@ def read_image(path: Path) -> Image.Image:
 
 
 def as_jpeg(image: Image.Image, quality: int = 92) -> bytes:
-    image.save(encoded := io.BytesIO(), "JPEG", quality=quality)
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
 
 
@@ -133,13 +139,15 @@ def recompressed(image: Image.Image, quality: int) -> Image.Image:
 def mask_of(polygons: Polygons, width: int, height: int) -> Image.Image:
     """True where the polygons hide the picture."""
     mask = Image.new("1", (width, height))
-    for polygon in (own for own in polygons if len(own) > 2):
-        ImageDraw.Draw(mask).polygon([(x * width, y * height) for x, y in polygon], 1)
+    for polygon in polygons:
+        if len(polygon) > 2:
+            ImageDraw.Draw(mask).polygon([(x * width, y * height) for x, y in polygon], 1)
     return mask
 
 
 def masked(image: Image.Image, polygons: Polygons) -> Image.Image:
-    (copy := image.copy()).paste(NEUTRAL, mask=mask_of(polygons, *image.size))
+    copy = image.copy()
+    copy.paste(NEUTRAL, mask=mask_of(polygons, *image.size))
     return copy
 
 
