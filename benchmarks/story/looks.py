@@ -3,37 +3,41 @@
 Each second gives the whole frame, and close-ups of the watch's two strongest proposals.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from fedfire.data.media.box import Box
+from fedfire.core.arrays import Doubles, Integers, Matrix
+from fedfire.data.media.box import WHOLE, Box
 from fedfire.data.media.close_ups import close_up, close_up_side
+from fedfire.model.backbones.backbone import Backbone
 from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE
 from fedfire.watch.scoring.proposals import Proposer
 from fedfire.watch.scoring.two_stage_scorer import video_margin
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import frames_in
 
-CAMERA, CLOSE_UPS = Camera(source="clip"), 2
-WHOLE = (0, 0, 1, 1)
+CAMERA = Camera.model_validate({"source": "clip"})
+CLOSE_UPS = 2
 
 
 @dataclass(frozen=True)
 class Looks:
-    """A row for each look. ``frames`` numbers them as a watch scores them, two a second."""
+    """A clip's looks, a row each. ``frames`` numbers them as a watch scores them, two a second."""
 
-    frames: np.ndarray
-    seconds: np.ndarray
-    boxes: np.ndarray
-    features: np.ndarray
-    margins: np.ndarray  # What a watch takes off each logit.
+    frames: Integers
+    seconds: Doubles
+    boxes: Doubles
+    features: Matrix
+    margins: Doubles  # What a watch takes off each logit.
 
 
-def looks_at(video, backbone, begin, end, cache):
+def looks_at(video: Path, backbone: Backbone, begin: float, end: float, cache: Path) -> Looks:
     file = cache / f"{video.parent.name}-{video.stem}-{begin:g}-{end:g}.npz"
     if not file.exists():
         rows = [
@@ -41,7 +45,8 @@ def looks_at(video, backbone, begin, end, cache):
             for number, seconds, box, picture in _pictures(video, begin, end)
         ]
         cache.mkdir(parents=True, exist_ok=True)
-        np.savez(partial := file.with_name("partial.npz"), *zip(*rows, strict=True))
+        partial = file.with_name("partial.npz")
+        np.savez(partial, *zip(*rows, strict=True))
         partial.replace(file)
     frames, seconds, boxes, features = np.load(file).values()
     size = next(frames_of(video))[1].size
@@ -50,21 +55,27 @@ def looks_at(video, backbone, begin, end, cache):
     return Looks(frames, seconds, boxes, features, np.array(margins))
 
 
-def frames_of(video):
+def frames_of(video: Path) -> Iterator[tuple[Frame, Image.Image]]:
     """Each frame that a watch would score, with its picture."""
     converter = VideoReformatter()
     for frame in frames_in(video, CAMERA):
         yield frame, Image.fromarray(frame.pixels(converter))
 
 
-def _pictures(video, begin, end):
+def _pictures(
+    video: Path, begin: float, end: float
+) -> Iterator[tuple[int, float, Box, Image.Image]]:
     proposer = Proposer(np.ones(THUMBNAIL_SIZE[::-1], bool))
-    frames = takewhile(lambda own: own[0].seconds < end, frames_of(video))
-    for number, (frame, picture) in enumerate(frames):
+    for number, (frame, picture) in enumerate(frames_of(video)):
+        seconds = frame.seconds or 0
+        if seconds >= end:
+            return
         thumbnail = np.asarray(picture.resize(THUMBNAIL_SIZE, Image.Resampling.BOX))
-        proposals = proposer.propose(frame.thumbnails or [thumbnail], frame.seconds)
-        if number % 2 == 0 and frame.seconds >= begin:
-            yield number, frame.seconds, WHOLE, picture
-            for box, _ in proposals[:CLOSE_UPS]:
-                if near := close_up(picture, box):
-                    yield number, frame.seconds, box, near
+        proposals = proposer.propose(frame.thumbnails or [thumbnail], seconds)
+        if number % 2 or seconds < begin:
+            continue
+        yield number, seconds, WHOLE, picture
+        for box, _ in proposals[:CLOSE_UPS]:
+            near = close_up(picture, box)
+            if near:
+                yield number, seconds, box, near

@@ -1,7 +1,13 @@
 """Scores a head on the clips' looks, above the floor, as a watch does."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 
+from benchmarks.story.clips import Clip
+from benchmarks.story.looks import Looks
+from fedfire.core.arrays import Doubles, Integers, Matrix, Vector
+from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.training.runs.heads import STARTER_FILE, read_heads
 from fedfire.watch.scoring.floor import Floor
 
@@ -9,38 +15,49 @@ STARTER, STARTER_INFO = read_heads(STARTER_FILE)
 FLOOR = Floor.under(STARTER_INFO)
 
 
-def flame_logits(weights, features, *, floored=True):
-    logits = STARTER.head.logits(weights, features)[1][:, 0]
-    return np.fmax(logits, FLOOR.logits(features)[1][:, 0]) if floored else logits
+def flame_logits(weights: Vector, features: Matrix, *, floored: bool = True) -> Doubles:
+    assert isinstance(STARTER.head, TwoStageHead)
+    assert FLOOR
+    _, verified = STARTER.head.logits(weights, features)
+    _, floor = FLOOR.logits(features)
+    logits: Doubles = np.fmax(verified, floor if floored else -np.inf)[:, 0]
+    return logits
 
 
-def strongest_looks(weights, looks, *, floored=True):
+def strongest_looks(
+    weights: Vector, looks: Looks, *, floored: bool = True
+) -> tuple[Integers, Doubles]:
     """For each frame, the row of its highest look, and that look's logit."""
     logits = flame_logits(weights, looks.features, floored=floored) - looks.margins
-    rows = [
-        max(np.flatnonzero(looks.frames == frame), key=logits.__getitem__)
-        for frame in np.unique(looks.frames)
-    ]
+    rows = []
+    for frame in np.unique(looks.frames):
+        of_the_frame = np.flatnonzero(looks.frames == frame)
+        rows.append(of_the_frame[logits[of_the_frame].argmax()])
     return np.array(rows), logits[rows]
 
 
-def levels(weights, clips, kinds, *, floored=True):
+def levels(
+    weights: Vector, clips: Sequence[Clip], kinds: Collection[str], *, floored: bool = True
+) -> Doubles:
     """The highest threshold at which each such clip is found: in two seconds running."""
-    series = (
-        strongest_looks(weights, c.looks, floored=floored)[1] for c in clips if c.kind in kinds
-    )
-    return np.array([np.minimum(logits[1:], logits[:-1]).max() for logits in series])
+    highest = []
+    for clip in clips:
+        if clip.kind in kinds:
+            _, logits = strongest_looks(weights, clip.looks, floored=floored)
+            highest.append(np.minimum(logits[1:], logits[:-1]).max())
+    return np.array(highest)
 
 
-def threshold_for(weights, clips, fires):
+def threshold_for(weights: Vector, clips: Sequence[Clip], fires: int) -> float:
     """The highest at which so many of the real fires are found."""
-    return np.sort(levels(weights, clips, ["fire"]))[-fires]
+    return float(np.sort(levels(weights, clips, ["fire"]))[-fires])
 
 
-def false_frames(weights, cameras, threshold):
+def false_frames(weights: Vector, cameras: Sequence[Clip], threshold: float) -> int:
     """In the later half of each clip."""
     count = 0
     for clip in cameras:
         rows, logits = strongest_looks(weights, clip.looks)
-        count += int((logits[clip.looks.seconds[rows] >= clip.middle] >= threshold).sum())
+        is_later = clip.looks.seconds[rows] >= clip.middle
+        count += int((logits[is_later] >= threshold).sum())
     return count
