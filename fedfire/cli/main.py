@@ -26,7 +26,6 @@ from fedfire.cli.options import top_level
 from fedfire.cli.output import plain, say
 from fedfire.core.errors import FedfireError
 from fedfire.core.logs import log_to_stderr
-from fedfire.migrations.folders import migrate_cache
 
 app = top_level("Federated indoor fire detection on Flower. Start with `fedfire demo`.")
 app.add_typer(console.app, name="console")
@@ -66,7 +65,10 @@ def _options(
         bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    if "--help" not in sys.argv:  # Which must stay quick, and change nothing.
+        from fedfire.migrations.folders import migrate_cache
+
+        migrate_cache()
 
 
 def main() -> None:
@@ -79,7 +81,6 @@ def run(commands: typer.Typer, name: str) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     typer.core.HAS_RICH = False  # Or plain help escapes its brackets for Rich.
     log_to_stderr()
-    migrate_cache()
     try:
         commands(prog_name=name)
     except FedfireError as error:

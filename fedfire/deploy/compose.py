@@ -57,7 +57,7 @@ class ComposeProject:
             admin["build"] = build
 
         # With the federation's hash, so that no other deployment's volumes are taken for its own.
-        federation = Bundle(admin_bundle(self.folder)).domain.federation.hex()
+        federation = Bundle(admin_bundle(self.folder)).founding_digest
         project = {
             "name": f"{name}-{federation:.8}",
             "services": services | {"admin": admin},

@@ -37,6 +37,7 @@ def up(
     from fedfire.core.storage import exclusively
     from fedfire.deploy.local import MemberProcesses, free_addresses
     from fedfire.deploy.staging import admin_bundle, stage
+    from fedfire.migrations.deployments import migrate_deployment
 
     flags = {"name": name, "topology": topology, "nodes": nodes, "data": data, "weights": weights}
     config = read_config(file, set_=set_, attack=attack, model=from_, **flags)
@@ -45,6 +46,7 @@ def up(
     addresses = free_addresses()
     everyone = stage(config, lambda _: next(addresses), folder)
     with exclusively(folder, f"Another command is setting up {folder}; wait for it."):
+        migrate_deployment(admin_bundle(folder), [member.bundle for member in everyone])
         for member in everyone:
             processes.start(member)
 

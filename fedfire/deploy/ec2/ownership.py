@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import Record, file_sha256, read_record, write_record
+from fedfire.core.storage import Record, read_record, write_record
 from fedfire.deploy.config import DeploymentConfig
 from fedfire.deploy.ec2 import network
 from fedfire.deploy.ec2.account import AwsAccount
 from fedfire.deploy.staging import admin_bundle, staged
-from fedfire.training.runs.folder import CHARTER
+from fedfire.federation.members.bundle import Bundle
 
 _PLACE = "place.json"
 
@@ -43,7 +43,7 @@ def remember(account: AwsAccount, folder: Path) -> None:
 
 
 def own_federation(folder: Path) -> str | None:
-    return file_sha256(admin_bundle(folder) / CHARTER) if staged(folder) else None
+    return Bundle(admin_bundle(folder)).founding_digest if staged(folder) else None
 
 
 def refuse_name_clash(account: AwsAccount, folder: Path, remedy: str) -> None:

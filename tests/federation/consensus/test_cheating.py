@@ -4,8 +4,8 @@ import pytest
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.rotation.consensus.block_sync import Download
-from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.commits import BrokenChainError
 from fedfire.federation.state.signing import key_text
 from tests.cluster.world import Cluster
 
@@ -136,7 +136,7 @@ def test_a_command_whose_serial_an_earlier_one_takes_is_signed_again():
         cluster.start()
     cluster.at(5, cluster.heal)
     cluster.revoke("node-3")
-    assert (cluster.newest.control.orders, cluster.newest.control.campaign) == (2, 1)
+    assert (cluster.newest.control.commands, cluster.newest.control.campaign) == (2, 1)
 
 
 def test_the_coordinator_of_an_idle_federation_cannot_censor():

@@ -1,10 +1,10 @@
 """All that a node knows of the block that is being decided."""
 
 from fedfire.federation.rotation.consensus.tendermint import Consensus, HardState, ValidValue
-from fedfire.federation.rotation.consensus.validation import is_whole
 from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.commits import is_whole
 from fedfire.federation.state.signing import SigningDomain
 from fedfire.federation.state.state_machine import Transition
 

@@ -50,7 +50,7 @@ class Mempool:
         if any(waiting.signed == copy for waiting in self._commands.values()):
             return True
         command = self._state_machine.read_command(federation, copy)
-        if not command or not 0 < command.serial - federation.control.orders <= _MAX_COMMANDS:
+        if not command or not 0 < command.serial - federation.control.commands <= _MAX_COMMANDS:
             return False
         known = self._commands.get(command.serial)
         if known and (known.signed.content == copy.content or self._is_ready(known)):
@@ -65,7 +65,7 @@ class Mempool:
     def commands(self, federation: FederationState) -> list[wire.SignedCommand]:
         """Those that can apply next, in order. An upgrade is the last of its block."""
         ready: list[wire.SignedCommand] = []
-        while waiting := self._commands.get(federation.control.orders + len(ready) + 1):
+        while waiting := self._commands.get(federation.control.commands + len(ready) + 1):
             if self._is_ready(waiting):
                 ready.append(waiting.signed)
             if waiting.upgrade:
@@ -147,7 +147,7 @@ class Mempool:
         self._commands = {
             serial: waiting
             for serial, waiting in self._commands.items()
-            if serial > federation.control.orders
+            if serial > federation.control.commands
             and state_machine.read_command(federation, waiting.signed)
         }
         self._announcements = {
@@ -161,7 +161,7 @@ class Mempool:
         self._waited_blocks = self._waited_blocks + 1 if self.has_requests(federation) else 0
 
     def _can_convict(self, federation: FederationState, proposal: wire.Proposal) -> bool:
-        room = self._state_machine.largest_body(federation) // 2 - _ACCUSATION_SLACK
+        room = self._state_machine.max_body_bytes(federation) // 2 - _ACCUSATION_SLACK
         fits = proposal.ByteSize() < room
         return fits and is_proven(self._state_machine, federation, [proposal])
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Protocol
 
-from fedfire.federation.rotation.consensus.block_store import BlockStore
 from fedfire.federation.rotation.consensus.catch_up import CatchUp, Transfers
 from fedfire.federation.rotation.consensus.replica import Replica, has_block
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.block_store import BlockStore
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import ADMIN, Checkpoint
 from fedfire.federation.state.contacts import Contacts

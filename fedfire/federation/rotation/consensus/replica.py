@@ -6,24 +6,25 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.rotation.consensus.block_store import BlockStore
 from fedfire.federation.rotation.consensus.double_sign_guard import DoubleSignGuard
 from fedfire.federation.rotation.consensus.height_state import HeightState, signed_copy
 from fedfire.federation.rotation.consensus.mempool import Mempool, plain_proposal
 from fedfire.federation.rotation.consensus.proposer import Environment, Turn
-from fedfire.federation.rotation.consensus.state_sync import (
+from fedfire.federation.rotation.consensus.tendermint import Commit, Effect, Propose, Timer
+from fedfire.federation.rotation.consensus.validation import Objection, review
+from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
+from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.block_store import BlockStore
+from fedfire.federation.state.charter import Checkpoint, Configuration, ValidatorSet
+from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
     certificate,
     header_of,
+    is_whole,
     sync_state,
     verified,
 )
-from fedfire.federation.rotation.consensus.tendermint import Commit, Effect, Propose, Timer
-from fedfire.federation.rotation.consensus.validation import Objection, is_whole, review
-from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
-from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.charter import Checkpoint, Configuration, ValidatorSet
 from fedfire.federation.state.encoding import encode_validators
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import PrivateKey, key_text, sha256

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from google.protobuf.message import DecodeError
-
 from fedfire.core.errors import FedfireError
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.commits import is_whole
 from fedfire.federation.state.scores import FalseScoresError, Scrutiny
-from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import StateMachine, Transition
 
 CLOCK_SKEW_SECONDS = 600
@@ -28,17 +26,6 @@ class Objection:
     reason: str
     convicts: bool = False
     disputed: str | None = None
-
-
-def is_whole(block: wire.Block, value: bytes) -> bool:
-    """Whether this is the very block that a hash names. If not, nobody is to blame for it."""
-    if sha256(block.header) != value:
-        return False
-    try:
-        wire.Body.FromString(block.body)
-        return sha256(block.body) == wire.Header.FromString(block.header).body
-    except DecodeError:
-        return False
 
 
 def review(
@@ -98,7 +85,7 @@ def _review(
     body = wire.Body.FromString(block.body)
     if (header.height, header.parent) != (federation.height + 1, federation.head):
         return Objection("its block does not continue the chain")
-    is_too_large = block.ByteSize() > state_machine.largest_body(federation)
+    is_too_large = block.ByteSize() > state_machine.max_body_bytes(federation)
     if header.coordinator != proposal.proposer or is_too_large:
         return Objection("its block is another's, or too large")
     if state_machine.forgery(federation, body):
@@ -145,7 +132,7 @@ def _fault_in_records(
 ) -> str | None:
     for place, signed in enumerate(body.orders, start=1):
         command = state_machine.read_command(federation, signed)
-        if not command or command.serial != federation.control.orders + place:
+        if not command or command.serial != federation.control.commands + place:
             return "a command is not the admin's, or is replayed"
         if command.upgrade and place < len(body.orders):
             return "a command follows an upgrade"
