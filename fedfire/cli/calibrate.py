@@ -45,20 +45,24 @@ def calibrate(
     name, settings, registry = site_camera(config, camera)
     if settings.threshold:
         raise FedfireError(f"{config} fixes the threshold of {name}; remove that line first.")
+
     if registry:
         registry.ensure_model(model)
-    detector = registry.active_model().detector if registry else open_detector(model)
+        detector = registry.active_model().detector
+    else:
+        detector = open_detector(model)
     scores = fire_scores(detector, fire_images(fires) if fires else _known_fires(model, config))
     result = calibrate(detector, settings, footage, false_alarms_a_day, scores, most_missed)
     if not registry:
         _say_calibration(result, f"Pass it to watch as --threshold {result.threshold}", json)
         return
+
     with registry.changing() as index:
         index.footage[name] = Footage(
             paths=[path.absolute() for path in footage],
             false_alarms_a_day=false_alarms_a_day,
             most_missed=most_missed,
-            fires=fires and fires.absolute(),
+            fires=fires.absolute() if fires else None,
         )
         index.set_threshold(detector.info.model_sha256, name, result.threshold)
     stored = (
@@ -76,9 +80,11 @@ def _known_fires(model: Path, config: Path | None) -> list[Path]:
     from fedfire.watch.settings import read_watch
 
     with suppress(FedfireError, OSError):
-        if config and (held_out := read_watch(config).check.held_out):
+        held_out = read_watch(config).check.held_out if config else None
+        if held_out:
             return fire_images(held_out)
-        if (run := newest_model(model)).is_dir():
+        run = newest_model(model)
+        if run.is_dir():
             return fire_images(RunFolder(run).config().dataset)
     return []
 
@@ -88,12 +94,15 @@ def _say_calibration(result: "Calibration", use: str, json: bool) -> None:
         log.warning(
             "The footage is too short to support a rate of %g a day: it has %.3g hours, and that "
             "takes %.3g. It shows only that false alarms are fewer than %.0f a day.",
-            *(result.false_alarms_a_day, result.footage_hours),
-            *(result.needed_hours, result.supported_a_day + 0.5),
+            result.false_alarms_a_day,
+            result.footage_hours,
+            result.needed_hours,
+            result.supported_a_day + 0.5,  # Rounded up.
         )
     if json:
         say_json(result.model_dump())
         return
+
     say(f"Threshold: {result.threshold}")
     say(
         f"At most {result.alarms_in_footage} alarms in {result.footage_hours:.3g} hours of footage."
@@ -102,7 +111,8 @@ def _say_calibration(result: "Calibration", use: str, json: bool) -> None:
         say(f"That supports {result.false_alarms_a_day:g} a day or fewer, with 95% confidence.")
     else:
         say(f"Too short to support {result.false_alarms_a_day:g} a day.")
-    if cost := result.cost:
+    cost = result.cost
+    if cost:
         say(
             f"Of {cost.fires} held-out images of fire it finds {cost.after}, and the model's own "
             f"threshold {cost.before}."

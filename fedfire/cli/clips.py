@@ -52,14 +52,19 @@ def evaluate_videos(
     json: bool,
 ) -> None:
     files = sorted(walk(folder), key=natural_order) if folder.is_dir() else [folder]
-    if not (videos := [file for file in files if file.is_file() and is_video(file)]):
+    videos = [file for file in files if file.is_file() and is_video(file)]
+    if not videos:
         raise FedfireError(f"{folder} holds no videos; name another folder.")
     if label and not label_named(label):
         raise unknown("label", label, ["fire", "smoke", "none"])
+
     clips = labelled_clips(folder, videos)
-    clips = [replace(clip, label=label_named(label)) if label else clip for clip in clips]
-    clips = [clip if onset is None else replace(clip, onset=onset) for clip in clips]
-    if by and plain_word(by) not in (columns := {name for clip in clips for name in clip.cells}):
+    if label:
+        clips = [replace(clip, label=label_named(label)) for clip in clips]
+    if onset is not None:
+        clips = [replace(clip, onset=onset) for clip in clips]
+    columns = {name for clip in clips for name in clip.cells}
+    if by and plain_word(by) not in columns:
         raise unknown("column", by, sorted(columns))
 
     def group_of(clip: Clip) -> str:
@@ -74,43 +79,52 @@ def evaluate_videos(
     if json:
         say_json({**result.model_dump(), "synthetic": detector.info.synthetic})
     else:
-        _say(result, by or "folder", knows_smoke=detector.info.smoke_threshold is not None)
+        _say(result, by or "folder", knows_smoke=detector.info.recipe.knows_smoke)
 
 
 def _say(result: ClipEvaluation, grouping: str, *, knows_smoke: bool) -> None:
-    say_table(
-        ["label", grouping, "clips", "alarm", "smoke", "found", "median delay", "longest"],
-        (
-            [
-                *(own.label, own.group or "-", own.clips, own.alarm),
-                *(own.smoke if knows_smoke else None, own.found),
-                *(
-                    None if s is None else f"{s:.1f} s"
-                    for s in (own.median_delay, own.longest_delay)
-                ),
-            ]
-            for own in result.groups
-        ),
-        names=2,
-    )
+    headings = ["label", grouping, "clips", "alarm", "smoke", "found", "median delay", "longest"]
+    rows = [
+        [
+            group.label,
+            group.group or "-",
+            group.clips,
+            group.alarm,
+            group.smoke if knows_smoke else None,
+            group.found,
+            _seconds(group.median_delay),
+            _seconds(group.longest_delay),
+        ]
+        for group in result.groups
+    ]
+    say_table(headings, rows, names=2)
     say()
-    for title, own in (("alarms", result.false_alarms), ("smoke alarms", result.false_smoke)):
-        if own:
+
+    for title, false in (("alarms", result.false_alarms), ("smoke alarms", result.false_smoke)):
+        if false:
             say(
-                f"False {title}: {own.count} in {60 * own.hours:.1f} minutes. That is "
-                f"{own.an_hour:.1f} an hour, and at most {own.at_most_an_hour:.1f} with 95% "
+                f"False {title}: {false.count} in {60 * false.hours:.1f} minutes. That is "
+                f"{false.an_hour:.1f} an hour, and at most {false.at_most_an_hour:.1f} with 95% "
                 "confidence."
             )
     for clip in result.clips:
-        if mistakes := _mistakes(clip, knows_smoke=knows_smoke):
+        mistakes = _mistakes(clip, knows_smoke=knows_smoke)
+        if mistakes:
             say(f"{clip.path}: {'; '.join(mistakes)}")
 
 
+def _seconds(delay: float | None) -> str | None:
+    return None if delay is None else f"{delay:.1f} s"
+
+
 def _mistakes(clip: ClipResult, *, knows_smoke: bool) -> list[str]:
-    mistakes = [f"false alarm at {clip.alarms[0]:.1f} s"] if clip.false_alarms("fire") else []
-    mistakes += [f"false smoke at {clip.smoke[0]:.1f} s"] if clip.false_alarms("smoke") else []
-    if (clip.label == "fire" and not clip.alarms) or (
-        clip.label == "smoke" and knows_smoke and not clip.smoke
-    ):
-        mistakes.append(f"{clip.label} missed")
+    mistakes = []
+    if clip.false_alarms("fire"):
+        mistakes.append(f"false alarm at {clip.alarms[0]:.1f} s")
+    if clip.false_alarms("smoke"):
+        mistakes.append(f"false smoke at {clip.smoke[0]:.1f} s")
+    if clip.label == "fire" and not clip.alarms:
+        mistakes.append("fire missed")
+    if clip.label == "smoke" and knows_smoke and not clip.smoke:
+        mistakes.append("smoke missed")
     return mistakes + clip.faults

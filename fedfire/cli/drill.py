@@ -42,7 +42,7 @@ def drill(
     json: Json = False,
 ) -> None:
     """Lay moving flames into a camera's footage, and show how small a fire is found where."""
-    from fedfire.core.storage import write_atomically
+    from fedfire.core.storage import write_result
     from fedfire.model.augment.flames import synthetic_flame
     from fedfire.watch.measure.drill import first_picture, run_drill
     from fedfire.watch.measure.drill_map import drill_map, stacked
@@ -51,6 +51,7 @@ def drill(
     named = [*footage, *(flames or [])]
     if out.suffix.lower() != ".png" or out.is_dir() or out.resolve() in map(Path.resolve, named):
         raise FedfireError(f"--out cannot be {out}; name a new file, such as drill.png.")
+
     scenes = [first_picture(path) for path in footage]
     active, settings = _as_watched(model, config, camera)
     flame = flame_from(flames, active.detector) if flames else synthetic_flame()
@@ -58,20 +59,23 @@ def drill(
         log.warning("These flames are synthetic. A video of real ones, as --flames, tells more.")
     sizes = sorted({percent / 100 for percent in size or _SIZES})
     drills = [run_drill(active, settings, path, flame, sizes, seconds) for path in footage]
+
     kind = f"a flame from {flames[0].name}" if flames else "a SYNTHETIC flame"
     sheets = [
-        drill_map(own, scene, flame, settings, plain(f"{path.name}, with {kind}"))
-        for own, scene, path in zip(drills, scenes, footage, strict=True)
+        drill_map(result, scene, flame, settings, plain(f"{path.name}, with {kind}"))
+        for result, scene, path in zip(drills, scenes, footage, strict=True)
     ]
-    stacked(sheets).save(content := io.BytesIO(), "PNG")
-    write_atomically(out, content.getvalue())
-    for own in drills:
-        if own.false_alarm is not None:
-            log.warning("%s raises an alarm without any flame, too.", plain(own.footage))
+    content = io.BytesIO()
+    stacked(sheets).save(content, "PNG")
+    write_result(out, content.getvalue())
+
+    for result in drills:
+        if result.false_alarm is not None:
+            log.warning("%s raises an alarm without any flame, too.", plain(result.footage))
         if not json:
-            _say(own)
+            _say(result)
     if json:
-        results = [own.model_dump() for own in drills]
+        results = [result.model_dump() for result in drills]
         say_json({"picture": str(out), "synthetic_flames": not flames, "drills": results})
     else:
         say(f"Wrote {out}.")
@@ -87,8 +91,8 @@ def _as_watched(model: Path, config: Path | None, name: str | None) -> "tuple[Ac
     detector = open_detector(model)
     if detector.info.synthetic:
         log.warning(SYNTHETIC)
-    kept = {own.sha256: own.thresholds for own in registry.index().models} if registry else {}
-    active = ActiveModel(detector, kept.get(detector.info.model_sha256, {}))
+    thresholds = registry.index().thresholds_of(detector.info.model_sha256) if registry else {}
+    active = ActiveModel(detector, thresholds)
     return active, camera.model_copy(update={"threshold": active.threshold(name, camera)})
 
 
@@ -97,11 +101,9 @@ def _say(result: "Drill") -> None:
     from fedfire.watch.measure.drill_map import verdict
 
     say(f"The smallest flame found in {result.footage}, as a share of the height:")
-    say_table(
-        ["", "left", "middle", "right"],
-        (
-            [name, *(verdict(result, column, row) for column in range(GRID))]
-            for row, name in enumerate(["top", "middle", "bottom"])
-        ),
-    )
+    rows = [
+        [name, *(verdict(result, column, row) for column in range(GRID))]
+        for row, name in enumerate(["top", "middle", "bottom"])
+    ]
+    say_table(["", "left", "middle", "right"], rows)
     say()

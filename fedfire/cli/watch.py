@@ -58,6 +58,7 @@ def run_watch(
     listen: str | None = None,
     json: bool = False,
 ) -> None:
+    """Watches until it is stopped. A ``console`` takes the place of the usual one."""
     # First of all, since SIGHUP would otherwise end the process.
     reload_asked = threading.Event()
     if config:
@@ -67,16 +68,18 @@ def run_watch(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     from fedfire.console.server import open_console
-    from fedfire.training.runs.heads import STARTER
+    from fedfire.model.backbones.names import STARTER
     from fedfire.watch.outputs.standard_streams import StandardOutput, nonblocking_stderr
     from fedfire.watch.settings import Watch, read_watch
     from fedfire.watch.watcher import watch_cameras
 
     if isinstance(model, str) and _is_source(model):
-        sources, model = [model, *sources], None
+        sources = [model, *sources]
+        model = None
 
     def read_site() -> Watch:
-        site = (read_watch(config) if config else Watch()).adding(sources, threshold)
+        site = read_watch(config) if config else Watch()
+        site = site.adding(sources, threshold)
         return site.model_copy(update={"listen": listen or site.listen})
 
     stdout = StandardOutput(lambda event: event.line() if json else plain(event.describe()))
@@ -102,16 +105,15 @@ def list_models(config: Annotated[Path, SITE_FILE], json: Json = False) -> None:
     if json:
         say_json(index.model_dump(mode="json"))
         return
+
     roles = dict.fromkeys(index.rolled_back, "rolled back")
-    roles |= {m.sha256: "pinned" if index.pinned else "active" for m in index.models[-1:]}
-    say_table(
-        ["model", "role", "added", "from"],
-        (
-            [m.sha256[:12], roles.get(m.sha256, "earlier"), f"{m.added:%Y-%m-%d %H:%M}", m.origin]
-            for m in reversed(index.models)
-        ),
-        names=4,
-    )
+    if index.models:
+        roles[index.models[-1].sha256] = "pinned" if index.pinned else "active"
+    rows = []
+    for kept in reversed(index.models):
+        role = roles.get(kept.sha256, "earlier")
+        rows.append([kept.sha256[:12], role, f"{kept.added:%Y-%m-%d %H:%M}", kept.origin])
+    say_table(["model", "role", "added", "from"], rows, names=4)
     for sha256, reason in index.refused.items():
         say(f"Refused {sha256:.12}: {reason}")
 
@@ -138,7 +140,8 @@ def unpin(config: Annotated[Path, SITE_FILE]) -> None:
 @app.command()
 def rollback(config: Annotated[Path, SITE_FILE]) -> None:
     """Go back to the model before. The one that is left is not adopted again."""
-    say(f"The model {_registry(config).roll_back().sha256:.12} is active again.")
+    earlier = _registry(config).roll_back()
+    say(f"The model {earlier.sha256:.12} is active again.")
 
 
 def site_camera(
@@ -154,7 +157,8 @@ def site_camera(
     cameras = read_watch(config).cameras
     if not name and len(cameras) != 1:
         raise FedfireError(f"{config} has {len(cameras)} cameras; name one with --camera.")
-    if (name := name or next(iter(cameras))) not in cameras:
+    name = name or next(iter(cameras))
+    if name not in cameras:
         raise unknown("camera", name, cameras)
     return name, cameras[name], _registry(config)
 
@@ -164,15 +168,16 @@ def _is_source(argument: str) -> bool:
     from fedfire.data.media.images import is_image_name
     from fedfire.training.runs.export import is_starter
     from fedfire.training.runs.folder import CHARTER, MODEL_FILE, SUMMARY_FILE
-    from fedfire.watch.settings import is_live_address
+    from fedfire.watch.settings import is_live_address, may_hold_password
     from fedfire.watch.sources.recordings import is_video, media_in
 
-    if is_starter(Path(argument)):
+    path = Path(argument)
+    if is_starter(path):
         return False
     if not os.path.exists(argument):
         # A mistyped address goes to the sources too, where no error shows its password.
-        return is_live_address(argument) or bool(set(argument) & set(":@=?"))
-    if not (path := Path(argument)).is_dir():
+        return is_live_address(argument) or may_hold_password(argument)
+    if not path.is_dir():
         return is_live_address(argument) or is_image_name(path.name) or is_video(path)
     is_model = any((path / name).exists() for name in (CHARTER, MODEL_FILE, SUMMARY_FILE))
     return not is_model and any(media_in(path))

@@ -24,13 +24,16 @@ _HEADINGS = {
     "label": re.compile(r"labels?|class(name)?|category|(is|has)?fire"),
     "onset": re.compile(r"(fire)?(onset|start|ignition)(time|at)?(in)?(s|secs?|seconds)?"),
 }
-_SECONDS = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e[+-]?\d+)?) ?(?:s|secs?|seconds?)?")
+_SECONDS = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*\.?\d+(?:e[+-]?\d+)?) ?(?:s|secs?|seconds?)?")
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 
 @dataclass(frozen=True)
 class Clip:
-    """``onset`` is the second at which its fire or smoke begins. ``cells`` are its table's."""
+    """A labelled video.
+
+    ``onset`` is the second at which its fire or smoke begins, and ``cells`` are its row in a table.
+    """
 
     path: Path
     label: Label | None
@@ -42,8 +45,8 @@ def labelled_clips(folder: Path, videos: Sequence[Path]) -> list[Clip]:
     """A table in the folder, below it or beside it wins over the name of a video's folder."""
     listed: dict[Path, Clip] = {}
     for table in _tables(folder):
-        for line, own in _clips_in(table, videos):
-            clip = replace(own, label=own.label or _label_by_folder(own.path, folder))
+        for line, row in _clips_in(table, videos):
+            clip = replace(row, label=row.label or _label_by_folder(row.path, folder))
             first = listed.setdefault(clip.path, clip)
             if (first.label, first.onset) != (clip.label, clip.onset):
                 raise FedfireError(
@@ -54,9 +57,9 @@ def labelled_clips(folder: Path, videos: Sequence[Path]) -> list[Clip]:
 
 
 def _tables(folder: Path) -> list[Path]:
-    above = Path(os.path.abspath(folder)).parent
-    beside = sorted(above.glob("*.[cC][sS][vV]"))
-    files = [*beside, *(walk(folder) if folder.is_dir() else ())]
+    files = sorted(Path(os.path.abspath(folder)).parent.glob("*.[cC][sS][vV]"))
+    if folder.is_dir():
+        files += walk(folder)
     return [
         file
         for file in files
@@ -75,25 +78,38 @@ def _label_by_folder(video: Path, folder: Path) -> Label | None:
 
 
 def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]:
+    """The rows that name one of these videos, each with its line."""
+    by_ending = _by_ending(videos)
+    for line, cells in _rows(table):
+        where = f"{table}, line {line}"
+        written = _plain(cells["file"])
+        beside_the_table = _plain(os.path.abspath(table.parent / written))
+        found = by_ending.get(beside_the_table) or by_ending.get(written)
+        if not found:
+            continue
+        if len(found) > 1:
+            raise FedfireError(f"{where}: {len(found)} videos are named so; add the folder.")
+
+        label = None
+        if "label" in cells:
+            label = label_written(cells["label"])
+            if not label:
+                raise FedfireError(
+                    f"{where}: {cells['label']!r} is no label; write fire, smoke or none."
+                )
+        yield line, Clip(found[0], label, _seconds(cells.get("onset", ""), where), cells)
+
+
+def _by_ending(videos: Sequence[Path]) -> dict[str, list[Path]]:
+    """Each video under every ending of its path, with its suffix and without."""
     by_ending: dict[str, list[Path]] = {}
     for video in videos:
         parts = _plain(os.path.abspath(video)).split("/")
         endings = {"/".join(parts[start:]) for start in range(len(parts))}
-        for ending in endings | {os.path.splitext(own)[0] for own in endings}:
+        without_suffix = {os.path.splitext(ending)[0] for ending in endings}
+        for ending in endings | without_suffix:
             by_ending.setdefault(ending, []).append(video)
-    for line, cells in _rows(table):
-        written, where = _plain(cells["file"]), f"{table}, line {line}"
-        beside = _plain(os.path.abspath(table.parent / written))
-        if not (found := by_ending.get(beside) or by_ending.get(written, [])):
-            continue
-        if len(found) > 1:
-            raise FedfireError(f"{where}: {len(found)} videos are named so; add the folder.")
-        label = label_written(cells["label"]) if "label" in cells else None
-        if "label" in cells and not label:
-            raise FedfireError(
-                f"{where}: {cells['label']!r} is no label; write fire, smoke or none."
-            )
-        yield line, Clip(found[0], label, _seconds(cells.get("onset", ""), where), cells)
+    return by_ending
 
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -102,39 +118,46 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
     for separator in SEPARATORS:
         columns: dict[str, int] = {}
         for line, cells in table_lines(text, separator, table):
-            if header := _header(cells, table):
+            header = _header(cells, table)
+            if header:
                 columns = header
                 continue
-            own = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
-            if own.get("file"):
-                yield line, own
+            row = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
+            if row.get("file"):
+                yield line, row
         if columns:
             return
 
 
 def _header(cells: Sequence[str], table: Path) -> dict[str, int] | None:
-    words = list(map(plain_word, cells))
-    found = {
+    """If these cells are headings, the place of each column, by its role and by its heading."""
+    words = [plain_word(cell) for cell in cells]
+    places = {
         role: [at for at, word in enumerate(words) if word and pattern.fullmatch(word)]
         for role, pattern in _HEADINGS.items()
     }
-    if not (found["file"] and (found["label"] or found["onset"])):
+    if not (places["file"] and (places["label"] or places["onset"])):
         return None
     for role in ("label", "onset"):
-        if len(found[role]) > 1:
-            names = " and ".join(repr(cells[at]) for at in found[role])
+        if len(places[role]) > 1:
+            names = " and ".join(repr(cells[at]) for at in places[role])
             raise FedfireError(f"{table} has the {role} columns {names}; keep only one.")
-    found["file"].sort(key=lambda at: ("path" not in words[at], words[at] == "name"))
-    others = {word: at for at, word in enumerate(words) if word}
-    return others | {role: places[0] for role, places in found.items() if places}
+
+    # Of several columns for the file, a path tells most, and a bare name least.
+    places["file"].sort(key=lambda at: ("path" not in words[at], words[at] == "name"))
+    by_heading = {word: at for at, word in enumerate(words) if word}
+    by_role = {role: columns[0] for role, columns in places.items() if columns}
+    return by_heading | by_role
 
 
 def _seconds(text: str, where: str) -> float:
-    if (written := _plain(text)) in _NOTHING:
+    written = _plain(text)
+    if written in _NOTHING:
         return 0
-    if not (match := _SECONDS.fullmatch(written)):
+    match = _SECONDS.fullmatch(written.replace(",", "."))
+    if not match:
         raise FedfireError(f"{where}: the onset {text!r} is no time; write seconds, or 1:05.")
-    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
+    hours, minutes, seconds = map(float, match.groups("0"))
     return 3600 * hours + 60 * minutes + seconds
 
 

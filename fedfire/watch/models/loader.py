@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
+from fedfire.model.backbones.names import STARTER
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
-from fedfire.training.runs.heads import STARTER
 from fedfire.training.tasks.fire_files import START_FILE
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.health.registry import ErrorReport
