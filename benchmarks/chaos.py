@@ -14,35 +14,60 @@ from benchmarks.timing import row
 from tests.support.chaos import Chaos
 from tests.support.chaos_plan import judge, plan
 
+PARTS = 12  # Of the run. The last restart is in its first third.
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--minutes", type=float, default=60)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--folder", type=Path, help="a new one, to keep the logs in")
-arguments = parser.parse_args()
-seconds = 60 * arguments.minutes
 
-with tempfile.TemporaryDirectory() as temporary:
-    (folder := (arguments.folder or Path(temporary)).absolute()).mkdir(exist_ok=True)
+
+def run(folder: Path, seed: int, seconds: float) -> Chaos:
+    folder.mkdir(exist_ok=True)
     chaos = Chaos(folder)
     try:
-        chaos.run(plan(arguments.seed, seconds, restarts_until=seconds / 3), seconds)
+        chaos.run(plan(seed, seconds, restarts_until=seconds / 3), seconds)
     finally:
-        (folder / "record.json").write_text(
-            json.dumps([chaos.spells, chaos.arrivals, chaos.memory])
-        )
+        record = json.dumps([chaos.spells, chaos.arrivals, chaos.memory])
+        (folder / "record.json").write_text(record)
+    return chaos
 
-verdicts, lost = list(judge(chaos.spells, chaos.arrivals)), chaos.lost_alarms()
-missed = [own for own in verdicts if own[2] == "missed"]
-delays = [own[3] for own in verdicts if own[2] == "alarm"]
-print("Fires and breakages:", dict(Counter(spell.kind for spell in chaos.spells)))
-print("Fires at working outputs:", dict(Counter(own[2] for own in verdicts)))
-print(
-    f"Alarms took {statistics.median(delays):.1f} s in the median, and at most {max(delays):.1f}."
-)
-print("Alarms lost:", len(lost), *lost, *missed, sep="\n" if lost or missed else " ")
-row("from minute", "MB", "threads", "open files")
-for part in range(4, 12):  # The last restart is in the first third.
-    own = [sizes for at, *sizes in chaos.memory if part <= 12 * at / seconds < part + 1]
-    resident, threads, files = map(statistics.median_low, zip(*own, strict=True))
-    row(round(part * arguments.minutes / 12), resident // 10**6, threads, files)
-raise SystemExit(bool(missed or lost))
+
+def report_alarms(chaos: Chaos) -> bool:
+    """Whether every alarm arrived."""
+    verdicts = list(judge(chaos.spells, chaos.arrivals))
+    outcomes = Counter(outcome for _, _, outcome, _ in verdicts)
+    delays = [delay for _, _, outcome, delay in verdicts if outcome == "alarm"]
+    missed = [verdict for verdict in verdicts if verdict[2] == "missed"]
+    lost = chaos.lost_alarms()
+
+    print("Fires and breakages:", dict(Counter(spell.kind for spell in chaos.spells)))
+    print("Fires at working outputs:", dict(outcomes))
+    median = statistics.median(delays)
+    print(f"Alarms took {median:.1f} s in the median, and at most {max(delays):.1f}.")
+    print("Alarms lost:", len(lost))
+    for failure in [*lost, *missed]:
+        print(failure)
+    return not (lost or missed)
+
+
+def report_memory(chaos: Chaos, seconds: float) -> None:
+    row("from minute", "MB", "threads", "open files")
+    for part in range(PARTS // 3, PARTS):
+        samples = [sizes for at, *sizes in chaos.memory if part <= PARTS * at / seconds < part + 1]
+        resident, threads, files = map(statistics.median_low, zip(*samples, strict=True))
+        row(round(part * seconds / 60 / PARTS), resident // 10**6, threads, files)
+
+
+def main(arguments: argparse.Namespace) -> None:
+    seconds = 60 * arguments.minutes
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.folder or Path(temporary)
+        chaos = run(folder.absolute(), arguments.seed, seconds)
+    all_arrived = report_alarms(chaos)
+    report_memory(chaos, seconds)
+    raise SystemExit(0 if all_arrived else 1)
+
+
+if __name__ == "__main__":
+    main(parser.parse_args())

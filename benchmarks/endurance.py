@@ -11,11 +11,11 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks.timing import row
-from fedfire.training.runs.folder import RunFolder
 from fedfire.training.settings.experiment import experiment
 from tests.support.federation import Federation
 
@@ -24,41 +24,56 @@ parser.add_argument("dataset", type=Path)
 parser.add_argument("part", choices=["kills", "crowd"])
 parser.add_argument("--weights", type=Path, help="of MobileNet-V2")
 parser.add_argument("--rounds", type=int, help="1,000 for kills, and 20 for the crowd")
-arguments = parser.parse_args()
+
+
+class Reading(NamedTuple):
+    """A process's clocks at the end of a round."""
+
+    round: int
+    seconds: float
+    processor_seconds: float
 
 
 class Gauge:
-    """Prints a row for the rounds since the last one."""
+    """A gauge on one process and its folder. It prints a row for the rounds since the last."""
 
-    def __init__(self, pid, folder):
-        self._process, self._folder = psutil.Process(pid), folder
-        self._last = (1, time.monotonic(), self._processor_seconds())
+    def __init__(self, pid: int, folder: Path) -> None:
+        self._process = psutil.Process(pid)
+        self._folder = folder
+        self._last = self._read(1)
         row("round", "seconds a round", "processor seconds", "MB resident", "MB on disk")
 
-    def report(self, round):
-        now = (round, time.monotonic(), self._processor_seconds())
-        rounds, seconds, processor = (a - b for a, b in zip(now, self._last, strict=True))
-        resident, self._last = self._process.memory_info().rss // 10**6, now
-        row(round, seconds / rounds, processor / rounds, resident, self._stored_bytes() // 10**6)
+    def report(self, round: int) -> None:
+        now = self._read(round)
+        rounds = now.round - self._last.round
+        row(
+            round,
+            (now.seconds - self._last.seconds) / rounds,
+            (now.processor_seconds - self._last.processor_seconds) / rounds,
+            self._process.memory_info().rss // 10**6,
+            self._stored_bytes() // 10**6,
+        )
+        self._last = now
 
-    def _processor_seconds(self):
-        return sum(self._process.cpu_times()[:2])
+    def _read(self, round: int) -> Reading:
+        times = self._process.cpu_times()
+        return Reading(round, time.monotonic(), times.user + times.system)
 
-    def _stored_bytes(self):
+    def _stored_bytes(self) -> int:
         total = 0
         for path in self._folder.rglob("[!.]*"):
-            with suppress(FileNotFoundError):
-                total += path.stat().st_size * (path.name != "rounds.jsonl")
+            if path.name != "rounds.jsonl":
+                with suppress(FileNotFoundError):
+                    total += path.stat().st_size
         return total
 
 
-def kills(folder):
+def kills(folder: Path, dataset: Path, weights: Path | None, rounds: int) -> None:
     """The measured node is never killed, or a leak could not show."""
-    rounds, dice, count = arguments.rounds or 1000, random.Random(0), 0
-    settings = experiment(
-        weights=arguments.weights, rounds=rounds, compression="compact", timeout=10
-    )
-    with Federation(folder, arguments.dataset, settings) as nodes:
+    dice = random.Random(0)
+    kill_count = 0
+    settings = experiment(weights=weights, rounds=rounds, compression="compact", timeout=10)
+    with Federation(folder, dataset, settings) as nodes:
         nodes.launch().command("start")
         nodes.wait(lambda: nodes.height(0) >= 2)
         gauge = Gauge(nodes.processes[0].pid, nodes.bundle(0) / "state")
@@ -68,27 +83,40 @@ def kills(folder):
                 gauge.report(round)
             if dice.random() < 0.3 and round < rounds:
                 time.sleep(dice.random())
-                nodes.kill(victim := dice.randrange(1, 5))
+                victim = dice.randrange(1, 5)
+                nodes.kill(victim)
                 nodes.launch(victim)
-                count += 1
+                kill_count += 1
         summary = nodes.summary()
-    print(f"{count} kills; all ended on one model after {summary.rounds} rounds")
+    print(f"{kill_count} kills; all ended on one model after {summary.rounds} rounds")
     print(f"evicted: {summary.evicted}; rejections: {summary.rejections}")
 
 
-def crowd(folder):
-    rounds, run = arguments.rounds or 20, RunFolder(folder / "run")
-    command = [sys.executable, "-m", "fedfire", "simulate", arguments.dataset, "--out", run.path]
+def crowd(folder: Path, dataset: Path, weights: Path | None, rounds: int) -> None:
+    run = folder / "run"
+    command = [sys.executable, "-m", "fedfire", "simulate", str(dataset), "--out", str(run)]
     command += ["--nodes", "300", "--rounds", str(rounds + 1)]
-    command += ["--weights", arguments.weights] * bool(arguments.weights)
-    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as simulation:
-        for round, _ in enumerate((n for n in simulation.stderr if n.startswith("Round")), 1):
+    if weights:
+        command += ["--weights", str(weights)]
+
+    with subprocess.Popen(
+        command, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as simulation:
+        round_lines = (line for line in simulation.stderr or () if line.startswith("Round"))
+        for round, _ in enumerate(round_lines, start=1):
             if round == 1:
-                gauge = Gauge(simulation.pid, run.path)
+                gauge = Gauge(simulation.pid, run)
             elif round % 5 == 0:
                 gauge.report(round)
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    {"kills": kills, "crowd": crowd}[arguments.part](Path(scratch))
+def main(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.part == "kills":
+            kills(Path(scratch), arguments.dataset, arguments.weights, arguments.rounds or 1000)
+        else:
+            crowd(Path(scratch), arguments.dataset, arguments.weights, arguments.rounds or 20)
+
+
+if __name__ == "__main__":
+    main(parser.parse_args())

@@ -5,85 +5,111 @@ Each clip is played through ``fedfire watch`` with its default settings.
 
 import argparse
 import csv
-import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.timing import row
 from fedfire.data.media.box import Box, regions
+from fedfire.watch.alarms.events import Event, Kind
 
-SMALL, SMALL_ONSET = ("small-20", "small-10"), 3
+SMALL = ("small-20", "small-10")  # Folders of ordinary clips with a flame laid in.
+SMALL_ONSET = 3
 MAX_FRAMES = 200
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
 parser.add_argument("clips", type=Path, help="the folder with clips.csv")
 parser.add_argument("--keep", type=Path, help="a folder for the events, to use them again")
-arguments = parser.parse_args()
-
-with (arguments.clips / "clips.csv").open() as table:
-    facts = {line["file"]: line for line in csv.DictReader(table)}
-repositories = sorted({line["repository"] for line in facts.values()}, key=str.lower)
 
 
-def watched(folder):
-    """Each of the folder's clips is a camera."""
-    videos = sorted((arguments.clips / folder).glob("*.mp4"))
-    kept = arguments.keep and arguments.keep / f"{folder}.jsonl"
+@dataclass(frozen=True)
+class PlayedClip:
+    """A clip with the events that a watch gave for it, repeats aside."""
+
+    path: Path
+    events: Sequence[Event]
+    onset: float
+    is_for_tuning: bool
+    is_seen_in_images: bool
+
+    @property
+    def folder(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def delay(self) -> float | None:
+        """None unless the first event of its kind comes at its onset or later."""
+        events = self.of_kind("smoke" if self.folder == "smoke" else "alarm")
+        if not events:
+            return None
+        delay = (events[0].seconds or 0) - self.onset
+        return delay if delay >= 0 else None
+
+    @property
+    def box(self) -> Box | None:
+        """That of the alarm by which it was found."""
+        box = self.of_kind("alarm")[0].box if self.delay is not None else None
+        return Box(*box) if box else None
+
+    def of_kind(self, kind: Kind) -> list[Event]:
+        return [event for event in self.events if event.event == kind]
+
+
+def events_of(model: str, videos: Sequence[Path], kept: Path | None) -> list[Event]:
+    """Each of the videos is a camera."""
     if kept and kept.exists():
         printed = kept.read_text()
     else:
-        command = [sys.executable, "-m", "fedfire", "watch", arguments.model, *videos, "--json"]
+        command = [sys.executable, "-m", "fedfire", "watch", model, *map(str, videos), "--json"]
         printed = subprocess.check_output([*command, "--listen", "127.0.0.1:0"], text=True)
         if kept:
             kept.write_text(printed)
-    events = [
-        event for line in printed.splitlines() if not (event := json.loads(line)).get("repeat")
-    ]
-    for video in videos:
-        yield described(folder, video.name, [e for e in events if e["camera"] == video.name])
+    events = map(Event.model_validate_json, printed.splitlines())
+    return [event for event in events if not event.repeat]
 
 
-def described(folder, name, events):
-    """A small fire has the facts of the ordinary clip that it was laid into."""
-    own = facts[f"{'none' if folder in SMALL else folder}/{name}"]
-    alarms, smoke, faults = (
-        [event for event in events if event["event"] == kind]
-        for kind in ("alarm", "smoke", "fault")
-    )
-    times = [event["seconds"] for event in (smoke if folder == "smoke" else alarms)]
-    onset = SMALL_ONSET if folder in SMALL else float(own["onset_seconds"] or 0)
-    return {
-        "folder": folder,
-        "name": name,
-        "alarms": alarms,
-        "smoke": smoke,
-        "faults": faults,
-        "tuning": repositories.index(own["repository"]) % 2 == 0,
-        "seen": bool(own["seen_in_images"]),
-        "delay": times[0] - onset if times and times[0] >= onset else None,
-    }
+def played_clips(model: str, clips: Path, keep: Path | None) -> Iterator[PlayedClip]:
+    with (clips / "clips.csv").open() as table:
+        facts_by_file = {line["file"]: line for line in csv.DictReader(table)}
+    repositories = sorted({facts["repository"] for facts in facts_by_file.values()}, key=str.lower)
+
+    for folder in (*SMALL, "none", "fire", "smoke"):
+        videos = sorted((clips / folder).glob("*.mp4"))
+        events = events_of(model, videos, keep / f"{folder}.jsonl" if keep else None)
+        for video in videos:
+            # A small fire has the facts of the ordinary clip that it was laid into.
+            facts = facts_by_file[f"{'none' if folder in SMALL else folder}/{video.name}"]
+            yield PlayedClip(
+                path=video,
+                events=[event for event in events if event.camera == video.name],
+                onset=SMALL_ONSET if folder in SMALL else float(facts["onset_seconds"] or 0),
+                is_for_tuning=repositories.index(facts["repository"]) % 2 == 0,
+                is_seen_in_images=bool(facts["seen_in_images"]),
+            )
 
 
-def pictures(video):
-    with av.open(video) as opened:
-        frames = (
-            f.to_ndarray(width=160, height=120, format="rgb24") for f in opened.decode(video=0)
-        )
-        return np.stack(list(islice(frames, MAX_FRAMES))).astype(np.int16)
+def small_pictures(video: Path) -> NDArray[np.int16]:
+    with av.open(video) as container:
+        frames = islice(container.decode(video=0), MAX_FRAMES)
+        pictures = [frame.to_ndarray(width=160, height=120, format="rgb24") for frame in frames]
+    return np.stack(pictures).astype(np.int16)
 
 
 @cache
-def flame_of(folder, name):
+def flame_in(video: Path) -> Box:
     """Where the composite differs from the likest frames of the ordinary clip, which it loops."""
-    composite, calm = (pictures(arguments.clips / own / name) for own in (folder, "none"))
+    composite = small_pictures(video)
+    calm = small_pictures(video.parent.with_name("none") / video.name)
     differences = []
     for picture in composite[len(composite) // 3 :: 6]:
         likest = np.abs(calm[:, ::4, ::4] - picture[::4, ::4]).sum(axis=(1, 2, 3)).argmin()
@@ -92,42 +118,55 @@ def flame_of(folder, name):
     return Box.around(next(regions(difference * (difference >= difference.max() / 3), 5)))
 
 
-def share(clips, holds):
-    return f"{sum(bool(holds(clip)) for clip in clips)} of {len(clips)}" if clips else ""
+def is_found(clip: PlayedClip) -> bool:
+    return clip.delay is not None
 
 
-def line(title, folder, holds):
-    own = [clip for clip in clips if clip["folder"] == folder]
-    parts = [[c for c in own if c[key] == v] for key in ("tuning", "seen") for v in (True, False)]
-    delays = [clip["delay"] for clip in own if holds(clip) and clip["delay"] is not None]
+def is_touched(clip: PlayedClip) -> bool:
+    return clip.box is not None and flame_in(clip.path).overlaps(clip.box)
+
+
+def is_centred(clip: PlayedClip) -> bool:
+    return clip.box is not None and flame_in(clip.path).holds(*clip.box.centre)
+
+
+def gives(kind: Kind) -> Callable[[PlayedClip], bool]:
+    return lambda clip: bool(clip.of_kind(kind))
+
+
+def report(
+    played: Sequence[PlayedClip], folder: str, title: str, holds: Callable[[PlayedClip], bool]
+) -> None:
+    """A row with how many of that folder's clips it holds for."""
+    clips = [clip for clip in played if clip.folder == folder]
+    parts = [
+        clips,
+        [clip for clip in clips if clip.is_for_tuning],
+        [clip for clip in clips if not clip.is_for_tuning],
+        [clip for clip in clips if clip.is_seen_in_images],
+        [clip for clip in clips if not clip.is_seen_in_images],
+    ]
+    shares = [f"{sum(map(holds, part))} of {len(part)}" if part else "" for part in parts]
+    delays = [clip.delay for clip in clips if holds(clip) and clip.delay is not None]
     delay = f"{statistics.median(delays):.1f}, {max(delays):.1f}" if delays else ""
-    row(f"`{folder}`: {title}", *(share(part, holds) for part in (own, *parts)), delay)
+    row(f"`{folder}`: {title}", *shares, delay)
 
 
-def is_found(clip):
-    return clip["delay"] is not None
+def main(arguments: argparse.Namespace) -> None:
+    played = list(played_clips(arguments.model, arguments.clips, arguments.keep))
+    parts = ["All", "Tuning half", "Other half", "Seen", "Not seen"]
+    row("Clips", *parts, "Median and longest delay, s")
+    report(played, "fire", "alarm", is_found)
+    for folder in SMALL:
+        report(played, folder, "alarm, and none before second 3", is_found)
+        report(played, folder, "and the box touches the flame", is_touched)
+        report(played, folder, "and the box's centre is on the flame", is_centred)
+    report(played, "smoke", "smoke", is_found)
+    report(played, "smoke", "alarm", gives("alarm"))
+    report(played, "none", "alarm", gives("alarm"))
+    report(played, "none", "smoke", gives("smoke"))
+    report(played, "none", "fault", gives("fault"))
 
 
-def is_touched(clip):
-    return is_found(clip) and flame_of(clip["folder"], clip["name"]).overlaps(box_of(clip))
-
-
-def is_centred(clip):
-    return is_found(clip) and flame_of(clip["folder"], clip["name"]).holds(*box_of(clip).centre)
-
-
-def box_of(clip):
-    return Box(*clip["alarms"][0]["box"])
-
-
-clips = [clip for folder in (*SMALL, "none", "fire", "smoke") for clip in watched(folder)]
-row("Clips", "All", "Tuning half", "Other half", "Seen", "Not seen", "Median and longest delay, s")
-line("alarm", "fire", is_found)
-for small in SMALL:
-    line("alarm, and none before second 3", small, is_found)
-    line("and the box touches the flame", small, is_touched)
-    line("and the box's centre is on the flame", small, is_centred)
-line("smoke", "smoke", is_found)
-line("alarm", "smoke", lambda clip: clip["alarms"])
-for title, key in (("alarm", "alarms"), ("smoke", "smoke"), ("fault", "faults")):
-    line(title, "none", lambda clip, key=key: clip[key])
+if __name__ == "__main__":
+    main(parser.parse_args())
