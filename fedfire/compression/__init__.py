@@ -11,9 +11,9 @@ CODECS: "Registry[Codec]" = Registry(
     "compression",
     __name__,
     {
-        "float32": "float32:Float32",
-        "int8": "quantize:Int8",
-        "int4": "quantize:Int4",
+        "float32": "dense:Float32",
+        "int8": "dense:Int8",
+        "int4": "dense:Int4",
         "top-k": "top_k:TopK",
         "compact": "compact:Compact",
     },

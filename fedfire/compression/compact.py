@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.compression.codec import Codec, PayloadError
-from fedfire.compression.selection import largest
+from fedfire.compression.top_k import largest
 from fedfire.core.arrays import Layout, Vector
 
 _SMALL = 512

@@ -1,7 +1,4 @@
-"""The largest values of an update as (value, index) pairs, with error feedback.
-
-Reference: Stich, Cordonnier and Jaggi, "Sparsified SGD with Memory", 2018.
-"""
+"""The largest values of an update."""
 
 from typing import ClassVar
 
@@ -9,8 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.compression.codec import Codec, PayloadError
-from fedfire.compression.selection import largest
-from fedfire.core.arrays import Layout, Vector
+from fedfire.core.arrays import Integers, Layout, Vector
+
+# The largest values of an update as (value, index) pairs, with error feedback.
+#
+# Reference: Stich, Cordonnier and Jaggi, "Sparsified SGD with Memory", 2018.
 
 
 class TopK(Codec):
@@ -38,3 +38,17 @@ class TopK(Codec):
 
     def _count(self, layout: Layout) -> int:
         return max(1, int(self.fraction * layout.size))
+
+
+# Chooses the values that a sparse codec sends.
+
+
+def largest(update: Vector, count: int) -> Integers:
+    """The ascending indices of the largest magnitudes. NaN counts as the largest of all."""
+    sizes = np.abs(update)
+    sizes[np.isnan(sizes)] = np.inf
+    least = np.partition(sizes, -count)[-count]
+    # Ties go to the lowest indices; argpartition would settle them differently on each CPU.
+    kept = sizes > least
+    kept[np.flatnonzero(sizes == least)[: count - np.count_nonzero(kept)]] = True
+    return np.flatnonzero(kept)

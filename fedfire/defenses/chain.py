@@ -9,9 +9,9 @@ import numpy as np
 from fedfire.core.errors import FedfireError
 from fedfire.defenses import RULES, STEPS
 from fedfire.defenses.base import AssumesAttackers, Defense, PreAggregator, Rule
-from fedfire.defenses.bucketing import Bucketing
 from fedfire.defenses.decision import Decision, exact_product
 from fedfire.defenses.round import Round
+from fedfire.defenses.steps import Bucketing
 
 Stage = TypeVar("Stage", PreAggregator, Rule)
 

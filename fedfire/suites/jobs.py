@@ -1,20 +1,22 @@
-"""One cell's work, and its result on disk under a name that only equal work shares."""
+"""One cell's work, and its result on disk."""
 
 import hashlib
 import json
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
+import fedfire
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, file_sha256, read_record, write_record
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.flower.client import create_client_app
-from fedfire.suites.code import code_digest
 from fedfire.suites.figures import figures_of
 from fedfire.suites.leakage import CuriousMember
 from fedfire.training.runs.folder import RunFolder
@@ -22,6 +24,8 @@ from fedfire.training.settings.experiment import Experiment
 from fedfire.training.settings.specs import allow_plugins
 from fedfire.training.simulation.run import local_grid, serve
 from fedfire.training.tasks import task_class
+
+# One cell's work, and its result on disk under a name that only equal work shares.
 
 
 class RunResult(Record):
@@ -111,3 +115,34 @@ def jobs_for(
         return Job(out / "cells" / f"{key}.json", path, settings)
 
     return [job(settings) for settings in experiments]
+
+
+# A digest of the code that decides a run's result.
+
+_OUTSIDE_A_RUN = {"cli", "console", "deploy", "federation", "report", "watch"}
+
+
+def code_digest(plugins: tuple[str, ...]) -> str:
+    """Of fedfire, and of the whole package of each plug-in. Other libraries do not count."""
+    packages = sorted({path.partition(".")[0] for path in plugins} - {fedfire.__name__})
+    files = [file for package in packages for file in _sources(package)]
+    return hashlib.sha256(
+        " ".join([*_own_digests(), *map(file_sha256, files)]).encode()
+    ).hexdigest()
+
+
+@cache
+def _own_digests() -> list[str]:
+    root = Path(fedfire.__file__).parent
+    files = sorted(root.rglob("*.py"))
+    return [file_sha256(f) for f in files if f.relative_to(root).parts[0] not in _OUTSIDE_A_RUN]
+
+
+def _sources(package: str) -> list[Path]:
+    """A lone module counts with the modules beside it that have been imported."""
+    spec = find_spec(package)
+    assert spec is not None
+    if folders := spec.submodule_search_locations:
+        return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    beside = Path(str(spec.origin)).parent.glob("*.py")
+    return sorted(file for file in beside if file.stem in sys.modules)

@@ -10,7 +10,7 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords, aggregate_metricrecords
 
 from fedfire.core.errors import FedfireError
-from fedfire.defenses.trimmed_mean import Median
+from fedfire.defenses.averages import Median
 from fedfire.flower import RobustStrategy
 from fedfire.flower.grid import LocalGrid
 

@@ -93,7 +93,7 @@ def test_a_change_to_one_of_our_rules_is_noticed_and_one_to_the_console_is_not(t
     def digest_after_changing(file):
         with (copy / file).open("a") as source:
             source.write("# Changed.\n")
-        script = "from fedfire.suites.code import code_digest; print(code_digest(()))"
+        script = "from fedfire.suites.jobs import code_digest; print(code_digest(()))"
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
 
     first, second, third = map(

@@ -18,7 +18,7 @@ from fedfire.core.arrays import Doubles, Integers, Layout, Matrix, Vector
 from fedfire.core.determinism import stream
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import write_atomically
-from fedfire.defenses import fedavg
+from fedfire.defenses import averages
 from fedfire.defenses.base import Defense, Rule
 from fedfire.defenses.chain import Chain, rule_of
 from fedfire.defenses.decision import Decision
@@ -115,7 +115,7 @@ class RobustStrategy(FedAvg):
         self._server_train = server_train
         self._statistics = statistics
         self._seed = seed
-        self._trusts_all = type(self.defense) is fedavg.FedAvg
+        self._trusts_all = type(self.defense) is averages.FedAvg
         self._weighs_by_count = self._trusts_all or bool(weighted_by_key)
         self._metrics_functions = {
             "train": train_metrics_aggr_fn,
@@ -237,7 +237,7 @@ class RobustStrategy(FedAvg):
 
     def _aggregator(self, model: DenseModel) -> Aggregator:
         if model.is_settled:
-            return Aggregator(fedavg.FedAvg())
+            return Aggregator(averages.FedAvg())
 
         aggregator = Aggregator(self.defense, self._seed)
         if self._labels is not None:

@@ -6,7 +6,7 @@ Each bound is a multiple of the round's median. docs/defenses.md gives the reaso
 import numpy as np
 
 from fedfire.core.arrays import Doubles
-from fedfire.defenses.harm import Harm
+from fedfire.defenses.evidence.harm import Harm
 from fedfire.defenses.round import clipping
 
 _MAX_LENGTH = 2.5

@@ -12,11 +12,11 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.core.arrays import Doubles, Matrix
-from fedfire.defenses import bounds
 from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision
-from fedfire.defenses.harm import STRETCH, Harm
-from fedfire.defenses.likeness import TINY, Likeness
+from fedfire.defenses.evidence import bounds
+from fedfire.defenses.evidence.harm import STRETCH, Harm
+from fedfire.defenses.evidence.likeness import TINY, Likeness
 from fedfire.defenses.round import Round
 
 _TREND_KEEPS = 0.7

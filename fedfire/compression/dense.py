@@ -1,7 +1,4 @@
-"""Uniform quantization between each tensor's minimum and maximum, without error feedback.
-
-Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 3.
-"""
+"""Codecs that send every value."""
 
 from typing import ClassVar
 
@@ -9,6 +6,10 @@ import numpy as np
 
 from fedfire.compression.codec import Codec
 from fedfire.core.arrays import Layout, Pixels, Vector
+
+# Uniform quantization between each tensor's minimum and maximum, without error feedback.
+#
+# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 3.
 
 
 class Int8(Codec):
@@ -57,3 +58,17 @@ class Int4(Int8):
 
     def _unpack_codes(self, packed: Pixels) -> Pixels:
         return np.column_stack([packed & 15, packed >> 4]).ravel()
+
+
+# No compression.
+
+
+class Float32(Codec):
+    def body_size(self, layout: Layout) -> int:
+        return 4 * layout.size
+
+    def pack(self, update: Vector, layout: Layout) -> bytes:
+        return update.astype("<f4", copy=False).tobytes()
+
+    def unpack(self, body: memoryview, layout: Layout) -> Vector:
+        return np.frombuffer(body, "<f4")

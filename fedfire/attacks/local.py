@@ -1,12 +1,14 @@
-"""The attacker's own update, times a number.
+"""Attacks that a node makes alone."""
 
-Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 4.
-"""
-
+import numpy as np
 from pydantic import Field
 
 from fedfire.attacks.base import Attack, LocalView
 from fedfire.core.arrays import Vector
+
+# The attacker's own update, times a number.
+#
+# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 4.
 
 
 class SignFlip(Attack):
@@ -35,3 +37,23 @@ class LocalIpm(Attack):
 
     def tamper(self, update: Vector, view: LocalView) -> Vector:
         return -self.c * update
+
+
+# Gaussian noise added to every value.
+#
+# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 4.
+
+
+class GaussianNoise(Attack):
+    sigma: float = Field(0.1, gt=0)
+
+    def tamper(self, update: Vector, view: LocalView) -> Vector:
+        return update + self.sigma * view.random.standard_normal(update.size, np.float32)
+
+
+# Sends nothing. With ``fedavg`` this is the yardstick: the honest nodes alone.
+
+
+class Silent(Attack):
+    def tamper(self, update: Vector, view: LocalView) -> None:
+        return None
