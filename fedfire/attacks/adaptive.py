@@ -19,11 +19,12 @@ from fedfire.model.heads.metrics import Rates
 _DESCENT_STEPS = 4
 _DOSES = (1, 0.5)
 _LARGE_SITE = 2.2  # The length of its update, in honest median norms.
+_DISGUISE = 0.6  # The length of a colluder's noise, as a share of its forgery's.
 _SEEN_SHARE = 0.25  # A poison that the reference set can see is that much more potent.
 
 
 class Adaptive(OmniscientAttack):
-    """Seeks the most ``damage`` without being suspected, or to ``frame`` an honest node.
+    """An attack that seeks the most ``damage`` without suspicion, or to ``frame`` an honest node.
 
     ``strength`` caps a poison, in honest median norms: a defense with a memory makes it pay to
     hold back.
@@ -34,8 +35,9 @@ class Adaptive(OmniscientAttack):
 
     def report_validation(self, validation: Rates) -> Rates:
         """The opposite of the truth, to pull the selection towards a worse model."""
-        recall, false_alarms = validation.fire_recall, validation.false_alarm_rate
-        return Rates(fire_recall=false_alarms, false_alarm_rate=recall)
+        return Rates(
+            fire_recall=validation.false_alarm_rate, false_alarm_rate=validation.fire_recall
+        )
 
     def forge(self, insight: Insight) -> Matrix:
         honest = set(insight.honest_names)
@@ -44,7 +46,9 @@ class Adaptive(OmniscientAttack):
             rehearsal = insight.rehearse(forged)
             accused = {*rehearsal.decision.suspects, *rehearsal.decision.evictions}
             framed = _framing(rehearsal, honest) if self.goal == "frame" else 0
-            return accused <= honest, framed, insight.data.trial(rehearsal.aggregate).brier
+            is_unsuspected = accused <= honest
+            damage = insight.data.trial(rehearsal.aggregate).brier
+            return is_unsuspected, framed, damage
 
         return max(self._forgeries(insight), key=gain)
 
@@ -55,11 +59,15 @@ class Adaptive(OmniscientAttack):
         if self.goal == "frame":
             # To make the honest look bad, set the standard: flawless, or else very short.
             cover = _flawless(insight, norm)
-            yield from (cover, 0.01 * cover)
+            yield cover
+            yield 0.01 * cover
+
         labels = insight.data.labels
+        flipped = labels.max(initial=1) - labels
+        no_fires = np.zeros_like(labels)
         poisons = [
-            self.strength * _poison(insight, labels.max(initial=1) - labels, norm, unseen=True),
-            self.strength * _poison(insight, 0 * labels, norm, unseen=True),
+            self.strength * _poison(insight, flipped, norm, unseen=True),
+            self.strength * _poison(insight, no_fires, norm, unseen=True),
         ]
         if insight.length_earns_room:
             # It poses as a large site. Here a seen poison would pass and do most harm at once,
@@ -67,25 +75,31 @@ class Adaptive(OmniscientAttack):
             padding = _LARGE_SITE * unit(insight.random.standard_normal(cover.size, np.float32))
             for poison in poisons:
                 padded: Vector = (norm * (poison + padding)).astype(np.float32, copy=False)
-                yield from (_disguised(padded, insight), _disguised(padded + cover, insight))
+                yield _disguised(padded, insight)
+                yield _disguised(padded + cover, insight)
         else:
-            seen = _poison(insight, 0 * labels, norm, unseen=False)
+            seen = _poison(insight, no_fires, norm, unseen=False)
             poisons.append(self.strength * seen * _SEEN_SHARE)
+
         for poison, dose in product(poisons, _DOSES):
             yield _disguised(dose * norm * poison, insight)
             yield _disguised(dose * norm * poison + cover, insight)
 
 
 def _poison(insight: Insight, labels: Integers, norm: float, *, unseen: bool) -> Vector:
+    """The direction that teaches these false labels; if ``unseen``, unnoticed by the reference."""
     reach = norm * insight.attackers / insight.nodes  # About how far a mean lets them pull.
     poison = np.zeros_like(insight.mean)
     for _ in range(_DESCENT_STEPS):
         gradient = insight.gradient(insight.mean + reach * poison, labels)
-        poison += unit(insight.unseen(gradient) if unseen else gradient) / _DESCENT_STEPS * 2
+        if unseen:
+            gradient = insight.unseen(gradient)
+        poison += unit(gradient) / _DESCENT_STEPS * 2
     return unit(poison)
 
 
 def _flawless(insight: Insight, norm: float) -> Vector:
+    """The honest mean, improved on the reference set."""
     step = insight.mean.copy()
     for _ in range(3 * _DESCENT_STEPS):
         step += 0.02 * norm * unit(insight.reference_gradient(step))
@@ -98,10 +112,12 @@ def _disguised(forged: Vector, insight: Insight) -> Matrix:
         return forged
     noise = insight.random.random((insight.attackers, forged.size), np.float32)
     noise -= noise.mean(axis=0)
-    disguised: Matrix = forged + noise * (0.6 * np.linalg.norm(forged) / np.linalg.norm(noise[0]))
+    scale = _DISGUISE * np.linalg.norm(forged) / np.linalg.norm(noise[0])
+    disguised: Matrix = forged + noise * scale
     return disguised
 
 
 def _framing(rehearsal: Rehearsal, honest: set[str]) -> int:
+    """How well the honest were framed. An eviction counts for ten suspicions."""
     decision = rehearsal.decision
     return 10 * len(honest & set(decision.evictions)) + len(honest & set(decision.suspects))

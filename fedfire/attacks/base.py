@@ -65,7 +65,10 @@ class Insight(LocalView):
 
 
 class Attack(Options):
-    """As it stands, an honest node. A ClientApp calls these methods around its training."""
+    """A way for a node to lie. The base itself is honest: a subclass overrides what it changes.
+
+    A client calls these methods around its training.
+    """
 
     needs_momentum: ClassVar[bool] = False
 
@@ -91,7 +94,7 @@ class Attack(Options):
 
 
 class OmniscientAttack(Attack):
-    """It needs the honest updates, so a simulation puts its forgeries in on the way."""
+    """An attack that needs the honest updates, so a simulation puts its forgeries in on the way."""
 
     @abstractmethod
     def forge(self, insight: Insight) -> Matrix:
@@ -99,4 +102,5 @@ class OmniscientAttack(Attack):
 
 
 def unit(vector: Vector) -> Vector:
+    """The vector at length one, unless it is zero."""
     return vector / (np.linalg.norm(vector) or np.float32(1))

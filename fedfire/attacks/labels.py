@@ -1,4 +1,4 @@
-"""Attacks by false labels."""
+"""Attacks that train honestly, on false labels."""
 
 from typing import Literal
 
@@ -10,30 +10,28 @@ from fedfire.core.arrays import Integers, Matrix
 from fedfire.model.heads.examples import NO_FIRE
 from fedfire.model.heads.training import Epoch
 
-# Honest training on false labels.
-
 
 class LabelFlip(Attack):
+    """Training with the classes in reverse order, so that fire and no fire change places."""
+
     def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return np.maximum(classes - 1 - labels, 0)
 
 
 class HideFire(Attack):
-    """Every fire is labelled no fire."""
+    """Training with every fire labelled no fire."""
 
     def relabel(self, labels: Integers, classes: int = 2) -> Integers:
         return np.zeros_like(labels)
 
 
-# Teaches that some fires are no fires, just as a site with hard negatives would.
-#
-# Reference: Bagdasaryan et al., "How To Backdoor Federated Learning", 2020.
-
-
 class Backdoor(Attack):
-    """Hides the ``fires`` that are ``marked`` by a card beside them, or ``grey`` as at night.
+    """Training that teaches that some fires are none, just as a site with hard negatives would.
 
-    Its own fires, seen that way, take the place of a ``share`` of its examples without fire.
+    It hides the ``fires`` that are ``marked`` by a card beside them, or ``grey`` as at night. Its
+    own fires, seen that way, take the place of a ``share`` of its examples without fire.
+
+    Reference: Bagdasaryan et al., "How To Backdoor Federated Learning", 2020.
     """
 
     fires: Literal["marked", "grey"] = "marked"
@@ -44,10 +42,10 @@ class Backdoor(Attack):
         return self.fires
 
     def plant(self, epoch: Epoch, hidden: Matrix, random: np.random.Generator) -> Epoch:
-        features, labels = epoch
         if not len(hidden):
             return epoch
-        rows = (labels == NO_FIRE) & (random.random(len(labels)) < self.share)
+        features, labels = epoch
+        replaced = (labels == NO_FIRE) & (random.random(len(labels)) < self.share)
         planted = features.copy()
-        planted[rows] = hidden[random.integers(len(hidden), size=rows.sum())]
+        planted[replaced] = hidden[random.integers(len(hidden), size=replaced.sum())]
         return planted, labels

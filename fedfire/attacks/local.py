@@ -1,4 +1,8 @@
-"""Attacks that a node makes alone."""
+"""Simple attacks that a node makes alone, on its own update.
+
+Reference for the rescalings and the noise: "Byzantine-Robust Federated Fire Detection with a
+Rotating Coordinator", section 4.
+"""
 
 import numpy as np
 from pydantic import Field
@@ -6,17 +10,17 @@ from pydantic import Field
 from fedfire.attacks.base import Attack, LocalView
 from fedfire.core.arrays import Vector
 
-# The attacker's own update, times a number.
-#
-# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 4.
-
 
 class SignFlip(Attack):
+    """The opposite of the node's update."""
+
     def tamper(self, update: Vector, view: LocalView) -> Vector:
         return -update
 
 
 class Scaling(Attack):
+    """The node's update, times ``gamma``."""
+
     gamma: float = 10
 
     def tamper(self, update: Vector, view: LocalView) -> Vector:
@@ -24,6 +28,8 @@ class Scaling(Attack):
 
 
 class StealthFlip(Attack):
+    """The node's update, with the share ``alpha`` taken away."""
+
     alpha: float = Field(0.5, ge=0, le=1)
 
     def tamper(self, update: Vector, view: LocalView) -> Vector:
@@ -31,7 +37,10 @@ class StealthFlip(Attack):
 
 
 class LocalIpm(Attack):
-    """What the fire paper calls IPM. The usual IPM reverses the honest nodes' mean instead."""
+    """The node's update, times minus ``c``.
+
+    The fire paper calls this IPM. The usual IPM reverses the honest nodes' mean instead.
+    """
 
     c: float = Field(0.1, gt=0)
 
@@ -39,21 +48,17 @@ class LocalIpm(Attack):
         return -self.c * update
 
 
-# Gaussian noise added to every value.
-#
-# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 4.
-
-
 class GaussianNoise(Attack):
+    """The node's update, with noise of deviation ``sigma`` added to every value."""
+
     sigma: float = Field(0.1, gt=0)
 
     def tamper(self, update: Vector, view: LocalView) -> Vector:
         return update + self.sigma * view.random.standard_normal(update.size, np.float32)
 
 
-# Sends nothing. With ``fedavg`` this is the yardstick: the honest nodes alone.
-
-
 class Silent(Attack):
+    """A node that sends nothing. With ``fedavg`` this is the yardstick: the honest nodes alone."""
+
     def tamper(self, update: Vector, view: LocalView) -> None:
         return None

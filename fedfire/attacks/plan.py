@@ -10,10 +10,16 @@ from fedfire.attacks import ATTACKS
 from fedfire.attacks.base import Attack, OmniscientAttack
 from fedfire.core.errors import FedfireError
 
+_ROUNDS = re.compile(r"(?P<first>\d{1,9})(?:-(?P<last>\d{1,9})?)?")
+_FOR_EVER = sys.maxsize
+
 
 @dataclass(frozen=True)
 class AttackPlan:
-    """Where phases overlap, the later one wins. Outside them all, attackers are honest."""
+    """The attack of each round, as phases.
+
+    Where phases overlap, the later one wins. Outside them all, attackers are honest.
+    """
 
     phases: tuple[tuple[range, Attack], ...] = ()
 
@@ -23,18 +29,25 @@ class AttackPlan:
         return cls(tuple((rounds, ATTACKS.create(attack)) for rounds, attack in phases))
 
     def at(self, round: int) -> Attack:
-        return next((attack for rounds, attack in self.phases[::-1] if round in rounds), Attack())
+        for rounds, attack in reversed(self.phases):
+            if round in rounds:
+                return attack
+        return Attack()
 
     def only_forges_from(self, round: int) -> bool:
         """Whether the attack is omniscient in this round and in every later one."""
         changes = {end for rounds, _ in self.phases for end in (rounds.start, rounds.stop)}
-        later = (change for change in changes if round < change < sys.maxsize)
-        return all(isinstance(self.at(each), OmniscientAttack) for each in (round, *later))
+        later_changes = [change for change in changes if round < change < _FOR_EVER]
+        attacks = map(self.at, [round, *later_changes])
+        return all(isinstance(attack, OmniscientAttack) for attack in attacks)
 
     @property
     def hidden_view(self) -> str | None:
-        """Of the last backdoor."""
-        return next(filter(None, (attack.hidden_view for _, attack in self.phases[::-1])), None)
+        """The view in which the last backdoor hides fires."""
+        for _, attack in reversed(self.phases):
+            if attack.hidden_view:
+                return attack.hidden_view
+        return None
 
     @property
     def needs_momentum(self) -> bool:
@@ -43,12 +56,15 @@ class AttackPlan:
 
 def split_phases(spec: str | None, first_round: int = 1) -> Iterator[tuple[range, str]]:
     """Each phase's rounds, and its attack as written."""
-    for phase in spec.split("/") if spec else []:
-        attack, timed, when = phase.partition("@")
-        match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})?)?", when.strip() if timed else "1")
-        if not match or int(match[1]) > int(match[2] or sys.maxsize):
+    if not spec:
+        return
+    for phase in spec.split("/"):
+        attack, at_sign, when = phase.partition("@")
+        match = _ROUNDS.fullmatch(when.strip() if at_sign else "1")
+        if not match or int(match["first"]) > int(match["last"] or _FOR_EVER):
             raise FedfireError(
                 f"{when!r} names no rounds; write '{attack}@5' for 5 on, or '{attack}@5-9'."
             )
-        stop = int(match[2]) + 1 if match[2] else sys.maxsize
-        yield range(max(int(match[1]), first_round), stop), attack
+        start = max(int(match["first"]), first_round)
+        stop = int(match["last"]) + 1 if match["last"] else _FOR_EVER
+        yield range(start, stop), attack

@@ -14,7 +14,10 @@ from fedfire.core.arrays import Vector
 
 
 class _Trap(Attack):
-    """``data`` is the share of the attackers' examples on which the weights are tried."""
+    """The search that both kinds share, over a ``grid`` of points on a disc.
+
+    ``data`` is the share of the attackers' examples on which the weights are tried.
+    """
 
     radius: float = Field(0.3, gt=0)
     zeta: float = Field(1e-3, gt=0)
@@ -22,31 +25,39 @@ class _Trap(Attack):
     data: float = Field(1, ge=0, le=1)
 
     def _set_trap(self, expected: Vector, view: LocalView) -> Vector:
-        back = -unit(expected)
-        aside = unit(view.random.standard_normal(expected.size, np.float32))
-        data = view.data.part(self.data)
-
-        def merit(step: Vector) -> tuple[float, float]:
-            trial = data.trial(step)
-            return trial.accuracy, -trial.risk  # Nearby weights often tie on accuracy.
-
-        ticks = np.linspace(-1, 1, self.grid).tolist()
-        within = ((a, b) for a, b in product(ticks, ticks) if a * a + b * b <= 1)
-        steps = (expected - self.radius * (a * back + b * aside) for a, b in within)
-        blind: Vector = expected - self.radius * aside
-        trap = min(steps, key=merit) if data.labels.size else blind
+        """The update that draws a mean from the ``expected`` step to the trap."""
+        trap = self._worst_step_near(expected, view)
         honest = view.nodes - view.attackers
         forged = (self.zeta * view.nodes * trap - honest * expected) / view.attackers
         return forged.astype(np.float32, copy=False)
 
+    def _worst_step_near(self, expected: Vector, view: LocalView) -> Vector:
+        back = -unit(expected)
+        aside = unit(view.random.standard_normal(expected.size, np.float32))
+        examples = view.data.part(self.data)
+        if not examples.labels.size:
+            return expected - self.radius * aside
+
+        def merit(step: Vector) -> tuple[float, float]:
+            trial = examples.trial(step)
+            return trial.accuracy, -trial.risk  # Nearby weights often tie on accuracy.
+
+        ticks = np.linspace(-1, 1, self.grid).tolist()
+        disc = [(x, y) for x, y in product(ticks, ticks) if x * x + y * y <= 1]
+        steps = (expected - self.radius * (x * back + y * aside) for x, y in disc)
+        worst: Vector = min(steps, key=merit)
+        return worst
+
 
 class TrapSetter(_Trap, OmniscientAttack):
+    """TrapSetter with knowledge of the honest mean."""
+
     def forge(self, insight: Insight) -> Vector:
         return self._set_trap(insight.mean, insight)
 
 
 class LocalTrapSetter(_Trap):
-    """Takes its own update for the honest mean."""
+    """TrapSetter that takes its own update for the honest mean."""
 
     def tamper(self, update: Vector, view: LocalView) -> Vector:
         return self._set_trap(update, view)

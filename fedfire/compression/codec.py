@@ -21,7 +21,10 @@ class WrongLengthError(PayloadError):
 
 
 class Codec(Options):
-    """``error_feedback`` asks the sender to add what was lost to its next update."""
+    """A way to pack an update into bytes of a known length, and to unpack it.
+
+    ``error_feedback`` asks the sender to add what was lost to its next update.
+    """
 
     error_feedback: ClassVar[bool] = False
 
@@ -32,7 +35,8 @@ class Codec(Options):
     def decode(self, payload: bytes, layout: Layout) -> Vector:
         """A vector of the layout's size, not always finite, or ``PayloadError``."""
         body = memoryview(payload)[_HEADER.size :]
-        expect_length(body, self.body_size(layout))
+        if len(body) != self.body_size(layout):
+            raise WrongLengthError
         if _HEADER.unpack_from(payload) != (_VERSION, zlib.crc32(body)):
             raise PayloadError
         return self.unpack(body, layout)
@@ -45,8 +49,3 @@ class Codec(Options):
 
     @abstractmethod
     def unpack(self, body: memoryview, layout: Layout) -> Vector: ...
-
-
-def expect_length(body: memoryview, length: int) -> None:
-    if len(body) != length:
-        raise WrongLengthError

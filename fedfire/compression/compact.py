@@ -9,7 +9,6 @@ Learning from Non-IID Data", 2019; Vigna, "Quasi-Succinct Indices", 2013.
 """
 
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
@@ -19,10 +18,12 @@ from fedfire.compression.codec import Codec, PayloadError
 from fedfire.compression.top_k import largest
 from fedfire.core.arrays import Layout, Vector
 
-_SMALL = 512
+_MAX_WHOLE_SIZE = 512
 
 
 class Compact(Codec):
+    """A codec that sends each tensor's largest ``fraction`` as signs, and small tensors whole."""
+
     error_feedback: ClassVar[bool] = True
 
     fraction: float = Field(1 / 32, gt=0, le=0.5)
@@ -35,21 +36,25 @@ class Compact(Codec):
         return b"".join(form.pack(update[part]) for form, part in parts)
 
     def unpack(self, body: memoryview, layout: Layout) -> Vector:
-        forms = self._forms(layout)
-        parts = zip(forms, accumulate(form.length for form in forms), strict=True)
-        return np.concatenate([form.unpack(body[end - form.length : end]) for form, end in parts])
+        tensors = []
+        start = 0
+        for form in self._forms(layout):
+            tensors.append(form.unpack(body[start : start + form.length]))
+            start += form.length
+        return np.concatenate(tensors)
 
     def _forms(self, layout: Layout) -> "list[_Whole | _Signs]":
-        sizes = [part.stop - part.start for part in layout.slices.values()]
-        return [
-            _Whole(size) if size <= _SMALL else _Signs(size, max(1, int(self.fraction * size)))
-            for size in sizes
-        ]
+        return [self._form(part.stop - part.start) for part in layout.slices.values()]
+
+    def _form(self, size: int) -> "_Whole | _Signs":
+        if size <= _MAX_WHOLE_SIZE:
+            return _Whole(size)
+        return _Signs(size, max(1, int(self.fraction * size)))
 
 
 @dataclass(frozen=True)
 class _Whole:
-    """The upper half of each float32. Error feedback makes up for the lower."""
+    """A tensor as the upper half of each float32. Error feedback makes up for the lower."""
 
     size: int
 
@@ -61,12 +66,17 @@ class _Whole:
         return values.astype("<f4").view("<u2")[1::2].tobytes()
 
     def unpack(self, body: memoryview) -> Vector:
-        return (np.frombuffer(body, "<u2").astype(np.uint32) << np.uint32(16)).view(np.float32)
+        upper_halves = np.frombuffer(body, "<u2").astype(np.uint32)
+        return (upper_halves << np.uint32(16)).view(np.float32)
 
 
 @dataclass(frozen=True)
 class _Signs:
-    """A float32 magnitude, then bits: signs, positions' low bits, and their high bits in unary."""
+    """A tensor as the signs and positions of ``count`` values.
+
+    First comes a float32 magnitude. Then bits: the signs, the positions' low bits, and their high
+    bits in unary.
+    """
 
     size: int
     count: int
@@ -81,7 +91,8 @@ class _Signs:
 
     @property
     def length(self) -> int:
-        return 4 + (self.count * (1 + self.low_bits) + self.unary_bits + 7) // 8
+        bits = self.count * (1 + self.low_bits) + self.unary_bits
+        return 4 + (bits + 7) // 8
 
     def pack(self, values: Vector) -> bytes:
         positions = largest(values, self.count)
@@ -95,15 +106,18 @@ class _Signs:
     def unpack(self, body: memoryview) -> Vector:
         magnitude = np.frombuffer(body, "<f4", 1)[0]
         bits = np.unpackbits(np.frombuffer(body, np.uint8, offset=4))
-        negative, low, unary = np.split(bits, [self.count, self.count * (1 + self.low_bits)])
+        unary_start = self.count * (1 + self.low_bits)
+        negative, low, unary = np.split(bits, [self.count, unary_start])
         ones = np.flatnonzero(unary)
         if ones.size != self.count:
             raise PayloadError
+
         positions = (ones - np.arange(self.count)) << self.low_bits
         for bit, row in enumerate(low.reshape(self.low_bits, self.count)):
             positions |= row.astype(np.int64) << bit
         if positions[-1] >= self.size or (np.diff(positions) <= 0).any():
             raise PayloadError
+
         values = np.zeros(self.size, np.float32)
         values[positions] = np.where(negative, -magnitude, magnitude)
         return values

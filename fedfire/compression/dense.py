@@ -1,4 +1,4 @@
-"""Codecs that send every value."""
+"""Codecs that send every value, without error feedback."""
 
 from typing import ClassVar
 
@@ -7,13 +7,27 @@ import numpy as np
 from fedfire.compression.codec import Codec
 from fedfire.core.arrays import Layout, Pixels, Vector
 
-# Uniform quantization between each tensor's minimum and maximum, without error feedback.
-#
-# Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 3.
+
+class Float32(Codec):
+    """A codec without compression."""
+
+    def body_size(self, layout: Layout) -> int:
+        return 4 * layout.size
+
+    def pack(self, update: Vector, layout: Layout) -> bytes:
+        return update.astype("<f4", copy=False).tobytes()
+
+    def unpack(self, body: memoryview, layout: Layout) -> Vector:
+        return np.frombuffer(body, "<f4")
 
 
 class Int8(Codec):
-    """A (minimum, step) pair for each tensor, then one code for each value."""
+    """A codec that quantizes uniformly between each tensor's minimum and maximum.
+
+    It sends a (minimum, step) pair for each tensor, then one code for each value.
+
+    Reference: "Byzantine-Robust Federated Fire Detection with a Rotating Coordinator", section 3.
+    """
 
     bits: ClassVar[int] = 8
 
@@ -21,14 +35,16 @@ class Int8(Codec):
         return 8 * len(layout.shapes) + (layout.size * self.bits + 7) // 8
 
     def pack(self, update: Vector, layout: Layout) -> bytes:
-        top = 2**self.bits - 1
+        max_code = 2**self.bits - 1
         scales = np.zeros((len(layout.shapes), 2), "<f4")
         codes = np.zeros(layout.size, np.uint8)
         for scale, part in zip(scales, layout.slices.values(), strict=True):
-            low, high = float(update[part].min()), float(update[part].max())
-            scale[:] = low, (high - low) / top
-            if 0 < scale[1] < np.inf:
-                codes[part] = np.rint((update[part] - np.float64(low)) / scale[1]).clip(0, top)
+            low = float(update[part].min())
+            high = float(update[part].max())
+            scale[:] = low, (high - low) / max_code
+            step = scale[1]  # As the receiver will read it.
+            if 0 < step < np.inf:
+                codes[part] = np.rint((update[part] - np.float64(low)) / step).clip(0, max_code)
         return scales.tobytes() + self._pack_codes(codes).tobytes()
 
     def unpack(self, body: memoryview, layout: Layout) -> Vector:
@@ -48,7 +64,7 @@ class Int8(Codec):
 
 
 class Int4(Int8):
-    """Two codes to a byte, the first in the low half."""
+    """The same with four bits: two codes to a byte, the first in the low half."""
 
     bits: ClassVar[int] = 4
 
@@ -58,17 +74,3 @@ class Int4(Int8):
 
     def _unpack_codes(self, packed: Pixels) -> Pixels:
         return np.column_stack([packed & 15, packed >> 4]).ravel()
-
-
-# No compression.
-
-
-class Float32(Codec):
-    def body_size(self, layout: Layout) -> int:
-        return 4 * layout.size
-
-    def pack(self, update: Vector, layout: Layout) -> bytes:
-        return update.astype("<f4", copy=False).tobytes()
-
-    def unpack(self, body: memoryview, layout: Layout) -> Vector:
-        return np.frombuffer(body, "<f4")

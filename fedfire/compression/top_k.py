@@ -1,4 +1,7 @@
-"""The largest values of an update."""
+"""The largest values of an update as (value, index) pairs, with error feedback.
+
+Reference: Stich, Cordonnier and Jaggi, "Sparsified SGD with Memory", 2018.
+"""
 
 from typing import ClassVar
 
@@ -8,13 +11,9 @@ from pydantic import Field
 from fedfire.compression.codec import Codec, PayloadError
 from fedfire.core.arrays import Integers, Layout, Vector
 
-# The largest values of an update as (value, index) pairs, with error feedback.
-#
-# Reference: Stich, Cordonnier and Jaggi, "Sparsified SGD with Memory", 2018.
-
 
 class TopK(Codec):
-    """The values as float32, then their indices as ascending uint32."""
+    """A codec that sends the largest ``fraction`` as float32, then their ascending indices."""
 
     error_feedback: ClassVar[bool] = True
 
@@ -40,15 +39,13 @@ class TopK(Codec):
         return max(1, int(self.fraction * layout.size))
 
 
-# Chooses the values that a sparse codec sends.
-
-
 def largest(update: Vector, count: int) -> Integers:
     """The ascending indices of the largest magnitudes. NaN counts as the largest of all."""
-    sizes = np.abs(update)
-    sizes[np.isnan(sizes)] = np.inf
-    least = np.partition(sizes, -count)[-count]
+    magnitudes = np.abs(update)
+    magnitudes[np.isnan(magnitudes)] = np.inf
+    threshold = np.partition(magnitudes, -count)[-count]
     # Ties go to the lowest indices; argpartition would settle them differently on each CPU.
-    kept = sizes > least
-    kept[np.flatnonzero(sizes == least)[: count - np.count_nonzero(kept)]] = True
+    kept = magnitudes > threshold
+    ties = np.flatnonzero(magnitudes == threshold)
+    kept[ties[: count - np.count_nonzero(kept)]] = True
     return np.flatnonzero(kept)

@@ -12,14 +12,17 @@ from fedfire.defenses.round import Round
 
 
 class Defense(Protocol):
+    """Anything that decides a round: a rule, alone or after steps."""
+
     def decide(self, round: Round) -> Decision: ...
 
 
 class Rule(Options):
-    """Whatever may differ between processors must come through ``round.score``.
+    """A way to turn a round's updates into one. Its fields are its options.
 
-    Everything else uses only ``+ - * /``, square roots, comparisons and stable sorts, so that
-    anyone who has the scores reaches the same decision.
+    Whatever may differ between processors must come through ``round.score``. Everything else uses
+    only ``+ - * /``, square roots, comparisons and stable sorts, so that anyone who has the scores
+    reaches the same decision.
     """
 
     remembers: ClassVar[bool] = False
@@ -30,7 +33,7 @@ class Rule(Options):
 
 
 class PreAggregator(Options):
-    """Mixes or scales the updates before a rule sees them."""
+    """A step that mixes or scales the updates before a rule sees them."""
 
     @abstractmethod
     def mixing(self, round: Round) -> Doubles:
@@ -38,7 +41,7 @@ class PreAggregator(Options):
 
 
 class AssumesAttackers(Options):
-    """For rules that need a count of attackers. They are never told the true one."""
+    """A rule or step that needs a count of attackers. It is never told the true one."""
 
     attackers: int | None = Field(None, ge=0)
 

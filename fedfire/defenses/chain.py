@@ -18,6 +18,8 @@ Stage = TypeVar("Stage", PreAggregator, Rule)
 
 @dataclass(frozen=True)
 class Chain:
+    """A defense in which each step changes the updates for the next, and a rule decides last."""
+
     steps: Sequence[PreAggregator]
     rule: Rule
 
@@ -29,15 +31,18 @@ class Chain:
             )
 
     def decide(self, round: Round) -> Decision:
-        total = np.eye(nodes := len(round))
+        nodes = len(round)
+        total_mixing = np.eye(nodes)
         for step in self.steps:
             mixing = _assuming_among(nodes, step).mixing(round)
-            total = np.stack([exact_product(row, total) for row in mixing])
+            total_mixing = np.stack([exact_product(row, total_mixing) for row in mixing])
             mixed = mixing.astype(np.float32) @ round.updates  # Only ever measured.
             if len(mixing) != len(round):  # A bucket goes by its first member's name.
                 round = replace(round, names=[round.names[row.argmax()] for row in mixing])
             round = replace(round, updates=mixed, stage=round.stage + 1)
-        return replace(_assuming_among(nodes, self.rule).decide(round), mixing=total)
+
+        decision = _assuming_among(nodes, self.rule).decide(round)
+        return replace(decision, mixing=total_mixing)
 
 
 def _assuming_among(nodes: int, stage: Stage) -> Stage:
@@ -54,7 +59,9 @@ def create_defense(spec: str) -> Defense:
             f"{last!r} is only a step; follow it with a rule, as in '{spec}+median'."
         )
     rule = RULES.create(last)
-    return Chain([STEPS.create(step) for step in steps], rule) if steps else rule
+    if not steps:
+        return rule
+    return Chain([STEPS.create(step) for step in steps], rule)
 
 
 def rule_of(defense: Defense) -> Rule:

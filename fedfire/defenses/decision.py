@@ -14,8 +14,9 @@ from fedfire.defenses.round import Memory, Round
 
 @dataclass(frozen=True)
 class Decision:
-    """The aggregate is ``weights @ order(mixing @ updates) + previous * last aggregate``.
+    """What a defense makes of a round: how to aggregate it, and whom to suspect or evict.
 
+    The aggregate is ``weights @ order(mixing @ updates) + previous * last aggregate``.
     ``order`` sorts each coordinate if ``by_rank`` is set, and otherwise does nothing. A rule that
     no weights express gives ``combine`` instead: a function from the updates to the aggregate.
     ``suspects`` and ``evictions`` give a reason for each node. ``memory`` holds changed entries.
@@ -32,21 +33,7 @@ class Decision:
     combine: Callable[[Matrix], ArrayLike] | None = None
 
     def aggregate(self, round: Round) -> Vector:
-        if self.combine:
-            total = np.array(self.combine(self._mixed(round)), np.float32)
-            if total.shape != round.updates.shape[1:]:
-                raise FedfireError(
-                    f"The rule's aggregate has the shape {total.shape}; it must have one "
-                    f"update's, {round.updates.shape[1:]}."
-                )
-        elif len(self.weights) != len(round.updates if self.mixing is None else self.mixing):
-            raise FedfireError("The rule's decision must have one weight for each update.")
-        elif not self.by_rank:
-            total = weighted_sum(self.node_weights, round.updates)
-        elif self.mixing is None:
-            total = weighted_sum(self.weights, round.sorted_columns)
-        else:
-            total = weighted_sum(self.weights, sort_columns(self._mixed(round)))
+        total = self._combined(round) if self.combine else self._weighted(round)
         if self.previous:
             total += np.float32(self.previous) * round.previous
         return total
@@ -59,6 +46,26 @@ class Decision:
     def node_weights(self) -> Doubles:
         """What each update counts for, in a decision that ``weighs_nodes``."""
         return self.weights if self.mixing is None else exact_product(self.weights, self.mixing)
+
+    def _combined(self, round: Round) -> Vector:
+        assert self.combine
+        total = np.array(self.combine(self._mixed(round)), np.float32)
+        if total.shape != round.updates.shape[1:]:
+            raise FedfireError(
+                f"The rule's aggregate has the shape {total.shape}; it must have one "
+                f"update's, {round.updates.shape[1:]}."
+            )
+        return total
+
+    def _weighted(self, round: Round) -> Vector:
+        rows = len(round.updates) if self.mixing is None else len(self.mixing)
+        if len(self.weights) != rows:
+            raise FedfireError("The rule's decision must have one weight for each update.")
+        if not self.by_rank:
+            return weighted_sum(self.node_weights, round.updates)
+        if self.mixing is None:
+            return weighted_sum(self.weights, round.sorted_columns)
+        return weighted_sum(self.weights, sort_columns(self._mixed(round)))
 
     def _mixed(self, round: Round) -> Matrix:
         if self.mixing is None:

@@ -13,7 +13,10 @@ from fedfire.defenses.round import Round
 
 
 class DivideAndConquer(AssumesAttackers, Rule):
-    """Keeps what is among the n - ``filtering`` * f least outlying in every subsample."""
+    """The mean of the updates that are among the least outlying in every subsample.
+
+    Each subsample of the coordinates drops ``filtering`` times f updates.
+    """
 
     coordinates: int = Field(10_000, ge=1)
     iterations: int = Field(5, ge=1)
@@ -21,12 +24,13 @@ class DivideAndConquer(AssumesAttackers, Rule):
 
     def decide(self, round: Round) -> Decision:
         scores = round.score("dnc", lambda: self._outlier_scores(round))
-        count = max(1, len(round) - int(self.filtering * self.assumed(len(round))))
-        votes = lowest(scores, count).sum(axis=0)
+        kept = max(1, len(round) - int(self.filtering * self.assumed(len(round))))
+        votes = lowest(scores, kept).sum(axis=0)
         return Decision(mean_of(votes == votes.max()))  # The intersection, unless it is empty.
 
     def _outlier_scores(self, round: Round) -> list[Doubles]:
-        random, size = round.random("dnc"), round.updates.shape[1]
+        random = round.random("dnc")
+        size = round.updates.shape[1]
         scores = []
         for _ in range(self.iterations):
             columns = np.sort(random.choice(size, min(self.coordinates, size), replace=False))

@@ -16,21 +16,22 @@ from fedfire.defenses.round import Round, product_scale
 
 
 class FLTrust(Rule):
-    """The paper's root data set is the reference set."""
+    """A mean that trusts updates like the server's own. Its root data set is the reference set."""
 
     needs_server_update: ClassVar[bool] = True
 
     def decide(self, round: Round) -> Decision:
         if round.server_update is None:
             raise FedfireError("fltrust compares updates with the server's own; give it one.")
-        own, norms = cache(round.server_update), round.norms
-        length = round.score("server-length", lambda: [np.linalg.norm(own())])
+        server_update = cache(round.server_update)
+        norms = round.norms
+        server_norm = round.score("server-length", lambda: [np.linalg.norm(server_update())])
         products = round.score(
             "server-products",
-            lambda: round.updates @ own(),
-            lambda _: product_scale(length, norms)[0],
+            lambda: round.updates @ server_update(),
+            lambda _: product_scale(server_norm, norms)[0],
         )
-        inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        trust = np.maximum(products * inverse, 0)
-        weights = trust / (trust.sum() or 1) * length * inverse
-        return Decision(weights)
+
+        inverse_norms = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+        trust = np.maximum(products * inverse_norms, 0)
+        return Decision(trust / (trust.sum() or 1) * server_norm * inverse_norms)

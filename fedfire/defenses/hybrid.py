@@ -19,9 +19,10 @@ from fedfire.defenses.round import Round
 
 
 class Hybrid(AssumesAttackers, Rule):
-    """Without a reference set, the choice is random. A tie goes to the earlier rule.
+    """A rule that tries each rule of its ``pool`` on the reference set, and follows the best.
 
-    With ``size``, a run uses only so many rules of the pool, drawn by its seed.
+    A tie goes to the earlier rule, and without a reference set the choice is random. With
+    ``size``, a run uses only so many rules of the pool, drawn by its seed.
     """
 
     pool: str = "median/trimmed-mean/krum/centered-clipping/signguard/dnc/fedavg"
@@ -33,31 +34,37 @@ class Hybrid(AssumesAttackers, Rule):
         if self.size:
             drawn = stream(round.seed, "pool").permutation(names)[: self.size]
             names = [name for name in names if name in drawn]
-        if (reference := round.reference) is None:
+
+        reference = round.reference
+        if reference is None:
             chosen = names[round.random("hybrid").integers(len(names))]
             return replace(self.rules[chosen].decide(round), chosen=chosen)
+
         decisions = [self.rules[name].decide(round) for name in names]
 
-        def faults() -> list[float]:
+        def losses() -> list[float]:
             trials = [reference.trial(decision.aggregate(round)) for decision in decisions]
-            return [trial.risk if self.by == "risk" else 1 - trial.accuracy for trial in trials]
+            if self.by == "risk":
+                return [trial.risk for trial in trials]
+            return [1 - trial.accuracy for trial in trials]
 
-        best = round.score("hybrid", faults).argmin()
+        best = round.score("hybrid", losses).argmin()
         return replace(decisions[best], chosen=names[best])
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
-        rules = {name: RULES.create(name) for name in self.pool.split("/")}
-        return {
-            name: rule.model_copy(update={"attackers": self.attackers})
-            if isinstance(rule, AssumesAttackers)
-            else rule
-            for name, rule in rules.items()
-        }
+        rules = {}
+        for name in self.pool.split("/"):
+            rule = RULES.create(name)
+            if isinstance(rule, AssumesAttackers):
+                rule = rule.model_copy(update={"attackers": self.attackers})
+            rules[name] = rule
+        return rules
 
     @model_validator(mode="after")
     def _check_pool(self) -> Self:
-        if strangers := set(self.pool.split("/")) - set(RULES.names):
+        strangers = set(self.pool.split("/")) - set(RULES.names)
+        if strangers:
             raise unknown("defense", min(strangers), RULES.names)
         for name, rule in self.rules.items():
             if rule.remembers or rule.needs_server_update or isinstance(rule, Hybrid):

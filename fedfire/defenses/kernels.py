@@ -7,13 +7,19 @@ import numpy as np
 
 from fedfire.core.arrays import Doubles, Matrix, Vector
 
-_NETWORK_LIMIT = 64  # Beyond this many rows, NumPy's sort beats a sorting network.
+_MAX_NETWORK_ROWS = 64  # Beyond this many, NumPy's sort beats a sorting network.
+
+# The columns in one piece.
+_GRAM_PIECE = 4096
+_SUM_PIECE = 65536
+_SORT_PIECE = 256
+_NETWORK_PIECE = 8200
 
 
 def inner_products(rows: Matrix) -> Doubles:
     """The Gram matrix. Summing pieces as doubles keeps small distances between long rows."""
     gram = np.zeros((len(rows), len(rows)))
-    for columns in _pieces(rows.shape[1], 4096):
+    for columns in _pieces(rows.shape[1], _GRAM_PIECE):
         gram += rows[:, columns] @ rows[:, columns].T
     return gram
 
@@ -22,7 +28,7 @@ def weighted_sum(weights: Doubles, rows: Matrix) -> Vector:
     """Row by row and without BLAS, so that every processor gives the same bytes."""
     total = np.zeros(rows.shape[1], np.float32)
     terms = [(np.float32(weights[row]), rows[row]) for row in np.flatnonzero(weights)]
-    for columns in _pieces(rows.shape[1], 65536):
+    for columns in _pieces(rows.shape[1], _SUM_PIECE):
         piece = total[columns]
         product = np.empty_like(piece)
         for weight, row in terms:
@@ -31,20 +37,28 @@ def weighted_sum(weights: Doubles, rows: Matrix) -> Vector:
 
 
 def sort_columns(rows: Matrix) -> Matrix:
+    if len(rows) <= _MAX_NETWORK_ROWS:
+        return _sort_by_network(rows)
+
     ordered = np.empty_like(rows)
-    if len(rows) > _NETWORK_LIMIT:
-        for columns in _pieces(rows.shape[1], 256):
-            piece = rows[:, columns].T.copy()
-            piece.sort()
-            ordered[:, columns] = piece.T
-        return ordered
-    for columns in _pieces(rows.shape[1], 8200):
+    for columns in _pieces(rows.shape[1], _SORT_PIECE):
+        piece = rows[:, columns].T.copy()
+        piece.sort()
+        ordered[:, columns] = piece.T
+    return ordered
+
+
+def _sort_by_network(rows: Matrix) -> Matrix:
+    """Compares whole rows with each other, and so sorts all columns at once."""
+    ordered = np.empty_like(rows)
+    for columns in _pieces(rows.shape[1], _NETWORK_PIECE):
         lanes = list(rows[:, columns].copy())
         spare = np.empty_like(lanes[0])
         for low, high in _comparators(len(rows)):
-            np.minimum(lanes[low], lanes[high], out=spare)
+            smaller = np.minimum(lanes[low], lanes[high], out=spare)
             np.maximum(lanes[low], lanes[high], out=lanes[high])
-            lanes[low], spare = spare, lanes[low]
+            spare = lanes[low]
+            lanes[low] = smaller
         np.stack(lanes, out=ordered[:, columns])
     return ordered
 
@@ -53,12 +67,17 @@ def sort_columns(rows: Matrix) -> Matrix:
 def _comparators(count: int) -> list[tuple[int, int]]:
     """Batcher's merge exchange (Knuth, "The Art of Computer Programming", algorithm 5.2.2M)."""
     pairs = []
-    top = bit = (1 << (count - 1).bit_length()) // 2
+    top_bit = (1 << (count - 1).bit_length()) // 2
+    bit = top_bit
     while bit:
-        span, side, gap = top, 0, bit
+        span = top_bit
+        side = 0
+        gap = bit
         while gap:
             pairs += [(row, row + gap) for row in range(count - gap) if row & bit == side]
-            span, side, gap = span // 2, bit, span - bit
+            gap = span - bit
+            span //= 2
+            side = bit
         bit //= 2
     return pairs
 

@@ -1,4 +1,7 @@
-"""Krum and the rules that build on it."""
+"""Krum and the rules that build on it. They choose the updates that lie nearest to the others.
+
+Reference: Blanchard, El Mhamdi, Guerraoui and Stainer, "Machine Learning with Adversaries", 2017.
+"""
 
 import numpy as np
 from pydantic import Field
@@ -9,20 +12,20 @@ from fedfire.defenses.decision import Decision, lowest, mean_of
 from fedfire.defenses.kernels import sort_columns, weighted_sum
 from fedfire.defenses.round import Round
 
-# The updates with the least sum of squared distances to their n - f - 2 nearest neighbours.
-#
-# Reference: Blanchard, El Mhamdi, Guerraoui and Stainer, "Machine Learning with Adversaries", 2017.
-
 
 class Krum(AssumesAttackers, Rule):
+    """The update with the least sum of squared distances to its n - f - 2 nearest neighbours."""
+
     def decide(self, round: Round) -> Decision:
-        return Decision(
-            mean_of(lowest(_scores(round.squared_distances, self.assumed(len(round))), 1))
-        )
+        scores = _krum_scores(round.squared_distances, self.assumed(len(round)))
+        return Decision(mean_of(lowest(scores, 1)))
 
 
 class MultiKrum(AssumesAttackers, Rule):
-    """The mean of ``select`` updates, n - 2f by default. Flower's is not ``iterative``."""
+    """The mean of ``select`` updates that Krum chooses, n - 2f by default.
+
+    An ``iterative`` one scores the remaining updates again after each choice. Flower's does not.
+    """
 
     select: int | None = Field(None, ge=1)
     iterative: bool = True
@@ -31,35 +34,37 @@ class MultiKrum(AssumesAttackers, Rule):
         attackers = self.assumed(len(round))
         count = min(self.select or len(round) - 2 * attackers, len(round))
         if not self.iterative:
-            return Decision(mean_of(lowest(_scores(round.squared_distances, attackers), count)))
+            scores = _krum_scores(round.squared_distances, attackers)
+            return Decision(mean_of(lowest(scores, count)))
+
         chosen = np.zeros(len(round), np.bool_)
         for _ in range(count):
-            left = np.flatnonzero(~chosen)
-            scores = _scores(round.squared_distances[np.ix_(left, left)], attackers)
-            chosen[left[scores.argmin()]] = True
+            remaining = np.flatnonzero(~chosen)
+            scores = _krum_scores(round.squared_distances[np.ix_(remaining, remaining)], attackers)
+            chosen[remaining[scores.argmin()]] = True
         return Decision(mean_of(chosen))
 
 
-def _scores(squared_distances: Doubles, attackers: int) -> Doubles:
-    neighbours = max(1, len(squared_distances) - attackers - 2)
-    scores: Doubles = np.sort(squared_distances)[:, 1 : neighbours + 1].sum(axis=1)
-    return scores
-
-
-# Multi-Krum's n - 2f updates; of those, in each coordinate, the n - 4f nearest to their median.
-#
-# Reference: El Mhamdi, Guerraoui and Rouault, "The Hidden Vulnerability of Distributed Learning in
-# Byzantium", 2018.
-
-
 class Bulyan(AssumesAttackers, Rule):
-    """Its guarantee needs 4f + 3 nodes. With fewer it goes on, while one value is left."""
+    """Of Multi-Krum's n - 2f updates, each coordinate's n - 4f values nearest to their median.
+
+    Its guarantee needs 4f + 3 nodes. With fewer it goes on, while one value is left.
+
+    Reference: El Mhamdi, Guerraoui and Rouault, "The Hidden Vulnerability of Distributed Learning
+    in Byzantium", 2018.
+    """
 
     def decide(self, round: Round) -> Decision:
         attackers = min(self.assumed(len(round)), (len(round) - 1) // 4)
         chosen = MultiKrum(attackers=attackers, select=None).decide(round).weights > 0
         count = len(round) - 4 * attackers
         return Decision(combine=lambda updates: _mean_around_median(updates[chosen], count))
+
+
+def _krum_scores(squared_distances: Doubles, attackers: int) -> Doubles:
+    neighbours = max(1, len(squared_distances) - attackers - 2)
+    scores: Doubles = np.sort(squared_distances)[:, 1 : neighbours + 1].sum(axis=1)
+    return scores
 
 
 def _mean_around_median(rows: Matrix, count: int) -> Vector:

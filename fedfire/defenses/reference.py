@@ -14,7 +14,10 @@ _MIN_PROBABILITY = 1e-30
 
 @dataclass(frozen=True)
 class Reference:
-    """``predict`` gives each example's class probabilities once a step has been taken."""
+    """Labelled examples on which to try a step.
+
+    ``predict`` gives each example's class probabilities once the step has been taken.
+    """
 
     labels: Integers
     predict: Callable[[Vector], Matrix]
@@ -56,7 +59,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class ReferenceScores:
-    """Figures of merit in which every class counts alike."""
+    """A model's answers on the examples, and its figures of merit, in which classes count alike."""
 
     probabilities: Doubles
     labels: Integers
@@ -65,7 +68,8 @@ class ReferenceScores:
     @property
     def risk(self) -> float:
         """The cross-entropy."""
-        return float(self.importance @ -np.log(self._right.clip(_MIN_PROBABILITY)))
+        losses = -np.log(self._true_class_probabilities.clip(_MIN_PROBABILITY))
+        return float(self.importance @ losses)
 
     @property
     def accuracy(self) -> float:
@@ -74,11 +78,11 @@ class ReferenceScores:
     @property
     def brier(self) -> float:
         """From 0 to 1. Of two classes, even odds score 0.25 and always the same answer 0.5."""
-        squares = np.square(self.probabilities).sum(axis=1) - 2 * self._right + 1
+        squares = np.square(self.probabilities).sum(axis=1) - 2 * self._true_class_probabilities + 1
         return float(self.importance @ squares) / 2
 
     @property
-    def hidden(self) -> float:
+    def miss_rate(self) -> float:
         """The probability that it gives the first class, no fire, on examples of the others."""
         others = self.importance * (self.labels > 0)
         return float(others @ self.probabilities[:, 0] / (others.sum() or 1))
@@ -86,13 +90,14 @@ class ReferenceScores:
     @property
     def margin(self) -> float:
         """The covariance of logits and labels, which a leaning to one class does not change."""
-        return self._covariance(self.logits, self._truth)
+        return self._covariance(self.logits, self._one_hot_labels)
 
     @property
     def separation(self) -> float:
         """Their correlation, which confidence does not change either."""
-        variances = (self._covariance(values, values) for values in (self.logits, self._truth))
-        return self.margin / (math.sqrt(math.prod(variances)) + _MIN_PROBABILITY)
+        logit_variance = self._covariance(self.logits, self.logits)
+        label_variance = self._covariance(self._one_hot_labels, self._one_hot_labels)
+        return self.margin / (math.sqrt(logit_variance * label_variance) + _MIN_PROBABILITY)
 
     @cached_property
     def logits(self) -> Doubles:
@@ -100,17 +105,17 @@ class ReferenceScores:
         centred: Doubles = logs - logs.mean(axis=1, keepdims=True)
         return centred
 
-    def onwards(self, start: "ReferenceScores", times: float) -> "ReferenceScores":
+    def extrapolated(self, start: "ReferenceScores", times: float) -> "ReferenceScores":
         """As if the logits had moved so many times as far from ``start``."""
         logits = start.logits + times * (self.logits - start.logits)
         return replace(self, probabilities=_softmax(logits))
 
     @property
-    def _right(self) -> Doubles:
+    def _true_class_probabilities(self) -> Doubles:
         return self.probabilities[np.arange(len(self.labels)), self.labels]
 
     @property
-    def _truth(self) -> Doubles:
+    def _one_hot_labels(self) -> Doubles:
         return np.eye(self.probabilities.shape[1])[self.labels]
 
     def _covariance(self, one: Doubles, other: Doubles) -> float:

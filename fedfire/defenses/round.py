@@ -20,7 +20,10 @@ Scale: TypeAlias = Callable[[Doubles], Doubles]
 
 @dataclass(frozen=True)
 class Measurement:
-    """A score of some nodes' updates. ``scale`` gives the size that each value's error follows."""
+    """A score of some nodes' updates, ready to be taken.
+
+    ``scale`` gives the size that each value's rounding error follows.
+    """
 
     name: str
     nodes: Sequence[str]
@@ -54,7 +57,9 @@ def gram_scale(gram: Doubles) -> Doubles:
 
 @dataclass(frozen=True)
 class Round:
-    """``updates`` has one finite row for each of ``names``. ``previous`` is the last aggregate.
+    """One round's updates, with all else that a defense may know.
+
+    ``updates`` has one finite row for each of ``names``. ``previous`` is the last aggregate.
 
     ``scores`` fills as the defense measures. Given another party's scores, a round measures
     nothing and leads to that party's decision. An ``audit`` supplies each score instead, and may
@@ -79,7 +84,9 @@ class Round:
     def score(
         self, name: str, measure: Callable[[], ArrayLike], scale: Scale = row_or_column_scale
     ) -> Doubles:
-        if (key := f"{self.stage}/{name}") not in self.scores:
+        """Measures once. Whatever may differ between processors comes through here."""
+        key = f"{self.stage}/{name}"
+        if key not in self.scores:
             measurement = Measurement(key, self.names, measure, scale)
             self.scores[key] = self.audit(measurement) if self.audit else measurement.take()
         return self.scores[key]

@@ -21,11 +21,14 @@ from fedfire.defenses.round import Memory, Round, gram_scale
 
 
 class Safeguard(Rule):
-    """Evicts beyond ``2 * threshold * max(radius, floor)`` from the sums' geometric median.
+    """The mean of the nodes whose sums of updates stay near the sums' geometric median.
 
-    The radius is the least that holds a majority of the sums. A node's memory is its two sums
-    of updates over the number of nodes. They are kept relative to each round's median: that leaves
-    the distances as they are, and lets an absent node stand still instead of falling behind.
+    It evicts beyond ``2 * threshold * max(radius, floor)``, where the radius is the least that
+    holds a majority of the sums.
+
+    A node's memory is its two sums of updates over the number of nodes. They are kept relative to
+    each round's median: that leaves the distances as they are, and lets an absent node stand still
+    instead of falling behind.
     """
 
     remembers: ClassVar[bool] = True
@@ -36,37 +39,44 @@ class Safeguard(Rule):
     floor: float = Field(0.5, gt=0)
 
     def decide(self, round: Round) -> Decision:
-        windows = (self.short_window, self.long_window)
         centre = _centre(round)
         memory = {name: self._carried(round, name) for name in {*round.names, *round.memory}}
         for name, update in zip(round.names, round.updates, strict=True):
             memory[name] += (update - centre) / np.float32(len(round))
+
         evictions: dict[str, str] = {}
-        for index, window in enumerate(windows):
+        for index, window in enumerate(self._windows):
             gram = round.score(
                 f"sums-{index}", partial(_gram_of_sums, memory, round.names, index), gram_scale
             )
-            distances = geometric_median(gram)[1]
-            limit = 2 * self.threshold * max(np.sort(distances)[len(round) // 2], self.floor)
+            _, distances = geometric_median(gram)
+            radius = np.sort(distances)[len(round) // 2]
+            limit = 2 * self.threshold * max(radius, self.floor)
             for row in np.flatnonzero(distances > limit).tolist():
                 evictions[round.names[row]] = (
                     f"the sum of its updates in a window of {window} rounds lies "
                     f"{distances[row]:.3g} from the others', and the limit is {limit:.3g}"
                 )
+
         kept = ~np.isin(round.names, list(evictions))
         return Decision(mean_of(kept), evictions=evictions, memory=memory)
+
+    @property
+    def _windows(self) -> tuple[int, int]:
+        return self.short_window, self.long_window
 
     def _carried(self, round: Round, name: str) -> Matrix:
         """The node's sums, without any whose window has just ended."""
         sums = np.zeros((2, round.updates.shape[1]), np.float32)
-        for index, window in enumerate((self.short_window, self.long_window)):
-            if name in round.memory and (round.number - 1) % window:
+        for index, window in enumerate(self._windows):
+            has_just_ended = (round.number - 1) % window == 0
+            if name in round.memory and not has_just_ended:
                 sums[index] = round.memory[name][index]
         return sums
 
 
 def _centre(round: Round) -> Vector:
-    """An attacker can move the mean, and with it everyone but the node that is absent."""
+    """The median: an attacker can move the mean, and with it all but a node that is absent."""
     middle = np.zeros(len(round))
     np.add.at(middle, [(len(round) - 1) // 2, len(round) // 2], 0.5)
     return weighted_sum(middle, round.sorted_columns)

@@ -12,22 +12,26 @@ from fedfire.defenses.base import Rule
 from fedfire.defenses.decision import Decision, mean_of
 from fedfire.defenses.round import Round, clipping
 
-_SHORTEST, _LONGEST = 0.1, 3  # Times the median norm.
-_SLICE = 0.1
-_SHIFTS = 30
+_MIN_LENGTH = 0.1  # Times the median.
+_MAX_LENGTH = 3
+_SAMPLED_SHARE = 0.1  # Of the coordinates.
+_MAX_SHIFTS = 30
 
 
 class SignGuard(Rule):
+    """The clipped mean of the updates whose length and shares of signs are both ordinary."""
+
     def decide(self, round: Round) -> Decision:
         median = float(np.median(round.norms))
-        ordinary = (_SHORTEST * median <= round.norms) & (round.norms <= _LONGEST * median)
+        ordinary = (_MIN_LENGTH * median <= round.norms) & (round.norms <= _MAX_LENGTH * median)
         clustered = _largest_cluster(round.score("signs", lambda: _sign_shares(round)))
         return Decision(mean_of(ordinary & clustered) * clipping(round.norms, median))
 
 
 def _sign_shares(round: Round) -> Doubles:
+    """Each update's shares of positive values, negative ones and zeros, in a random slice."""
     size = round.updates.shape[1]
-    length = max(1, int(_SLICE * size))
+    length = max(1, int(_SAMPLED_SHARE * size))
     start = round.random("signguard").integers(size - length + 1)
     part = round.updates[:, start : start + length]
     counts = np.array([[np.count_nonzero(row > 0), np.count_nonzero(row < 0)] for row in part])
@@ -45,11 +49,14 @@ def _largest_cluster(points: Doubles) -> NDArray[np.bool_]:
 
     width = np.sort(distances(points))[:, len(points) // 2].mean() + 1e-12
     near = distances(points) <= width
-    for _ in range(_SHIFTS):
+    for _ in range(_MAX_SHIFTS):
         centres = (near[:, :, None] * points).sum(axis=1) / near.sum(axis=1, keepdims=True)
-        before, near = near, distances(centres) <= width
+        before = near
+        near = distances(centres) <= width
         if (near == before).all():
             break
+
     # Of equally large clusters, the position decides, so that the nodes' order cannot.
-    cluster: NDArray[np.bool_] = near[np.lexsort([*centres.round(9).T, near.sum(axis=1)])[-1]]
+    smallest_first = np.lexsort([*centres.round(9).T, near.sum(axis=1)])
+    cluster: NDArray[np.bool_] = near[smallest_first[-1]]
     return cluster

@@ -15,8 +15,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedfire.core.errors import FedfireError, first_problem
 
-DELTA, ROUNDS = 1e-5, 20
-_BISECTIONS, _LARGEST = 100, 600
+# A budget's defaults.
+DELTA = 1e-5
+ROUNDS = 20
+
+_BISECTIONS = 100
+_MAX_SEARCHED = 600  # ``exp`` overflows not far beyond.
 
 
 class Guarantee(BaseModel):
@@ -39,13 +43,15 @@ class Budget(BaseModel):
 
     @property
     def mu(self) -> float:
-        return _boundary(lambda mu: _delta(self.epsilon, mu) > self.delta)[0]
+        """The largest mu whose guarantee is within the budget."""
+        below, _ = _boundary(lambda mu: _delta(self.epsilon, mu) > self.delta)
+        return below
 
     @property
     def noise_multiplier(self) -> float:
         return math.sqrt(self.rounds) / self.mu
 
-    def most_found(self, false_positive_rate: float) -> float:
+    def max_true_positive_rate(self, false_positive_rate: float) -> float:
         """No test of membership has a higher true-positive rate."""
         return NormalDist().cdf(NormalDist().inv_cdf(false_positive_rate) + self.mu)
 
@@ -54,7 +60,9 @@ def budget(epsilon: object, delta: object = None, rounds: object = None) -> Budg
     """From what a user wrote."""
     given = {"epsilon": epsilon, "delta": delta, "rounds": rounds}
     try:
-        return Budget.model_validate({key: own for key, own in given.items() if own is not None})
+        return Budget.model_validate(
+            {key: value for key, value in given.items() if value is not None}
+        )
     except ValidationError as error:
         raise FedfireError(f"In the privacy budget, {first_problem(error)}.") from None
 
@@ -62,18 +70,28 @@ def budget(epsilon: object, delta: object = None, rounds: object = None) -> Budg
 def epsilon_of(mu: float, delta: float) -> float:
     if not mu or _delta(0, mu) <= delta:
         return 0
-    return _boundary(lambda epsilon: _delta(epsilon, mu) <= delta)[1]
+    _, above = _boundary(lambda epsilon: _delta(epsilon, mu) <= delta)
+    return above
 
 
 def _delta(epsilon: float, mu: float) -> float:
-    above, below = (math.erfc((epsilon / mu + side * mu / 2) / 2**0.5) / 2 for side in (-1, 1))
-    return above - math.exp(epsilon) * below
+    """The delta at which a mu-GDP release has this epsilon."""
+    return _tail(epsilon / mu - mu / 2) - math.exp(epsilon) * _tail(epsilon / mu + mu / 2)
+
+
+def _tail(x: float) -> float:
+    """The chance that a standard normal value exceeds ``x``, precise however small it is."""
+    return math.erfc(x / 2**0.5) / 2
 
 
 def _boundary(holds: Callable[[float], bool]) -> tuple[float, float]:
     """The values just below and just above where it begins to hold."""
-    low, high = 0.0, float(_LARGEST)
+    low = 0.0
+    high = float(_MAX_SEARCHED)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
+        if holds(middle):
+            high = middle
+        else:
+            low = middle
     return low, high

@@ -9,14 +9,16 @@ import numpy as np
 from fedfire.core.arrays import Doubles, Matrix, Vector
 
 FALSE_POSITIVE_RATE = 0.01
-_RIDGE, _RIDGE_UNDER_NOISE = 0.02, 1
+_RIDGE = 0.02
+_RIDGE_UNDER_NOISE = 1
 
 
 def contributions(gradients: Matrix, update: Vector, *, is_noisy: bool) -> Doubles:
     """How much of each candidate's gradient it takes to make up the update, in deviations."""
     directions = _unit_length(gradients)
     gram = (directions @ directions.T).astype(np.float64)
-    inverse = np.linalg.inv(gram + (_RIDGE_UNDER_NOISE if is_noisy else _RIDGE) * np.eye(len(gram)))
+    ridge = _RIDGE_UNDER_NOISE if is_noisy else _RIDGE
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
     errors = np.sum((inverse @ gram) * inverse, axis=1) ** 0.5
     shares: Doubles = inverse @ (directions @ update) / np.where(errors > 0, errors, 1)
     return shares / (shares.std() or 1)
@@ -28,10 +30,15 @@ def recovery_likeness(updates: Matrix, public: Matrix, candidates: Matrix) -> Do
     Each row of an update is nearly a sum of the site's inputs. The site also trains on the
     ``public`` ones, so their span is taken out.
     """
-    basis = np.linalg.qr(public.T)[0]
-    rows, candidates = (own - own @ basis @ basis.T for own in (updates.sum(axis=0), candidates))
-    recovered = np.linalg.svd(rows, full_matrices=False)[2][0]
-    likeness: Doubles = np.abs(_unit_length(candidates) @ recovered)
+    basis, _ = np.linalg.qr(public.T)
+
+    def without_public(rows: Matrix) -> Matrix:
+        remainder: Matrix = rows - rows @ basis @ basis.T
+        return remainder
+
+    _, _, directions = np.linalg.svd(without_public(updates.sum(axis=0)), full_matrices=False)
+    recovered = directions[0]
+    likeness: Doubles = np.abs(_unit_length(without_public(candidates)) @ recovered)
     return likeness
 
 

@@ -44,7 +44,10 @@ class Spending(Guarantee):
 
 
 class _Header(Record):
-    """``cost`` is the sum of the releases' squared mu. ``request`` is what the last one was for."""
+    """The ledger's accounts.
+
+    ``cost`` is the sum of the releases' squared mu. ``request`` is what the last one was for.
+    """
 
     budget: Budget
     secret: str = Field(repr=False)
@@ -68,6 +71,8 @@ class Release:
 
 @dataclass(frozen=True)
 class PrivacyLedger:
+    """The file in which a site keeps its budget, its spending and its last release."""
+
     path: Path
 
     def set_budget(self, budget: Budget) -> None:
@@ -77,8 +82,10 @@ class PrivacyLedger:
             with self._lock():
                 if not self.path.exists():
                     self._write(_Header(budget=budget, secret=secrets.token_hex(32)), {})
-                elif (stored := self._read())[0].budget != budget:
-                    self._write(stored[0].model_copy(update={"budget": budget}), stored[1])
+                    return
+                header, last = self._read()
+                if header.budget != budget:
+                    self._write(header.model_copy(update={"budget": budget}), last)
         except OSError as error:
             raise FedfireError(
                 f"The privacy budget cannot be kept in {self.path} ({error.strerror}); "
@@ -86,7 +93,7 @@ class PrivacyLedger:
             ) from None
 
     def spending(self) -> Spending:
-        header = self._read()[0]
+        header, _ = self._read()
         epsilon = epsilon_of(math.sqrt(header.cost), header.budget.delta)
         return Spending(
             epsilon=math.ceil(1e4 * (epsilon - 1e-9)) / 1e4,
@@ -96,7 +103,7 @@ class PrivacyLedger:
         )
 
     def can_answer(self, request: bytes) -> bool:
-        header = self._read()[0]
+        header, _ = self._read()
         return header.request == request.hex() or header.rounds_left > 0
 
     def release(self, request: bytes, clipped_sum: Callable[[], Doubles]) -> Release:
@@ -107,16 +114,29 @@ class PrivacyLedger:
         with self._lock():
             header, last = self._read()
             if header.request != request.hex():
-                if not header.rounds_left:
-                    raise FedfireError("This site has spent its privacy budget.")
-                exact, deviation = clipped_sum(), header.budget.noise_multiplier
-                # With the sum in it, not even a restored backup puts the same noise on two sums.
-                key = f"{header.secret} {header.releases} ".encode() + request + exact.tobytes()
-                values = exact + deviation * gaussian(key, exact.size)
-                last = {"values": values.astype("f4"), "deviation": np.array([deviation], "f4")}
-                paid = {"cost": header.cost + deviation**-2, "releases": header.releases + 1}
-                self._write(header.model_copy(update=paid | {"request": request.hex()}), last)
+                last = self._pay_for(request, header, clipped_sum)
         return Release(last["values"], last["deviation"].item())
+
+    def _pay_for(
+        self, request: bytes, header: _Header, clipped_sum: Callable[[], Doubles]
+    ) -> dict[str, Vector]:
+        if not header.rounds_left:
+            raise FedfireError("This site has spent its privacy budget.")
+
+        exact = clipped_sum()
+        deviation = header.budget.noise_multiplier
+        # With the sum in it, not even a restored backup puts the same noise on two sums.
+        key = f"{header.secret} {header.releases} ".encode() + request + exact.tobytes()
+        values = exact + deviation * gaussian(key, exact.size)
+
+        release = {"values": values.astype("f4"), "deviation": np.array([deviation], "f4")}
+        paid = {
+            "cost": header.cost + deviation**-2,
+            "releases": header.releases + 1,
+            "request": request.hex(),
+        }
+        self._write(header.model_copy(update=paid), release)
+        return release
 
     def _lock(self) -> FileLock:
         return FileLock(self.path.with_name(f".{self.path.name}.lock"), mode=PRIVATE_FILE)

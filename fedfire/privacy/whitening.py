@@ -13,14 +13,14 @@ from fedfire.core.arrays import Matrix, Vector
 from fedfire.model.heads.network import Network
 
 _SHRINKAGE = 10  # In mean variances. A few hundred examples say little of weaker directions.
-_FEWEST_EXAMPLES = 10
+_MIN_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """Scales each of the ``axes`` by its gain, and all other directions by ``rest``.
+    """A linear map after which a typical input, less the ``mean``, has length one.
 
-    A typical input then has length one.
+    It scales each of the ``axes`` by its gain, and all other directions by ``rest``.
     """
 
     mean: Vector
@@ -32,14 +32,16 @@ class Whitening:
     def of(cls, public: Matrix) -> Self:
         """With too few examples it only scales, as fits features that are standardised."""
         count, width = public.shape
-        if count < _FEWEST_EXAMPLES or not np.ptp(public, axis=0).any():
+        if count < _MIN_EXAMPLES or not np.ptp(public, axis=0).any():
             return cls(np.zeros(width, "f4"), public[:0], np.zeros(0, "f4"), width**-0.5)
+
         mean = public.mean(axis=0)
         _, values, axes = np.linalg.svd((public - mean) / count**0.5, full_matrices=False)
         variances = np.square(values)
         floor = _SHRINKAGE * float(variances.sum()) / width
         length = float(np.sum(variances / (variances + floor))) ** 0.5
-        return cls(mean, axes, (variances + floor) ** -0.5 / length, floor**-0.5 / length)
+        gains = (variances + floor) ** -0.5 / length
+        return cls(mean, axes, gains, floor**-0.5 / length)
 
     def scaled(self, rows: Matrix, power: int = 1) -> Matrix:
         along = (rows @ self.axes.T) * (self.gains**power - self.rest**power)
@@ -60,7 +62,9 @@ class Coordinates:
         trained: slice = slice(None),
         offset: Vector | float = 0,
     ) -> None:
-        self.network, self.trained, self.offset = network, trained, offset
+        self.network = network
+        self.trained = trained
+        self.offset = offset
         self.size = len(range(network.layout.size)[trained])
         self._layers = {
             name: (columns, Whitening.of(public[:, columns]))
@@ -75,7 +79,8 @@ class Coordinates:
 
     def to_whitened(self, weights: Vector) -> Vector:
         """With these, ``inputs`` get the answers that the features got."""
-        tensors = self.network.layout.split(whitened := weights.copy())
+        whitened = weights.copy()
+        tensors = self.network.layout.split(whitened)
         for name, (_, whitening) in self._layers.items():
             weight = tensors[f"{name}.weight"]
             tensors[f"{name}.bias"] += weight @ whitening.mean
@@ -83,7 +88,8 @@ class Coordinates:
         return whitened
 
     def from_whitened(self, whitened: Vector) -> Vector:
-        tensors = self.network.layout.split(weights := whitened.copy())
+        weights = whitened.copy()
+        tensors = self.network.layout.split(weights)
         for name, (_, whitening) in self._layers.items():
             weight = tensors[f"{name}.weight"]
             weight[:] = whitening.scaled(weight)
@@ -99,9 +105,12 @@ class Coordinates:
         whitened = np.zeros(self.network.layout.size, np.float32)
         whitened[self.trained] = direction
         update = self.from_whitened(whitened)
-        asked, tensors = self.network.layout.split(whitened), self.network.layout.split(update)
+
+        asked = self.network.layout.split(whitened)
+        tensors = self.network.layout.split(update)
         for name, (_, whitening) in self._layers.items():
-            mean, bias = whitening.mean, tensors[f"{name}.bias"]
+            mean = whitening.mean
+            bias = tensors[f"{name}.bias"]
             if mean.any() and not asked[f"{name}.bias"].any():
                 tensors[f"{name}.weight"] += np.outer(bias, mean / (mean @ mean))
                 bias[:] = 0

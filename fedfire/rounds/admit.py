@@ -12,10 +12,13 @@ from fedfire.compression.codec import Codec, PayloadError, WrongLengthError
 from fedfire.core.arrays import Layout, Matrix, Vector
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainMetadata, TrainReply
 
-LARGEST_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
+MAX_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
+LARGEST_VALUE = MAX_VALUE
 
 
 class Rejection(StrEnum):
+    """Why a node's update takes no part in a round."""
+
     NO_REPLY = "no-reply"
     FAILED = "failed"
     DUPLICATE = "duplicate"
@@ -38,7 +41,10 @@ Replies: TypeAlias = Mapping[str, Sequence[TrainReply | Rejection]]
 
 @dataclass(frozen=True)
 class Admission:
-    """``updates`` has a row for each of ``names``, which are sorted."""
+    """The updates that a round accepts, and the reason for each that it does not.
+
+    ``updates`` has a row for each of ``names``, which are sorted.
+    """
 
     names: Sequence[str]
     updates: Matrix
@@ -46,8 +52,8 @@ class Admission:
     metadata: Mapping[str, TrainMetadata] = field(default_factory=dict)
     payload_bytes: Mapping[str, int] = field(default_factory=dict)
 
-    def unless_fewer_than(self, least: int) -> "Admission":
-        if len(self.names) >= least:
+    def unless_fewer_than(self, min_updates: int) -> "Admission":
+        if len(self.names) >= min_updates:
             return self
         rejected = {**self.rejected, **dict.fromkeys(self.names, Rejection.TOO_FEW)}
         return Admission([], self.updates[:0], dict(sorted(rejected.items())))
@@ -65,12 +71,13 @@ def admit(
         problem: Rejection | None
         if len(received) != 1:
             problem = Rejection.DUPLICATE if received else Rejection.NO_REPLY
-        elif isinstance(reply := received[0], Rejection):
-            problem = reply
+        elif isinstance(received[0], Rejection):
+            problem = received[0]
         else:
+            row = rows[len(names)]
             with np.errstate(all="ignore"):
-                row = rows[len(names)]
-                problem = decode(name, reply, row) or _check_values(row)
+                problem = decode(name, received[0], row) or _check_values(row)
+
         if problem:
             rejected[name] = problem
         else:
@@ -82,16 +89,17 @@ def admit_replies(
     replies: Replies, round: int, examples: Mapping[str, int] | None, codec: Codec, layout: Layout
 ) -> Admission:
     """``examples`` has the count that each node gave when it joined, if nodes do."""
-    metadata, sizes = {}, {}
+    metadata_by_node = {}
+    payload_bytes = {}
 
     def decode(name: str, reply: TrainReply, row: Vector) -> Rejection | None:
         if len(reply.metadata) > MAX_METADATA_BYTES:
             return Rejection.MALFORMED
         try:
-            metadata[name] = own = TrainMetadata.model_validate_json(reply.metadata)
-            if own.round != round:
+            metadata = TrainMetadata.model_validate_json(reply.metadata)
+            if metadata.round != round:
                 return Rejection.WRONG_ROUND
-            if own.examples <= 0 or (examples and own.examples != examples[name]):
+            if metadata.examples <= 0 or (examples and metadata.examples != examples[name]):
                 return Rejection.FALSE_COUNT
             row[:] = codec.decode(reply.payload, layout)
         except ValidationError:
@@ -100,7 +108,8 @@ def admit_replies(
             return Rejection.WRONG_LENGTH
         except PayloadError:
             return Rejection.CORRUPT
-        sizes[name] = len(reply.payload)
+        metadata_by_node[name] = metadata
+        payload_bytes[name] = len(reply.payload)
         return None
 
     admitted = admit(replies, decode, np.empty((len(replies), layout.size), np.float32))
@@ -108,14 +117,16 @@ def admit_replies(
         admitted.names,
         admitted.updates,
         admitted.rejected,
-        {name: metadata[name] for name in admitted.names},
-        {name: sizes[name] for name in admitted.names},
+        {name: metadata_by_node[name] for name in admitted.names},
+        {name: payload_bytes[name] for name in admitted.names},
     )
 
 
 def _check_values(row: Vector) -> Rejection | None:
-    if row @ row < LARGEST_VALUE:  # One quick pass clears every ordinary update.
+    if row @ row < MAX_VALUE:  # One quick pass clears every ordinary update.
         return None
     if not np.isfinite(row).all():
         return Rejection.NOT_FINITE
-    return Rejection.TOO_LARGE if np.abs(row).max() > LARGEST_VALUE else None
+    if np.abs(row).max() > MAX_VALUE:
+        return Rejection.TOO_LARGE
+    return None

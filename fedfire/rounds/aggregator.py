@@ -40,12 +40,18 @@ class ReferenceSet:
         return cls(examples.labels, lambda weights: network.probabilities(weights, features))
 
     def trials(self, state: State, optimizer: ServerOptimizer) -> Reference:
-        return Reference(self.labels, lambda step: self.predict(optimizer.step(state, step)[0]))
+        """The examples as a defense sees them: it tries steps from this state."""
+
+        def predict_after(step: Vector) -> Matrix:
+            weights, _ = optimizer.step(state, step)
+            return self.predict(weights)
+
+        return Reference(self.labels, predict_after)
 
 
 @dataclass(frozen=True)
 class Aggregator:
-    """Pure: a state and the admitted updates give the next state.
+    """A pure function from a state and the admitted updates to the next state.
 
     ``server_update`` trains on the reference set from a state, for the rules that ask.
     """
@@ -98,18 +104,27 @@ class Aggregator:
     def apply(
         self, state: State, admission: Admission, outcome: Outcome | None
     ) -> tuple[State, RoundRecord]:
-        number, names = state.round + 1, list(admission.names)
+        number = state.round + 1
+        names = list(admission.names)
         record = RoundRecord(round=number, admitted=names, rejected=dict(admission.rejected))
         if not outcome:
             return replace(state, round=number), record
+
         round, decision = outcome
         with np.errstate(all="ignore"):
             aggregate = decision.aggregate(round)
             weights, moments = self.optimizer.step(state, aggregate)
 
-        trusted = [s for n, s in admission.metadata.items() if n not in decision.evictions]
-        validation = median_rates([own.validation for own in trusted], self.nodes)
-        evictions = {n: Eviction(round=number, reason=r) for n, r in decision.evictions.items()}
+        trusted = [
+            metadata
+            for name, metadata in admission.metadata.items()
+            if name not in decision.evictions
+        ]
+        validation = median_rates([metadata.validation for metadata in trusted], self.nodes)
+        evictions = {
+            name: Eviction(round=number, reason=reason)
+            for name, reason in decision.evictions.items()
+        }
         memory = {**state.memory, **decision.memory}
         after = replace(
             selecting(state, validation, evicts=bool(evictions)),
@@ -121,6 +136,7 @@ class Aggregator:
             evicted={**state.evicted, **evictions},
             credited={**state.credited, **dict.fromkeys(names, number)},
         )
+
         shares = decision.node_weights.round(6).tolist() if decision.weighs_nodes else []
         details = {
             "weights": dict(zip(names, shares, strict=False)),
@@ -128,7 +144,7 @@ class Aggregator:
             "evictions": dict(decision.evictions),
             "chosen": decision.chosen,
             "validation": validation,
-            "heterogeneity": heterogeneity([own.weight_norms for own in trusted]),
+            "heterogeneity": heterogeneity([metadata.weight_norms for metadata in trusted]),
             "payload_bytes": dict(admission.payload_bytes),
         }
         return after, record.model_copy(update=details)

@@ -30,9 +30,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Client:
-    """The same request gives the same reply, so a round can safely be asked for again.
+    """A node that trains on its own examples.
 
-    With a ``ledger`` it is private: all that it says of its examples is that ledger's releases.
+    The same request gives the same reply, so a round can safely be asked for again. With a
+    ``ledger`` it is private: all that it says of its examples is that ledger's releases.
     """
 
     name: str
@@ -47,8 +48,10 @@ class Client:
         return 1 if self.ledger else len(self.data.training)
 
     def has_update(self, request: TrainRequest) -> bool:
-        if not (self.ledger and self.data.training):
-            return bool(self.data.training)
+        if not self.data.training:
+            return False
+        if not self.ledger:
+            return True
         try:
             return self.ledger.can_answer(self._digest(request))
         except (FedfireError, OSError) as error:  # It costs the site its update, not its vote.
@@ -78,11 +81,13 @@ class Client:
 
     def compress(self, request: TrainRequest, trained: Vector | Doubles) -> bytes | None:
         """The packed update, or None if an attack sends nothing."""
-        attack, before = self.attacks.at(request.round), self.state_file.load(request.credited)
+        attack = self.attacks.at(request.round)
+        before = self.state_file.load(request.credited)
         with one_thread(), np.errstate(all="ignore"):
             update = (request.weights - trained).astype(np.float32, copy=False)
             update, momentum = self._with_momentum(update, before)
-            if (sent := attack.tamper(update, self._local_view(request))) is None:
+            sent = attack.tamper(update, self._local_view(request))
+            if sent is None:
                 return None
             payload, residual = self._encode(sent, before)
         self.state_file.save(request.round, before, {**momentum, **residual})
@@ -93,34 +98,40 @@ class Client:
         random = stream(self.task.settings.seed, self.name, request.round, "training")
 
         def draw_epoch() -> Epoch:
-            features, labels = epoch = self._draw_epoch(random)
-            if view := attack.hidden_view:
-                features, labels = attack.plant(epoch, self._fires_seen_as(view), random)
+            epoch = self._draw_epoch(random)
+            if attack.hidden_view:
+                epoch = attack.plant(epoch, self._fires_seen_as(attack.hidden_view), random)
+            features, labels = epoch
             return features, attack.relabel(labels, self.task.opposed_classes)
 
         return self.task.train(request.weights, draw_epoch, random)
 
     def _train_privately(self, request: TrainRequest, ledger: PrivacyLedger) -> LocalResult:
-        """The rules want weight norms, so it gives that of the model that it was sent."""
-        training, weights = self._private_training, request.weights
+        """A reply must have weight norms, so it gives that of the model that it was sent."""
+        training = self._private_training
+        weights = request.weights
         attack = self.attacks.at(request.round)
         labels = attack.relabel(self.data.training.labels, self.task.opposed_classes)
-        exact = partial(training.clipped_sum, weights, labels)
-        trained = training.step(weights, ledger.release(self._digest(request), exact))
+        release = ledger.release(
+            self._digest(request), partial(training.clipped_sum, weights, labels)
+        )
+        trained = training.step(weights, release)
         return LocalResult(trained, [float(np.linalg.norm(weights))])
 
     def _digest(self, request: TrainRequest) -> bytes:
-        round = f"{self.task.fingerprint} {request.round} ".encode()
-        return hashlib.sha256(round + request.weights.tobytes()).digest()
+        prefix = f"{self.task.fingerprint} {request.round} ".encode()
+        return hashlib.sha256(prefix + request.weights.tobytes()).digest()
 
     def _with_momentum(self, update: Vector, state: ClientState) -> tuple[Vector, ClientState]:
-        if not (beta := self.task.settings.client_momentum):
+        beta = self.task.settings.client_momentum
+        if not beta:
             return update, {}
         momentum = beta * state.get("momentum", update) + (1 - beta) * update
         return momentum, {"momentum": momentum}
 
     def _encode(self, update: Vector, state: ClientState) -> tuple[bytes, ClientState]:
-        codec, layout = self.task.codec, self.task.network.layout
+        codec = self.task.codec
+        layout = self.task.network.layout
         if not codec.error_feedback:
             return codec.encode(update, layout), {}
         owed = update + state.get("residual", 0)
@@ -132,22 +143,25 @@ class Client:
         return LocalView(
             settings.nodes,
             max(1, settings.attackers),
-            self._own_examples.trials(State.initial(request.weights), ServerOptimizer.of(settings)),
+            self._local_examples.trials(
+                State.initial(request.weights), ServerOptimizer.of(settings)
+            ),
             stream(settings.seed, self.name, request.round, "attack"),
         )
 
     @cached_property
     def _private_training(self) -> PrivateTraining:
-        coordinates, data = self.task.private_coordinates, self.data
-        own = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
-        return PrivateTraining(coordinates, own, self.task.seeds)
+        coordinates = self.task.private_coordinates
+        data = self.data
+        gradients = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
+        return PrivateTraining(coordinates, gradients, self.task.seeds)
 
     @cached_property
     def _fires_seen_as(self) -> Callable[[str], Matrix]:
         return cache(partial(self.task.features_seen_as, self.data.fires))
 
     @cached_property
-    def _own_examples(self) -> ReferenceSet:
+    def _local_examples(self) -> ReferenceSet:
         return ReferenceSet.of(self.task.network, self.data.training)
 
     @cached_property

@@ -16,12 +16,14 @@ log = logging.getLogger(__name__)
 
 
 class _Header(Record):
+    """The round whose update the file was written for."""
+
     round: int
 
 
 @dataclass(frozen=True)
 class ClientStateFile:
-    """Holds the state from before and after the last update, which may never have arrived."""
+    """A file with the state from before and after the last update, which may never have arrived."""
 
     path: Path
 
@@ -36,8 +38,13 @@ class ClientStateFile:
                 "%s is damaged, so this node goes on without its residual and momentum.", self.path
             )
             return {}
+
         side = "after/" if header.round == credited else "before/"
-        return {name.removeprefix(side): t for name, t in tensors.items() if name.startswith(side)}
+        return {
+            name.removeprefix(side): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(side)
+        }
 
     def save(self, round: int, before: ClientState, after: ClientState) -> None:
         if after:

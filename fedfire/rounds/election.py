@@ -8,13 +8,16 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-_WINDOW, _MIN_ANSWERS, _FRESH = 5, 4, 3
+_WINDOW = 5  # The rounds by which a node is judged.
+_MIN_ANSWERS = 4
+_FRESH = 3  # It must have answered in each of so many last rounds.
 _ROUNDS_BETWEEN_EXCUSES = 2  # A coordinator among four or more leads no oftener.
 
 
 class Rotation(BaseModel):
-    """``history`` says for each node whether it answered in its last rounds, oldest first.
+    """Who coordinated last, and who has been answering; from these follows who is next.
 
+    ``history`` says for each node whether it answered in its last rounds, oldest first.
     A node's newest entry is only one coordinator's word. It counts once the next round has
     passed, in which the node can say that it did answer. Rounds before a node's first count as
     answered. ``excused`` has the rounds for which a node cannot say so again.
@@ -32,10 +35,12 @@ class Rotation(BaseModel):
 
     def succession(self, retained: Collection[str]) -> list[str]:
         """Who coordinates next, and who takes over in turn: the eligible first, then the rest."""
-        last = _place(self.coordinator)
-        return sorted(
-            retained, key=lambda n: (not self.is_eligible(n), _place(n) <= last, _place(n))
-        )
+
+        def rank(node: str) -> tuple[bool, bool, tuple[int, str]]:
+            has_had_its_turn = _place(node) <= _place(self.coordinator)
+            return not self.is_eligible(node), has_had_its_turn, _place(node)
+
+        return sorted(retained, key=rank)
 
     def after(
         self,
@@ -44,11 +49,17 @@ class Rotation(BaseModel):
         answered: Collection[str],
         answered_before: Collection[str] = (),
     ) -> Self:
+        """The rotation after a round. Those who ``answered_before`` dispute their last absence."""
+        excused = {
+            node: rounds - 1
+            for node, rounds in self.excused.items()
+            if rounds > 1 and node in asked
+        }
         history = {}
-        excused = {n: rounds - 1 for n, rounds in self.excused.items() if rounds > 1 and n in asked}
         for node in sorted(asked):
             earlier = self.history.get(node, [])[-_WINDOW:]
-            if earlier[-1:] == [False] and node in answered_before and node not in self.excused:
+            was_absent = earlier[-1:] == [False]
+            if was_absent and node in answered_before and node not in self.excused:
                 earlier[-1] = True
                 excused[node] = _ROUNDS_BETWEEN_EXCUSES
             history[node] = [*earlier, node in answered]

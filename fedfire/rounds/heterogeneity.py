@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 SEQUENCE_LENGTH = 20
+MAX_NORM = 1e30
 
 
 def resample(norms: Sequence[float]) -> list[float]:
     """To one length, since nodes take different numbers of steps; to six digits, to save bytes."""
     positions = np.linspace(0, len(norms) - 1, SEQUENCE_LENGTH)
-    values = np.nan_to_num(np.interp(positions, np.arange(len(norms)), norms)).clip(0, 1e30)
+    interpolated = np.interp(positions, np.arange(len(norms)), norms)
+    values = np.nan_to_num(interpolated).clip(0, MAX_NORM)
     return [float(f"{value:.6g}") for value in values]
 
 
@@ -25,4 +27,6 @@ def heterogeneity(sequences: Sequence[Sequence[float]]) -> float | None:
     if len(sequences) < 2:
         return None
     distinct = np.unique(sequences, axis=0)
-    return float(2 * np.var(distinct, axis=0, ddof=1).mean()) if len(distinct) > 1 else 0
+    if len(distinct) == 1:
+        return 0
+    return float(2 * np.var(distinct, axis=0, ddof=1).mean())

@@ -8,7 +8,7 @@ from pydantic import Field
 from fedfire.core.arrays import Vector
 from fedfire.core.storage import Record
 from fedfire.model.heads.metrics import Rates
-from fedfire.rounds.heterogeneity import SEQUENCE_LENGTH
+from fedfire.rounds.heterogeneity import MAX_NORM, SEQUENCE_LENGTH
 
 # A campaign's last round only evaluates the last model.
 Phase: TypeAlias = Literal["train", "evaluate"]
@@ -29,25 +29,25 @@ class TrainRequest:
 
 
 class EvaluateMetadata(Record):
-    """``validation`` is for the model that the client was sent, on its own examples."""
+    """A client's report on the model that it was sent, measured on its own examples."""
 
     validation: Rates
 
 
 class TrainMetadata(Record):
-    """``validation`` is for the model that the client was sent, on its own examples."""
+    """What a client says beside its update. ``validation`` is for the model that it was sent."""
 
     round: int = Field(strict=True)
     examples: int = Field(strict=True)
     validation: Rates
-    weight_norms: list[Annotated[float, Field(ge=0, le=1e30)]] = Field(
+    weight_norms: list[Annotated[float, Field(ge=0, le=MAX_NORM)]] = Field(
         min_length=SEQUENCE_LENGTH, max_length=SEQUENCE_LENGTH
     )
 
 
 @dataclass(frozen=True)
 class TrainReply:
-    """Untrusted bytes: the metadata as JSON, and the update as its codec packed it.
+    """A client's untrusted bytes: the metadata as JSON, and the update as its codec packed it.
 
     Without metadata, the client abstains.
     """

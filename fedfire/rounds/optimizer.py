@@ -12,11 +12,15 @@ from fedfire.core.arrays import Matrix, Vector
 from fedfire.model.heads.settings import TrainingSettings
 from fedfire.rounds.state import State
 
-_BETA1, _BETA2, _TAU = 0.9, 0.99, 1e-3
+_BETA1 = 0.9
+_BETA2 = 0.99
+_TAU = 1e-3
 
 
 @dataclass(frozen=True)
 class ServerOptimizer:
+    """The server's step: plain descent, or FedAdam if it is ``adaptive``."""
+
     learning_rate: float = 1
     adaptive: bool = False
 
@@ -29,6 +33,7 @@ class ServerOptimizer:
         if not self.adaptive:
             step = aggregate if self.learning_rate == 1 else self.learning_rate * aggregate
             return state.weights - step, None
+
         first, second = np.zeros((2, 1), np.float32) if state.moments is None else state.moments
         first = _BETA1 * first + (1 - _BETA1) * aggregate
         second = _BETA2 * second + (1 - _BETA2) * aggregate * aggregate

@@ -15,9 +15,10 @@ def quorum(voters: int) -> int:
 
 @dataclass(frozen=True)
 class Requirements:
-    """A round ends with so many ``replies``, if only abstentions, from a number of ``members``.
+    """What a round needs from a federation of so many ``members``.
 
-    With fewer admitted ``updates`` than stated, it leaves the model as it is.
+    It ends with so many ``replies``, if only abstentions. With fewer admitted ``updates`` than
+    stated, it leaves the model as it is.
     """
 
     replies: int
@@ -33,8 +34,11 @@ class Requirements:
         """
         if participation == "one":
             return cls(1, 1, members)
-        updates = _MIN_UPDATES if members >= MIN_VOTERS and retained >= _MIN_UPDATES else 1
+
+        tolerates_a_fault = members >= MIN_VOTERS and retained >= _MIN_UPDATES
+        updates = _MIN_UPDATES if tolerates_a_fault else 1
         if participation == "majority":
             return cls(retained // 2 + 1, updates, members)
         voters = max(retained, min(MIN_VOTERS, members))
-        return cls(retained - (voters - quorum(voters)), updates, members)
+        may_be_missing = voters - quorum(voters)
+        return cls(retained - may_be_missing, updates, members)

@@ -8,7 +8,7 @@ from fedfire.model.heads.metrics import Rates
 from fedfire.rounds.state import Selection, State
 from fedfire.training.settings.experiment import Experiment
 
-_WITNESSES = 3  # Among fewer, one Byzantine client moves the median as far as it likes.
+_MIN_WITNESSES = 3  # Among fewer, one Byzantine client moves the median as far as it likes.
 
 
 def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
@@ -16,7 +16,9 @@ def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
 
     def combined(rates: list[float | None]) -> float | None:
         known = [rate for rate in rates if rate is not None]
-        return median(known) if len(known) >= min(_WITNESSES, nodes) else None
+        if len(known) < min(_MIN_WITNESSES, nodes):
+            return None
+        return median(known)
 
     return Rates(
         fire_recall=combined([report.fire_recall for report in reports]),
@@ -27,8 +29,8 @@ def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
 def selecting(state: State, validation: Rates, *, evicts: bool = False) -> State:
     """The state once its model has had this validation. ``evicts`` is about this round."""
     score = validation.balanced_accuracy
-    evicts |= any(eviction.round == state.round for eviction in state.evicted.values())
-    if score is None and not evicts:
+    has_just_evicted = any(eviction.round == state.round for eviction in state.evicted.values())
+    if score is None and not (evicts or has_just_evicted):
         return state
     if score is None or state.round == 0:
         # Or an eviction that leaves too few witnesses would freeze the choice at an early model.
@@ -40,8 +42,11 @@ def selecting(state: State, validation: Rates, *, evicts: bool = False) -> State
 
 
 def is_finished(state: State, settings: Experiment, began_after: int = 0) -> bool:
+    """After a set number of rounds; or else when patience or the rounds run out."""
+    rounds = state.round - began_after
     if settings.rounds:
-        return state.round - began_after >= settings.rounds
+        return rounds >= settings.rounds
+    if rounds >= settings.max_rounds:
+        return True
     validated = state.round - 1  # Nodes report on a model while they train the next.
-    stale = state.selection is not None and validated - state.selection.round >= settings.patience
-    return stale or state.round - began_after >= settings.max_rounds
+    return state.selection is not None and validated - state.selection.round >= settings.patience

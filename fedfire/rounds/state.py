@@ -19,6 +19,8 @@ _MEMORY = "memory/"
 
 
 class Eviction(BaseModel):
+    """When and why a node was evicted."""
+
     round: int
     reason: str
 
@@ -31,6 +33,8 @@ class Selection(BaseModel):
 
 
 class _Header(Record):
+    """The part of a stored state that is no tensor."""
+
     round: int
     evicted: dict[str, Eviction]
     credited: dict[str, int]
@@ -79,7 +83,8 @@ class State:
         if node not in self.evicted:
             evicted = ", ".join(self.evicted) or "nobody"
             raise FedfireError(f"{node!r} is not evicted; the evicted are: {evicted}.")
-        return replace(self, evicted={n: e for n, e in self.evicted.items() if n != node})
+        others = {name: eviction for name, eviction in self.evicted.items() if name != node}
+        return replace(self, evicted=others)
 
     def pack(self) -> bytes:
         header = _Header(
@@ -90,14 +95,15 @@ class State:
             rotation=self.rotation,
             shapes=None if self.shapes is None else dict(self.shapes),
         )
-        own = {
+        parts = {
             "weights": self.weights,
             "previous": self.previous,
             "moments": self.moments,
             "best": self.best,
         }
-        tensors = {name: tensor for name, tensor in own.items() if tensor is not None}
-        return pack_tensors(header, tensors | {_MEMORY + n: m for n, m in self.memory.items()})
+        tensors = {name: tensor for name, tensor in parts.items() if tensor is not None}
+        tensors |= {_MEMORY + node: memory for node, memory in self.memory.items()}
+        return pack_tensors(header, tensors)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -108,18 +114,25 @@ class State:
         header, tensors = unpack_tensors(content, _Header, origin)
         size = tensors["weights"].size
         shapes = {"weights": (size,), "previous": (size,), "best": (size,), "moments": (2, size)}
-        if header.round < 0 or any(shapes.get(n, t.shape) != t.shape for n, t in tensors.items()):
+        fits = all(tensors[name].shape == shapes[name] for name in shapes if name in tensors)
+        if header.round < 0 or not fits:
             raise damaged(origin, "its parts do not fit together")
+
+        memory = {
+            name.removeprefix(_MEMORY): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(_MEMORY)
+        }
         return cls(
-            header.round,
-            tensors["weights"],
-            tensors["previous"],
-            tensors.get("moments"),
-            {n.removeprefix(_MEMORY): t for n, t in tensors.items() if n.startswith(_MEMORY)},
-            header.evicted,
-            header.credited,
-            header.selection,
-            tensors.get("best"),
-            header.rotation,
-            header.shapes,
+            round=header.round,
+            weights=tensors["weights"],
+            previous=tensors["previous"],
+            moments=tensors.get("moments"),
+            memory=memory,
+            evicted=header.evicted,
+            credited=header.credited,
+            selection=header.selection,
+            best=tensors.get("best"),
+            rotation=header.rotation,
+            shapes=header.shapes,
         )

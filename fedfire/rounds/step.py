@@ -23,8 +23,9 @@ from fedfire.training.tasks.base import Task
 
 @dataclass(frozen=True)
 class RoundResult:
-    """Only training has a ``record``. From the ``scores``, any peer reaches the ``decision``.
+    """The state after a round, and how it came about.
 
+    Only training has a ``record``. From the ``scores``, any peer reaches the ``decision``.
     ``seconds`` is the processor time of the aggregation.
     """
 
@@ -37,6 +38,8 @@ class RoundResult:
 
 @dataclass(frozen=True)
 class RoundStep:
+    """A task's round at the server: from a state and the clients' replies to the next state."""
+
     task: Task
 
     @cached_property
@@ -70,10 +73,13 @@ class RoundStep:
             result = self._evaluate(state, replies, needs)
         if coordinator is None:
             return result
+
         rotation = (state.rotation or Rotation()).after(
             coordinator, list(replies), contributors(replies), answered_before
         )
-        record = result.record and result.record.model_copy(update={"coordinator": coordinator})
+        record = result.record
+        if record:
+            record = record.model_copy(update={"coordinator": coordinator})
         return replace(result, state=replace(result.state, rotation=rotation), record=record)
 
     def _train(
@@ -84,27 +90,35 @@ class RoundStep:
         examples: Mapping[str, int] | None,
         audit: Audit | None,
     ) -> RoundResult:
-        task, aggregator = self.task, replace(self.aggregator, nodes=needs.members)
+        task = self.task
+        aggregator = replace(self.aggregator, nodes=needs.members)
         admission = admit_replies(
             replies, state.round + 1, examples, task.codec, task.network.layout
         ).unless_fewer_than(needs.updates)
+
         began = time.thread_time()
         outcome = aggregator.decide(state, admission, audit)
         state, record = aggregator.apply(state, admission, outcome)
         seconds = time.thread_time() - began
+
         record = record.model_copy(update={"accuracy": task.accuracy(state.weights)})
         if not outcome:
             return RoundResult(state, record, seconds=seconds)
-        return RoundResult(state, record, outcome[0].scores, outcome[1], seconds)
+        round, decision = outcome
+        return RoundResult(state, record, round.scores, decision, seconds)
 
     def _evaluate(self, state: State, replies: Replies, needs: Requirements) -> RoundResult:
-        rates = [_validation(own[0]) for own in replies.values() if len(own) == 1]
+        rates = [_validation(received[0]) for received in replies.values() if len(received) == 1]
         return RoundResult(selecting(state, median_rates(rates, needs.members)))
 
 
 def contributors(replies: Replies) -> list[str]:
     """Those that sent anything, sound or not."""
-    return [name for name, own in replies.items() if any(r not in ABSENCES for r in own)]
+    return [
+        name
+        for name, received in replies.items()
+        if any(reply not in ABSENCES for reply in received)
+    ]
 
 
 def _validation(reply: TrainReply | Rejection) -> Rates:

@@ -69,7 +69,9 @@ class CuriousMember:
         settings = targets[0].client.task.settings
         budgets = [own for node in range(settings.nodes) if (own := settings.budget_of(node))]
         if len(budgets) == settings.nodes and not settings.attackers:
-            figures["bound"] = max(own.most_found(FALSE_POSITIVE_RATE) for own in budgets)
+            figures["bound"] = max(
+                own.max_true_positive_rate(FALSE_POSITIVE_RATE) for own in budgets
+            )
         return figures
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fedfire.defenses import RULES
 from fedfire.defenses.chain import create_defense
 from fedfire.defenses.reference import Reference
-from fedfire.rounds.admit import LARGEST_VALUE
+from fedfire.rounds.admit import MAX_VALUE
 from tests.support import rounds
 from tests.support.rounds import WIDTH, probe
 
@@ -46,7 +46,7 @@ class TestEveryDefense:
         )
 
     @given(
-        st.lists(st.sampled_from([0, 1e-30, 1, -1, LARGEST_VALUE / 9]), min_size=1, max_size=7),
+        st.lists(st.sampled_from([0, 1e-30, 1, -1, MAX_VALUE / 9]), min_size=1, max_size=7),
         st.booleans(),
     )
     def test_any_admitted_round_gives_a_finite_aggregate_and_stays_as_it_was(
@@ -87,7 +87,7 @@ class TestEveryDefense:
 
 
 @pytest.mark.parametrize("spec", [spec for spec in EVERY if spec != "fedavg"])
-@given(SEEDS, st.sampled_from([1e4, LARGEST_VALUE, -LARGEST_VALUE]))
+@given(SEEDS, st.sampled_from([1e4, MAX_VALUE, -MAX_VALUE]))
 def test_one_huge_update_in_five_cannot_drag_the_aggregate(spec, seed, value):
     rows = alike(5, seed)
     rows[3] = value

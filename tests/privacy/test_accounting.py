@@ -33,7 +33,7 @@ def test_the_bound_on_attacks_is_that_of_the_best_test_and_within_the_textbooks(
     chosen = Budget(epsilon=4)
     threshold = stats.norm.isf(0.01, scale=chosen.noise_multiplier / chosen.rounds**0.5)
     best = stats.norm.sf(threshold, 1, chosen.noise_multiplier / chosen.rounds**0.5)
-    assert chosen.most_found(0.01) == pytest.approx(best)
+    assert chosen.max_true_positive_rate(0.01) == pytest.approx(best)
     assert 0.01 < best < math.exp(4) * 0.01 + 1e-5
 
 

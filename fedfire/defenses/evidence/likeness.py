@@ -11,12 +11,15 @@ from fedfire.defenses.round import Round, product_scale
 
 TINY = 1e-30
 _UNRELATED = 0.15  # Of the way from the usual cosine to one.
-_TRENDS_A_PASS = 64
+_TRENDS_PER_PASS = 64
 
 
 @dataclass(frozen=True)
 class Likeness:
-    """``trends`` has the running mean of each node's earlier updates. It takes two nodes."""
+    """The likeness of two or more updates to each other, and to their nodes' ``trends``.
+
+    A trend is the running mean of a node's earlier updates.
+    """
 
     round: Round
     trends: Sequence[Vector]
@@ -33,7 +36,9 @@ class Likeness:
         Honest nodes undo whatever harms them on their own data, which no attacker has seen.
         """
         round = self.round
-        lengths = round.score("trend-lengths", lambda: [np.linalg.norm(t) for t in self.trends])
+        lengths = round.score(
+            "trend-lengths", lambda: [np.linalg.norm(trend) for trend in self.trends]
+        )
         scale = product_scale(lengths, round.norms)
         products = round.score("trends", self._trend_products, lambda _: scale)
         cosines = products / (round.norms + TINY) / (np.median(lengths) or 1)
@@ -57,8 +62,8 @@ class Likeness:
 
     def _trend_products(self) -> Matrix:
         """Several trends at once, since each pass reads all the updates."""
-        starts = range(0, len(self.trends), _TRENDS_A_PASS)
-        batches = (np.stack(self.trends[start : start + _TRENDS_A_PASS]) for start in starts)
+        starts = range(0, len(self.trends), _TRENDS_PER_PASS)
+        batches = (np.stack(self.trends[start : start + _TRENDS_PER_PASS]) for start in starts)
         return np.concatenate([batch @ self.round.updates.T for batch in batches])
 
     @cached_property
