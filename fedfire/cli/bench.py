@@ -1,7 +1,6 @@
 """The command that runs a suite."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -40,22 +39,29 @@ def bench(
     from fedfire.suites.suite import find_suite
 
     plan, path = find_suite(suite)
-    changes = _axes(set_ or []) | ({"weights": [str(weights)]} if weights else {})
+    changes = _axes(set_ or [])
+    if weights:
+        changes["weights"] = [str(weights)]
     cells = plan.cells(changes, quick=quick, folder=path.parent)
-    runner = SuiteRunner(cells, _datasets(data or [], {c.settings.task for c in cells}), out)
-    folder = out / f"{path.stem}{'-quick' * quick}"
+    datasets = _datasets(data or [], {cell.settings.task for cell in cells})
+    folder = out / (f"{path.stem}-quick" if quick else path.stem)
+
+    runner = SuiteRunner(cells, datasets, out)
     try:
         runner.run(ray, workers)
     finally:
         outcomes = runner.outcomes()
         write_results(folder, plan, outcomes)
+
     for table in result_tables(plan, outcomes):
         say(f"{table.spec.title}: {table.legend}".removesuffix(": "))
-        rows = ([*map(str, row), *each] for row, each in table.rows.items())
+        rows = ([*map(str, row), *statistics] for row, statistics in table.rows.items())
         say_table(table.heading, rows, names=len(table.spec.rows))
         say()
     say(f"The report is {folder / 'report.html'}, with CSV files beside it.")
-    if failed := sum(bool(outcome.failure) for outcome in outcomes):
+
+    failed = sum(bool(outcome.failure) for outcome in outcomes)
+    if failed:
         raise FedfireError(
             f"{failed} of {len(outcomes)} cells failed, and the report says why; "
             "the same command tries only those again."
@@ -68,13 +74,17 @@ def _axes(texts: list[str]) -> dict[str, list[bool | int | float | str]]:
     axes: dict[str, list[bool | int | float | str]] = {}
     for text in texts:
         ((key, written),) = assignments([text], "--set").items()
-        value = written
-        with suppress(ValueError):  # Numbers and truth values, as they would be in the file.
-            value = json.loads(written)
-        axes.setdefault(plain_key(key), []).append(
-            value if isinstance(value, int | float) else written
-        )
+        axes.setdefault(plain_key(key), []).append(_value(written))
     return axes
+
+
+def _value(written: str) -> bool | int | float | str:
+    """Numbers and truth values, as they would be in the file. Anything else is text."""
+    try:
+        value = json.loads(written)
+    except ValueError:
+        return written
+    return value if isinstance(value, int | float) else written
 
 
 def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
@@ -83,13 +93,16 @@ def _datasets(texts: list[str], tasks: set[str]) -> dict[str, Path]:
     datasets: dict[str, Path] = {}
     tasks = {task.partition(":")[0] for task in tasks}  # Their options share one data set.
     for text in texts:
-        task, _, path = text.partition("=")
-        if not path or (task := spelt_out("task", task)) not in {*TASKS, *tasks}:
-            if len(tasks) > 1:
-                raise FedfireError(
-                    f"The suite has the tasks {', '.join(sorted(tasks))}; "
-                    f"write --data TASK={text}, or choose one with --set task=TASK."
-                )
-            (task,), path = tasks, text
-        datasets[task] = Path(path).expanduser()
+        name, _, path = text.partition("=")
+        task = spelt_out("task", name) if path else None
+        if task and task in {*TASKS, *tasks}:
+            datasets[task] = Path(path).expanduser()
+        elif len(tasks) == 1:
+            (only_task,) = tasks
+            datasets[only_task] = Path(text).expanduser()
+        else:
+            raise FedfireError(
+                f"The suite has the tasks {', '.join(sorted(tasks))}; "
+                f"write --data TASK={text}, or choose one with --set task=TASK."
+            )
     return datasets

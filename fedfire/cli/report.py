@@ -25,14 +25,15 @@ def report(
     for flag, path, ending in (("--out", out, ".html"), ("--csv", csv, ".csv")):
         if path and (path.suffix.lower() != ending or path.is_dir()):
             raise FedfireError(f"{flag} cannot be {path}; name a file that ends in {ending}.")
+
     from fedfire.core.storage import write_result
     from fedfire.report.document import run_page
     from fedfire.report.run import read_run
     from fedfire.report.timeline import timeline_csv
 
-    found = read_run(run)
-    write_result(out, run_page(found, pictures=pictures).encode())
+    history = read_run(run)
+    write_result(out, run_page(history, pictures=pictures).encode())
     if csv:
-        write_result(csv, timeline_csv(found))
+        write_result(csv, timeline_csv(history))
         say(f"Wrote {csv}.")
     say(f"Open the report in a browser: {out.absolute().as_uri()}")

@@ -18,7 +18,8 @@ from fedfire.training.settings.experiment import PATH_FIELDS
 
 
 def run_page(run: RunHistory, *, pictures: bool = True) -> str:
-    timeline, test = Timeline.of(run), _test(run, pictures)
+    timeline = Timeline.of(run)
+    test = _test(run, pictures)
     sizes = [size for record in run.records for size in record.payload_bytes.values()]
     return render(
         "run.html",
@@ -46,13 +47,15 @@ def run_page(run: RunHistory, *, pictures: bool = True) -> str:
 def _test(run: RunHistory, pictures: bool) -> dict[str, Any]:
     """Empty until the run has itself used the test split."""
     if run.summary and run.summary.confusion:
-        known = RESEARCH_SETS.get(run.settings.task)
+        research_set = RESEARCH_SETS.get(run.settings.task)
+        numbers = [str(number) for number in range(len(run.summary.confusion))]
         return {
-            "classes": known.classes if known else [*map(str, range(len(run.summary.confusion)))],
+            "classes": research_set.classes if research_set else numbers,
             "confusion": run.summary.confusion,
         }
     if not (run.summary and run.summary.test):
         return {}
+
     try:
         examination = Examination.of(run.folder)
         return {
@@ -69,7 +72,8 @@ def _test(run: RunHistory, pictures: bool) -> dict[str, Any]:
 
 
 def _is_synthetic(run: RunHistory) -> bool:
-    if summary := run.summary or run.earlier:
+    summary = run.summary or run.earlier
+    if summary:
         return summary.synthetic
     try:
         return read_manifest(run.folder.config().dataset).synthetic

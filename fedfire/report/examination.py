@@ -34,7 +34,10 @@ _FRAME = (320, 240)
 
 
 class Mistake(NamedTuple):
-    """``pictures`` has the addresses of the picture and its heat map, unless they are left out."""
+    """A test picture that the detector got wrong.
+
+    ``pictures`` has the addresses of the picture and its heat map, unless they are left out.
+    """
 
     name: str
     source: str
@@ -44,6 +47,8 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True)
 class Examination:
+    """A run's test pictures, with the probability of fire that its model gives each."""
+
     run: Path
     entries: list[Entry]
     probabilities: Vector
@@ -52,18 +57,21 @@ class Examination:
     @classmethod
     def of(cls, folder: RunFolder) -> "Examination":
         """Fails unless the data set still gives the figures of the run's summary."""
-        summary, dataset = folder.summary(), folder.config().dataset
+        summary = folder.summary()
+        dataset = folder.config().dataset
         if not (dataset / MANIFEST_FILE).is_file():
             raise FedfireError(
                 f"The data set is not at {dataset}, where the run had it; put it back there."
             )
         if file_sha256(folder.path / MODEL_FILE) != summary.model_sha256:
             raise damaged(folder.path / MODEL_FILE, "it is not the model that the run made")
+
         entries = FireTask(folder.config().settings, dataset, folder.path).test_images
         model = Model.read(folder.path / MODEL_FILE)
         features = cached_features(Backbone(folder.path / BACKBONE_FILE), entries)[:, 0]
         with one_thread():
             fire = model.head.fire(model.weights, features)
+
         sources = [entry.source for entry in entries]
         rates = rates_by_source(fire >= model.threshold, class_numbers(entries), sources)
         if rates != summary.test_by_source:
@@ -73,7 +81,8 @@ class Examination:
     @property
     def confusion(self) -> list[list[int]]:
         """True class by answer, with fire first."""
-        alarms, labels = self.probabilities >= self.threshold, class_numbers(self.entries)
+        alarms = self.probabilities >= self.threshold
+        labels = class_numbers(self.entries)
         rows = (alarms[labels == label] for label in (FIRE, NO_FIRE))
         return [[int(row.sum()), int((~row).sum())] for row in rows]
 
@@ -82,15 +91,18 @@ class Examination:
         return Counter((entry.source, entry.label) for entry in self.entries)
 
     def trade_off(self) -> Plot:
-        labels, thresholds = class_numbers(self.entries), [n / 100 for n in range(1, 100)]
+        """Both kinds of error, by threshold."""
+        labels = class_numbers(self.entries)
+        thresholds = [hundredths / 100 for hundredths in range(1, 100)]
         alarms = self.probabilities[:, None] >= np.array(thresholds, np.float32)
         kinds = {"Fires missed": ~alarms[labels == FIRE], "False alarms": alarms[labels == NO_FIRE]}
+        series = [
+            Series(kind, thresholds, wrong.mean(axis=0).tolist())
+            for kind, wrong in kinds.items()
+            if wrong.size
+        ]
         return line_plot(
-            [
-                Series(n, thresholds, wrong.mean(0).tolist())
-                for n, wrong in kinds.items()
-                if wrong.size
-            ],
+            series,
             "Threshold",
             "Share of pictures",
             percent=True,
@@ -100,21 +112,29 @@ class Examination:
 
     def worst_mistakes(self, *, pictures: bool) -> dict[str, list[Mistake]]:
         detector = open_detector(self.run) if pictures else None
+
+        def mistake(entry: Entry, probability: float) -> Mistake:
+            addresses = _pictures(detector, entry) if detector else []
+            return Mistake(Path(entry.path).name, entry.source, probability, addresses)
+
         return {
-            kind: [
-                Mistake(Path(e.path).name, e.source, p, _pictures(detector, e) if detector else [])
-                for e, p in self._surest_wrong(label)
-            ]
+            kind: [mistake(entry, probability) for entry, probability in self._surest_wrong(label)]
             for kind, label in (("Fires missed", "fire"), ("False alarms", "no_fire"))
         }
 
     def _surest_wrong(self, label: str) -> list[tuple[Entry, float]]:
         """One from each group, or a single video would take every place."""
+        is_fire = label == "fire"
         order = self.probabilities.argsort(kind="stable")
+        if not is_fire:
+            order = order[::-1]
+
         worst: dict[int, tuple[Entry, float]] = {}
-        for row in order if label == "fire" else order[::-1]:
-            entry, probability = self.entries[row], self.probabilities[row]
-            if entry.label == label and (probability >= self.threshold) != (label == "fire"):
+        for row in order:
+            entry = self.entries[row]
+            probability = self.probabilities[row]
+            raises_alarm = probability >= self.threshold
+            if entry.label == label and raises_alarm != is_fire:
                 worst.setdefault(entry.group, (entry, float(probability)))
         return list(worst.values())[:_MISTAKES_OF_A_KIND]
 
@@ -127,9 +147,12 @@ def _pictures(detector: Detector, entry: Entry) -> list[str]:
         return []
     if hashlib.sha256(content).hexdigest() != entry.sha256:
         return []
+
     image = decode(content, Path(entry.path))
     scale = min(frame / side for frame, side in zip(_FRAME, image.size, strict=True))
-    small = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+    width = max(1, round(image.width * scale))
+    height = max(1, round(image.height * scale))
+    small = image.resize((width, height))
     return [_address(small), _address(overlaid(small, grad_cam(detector, image)))]
 
 

@@ -16,6 +16,8 @@ from fedfire.training.tasks import task_class
 
 
 class ReportedEviction(NamedTuple):
+    """An eviction that a round's record or a summary tells of."""
+
     round: int
     node: str
     reason: str
@@ -23,7 +25,10 @@ class ReportedEviction(NamedTuple):
 
 @dataclass(frozen=True)
 class RunHistory:
-    """``records`` are in order, but may have gaps. ``earlier`` is of the campaign before."""
+    """What is known of a run or a campaign, finished or not.
+
+    ``records`` are in order, but may have gaps. ``earlier`` is of the campaign before.
+    """
 
     name: str
     folder: RunFolder
@@ -56,22 +61,37 @@ class RunHistory:
 
     @cached_property
     def last_asked(self) -> dict[str, int]:
-        return {node: r.round for r in self.records for node in (*r.admitted, *r.rejected)}
+        return {
+            node: record.round
+            for record in self.records
+            for node in (*record.admitted, *record.rejected)
+        }
 
     @cached_property
     def evictions(self) -> list[ReportedEviction]:
         """In order. Only a summary tells of a cheating coordinator, or of an earlier campaign."""
-        found = {(r.round, node): why for r in self.records for node, why in r.evictions.items()}
-        if summary := self.summary or self.earlier:
+        found = {
+            (record.round, node): reason
+            for record in self.records
+            for node, reason in record.evictions.items()
+        }
+        summary = self.summary or self.earlier
+        if summary:
             for node, round in summary.evicted.items():
                 if self.last_asked.get(node, 0) <= round:
                     found[round, node] = summary.eviction_reasons[node]
-        return sorted(ReportedEviction(*key, why) for key, why in found.items())
+        return sorted(
+            ReportedEviction(round, node, reason) for (round, node), reason in found.items()
+        )
 
     @cached_property
     def evicted(self) -> dict[str, ReportedEviction]:
         """Those that have not been reinstated."""
-        return {e.node: e for e in self.evictions if self.last_asked.get(e.node, 0) <= e.round}
+        return {
+            eviction.node: eviction
+            for eviction in self.evictions
+            if self.last_asked.get(eviction.node, 0) <= eviction.round
+        }
 
 
 def read_run(path: Path) -> RunHistory:
@@ -79,29 +99,34 @@ def read_run(path: Path) -> RunHistory:
     if not path.is_dir():
         raise FedfireError(f"{path} is not a folder; name a run folder or a node's bundle.")
     if (path / CHARTER).exists():
-        if not (campaigns := _campaigns(path)):
+        campaigns = _campaigns(path)
+        if not campaigns:
             raise FedfireError(
                 f"{path} holds no round yet; wait for one, or with a fixed server name its bundle."
             )
         path = campaigns[-1]
-    folder, whole = RunFolder(path), path.resolve()
+
+    folder = RunFolder(path)
     # The summary comes first, because a run that has one has all its records.
     summary = folder.summary() if folder.is_finished else None
     # A node that was restored may have written a round twice.
     by_round = {record.round: record for record in folder.records()}
     records = [by_round[round] for round in sorted(by_round)]
-    bundle = whole.parent.parent.parent
-    if whole in _campaigns(bundle) and (bundle / CHARTER).exists():
-        before = [RunFolder(other) for other in _campaigns(bundle) if other < whole]
+
+    absolute = path.resolve()
+    bundle = absolute.parent.parent.parent
+    if absolute in _campaigns(bundle) and (bundle / CHARTER).exists():
+        before = [RunFolder(other) for other in _campaigns(bundle) if other < absolute]
         earlier = next((other.summary() for other in before[::-1] if other.is_finished), None)
         # An upgrade leaves the charter as it was, and a campaign stores its settings when it ends.
-        ended = [own for own in (*before, folder) if own.is_finished]
+        ended = [campaign for campaign in (*before, folder) if campaign.is_finished]
         stored = ended[-1].config() if ended else read_record(bundle / CHARTER, Charter)
-        name = f"{bundle.name}, campaign {whole.name.lstrip('0')}"
+        name = f"{bundle.name}, campaign {absolute.name.lstrip('0')}"
         return RunHistory(name, folder, stored.settings, summary, records, None, earlier)
+
     settings = folder.config().settings
     attackers = summary.attackers if summary else settings.attacker_names
-    return RunHistory(whole.name, folder, settings, summary, records, attackers)
+    return RunHistory(absolute.name, folder, settings, summary, records, attackers)
 
 
 def _campaigns(bundle: Path) -> list[Path]:

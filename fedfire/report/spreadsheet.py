@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from fedfire.core.formatting import visible
 
+_FORMULA_SIGNS = ("=", "+", "-", "@")  # A spreadsheet would run text that begins with one.
+
 
 def csv_bytes(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     """Numbers stay numbers, and None is an empty cell. Excel needs the mark of UTF-8."""
@@ -19,4 +21,6 @@ def _cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     text = visible(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if text.lstrip().startswith(_FORMULA_SIGNS):
+        return f"'{text}"
+    return text

@@ -1,5 +1,6 @@
 """What each node did in each round, as a grid of bounded width and as CSV."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,19 +32,24 @@ class Part(Enum):
     unrecorded = "·", "No record"
 
     def __init__(self, sign: str, meaning: str) -> None:
-        self.sign, self.meaning = sign, meaning
+        self.sign = sign
+        self.meaning = meaning
 
 
 IRREGULAR = (Part.evicted, Part.suspect, Part.rejected, Part.absent)
 
 
 class NodeRound(NamedTuple):
+    """One node's part in one round."""
+
     record: RoundRecord
     part: Part
     reason: str = ""
 
 
 class Cell(NamedTuple):
+    """One node's part in the rounds of one column, and whether it ``led`` any of them."""
+
     part: Part
     led: bool = False
     reason: str = ""
@@ -60,7 +66,10 @@ class Irregularity(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """A column stands for ``step`` rounds, from the one in ``columns`` on."""
+    """A grid with a row for each node, and the list of its irregularities.
+
+    A column stands for ``columns.step`` rounds, from the one in ``columns`` on.
+    """
 
     columns: range
     rows: dict[str, list[Cell]]
@@ -68,20 +77,23 @@ class Timeline:
 
     @classmethod
     def of(cls, run: RunHistory) -> "Timeline":
-        columns = run.rounds[:: -(-len(run.rounds) // _MAX_COLUMNS) or 1]
-        rows, incidents = (
-            {},
-            [Irregularity(e.node, Part.evicted, [e.round], e.reason) for e in run.evictions],
-        )
+        rounds_per_column = max(1, math.ceil(len(run.rounds) / _MAX_COLUMNS))
+        columns = run.rounds[::rounds_per_column]
+        rows = {}
+        incidents = [
+            Irregularity(eviction.node, Part.evicted, [eviction.round], eviction.reason)
+            for eviction in run.evictions
+        ]
+
         for node, turns in _turns(run).items():
             by_column: dict[int, list[NodeRound]] = defaultdict(list)
             for turn in turns:
                 by_column[(turn.record.round - columns.start) // columns.step].append(turn)
-            rows[node] = [_cell(node, by_column[n]) for n in range(len(columns))]
-            for part in IRREGULAR[1:]:
-                if such := [turn for turn in turns if turn.part is part]:
-                    rounds = [turn.record.round for turn in such]
-                    incidents.append(Irregularity(node, part, rounds, such[-1].reason))
+            rows[node] = [_cell(node, by_column[column]) for column in range(len(columns))]
+
+            parts = {turn.part for turn in turns} - {Part.evicted}
+            incidents += [_irregularity(node, part, turns) for part in IRREGULAR if part in parts]
+
         incidents.sort(key=lambda incident: IRREGULAR.index(incident.part))
         return cls(columns, rows, incidents)
 
@@ -92,7 +104,8 @@ class Timeline:
 
     @property
     def gravest_first(self) -> list[str]:
-        return list(dict.fromkeys([*(i.node for i in self.incidents), *self.rows]))
+        irregular = [incident.node for incident in self.incidents]
+        return list(dict.fromkeys([*irregular, *self.rows]))
 
 
 def timeline_csv(run: RunHistory) -> bytes:
@@ -115,10 +128,12 @@ def timeline_csv(run: RunHistory) -> bytes:
 
 
 def _turns(run: RunHistory) -> dict[str, list[NodeRound]]:
+    """Each node's part in every recorded round."""
     nodes = sorted({*run.last_asked, *run.evicted}, key=natural_order)
     turns: dict[str, list[NodeRound]] = {node: [] for node in nodes}
     pending = run.evictions[::-1]
     out: set[str] = set()
+
     for record in run.records:
         asked = dict(_asked(record))
         while pending and pending[-1].round <= record.round:
@@ -134,16 +149,23 @@ def _turns(run: RunHistory) -> dict[str, list[NodeRound]]:
 
 
 def _asked(record: RoundRecord) -> Iterator[tuple[str, NodeRound]]:
-    half = fmean(record.weights.values() or [0]) / 2
+    """The part of each node that was asked in the round."""
+    half_share = fmean(record.weights.values() or [0]) / 2
     for node in record.admitted:
         if node in record.suspects:
             yield node, NodeRound(record, Part.suspect, record.suspects[node])
         else:
-            is_slight = node in record.weights and record.weights[node] <= half
-            yield node, NodeRound(record, Part.discounted if is_slight else Part.counted)
+            is_discounted = node in record.weights and record.weights[node] <= half_share
+            yield node, NodeRound(record, Part.discounted if is_discounted else Part.counted)
     for node, why in record.rejected.items():
         part = Part.absent if why in _ABSENCES else Part.rejected
         yield node, NodeRound(record, part, _ABSENCES.get(why, why.value))
+
+
+def _irregularity(node: str, part: Part, turns: Sequence[NodeRound]) -> Irregularity:
+    """The node must have had that part in one of the turns."""
+    matching = [turn for turn in turns if turn.part is part]
+    return Irregularity(node, part, [turn.record.round for turn in matching], matching[-1].reason)
 
 
 def _cell(node: str, turns: Sequence[NodeRound]) -> Cell:
@@ -152,6 +174,6 @@ def _cell(node: str, turns: Sequence[NodeRound]) -> Cell:
     led = any(turn.record.coordinator == node for turn in turns)
     for part in IRREGULAR:
         if part in parts:
-            such = [turn for turn in turns if turn.part is part]
-            return Cell(part, led, f"{spans([t.record.round for t in such])}: {such[-1].reason}")
+            irregularity = _irregularity(node, part, turns)
+            return Cell(part, led, f"{spans(irregularity.rounds)}: {irregularity.reason}")
     return Cell(max(dict.fromkeys(parts), key=parts.count), led)

@@ -1,4 +1,4 @@
-"""Suites: grids of simulations, run on Ray and summed up in tables."""
+"""Suites: grids of simulations, run side by side and summed up in tables."""
 
 from pathlib import Path
 

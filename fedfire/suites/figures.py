@@ -40,32 +40,42 @@ def is_share(figure: str) -> bool:
 def figures_of(
     summary: Summary, records: Sequence[RoundRecord], seconds: Sequence[float]
 ) -> dict[str, float]:
-    attackers, test = set(summary.attackers or ()), summary.test
+    """Those of ``FIGURES`` that the run has. ``seconds`` is the time of each aggregation."""
+    test = summary.test
+    validation = summary.validation
     turns = Counter(record.coordinator for record in records if record.coordinator)
     choices = Counter(record.chosen for record in records if record.chosen)
-    weighed = [record.weights for record in records if record.weights and attackers]
     figures = {
         "accuracy": test.balanced_accuracy if test else summary.accuracy,
-        "validation": (
-            summary.validation.balanced_accuracy if summary.validation else records[-1].accuracy
-        ),
-        "fire-recall": test and test.fire_recall,
-        "false-alarm-rate": test and test.false_alarm_rate,
+        "validation": validation.balanced_accuracy if validation else records[-1].accuracy,
+        "fire-recall": test.fire_recall if test else None,
+        "false-alarm-rate": test.false_alarm_rate if test else None,
         "backdoor-success": summary.backdoor_success,
         "bytes": summary.uplink_bytes_per_update,
-        "attackers-evicted": _mean(name in summary.evicted for name in attackers),
-        "eviction-round": max(
-            (summary.evicted[name] for name in attackers & summary.evicted.keys()), default=None
-        ),
-        "honest-evicted": len(summary.evicted.keys() - attackers),
-        "attacker-counted": _mean(any(map(each.get, attackers)) for each in weighed),
-        "heterogeneity": _mean(r.heterogeneity for r in records[:_HETEROGENEITY_ROUNDS]),
-        "milliseconds": _mean(1000 * each for each in seconds),
+        **_defense_figures(summary, records),
+        "heterogeneity": _mean(record.heterogeneity for record in records[:_HETEROGENEITY_ROUNDS]),
+        "milliseconds": _mean(1000 * duration for duration in seconds),
         "fewest-turns": min(turns.values(), default=None),
         "most-turns": max(turns.values(), default=None),
         **{f"chose-{rule}": count / choices.total() for rule, count in sorted(choices.items())},
     }
-    return {name: value for name, value in figures.items() if isinstance(value, int | float)}
+    return {name: value for name, value in figures.items() if value is not None}
+
+
+def _defense_figures(summary: Summary, records: Sequence[RoundRecord]) -> dict[str, float | None]:
+    attackers = set(summary.attackers or ())
+    eviction_rounds = [summary.evicted[name] for name in attackers & summary.evicted.keys()]
+    was_counted = [
+        any(record.weights.get(name) for name in attackers)
+        for record in records
+        if record.weights and attackers
+    ]
+    return {
+        "attackers-evicted": _mean(name in summary.evicted for name in attackers),
+        "eviction-round": max(eviction_rounds, default=None),
+        "honest-evicted": len(summary.evicted.keys() - attackers),
+        "attacker-counted": _mean(was_counted),
+    }
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -1,4 +1,4 @@
-"""One cell's work, and its result on disk."""
+"""One cell's work, and its result on disk under a name that only equal work shares."""
 
 import hashlib
 import json
@@ -25,11 +25,12 @@ from fedfire.training.settings.specs import allow_plugins
 from fedfire.training.simulation.run import local_grid, serve
 from fedfire.training.tasks import task_class
 
-# One cell's work, and its result on disk under a name that only equal work shares.
+_OUTSIDE_A_RUN = {"cli", "console", "deploy", "federation", "report", "watch"}
+_KEY_DIGITS = 24
 
 
 class RunResult(Record):
-    """``seconds`` is the whole run's processor time."""
+    """What a suite keeps of one run. ``seconds`` is the whole run's processor time."""
 
     settings: Experiment
     model_sha256: str
@@ -39,7 +40,7 @@ class RunResult(Record):
 
 @dataclass(frozen=True)
 class Job:
-    """``file`` is where its result is kept."""
+    """One simulation to run, and the ``file`` in which its result is kept."""
 
     file: Path
     dataset: Path
@@ -47,7 +48,9 @@ class Job:
     inference: str | None = None
 
     def attacked_by(self, inference: str | None) -> Self:
-        file = self.file.with_stem(f"{self.file.stem}-{inference}") if inference else self.file
+        if not inference:
+            return self
+        file = self.file.with_stem(f"{self.file.stem}-{inference}")
         return replace(self, file=file, inference=inference)
 
     def kept(self) -> RunResult | None:
@@ -62,7 +65,8 @@ class Job:
 
     def run(self) -> RunResult:
         allow_plugins(vars(self.settings))  # A worker is another process than the suite's.
-        began, seconds = time.process_time(), list[float]()
+        began = time.process_time()
+        seconds: list[float] = []
         with tempfile.TemporaryDirectory(prefix="fedfire-") as path:
             folder = RunFolder(Path(path))
             member = CuriousMember(self.inference) if self.inference else None
@@ -76,12 +80,15 @@ class Job:
                 observe=member.receive if member else None,
             )
             figures = figures_of(summary, folder.records(), seconds)
-            return RunResult(
-                settings=self.settings,
-                model_sha256=summary.model_sha256,
-                figures=figures | (member.figures() if member else {}),
-                seconds=time.process_time() - began,
-            )
+            if member:
+                figures |= member.figures()
+
+        return RunResult(
+            settings=self.settings,
+            model_sha256=summary.model_sha256,
+            figures=figures,
+            seconds=time.process_time() - began,
+        )
 
 
 def jobs_for(
@@ -111,38 +118,39 @@ def jobs_for(
         }
         if settings.start:
             facts["start"] = digest_of(settings.start)
-        key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+        key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:_KEY_DIGITS]
         return Job(out / "cells" / f"{key}.json", path, settings)
 
     return [job(settings) for settings in experiments]
 
 
-# A digest of the code that decides a run's result.
-
-_OUTSIDE_A_RUN = {"cli", "console", "deploy", "federation", "report", "watch"}
-
-
 def code_digest(plugins: tuple[str, ...]) -> str:
-    """Of fedfire, and of the whole package of each plug-in. Other libraries do not count."""
+    """A digest of the code that decides a run's result.
+
+    That is fedfire, and the whole package of each plug-in. Other libraries do not count.
+    """
     packages = sorted({path.partition(".")[0] for path in plugins} - {fedfire.__name__})
     files = [file for package in packages for file in _sources(package)]
-    return hashlib.sha256(
-        " ".join([*_own_digests(), *map(file_sha256, files)]).encode()
-    ).hexdigest()
+    digests = [*_fedfire_digests(), *map(file_sha256, files)]
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 @cache
-def _own_digests() -> list[str]:
+def _fedfire_digests() -> list[str]:
     root = Path(fedfire.__file__).parent
-    files = sorted(root.rglob("*.py"))
-    return [file_sha256(f) for f in files if f.relative_to(root).parts[0] not in _OUTSIDE_A_RUN]
+    return [
+        file_sha256(file)
+        for file in sorted(root.rglob("*.py"))
+        if file.relative_to(root).parts[0] not in _OUTSIDE_A_RUN
+    ]
 
 
 def _sources(package: str) -> list[Path]:
     """A lone module counts with the modules beside it that have been imported."""
     spec = find_spec(package)
     assert spec is not None
-    if folders := spec.submodule_search_locations:
+    folders = spec.submodule_search_locations
+    if folders:
         return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
     beside = Path(str(spec.origin)).parent.glob("*.py")
     return sorted(file for file in beside if file.stem in sys.modules)

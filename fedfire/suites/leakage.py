@@ -4,6 +4,7 @@ Each site's candidates are in or out by a coin each, so the budget's bound holds
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -34,14 +35,21 @@ if TYPE_CHECKING:
     from flwr.app import Context
 
 INFERENCES = ("membership", "canaries", "embedding")
-_CANARIES, _MAX_CANDIDATES, _UNITS_OF_A_SMALL_SITE = 50, 1000, 2
+
+_CANARIES = 50
+_MAX_CANDIDATES = 1000
+_UNITS_OF_A_SMALL_SITE = 2
 
 
 class CuriousMember:
-    """It knows the candidates, the public examples, and which sites are private."""
+    """A member who makes one of the ``INFERENCES`` from the other sites' updates.
+
+    It knows the candidates, the public examples, and which sites are private.
+    """
 
     def __init__(self, inference: str) -> None:
-        self._inference, self._clients = inference, SimulatedClients()
+        self._inference = inference
+        self._clients = SimulatedClients()
         self._targets: dict[str, _Target] = {}
 
     def participant(self, context: "Context") -> Participant:
@@ -51,33 +59,38 @@ class CuriousMember:
         return Participant(self._targets[client.name].client)
 
     def receive(self, state: State, replies: Replies) -> None:
-        for name, own in replies.items():
-            if own and isinstance(own[0], TrainReply) and own[0].payload:
-                task = self._targets[name].client.task
-                update = task.codec.decode(own[0].payload, task.network.layout)
-                self._targets[name].received.append((state.weights, update))
+        for name, received in replies.items():
+            reply = received[0] if received else None
+            if isinstance(reply, TrainReply) and reply.payload:
+                target = self._targets[name]
+                task = target.client.task
+                update = task.codec.decode(reply.payload, task.network.layout)
+                target.received.append((state.weights, update))
 
     def figures(self) -> dict[str, float]:
-        targets = [own for own in self._targets.values() if own.received and own.units]
-        if not any(own.is_member.any() and not own.is_member.all() for own in targets):
+        targets = [target for target in self._targets.values() if target.received and target.units]
+        if not any(target.is_member.any() and not target.is_member.all() for target in targets):
             raise FedfireError("The sites have too few examples to attack; use fewer nodes.")
+
+        attack = _Target.likeness if self._inference == "embedding" else _Target.contributions
         with one_thread():
-            attack = _Target.likeness if self._inference == "embedding" else _Target.contributions
-            scores = np.concatenate([attack(own) for own in targets])
-        is_member = np.concatenate([own.is_member for own in targets])
+            scores = np.concatenate([attack(target) for target in targets])
+        is_member = np.concatenate([target.is_member for target in targets])
         figures = {"true-positives": true_positive_rate(scores[is_member], scores[~is_member])}
+
         settings = targets[0].client.task.settings
-        budgets = [own for node in range(settings.nodes) if (own := settings.budget_of(node))]
-        if len(budgets) == settings.nodes and not settings.attackers:
-            figures["bound"] = max(
-                own.max_true_positive_rate(FALSE_POSITIVE_RATE) for own in budgets
-            )
+        budgets = [settings.budget_of(node) for node in range(settings.nodes)]
+        bounds = [
+            budget.max_true_positive_rate(FALSE_POSITIVE_RATE) for budget in budgets if budget
+        ]
+        if len(bounds) == settings.nodes and not settings.attackers:
+            figures["bound"] = max(bounds)
         return figures
 
 
 @dataclass(frozen=True)
 class _Target:
-    """A site. Of the candidate ``units``, which are rows of ``examples``, it has the members."""
+    """A site under attack. Of the candidate ``units`` of ``examples``, it has the members."""
 
     client: Client
     examples: Examples
@@ -89,38 +102,43 @@ class _Target:
     @classmethod
     def of(cls, client: Client, inference: str) -> Self:
         random = stream(client.task.settings.seed, client.name, "candidates")
-        examples, own = client.data.training, client.data.rows_by_unit
-        # A site that was left without examples would give that away by abstaining.
-        kept, units = own[:1], own[1 : 1 + _MAX_CANDIDATES]
-        if inference == "canaries" and own:
-            kept, units = own, list(np.arange(len(examples), len(examples) + _CANARIES)[:, None])
+        examples = client.data.training
+        real_units = client.data.rows_by_unit
+        if inference == "canaries" and real_units:
+            kept = list(real_units)
+            candidates = list(np.arange(len(examples), len(examples) + _CANARIES)[:, None])
             examples = _with_canaries(client, random)
-        is_small = inference == "embedding" and units
-        share = min(0.5, (_UNITS_OF_A_SMALL_SITE - 1) / len(units)) if is_small else 0.5
-        is_member = random.random(len(units)) < share
-        kept += [rows for rows, is_in in zip(units, is_member, strict=True) if is_in]
-        rows = np.array([row for unit in kept for row in unit], np.int64)
-        names = [str(number) for number, unit in enumerate(kept) for _ in unit]
-        training = Examples(examples.features[rows], examples.labels[rows])
-        footage = client.data.footage
-        moved = frozenset(new for new, old in enumerate(rows.tolist()) if old in footage)
-        data = replace(client.data, training=training, units=names, footage=moved)
-        return cls(replace(client, data=data), examples, units, footage, is_member)
+        else:
+            # A site that was left without examples would give that away by abstaining.
+            kept = real_units[:1]
+            candidates = real_units[1 : 1 + _MAX_CANDIDATES]
+
+        share = 0.5
+        if inference == "embedding" and candidates:
+            share = min(share, (_UNITS_OF_A_SMALL_SITE - 1) / len(candidates))
+        is_member = random.random(len(candidates)) < share
+        kept += [rows for rows, is_in in zip(candidates, is_member, strict=True) if is_in]
+
+        site = _training_on(client, examples, kept)
+        return cls(site, examples, candidates, client.data.footage, is_member)
 
     def contributions(self) -> Doubles:
-        coordinates, total = self._coordinates, np.zeros(len(self.units))
+        coordinates = self._coordinates
+        total = np.zeros(len(self.units))
         gradients = UnitGradients(coordinates, self.examples, self.units, self.footage)
         for weights, update in self.received:
-            own = coordinates.to_whitened(update)[coordinates.trained]
+            whitened = coordinates.to_whitened(update)[coordinates.trained]
             candidates = np.stack(list(gradients.at(weights)))
-            total += contributions(candidates, own, is_noisy=bool(self.client.ledger))
+            total += contributions(candidates, whitened, is_noisy=bool(self.client.ledger))
         return total / math.sqrt(len(self.received))
 
     def likeness(self) -> Doubles:
         """Of each candidate to the embedding that is recovered without them."""
-        task, coordinates = self.client.task, self._coordinates
+        task = self.client.task
+        coordinates = self._coordinates
         if not task.network.input_layers:
             raise FedfireError(f"{task.settings.task} has no embeddings to recover.")
+
         *_, (layer, columns) = task.network.input_layers.items()
         rows = [
             task.network.layout.split(coordinates.to_whitened(update))[f"{layer}.weight"]
@@ -141,13 +159,25 @@ class _Target:
         return Coordinates(task.network, self.examples.plain[:0], task.private_coordinates.trained)
 
 
+def _training_on(client: Client, examples: Examples, units: Sequence[Integers]) -> Client:
+    """The client, with these units of the examples as all its training data."""
+    rows = np.array([row for unit in units for row in unit], np.int64)
+    unit_names = [str(number) for number, unit in enumerate(units) for _ in unit]
+    training = Examples(examples.features[rows], examples.labels[rows])
+    footage = frozenset(new for new, old in enumerate(rows.tolist()) if old in client.data.footage)
+    data = replace(client.data, training=training, units=unit_names, footage=footage)
+    return replace(client, data=data)
+
+
 def _with_canaries(client: Client, random: np.random.Generator) -> Examples:
     """Unlike any picture and each other, and labelled as the first model does not expect."""
-    own, task = client.data.training, client.task
-    features = own.plain.reshape(len(own), -1)
+    task = client.task
+    real = client.data.training
+    features = real.plain.reshape(len(real), -1)
     drawn = random.normal(features.mean(0), features.std(0), (_CANARIES, features.shape[1]))
     canaries = drawn.astype(np.float32)
+
     expected = task.network.probabilities(task.initial_weights(), canaries)
-    views = canaries[:, None].repeat(own.features.shape[1], axis=1)
     labels = expected[:, : task.opposed_classes].argmin(axis=1)
-    return Examples(np.concatenate([own.features, views]), np.concatenate([own.labels, labels]))
+    views = canaries[:, None].repeat(real.features.shape[1], axis=1)
+    return Examples(np.concatenate([real.features, views]), np.concatenate([real.labels, labels]))

@@ -15,15 +15,21 @@ log = logging.getLogger(__name__)
 
 
 class SuiteRunner:
-    """Results are kept in ``out`` as they come, where every suite finds them."""
+    """The runs of a suite's cells. Results are kept in ``out``, where every suite finds them."""
 
     def __init__(self, cells: Sequence[GridCell], datasets: Mapping[str, Path], out: Path) -> None:
         runs = [
-            (run, cell.inference) for cell in cells for run in (cell.settings, cell.baseline) if run
+            (settings, cell.inference)
+            for cell in cells
+            for settings in (cell.settings, cell.baseline)
+            if settings
         ]
-        jobs = jobs_for((run for run, _ in runs), datasets, out)
+        jobs = jobs_for((settings for settings, _ in runs), datasets, out)
         self._cells = cells
-        self._jobs = {run: job.attacked_by(run[1]) for run, job in zip(runs, jobs, strict=True)}
+        self._jobs = {
+            (settings, inference): job.attacked_by(inference)
+            for (settings, inference), job in zip(runs, jobs, strict=True)
+        }
         self._results = {job.file: job.kept() for job in self._jobs.values()}
         self._failures: dict[Path, str] = {}
 
@@ -33,6 +39,7 @@ class SuiteRunner:
         log.info("%d runs, of which %d are left to do.", len(distinct), len(pending))
         if not pending:
             return
+
         pending[0].file.parent.mkdir(parents=True, exist_ok=True)  # Or fail before the first run.
         for job, outcome in track(run_jobs(pending, address, workers), "Runs", len(pending)):
             if isinstance(outcome, RunResult):
@@ -42,16 +49,19 @@ class SuiteRunner:
                 self._failures[job.file] = outcome
 
     def outcomes(self) -> list[CellResult]:
-        return list(map(self._outcome, self._cells))
+        return [self._outcome(cell) for cell in self._cells]
 
     def _outcome(self, cell: GridCell) -> CellResult:
         file = self._jobs[cell.settings, cell.inference].file
-        result, failure = self._results[file], self._failures.get(file)
-        if cell.baseline and result:
-            file = self._jobs[cell.baseline, cell.inference].file
-            if not (baseline := self._results[file]):
-                return CellResult(cell, None, self._failures.get(file))
-            if "accuracy" in result.figures:  # A data set may have no test split.
-                change = result.figures["accuracy"] - baseline.figures["accuracy"]
-                result = result.model_copy(update={"figures": result.figures | {CHANGE: change}})
-        return CellResult(cell, result, failure)
+        result = self._results[file]
+        if not (result and cell.baseline):
+            return CellResult(cell, result, self._failures.get(file))
+
+        baseline_file = self._jobs[cell.baseline, cell.inference].file
+        baseline = self._results[baseline_file]
+        if not baseline:
+            return CellResult(cell, None, self._failures.get(baseline_file))
+        if "accuracy" in result.figures:  # A data set may have no test split.
+            change = result.figures["accuracy"] - baseline.figures["accuracy"]
+            result = result.model_copy(update={"figures": result.figures | {CHANGE: change}})
+        return CellResult(cell, result)

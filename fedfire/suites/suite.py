@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -21,10 +21,16 @@ from fedfire.training.settings.experiment import KEYS, Experiment, settings_besi
 
 MAX_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
-# A suite from before these were settings may have axes of its own by their names.
-_LATER_KEYS = {
-    *("composites", "delta", "device", "epsilon", "from"),
-    *("participation", "rehearsal", "smoke-threshold"),
+# An axis of such a name is no setting if it fills a placeholder, as in ipm:epsilon={epsilon}.
+_AMBIGUOUS_KEYS = {
+    "composites",
+    "delta",
+    "device",
+    "epsilon",
+    "from",
+    "participation",
+    "rehearsal",
+    "smoke-threshold",
 }
 
 Value: TypeAlias = bool | int | float | str
@@ -76,7 +82,10 @@ class TableSpec(Table):
 
 
 class Suite(Table):
-    """Each of ``parts`` is laid over ``grid``, and ``quick`` over them."""
+    """A grid of simulations, and the tables to make of their results.
+
+    Each of ``parts`` is laid over ``grid``, and ``quick`` over them.
+    """
 
     title: str
     about: str = ""
@@ -87,33 +96,39 @@ class Suite(Table):
 
     def cells(self, changes: Axes, *, quick: bool = False, folder: Path = Path()) -> list[GridCell]:
         """``changes`` replace whole axes. Paths in the suite start at ``folder``."""
-        common = {**(self.quick if quick else {}), **changes}
-        grids = [{**self.grid, **part, **common, **_own_download(part)} for part in self.parts]
+        common = {**self.quick, **changes} if quick else changes
+        grids = [{**self.grid, **part, **common, **_separate_backbone(part)} for part in self.parts]
         if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CELLS:
             raise FedfireError(f"The grid has over {MAX_CELLS:,} cells; split the suite.")
         _check_keys(grids, self.tables)
-        cells, compares = {}, any(CHANGE in spec.figures for spec in self.tables)
-        own_axes = _LATER_KEYS & _placeholders(grids)
-        for point in (point for grid in grids for point in _points(grid)):
-            given = _settings(point, set(KEYS) - own_axes)
-            own = settings_beside(folder, {k: v for k, v in given.items() if k not in changes})
-            settings = _experiment(given | own, point)
-            baseline = _baseline(settings) if compares else None
+
+        has_baselines = any(CHANGE in spec.figures for spec in self.tables)
+        setting_keys = set(KEYS) - (_AMBIGUOUS_KEYS & _placeholders(grids))
+        cells = {}  # By their points, since parts may overlap.
+        for point in chain.from_iterable(map(_points, grids)):
+            given = _settings(point, setting_keys)
+            from_file = {key: value for key, value in given.items() if key not in changes}
+            settings = _experiment(given | settings_beside(folder, from_file), point)
+            baseline = _baseline(settings) if has_baselines else None
             cells[repr(point)] = GridCell(point, settings, baseline, _inference(point))
         return list(cells.values())
 
 
 def find_suite(name: str) -> tuple[Suite, Path]:
     """A shipped suite by its name, or anyone's by its path."""
-    path = SHIPPED / f"{name.lower()}.toml" if name.lower() in shipped_names() else Path(name)
+    path = Path(name)
+    if name.lower() in shipped_names():
+        path = SHIPPED / f"{name.lower()}.toml"
     if not (path.suffix or path.is_file()):
         raise unknown("suite", name, shipped_names())
     return read_table(path, Suite), path
 
 
-def _own_download(part: Axes) -> Axes:
+def _separate_backbone(part: Axes) -> Axes:
     """A part with ``weights = ""`` has a backbone that the command's weights are not for."""
-    return {"weights": [""]} if part.get("weights") == [""] else {}
+    if part.get("weights") == [""]:
+        return {"weights": [""]}
+    return {}
 
 
 def _baseline(settings: Experiment) -> Experiment:
@@ -123,9 +138,12 @@ def _baseline(settings: Experiment) -> Experiment:
 
 
 def _inference(point: Mapping[str, Value]) -> str | None:
-    if (name := plain_key(str(point.get("inference", "none")))) not in {*INFERENCES, "none"}:
+    name = plain_key(str(point.get("inference", "none")))
+    if name == "none":
+        return None
+    if name not in INFERENCES:
         raise unknown("inference", name, INFERENCES)
-    return None if name == "none" else name
+    return name
 
 
 def _points(grid: Axes) -> Iterator[dict[str, Value]]:
@@ -135,10 +153,15 @@ def _points(grid: Axes) -> Iterator[dict[str, Value]]:
 
 
 def _settings(point: Mapping[str, Value], keys: Collection[str]) -> dict[str, object]:
+    """The point's settings, with each ``{axis}`` in them replaced by that axis's value."""
+
+    def substitute(match: re.Match[str]) -> str:
+        return str(point.get(plain_key(match[1]), match[0]))
+
     def filled(value: Value) -> Value:
         if not isinstance(value, str):
             return value
-        return _PLACEHOLDER.sub(lambda match: str(point.get(plain_key(match[1]), match[0])), value)
+        return _PLACEHOLDER.sub(substitute, value)
 
     return {key: filled(value) for key, value in point.items() if key in keys}
 
@@ -147,12 +170,16 @@ def _experiment(given: dict[str, object], point: Mapping[str, Value]) -> Experim
     honest = {key: given[key] for key in given.keys() - {"attack", "attackers"}}
     if str(given.get("attack", "none")).lower() == "none":
         return resolve_settings(honest)
-    if (share := point.get("share")) is None:
+
+    share = point.get("share")
+    if share is None:
         return resolve_settings(given)
     if isinstance(share, str) or not 0 <= share < 1:
         raise FedfireError(f"The share {share!r} is no number below 1; write it as 0.3, unquoted.")
     attackers = round(share * resolve_settings(honest).nodes)
-    return resolve_settings(given | {"attackers": attackers} if attackers else honest)
+    if not attackers:
+        return resolve_settings(honest)
+    return resolve_settings(given | {"attackers": attackers})
 
 
 def _placeholders(grids: Sequence[Axes]) -> set[str]:
@@ -162,7 +189,8 @@ def _placeholders(grids: Sequence[Axes]) -> set[str]:
 
 def _check_keys(grids: Sequence[Axes], tables: Sequence[TableSpec]) -> None:
     known = [*KEYS, "share", "inference", *sorted(_placeholders(grids))]
-    shown = (key for spec in tables for key in [*spec.rows, spec.columns or "seed", *spec.where])
-    for key in (*(key for grid in grids for key in grid), *shown):
+    varied = [key for grid in grids for key in grid]
+    shown = [key for spec in tables for key in [*spec.rows, spec.columns or "seed", *spec.where]]
+    for key in [*varied, *shown]:
         if key not in known:
             raise unknown("setting", key, known)

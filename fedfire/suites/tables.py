@@ -5,10 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from statistics import fmean, stdev
+from typing import TypeAlias
 
 from fedfire.suites.figures import CHANGE, is_share
 from fedfire.suites.jobs import RunResult
 from fedfire.suites.suite import GridCell, TableSpec, Value
+
+BySeed: TypeAlias = dict[int, list["CellResult"]]
+Combine: TypeAlias = Callable[[list[float]], float]
 
 
 @dataclass(frozen=True)
@@ -20,15 +24,18 @@ class CellResult:
     failure: str | None = None
 
     def at(self, key: str) -> Value:
+        """The cell's value on an axis, or else its setting of that name."""
         if key in self.cell.point:
             return self.cell.point[key]
         value = getattr(self.cell.settings, key.replace("-", "_"), None)
-        return value if isinstance(value, bool | int | float) else str(value or "none")
+        if isinstance(value, bool | int | float):
+            return value
+        return str(value or "none")
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """``values`` has one for each of the ``seeds`` whose runs have the figure."""
+    """One entry of a table: a figure's value for each of the ``seeds`` whose runs have it."""
 
     figure: str
     values: Sequence[float]
@@ -51,7 +58,8 @@ class Statistic:
             text += f" ({self._number(min(self.values))})"
         elif self.deviation:
             text += f" ± {self._number(self.deviation)}"
-        text += f" ({len(self.values)} of {self.seeds})" * (len(self.values) < self.seeds)
+        if len(self.values) < self.seeds:
+            text += f" ({len(self.values)} of {self.seeds})"
         return text + self.note
 
     def _number(self, value: float) -> str:
@@ -64,6 +72,8 @@ class Statistic:
 
 @dataclass(frozen=True)
 class ResultTable:
+    """A table of a suite, filled in. Each row has a statistic for each of the ``columns``."""
+
     spec: TableSpec
     columns: list[Value]
     rows: dict[tuple[Value, ...], list[Statistic]]
@@ -79,55 +89,83 @@ class ResultTable:
         if spec.figures == [CHANGE]:
             return "Points against FedAvg among the honest nodes alone, the worst seed in brackets."
         if not spec.columns:
-            return "Shares are in percent." * any(map(is_share, spec.figures))
-        return f"{spec.figures[0]}{', in percent,' * is_share(spec.figures[0])} by {spec.columns}"
+            return "Shares are in percent." if any(map(is_share, spec.figures)) else ""
+        figure = spec.figures[0]
+        if is_share(figure):
+            return f"{figure}, in percent, by {spec.columns}"
+        return f"{figure} by {spec.columns}"
 
 
 def tabulate(spec: TableSpec, outcomes: Sequence[CellResult]) -> ResultTable:
-    shown = [o for o in outcomes if all(o.at(key) in axis for key, axis in spec.where.items())]
-    known = sorted({name for o in shown if o.result for name in o.result.figures})
-    figures = [
-        name
-        for figure in spec.figures
-        for name in ([n for n in known if fnmatchcase(n, figure)] if "*" in figure else [figure])
+    shown = [
+        outcome
+        for outcome in outcomes
+        if all(outcome.at(key) in axis for key, axis in spec.where.items())
     ]
-    # By row, column and seed. Dictionaries keep the order of the grid.
-    groups: dict[tuple[Value, ...], dict[Value, dict[int, list[CellResult]]]] = {}
-    columns: dict[Value, str] = {}
+    figures = _expanded(spec.figures, shown)
+
+    # Dictionaries keep the order of the grid.
+    groups: dict[tuple[Value, ...], dict[Value, BySeed]] = {}
+    figure_of_column: dict[Value, str] = {}
     for outcome in shown:
         row = groups.setdefault(tuple(map(outcome.at, spec.rows)), {})
         for figure in figures:
             column = outcome.at(spec.columns) if spec.columns else figure
-            columns[column] = figure
-            row.setdefault(column, defaultdict(list))[outcome.cell.settings.seed].append(outcome)
-    combine: Callable[[list[float]], float] = min if spec.combine == "worst" else fmean
+            figure_of_column[column] = figure
+            by_seed = row.setdefault(column, defaultdict(list))
+            by_seed[outcome.cell.settings.seed].append(outcome)
+
+    combine: Combine = min if spec.combine == "worst" else fmean
     rows = {
         name: [
-            _statistic(figure, row.get(column, {}), combine) for column, figure in columns.items()
+            _statistic(figure, row.get(column, {}), combine)
+            for column, figure in figure_of_column.items()
         ]
         for name, row in groups.items()
     }
-    return ResultTable(spec, list(columns), rows)
+    return ResultTable(spec, list(figure_of_column), rows)
 
 
-def _statistic(
-    figure: str, by_seed: Mapping[int, list[CellResult]], combine: Callable[[list[float]], float]
-) -> Statistic:
+def _expanded(figures: Sequence[str], outcomes: Sequence[CellResult]) -> list[str]:
+    """With each pattern, such as ``chose-*``, replaced by the figures that match it."""
+    known = sorted({name for run in _figures_by_run(outcomes) for name in run})
+    names = []
+    for figure in figures:
+        if "*" in figure:
+            names += [name for name in known if fnmatchcase(name, figure)]
+        else:
+            names.append(figure)
+    return names
+
+
+def _statistic(figure: str, by_seed: BySeed, combine: Combine) -> Statistic:
+    if_absent = 0 if figure.startswith("chose-") else None
     values = []
+    all_runs = []
     for outcomes in by_seed.values():
+        runs = _figures_by_run(outcomes)
+        all_runs += runs
+        found = [run.get(figure, if_absent) for run in runs]
+        known = [value for value in found if value is not None]
         # A mean or a worst case over some of the cells would pass for one over all of them.
-        if len(results := [o.result for o in outcomes if o.result]) == len(outcomes):
-            absent = 0 if figure.startswith("chose-") else None
-            figures = (result.figures.get(figure, absent) for result in results)
-            if known := [value for value in figures if value is not None]:
-                values.append(combine(known))
-    runs = [o.result.figures for outcomes in by_seed.values() for o in outcomes if o.result]
-    return Statistic(figure, values, len(by_seed), _evictions(runs) if figure == CHANGE else "")
+        if known and len(runs) == len(outcomes):
+            values.append(combine(known))
+
+    note = _evictions(all_runs) if figure == CHANGE else ""
+    return Statistic(figure, values, len(by_seed), note)
+
+
+def _figures_by_run(outcomes: Sequence[CellResult]) -> list[Mapping[str, float]]:
+    return [outcome.result.figures for outcome in outcomes if outcome.result]
 
 
 def _evictions(runs: Sequence[Mapping[str, float]]) -> str:
     """In how many runs all attackers were evicted, by which round, and any honest evictions."""
     rounds = [run["eviction-round"] for run in runs if run.get("attackers-evicted") == 1]
     honest = sum(run.get("honest-evicted", 0) for run in runs)
-    caught = f", {len(rounds)} out by {max(rounds):g}" if rounds else ""
-    return caught + (f", {honest:g} HONEST EVICTED" if honest else "")
+    note = ""
+    if rounds:
+        note += f", {len(rounds)} out by {max(rounds):g}"
+    if honest:
+        note += f", {honest:g} HONEST EVICTED"
+    return note
