@@ -205,6 +205,17 @@ def test_a_node_that_alone_answers_cannot_replace_the_models_arrays():
     assert_near(result.arrays, to_record(MODEL | {"b": np.ones(3)}), 0)
 
 
+@pytest.mark.parametrize("lie", [np.nan, -np.inf])
+def test_one_of_two_nodes_cannot_make_a_new_array_infinite(lie):
+    def train(node, sent):
+        assert node in {0, HOSTILE}
+        return {"w": np.full(2, lie if node == HOSTILE else 1.0)}
+
+    result, _ = run(strategy := RobustStrategy(), {}, train, rounds=1)
+    assert strategy.record.rejected["104"] == "not-finite"
+    assert result.arrays["w"].numpy().tolist() == [1, 1]
+
+
 def test_replies_without_arrays_still_give_their_metrics():
     result, _ = run(RobustStrategy(), MODEL, lambda node, sent: {}, rounds=1)
     assert result.arrays == to_record(MODEL)

@@ -152,11 +152,13 @@ def _subtract(start: Tensor, trained: Tensor, update: Tensor) -> None:
 
 
 def _real_median(stacked: Tensor) -> Tensor:
-    """Unlike NumPy's, it is not spoilt by a minority of NaN, which sort last."""
+    """Unlike NumPy's, it is not spoilt by NaN or an infinity in one of the middle values."""
     ordered = np.sort(stacked, axis=0)
     low = ordered[(len(ordered) - 1) // 2]
     high = ordered[len(ordered) // 2]
-    return np.where(low == high, low, low / 2 + high / 2)
+    middle = np.where(low == high, low, low / 2 + high / 2)
+    median: Tensor = np.select([~np.isfinite(low), ~np.isfinite(high)], [high, low], middle)
+    return median
 
 
 def _is_zero(update: Vector) -> bool:
