@@ -1,12 +1,13 @@
 """The doors that need nothing but ``core``: stored settings, a run, a watch's state, the cache."""
 
-import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from fedfire.core.errors import FedfireError
 from fedfire.core.storage import cache_folder
 from fedfire.migrations import m001_private_modes, m002_runs_without_rules
-from fedfire.migrations.runner import migrate_if_possible
+from fedfire.migrations.runner import migrate, migrate_if_possible
 
 
 def current_settings(stored: Mapping[str, object]) -> dict[str, object]:
@@ -30,8 +31,8 @@ def migrate_watch_state(state: Path) -> None:
 
 
 def migrate_cache() -> None:
-    """A cache that is not there yet is not made."""
+    """Before any command. A missing or read-only cache is no reason to write or say anything."""
     cache = cache_folder()
-    if os.path.isdir(cache):
-        migrations = [m001_private_modes.migration(cache, m001_private_modes.IN_THE_CACHE)]
-        migrate_if_possible(cache, migrations)
+    with suppress(FedfireError, OSError):
+        if cache.is_dir():
+            migrate(cache, [m001_private_modes.migration(cache, m001_private_modes.IN_THE_CACHE)])

@@ -61,13 +61,12 @@ def _open_to_others(path: Path) -> Iterator[tuple[Path, int]]:
     """This user's files and folders from here down, with their modes. Links are not followed."""
     try:
         status = path.lstat()
-        if stat.S_ISLNK(status.st_mode) or os.geteuid() not in (0, status.st_uid):
-            return
         children = sorted(path.iterdir()) if stat.S_ISDIR(status.st_mode) else []
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return
 
-    if status.st_mode & _OF_OTHER_USERS:
+    may_change = os.geteuid() in (0, status.st_uid)
+    if may_change and status.st_mode & _OF_OTHER_USERS and not stat.S_ISLNK(status.st_mode):
         yield path, stat.S_IMODE(status.st_mode)
     for child in children:
         yield from _open_to_others(child)

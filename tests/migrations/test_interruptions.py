@@ -12,7 +12,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
 from fedfire.migrations.bundles import migrate_bundle
 from fedfire.migrations.deployments import migrate_deployment
-from fedfire.migrations.folders import migrate_run, migrate_watch_state
+from fedfire.migrations.folders import migrate_cache, migrate_run, migrate_watch_state
 from tests.formats.samples import FORMATS
 
 WRITES = ("chmod", "fsync", "mkdir", "rename", "replace", "rmdir", "unlink")
@@ -121,6 +121,13 @@ def test_what_works_as_it_is_starts_on_a_read_only_disk(tmp_path, door, caplog):
     with failing_from(0, OSError(errno.EROFS, "Read-only file system")):
         DOORS[door][1](folder)
     assert "cannot be migrated (Read-only file system), so it is used as it is" in caplog.text
+
+
+def test_a_read_only_cache_is_passed_over_in_silence(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
+    with failing_from(0, OSError(errno.EROFS, "Read-only file system")) as failures:
+        migrate_cache()
+    assert (bool(failures), caplog.text) == (True, "")
 
 
 def test_a_node_on_a_full_disk_says_so(tmp_path):

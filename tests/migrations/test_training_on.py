@@ -23,8 +23,8 @@ RETAINED = ["node-0", "node-1", "node-2", "node-4"]  # node-3 is evicted, and no
 
 @pytest.fixture
 def stopped(fedfire, tmp_path):
-    def copy(name):
-        folder = copy_of(f"9761827/{name}", tmp_path)
+    def copy(name, release="9761827"):
+        folder = copy_of(f"{release}/{name}", tmp_path)
         members = sorted(charter.parent for charter in folder.glob("*/charter.json"))
         assert fedfire("federation", "renew", folder / "admin", *members)[0] == 0  # For 2036.
         return folder
@@ -111,6 +111,20 @@ def test_a_fixed_federation_of_0_2_0_goes_on_once_it_is_installed(stopped):
     finish_campaign(folder, server | node_commands(folder, {"server": address}))
     after = StateStore(Bundle(folder / "server")).federation()
     assert_went_on(folder, before, after, last_round=10, rounds_left=40 - 10)
+
+
+def test_a_fixed_federation_under_rules_1_trains_its_next_campaign(stopped):
+    folder, address = stopped("fixed", "efe97e9"), f"127.0.0.1:{free_port()}"
+    store = StateStore(Bundle(folder / "server"))
+    store.save(store.federation().begin_campaign(0))
+    site = node_commands(folder, {"server": address})["node-0"]
+    server = ["server", folder / "server", f"--listen={address}"]
+    finish_campaign(folder, {"server": server, "node-0": site})
+    records = Bundle(folder / "node-0").campaign_folder(2).records()
+    assert [(record.round, record.admitted) for record in records] == [
+        (3, ["node-0"]),
+        (4, ["node-0"]),
+    ]
 
 
 def test_a_chain_under_rules_1_goes_on_after_a_recovery(fedfire, stopped):
