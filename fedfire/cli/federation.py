@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from fedfire.cli.enrolment import join, renew, request
 from fedfire.cli.health import doctor, status
+from fedfire.cli.joining import join, renew, request
 from fedfire.cli.options import (
     AdminBundle,
     Assignments,
@@ -77,7 +77,7 @@ def init(
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
     from fedfire.federation.admin.provisioning import provision
-    from fedfire.federation.members.enrolment import read_requests
+    from fedfire.federation.members.joining import read_requests
     from fedfire.training.runs.fine_tuning import resolve_settings
     from fedfire.training.settings.experiment import read_settings
 

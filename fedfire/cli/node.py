@@ -28,7 +28,7 @@ def node(
     ] = None,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
-    from fedfire.federation.fixed.site import run_fixed_node
+    from fedfire.federation.fixed.site_loop import run_fixed_node
     from fedfire.federation.members.bundle import DATA, Bundle
     from fedfire.federation.members.site import set_privacy_budget
     from fedfire.federation.rotation.daemon import run_node
@@ -62,7 +62,7 @@ def server(
     listen: Listen = None,
 ) -> None:
     """Run the server of a fixed federation, until it is stopped or a run fails."""
-    from fedfire.federation.fixed.server import run_server
+    from fedfire.federation.fixed.server_loop import run_server
     from fedfire.federation.members.bundle import Bundle
     from fedfire.federation.state.charter import SERVER
 

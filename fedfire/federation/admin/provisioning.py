@@ -9,7 +9,7 @@ from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import file_sha256, write_atomically, write_record
 from fedfire.federation.admin.client import sign_command
 from fedfire.federation.members.bundle import AUTHORITY, AUTHORITY_KEY, DATA, OPENING, Bundle
-from fedfire.federation.members.enrolment import (
+from fedfire.federation.members.joining import (
     PRIVATE,
     check_seats,
     issue,

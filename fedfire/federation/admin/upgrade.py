@@ -13,7 +13,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_atomically
 from fedfire.federation.admin.client import AdminClient
 from fedfire.federation.members.bundle import AUTHORITY_KEY, KEY, Bundle
-from fedfire.federation.members.enrolment import PRIVATE, issue
+from fedfire.federation.members.joining import PRIVATE, issue
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import ADMIN, Configuration
 from fedfire.federation.state.protocol import PROTOCOL

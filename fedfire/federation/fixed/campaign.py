@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.roster import RegisteredRoster
 from fedfire.federation.state.handoff import Handoff
-from fedfire.flower.signed import RegisteredRoster
 from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from fedfire.core.storage import write_atomically
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.roster import PeerRoster
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.handoff import Handoff
 from fedfire.federation.state.scores import publish
 from fedfire.federation.state.state_machine import StateMachine
 from fedfire.flower.roster import wait_for_nodes
-from fedfire.flower.signed import PeerRoster
 from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import exclusively, remove_partial_files
-from fedfire.federation.fixed.handler import HubHandler
-from fedfire.federation.fixed.proxy import Proxy
+from fedfire.federation.fixed.call_handler import HubHandler
 from fedfire.federation.fixed.state_store import StateStore, unpack_ending
-from fedfire.federation.fixed.superlink import SuperLink
 from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.members.site import publish
 from fedfire.federation.state.chain import FederationState
+from fedfire.federation.superlink.launcher import SuperLink
+from fedfire.federation.superlink.proxy import Proxy
 
 _POLL_SECONDS = 0.5
 _SECONDS_TO_TELL = 3  # So that those who wait for the campaign hear why it failed.

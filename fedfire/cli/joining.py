@@ -15,7 +15,7 @@ def request(
     name: Annotated[str, Argument(help="The site's name.")],
 ) -> None:
     """At a site: make its own key, and a request for the admin to sign."""
-    from fedfire.federation.members.enrolment import make_request
+    from fedfire.federation.members.joining import make_request
 
     say(f"Send {make_request(folder, name)} to the admin, for `init` or `join` with --request.")
     say(f"Then copy the files of the bundle that you get into {folder}")
@@ -32,7 +32,7 @@ def join(
 ) -> None:
     """Add a site, with a bundle beside the admin's; or give a member a new address or key."""
     from fedfire.federation.members.bundle import Bundle
-    from fedfire.federation.members.enrolment import read_requests, seat_for
+    from fedfire.federation.members.joining import read_requests, seat_for
 
     server = (opened := Bundle(admin)).charter.server
     ((name, address),) = (
@@ -60,10 +60,10 @@ def renew(
     ] = None,
 ) -> None:
     """Replace certificates by new ones for the same keys. The federation need not be up."""
-    from fedfire.federation.members import enrolment
+    from fedfire.federation.members import joining
     from fedfire.federation.members.bundle import CERTIFICATE, Bundle
 
     for member in members:
         path = member / CERTIFICATE if member.is_dir() else member
-        say(f"Renewed {path}, of {enrolment.renew(Bundle(admin), path, host or [])}.")
+        say(f"Renewed {path}, of {joining.renew(Bundle(admin), path, host or [])}.")
     say("Put each in its member's bundle, and restart the members one at a time.")
