@@ -30,7 +30,10 @@ def main(grid: Grid, context: Context) -> None:
     config = context.run_config
     if "bundle" not in config:
         _flwr_run(grid, context)
-    elif (bundle := Bundle(Path(str(config["bundle"])))).charter.server:
+        return
+
+    bundle = Bundle(Path(str(config["bundle"])))
+    if bundle.charter.server:
         run_campaign(grid, bundle)
     else:
         coordinate_on_superlink(grid, bundle, config)
@@ -55,10 +58,13 @@ def _train(grid: Grid, context: Context) -> Summary:
     simulated_nodes = count_simulated_nodes(grid, _SECONDS_TO_CONNECT)
     settings = settings_from(config, simulated_nodes)
     await_nodes(grid, settings.nodes, _SECONDS_TO_CONNECT)
-    dataset, folder = absolute_path(config, "dataset"), run_folder_for(config, context.run_id)
+
+    dataset = absolute_path(config, "dataset")
+    folder = run_folder_for(config, context.run_id)
     overwrite = str(config.get("overwrite")).lower() == "true"
     if not simulated_nodes:
-        if not (task := create_task(settings, dataset=dataset)).makes_detector:
+        task = create_task(settings, dataset=dataset)
+        if not task.makes_detector:
             raise task.only_simulated()
         return train_in_folder(grid, task, folder, is_simulated=False, overwrite=overwrite)
     if not dataset:

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from fedfire.cli.health import doctor, status
 from fedfire.cli.joining import join, renew, request
+from fedfire.cli.node import Trust
 from fedfire.cli.options import (
     AdminBundle,
     Assignments,
@@ -15,16 +16,14 @@ from fedfire.cli.options import (
     From,
     Patience,
     Routes,
-    Trust,
     Weights,
     assignments,
-    check_trust,
     open_admin_client,
 )
 from fedfire.cli.output import say, suggest
-from fedfire.cli.upgrade import recover, upgrade
+from fedfire.cli.upgrade import audit, recover, upgrade
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.formatting import plural
 from fedfire.rounds.participation import quorum
 
 if TYPE_CHECKING:
@@ -83,15 +82,12 @@ def init(
 
     if link not in _LINKS:
         raise unknown("link", link, _LINKS)
-    check_trust(link, trust_coordinators)
-    local = {f"node-{n}": f"127.0.0.1:{_FIRST_PORT + n}" for n in range(nodes)}
     if server and link != "peer":
         raise FedfireError("--link is for a rotating coordinator; leave it out with --server.")
-    addresses = (
-        dict.fromkeys(node or local, server) if server else assignments(node, "--node") or local
-    )
+    addresses = _founders(node, nodes, server)
+    has_superlinks = bool(server) or link == "superlink"
     settings = resolve_settings(
-        {"compression": "compact", "timeout": 60 if link == "peer" and not server else 300},
+        {"compression": "compact", "timeout": 300 if has_superlinks else 60},
         read_settings(config) if config else {},
         assignments(set_, "--set"),
         {"nodes": len(addresses), "rotate": not server, "backbone": backbone, "weights": weights},
@@ -104,28 +100,42 @@ def init(
         public_images=public_images or settings.seed_images,
         dataset=dataset,
         link="peer" if link == "peer" else "superlink",
-        every_seconds=every_hours and 3600 * every_hours,
+        every_seconds=None if every_hours is None else 3600 * every_hours,
         server=server,
-        own_keys=read_requests(request or []),
+        site_keys=read_requests(request or []),
     )
+
     count = len(addresses)
     say(f"Wrote {count} bundles and the admin's to {out}. Give each site its own, and no other.")
     if server:
-        say(f"The server's is {out / 'server'}. Sites run the code that it sends, so guard it.")
+        say(f"The server's is {out / 'server'}. It sees every update, so guard it.")
     elif count < 4:
         say("Fewer than four sites tolerate no fault: if one is down or Byzantine, training stops.")
     else:
         say(f"Training goes on while {quorum(count)} of the {count} are up and honest.")
     if not (public_images or settings.seed_images or dataset):
-        say(
+        warning = (
             "Without --public-images there is no reference set to evict by, and there are no seeds."
-            + " Sites lay synthetic flames into their frames, instead of real ones."
-            * settings.composites
         )
+        if settings.composites:
+            warning += " Sites lay synthetic flames into their frames, instead of real ones."
+        say(warning)
+
     if server:
         suggest("server", out / "server")
     else:
-        suggest("node", out / next(iter(addresses)), *(() if dataset else ("--data", "FOLDER")))
+        data_option = [] if dataset else ["--data", "FOLDER"]
+        suggest("node", out / next(iter(addresses)), *data_option)
+
+
+def _founders(named: list[str] | None, count: int, server: str | None) -> dict[str, str]:
+    """The address of each. Without names, there are ``count`` on this machine."""
+    local = {
+        f"node-{number}": str(Address("127.0.0.1", _FIRST_PORT + number)) for number in range(count)
+    }
+    if server:
+        return dict.fromkeys(named or local, server)
+    return assignments(named, "--node") or local
 
 
 @app.command()
@@ -140,11 +150,11 @@ def start(
 
     client = open_admin_client(admin, peer)
     client.wait_until(
-        lambda statuses: all(own and own.ready for own in statuses.values()), patience
+        lambda statuses: all(answer and answer.ready for answer in statuses.values()), patience
     )
-    if view(client.survey()).training:
+    if view(client.survey_or_fail()).training:
         raise FedfireError("A campaign is on; wait for its end.")
-    client.order("start", patience)
+    client.give_command("start", patience)
     say("The campaign has begun.")
     if wait:
         status(admin, peer, wait=True, patience=patience)
@@ -155,7 +165,7 @@ def revoke(
     admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
 ) -> None:
     """Take a site out: its key is refused from the next block on."""
-    _member_client(admin, node, peer).order("revoke", patience, node)
+    _member_client(admin, node, peer).give_command("revoke", patience, node)
     say(f"{node} is no longer a member.")
 
 
@@ -164,28 +174,11 @@ def reinstate(
     admin: AdminBundle, node: NodeName, patience: Patience = 120, peer: Routes = None
 ) -> None:
     """Undo an eviction."""
-    _member_client(admin, node, peer).order("reinstate", patience, node)
+    _member_client(admin, node, peer).give_command("reinstate", patience, node)
     say(f"{node} takes part from the next round.")
 
 
-@app.command()
-def audit(bundle: Annotated[Path, Argument(help="A node's bundle.")]) -> None:
-    """Verify a node's stored history: votes, hashes, and every decision from its scores."""
-    from fedfire.federation.members.bundle import Bundle
-    from fedfire.federation.rotation.consensus.audit import audit
-
-    if (opened := Bundle(bundle)).charter.server:
-        raise FedfireError("A fixed server's rounds have no votes to verify; it is trusted.")
-    result = audit(opened.block_store)
-    federation = result.federation
-    if result.first:
-        say(f"The state after block {result.first} has a quorum's votes, back to the charter.")
-    blocks = plural(federation.height - result.first, "block")
-    say(f"Replayed {blocks}, up to round {federation.state.round}.")
-    say(f"The history is sound. Its head is {federation.head.hex()}")
-
-
-for command in (status, doctor, request, join, renew, upgrade, recover):
+for command in (audit, status, doctor, request, join, renew, upgrade, recover):
     app.command()(command)
 
 
@@ -193,6 +186,7 @@ def _member_client(bundle: Path, node: str, routes: list[str] | None) -> "AdminC
     from fedfire.federation.admin.diagnosis import view
 
     client = open_admin_client(bundle, routes)
-    if node not in (members := view(client.survey()).standings):
+    members = view(client.survey_or_fail()).standings
+    if node not in members:
         raise unknown("node", node, members)
     return client

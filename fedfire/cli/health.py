@@ -27,7 +27,7 @@ _COLUMNS = (
     "weight",
     "block",
 )
-_OF_PEERS = {"address", "votes", "coordinates", "block"}
+_ROTATION_COLUMNS = {"address", "votes", "coordinates", "block"}
 
 AnyBundle = Annotated[Path, Argument(help="Any bundle of the federation.")]
 
@@ -46,21 +46,26 @@ def status(
 ) -> None:
     """Show the round, the coordinator, and each site's standing, cameras and model."""
     from fedfire.federation.admin.diagnosis import view
-    from fedfire.federation.admin.summary import summarize, survey
-    from fedfire.federation.members.bundle import Bundle
+    from fedfire.federation.admin.summary import summarize
 
-    client, opened = open_admin_client(bundle, peer), Bundle(bundle)
+    client = open_admin_client(bundle, peer)
+    opened = client.bundle
     if wait:
         client.await_end(patience)
-    common = view(statuses := survey(client))
+    statuses = client.survey_or_fail()
+    common = view(statuses)
+
     if json:
-        say_json({name: own and own.model_dump() for name, own in statuses.items()})
+        say_json(
+            {name: answer.model_dump() if answer else None for name, answer in statuses.items()}
+        )
     else:
         _say_summary(summarize(opened, statuses))
         for objection in common.objections:
             say(objection)
         if common.model:
             say(f"On {common.node}, the campaign's model is in {common.model}")
+
     if opened.charter.server and common.failure:
         raise FedfireError(common.failure)
     if check and not statuses.get(opened.name):
@@ -75,7 +80,8 @@ def _say_summary(summary: "FederationSummary") -> None:
     say(f"{place}: {doing}.")
     if summary.stuck:
         say(summary.stuck)
-    hidden = set(_OF_PEERS if is_fixed else ())
+
+    hidden = set(_ROTATION_COLUMNS if is_fixed else ())
     if not any(site.privacy for site in summary.sites):
         hidden.add("privacy")
     shown = [column for column in _COLUMNS if column not in hidden]
@@ -87,19 +93,15 @@ def _say_summary(summary: "FederationSummary") -> None:
 
 
 def _row(site: "SiteSummary") -> dict[str, object]:
-    watch, seconds = site.watch, site.last_contact
-    cameras = None
-    if watch and watch.state != "unknown":
-        cameras = (
-            "no watch" if watch.state == "none" else f"{watch.working_cameras} of {watch.cameras}"
-        )
+    watch = site.watch
+    seconds = site.last_contact
     return {
         "node": site.name,
         "address": site.address,
         "health": site.health,
-        "cameras": cameras,
+        "cameras": _cameras(site),
         "model": watch.model[:12] if watch and watch.model else None,
-        "privacy": site.privacy and site.privacy.describe(),
+        "privacy": site.privacy.describe() if site.privacy else None,
         "votes": "yes" if site.votes else "no",
         "coordinates": "yes" if site.may_coordinate else "no",
         "version": site.version,
@@ -107,6 +109,15 @@ def _row(site: "SiteSummary") -> dict[str, object]:
         "weight": site.weight,
         "block": site.block,
     }
+
+
+def _cameras(site: "SiteSummary") -> str | None:
+    watch = site.watch
+    if not watch or watch.state == "unknown":
+        return None
+    if watch.state == "none":
+        return "no watch"
+    return f"{watch.working_cameras} of {watch.cameras}"
 
 
 def doctor(
@@ -120,10 +131,11 @@ def doctor(
     from fedfire.federation.members.bundle import Bundle
 
     assignments(peer, "--peer")
-    _ = (opened := Bundle(bundle)).charter  # Without one, every check would say the same.
-    findings = Doctor(
-        opened, lambda: open_admin_client(bundle, peer), site_data(data) if data else None
-    ).findings()
+    opened = Bundle(bundle)
+    _ = opened.charter  # Without one, every check would say the same.
+    images = site_data(data) if data else None
+    findings = Doctor(opened, lambda: open_admin_client(bundle, peer), images).findings()
+
     if json:
         say_json([asdict(finding) for finding in findings])
     else:

@@ -23,7 +23,7 @@ def request(
 
 def join(
     admin: AdminBundle,
-    seat: Annotated[str, Argument(metavar="NAME=HOST:PORT", help="With a server, just NAME.")],
+    site: Annotated[str, Argument(metavar="NAME=HOST:PORT", help="With a server, just NAME.")],
     patience: Patience = 120,
     peer: Routes = None,
     request: Annotated[
@@ -31,23 +31,23 @@ def join(
     ] = None,
 ) -> None:
     """Add a site, with a bundle beside the admin's; or give a member a new address or key."""
-    from fedfire.federation.members.bundle import Bundle
-    from fedfire.federation.members.joining import read_requests, seat_for
+    from fedfire.federation.members.joining import read_requests
 
-    server = (opened := Bundle(admin)).charter.server
-    ((name, address),) = (
-        {seat: server.address} if server else assignments([seat], "The site")
-    ).items()
+    client = open_admin_client(admin, peer)
+    server = client.bundle.charter.server
+    if server:
+        name = site
+        address = server.address
+    else:
+        ((name, address),) = assignments([site], "The site").items()
     keys = read_requests([request] if request else [])
     if keys and name not in keys:
         raise FedfireError(f"{request} is for {next(iter(keys))!r}, not {name!r}; check the name.")
-    member = seat_for(opened, name, address, keys.get(name))
-    open_admin_client(admin, peer).order("join", patience, name, member)
-    if checkpoint := opened.checkpoint():  # Or it would know only members that may be long gone.
-        Bundle(admin.absolute().with_name(name)).save_checkpoint(checkpoint)
+
+    bundle = client.join(name, address, keys.get(name), patience)
     where = "" if server else f" at {address}"
     say(f"{name} is a member{where}, and takes part once it is started.")
-    say(f"Its bundle is {admin.absolute().with_name(name)}")
+    say(f"Its bundle is {bundle.path}")
 
 
 def renew(
@@ -65,5 +65,6 @@ def renew(
 
     for member in members:
         path = member / CERTIFICATE if member.is_dir() else member
-        say(f"Renewed {path}, of {joining.renew(Bundle(admin), path, host or [])}.")
+        name = joining.renew(Bundle(admin), path, host or [])
+        say(f"Renewed {path}, of {name}.")
     say("Put each in its member's bundle, and restart the members one at a time.")

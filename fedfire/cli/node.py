@@ -6,10 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedfire.cli.options import Data, Routes, Trust, assignments, check_trust, site_data
+from fedfire.cli.options import Data, Routes, assignments, site_data
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
+# A coordinator needs no trust, but a service whose command has the option must still start.
+Trust = Annotated[bool, Option("--trust-coordinators", hidden=True)]
 
 
 def node(
@@ -28,33 +31,22 @@ def node(
     ] = None,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
-    from fedfire.federation.fixed.site_loop import run_fixed_node
     from fedfire.federation.members.bundle import DATA, Bundle
-    from fedfire.federation.members.site import set_privacy_budget
-    from fedfire.federation.rotation.daemon import run_node
-    from fedfire.federation.state.charter import ADMIN, SERVER
+    from fedfire.federation.members.routes import checked_routes
+    from fedfire.federation.node import NodeOptions, run_node
     from fedfire.privacy.accounting import budget
 
-    opened = Bundle(bundle)
-    check_trust(opened.charter.link, trust_coordinators)
-    if opened.name in (ADMIN, opened.charter.server and SERVER):
-        raise FedfireError(f"{bundle} is the {opened.name}'s bundle; name a node's.")
-    if opened.charter.server and listen:
-        raise FedfireError("The node of a fixed server only calls out; leave out --listen.")
-    # Once it has run, a disk that is not mounted must not cost the federation its vote.
-    images = site_data(data or [bundle / DATA])
-    absent = [folder for folder in images.folders if not folder.is_dir()]
-    if absent and not opened.state_folder.exists():
-        raise FedfireError(f"{absent[0]} is not a folder; name this site's images with --data.")
-    if epsilon is not None:
-        set_privacy_budget(opened, budget(epsilon, delta, private_rounds))
-    elif (delta, private_rounds) != (None, None):
+    if epsilon is None and (delta is not None or private_rounds is not None):
         raise FedfireError("--delta and --private-rounds belong to a budget; add --epsilon.")
+    options = NodeOptions(
+        data=site_data(data or [bundle / DATA]),
+        listen=Address.parse(listen) if listen else None,
+        routes=checked_routes(assignments(peer, "--peer")),
+        attack=attack,
+        budget=None if epsilon is None else budget(epsilon, delta, private_rounds),
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if opened.charter.server:
-        run_fixed_node(opened, images, assignments(peer, "--peer"), attack)
-    else:
-        run_node(opened, images, listen, assignments(peer, "--peer"), attack)
+    run_node(Bundle(bundle), options)
 
 
 def server(
@@ -62,13 +54,8 @@ def server(
     listen: Listen = None,
 ) -> None:
     """Run the server of a fixed federation, until it is stopped or a run fails."""
-    from fedfire.federation.fixed.server_loop import run_server
     from fedfire.federation.members.bundle import Bundle
-    from fedfire.federation.state.charter import SERVER
+    from fedfire.federation.node import run_server
 
-    if not (opened := Bundle(bundle)).charter.server or opened.name != SERVER:
-        raise FedfireError(
-            f"{bundle} is not a server's bundle; `fedfire federation init --server` makes one."
-        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run_server(opened, listen)
+    run_server(Bundle(bundle), Address.parse(listen) if listen else None)

@@ -9,12 +9,12 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import (
     ARRAYS,
     NodeCount,
     Readiness,
+    SignedReply,
     failure_in,
     from_arrays,
     metadata_content,
@@ -32,15 +32,17 @@ from fedfire.rounds.messages import EvaluateMetadata, TrainReply, TrainRequest
 
 
 class Signer(Protocol):
+    """What vouches for a member's replies, and chooses the requests that it believes."""
+
     def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
         """What to work on when asked for this."""
 
-    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> wire.Update: ...
+    def sign(self, phase: str, request: TrainRequest, reply: TrainReply) -> SignedReply: ...
 
 
 @dataclass(frozen=True)
 class Participant:
-    """What a node's config describes. Members of a federation sign their replies."""
+    """A node's client, with a signer if the node is a member of a federation."""
 
     client: Client
     signer: Signer | None = None
@@ -53,29 +55,40 @@ def create_client_app(
     app = ClientApp()
 
     def signing_mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
-        participant, phase = open_participant(context), message.metadata.message_type
-        if not (signer := participant.signer):
+        participant = open_participant(context)
+        signer = participant.signer
+        if not signer:
             return call_next(message, context)
+
+        phase = message.metadata.message_type
         received = read_request(message)
-        if (request := signer.trusted(phase, received)) is not received:
+        request = signer.trusted(phase, received)
+        if request is not received:
             arrays = to_arrays(request.weights, participant.client.task.network.layout)
             message.content = request_content(arrays, request.round, request.credited)
-        if (answer := call_next(message, context)).has_error():
+
+        answer = call_next(message, context)
+        if answer.has_error():
             return answer
+
         reply = read_reply(answer)
-        update = signer.sign(
-            phase, request, reply if isinstance(reply, TrainReply) else TrainReply()
-        )
+        if not isinstance(reply, TrainReply):
+            reply = TrainReply()  # An abstention is signed too.
+        update = signer.sign(phase, request, reply)
         return Message(signed_content(update), reply_to=message)
 
     def compression_mod(
         message: Message, context: Context, call_next: ClientAppCallable
     ) -> Message:
-        client, request = open_participant(context).client, read_request(message)
+        client = open_participant(context).client
+        request = read_request(message)
         if not client.has_update(request):
             return Message(RecordDict(), reply_to=message)
-        if (answer := call_next(message, context)).has_error():
+
+        answer = call_next(message, context)
+        if answer.has_error():
             return answer
+
         payload = client.compress(request, from_arrays(answer.content.array_records[ARRAYS]))
         reply = read_reply(answer)
         if payload is None or not isinstance(reply, TrainReply):
@@ -114,14 +127,14 @@ def create_client_app(
     return app
 
 
-def own_update(participant: Participant, phase: str, request: TrainRequest) -> wire.Update:
+def local_update(participant: Participant, phase: str, request: TrainRequest) -> SignedReply:
     """Runs the app in this process, as a peer does."""
     grid = LocalGrid(create_client_app(lambda _: participant), [{}], {})
     arrays = to_arrays(request.weights, participant.client.task.network.layout)
     content = request_content(arrays, request.round, request.credited)
-    (reply,) = grid.send_and_receive(
-        [grid.create_message(content, phase, grid.get_node_ids()[0], "")]
-    )
-    if not (update := read_signed(reply)):
+    message = grid.create_message(content, phase, grid.get_node_ids()[0], "")
+    (reply,) = grid.send_and_receive([message])
+    update = read_signed(reply)
+    if not update:
         raise FedfireError(f"This node has no update ({failure_in(reply)}).")
     return update

@@ -6,23 +6,25 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from typing import Generic, TypeVar
 
 from flwr.app import DEFAULT_TTL, Context, Error, Message, Metadata, RecordDict, UserConfigValue
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from fedfire.federation.state import wire_pb2 as wire
-from fedfire.flower.messages import signed_content
+from fedfire.flower.messages import SignedReply, signed_content
 
 _POLL_SECONDS = 0.1  # Flower's own loop sleeps for three seconds.
 _FIRST_NODE_ID = 100  # Flower keeps 1 for the SuperLink.
 _CLIENT_APP_RAISED = 2  # Flower's error code.
 
+Signed = TypeVar("Signed", bound=SignedReply)
+
 log = logging.getLogger(__name__)
 
 
-class OwnGrid(Grid):
+class StandaloneGrid(Grid):
     """A grid outside Flower's runtime, where the documented way to make a message raises."""
 
     def set_run(self, run: Run) -> None:
@@ -59,8 +61,8 @@ class OwnGrid(Grid):
         return exchange(self, list(messages), DEFAULT_TTL if timeout is None else timeout)
 
 
-class LocalGrid(OwnGrid):
-    """Calls a ClientApp in this process, once for each message, in order.
+class LocalGrid(StandaloneGrid):
+    """A grid that calls a ClientApp in this process, once for each message, in order.
 
     An error among ``fatal`` is this process's own, so it is raised and held against no node.
     """
@@ -72,10 +74,11 @@ class LocalGrid(OwnGrid):
         run_config: Mapping[str, UserConfigValue],
         fatal: tuple[type[Exception], ...] = (),
     ) -> None:
-        self._app, self._fatal = app, fatal
+        self._app = app
+        self._fatal = fatal
         self._contexts = {
-            id: Context(0, id, dict(node_config), RecordDict(), dict(run_config))
-            for id, node_config in enumerate(node_configs, start=_FIRST_NODE_ID)
+            node_id: Context(0, node_id, dict(node_config), RecordDict(), dict(run_config))
+            for node_id, node_config in enumerate(node_configs, start=_FIRST_NODE_ID)
         }
         self._replies: dict[str, Message] = {}
 
@@ -83,55 +86,66 @@ class LocalGrid(OwnGrid):
         return list(self._contexts)
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        replies = {
-            m.metadata.message_id: answer(
-                self._app, m, self._contexts[m.metadata.dst_node_id], self._fatal
-            )
-            for m in messages
-        }
+        replies = {}
+        for message in messages:
+            context = self._contexts[message.metadata.dst_node_id]
+            replies[message.metadata.message_id] = answer(self._app, message, context, self._fatal)
         self._replies |= replies
         return list(replies)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        return [self._replies.pop(id) for id in message_ids if id in self._replies]
+        return [
+            self._replies.pop(message_id)
+            for message_id in message_ids
+            if message_id in self._replies
+        ]
 
 
-class PeerGrid(OwnGrid):
-    """Asks each peer for its update by name. It has the code and the model already."""
+class PeerGrid(StandaloneGrid, Generic[Signed]):
+    """A grid that asks each peer for its update by a call. Peers have the code and the model.
 
-    def __init__(self, peers: Mapping[str, Callable[[], "Future[wire.Update]"]]) -> None:
-        self.node_ids = {name: id for id, name in enumerate(peers, start=_FIRST_NODE_ID)}
-        self._peers = {self.node_ids[name]: call for name, call in peers.items()}
-        self._calls: dict[str, tuple[Message, Future[wire.Update]]] = {}
+    ``news`` is set whenever a call ends.
+    """
+
+    def __init__(self, peers: Mapping[str, Callable[[], "Future[Signed]"]]) -> None:
+        self.node_ids = {name: node_id for node_id, name in enumerate(peers, start=_FIRST_NODE_ID)}
         self.news = threading.Event()
+        self._peers = {self.node_ids[name]: ask for name, ask in peers.items()}
+        self._calls: dict[str, tuple[Message, Future[Signed]]] = {}
 
     def get_node_ids(self) -> list[int]:
         return list(self._peers)
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        calls = {
-            m.metadata.message_id: (m, self._peers[m.metadata.dst_node_id]()) for m in messages
-        }
-        for _, call in calls.values():
+        message_ids = []
+        for message in messages:
+            call = self._peers[message.metadata.dst_node_id]()
             call.add_done_callback(lambda _: self.news.set())
-        self._calls |= calls
-        return list(calls)
+            self._calls[message.metadata.message_id] = (message, call)
+            message_ids.append(message.metadata.message_id)
+        return message_ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        done = [self._calls.pop(id) for id in message_ids if self._calls[id][1].done()]
-        return [
-            Message(Error(_CLIENT_APP_RAISED, str(failure)), reply_to=message)
-            if (failure := call.exception())
-            else Message(signed_content(call.result()), reply_to=message)
-            for message, call in done
-        ]
+        replies = []
+        for message_id in message_ids:
+            message, call = self._calls[message_id]
+            if not call.done():
+                continue
+            del self._calls[message_id]
+            failure = call.exception()
+            if failure:
+                replies.append(Message(Error(_CLIENT_APP_RAISED, str(failure)), reply_to=message))
+            else:
+                replies.append(Message(signed_content(call.result()), reply_to=message))
+        return replies
 
 
 class Inbox:
-    """Replies as they come. One that Flower cannot decode costs only itself."""
+    """The replies to sent messages, as they come. One that cannot be decoded costs only itself."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid, self.pending = grid, set[str]()
+        self.pending: set[str] = set()
+        self._grid = grid
         self._news = grid.news if isinstance(grid, PeerGrid) else threading.Event()
 
     def send(self, messages: Sequence[Message]) -> None:
@@ -141,14 +155,16 @@ class Inbox:
     def pull(self) -> list[Message]:
         self._news.clear()
         replies: list[Message] = []
-        for id in sorted(self.pending):
+        for message_id in sorted(self.pending):
             try:
-                if pulled := list(self._grid.pull_messages([id])):
-                    replies += pulled
-                    self.pending.remove(id)
+                pulled = list(self._grid.pull_messages([message_id]))
             except ValueError as error:
                 log.warning("A reply cannot be decoded: %.200r", error)
-                self.pending.remove(id)
+                self.pending.remove(message_id)
+                continue
+            if pulled:
+                replies += pulled
+                self.pending.remove(message_id)
         return replies
 
     def pause(self) -> None:
@@ -170,14 +186,15 @@ def answer(
 def instruction(
     grid: Grid, node_id: int, kind: str, content: RecordDict, group: str = ""
 ) -> Message:
-    if isinstance(grid, OwnGrid):
+    if isinstance(grid, StandaloneGrid):
         return grid.create_message(content, kind, node_id, group)
     return Message(content, node_id, kind, group_id=group)
 
 
 def exchange(grid: Grid, messages: Sequence[Message], timeout: float) -> list[Message]:
     """The replies that come in time."""
-    inbox, deadline = Inbox(grid), time.monotonic() + timeout
+    deadline = time.monotonic() + timeout
+    inbox = Inbox(grid)
     inbox.send(messages)
     replies = inbox.pull()
     while inbox.pending and time.monotonic() < deadline:
@@ -188,10 +205,14 @@ def exchange(grid: Grid, messages: Sequence[Message], timeout: float) -> list[Me
 
 def by_sender(sent: Mapping[str, Message], replies: Iterable[Message]) -> dict[str, list[Message]]:
     """Each name's replies. The id of the instruction counts, since a node can write any source."""
-    names = {m.metadata.message_id or m.metadata.dst_node_id: name for name, m in sent.items()}
+    names = {
+        message.metadata.message_id or message.metadata.dst_node_id: name
+        for name, message in sent.items()
+    }
     grouped: dict[str, list[Message]] = {name: [] for name in sent}
     for reply in replies:
         metadata = reply.metadata
-        if name := names.get(metadata.reply_to_message_id) or names.get(metadata.src_node_id):
+        name = names.get(metadata.reply_to_message_id) or names.get(metadata.src_node_id)
+        if name:
             grouped[name].append(reply)
     return grouped

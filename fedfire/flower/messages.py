@@ -5,7 +5,8 @@ compressed update, as one array of bytes.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
@@ -13,29 +14,62 @@ from pydantic import Field, ValidationError
 
 from fedfire.core.arrays import Doubles, Layout, Vector
 from fedfire.core.storage import Record
-from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.ndarrays import to_array, to_numpy
 from fedfire.rounds.admit import Rejection
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainReply, TrainRequest
 
-COUNT, PREPARE = "query.count", "query.prepare"
-ARRAYS, CONFIG = "arrays", "config"
+# The types of messages, beside Flower's train and evaluate.
+COUNT = "query.count"
+PREPARE = "query.prepare"
 
-_METADATA, _JSON, _SIGNATURE, _UPDATE = "metadata", "json", "signature", "update"
+# The records of a message, and the keys in them.
+ARRAYS = "arrays"
+CONFIG = "config"
+_METADATA = "metadata"
+_SIGNATURE = "signature"
+_JSON = "json"
+_UPDATE = "update"
 
 Metadata = TypeVar("Metadata", bound=Record)
 
 
 class NodeCount(Record):
-    """How many nodes a simulation has, since its server cannot tell. None from a real node."""
+    """The number of nodes in a simulation, which its server cannot tell. None from a real node."""
 
     nodes: int | None = Field(ge=1)
 
 
 class Readiness(Record):
+    """What a node says of itself once it has its features."""
+
     name: str = Field(pattern=r"^[\w.-]{1,64}$")
     examples: int = Field(ge=0)
     backbone: str
+
+
+class SignedReply(Protocol):
+    """A reply with its sender's name and signature. Checking these is the roster's task.
+
+    ``statement`` is the reply's metadata. ``answered_before`` is the sender's claim that it stood
+    ready in the round before.
+    """
+
+    node: str
+    statement: bytes
+    payload: bytes
+    answered_before: bool
+    signature: bytes
+
+
+@dataclass
+class _ReceivedReply:
+    """A ``SignedReply`` as it was read from a message."""
+
+    node: str
+    statement: bytes
+    payload: bytes
+    answered_before: bool
+    signature: bytes
 
 
 def to_arrays(weights: Vector | Doubles, layout: Layout) -> ArrayRecord:
@@ -74,7 +108,11 @@ def reply_content(reply: TrainReply) -> RecordDict:
 
 def byte_arrays(contents: Mapping[str, bytes]) -> ArrayRecord:
     """Raw, so that nothing is copied or parsed on the way."""
-    return ArrayRecord({n: Array("uint8", (len(c),), "bytes", c) for n, c in contents.items()})
+    arrays = {
+        name: Array("uint8", (len(content),), "bytes", content)
+        for name, content in contents.items()
+    }
+    return ArrayRecord(arrays)
 
 
 def read_reply(message: Message) -> TrainReply | Rejection:
@@ -90,7 +128,8 @@ def read_reply(message: Message) -> TrainReply | Rejection:
 
 
 def read_metadata(message: Message, kind: type[Metadata]) -> Metadata | None:
-    if isinstance(reply := read_reply(message), Rejection):
+    reply = read_reply(message)
+    if isinstance(reply, Rejection):
         return None
     try:
         return kind.model_validate_json(reply.metadata)
@@ -99,10 +138,13 @@ def read_metadata(message: Message, kind: type[Metadata]) -> Metadata | None:
 
 
 def failure_in(reply: Message) -> str | None:
-    return f"{reply.error.reason or 'it failed'!r:.300}" if reply.has_error() else None
+    """The reason of an error reply, short and quoted, since a node may write anything there."""
+    if not reply.has_error():
+        return None
+    return repr(reply.error.reason or "it failed")[:300]
 
 
-def signed_content(update: wire.Update) -> RecordDict:
+def signed_content(update: SignedReply) -> RecordDict:
     content = reply_content(TrainReply(update.statement, update.payload))
     content[_SIGNATURE] = ConfigRecord(
         {"node": update.node, "answered-before": update.answered_before, "ecdsa": update.signature}
@@ -110,7 +152,7 @@ def signed_content(update: wire.Update) -> RecordDict:
     return content
 
 
-def read_signed(message: Message) -> wire.Update | None:
+def read_signed(message: Message) -> SignedReply | None:
     """Only the known fields, and the signature is not yet checked."""
     reply = read_reply(message)
     if reply == Rejection.NO_REPLY:
@@ -119,7 +161,7 @@ def read_signed(message: Message) -> wire.Update | None:
         return None
     match dict(message.content.config_records.get(_SIGNATURE, ConfigRecord())):
         case {"node": str(node), "answered-before": bool(claim), "ecdsa": bytes(signature)}:
-            return wire.Update(
+            return _ReceivedReply(
                 node=node,
                 statement=reply.metadata,
                 payload=reply.payload,

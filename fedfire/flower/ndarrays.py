@@ -29,5 +29,6 @@ def to_numpy(array: Array) -> NDArray[Any]:
 @lru_cache(1024)
 def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
     fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file := io.BytesIO(), fields)
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, fields)
     return file.getvalue()

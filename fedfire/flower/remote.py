@@ -21,7 +21,8 @@ from fedfire.training.tasks import create_task, task_class
 from fedfire.training.tasks.base import Task
 from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
 
-_STATE, _DATASET = "fedfire", "dataset"
+_STATE = "fedfire"
+_DATASET = "dataset"
 _RUNS_KEPT = 3
 
 
@@ -44,29 +45,34 @@ def task_content(task: Task, folder: Path, names: Sequence[str]) -> RecordDict:
 
 def receive_task(message: Message, context: Context) -> None:
     """Keep it on disk, since every message starts a new process, and list this node's images."""
-    if not (data := Path(str(context.node_config.get("data", "")))).is_absolute():
+    data = Path(str(context.node_config.get("data", "")))
+    if not data.is_absolute():
         raise FedfireError(
             "Name this node's images by an absolute path: --node-config \"data='/srv/images'\"."
         )
-    if (epsilon := context.node_config.get("epsilon")) is not None:
-        options = (context.node_config.get(key) for key in ("delta", "private-rounds"))
-        PrivacyLedger(_ledger_file(context)).set_budget(budget(epsilon, *options))
+    _set_budget(context)
     ledger = _ledger(context)
-    config, files = message.content.config_records[CONFIG], message.content.array_records[ARRAYS]
+
+    config = message.content.config_records[CONFIG]
     settings = Experiment.model_validate_json(str(config["settings"]))
     # A resumed run has another id in Flower, but must find this node's residual again.
     run = hashlib.sha256(str(config["run"]).encode()).hexdigest()[:24]
     folder = in_cache(f"flower/{_name(context)}", run)
+
+    files = message.content.array_records[ARRAYS]
     for name in task_class(settings.task).shared_files:
         if name in files:
             write_atomically(folder / name, files[name].data)
         else:
             (folder / name).unlink(missing_ok=True)
+
     task = create_task(settings, folder=folder)
     with withholding_errors(ledger):
         snapshot_dataset(SiteData([data]), folder / _DATASET, task, is_private=bool(ledger))
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
-    for old in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_RUNS_KEPT]:
+
+    runs = sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)
+    for old in runs[:-_RUNS_KEPT]:
         shutil.rmtree(old)
 
 
@@ -77,16 +83,20 @@ def open_remote_client(context: Context) -> Client:
     received = context.state.config_records[_STATE]
     folder = Path(str(received["folder"]))
     task = create_task(Experiment.model_validate_json(str(received["settings"])), folder=folder)
-    with withholding_errors(ledger := _ledger(context)):
+
+    ledger = _ledger(context)
+    with withholding_errors(ledger):
         data = task.local_data(folder / _DATASET)
-    return Client(
-        _name(context),
-        task,
-        data,
-        ClientStateFile(folder / f"{'private-' * bool(ledger)}client-state.safetensors"),
-        AttackPlan.parse(str(context.node_config.get("attack", ""))),
-        ledger,
-    )
+    state_name = "private-client-state.safetensors" if ledger else "client-state.safetensors"
+    attacks = AttackPlan.parse(str(context.node_config.get("attack", "")))
+    return Client(_name(context), task, data, ClientStateFile(folder / state_name), attacks, ledger)
+
+
+def _set_budget(context: Context) -> None:
+    config = context.node_config
+    if "epsilon" in config:
+        chosen = budget(config["epsilon"], config.get("delta"), config.get("private-rounds"))
+        PrivacyLedger(_ledger_file(context)).set_budget(chosen)
 
 
 def _ledger(context: Context) -> PrivacyLedger | None:

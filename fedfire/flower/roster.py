@@ -10,13 +10,13 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.state import wire_pb2 as wire
 from fedfire.flower.grid import by_sender, exchange, instruction
 from fedfire.flower.messages import (
     COUNT,
     PREPARE,
     NodeCount,
     Readiness,
+    SignedReply,
     failure_in,
     read_metadata,
     read_reply,
@@ -28,20 +28,23 @@ log = logging.getLogger(__name__)
 
 
 class UnattributableReplyError(Exception):
-    """It counts as no reply, so that nobody is blamed for what another may have sent."""
+    """A reply whose sender is unproven. It counts as none, so that nobody is wrongly blamed."""
 
 
 @dataclass(frozen=True)
 class AttributedReply:
-    """``update`` is the reply with its signature, where there is one."""
+    """A reply whose sender is known. ``signed`` is the proof, where replies are signed."""
 
     node: str
     content: TrainReply | Rejection
-    update: wire.Update | None = None
+    signed: SignedReply | None = None
 
 
 class Roster(ABC):
-    """``examples`` has the counts that members gave when they joined, if they did."""
+    """The members of a round, and the way to tell whose a reply is.
+
+    ``examples`` has the counts that members gave when they joined, if they did.
+    """
 
     examples: Mapping[str, int] | None = None
     why_absent = "no answer in time"
@@ -69,18 +72,20 @@ class Roster(ABC):
 
 
 class SelfNamedRoster(Roster):
-    """Nodes say who they are when they prepare, and Flower's routing vouches for them after that.
+    """A roster of nodes that give their names as they prepare. Flower's routing vouches after that.
 
-    ``known`` names have their seats; others take those of the ``seats`` that are left.
+    ``known`` names are members already. Others become members until there are ``size``.
     """
 
     def __init__(
-        self, known: Collection[str], seats: int, fingerprint: str, task: RecordDict | None = None
+        self, known: Collection[str], size: int, fingerprint: str, task: RecordDict | None = None
     ) -> None:
-        self._names, self._seats, self._fingerprint = list(known), seats, fingerprint
+        self._names = list(known)
+        self._size = size
+        self._fingerprint = fingerprint
         self._task = task or RecordDict()
-        self._ids: dict[str, int] = {}
-        self._examples = self.examples = dict[str, int]()
+        self._node_ids: dict[str, int] = {}
+        self.examples: dict[str, int] = {}
         self.why_absent = "not connected"
 
     @property
@@ -88,58 +93,72 @@ class SelfNamedRoster(Roster):
         return self._names
 
     def connected(self, grid: Grid) -> dict[str, int]:
-        return self._ids
+        return self._node_ids
 
     def attribute(
         self, asked: str, phase: str, request: TrainRequest, reply: Message
     ) -> AttributedReply:
         if reply.has_error():  # It may have been restarted, and so must prepare again.
-            self._ids.pop(asked, None)
+            self._node_ids.pop(asked, None)
         return AttributedReply(asked, read_reply(reply))
 
     def refresh(self, grid: Grid, timeout: float) -> None:
         """Forget nodes that left, and have newcomers prepare their features."""
         online = set(grid.get_node_ids())
-        self._ids = {name: id for name, id in self._ids.items() if id in online}
-        newcomers = sorted(online - set(self._ids.values()))
-        sent = {str(id): instruction(grid, id, PREPARE, self._task) for id in newcomers}
-        for id, replies in by_sender(sent, exchange(grid, list(sent.values()), timeout)).items():
-            if (
-                problem := self._seat(int(id), replies[0])
-                if replies
-                else "it did not prepare in time"
-            ):
+        self._node_ids = {
+            name: node_id for name, node_id in self._node_ids.items() if node_id in online
+        }
+
+        newcomers = sorted(online - set(self._node_ids.values()))
+        sent = {
+            str(node_id): instruction(grid, node_id, PREPARE, self._task) for node_id in newcomers
+        }
+        answers = by_sender(sent, exchange(grid, list(sent.values()), timeout))
+
+        for node_id, replies in answers.items():
+            problem = self._admit(int(node_id), replies)
+            if problem:
                 log.warning("A node is left out: %s.", problem)
                 self.why_absent = problem
-            elif len(self._ids) == self._seats:
+            elif len(self._node_ids) == self._size:
                 self.why_absent = Roster.why_absent
 
-    def _seat(self, id: int, reply: Message) -> str | None:
-        if (ready := read_metadata(reply, Readiness)) is None:
-            return failure_in(reply) or "its reply is malformed"
-        is_new = ready.name not in self._names
+    def _admit(self, node_id: int, replies: list[Message]) -> str | None:
+        """Make a newcomer a member, or say why not."""
+        if not replies:
+            return "it did not prepare in time"
+        ready = read_metadata(replies[0], Readiness)
+        if ready is None:
+            return failure_in(replies[0]) or "its reply is malformed"
         if ready.backbone != self._fingerprint:
             return f"{ready.name} has another backbone"
-        if ready.name in self._ids or (is_new and len(self._names) >= self._seats):
+        is_new = ready.name not in self._names
+        if ready.name in self._node_ids or (is_new and len(self._names) >= self._size):
             return f"the name {ready.name} is taken, or the run has all its nodes"
-        self._names += [ready.name] * is_new
-        self._ids[ready.name], self._examples[ready.name] = id, ready.examples
+
+        if is_new:
+            self._names.append(ready.name)
+        self._node_ids[ready.name] = node_id
+        self.examples[ready.name] = ready.examples
         return None
 
 
 def count_simulated_nodes(grid: Grid, timeout: float) -> int | None:
     """How many nodes one of Flower's simulations has, or None if the nodes are real."""
     await_nodes(grid, 1, timeout)
-    sent = instruction(grid, min(grid.get_node_ids()), COUNT, RecordDict())
-    replies = exchange(grid, [sent], timeout)
-    if not replies or not (count := read_metadata(replies[0], NodeCount)):
-        cause = (replies and failure_in(replies[0])) or "no answer"
-        raise FedfireError(f"A node cannot run fedfire ({cause}); install its dependencies there.")
-    return count.nodes
+    question = instruction(grid, min(grid.get_node_ids()), COUNT, RecordDict())
+    cause = "no answer"
+    for reply in exchange(grid, [question], timeout):
+        count = read_metadata(reply, NodeCount)
+        if count:
+            return count.nodes
+        cause = failure_in(reply) or cause
+    raise FedfireError(f"A node cannot run fedfire ({cause}); install its dependencies there.")
 
 
 def await_nodes(grid: Grid, count: int, timeout: float) -> None:
-    if (connected := wait_for_nodes(grid, count, timeout)) < count:
+    connected = wait_for_nodes(grid, count, timeout)
+    if connected < count:
         raise FedfireError(
             f"{connected} of {count} nodes connected in {timeout:.0f} s; start the SuperNodes, or "
             "give their number as nodes in the run config."
@@ -147,7 +166,10 @@ def await_nodes(grid: Grid, count: int, timeout: float) -> None:
 
 
 def wait_for_nodes(grid: Grid, count: int, timeout: float) -> int:
+    """How many are connected once there are ``count``, or the time is up."""
     deadline = time.monotonic() + timeout
-    while (connected := len(list(grid.get_node_ids()))) < count and time.monotonic() < deadline:
+    while True:
+        connected = len(list(grid.get_node_ids()))
+        if connected >= count or time.monotonic() >= deadline:
+            return connected
         time.sleep(0.1)
-    return connected

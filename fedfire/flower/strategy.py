@@ -11,9 +11,8 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.state.handoff import Handoff
 from fedfire.flower.grid import Inbox, by_sender, instruction
-from fedfire.flower.messages import failure_in, request_content, to_arrays
+from fedfire.flower.messages import SignedReply, failure_in, request_content, to_arrays
 from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError
 from fedfire.rounds.admit import Rejection, Replies
 from fedfire.rounds.messages import Phase, TrainRequest
@@ -29,7 +28,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RoundPlan:
-    """Under rotation, the first of the ``succession`` who contributes coordinates the round."""
+    """All that the strategy needs for one round.
+
+    Under rotation, the first of the ``succession`` who contributes coordinates the round.
+    """
 
     step: RoundStep
     phase: Phase
@@ -47,7 +49,21 @@ class RoundPlan:
         return TrainRequest(state.round + 1, state.credited.get(name, 0), state.weights)
 
 
+@dataclass(frozen=True)
+class RoundOutcome:
+    """A round's result, and any signed replies that prove it.
+
+    ``errors`` says why each other member gave none.
+    """
+
+    result: RoundResult
+    signed_replies: Sequence[SignedReply]
+    errors: Mapping[str, str]
+
+
 class TooFewRepliesError(FedfireError):
+    """A round that does not count, because too few members have answered."""
+
     def __init__(self, round: int, errors: Mapping[str, str]) -> None:
         causes = "; ".join(f"{name}: {cause}" for name, cause in list(errors.items())[:3])
         super().__init__(
@@ -57,11 +73,11 @@ class TooFewRepliesError(FedfireError):
 
 
 class Campaign(Protocol):
-    """Where the state is kept between rounds."""
+    """A series of rounds, and the place where their state is kept."""
 
     def next_round(self) -> RoundPlan | None: ...
 
-    def commit(self, handoff: Handoff) -> None:
+    def commit(self, outcome: RoundOutcome, /) -> None:
         """It may still find that too few have answered."""
 
     def abandon(self, error: TooFewRepliesError) -> None:
@@ -69,12 +85,16 @@ class Campaign(Protocol):
 
 
 class FederationStrategy(Strategy):
-    """Call ``run``: Flower's ``start`` counts from round 1, and so cannot resume or hand over."""
+    """The Flower Strategy that runs a campaign's rounds.
+
+    Call ``run``: Flower's ``start`` counts from round 1, and so cannot resume or hand over.
+    """
 
     _plan: RoundPlan
 
     def __init__(self, campaign: Campaign, intercept: Interception | None = None) -> None:
-        self._campaign, self._intercept = campaign, intercept
+        self._campaign = campaign
+        self._intercept = intercept
         self._sent: dict[str, Message] = {}
 
     def summary(self) -> None:
@@ -83,7 +103,8 @@ class FederationStrategy(Strategy):
 
     def run(self, grid: Grid) -> None:
         while plan := self._campaign.next_round():
-            self._plan, self._sent = plan, {}
+            self._plan = plan
+            self._sent = {}
             aggregate = self.aggregate_train if plan.phase == "train" else self.aggregate_evaluate
             try:
                 aggregate(plan.state.round + 1, self._collect(grid))
@@ -95,17 +116,12 @@ class FederationStrategy(Strategy):
     ) -> list[Message]:
         """For the nodes that have not been asked yet."""
         plan = self._plan
-        fresh = {
-            name: instruction(
-                grid,
-                id,
-                plan.phase,
-                request_content(arrays, server_round, plan.request(name).credited),
-                str(server_round),
-            )
-            for name, id in sorted(plan.roster.connected(grid).items())
-            if name not in plan.state.evicted and name not in self._sent
-        }
+        fresh = {}
+        for name, node_id in sorted(plan.roster.connected(grid).items()):
+            if name in plan.state.evicted or name in self._sent:
+                continue
+            content = request_content(arrays, server_round, plan.request(name).credited)
+            fresh[name] = instruction(grid, node_id, plan.phase, content, str(server_round))
         self._sent |= fresh
         return list(fresh.values())
 
@@ -114,9 +130,8 @@ class FederationStrategy(Strategy):
     ) -> tuple[ArrayRecord, MetricRecord]:
         result = self._conclude(server_round, replies)
         arrays = to_arrays(result.state.weights, self._plan.step.task.network.layout)
-        return arrays, MetricRecord(
-            {"admitted": len(result.record.admitted if result.record else ())}
-        )
+        admitted = len(result.record.admitted) if result.record else 0
+        return arrays, MetricRecord({"admitted": admitted})
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -129,33 +144,43 @@ class FederationStrategy(Strategy):
 
     def _collect(self, grid: Grid) -> list[Message]:
         """Asks each node once it is connected, until none is at work or awaited, or time is up."""
-        plan, inbox, replies = self._plan, Inbox(grid), list[Message]()
+        plan = self._plan
         configure = self.configure_train if plan.phase == "train" else self.configure_evaluate
         arrays = ArrayRecord()
         if not plan.roster.members_hold_model:
             arrays = to_arrays(plan.state.weights, plan.step.task.network.layout)
+
         deadline = time.monotonic() + plan.step.task.settings.timeout
+        inbox = Inbox(grid)
+        collected: list[Message] = []
         while True:
             inbox.send(configure(plan.state.round + 1, arrays, ConfigRecord(), grid))
-            for name, own in by_sender(self._sent, inbox.pull()).items():
-                if any(map(plan.roster.should_ask_again, own)):
+            for name, replies in by_sender(self._sent, inbox.pull()).items():
+                if any(map(plan.roster.should_ask_again, replies)):
                     del self._sent[name]
                 else:
-                    replies += own
+                    collected += replies
             is_done = not inbox.pending and not plan.roster.awaits_more(self._sent)
             if is_done or time.monotonic() >= deadline:
-                return replies
+                return collected
             inbox.pause()
 
     def _conclude(self, round: int, messages: Iterable[Message]) -> RoundResult:
         plan = self._plan
         attributed, errors = self._attribute(messages)
-        if len({r.node for r in attributed if r.content != Rejection.FAILED}) < plan.needs.replies:
+        answered = {reply.node for reply in attributed if reply.content != Rejection.FAILED}
+        if len(answered) < plan.needs.replies:
             raise TooFewRepliesError(round, errors or {"the others": plan.roster.why_absent})
-        replies: Replies = {n: [r.content for r in attributed if r.node == n] for n in plan.asked}
+
+        replies: Replies = {
+            name: [reply.content for reply in attributed if reply.node == name]
+            for name in plan.asked
+        }
         if self._intercept and plan.phase == "train":
             replies = self._intercept(plan.state, replies)
-        updates = sorted((r.update for r in attributed if r.update), key=lambda u: u.node)
+
+        signed_replies = [reply.signed for reply in attributed if reply.signed]
+        signed_replies.sort(key=lambda reply: reply.node)
         present = contributors(replies)
         result = plan.step.conclude(
             plan.state,
@@ -164,29 +189,41 @@ class FederationStrategy(Strategy):
             plan.needs,
             examples=plan.roster.examples,
             coordinator=min(plan.succession, key=lambda name: name not in present, default=None),
-            answered_before=[update.node for update in updates if update.answered_before],
+            answered_before=[reply.node for reply in signed_replies if reply.answered_before],
         )
-        self._campaign.commit(Handoff(result, updates, errors))
+        self._campaign.commit(RoundOutcome(result, signed_replies, errors))
         return result
 
     def _attribute(
         self, messages: Iterable[Message]
     ) -> tuple[list[AttributedReply], dict[str, str]]:
         """The replies whose senders are known, and why each other member has none."""
-        plan, attributed = self._plan, list[AttributedReply]()
+        plan = self._plan
+        attributed: list[AttributedReply] = []
         errors = dict.fromkeys(plan.asked, plan.roster.why_absent)
-        for name, own in by_sender(self._sent, messages).items():
-            for message in own:
-                try:
-                    reply = plan.roster.attribute(name, plan.phase, plan.request(name), message)
-                    cause = failure_in(message)
-                except UnattributableReplyError as error:
-                    reply, cause = None, str(error)
+        for name, received in by_sender(self._sent, messages).items():
+            for message in received:
+                reply, cause = self._read(name, message)
                 if cause:
                     log.warning("No update from %s: %s", name, cause)
-                    errors = {name: cause} | {n: t for n, t in errors.items() if n != name}
-                if reply and not (reply.update and any(r.node == reply.node for r in attributed)):
+                    errors.pop(name, None)
+                    errors = {name: cause} | errors  # Only the first few are shown.
+                if reply and not _is_signed_again(reply, attributed):
                     attributed.append(reply)
                     if not cause:
                         errors.pop(reply.node, None)
         return attributed, errors
+
+    def _read(self, name: str, message: Message) -> tuple[AttributedReply | None, str | None]:
+        """The reply, if its sender is known, and what is wrong with it, if anything."""
+        plan = self._plan
+        try:
+            reply = plan.roster.attribute(name, plan.phase, plan.request(name), message)
+        except UnattributableReplyError as error:
+            return None, str(error)
+        return reply, failure_in(message)
+
+
+def _is_signed_again(reply: AttributedReply, earlier: Iterable[AttributedReply]) -> bool:
+    """Anyone could have copied a signed reply, so a second one is not held against its signer."""
+    return bool(reply.signed) and any(other.node == reply.node for other in earlier)

@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_record
 from fedfire.federation.admin.summary import summarize
-from fedfire.federation.fixed.client import summarize_federation
+from fedfire.federation.connect import summarize_federation
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.routes import ROUTES_FILE, SiteRoutes, saved_routes
 from fedfire.federation.members.status import Status
 from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, WatchSummary
+from fedfire.federation.state.protocol import PROTOCOL
 from tests.support.cameras import http_server, jpeg
 from tests.support.federation import Federation
 from tests.support.fixed import Fixed, wait
@@ -132,10 +133,31 @@ def test_stored_routes_open_and_damaged_ones_are_left_out(tmp_path):
     assert saved_routes(Bundle(tmp_path)) == SiteRoutes()
 
 
+STANDING = {
+    "address": "mill:7450",
+    "key": "",
+    "votes": True,
+    "may_coordinate": True,
+    "evicted": False,
+    "trains": True,
+    "last_contact": 0,
+}
+STATUS = {
+    **dict.fromkeys(["campaign", "clock", "committed", "round", "orders"], 0),
+    **dict.fromkeys(["replies_needed", "updates_needed", "timeout"], 1),
+    **dict.fromkeys(["versions", "state_sha256", "coordinator"], ""),
+    "ready": True,
+    "node": "mill",
+    "newest_rules": PROTOCOL,
+    "watch": {"state": "none"},
+    "training": False,
+    "upgrade": None,
+}
+
+
 def summary_from(standing=(), **claims):
     """Of a federation whose only answer is this one."""
-    standings = {"mill": {"address": "mill:7450", **dict(standing)}}
-    answer = json.dumps({"ready": True, "node": "mill", "standings": standings} | claims)
+    answer = json.dumps(STATUS | {"standings": {"mill": STANDING | dict(standing)}} | claims)
     return summarize(Bundle(RELEASED / "bundle"), {"mill": Status.model_validate_json(answer)})
 
 
@@ -193,8 +215,8 @@ def test_whatever_a_member_says_is_short_and_printable():
     [
         {"round": 10**100},
         {"standing": {"address": "unix:/run/socket"}},
-        {"standings": {"<b>": {"address": "mill:7450"}}},
-        {"standings": {f"site-{n}": {"address": "mill:7450"} for n in range(1001)}},
+        {"standings": {"<b>": STANDING}},
+        {"standings": {f"site-{n}": STANDING for n in range(1001)}},
     ],
 )
 def test_a_status_beyond_the_limits_is_refused(claims):
@@ -202,15 +224,16 @@ def test_a_status_beyond_the_limits_is_refused(claims):
         summary_from(**claims)
 
 
-def test_a_node_that_an_upgrade_has_left_behind_abstains_though_it_does_not_say_so():
-    standings = {f"node-{n}": {"address": f"site-{n}:7450"} for n in range(4)}
-    old = Status(node="node-3", ready=True, standings=standings)
-    new = old.model_copy(update={"rules": 2, "newest_rules": 2, "orders": 1})
-    statuses = {"node-0": new, "node-1": new, "node-2": new, "node-3": old}
+def test_a_node_of_another_protocol_stops_nothing_until_its_vote_is_needed():
+    standings = {f"node-{n}": dict(STANDING) for n in range(4)}
+    standings["node-3"]["other_protocol"] = PROTOCOL - 1
+    status = Status.model_validate(STATUS | {"node": "node-1", "standings": standings})
+    statuses = {"node-0": status, "node-1": status, "node-2": status, "node-3": None}
     summary = summarize(bundle := Bundle(RELEASED / "bundle"), statuses)
     assert ([site.health for site in summary.sites], summary.stuck) == (
-        ["ready", "ready", "ready", "abstains"],
+        ["ready", "ready", "ready", "other protocol"],
         None,
     )
-    assert "too old for rules version 2" in summary.sites[3].notes[0]
-    assert "2 of the 4 voters can vote" in summarize(bundle, statuses | {"node-0": None}).stuck
+    (note,) = summary.sites[3].notes
+    assert note.endswith("upgrade fedfire on node-3.")
+    assert summarize(bundle, statuses | {"node-0": None}).stuck == f"Nothing can commit: {note}"

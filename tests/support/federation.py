@@ -43,14 +43,14 @@ class Federation:
     def bundle(self, number):
         return self.folder / f"node-{number}"
 
-    def launch(self, *numbers, options=()):
+    def launch(self, *numbers, options=(), module=("fedfire",)):
         for number in numbers or self.numbers:
             prefix = self.namespaces.inside(number) if self.namespaces else []
             command = [
                 *prefix,
                 sys.executable,
                 "-m",
-                "fedfire",
+                *module,
                 "node",
                 self.bundle(number),
                 *options,

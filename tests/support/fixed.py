@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from fedfire.federation.admin.provisioning import provision
-from fedfire.federation.fixed.client import admin_client_of
+from fedfire.federation.connect import admin_client_of
 from fedfire.federation.members.bundle import Bundle
 from tests.support.superlink import free_port
 
@@ -17,8 +17,8 @@ PATIENCE = 600
 class Fixed:
     def __init__(self, folder, dataset, settings, **options):
         self.folder, self.address, self.processes = folder, f"127.0.0.1:{free_port()}", {}
-        seats = {f"node-{number}": self.address for number in range(settings.nodes)}
-        provision(folder, seats, settings, dataset=dataset, server=self.address, **options)
+        addresses = {f"node-{number}": self.address for number in range(settings.nodes)}
+        provision(folder, addresses, settings, dataset=dataset, server=self.address, **options)
         self.admin = folder / "admin"
         self.console = admin_client_of(Bundle(self.admin))
 
@@ -33,12 +33,12 @@ class Fixed:
             if failure:
                 print(f"{name}:\n{self.log(name)[-3000:]}")
 
-    def launch(self, *names, options=(), folder=ROOT):
+    def launch(self, *names, options=(), folder=ROOT, module=("fedfire",)):
         for name in names:
             command = ["server" if name == "server" else "node", self.folder / name, *options]
             with (self.folder / f"{name}.log").open("a") as log:
                 self.processes[name] = subprocess.Popen(
-                    [sys.executable, "-m", "fedfire", *command], cwd=folder, stderr=log
+                    [sys.executable, "-m", *module, *command], cwd=folder, stderr=log
                 )
         return self
 

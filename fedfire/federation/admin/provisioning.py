@@ -1,18 +1,17 @@
 """Makes a federation: a bundle for its admin, and one for each node."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.storage import file_sha256, write_atomically, write_record
+from fedfire.core.storage import file_sha256, make_private_folder, write_atomically, write_record
 from fedfire.federation.admin.client import sign_command
 from fedfire.federation.members.bundle import AUTHORITY, AUTHORITY_KEY, DATA, OPENING, Bundle
 from fedfire.federation.members.joining import (
-    PRIVATE,
-    check_seats,
-    issue,
+    check_members,
+    issue_bundle,
     public_text,
 )
 from fedfire.federation.members.pki import certify_ca, key_to_pem
@@ -29,6 +28,7 @@ from fedfire.federation.state.signing import PrivateKey, new_key
 from fedfire.training.runs.folder import CHARTER
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks import create_task
+from fedfire.training.tasks.base import Task
 
 
 def provision(
@@ -41,58 +41,75 @@ def provision(
     link: Literal["peer", "superlink"] = "peer",
     every_seconds: float | None = None,
     server: str | None = None,
-    own_keys: Mapping[str, str] | None = None,
+    site_keys: Mapping[str, str] | None = None,
     start: bool = False,
 ) -> None:
     """With a ``dataset``, each bundle gets its share of it, as in a simulation.
 
-    A ``server``'s address makes the federation fixed. ``own_keys`` are the public keys of sites
+    A ``server``'s address makes the federation fixed. ``site_keys`` are the public keys of sites
     that made theirs. With ``start``, the first campaign begins once all are ready.
     """
-    check_seats(addresses, is_fixed=bool(server))
-    members = [*addresses, *[SERVER] * bool(server)]
-    if strangers := sorted(set(own_keys or ()) - set(addresses)):
+    check_members(addresses, is_fixed=bool(server))
+    strangers = sorted(set(site_keys or ()) - set(addresses))
+    if strangers:
         raise unknown("node", strangers[0], addresses)
     if out.exists() and any(out.iterdir()):
         raise FedfireError(f"{out} is not empty, and keys are never replaced; use a new folder.")
-    trial = create_task(settings, dataset=dataset)
-    if not trial.makes_detector:
-        raise trial.only_simulated()
+    trial_task = create_task(settings, dataset=dataset)
+    if not trial_task.makes_detector:
+        raise trial_task.only_simulated()
     settings.refuse_what_sites_decide()
-    task = trial
+    shared_task = trial_task
     if public_images:
-        task = create_task(settings.model_copy(update={"seed_images": public_images}))
+        shared_task = create_task(settings.model_copy(update={"seed_images": public_images}))
+
+    members = [*addresses, SERVER] if server else list(addresses)
+    keys: dict[str, PrivateKey | str] = {name: new_key() for name in (ADMIN, *members)}
+    keys |= site_keys or {}
+    founders = {
+        name: Member(key=public_text(keys[name]), address=addresses[name])
+        for name in sorted(addresses)
+    }
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        admin, authority = Path(scratch, "out", ADMIN), new_key()
-        keys: dict[str, PrivateKey | str] = {name: new_key() for name in (ADMIN, *members)}
-        keys |= own_keys or {}
-        shared = task.write(admin)
-        write_atomically(admin / AUTHORITY, certify_ca(authority))
-        write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority), PRIVATE)
-        seats = {
-            n: Member(key=public_text(keys[n]), address=addresses[n]) for n in sorted(addresses)
-        }
+        bundles = Path(scratch, "out")
+        admin = Bundle(bundles / ADMIN)
         charter = Charter(
             protocol=PROTOCOL,
             settings=settings.without_paths(),
-            validators=ValidatorSet(members=seats, voters=sorted(seats)),
+            validators=ValidatorSet(members=founders, voters=sorted(founders)),
             admin_key=public_text(keys[ADMIN]),
-            files={name: file_sha256(admin / name) for name in (*shared, AUTHORITY)},
+            files=_write_shared_files(admin.path, shared_task),
             link=link,
             every_seconds=every_seconds,
             server=Member(key=public_text(keys[SERVER]), address=server) if server else None,
         )
-        write_record(admin / CHARTER, charter)
+        write_record(admin.path / CHARTER, charter)
         for name, key in keys.items():
-            issue(Bundle(admin), name, key, admin.with_name(name))
-        for number, name in enumerate(addresses if dataset else ()):
-            trial.write_partition(number, admin.with_name(name) / DATA)
+            issue_bundle(admin, name, key, bundles / name)
+
+        if dataset:
+            for number, name in enumerate(addresses):
+                trial_task.write_partition(number, bundles / name / DATA)
         if server:
-            trial.write_partition(None, admin.with_name(SERVER) / DATA)
+            trial_task.write_partition(None, bundles / SERVER / DATA)
         if start:
-            opening = sign_command(Bundle(admin), AdminCommand(serial=1, action="start"))
-            for name in members:
-                write_atomically(admin.with_name(name) / OPENING, opening.SerializeToString())
-        admin.parent.replace(out)
+            _sign_the_start(admin, [bundles / name for name in members])
+        bundles.replace(out)
+
+
+def _write_shared_files(admin: Path, task: Task) -> dict[str, str]:
+    """The task's files and a new certificate authority. Gives the digests for the charter."""
+    make_private_folder(admin)
+    names = task.write(admin)
+    authority = new_key()
+    write_atomically(admin / AUTHORITY, certify_ca(authority))
+    write_atomically(admin / AUTHORITY_KEY, key_to_pem(authority))
+    return {name: file_sha256(admin / name) for name in (*names, AUTHORITY)}
+
+
+def _sign_the_start(admin: Bundle, bundles: Iterable[Path]) -> None:
+    signed = sign_command(admin, AdminCommand(serial=1, action="start"))
+    for bundle in bundles:
+        write_atomically(bundle / OPENING, signed.SerializeToString())

@@ -2,22 +2,21 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import plural
-from fedfire.federation.admin.client import AdminClient
-from fedfire.federation.admin.diagnosis import Statuses, view, why_abstaining, why_stuck
+from fedfire.federation.admin.diagnosis import Statuses, protocol_mismatches, view, why_stuck
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.status import Standing, Status
+from fedfire.federation.members.status import Status
 from fedfire.federation.members.watch_report import WatchSummary
 from fedfire.privacy.ledger import Spending
 
 
 class SiteSummary(BaseModel):
-    """A site is ready if it has no ``conditions``. ``notes`` give their reasons, in sentences.
+    """One site's row in the status.
 
-    ``watch`` is None if the site does not answer, or if its release or the server's does not say.
+    It is ready if it has no ``conditions``. ``notes`` give their reasons, in sentences. ``watch``
+    is None if the site does not answer.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -39,11 +38,14 @@ class SiteSummary(BaseModel):
 
 
 class FederationSummary(BaseModel):
-    """``own`` is the member that asked. ``stuck`` says why nothing commits, and what to do."""
+    """The whole status, as ``asked_by`` one member.
 
-    model_config = ConfigDict(frozen=True)
+    ``stuck`` says why nothing commits, and what to do.
+    """
 
-    own: str
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+
+    asked_by: str = Field(serialization_alias="own")
     topology: Literal["rotating", "fixed"]
     campaign: int
     round: int
@@ -54,20 +56,12 @@ class FederationSummary(BaseModel):
     sites: list[SiteSummary]
 
 
-def survey(client: AdminClient) -> Statuses:
-    """Raises, with a cause, if no member answers."""
-    if not any((statuses := client.survey()).values()) and client.errors:
-        cause = next(iter(client.errors.values()))
-        raise FedfireError(
-            f"No node answers; start the members, or ask `fedfire federation doctor` why. {cause}"
-        )
-    return statuses
-
-
 def summarize(bundle: Bundle, statuses: Statuses) -> FederationSummary:
-    common, is_fixed = view(statuses), bool(bundle.charter.server)
+    common = view(statuses)
+    is_fixed = bool(bundle.charter.server)
+    mismatches = protocol_mismatches(statuses)
     return FederationSummary(
-        own=bundle.name,
+        asked_by=bundle.name,
         topology="fixed" if is_fixed else "rotating",
         campaign=common.campaign,
         round=common.round,
@@ -76,62 +70,80 @@ def summarize(bundle: Bundle, statuses: Statuses) -> FederationSummary:
         block=None if is_fixed else common.committed,
         stuck=why_stuck(statuses),
         sites=[
-            _site(name, standing, statuses.get(name), common, is_fixed=is_fixed)
-            for name, standing in common.standings.items()
+            _site(name, common, statuses.get(name), mismatches.get(name), is_fixed=is_fixed)
+            for name in common.standings
         ],
     )
 
 
 def _site(
-    name: str, standing: Standing, own: Status | None, common: Status, *, is_fixed: bool
+    name: str, common: Status, status: Status | None, mismatch: str | None, *, is_fixed: bool
 ) -> SiteSummary:
-    conditions: dict[str, str | None] = {"no answer": None} if not own else {}
+    standing = common.standings[name]
+    conditions: dict[str, str | None] = {}
+    if mismatch:
+        conditions["other protocol"] = mismatch
+    elif not status:
+        conditions["no answer"] = None
     if standing.evicted:
         conditions["evicted"] = None
-    if own:
-        conditions |= _node_conditions(name, own, common) | _watch_conditions(name, own.watch)
-    notes = [standing.reason and f"{name}: {standing.reason}", *conditions.values()]
-    version = (own and own.versions) or standing.version
+    if status:
+        conditions |= _node_conditions(name, status)
+        conditions |= _watch_conditions(name, status.watch)
+
+    notes = [note for note in conditions.values() if note]
+    if standing.reason:
+        notes.insert(0, f"{name}: {standing.reason}")
     return SiteSummary(
         name=name,
         address=standing.address,
-        answers=bool(own),
+        answers=bool(status),
         conditions=list(conditions),
         health=", ".join(conditions) or "ready",
-        notes=list(filter(None, notes)),
+        notes=notes,
         votes=standing.votes,
         may_coordinate=standing.may_coordinate,
         weight=standing.weight,
         last_contact=standing.last_contact,
-        version=version and version.removeprefix("fedfire ").partition(",")[0][:32],
-        block=own.committed if own and not is_fixed else None,
-        watch=own.watch if own else None,
-        privacy=own.privacy if own else None,
+        version=_fedfire_version(status.versions if status else standing.version),
+        block=status.committed if status and not is_fixed else None,
+        watch=status.watch if status else None,
+        privacy=status.privacy if status else None,
     )
 
 
-def _node_conditions(name: str, own: Status, common: Status) -> dict[str, str | None]:
+def _fedfire_version(versions: str | None) -> str | None:
+    if not versions:
+        return None
+    return versions.removeprefix("fedfire ").partition(",")[0][:32]
+
+
+def _node_conditions(name: str, status: Status) -> dict[str, str | None]:
     conditions: dict[str, str | None] = {}
-    if reason := why_abstaining(own, common):
-        conditions["abstains"] = f"{name} abstains: {reason}"
-    if own.error:
-        conditions["no images"] = f"{name} sends no updates: {own.error}"
-    if own.privacy and not own.privacy.rounds_left:
+    if status.abstaining:
+        conditions["abstains"] = f"{name} abstains: {status.abstaining}"
+    if status.error:
+        conditions["no images"] = f"{name} sends no updates: {status.error}"
+    if status.privacy and not status.privacy.rounds_left:
         conditions["budget spent"] = (
             f"{name} sends no more updates: it has spent its privacy budget. It still votes, "
             "and gets each model."
         )
-    return conditions if conditions or own.ready else {"starting": None}
+    if not conditions and not status.ready:
+        conditions["starting"] = None
+    return conditions
 
 
-def _watch_conditions(name: str, watch: WatchSummary | None) -> dict[str, str]:
-    if not watch or watch.state == "none":
+def _watch_conditions(name: str, watch: WatchSummary) -> dict[str, str]:
+    if watch.state == "none":
         return {}
     if watch.state == "stopped":
         return {"watch stopped": f"{name} raises no alarms: its watch has stopped; start it."}
     if watch.state == "unknown":
         return {"watch unknown": f"{name} gives no readable report of its watch; see its log."}
-    conditions, down = {}, watch.cameras - watch.working_cameras
+
+    conditions = {}
+    down = watch.cameras - watch.working_cameras
     if not watch.working_cameras:
         conditions["all cameras down"] = f"{name} raises no alarms: none of its cameras works."
     elif down:

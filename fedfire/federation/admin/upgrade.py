@@ -10,10 +10,10 @@ from typing import Literal
 
 from fedfire.core.arrays import Vector
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import write_atomically
+from fedfire.core.storage import make_private_folder, write_atomically
 from fedfire.federation.admin.client import AdminClient
 from fedfire.federation.members.bundle import AUTHORITY_KEY, KEY, Bundle
-from fedfire.federation.members.joining import PRIVATE, issue
+from fedfire.federation.members.joining import issue_bundle
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import ADMIN, Configuration
 from fedfire.federation.state.protocol import PROTOCOL
@@ -21,23 +21,28 @@ from fedfire.federation.state.signing import key_text, new_key
 from fedfire.training.runs.export import open_trained
 from fedfire.training.runs.fine_tuning import (
     MISFIT,
-    OWN_SETTINGS,
     chosen_settings,
+    inherited_settings,
     model_file,
-    recipe_of,
 )
 from fedfire.training.settings.experiment import Experiment, experiment, given_settings
+from fedfire.training.settings.groups import FEDERATION_KEYS, RESETTING_FIELDS, THRESHOLD_FIELDS
 from fedfire.training.settings.specs import allow_plugins
 from fedfire.training.tasks import create_task
 from fedfire.training.tasks.fire import FireTask
 from fedfire.training.tasks.fire_files import START_FILE
 
-_CARRIED_BETWEEN_ROUNDS = ("defense", "compression", "algorithm", "client_momentum")
+
+class NothingToChangeError(FedfireError):
+    """An upgrade that asks for what the federation already has."""
+
+    def __init__(self) -> None:
+        super().__init__("Nothing would change; the federation already has these settings.")
 
 
 @dataclass(frozen=True)
 class Changes:
-    """``settings`` may name another ``backbone``, or its ``weights``."""
+    """What the admin asks of an upgrade. ``settings`` may name a backbone, or its weights."""
 
     settings: Mapping[str, object] = field(default_factory=dict)
     public_images: Path | None = None
@@ -56,27 +61,26 @@ def upgrade(
     left_behind = client.stage(text, statuses)
     if successor:
         _hand_over(client.bundle, successor.bundle)
-    client.order("upgrade", patience, upgrade=text, successor=successor)
+    client.give_command("upgrade", patience, upgrade=text, successor=successor)
     return configuration, left_behind
 
 
 def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
     """Its files are then in the admin's bundle."""
-    current, store = admin.charter.configured(common.upgrade), admin.files
+    current = admin.charter.configured(common.upgrade)
     before = _fire(admin.state_machine.require(current))
-    trained, weights = open_trained(changes.model) if changes.model else (None, None)
-    settings = _settings(current.settings, trained.settings if trained else None, changes.settings)
+    trained, trained_weights = open_trained(changes.model) if changes.model else (None, None)
     source = _fire(trained) if trained else before
+
+    settings = _settings(current.settings, trained.settings if trained else None, changes.settings)
     if not settings.weights and _backbone_of(settings) == _backbone_of(source.settings):
         settings = settings.model_copy(update={"weights": source.backbone.path})
-    public = changes.public_images or settings.seed_images
-    task = _fire(create_task(settings.model_copy(update={"seed_images": public})))
-    weights = _weights(source, task, weights)
-    # A model that fits picks the flames that sites lay into their frames.
-    if judge := model_file(changes.model) if changes.model else _fire(admin.task(None)).start:
-        with suppress(FedfireError):
-            task.read_model(judge)
-            task.start = judge
+    public_images = changes.public_images or settings.seed_images
+    task = _fire(create_task(settings.model_copy(update={"seed_images": public_images})))
+
+    weights = _weights(source, task, trained_weights)
+    is_replaced = weights is not None
+    _choose_flames_by_a_model(task, admin, changes)
     files = _files(admin, before, task) if _needs_files(before, task) else current.files
     settings = settings.without_paths()
     upgraded = Configuration(
@@ -84,19 +88,15 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
         settings=settings,
         files=files,
         admin_key=changes.admin_key or current.admin_key,
-        weights=None if weights is None else store.add_weights(weights),
-        resets=weights is not None
-        or any(
-            getattr(settings, k) != getattr(current.settings, k) for k in _CARRIED_BETWEEN_ROUNDS
-        ),
-        then=_then(current.settings, settings, common, changes, is_replaced=weights is not None),
+        weights=None if weights is None else admin.files.add_weights(weights),
+        resets=is_replaced or _changes_what_is_carried(current.settings, settings),
+        then=_then(current.settings, settings, common, changes, is_replaced=is_replaced),
     )
-    essence = {"settings", "files", "admin_key"}
-    if weights is None and upgraded.model_dump(include=essence) == current.model_dump(
-        include=essence
-    ):
-        raise FedfireError("Nothing would change; the federation already has these settings.")
-    return upgraded.model_copy(update={"sizes": {d: store.size(d) for d in upgraded.digests}})
+
+    if not is_replaced and _essence(upgraded) == _essence(current):
+        raise NothingToChangeError
+    sizes = {digest: admin.files.size(digest) for digest in upgraded.digests}
+    return upgraded.model_copy(update={"sizes": sizes})
 
 
 def successor_of(admin: Bundle, folder: Path) -> Bundle:
@@ -109,8 +109,8 @@ def successor_of(admin: Bundle, folder: Path) -> Bundle:
                 f"{folder} holds another key, and keys are never replaced; use a new folder."
             )
     else:
-        write_atomically(folder / AUTHORITY_KEY, admin.read(AUTHORITY_KEY), PRIVATE)
-        issue(admin, ADMIN, new_key(), folder)
+        write_atomically(folder / AUTHORITY_KEY, admin.read(AUTHORITY_KEY))
+        issue_bundle(admin, ADMIN, new_key(), folder)
     return Bundle(folder)
 
 
@@ -119,10 +119,10 @@ def public_key_of(bundle: Bundle) -> str:
 
 
 def _hand_over(admin: Bundle, successor: Bundle) -> None:
-    if (admin.state_folder / "files").exists():
-        shutil.copytree(
-            admin.state_folder / "files", successor.state_folder / "files", dirs_exist_ok=True
-        )
+    files = admin.state_folder / "files"
+    if files.exists():
+        make_private_folder(successor.state_folder)
+        shutil.copytree(files, successor.state_folder / "files", dirs_exist_ok=True)
 
 
 def _settings(
@@ -130,15 +130,32 @@ def _settings(
 ) -> Experiment:
     if "from" in given_settings(changes):
         raise FedfireError("An upgrade takes its model as --from MODEL, and not as a setting.")
-    own = chosen_settings(current)
+    base = chosen_settings(current)
     if recipe:
         kept = current.model_dump(by_alias=True)
-        own = recipe_of(recipe) | {key: kept[key] for key in OWN_SETTINGS}
+        base = inherited_settings(recipe) | {key: kept[key] for key in FEDERATION_KEYS}
     allow_plugins(given_settings(changes))
-    settings = experiment(own, changes)
+    settings = experiment(base, changes)
     settings.load_plugins()
     settings.refuse_what_sites_decide()
     return settings
+
+
+def _choose_flames_by_a_model(task: FireTask, admin: Bundle, changes: Changes) -> None:
+    """A model that fits picks the flames that sites lay into their frames."""
+    model = model_file(changes.model) if changes.model else _fire(admin.task(None)).start
+    if model:
+        with suppress(FedfireError):
+            task.read_model(model)
+            task.start = model
+
+
+def _changes_what_is_carried(before: Experiment, after: Experiment) -> bool:
+    return any(getattr(before, key) != getattr(after, key) for key in RESETTING_FIELDS)
+
+
+def _essence(configuration: Configuration) -> dict[str, object]:
+    return configuration.model_dump(include={"settings", "files", "admin_key"})
 
 
 def _backbone_of(settings: Experiment) -> tuple[str, str]:
@@ -157,7 +174,8 @@ def _files(admin: Bundle, before: FireTask, task: FireTask) -> dict[str, str]:
             "images again with --public-images."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        names = task.write(folder := Path(scratch))
+        folder = Path(scratch)
+        names = task.write(folder)
         return {
             name: admin.files.add((folder / name).read_bytes())
             for name in names
@@ -180,8 +198,9 @@ def _then(
         return "publish"
     if is_replaced:  # No site may be left with untrained weights as its newest model.
         return "train" if common.campaign else "wait"
-    thresholds = {"threshold", "smoke_threshold"}
-    is_same = before.model_dump(include=thresholds) == after.model_dump(include=thresholds)
+    is_same = before.model_dump(include=THRESHOLD_FIELDS) == after.model_dump(
+        include=THRESHOLD_FIELDS
+    )
     return "continue" if is_same or not common.campaign else "publish"
 
 

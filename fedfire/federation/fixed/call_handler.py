@@ -2,56 +2,62 @@
 
 import json
 import time
+from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
-from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.fixed.client import (
-    CHECK_IN,
-    ENDING,
-    LARGEST_CALL,
-    ORDER,
-    READ,
-    STAGE,
-    SURVEY,
-    Overview,
-)
+from fedfire.federation.fixed.calls import MAX_CALL_BYTES, ROUTE, Overview, Topic
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.protocol_check import PROTOCOL_HEADER, RefusedCallers, protocol_in
 from fedfire.federation.members.status import Presence, Status, status_of
-from fedfire.federation.rotation.consensus.node import RECENT_ROUNDS
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN, SERVER
+from fedfire.federation.state.protocol import PROTOCOL
+from fedfire.federation.superlink.proxy import read_body
 from fedfire.rounds.record import RoundRecord
 
-_LARGEST_MEMBERS_CALL = 2**14
+_MAX_SITE_CALL_BYTES = 2**14
 _SILENCE_SECONDS = 20
 
 
-class HubHandler:
-    def __init__(self, bundle: Bundle, store: StateStore) -> None:
-        self._bundle, self._store = bundle, store
-        self._heard: dict[str, tuple[float, Presence]] = {}
-        self._recent: tuple[int, list[RoundRecord]] = (0, [])
-        self.failure: str | None = None
+@dataclass(frozen=True)
+class _CheckIn:
+    """A site's last word, and when it came."""
 
-    def answer(self, request: bytes) -> bytes:
-        try:
-            call = wire.Call.FromString(request if len(request) <= LARGEST_CALL else b"")
-            is_small = call.caller == ADMIN or len(request) <= _LARGEST_MEMBERS_CALL
-            key = self._store.federation().key_of(call.caller)
-            if not is_small or not self._bundle.domain.is_signed(call, key):
-                raise FedfireError("this key is not a member's; ask the admin to join the site.")
-            return self._answer(call)
-        except (DecodeError, ValidationError, ValueError, FileNotFoundError):
-            raise FedfireError("the call makes no sense; install the server's release.") from None
+    presence: Presence
+    heard_at: float
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.heard_at
+
+
+class CallHandler:
+    """Answers members' signed calls. ``failure`` is why the run has failed, for them to hear."""
+
+    def __init__(self, bundle: Bundle, store: StateStore) -> None:
+        self.failure: str | None = None
+        self.route = Route(ROUTE, self._respond, methods=["POST"])
+        self._bundle = bundle
+        self._store = store
+        self._check_ins: dict[str, _CheckIn] = {}
+        self._refused = RefusedCallers("the server")
+        self._records: list[RoundRecord] = []
+        self._records_round = 0
 
     def obey(self, signed: wire.SignedCommand) -> None:
         state_machine = self._bundle.state_machine
         with self._store.lock:
-            command = state_machine.read_command(before := self._store.federation(), signed)
-            if not command or command.serial != before.control.orders + 1:
+            before = self._store.federation()
+            command = state_machine.read_command(before, signed)
+            if not command or command.serial != before.control.commands + 1:
                 raise FedfireError("the command is not the admin's, or is out of turn.")
             after = state_machine.execute(before, command, int(time.time()))
             if after.control.campaign > before.control.campaign and not after.control.is_training:
@@ -62,58 +68,99 @@ class HubHandler:
             self._bundle.files.keep_only([before.configuration, after.configuration])
 
     def present(self) -> dict[str, Presence]:
-        """Each node's last word, with its clock moved on to now."""
-        now, campaign = time.monotonic(), self._store.federation().control.campaign
-        return {
-            name: own.model_copy(
-                update={
-                    "clock": (own.clock or 0) + now - at,
-                    "campaign": campaign,
-                    "model": own.model if own.campaign == campaign else None,
-                }
-            )
-            for name, (at, own) in list(self._heard.items())
-            if now - at < _SILENCE_SECONDS
-        }
+        """Each site's last word, with its clock moved on to now."""
+        campaign = self._store.federation().control.campaign
+        present = {}
+        for name, check_in in list(self._check_ins.items()):
+            if check_in.age >= _SILENCE_SECONDS:
+                continue
+            presence = check_in.presence
+            now = {
+                "clock": presence.clock + check_in.age,
+                "campaign": campaign,
+                "model": presence.model if presence.campaign == campaign else None,
+            }
+            present[name] = presence.model_copy(update=now)
+        return present
 
-    def _answer(self, call: wire.Call) -> bytes:
-        if call.topic == CHECK_IN:
-            self._heard[call.caller] = time.monotonic(), Presence.model_validate_json(call.content)
-            return self._status().model_dump_json().encode()
-        if call.topic == SURVEY:
-            return Overview(server=self._status(), nodes=self.present()).model_dump_json().encode()
-        if call.topic == ENDING:
-            return self._store.ending(int(call.content[:9]))
-        if call.topic == ORDER:
-            self.obey(wire.SignedCommand.FromString(call.content))
-            return b""
-        if call.topic == READ:
-            return self._bundle.files.chunk(wire.Chunk.FromString(call.content)).SerializeToString()
-        if call.topic == STAGE and call.caller == ADMIN:
-            return json.dumps(
-                self._bundle.files.stage(wire.Chunk.FromString(call.content))
-            ).encode()
+    async def _respond(self, request: Request) -> Response:
+        headers = {PROTOCOL_HEADER: str(PROTOCOL)}
+        try:
+            content = await read_body(request, MAX_CALL_BYTES)
+            answer = await run_in_threadpool(self._answer, content, protocol_in(request.headers))
+        except HTTPException as error:
+            return Response(error.detail, error.status_code, headers)
+        except FedfireError as error:
+            return Response(str(error), 403, headers)
+        return Response(answer, headers=headers)
+
+    def _answer(self, content: bytes, protocol: int) -> bytes:
+        try:
+            call = self._authentic_call(content)
+            if protocol != PROTOCOL:
+                self._refuse(call, protocol)
+            return self._dispatch(call)
+        except (DecodeError, ValueError, FileNotFoundError):
+            raise FedfireError("the call makes no sense; install the server's release.") from None
+
+    def _authentic_call(self, content: bytes) -> wire.Call:
+        call = wire.Call.FromString(content)
+        is_small = call.caller == ADMIN or len(content) <= _MAX_SITE_CALL_BYTES
+        key = self._store.federation().key_of(call.caller)
+        if not is_small or not self._bundle.domain.is_signed(call, key):
+            raise FedfireError("this key is not a member's; ask the admin to join the site.")
+        return call
+
+    def _refuse(self, call: wire.Call, protocol: int) -> None:
+        """Only a check-in speaks for a site's node. A survey may be its console's."""
+        if call.topic == Topic.CHECK_IN:
+            self._check_ins.pop(call.caller, None)
+            self._refused.note(call.caller, protocol)
+        raise FedfireError(self._refused.explain(call.caller, protocol))
+
+    def _dispatch(self, call: wire.Call) -> bytes:
+        files = self._bundle.files
+        match call.topic:
+            case Topic.CHECK_IN:
+                presence = Presence.model_validate_json(call.content)
+                self._check_ins[call.caller] = _CheckIn(presence, time.monotonic())
+                self._refused.forget(call.caller)
+                return self._status().model_dump_json().encode()
+            case Topic.SURVEY:
+                overview = Overview(server=self._status(), nodes=self.present())
+                return overview.model_dump_json().encode()
+            case Topic.ENDING:
+                return self._store.ending(int(call.content[:9]))
+            case Topic.COMMAND:
+                self.obey(wire.SignedCommand.FromString(call.content))
+                return b""
+            case Topic.READ:
+                return files.chunk(wire.Chunk.FromString(call.content)).SerializeToString()
+            case Topic.STAGE if call.caller == ADMIN:
+                missing = files.stage(wire.Chunk.FromString(call.content))
+                return json.dumps(missing).encode()
         raise ValueError(call.topic)
 
     def _status(self) -> Status:
         federation = self._store.federation()
-        campaign, backbone = (
-            federation.control.campaign,
-            self._bundle.task(federation.control.upgrade).fingerprint,
-        )
-        if self._recent[0] != federation.state.round:
-            records = self._bundle.campaign_folder(campaign).records()[-RECENT_ROUNDS:]
-            self._recent = federation.state.round, records
+        campaign = federation.control.campaign
+        backbone = self._bundle.task(federation.control.upgrade).fingerprint
+        if self._records_round != federation.state.round:
+            self._records = self._bundle.campaign_folder(campaign).records()
+            self._records_round = federation.state.round
+
         status = status_of(
             federation,
             Presence.of(self._bundle, campaign, ready=True, backbone=backbone),
-            self._recent[1],
+            self._records,
             node=SERVER,
             coordinator=SERVER,
             failure=self.failure,
             ended=self._store.last_ended(federation),
         )
-        for name, (at, own) in list(self._heard.items()):
-            if standing := status.standings.get(name):
-                standing.last_contact, standing.version = time.monotonic() - at, own.versions
+        status.note_other_protocols(self._refused.recent())
+        for name, check_in in list(self._check_ins.items()):
+            if name in status.standings:
+                status.standings[name].last_contact = check_in.age
+                status.standings[name].version = check_in.presence.versions
         return status

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.roster import RegisteredRoster
-from fedfire.federation.state.handoff import Handoff
-from fedfire.flower.strategy import FederationStrategy, RoundPlan, TooFewRepliesError
+from fedfire.federation.members.roster import FixedRoster
+from fedfire.flower.strategy import FederationStrategy, RoundOutcome, RoundPlan, TooFewRepliesError
 
 if TYPE_CHECKING:
     from flwr.serverapp import Grid
@@ -14,40 +13,44 @@ if TYPE_CHECKING:
 
 def run_campaign(grid: "Grid", bundle: Bundle) -> None:
     """From wherever the state stands, to the end of its campaign or to an upgrade."""
-    FederationStrategy(_HubCampaign(bundle)).run(grid)
+    FederationStrategy(_StoredCampaign(bundle)).run(grid)
 
 
-class _HubCampaign:
-    """A round during which an admin command came is asked for again."""
+class _StoredCampaign:
+    """The campaign in the server's store. A round during which a command came is run again."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._store, self._state_machine = StateStore(bundle), bundle.state_machine
-        self._asked = self._store.federation()
+        self._store = StateStore(bundle)
+        self._state_machine = bundle.state_machine
+        self._before_round = self._store.federation()
 
     def next_round(self) -> RoundPlan | None:
-        federation, began = self._store.federation(), self._asked.control
-        is_the_same = (began.campaign, began.upgrade) == (
-            federation.control.campaign,
-            federation.control.upgrade,
-        )
-        if not is_the_same or not (phase := federation.phase):
+        federation = self._store.federation()
+        now = federation.control
+        before = self._before_round.control
+        if now.campaign != before.campaign or now.upgrade != before.upgrade or not federation.phase:
             return None
-        self._asked, roster = federation, RegisteredRoster(self._state_machine, federation)
-        step = self._state_machine.step(federation)
-        return RoundPlan(step, phase, federation.state, roster, federation.requirements)
 
-    def commit(self, handoff: Handoff) -> None:
-        record = handoff.result.record
+        self._before_round = federation
+        roster = FixedRoster(self._state_machine, federation)
+        step = self._state_machine.step(federation)
+        return RoundPlan(step, federation.phase, federation.state, roster, federation.requirements)
+
+    def commit(self, outcome: RoundOutcome) -> None:
+        record = outcome.result.record
         if record and not record.admitted:
-            others = {n: str(why) for n, why in record.rejected.items() if n not in handoff.errors}
-            raise TooFewRepliesError(record.round, {**handoff.errors, **others})
+            causes = dict(outcome.errors)
+            for name, rejection in record.rejected.items():
+                causes.setdefault(name, str(rejection))
+            raise TooFewRepliesError(record.round, causes)
+
         with self._store.lock:
             if self._is_current():
-                self._store.conclude(self._asked.after_round(handoff.result), record)
+                self._store.conclude(self._before_round.after_round(outcome.result), record)
 
     def abandon(self, error: TooFewRepliesError) -> None:
         if self._is_current():
             raise error
 
     def _is_current(self) -> bool:
-        return self._store.federation().digest == self._asked.digest
+        return self._store.federation().digest == self._before_round.digest

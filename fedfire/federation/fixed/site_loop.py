@@ -4,137 +4,142 @@ import logging
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from fedfire.attacks.plan import AttackPlan
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import exclusively, remove_partial_files, write_atomically
-from fedfire.federation.fixed.client import CHECK_IN, ENDING, HubClient
+from fedfire.federation.fixed.calls import ServerClient, ServerProtocolError, Topic
 from fedfire.federation.fixed.state_store import unpack_ending
-from fedfire.federation.members.bundle import AUTHORITY, KEY, Bundle
+from fedfire.federation.members.bundle import AUTHORITY, Bundle
 from fedfire.federation.members.participant import member_config
-from fedfire.federation.members.pki import key_to_openssh
 from fedfire.federation.members.routes import save_routes
 from fedfire.federation.members.site import Site
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import SERVER
-from fedfire.flower.processes.supervisor import ProcessSupervisor, Program
-from fedfire.training.tasks.site_data import SiteData
+from fedfire.federation.superlink.launcher import start_supernode, stop_supernode
+from fedfire.flower.processes.supervisor import ProcessSupervisor
 
-_CHECK_IN_SECONDS, _SECONDS_TO_SIGN_OFF = 2, 5
+_POLL_SECONDS = 0.5
+_CHECK_IN_SECONDS = 2
+_SECONDS_TO_SIGN_OFF = 5
 
 log = logging.getLogger(__name__)
 
 
-def run_fixed_node(
-    bundle: Bundle, data: SiteData, routes: Mapping[str, str], attack: str | None
-) -> None:
-    AttackPlan.parse(attack)
-    taken = f"Another node is running on {bundle.path}; stop it first."
-    with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt):
-        remove_partial_files(bundle.state_folder)
-        save_routes(bundle, routes)
-        _Node(bundle, Site(bundle, data, attack), HubClient(bundle, routes)).run()
+class _Assignment(NamedTuple):
+    """What a SuperNode was started for. Any other needs a new one."""
+
+    campaign: int
+    upgrade: str | None
+    dataset: Path
 
 
-class _Node:
-    def __init__(self, bundle: Bundle, site: Site, server: HubClient) -> None:
-        self._bundle, self._site, self._server = bundle, site, server
+class FixedSite:
+    """The main loop of a fixed server's site."""
+
+    def __init__(self, bundle: Bundle, site: Site, routes: Mapping[str, str]) -> None:
+        self._bundle = bundle
+        self._site = site
+        self._routes = routes
+        self._server = ServerClient(bundle, routes)
         self._supervisor = ProcessSupervisor(bundle.fresh_flower_home())
-        if bundle.privacy_ledger:
-            self._supervisor.run_only_the_installed_app()
-        self._supernode: tuple[object, Program] | None = None  # With what it was started for.
+        self._assignment: _Assignment | None = None
         self._status: Status | None = None  # The server's, while it answers.
+        self._last_error: Exception | None = None
 
     def run(self) -> None:
+        """Until an interrupt."""
+        # A damaged key or file must end the node here, and not just the thread that checks in.
+        _ = self._bundle.key, self._bundle.state_machine
+        save_routes(self._bundle, self._routes)
         log.info("%s calls the server at %s.", self._bundle.name, self._server.address)
-        _ = (
-            self._bundle.key,
-            self._bundle.state_machine,
-        )  # Damage must end the node, and not just a thread.
         threading.Thread(target=self._keep_checking_in, daemon=True).start()
         try:
             while True:
-                if status := self._status:
+                status = self._status
+                if status:
                     self._follow(status)
-                time.sleep(0.5)
+                elif isinstance(self._last_error, ServerProtocolError):
+                    self._stop_supernode(grace=0)
+                time.sleep(_POLL_SECONDS)
         finally:
             self._stop_supernode(_SECONDS_TO_SIGN_OFF)
 
     def _keep_checking_in(self) -> None:
-        last_error = None
         while True:
-            campaign = self._status.campaign if self._status else 0
-            own = self._site.presence(campaign)
             try:
-                answer = self._server.call(CHECK_IN, own.model_dump_json().encode())
-                self._status = Status.model_validate_json(answer)
-                if last_error:
-                    log.info("The server answers.")
-                last_error = None
+                self._status = self._check_in()
             except (FedfireError, ValueError) as error:
-                if last_error != str(error):
-                    log.warning("%s", last_error := str(error))
+                if str(error) != str(self._last_error):
+                    log.warning("%s", error)
                 self._status = None
+                self._last_error = error
+            else:
+                if self._last_error:
+                    log.info("The server answers.")
+                self._last_error = None
             time.sleep(_CHECK_IN_SECONDS)
+
+    def _check_in(self) -> Status:
+        presence = self._site.presence(self._status.campaign if self._status else 0)
+        if isinstance(self._last_error, ServerProtocolError):  # So that the server can show it.
+            presence = presence.model_copy(update={"ready": False, "error": str(self._last_error)})
+        answer = self._server.call(Topic.CHECK_IN, presence.model_dump_json().encode())
+        return Status.model_validate_json(answer)
 
     def _follow(self, status: Status) -> None:
         try:
             self._fetch_files(status.upgrade)
             self._site.get_ready(status.campaign, status.upgrade)
             self._take_part(status)
-            self._fetch_model(
-                status.campaign - status.training if status.ended is None else status.ended
-            )
+            if status.ended:
+                self._fetch_model(status.ended)
         except FedfireError as error:
             log.warning("%s", error)
             time.sleep(_CHECK_IN_SECONDS)
 
     def _fetch_files(self, upgrade: str | None) -> None:
-        configuration, files = self._bundle.charter.configured(upgrade), self._bundle.files
+        charter = self._bundle.charter
+        files = self._bundle.files
+        configuration = charter.configured(upgrade)
         if files.missing(configuration):
             files.fetch(configuration, SERVER, self._server.read)
-            newest = self._bundle.charter.configured(self._status.upgrade if self._status else None)
+            newest = charter.configured(self._status.upgrade if self._status else None)
             files.keep_only([configuration, newest])
 
     def _take_part(self, status: Status) -> None:
         """The SuperNode connects only once the campaign's images are ready."""
-        wanted = status.campaign, status.upgrade, self._site.dataset
-        if self._supernode:
-            started_for, program = self._supernode
-            if (wanted, status.training, program.poll()) == (started_for, True, None):
-                return
-            if status.training and program.poll() is not None:
+        wanted = _Assignment(status.campaign, status.upgrade, self._site.dataset)
+        if not status.training:
+            self._stop_supernode(grace=0)
+        elif not self._assignment:
+            self._start_supernode(wanted)
+        elif self._assignment != wanted or not self._supervisor.all_running:
+            if not self._supervisor.all_running:
                 log.warning(
                     "The SuperNode has stopped, as it does when the federation changes, "
                     "and starts again. If this repeats, read %s.",
-                    self._supervisor.home / "log",
+                    self._supervisor.log,
                 )
-            self._stop_supernode(_SECONDS_TO_SIGN_OFF * status.training)
-            time.sleep(_CHECK_IN_SECONDS * status.training)
-        elif status.training:
-            self._supernode = wanted, self._start_supernode(status.upgrade)
-            log.info("Taking part in campaign %d.", status.campaign)
+            self._stop_supernode(_SECONDS_TO_SIGN_OFF)
+            time.sleep(_CHECK_IN_SECONDS)
 
-    def _start_supernode(self, upgrade: str | None) -> Program:
-        bundle, home = self._bundle.path.absolute(), self._supervisor.home
-        write_atomically(home / KEY, key_to_openssh(self._bundle.key), 0o600)
-        (home / "log").unlink(missing_ok=True)
-        return self._supervisor.start_supernode(
-            self._server.address,
-            member_config(self._bundle, upgrade, self._site.dataset, self._site.attack),
-            *("--root-certificates", bundle / AUTHORITY),
-            *("--auth-supernode-private-key", home / KEY),
-        )
+    def _start_supernode(self, assignment: _Assignment) -> None:
+        bundle = self._bundle
+        config = member_config(bundle, assignment.upgrade, assignment.dataset, self._site.attack)
+        authority = bundle.path.absolute() / AUTHORITY
+        self._assignment = assignment
+        start_supernode(self._supervisor, self._server.address, authority, bundle.key, config)
+        log.info("Taking part in campaign %d.", assignment.campaign)
 
     def _stop_supernode(self, grace: float) -> None:
-        """Its copy of the key goes with it, since ``state`` gets backed up and passed around."""
-        self._supervisor.stop(grace)
-        self._supernode = None
-        (self._supervisor.home / KEY).unlink(missing_ok=True)
+        if self._assignment:
+            stop_supernode(self._supervisor, grace)
+            self._assignment = None
 
     def _fetch_model(self, campaign: int) -> None:
-        if campaign and not self._bundle.campaign_folder(campaign).is_finished:
-            ending = unpack_ending(self._bundle, self._server.call(ENDING, str(campaign).encode()))
+        if not self._bundle.campaign_folder(campaign).is_finished:
+            content = self._server.call(Topic.ENDING, str(campaign).encode())
+            ending = unpack_ending(self._bundle, content)
             self._fetch_files(ending.control.upgrade)
             self._site.publish(ending)

@@ -7,7 +7,7 @@ from filelock import FileLock
 from google.protobuf.message import DecodeError
 
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import sync_folder, write_atomically
+from fedfire.core.storage import PRIVATE_FILE, make_private_folder, sync_folder, write_atomically
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
@@ -18,23 +18,32 @@ _ENDING = "ending"
 
 
 class StateStore:
-    """Whoever changes the state holds ``lock`` from before reading it."""
+    """The file that holds a fixed federation's state, and the endings of its campaigns.
+
+    Whoever changes the state holds ``lock`` from before reading it.
+    """
 
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._path = bundle, bundle.state_folder / "ledger"
-        self.lock = FileLock(bundle.state_folder / ".ledger.lock")
-        self._last: tuple[object, FederationState] = None, bundle.state_machine.genesis()
+        make_private_folder(bundle.state_folder)
+        self.lock = FileLock(bundle.state_folder / ".ledger.lock", mode=PRIVATE_FILE)
+        self._bundle = bundle
+        self._path = bundle.state_folder / "ledger"
+        # One value, so that no thread pairs a file's version with another's contents.
+        self._cached: tuple[object, FederationState] = (None, bundle.state_machine.genesis())
 
     def federation(self) -> FederationState:
-        version, federation = self._last
-        if self._path.exists():
-            status = self._path.stat()
-            if (now := (status.st_ino, status.st_mtime_ns)) != version:
-                try:
-                    snapshot = wire.Snapshot.FromString(self._path.read_bytes())
-                except DecodeError:
-                    raise FedfireError(f"{self._path} is damaged; restore it.") from None
-                self._last = now, (federation := restore(self._bundle, snapshot, self._path))
+        cached_version, federation = self._cached
+        if not self._path.exists():
+            return federation
+        stat = self._path.stat()
+        version = (stat.st_ino, stat.st_mtime_ns)
+        if version != cached_version:
+            try:
+                snapshot = wire.Snapshot.FromString(self._path.read_bytes())
+            except DecodeError:
+                raise FedfireError(f"{self._path} is damaged; restore it.") from None
+            federation = restore(self._bundle, snapshot, self._path)
+            self._cached = (version, federation)
         return federation
 
     def save(self, federation: FederationState) -> None:
@@ -56,7 +65,9 @@ class StateStore:
 
     def last_ended(self, federation: FederationState) -> int:
         """0 if the last campaign that is over gave way to an upgrade, and so has no model."""
-        campaign = federation.control.campaign - federation.control.is_training
+        campaign = federation.control.campaign
+        if federation.control.is_training:
+            campaign -= 1
         return campaign if (self._bundle.campaign_folder(campaign).path / _ENDING).exists() else 0
 
     def ending(self, campaign: int) -> bytes:

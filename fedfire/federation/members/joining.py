@@ -1,14 +1,17 @@
-"""Members' keys and certificates: a site's own request, the admin's issue, and renewal."""
+"""How a site joins: its request, the bundle that the admin issues, and its certificate's renewal.
+
+The command that then makes it a member is given by ``AdminClient.join``.
+"""
 
 import re
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import write_atomically, write_record
+from fedfire.core.storage import write_atomically, write_record, write_result
 from fedfire.federation.members.bundle import (
     ADDRESS_FILE,
     AUTHORITY,
@@ -30,20 +33,20 @@ from fedfire.federation.members.pki import (
     signing_request,
 )
 from fedfire.federation.members.shared_files import GENESIS
-from fedfire.federation.state.charter import ADMIN, SERVER, Address, Member, Name
+from fedfire.federation.state.charter import ADDRESS, ADMIN, SERVER, Member, Name
 from fedfire.federation.state.signing import PrivateKey, key_text, new_key, public_key
 from fedfire.training.runs.folder import CHARTER
 
-PRIVATE = 0o600
-_LARGEST_REQUEST = 2**14
+_MAX_REQUEST_BYTES = 2**14
 
 
 def make_request(folder: Path, name: str) -> Path:
     """The key is made only if the folder has none. The request holds nothing secret."""
-    check_names([name])
+    _check_site_names([name])
     if not (folder / KEY).exists():
-        write_atomically(folder / KEY, key_to_pem(new_key()), PRIVATE)
-    write_atomically(path := folder / f"{name}.csr", signing_request(name, Bundle(folder).key))
+        write_atomically(folder / KEY, key_to_pem(new_key()))
+    path = folder / f"{name}.csr"
+    write_result(path, signing_request(name, Bundle(folder).key))
     return path
 
 
@@ -52,7 +55,7 @@ def read_requests(paths: Sequence[Path]) -> dict[str, str]:
     keys: dict[str, str] = {}
     for path in paths:
         with path.open("rb") as file:
-            content = file.read(_LARGEST_REQUEST)
+            content = file.read(_MAX_REQUEST_BYTES)
         try:
             name, key = requester(content)
         except ValueError:
@@ -66,84 +69,119 @@ def read_requests(paths: Sequence[Path]) -> dict[str, str]:
     return keys
 
 
-def seat_for(admin: Bundle, name: str, address: str, own_key: str | None = None) -> Member:
-    """With the key of the bundle of that name beside the admin's, which is made if it is new."""
-    check_seats({name: address}, is_fixed=bool(admin.charter.server))
+def bundle_beside(admin: Bundle, name: str) -> Bundle:
+    """Where the admin keeps a member's bundle until it is handed over."""
+    return Bundle(admin.path.absolute().with_name(name))
+
+
+def enrol(admin: Bundle, name: str, address: str, site_key: str | None = None) -> Member:
+    """The member whose bundle lies beside the admin's. That bundle is made if it is new.
+
+    ``site_key`` is the public key of a site that has made its own.
+    """
+    check_members({name: address}, is_fixed=bool(admin.charter.server))
     admin.require_admin()
-    folder = admin.path.absolute().with_name(name)
-    if own_key and (folder / KEY).exists():
+    folder = bundle_beside(admin, name).path
+    if site_key and (folder / KEY).exists():
         raise FedfireError(f"{folder} has a key, and keys are never replaced; move it away first.")
-    if own_key or not (folder / CERTIFICATE).exists():
-        issue(admin, name, own_key or new_key(), folder)
+
+    if site_key or not (folder / CERTIFICATE).exists():
+        issue_bundle(admin, name, site_key or new_key(), folder)
     write_record(folder / ADDRESS_FILE, AdvertisedAddress(address=address))
-    return Member(key=identity((folder / CERTIFICATE).read_bytes())[1], address=address)
+    _, key = identity((folder / CERTIFICATE).read_bytes())
+    return Member(key=key, address=address)
 
 
-def issue(admin: Bundle, name: str, key: PrivateKey | str, folder: Path) -> None:
+def issue_bundle(admin: Bundle, name: str, key: PrivateKey | str, folder: Path) -> None:
     """Given only a public key, the bundle has no private one: its site has."""
     if not isinstance(key, str):
-        write_atomically(folder / KEY, key_to_pem(key), PRIVATE)
-    server, authority = admin.charter.server, key_from_pem(admin.read(AUTHORITY_KEY))
-    hosts = [server.address.rpartition(":")[0]] if server and name == SERVER else []
+        write_atomically(folder / KEY, key_to_pem(key))
+
+    server = admin.charter.server
+    hosts = [Address.parse(server.address).host] if server and name == SERVER else []
+    authority = key_from_pem(admin.read(AUTHORITY_KEY))
     certificate = certify(name, public_key(public_text(key)), authority, hosts)
     write_atomically(folder / CERTIFICATE, certificate)
+
     for file in (*admin.charter.files, CHARTER, GENESIS, CHECKPOINT):
         if folder != admin.path and (admin.path / file).exists():
-            shutil.copyfile(admin.path / file, folder / file)
+            write_atomically(folder / file, admin.read(file))
 
 
 def public_text(key: PrivateKey | str) -> str:
     return key if isinstance(key, str) else key_text(key.public_key())
 
 
-def renew(admin: Bundle, path: Path, hosts: Sequence[str] = ()) -> str:
+def renew(admin: Bundle, path: Path, more_hosts: Sequence[str] = ()) -> str:
     """A new certificate for the same name and key, in the old one's place. Gives the name.
 
-    Only a fixed server's takes further ``hosts``.
+    Only a fixed server's takes ``more_hosts``.
     """
     admin.require_admin()
-    for host in hosts:
+    for host in more_hosts:
         if not re.fullmatch(r"[A-Za-z0-9.:-]+", host):
             raise FedfireError(f"{host!r} is not a host name or an IP address; correct it.")
-    try:
-        name, key = identity(old := path.read_bytes())
-        is_ours = is_issued_by(old, admin.read(AUTHORITY)) and old != admin.read(AUTHORITY)
-    except ValueError:
-        is_ours = False
-    if not is_ours:
+    old = path.read_bytes()
+    if not _is_of_a_member(old, admin.read(AUTHORITY)):
         raise FedfireError(f"{path} is not of a member of this federation; name its {CERTIFICATE}.")
-    hosts = [*hosts_in(old), *(hosts if admin.charter.server and name == SERVER else ())]
+
+    name, key = identity(old)
+    hosts = hosts_in(old)
+    if admin.charter.server and name == SERVER:
+        hosts += more_hosts
     authority = key_from_pem(admin.read(AUTHORITY_KEY))
     write_atomically(path, certify(name, public_key(key), authority, hosts))
     return name
 
 
-def check_seats(addresses: Mapping[str, str], *, is_fixed: bool = False) -> None:
+def check_members(addresses: Mapping[str, str], *, is_fixed: bool = False) -> None:
     """The nodes of a fixed federation all have the server's address."""
     if is_fixed:
-        check_names(list(addresses))
+        _check_site_names(addresses)
+        for address in addresses.values():
+            if not _is_address(address):
+                raise FedfireError(f"{address} is not HOST:PORT; write it like 10.0.0.7:7450.")
+        return
+
     for name, address in addresses.items():
-        try:
-            TypeAdapter(dict[Name, Address]).validate_python({name: address})
-        except ValidationError:
+        if not (_is_name(name) and _is_address(address)):
             raise FedfireError(
-                f"{address} is not HOST:PORT; write it like 10.0.0.7:7450."
-                if is_fixed
-                else f"{name}={address} is not NAME=HOST:PORT, with a name of lower-case letters, "
+                f"{name}={address} is not NAME=HOST:PORT, with a name of lower-case letters, "
                 "digits and hyphens; write it like depot=10.0.0.7:7450."
-            ) from None
-    if ADMIN in addresses or not (is_fixed or len(set(addresses.values())) == len(addresses)):
+            )
+    if ADMIN in addresses or len(set(addresses.values())) < len(addresses):
         raise FedfireError(f"Each node needs its own address, and a name other than {ADMIN!r}.")
 
 
-def check_names(names: Sequence[str]) -> None:
+def _check_site_names(names: Iterable[str]) -> None:
     for name in names:
-        try:
-            is_sound = TypeAdapter(Name).validate_python(name) not in (ADMIN, SERVER)
-        except ValidationError:
-            is_sound = False
-        if not is_sound:
+        if not _is_name(name) or name in (ADMIN, SERVER):
             raise FedfireError(
                 f"{name!r} cannot name a site; use lower-case letters, digits and hyphens, and "
                 f"neither {ADMIN!r} nor {SERVER!r}."
             )
+
+
+def _is_name(text: str) -> bool:
+    try:
+        TypeAdapter(Name).validate_python(text)
+    except ValidationError:
+        return False
+    return True
+
+
+def _is_address(text: str) -> bool:
+    """Others must reach it, so a charter's address needs a host as well as a port."""
+    try:
+        Address.parse(text)
+    except FedfireError:
+        return False
+    return bool(re.fullmatch(ADDRESS, text))
+
+
+def _is_of_a_member(certificate: bytes, authority: bytes) -> bool:
+    try:
+        identity(certificate)
+        return certificate != authority and is_issued_by(certificate, authority)
+    except ValueError:
+        return False

@@ -12,6 +12,7 @@ from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.signing import request_digest
 from fedfire.flower.client import Participant
+from fedfire.flower.messages import SignedReply
 from fedfire.privacy.ledger import withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
@@ -20,7 +21,7 @@ from fedfire.rounds.messages import TrainReply, TrainRequest
 
 @dataclass(frozen=True)
 class RequestSigner:
-    """For the site of a fixed server. No reply can be passed off as that to another request."""
+    """The signer of a fixed server's site. No reply can pass as that to another request."""
 
     bundle: Bundle
 
@@ -33,7 +34,7 @@ class RequestSigner:
 
 @dataclass(frozen=True)
 class UpdateSigner:
-    """For a peer, which trusts no coordinator: it trains on the model of its own last block.
+    """The signer of a peer, which trusts no coordinator: it trains on its own last block's model.
 
     ``was_there`` says that the node stood ready for the block before.
     """
@@ -44,8 +45,7 @@ class UpdateSigner:
 
     def trusted(self, phase: str, request: TrainRequest) -> TrainRequest:
         state = self.federation.state
-        due = self.federation.phase, state.round + 1
-        if (phase, request.round) != due:
+        if phase != self.federation.phase or request.round != state.round + 1:
             raise FedfireError("This node is at another block.")
         return TrainRequest(request.round, state.credited.get(self.bundle.name, 0), state.weights)
 
@@ -55,16 +55,18 @@ class UpdateSigner:
 
 def open_client(bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None) -> Client:
     # What is left over from updates without noise must not be sent with private ones.
-    carry = bundle.state_folder / f"{'private-' * bool(bundle.privacy_ledger)}carry.safetensors"
-    task, attacks = bundle.task(upgrade), AttackPlan.parse(attack)
+    carry_name = "private-carry.safetensors" if bundle.privacy_ledger else "carry.safetensors"
+    carry = ClientStateFile(bundle.state_folder / carry_name)
+    task = bundle.task(upgrade)
+    attacks = AttackPlan.parse(attack)
     data = task.local_data(dataset)
-    return Client(bundle.name, task, data, ClientStateFile(carry), attacks, bundle.privacy_ledger)
+    return Client(bundle.name, task, data, carry, attacks, bundle.privacy_ledger)
 
 
 def member_config(
     bundle: Bundle, upgrade: str | None, dataset: Path, attack: str | None, was_there: bool = False
 ) -> dict[str, object]:
-    """The config of a member's SuperNode. Its keys are read by the server's release."""
+    """The config of a member's SuperNode, from which ``open_member`` opens it again."""
     return {
         "bundle": str(bundle.path.absolute()),
         "dataset": str(dataset),
@@ -75,8 +77,24 @@ def member_config(
 
 
 def open_member(node_config: Mapping[str, object]) -> Participant:
-    texts = (str(node_config.get(key, "")) for key in ("bundle", "upgrade", "dataset", "attack"))
-    return _open_member(*texts, bool(node_config.get("was-there")))
+    return _open_member(
+        folder=str(node_config["bundle"]),
+        upgrade=str(node_config.get("upgrade", "")),
+        dataset=str(node_config["dataset"]),
+        attack=str(node_config.get("attack", "")),
+        was_there=bool(node_config.get("was-there")),
+    )
+
+
+def as_update(reply: SignedReply) -> wire.Update:
+    """A signed reply as peers send and store it."""
+    return wire.Update(
+        node=reply.node,
+        statement=reply.statement,
+        payload=reply.payload,
+        answered_before=reply.answered_before,
+        signature=reply.signature,
+    )
 
 
 @lru_cache(8)

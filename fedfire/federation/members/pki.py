@@ -15,16 +15,26 @@ from fedfire.federation.state.signing import PrivateKey, key_text
 
 _AUTHORITY = "fedfire authority"
 _LIFETIME = timedelta(days=3650)
-_AUTHORITYS_LIFETIME = 5 * _LIFETIME  # The charter pins its certificate, so it has no successor.
+_AUTHORITY_LIFETIME = 5 * _LIFETIME  # The charter pins its certificate, so it has no successor.
 _PEM = serialization.Encoding.PEM
 
 
 def certify_ca(key: PrivateKey) -> bytes:
-    only_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
+    only_certificates = x509.KeyUsage(
+        key_cert_sign=True,
+        crl_sign=False,
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     builder = (
-        _builder(_AUTHORITY, key.public_key(), _AUTHORITYS_LIFETIME)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
-        .add_extension(only_certificates, True)
+        _builder(_AUTHORITY, key.public_key(), _AUTHORITY_LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(only_certificates, critical=True)
     )
     return _signed(builder, key)
 
@@ -37,9 +47,9 @@ def certify(
     names = map(_general_name, dict.fromkeys([host_name(name), *hosts]))
     builder = (
         _builder(name, key, _LIFETIME)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), True)
-        .add_extension(x509.SubjectAlternativeName(names), False)
-        .add_extension(x509.ExtendedKeyUsage(both_ends), False)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.ExtendedKeyUsage(both_ends), critical=False)
     )
     return _signed(builder, authority)
 
@@ -65,9 +75,10 @@ def validity(certificate: bytes) -> tuple[datetime, datetime]:
 
 
 def is_issued_by(certificate: bytes, authority: bytes) -> bool:
-    own, issuer = map(x509.load_pem_x509_certificate, (certificate, authority))
+    subject = x509.load_pem_x509_certificate(certificate)
+    issuer = x509.load_pem_x509_certificate(authority)
     try:
-        own.verify_directly_issued_by(issuer)
+        subject.verify_directly_issued_by(issuer)
     except (InvalidSignature, ValueError):
         return False
     return True
@@ -80,7 +91,8 @@ def signing_request(name: str, key: PrivateKey) -> bytes:
 
 def requester(request: bytes) -> tuple[str, str]:
     """The name and the public key, if the request shows that its maker has the private one."""
-    if not (parsed := x509.load_pem_x509_csr(request)).is_signature_valid:
+    parsed = x509.load_pem_x509_csr(request)
+    if not parsed.is_signature_valid:
         raise ValueError("The signature is false.")
     return _identity(parsed)
 
@@ -96,13 +108,15 @@ def key_to_openssh(key: PrivateKey) -> bytes:
 
 
 def key_from_pem(content: bytes) -> PrivateKey:
-    if not isinstance(key := serialization.load_pem_private_key(content, None), PrivateKey):
+    key = serialization.load_pem_private_key(content, password=None)
+    if not isinstance(key, PrivateKey):
         raise FedfireError("The key is not one of fedfire's; restore the bundle.")
     return key
 
 
 def _identity(parsed: x509.Certificate | x509.CertificateSigningRequest) -> tuple[str, str]:
-    key, names = parsed.public_key(), parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    key = parsed.public_key()
+    names = parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     if not (names and isinstance(key, ec.EllipticCurvePublicKey)) or key.curve.name != "secp256r1":
         raise ValueError("It has no name, or no key on P-256.")
     return str(names[0].value), key_text(key)
@@ -110,7 +124,7 @@ def _identity(parsed: x509.Certificate | x509.CertificateSigningRequest) -> tupl
 
 def _general_name(host: str) -> x509.GeneralName:
     try:
-        return x509.IPAddress(ip_address(host.strip("[]")))
+        return x509.IPAddress(ip_address(host))
     except ValueError:
         return x509.DNSName(host)
 
@@ -123,14 +137,19 @@ def _builder(
     name: str, key: ec.EllipticCurvePublicKey, lifetime: timedelta
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC).replace(tzinfo=None)
-    serial, since = x509.random_serial_number(), now - timedelta(days=1)
     builder = x509.CertificateBuilder(
-        _named(_AUTHORITY), _named(name), key, serial, since, now + lifetime
+        issuer_name=_named(_AUTHORITY),
+        subject_name=_named(name),
+        public_key=key,
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - timedelta(days=1),
+        not_valid_after=now + lifetime,
     )
-    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key), False)
+    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
 
 
 def _signed(builder: x509.CertificateBuilder, authority: PrivateKey) -> bytes:
     """Python 3.13 refuses certificates without the identifiers of their keys."""
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
-    return builder.add_extension(issuer, False).sign(authority, hashes.SHA256()).public_bytes(_PEM)
+    builder = builder.add_extension(issuer, critical=False)
+    return builder.sign(authority, hashes.SHA256()).public_bytes(_PEM)

@@ -2,10 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
-from flwr.app import Message
-from flwr.serverapp import Grid
-
+from fedfire.federation.members.participant import as_update
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.signing import request_digest
 from fedfire.federation.state.state_machine import StateMachine, reply_in
@@ -14,66 +13,73 @@ from fedfire.flower.messages import failure_in, read_signed
 from fedfire.flower.roster import AttributedReply, Roster, UnattributableReplyError
 from fedfire.rounds.messages import TrainRequest
 
+if TYPE_CHECKING:
+    from flwr.app import Message
+    from flwr.serverapp import Grid
+
 _APP_FAILURES = {1, 2}  # Flower's codes. After any other error, the node may come back.
 
 
 class SignedRoster(Roster):
+    """A roster that takes a reply only with the signature of the member that was asked."""
+
     def __init__(self, state_machine: StateMachine, federation: FederationState) -> None:
-        self._state_machine, self._federation = state_machine, federation
+        self._state_machine = state_machine
+        self._federation = federation
 
     @property
     def members(self) -> Collection[str]:
         return self._federation.retained
 
+    def connected(self, grid: "Grid") -> Mapping[str, int]:
+        """A SuperLink knows each node by the name under which its key was registered."""
+        if isinstance(grid, PeerGrid):
+            return grid.node_ids
+        return {node.name: node.node_id for node in grid.get_nodes() if node.name in self.members}
+
     def attribute(
-        self, asked: str, phase: str, request: TrainRequest, reply: Message
+        self, asked: str, phase: str, request: TrainRequest, reply: "Message"
     ) -> AttributedReply:
-        if not (update := read_signed(reply)):
+        signed = read_signed(reply)
+        if not signed:
             raise UnattributableReplyError(failure_in(reply) or "a malformed reply")
-        key = self._federation.validators.key(update.node)
-        is_signed = self._state_machine.domain.is_signed(
-            update, key, self._signed_over(phase, request)
-        )
-        if not is_signed or (asked in self.members and update.node != asked):
+
+        update = as_update(signed)
+        key = self._federation.validators.key(asked)
+        context = self._signed_over(phase, request)
+        if update.node != asked or not self._state_machine.domain.is_signed(update, key, context):
             raise UnattributableReplyError("a reply that it did not sign")
         if not self._state_machine.may_count(self._federation, update):
             raise UnattributableReplyError("an oversized reply")
-        return AttributedReply(update.node, reply_in(update), update)
+        return AttributedReply(asked, reply_in(update), update)
 
     @abstractmethod
     def _signed_over(self, phase: str, request: TrainRequest) -> bytes: ...
 
 
-class PeerRoster(SignedRoster):
-    """Peers sign over the last block. On a coordinator's fresh SuperLink they have no names."""
+class RotatingRoster(SignedRoster):
+    """The roster of a coordinator's turn. Peers sign over the last block, and hold its model."""
 
     members_hold_model = True
-
-    def connected(self, grid: Grid) -> Mapping[str, int]:
-        if isinstance(grid, PeerGrid):
-            return grid.node_ids
-        return {f"#{id}": id for id in grid.get_node_ids()}
 
     def _signed_over(self, phase: str, request: TrainRequest) -> bytes:
         return self._federation.head
 
 
-class RegisteredRoster(SignedRoster):
-    """A fixed server's SuperLink knows its sites by name, and they sign over the very request."""
-
-    def connected(self, grid: Grid) -> dict[str, int]:
-        return {node.name: node.node_id for node in grid.get_nodes() if node.name in self.members}
+class FixedRoster(SignedRoster):
+    """The roster of a fixed server. Its sites sign over the very request."""
 
     def awaits_more(self, answered: Collection[str]) -> bool:
         """A site that drops out is waited for in one round, and not in the next."""
-        state, needs = self._federation.state, self._federation.requirements
-        is_first = state.round == self._federation.control.began_after
-        return len(answered) < max(needs.replies, needs.updates) or any(
-            name not in answered and (is_first or state.credited.get(name) == state.round)
-            for name in self._federation.retained
-        )
+        state = self._federation.state
+        needs = self._federation.requirements
+        if len(answered) < max(needs.replies, needs.updates):
+            return True
+        absent = [name for name in self.members if name not in answered]
+        is_first_round = state.round == self._federation.control.began_after
+        return any(is_first_round or state.credited.get(name) == state.round for name in absent)
 
-    def should_ask_again(self, reply: Message) -> bool:
+    def should_ask_again(self, reply: "Message") -> bool:
         return reply.has_error() and reply.error.code not in _APP_FAILURES
 
     def _signed_over(self, phase: str, request: TrainRequest) -> bytes:

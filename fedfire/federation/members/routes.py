@@ -3,27 +3,38 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, read_record, write_record
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.state.charter import ValidatorSet
 
 ROUTES_FILE = "state/routes.json"  # In the bundle.
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 
 class SiteRoutes(Record):
-    """``peers`` are the node's ``--peer``. ``local`` reaches the node from its own machine.
+    """The addresses that a site uses in place of the advertised ones.
 
-    Many routers do not forward from their own LAN, so its advertised address may not.
+    ``peers`` are the node's ``--peer``. ``local`` reaches the node from its own machine, which its
+    advertised address may not: many routers do not forward from their own LAN.
     """
 
     peers: dict[str, str] = {}
     local: str | None = None
 
 
-def save_routes(bundle: Bundle, peers: Mapping[str, str], listening: str | None = None) -> None:
-    host, _, port = (listening or "").rpartition(":")
-    local = listening and f"{_LOOPBACK.get(host, host)}:{port}"
+def listening_address(bundle: Bundle, validators: ValidatorSet) -> Address:
+    """Where a member listens, unless it is told otherwise."""
+    return Address.parse(str(bundle.listening_address(validators)))
+
+
+def checked_routes(peers: Mapping[str, str]) -> dict[str, str]:
+    """Raises for an address that is not ``HOST:PORT``."""
+    return {name: str(Address.parse(address)) for name, address in peers.items()}
+
+
+def save_routes(bundle: Bundle, peers: Mapping[str, str], listening: Address | None = None) -> None:
+    local = str(listening.from_this_machine()) if listening else None
     with suppress(OSError):  # A full disk must not keep the node from answering.
         write_record(bundle.path / ROUTES_FILE, SiteRoutes(peers=dict(peers), local=local))
 

@@ -11,9 +11,11 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import (
     Record,
     file_sha256,
+    make_private_folder,
     pack_tensors,
     read_tensors,
     sync_folder,
+    touch_private,
     write_atomically,
 )
 from fedfire.federation.state import wire_pb2 as wire
@@ -27,15 +29,23 @@ GENESIS = "genesis.snapshot"
 
 
 class SharedFileStore:
-    """The charter's files lie in the bundle itself, and those of upgrades in its state."""
+    """A bundle's pinned files, and the task that they make up.
+
+    The charter's files lie in the bundle itself, and those of upgrades in its state.
+    """
 
     def __init__(self, bundle: Path, state: Path, charter: Charter) -> None:
-        self._bundle, self._charter = bundle, charter
-        self._files, self._folders = state / "files", state / "tasks"
-        pinned = charter.files | ({GENESIS: charter.genesis} if charter.genesis else {})
-        self._founding = {digest: bundle / name for name, digest in pinned.items()}
+        self._bundle = bundle
+        self._charter = charter
+        self._files = state / "files"
+        self._folders = state / "tasks"
         self._last: tuple[Configuration, Task] | None = None
         self._lock = threading.Lock()
+
+        pinned = dict(charter.files)
+        if charter.genesis:
+            pinned[GENESIS] = charter.genesis
+        self._founding = {digest: bundle / name for name, digest in pinned.items()}
         for name, digest in pinned.items():
             if file_sha256(bundle / name) != digest:
                 raise FedfireError(f"{bundle / name} is not the federation's; restore it.")
@@ -46,9 +56,7 @@ class SharedFileStore:
     def task(self, configuration: Configuration) -> Task:
         with self._lock:
             if not self._last or self._last[0] is not configuration:
-                configuration.settings.load_plugins()
-                task = create_task(configuration.settings, folder=self.folder(configuration))
-                self._last = configuration, task
+                self._last = (configuration, self._open_task(configuration))
             return self._last[1]
 
     def folder(self, configuration: Configuration) -> Path:
@@ -56,12 +64,14 @@ class SharedFileStore:
         if configuration.files.items() <= self._charter.files.items():
             return self._bundle
         folder = self._folder_of(configuration)
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         for name, digest in configuration.files.items():
-            if file_sha256(path := self._path(digest)) != digest:
+            path = self._path(digest)
+            if file_sha256(path) != digest:
                 path.unlink()
                 raise FedfireError(f"{path} was damaged, and will be fetched again.")
-            if not (link := folder / name).is_symlink():
+            link = folder / name
+            if not link.is_symlink():
                 link.unlink(missing_ok=True)  # `scp -r` turns a link into a file.
                 link.symlink_to(os.path.relpath(path, folder))
         return folder
@@ -73,8 +83,9 @@ class SharedFileStore:
         return self._path(digest).read_bytes()
 
     def add(self, content: bytes) -> str:
-        if not (path := self._path(digest := sha256(content).hex())).exists():
-            write_atomically(path, content)
+        digest = sha256(content).hex()
+        if not self._path(digest).exists():
+            write_atomically(self._path(digest), content)
         return digest
 
     def add_weights(self, weights: Vector) -> str:
@@ -95,9 +106,10 @@ class SharedFileStore:
         configuration = Configuration.parse(chunk.configuration)
         if chunk.digest in self.missing(configuration):
             self._receive(configuration, chunk, "admin")
-        if not (missing := self.missing(configuration)):
-            # It fails now, and not in the first round, if this release cannot open them.
-            task = create_task(configuration.settings, folder=self.folder(configuration))
+        missing = self.missing(configuration)
+        if not missing:
+            # It fails now, and not in the first round, if this fedfire cannot open them.
+            task = self._open_task(configuration)
             _ = task.network, task.reference
         return missing
 
@@ -110,22 +122,38 @@ class SharedFileStore:
                     self._partial(digest, source).unlink(missing_ok=True)
                     break
                 data = read(wire.Chunk(digest=digest, offset=offset)).data
-                self._receive(
-                    configuration, wire.Chunk(digest=digest, offset=offset, data=data), source
-                )
+                chunk = wire.Chunk(digest=digest, offset=offset, data=data)
+                self._receive(configuration, chunk, source)
 
     def keep_only(self, configurations: Iterable[Configuration]) -> None:
-        kept = [(self._folder_of(c), *map(self._path, c.digests)) for c in configurations]
-        wanted = {path for paths in kept for path in paths}
+        wanted: set[Path] = set()
+        for configuration in configurations:
+            wanted.add(self._folder_of(configuration))
+            wanted.update(map(self._path, configuration.digests))
         for folder in set(self._folders.glob("*")) - wanted:
             shutil.rmtree(folder)
         for file in set(self._files.glob("[!.]*")) - wanted:
             file.unlink()
 
+    def _open_task(self, configuration: Configuration) -> Task:
+        """Another member wrote these settings, so they choose no file and no code here.
+
+        A plug-in is loaded only if this machine's own user has allowed it.
+        """
+        settings = configuration.settings.without_paths()
+        if settings.task != "fire":
+            raise FedfireError(
+                f"The federation's settings name the task {settings.task[:64]!r}, and a site "
+                "trains only on fire; ask the admin."
+            )
+        settings.load_plugins()
+        return create_task(settings, folder=self.folder(configuration))
+
     def _receive(self, configuration: Configuration, chunk: wire.Chunk, source: str) -> None:
-        size, end = configuration.sizes.get(chunk.digest, 0), chunk.offset + len(chunk.data)
+        size = configuration.sizes.get(chunk.digest, 0)
+        end = chunk.offset + len(chunk.data)
         partial = self._partial(chunk.digest, source)
-        self._files.mkdir(parents=True, exist_ok=True)
+        touch_private(partial)
         with partial.open("ab" if chunk.offset else "wb") as file:
             if file.tell() != chunk.offset or end != min(size, chunk.offset + CHUNK_BYTES):
                 raise FedfireError("A part of a file is out of place; send the file again.")

@@ -3,8 +3,9 @@
 Nothing here is replicated or checked, so a member may say anything within these bounds.
 """
 
+import pkgutil
 import time
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import version
 from statistics import fmean
@@ -18,47 +19,67 @@ from fedfire.core.formatting import visible
 from fedfire.core.storage import Record
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.watch_report import ReportedWatch, read_watch_summary
-from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Address, Checkpoint, Name
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.privacy.ledger import LEDGER_FILE, WITHHELD, Spending
 from fedfire.rounds.record import RoundRecord
 
-_LONGEST_TEXT, _MAX_OBJECTIONS, _MAX_MEMBERS, _LARGEST_FIGURE = 600, 10, 1000, 1e9
+_RECENT_ROUNDS = 10
+_MAX_TEXT_LENGTH = 600
+_MAX_OBJECTIONS = 10
+_MAX_MEMBERS = 1000
+_MAX_FIGURE = 1e9
 
-_Text = Annotated[str, AfterValidator(lambda text: visible(text[:_LONGEST_TEXT])[:_LONGEST_TEXT])]
+
+def _short_and_visible(text: str) -> str:
+    return visible(text[:_MAX_TEXT_LENGTH])[:_MAX_TEXT_LENGTH]
+
+
+def _clamped(value: float) -> float:
+    return max(-_MAX_FIGURE, min(value, _MAX_FIGURE))
+
+
+_Text = Annotated[str, AfterValidator(_short_and_visible)]
 _Count = Annotated[int, Field(ge=0, lt=2**64)]
-_Figure = Annotated[
-    float,
-    Field(allow_inf_nan=False),
-    AfterValidator(lambda value: max(-_LARGEST_FIGURE, min(value, _LARGEST_FIGURE))),
-]
+_Figure = Annotated[float, Field(allow_inf_nan=False), AfterValidator(_clamped)]
+_Objections = Annotated[list[_Text], AfterValidator(lambda texts: texts[-_MAX_OBJECTIONS:])]
 
 
 class Standing(BaseModel):
-    """``last_contact`` is in seconds. ``weight`` is its update's mean share in recent rounds."""
+    """One member's place in the federation, as another sees it.
+
+    ``last_contact`` is in seconds. ``weight`` is its update's mean share in recent rounds.
+    ``other_protocol`` is the one that it speaks, if it is refused for that.
+    """
 
     address: Annotated[Address, Field(max_length=300)]
-    votes: bool = True
-    may_coordinate: bool = True
+    votes: bool
+    may_coordinate: bool
     reason: _Text | None = None
-    key: str | None = None
-    evicted: bool = False
-    trains: bool = True
+    key: str
+    evicted: bool
+    trains: bool
     version: _Text | None = None
     last_contact: _Figure | None = None
     weight: _Figure | None = None
+    other_protocol: _Count | None = None
 
     @classmethod
-    def of(cls, node: str, federation: FederationState, recent: Collection[RoundRecord]) -> Self:
-        member, trains = federation.validators.members[node], node in federation.retained
+    def of(cls, node: str, federation: FederationState, recent: Iterable[RoundRecord]) -> Self:
+        member = federation.validators.members[node]
+        trains = node in federation.retained
         is_eligible = federation.rotation.is_eligible(node)
-        reason = None if is_eligible else "has missed rounds lately"
-        if eviction := federation.state.evicted.get(node):
+        eviction = federation.state.evicted.get(node)
+
+        reason = None
+        if eviction:
             reason = f"evicted in round {eviction.round}: {eviction.reason[:500]}"
         elif not trains:
             reason = "votes and trains once it is running and has caught up"
+        elif not is_eligible:
+            reason = "has missed rounds lately"
+
         weights = [record.weights.get(node, 0) for record in recent if record.weights]
         return cls(
             address=member.address,
@@ -72,23 +93,30 @@ class Standing(BaseModel):
         )
 
 
-class Presence(Record):
-    """``ready`` means that it has its features and has found its peers.
+class SpokenProtocol(BaseModel):
+    """The one field that a status has in every protocol. It is read before the rest."""
 
-    With ``error``, its images cannot be used.
+    protocol: _Count = Field(0, alias="newest_rules")
+
+
+class Presence(Record):
+    """What a member says of itself.
+
+    ``ready`` means that it has its features and has found its peers. With ``error``, it has no
+    update to send.
     """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     ready: bool
-    campaign: _Count = 0
+    campaign: _Count
     model: _Text | None = None
-    clock: float | None = Field(None, allow_inf_nan=False)
-    versions: _Text | None = None
+    clock: float = Field(allow_inf_nan=False)
+    versions: _Text
     backbone: str | None = None
     error: _Text | None = Field(None, alias="trouble")
     protocol: _Count = Field(alias="newest_rules")
-    watch: ReportedWatch | None = None
+    watch: ReportedWatch
     privacy: Spending | None = None
 
     @staticmethod
@@ -100,18 +128,21 @@ class Presence(Record):
         backbone: str | None,
         error: str | None = None,
     ) -> "Presence":
-        folder, watch = bundle.campaign_folder(campaign), read_watch_summary(bundle.path)
+        folder = bundle.campaign_folder(campaign)
+        watch = read_watch_summary(bundle.path)
         privacy, damage = privacy_of(bundle)
-        if bundle.privacy_ledger:  # Which model the watch adopts depends on the site's examples.
-            error, watch = damage or (error and WITHHELD), watch.without_model()
+        if bundle.privacy_ledger:
+            watch = watch.without_model()  # Which one it adopts depends on the site's examples.
+            if damage or error:
+                error = damage or WITHHELD
         return Presence(
             ready=ready,
             campaign=campaign,
             model=str(folder.path) if folder.is_finished else None,
             clock=time.time(),
-            versions=own_versions(),
+            versions=installed_versions(),
             backbone=backbone,
-            error=error and error[:300],
+            error=error[:300] if error else None,
             protocol=PROTOCOL,
             watch=watch,
             privacy=privacy,
@@ -119,60 +150,82 @@ class Presence(Record):
 
 
 class Status(Presence):
-    """``upgrade`` is the configuration in force, if that is not the charter's.
+    """A member's presence, and its view of the whole federation.
 
-    Only a fixed server has a ``failure``, and names the last campaign that has ``ended``.
+    ``commands`` counts the admin's. ``upgrade`` is the configuration in force, if that is not the
+    charter's.
     """
 
     node: str
-    abstaining: _Text | None = None
-    committed: _Count = 0
-    state_sha256: str = ""
-    round: _Count = 0
-    training: bool = False
-    coordinator: _Text = ""
-    orders: _Count = 0
+    committed: _Count
+    state_sha256: str
+    round: _Count
+    training: bool
+    coordinator: _Text
+    commands: _Count = Field(alias="orders")
     standings: dict[Name, Standing] = Field(max_length=_MAX_MEMBERS)
-    objections: Annotated[list[_Text], AfterValidator(lambda said: said[-_MAX_OBJECTIONS:])] = []
-    failure: _Text | None = None
+    upgrade: str | None
+    replies_needed: _Count
+    updates_needed: _Count
+    timeout: float = Field(allow_inf_nan=False)
+
+    # Only under rotation.
+    abstaining: _Text | None = None
+    objections: _Objections = []
     has_forgotten_votes: bool = False
-    upgrade: str | None = None
     checkpoint: Checkpoint | None = None
-    replies_needed: _Count = 0
-    updates_needed: _Count = 0
     undecided_seconds: _Figure = 0
-    timeout: float | None = Field(None, allow_inf_nan=False)
+
+    # Only from a fixed server. ``ended`` is the last campaign that has a model.
+    failure: _Text | None = None
     ended: int | None = None
+
+    @property
+    def orders(self) -> int:
+        return self.commands
+
+    def note_other_protocols(self, protocols: Mapping[str, int]) -> None:
+        for name, protocol in protocols.items():
+            if name in self.standings:
+                self.standings[name].other_protocol = protocol
 
 
 def privacy_of(bundle: Bundle) -> tuple[Spending | None, str | None]:
     """What a private site has spent, or else why that is unknown."""
+    ledger = bundle.privacy_ledger
+    if not ledger:
+        return None, None
     try:
-        return ledger.spending() if (ledger := bundle.privacy_ledger) else None, None
+        return ledger.spending(), None
     except (FedfireError, OSError):
         return None, f"Its {LEDGER_FILE} cannot be read; restore it."
 
 
 @cache
-def own_versions() -> str:
+def installed_versions() -> str:
     return f"fedfire {__version__}, Flower {version('flwr')}"
 
 
 def status_of(
     federation: FederationState,
     presence: Presence,
-    recent: Collection[RoundRecord],
+    records: Iterable[RoundRecord],
     **particulars: object,
 ) -> Status:
-    control, members = federation.control, federation.validators.members
+    """``particulars`` are the fields that only the topology knows."""
+    control = federation.control
+    recent = list(records)[-_RECENT_ROUNDS:]
+    standings = {
+        node: Standing.of(node, federation, recent) for node in federation.validators.members
+    }
     facts = {
         "committed": federation.height,
         "state_sha256": federation.digest.hex(),
         "round": federation.state.round,
         "campaign": control.campaign,
         "training": control.is_training,
-        "orders": control.orders,
-        "standings": {node: Standing.of(node, federation, recent) for node in members},
+        "commands": control.commands,
+        "standings": standings,
         "upgrade": control.upgrade,
         "replies_needed": federation.requirements.replies,
         "updates_needed": federation.requirements.updates,
@@ -181,26 +234,7 @@ def status_of(
     return Status.model_validate(dict(presence) | facts | particulars)
 
 
-def peer_status(node: Node, presence: Presence, refusal: str | None = None) -> Status:
-    replica, federation = node.replica, node.federation
-    consensus, is_learner = replica.height_state.consensus, node.name in federation.control.learners
-    status = status_of(
-        federation,
-        presence,
-        node.recent,
-        node=node.name,
-        ready=presence.ready and replica.guard.silent_through is not None and not is_learner,
-        abstaining=refusal or replica.why_silent(),
-        coordinator=consensus.proposer(max(0, consensus.hard_state.attempt)),
-        has_forgotten_votes=replica.guard.has_forgotten(federation),
-        objections=list(replica.objections),
-        checkpoint=replica.checkpoint,
-        undecided_seconds=node.undecided_seconds,
-    )
-    for name, standing in status.standings.items():
-        if name == node.name:
-            standing.last_contact, standing.version = 0, __version__
-        elif contact := node.contacts.members.get(name):
-            standing.last_contact = node.contacts.seconds_since(name)
-            standing.version = contact.version or None
-    return status
+def peer_status(node: object, presence: Presence) -> Status:
+    """It has moved to ``fedfire.federation.rotation.peer_status``."""
+    moved = pkgutil.resolve_name("fedfire.federation.rotation.peer_status:peer_status")
+    return Status.model_validate(moved(node, presence))

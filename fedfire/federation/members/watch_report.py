@@ -21,14 +21,16 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, read_record
 
 REPORT_FILE = "state/watch.json"  # In the bundle.
-REPORT_SECONDS, STALE_SECONDS = 20, 60
+REPORT_SECONDS = 20
+STALE_SECONDS = 60
 
 _Count = Annotated[int, Field(ge=0, le=10_000)]
 
 
 class WatchSummary(BaseModel):
-    """``none``: no watch has reported to this node. ``unknown``: its report cannot be read.
+    """The condition of a site's watch, in counts.
 
+    ``none``: no watch has reported to this node. ``unknown``: its report cannot be read.
     ``faults`` counts the failing parts that are no cameras, such as outputs and disks.
     """
 
@@ -65,7 +67,7 @@ ReportedWatch = Annotated[WatchSummary, WrapValidator(_or_unknown)]
 
 
 class WatchReport(Record):
-    """``time`` is when it was written, in seconds since 1970."""
+    """The file that a watch leaves for its node. ``time`` is in seconds since 1970."""
 
     time: float = Field(allow_inf_nan=False)
     watch: WatchSummary

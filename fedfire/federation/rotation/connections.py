@@ -1,21 +1,84 @@
 """A node's connections to the current members."""
 
+import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+
+import grpc
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.rotation.client import GOSSIP_SECONDS, CoalescingSender, PeerClient
+from fedfire.federation.rotation.client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ValidatorSet
 
+_GOSSIP_SECONDS = 20
+_TRIES_FOR_A_BLOCK = 10
+_SECONDS_BETWEEN_TRIES = 0.3
 
-@dataclass
+
+class CoalescingSender:
+    """A thread that delivers the newest envelope to one peer, so that a slow one holds up nobody.
+
+    ``is_refused`` says that the peer does not take this node for a member.
+    """
+
+    def __init__(self, peer: PeerClient, timeout: float, tries: int = 1) -> None:
+        self.is_refused = False
+        self._peer = peer
+        self._timeout = timeout
+        self._tries = tries
+        self._waiting: wire.Envelope | None = None
+        self._changed = threading.Condition()
+        self._is_closed = False
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def post(self, envelope: wire.Envelope) -> None:
+        with self._changed:
+            self._waiting = envelope
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while not self._is_closed:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_closed or self._waiting is not None)
+                envelope = self._waiting
+                self._waiting = None
+            if envelope is not None:
+                self._deliver(envelope)
+
+    def _deliver(self, envelope: wire.Envelope) -> None:
+        """It gives up as soon as a newer envelope waits."""
+        for _ in range(self._tries):
+            try:
+                self._peer.gossip(envelope, self._timeout)
+            except grpc.RpcError as error:
+                self.is_refused = error.code() == grpc.StatusCode.PERMISSION_DENIED
+            except ValueError:  # gRPC's word for a closed channel.
+                return
+            else:
+                self.is_refused = False
+                return
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            if self._is_closed or self._waiting is not None:
+                return
+
+
 class _Connection:
-    peer: PeerClient
-    votes: CoalescingSender
-    blocks: CoalescingSender  # Apart, so that votes need not wait for a block on a thin link.
+    """A peer, with two senders, so that votes need not wait for a block on a thin link."""
+
+    def __init__(self, peer: PeerClient, round_seconds: float) -> None:
+        self.peer = peer
+        self.votes = CoalescingSender(peer, _GOSSIP_SECONDS)
+        self.blocks = CoalescingSender(
+            peer, 2 * round_seconds + _GOSSIP_SECONDS, tries=_TRIES_FOR_A_BLOCK
+        )
 
     def close(self) -> None:
         self.votes.close()
@@ -24,41 +87,51 @@ class _Connection:
 
 
 class Connections:
-    """``routes`` replaces the advertised addresses of some peers, as seen from this node."""
+    """One connection to each other member.
+
+    ``routes`` replaces the advertised addresses of some peers, as seen from this node.
+    """
 
     def __init__(self, bundle: Bundle, routes: Mapping[str, str]) -> None:
-        self._bundle, self._routes, self._limits = bundle, routes, (0, 0.0)
+        self._bundle = bundle
+        self._routes = routes
+        self._max_message_bytes = 0
+        self._timeout = 0.0
         self._connections: dict[str, _Connection] = {}
 
-    def follow(self, validators: ValidatorSet, largest_message: int, timeout: float) -> None:
-        wanted = {name: self._routes.get(name, m.address) for name, m in validators.members.items()}
-        wanted.pop(self._bundle.name, None)
+    def follow(self, validators: ValidatorSet, max_message_bytes: int, timeout: float) -> None:
+        """Keep the connections that still fit these members and limits, and make the rest anew."""
+        addresses = {
+            name: self._routes.get(name, member.address)
+            for name, member in validators.members.items()
+            if name != self._bundle.name
+        }
+        has_same_limits = max_message_bytes == self._max_message_bytes and timeout == self._timeout
+        self._max_message_bytes = max_message_bytes
+        self._timeout = timeout
+
         connections = {}
         for name, connection in self._connections.items():
-            if wanted.get(name) == connection.peer.address and self._limits == (
-                largest_message,
-                timeout,
-            ):
+            if has_same_limits and addresses.get(name) == connection.peer.address:
                 connections[name] = connection
             else:
                 connection.close()
-        self._limits, patience = (largest_message, timeout), 2 * timeout + GOSSIP_SECONDS
-        for name in wanted.keys() - connections.keys():
-            peer = PeerClient(self._bundle, name, wanted[name], largest_message)
-            senders = (
-                CoalescingSender(peer, GOSSIP_SECONDS),
-                CoalescingSender(peer, patience, tries=10),
-            )
-            connections[name] = _Connection(peer, *senders)
+        for name in addresses.keys() - connections.keys():
+            peer = PeerClient(self._bundle, name, addresses[name], max_message_bytes)
+            connections[name] = _Connection(peer, timeout)
         self._connections = connections
 
     def close(self) -> None:
-        self.follow(ValidatorSet(members={}, voters=[]), *self._limits)
+        for connection in self._connections.values():
+            connection.close()
+        self._connections = {}
 
     @property
     def refusing(self) -> list[str]:
         """The peers that do not take this node for a member."""
-        return [name for name, own in self._connections.items() if own.votes.is_refused]
+        return [
+            name for name, connection in self._connections.items() if connection.votes.is_refused
+        ]
 
     def peer(self, name: str) -> PeerClient:
         return self._connections[name].peer
@@ -66,7 +139,7 @@ class Connections:
     def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
         """A block may have revoked or moved that member since the coordinator listed it."""
         try:
-            return self.peer(name).collect(ask, self._limits[1])
+            return self.peer(name).collect(ask, self._timeout)
         except (KeyError, ValueError):  # The latter is gRPC's word for a closed channel.
             failed: Future[wire.Update] = Future()
             failed.set_exception(FedfireError(f"{name} is no longer a member."))

@@ -10,105 +10,106 @@ from functools import partial
 import grpc
 
 from fedfire import __version__
-from fedfire.attacks.plan import AttackPlan
-from fedfire.core.determinism import one_thread
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import exclusively, remove_partial_files
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.routes import save_routes
+from fedfire.federation.members.routes import listening_address, save_routes
 from fedfire.federation.members.shared_files import CHUNK_BYTES
 from fedfire.federation.members.site import Site
-from fedfire.federation.members.status import Status, peer_status
-from fedfire.federation.rotation.autostart import start_when_ready
-from fedfire.federation.rotation.client import LARGEST_PIECE, PeerClient
+from fedfire.federation.members.status import Status
+from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
 from fedfire.federation.rotation.connections import Connections
 from fedfire.federation.rotation.consensus.block_sync import NEWCOMERS, Download, serve_history
 from fedfire.federation.rotation.consensus.node import Node
-from fedfire.federation.rotation.consensus.state_sync import BrokenChainError
 from fedfire.federation.rotation.event_loop import EventLoop
-from fedfire.federation.rotation.links import PeerLink, SuperLinkLink
+from fedfire.federation.rotation.links import SUPERLINK_PORT_OFFSET, Link, PeerLink, SuperLinkLink
+from fedfire.federation.rotation.peer_status import peer_status
 from fedfire.federation.rotation.server import PeerServer
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.handoff import Handoff
 from fedfire.federation.state.state_machine import MissingFilesError, Transition
-from fedfire.training.tasks.site_data import SiteData
 
-_FETCH_SECONDS, _UPKEEP_SECONDS = 600, 10
+_FETCH_SECONDS = 600
+_UPKEEP_SECONDS = 10
+_MIN_MESSAGE_BYTES = CHUNK_BYTES + 2**16
 
 log = logging.getLogger(__name__)
 
 
-def run_node(
-    bundle: Bundle,
-    data: SiteData,
-    listen: str | None,
-    routes: Mapping[str, str],
-    attack: str | None,
-) -> None:
-    AttackPlan.parse(attack)
-    taken = f"Another node is running on {bundle.path}; stop it first."
-    with exclusively(bundle.state_folder, taken), suppress(KeyboardInterrupt), one_thread():
-        remove_partial_files(bundle.state_folder)
-        try:
-            daemon = Daemon(bundle, data, listen, routes, attack)
-        except (BrokenChainError, MissingFilesError) as error:
-            raise FedfireError(
-                f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
-            ) from None
-        daemon.run()
-
-
 class Daemon:
+    """A rotating node's process, which gives its consensus a clock, a network and a site."""
+
     def __init__(
-        self,
-        bundle: Bundle,
-        data: SiteData,
-        listen: str | None,
-        routes: Mapping[str, str],
-        attack: str | None,
+        self, bundle: Bundle, site: Site, listen: Address | None, routes: Mapping[str, str]
     ) -> None:
-        self._bundle, self._routes, self._loop = bundle, routes, EventLoop()
-        self._store, self._site = bundle.block_store, Site(bundle, data, attack)
+        self._bundle = bundle
+        self._site = site
+        self._routes = routes
+        self._loop = EventLoop()
+        self._chores = ThreadPoolExecutor(1)  # In order, so that no campaign overtakes another.
+
+        self._store = bundle.block_store
         self._node = Node(
             bundle.name, bundle.key, self._store, self, bundle.checkpoint(), __version__
         )
-        self._address = listen or bundle.listening_address(self._node.replica.validators)
-        self._connections, self._server = Connections(bundle, routes), PeerServer(bundle, self)
-        link = SuperLinkLink if bundle.charter.link == "superlink" else PeerLink
-        self._link = link(bundle, self._connections, self._site, self._address.rpartition(":")[0])
-        self._chores = ThreadPoolExecutor(1)  # In order, so that no campaign overtakes another.
-        self._before, self._largest, self._stood_ready_for = self._node.federation, 0, -1
+        self._last_committed = self._node.federation
+        self._stood_ready_for = -1  # The last block that this node saw commit with its features.
+
+        self._address = listen or listening_address(bundle, self._node.replica.validators)
+        self._server = PeerServer(bundle, self)
+        self._connections = Connections(bundle, routes)
+        self._link = self._open_link()
+        self._max_message_bytes = 0
         self._refusal: str | None = None
 
     def run(self) -> None:
         """Until an interrupt, or a fault of this node's own."""
-        federation = self._node.federation
         try:
-            federation.settings.load_plugins()
-            self._follow(federation)
-            save_routes(self._bundle, self._routes, self._address)
-            log.info(
-                "%s listens on %s, at block %d.",
-                self._bundle.name,
-                self._address,
-                federation.height,
-            )
-            with suppress(FedfireError):
-                self._node.recent += self._bundle.campaign_folder(
-                    federation.control.campaign
-                ).records()
-            self._prepare_and_publish(federation)
-            self._loop.beside(partial(start_when_ready, self._bundle, self._routes, self))
-            self._loop.later(0, self._node.start)
-            self._loop.later(_UPKEEP_SECONDS, self._upkeep)
+            self._start()
             self._loop.run()
         finally:
             self._chores.shutdown(wait=False, cancel_futures=True)
             self._server.close()
             self._connections.close()
             self._link.close()
+
+    def _open_link(self) -> Link:
+        if self._bundle.charter.link == "peer":
+            return PeerLink(self._bundle, self._connections, self._site)
+        advertised = listening_address(self._bundle, self._node.replica.validators)
+        address = self._address.with_port(advertised.port + SUPERLINK_PORT_OFFSET)
+        return SuperLinkLink(self._bundle, self._connections, self._site, address)
+
+    def _start(self) -> None:
+        bundle = self._bundle
+        federation = self._node.federation
+        federation.settings.load_plugins()
+        self._follow(federation)
+        save_routes(bundle, self._routes, self._address)
+        log.info("%s listens on %s, at block %d.", bundle.name, self._address, federation.height)
+
+        with suppress(FedfireError):
+            self._node.recent += bundle.campaign_folder(federation.control.campaign).records()
+        self._prepare_and_publish(federation)
+        self._loop.beside(self._start_when_ready)
+        self._loop.later(0, self._node.start)
+        self._loop.later(_UPKEEP_SECONDS, self._upkeep)
+
+    def _start_when_ready(self) -> None:
+        """Start the first campaign, if the admin has signed that in advance."""
+        start_command = self._bundle.start_command
+        if not start_command:
+            return
+        client = PeerAdminClient(self._bundle, self._routes)
+        with suppress(FedfireError):  # The node is stopping, or another command has come first.
+            while not (local_status := self.status()).commands:
+                statuses = client.survey() | {self._bundle.name: local_status}
+                if all(status and status.ready for status in statuses.values()):
+                    self.submit(start_command)
+                time.sleep(1)
 
     # What the node needs.
 
@@ -131,7 +132,8 @@ class Daemon:
         self, federation: FederationState, others: list[str], then: Callable[[Handoff | None], None]
     ) -> None:
         def run_strategy() -> None:
-            handoff, was_there = None, self._stood_ready_for == federation.height
+            was_there = self._stood_ready_for == federation.height
+            handoff = None
             with suppress(MissingFilesError):
                 handoff = self._link.coordinate(federation, others, was_there)
             self._loop.later(0, partial(then, handoff))
@@ -158,14 +160,13 @@ class Daemon:
         self._transfer(peer, address, download, then)
 
     def committed(self, transition: Transition, *, live: bool) -> None:
-        federation, before, self._before = (
-            transition.federation,
-            self._before,
-            transition.federation,
-        )
+        federation = transition.federation
+        before = self._last_committed
+        self._last_committed = federation
         if live and self._site.is_ready:
             self._stood_ready_for = federation.height
         self._follow(federation)
+
         if transition.record:
             self._bundle.campaign_folder(transition.campaign).append(transition.record)
             log.info("%s", transition.record.describe(is_composite=federation.settings.composites))
@@ -208,8 +209,8 @@ class Daemon:
         except FileNotFoundError:
             raise FedfireError("That part of the history has just been pruned.") from None
 
-    def submit(self, order: wire.SignedCommand) -> None:
-        if not self._loop.call(partial(self._node.replica.submit, order)):
+    def submit(self, command: wire.SignedCommand) -> None:
+        if not self._loop.call(partial(self._node.replica.submit, command)):
             raise FedfireError("The command is not the admin's, or is out of turn.")
 
     def status(self) -> Status:
@@ -219,25 +220,28 @@ class Daemon:
 
         return self._loop.call(compose)
 
+    # Its own upkeep.
+
     def _follow(self, federation: FederationState) -> None:
         """More members, or an upgrade, may need larger messages than gRPC was set up for."""
-        replica, state_machine = self._node.replica, self._bundle.state_machine
-        needed = roomy = 0
+        validators = self._node.replica.validators
+        state_machine = self._bundle.state_machine
+        needed = 0
+        with_newcomers = 0
         with suppress(FedfireError):  # The task's files are on their way.
-            needed, roomy = (
-                state_machine.largest_body(federation),
-                state_machine.largest_body(federation, NEWCOMERS),
-            )
-        if needed > self._largest or not self._largest:
-            self._largest = max(roomy, CHUNK_BYTES + 2**16)
-            self._server.open(
-                self._address, self._largest, len(replica.validators.members) + NEWCOMERS
-            )
-        self._connections.follow(replica.validators, self._largest, federation.settings.timeout)
+            needed = state_machine.max_body_bytes(federation)
+            with_newcomers = state_machine.max_body_bytes(federation, NEWCOMERS)
+
+        if needed > self._max_message_bytes or not self._max_message_bytes:
+            self._max_message_bytes = max(with_newcomers, _MIN_MESSAGE_BYTES)
+            callers = len(validators.members) + NEWCOMERS
+            self._server.open(self._address, self._max_message_bytes, callers)
+        self._connections.follow(validators, self._max_message_bytes, federation.settings.timeout)
         self._keep_checkpoint()
 
     def _keep_checkpoint(self) -> None:
-        if checkpoint := self._node.checkpoint_to_keep:
+        checkpoint = self._node.checkpoint_to_keep
+        if checkpoint:
             self._bundle.save_checkpoint(checkpoint)
 
     def _prepare_and_publish(self, federation: FederationState) -> None:
@@ -251,9 +255,8 @@ class Daemon:
         self._loop.watch(self._chores.submit(chore))
 
     def _upkeep(self) -> None:
-        refusing, members = self._connections.refusing, self._node.contacts.members
         refusal = None
-        if 2 * len(refusing) > len(members):
+        if 2 * len(self._connections.refusing) > len(self._node.contacts.members):
             refusal = "most of its peers refuse its key, as revoked or replaced"
             if not self._refusal:
                 log.error("This node takes no part: %s.", refusal)
@@ -269,7 +272,7 @@ class Daemon:
         def transfer() -> None:
             route = self._routes.get(peer, address)
             try:
-                with closing(PeerClient(self._bundle, peer, route, LARGEST_PIECE)) as client:
+                with closing(PeerClient(self._bundle, peer, route, MAX_PIECE_BYTES)) as client:
                     work(client)
             except (grpc.RpcError, FedfireError) as error:
                 log.warning("Could not catch up from %s: %.200r", peer, error)

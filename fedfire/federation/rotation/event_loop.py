@@ -15,11 +15,15 @@ Result = TypeVar("Result")
 
 
 class EventLoop:
-    """A failure of its own work ends ``run``; one of a ``call`` goes to the caller."""
+    """A queue of timed work, done by the thread that calls ``run``.
+
+    A failure of its own work ends ``run``; one of a ``call`` goes to the caller.
+    """
 
     def __init__(self) -> None:
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
-        self._changed, self._order = threading.Condition(), count()
+        self._changed = threading.Condition()
+        self._serials = count()  # Work that is due at once is done in the order given.
         self._is_stopped = False
 
     def run(self) -> None:
@@ -30,14 +34,14 @@ class EventLoop:
                     if wait > 0:
                         self._changed.wait(min(wait, 1))
                         continue
-                    work = heapq.heappop(self._agenda)[2]
+                    _, _, work = heapq.heappop(self._agenda)
                 work()
         finally:
             self._is_stopped = True
 
     def later(self, seconds: float, work: Callable[[], None]) -> None:
         with self._changed:
-            heapq.heappush(self._agenda, (time.monotonic() + seconds, next(self._order), work))
+            heapq.heappush(self._agenda, (time.monotonic() + seconds, next(self._serials), work))
             self._changed.notify()
 
     def call(self, work: Callable[[], Result]) -> Result:

@@ -12,21 +12,26 @@ from typing import Protocol
 
 import grpc
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.members.pki import identity
+from fedfire.federation.members.protocol_check import RefusedCallers, protocol_in
 from fedfire.federation.members.status import Status
 from fedfire.federation.rotation.client import KEEPALIVE
 from fedfire.federation.rotation.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN
+from fedfire.federation.state.protocol import PROTOCOL
 
-CALLS_A_SECOND, BURST, CALLS_AT_ONCE = 100, 300, 6
-_FETCH_COSTS = 50
+_CALLS_A_SECOND = 100
+_MAX_BURST = 300
+_MAX_CALLS_AT_ONCE = 6
+_COST_OF_A_FETCH = 50
 
 
 class PeerHandler(Protocol):
-    """Each method may refuse with a ``FedfireError``."""
+    """What answers the calls that the server admits. It may refuse with a ``FedfireError``."""
 
     def key_of(self, name: str) -> str | None: ...
 
@@ -39,47 +44,62 @@ class PeerHandler(Protocol):
 
     def history(self, after: int) -> Iterator[wire.Piece]: ...
 
-    def submit(self, order: wire.SignedCommand) -> None: ...
+    def submit(self, command: wire.SignedCommand) -> None: ...
 
     def status(self) -> Status: ...
 
 
 @dataclass
 class _Allowance:
-    calls: float = BURST
-    at: float = field(default_factory=time.monotonic)
+    """One caller's token bucket, and the count of its calls that are under way."""
+
+    tokens: float = _MAX_BURST
+    refilled_at: float = field(default_factory=time.monotonic)
     running: int = 0
 
     def take(self, cost: int) -> bool:
         now = time.monotonic()
-        self.calls, self.at = min(BURST, self.calls + (now - self.at) * CALLS_A_SECOND), now
-        if allowed := self.calls >= cost and self.running < CALLS_AT_ONCE:
-            self.calls -= cost
-            self.running += 1
-        return allowed
+        self.tokens = min(_MAX_BURST, self.tokens + (now - self.refilled_at) * _CALLS_A_SECOND)
+        self.refilled_at = now
+        if self.tokens < cost or self.running >= _MAX_CALLS_AT_ONCE:
+            return False
+        self.tokens -= cost
+        self.running += 1
+        return True
 
 
 class PeerServer(PeerServicer):
+    """A node's gRPC server, which passes on only members' calls in this protocol."""
+
     def __init__(self, bundle: Bundle, handler: PeerHandler) -> None:
-        self._bundle, self._handler = bundle, handler
+        self._bundle = bundle
+        self._handler = handler
         self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
+        self._refused = RefusedCallers(bundle.name)
         self._lock = threading.Lock()
         self._server: grpc.Server | None = None
 
-    def open(self, address: str, largest_message: int, callers: int) -> None:
+    def open(self, address: Address, max_message_bytes: int, callers: int) -> None:
         """Also to change the limits, which ends the calls that are under way."""
         self.close(wait=1)
         options = [
-            ("grpc.max_receive_message_length", largest_message),
+            ("grpc.max_receive_message_length", max_message_bytes),
             ("grpc.so_reuseport", 0),
             *KEEPALIVE,
         ]
-        threads, read = callers * CALLS_AT_ONCE, self._bundle.read
-        server = grpc.server(ThreadPoolExecutor(threads), None, None, options, threads)
+        threads = callers * _MAX_CALLS_AT_ONCE
+        server = grpc.server(
+            ThreadPoolExecutor(threads), options=options, maximum_concurrent_rpcs=threads
+        )
         add_PeerServicer_to_server(self, server)
-        own = [(read(KEY), read(CERTIFICATE))]
+
+        credentials = grpc.ssl_server_credentials(
+            [(self._bundle.read(KEY), self._bundle.read(CERTIFICATE))],
+            root_certificates=self._bundle.read(AUTHORITY),
+            require_client_auth=True,
+        )
         try:
-            server.add_secure_port(address, grpc.ssl_server_credentials(own, read(AUTHORITY), True))
+            server.add_secure_port(str(address), credentials)
         except RuntimeError:
             raise FedfireError(f"Cannot listen on {address}; free it, or pass --listen.") from None
         server.start()
@@ -90,9 +110,15 @@ class PeerServer(PeerServicer):
             self._server.stop(0).wait(wait)
 
     def Gossip(self, envelope: wire.Envelope, call: "grpc.ServicerContext") -> wire.Answer:
-        with self._admitted(
-            call, stranger=lambda name: self._handler.overhear(name, envelope)
-        ) as caller:
+        def overhear(stranger: str) -> None:
+            if envelope.protocol == PROTOCOL:
+                self._handler.overhear(stranger, envelope)
+
+        with self._authenticated(call, on_stranger=overhear) as caller:
+            if envelope.protocol != PROTOCOL:
+                self._refused.note(caller, envelope.protocol)  # Only a node gossips.
+                raise FedfireError(self._refused.explain(caller, envelope.protocol))
+            self._refused.forget(caller)
             self._handler.gossip(caller, envelope)
         return wire.Answer()
 
@@ -101,12 +127,12 @@ class PeerServer(PeerServicer):
             return self._handler.answer(caller, ask, call.is_active)
 
     def Fetch(self, ask: wire.Ask, call: "grpc.ServicerContext") -> Iterator[wire.Piece]:
-        with self._admitted(call, _FETCH_COSTS):
+        with self._admitted(call, _COST_OF_A_FETCH):
             yield from self._handler.history(ask.committed)
 
-    def Submit(self, order: wire.SignedCommand, call: "grpc.ServicerContext") -> wire.Answer:
+    def Submit(self, command: wire.SignedCommand, call: "grpc.ServicerContext") -> wire.Answer:
         with self._admitted(call):
-            self._handler.submit(order)
+            self._handler.submit(command)
         return wire.Answer()
 
     def Stage(self, chunk: wire.Chunk, call: "grpc.ServicerContext") -> wire.Answer:
@@ -120,25 +146,44 @@ class PeerServer(PeerServicer):
             return self._bundle.files.chunk(asked)
 
     def Status(self, _: wire.Ask, call: "grpc.ServicerContext") -> wire.Answer:
-        with self._admitted(call):
-            return wire.Answer(json=self._handler.status().model_dump_json())
+        """A caller of another protocol is answered too, since that is how it is told."""
+        with self._authenticated(call) as caller:
+            status = self._handler.status()
+            status.note_other_protocols(self._refused.recent())
+            mismatch = self._mismatch(caller, call)
+            if mismatch:
+                status = status.model_copy(update={"ready": False, "abstaining": mismatch})
+            return wire.Answer(json=status.model_dump_json())
+
+    def _mismatch(self, caller: str, call: "grpc.ServicerContext") -> str | None:
+        protocol = protocol_in(dict(call.invocation_metadata()))
+        return None if protocol == PROTOCOL else self._refused.explain(caller, protocol)
 
     @contextmanager
-    def _admitted(
+    def _admitted(self, call: "grpc.ServicerContext", cost: int = 1) -> Iterator[str]:
+        """The name of a caller that is a member, and speaks this protocol."""
+        with self._authenticated(call, cost) as caller:
+            mismatch = self._mismatch(caller, call)
+            if mismatch:
+                raise FedfireError(mismatch)
+            yield caller
+
+    @contextmanager
+    def _authenticated(
         self,
         call: "grpc.ServicerContext",
         cost: int = 1,
-        stranger: Callable[[str], None] = lambda name: None,
+        on_stranger: Callable[[str], None] = lambda name: None,
     ) -> Iterator[str]:
         """TLS has shown a certificate from the CA. Its key must be a member's."""
         name, key = identity(call.auth_context()["x509_pem_cert"][0])
         with self._lock:  # By key, so that a retired one cannot use up its successor's calls.
-            allowed = self._allowances[key].take(cost)
-        if not allowed:
+            is_allowed = self._allowances[key].take(cost)
+        if not is_allowed:
             call.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls")
         try:
             if key != self._handler.key_of(name):
-                stranger(name)
+                on_stranger(name)
                 call.abort(grpc.StatusCode.PERMISSION_DENIED, f"{name} is not a member")
             yield name
         except FedfireError as error:

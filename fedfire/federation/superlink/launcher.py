@@ -1,87 +1,135 @@
-"""A SuperLink on loopback for one run, with TLS and node authentication."""
+"""Starts a SuperLink for one run, and the SuperNodes that attach to one."""
 
 import ssl
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
+import tomli_w
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_atomically
-from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
-from fedfire.federation.members.pki import certify, certify_ca, key_to_pem
+from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY
+from fedfire.federation.members.pki import certify, certify_ca, key_to_openssh, key_to_pem
 from fedfire.federation.state.charter import Member
-from fedfire.federation.state.signing import new_key, public_key
-from fedfire.flower.processes.control import Control
-from fedfire.flower.processes.fab import app_files
-from fedfire.flower.processes.supervisor import ProcessSupervisor, Program, free_port
+from fedfire.federation.state.signing import PrivateKey, new_key, public_key
+from fedfire.flower.processes.control import Control, app_manifest
+from fedfire.flower.processes.executor import start_client_app, start_server_app
+from fedfire.flower.processes.supervisor import LOOPBACK, ProcessSupervisor
 
-_LOOPBACK = "127.0.0.1"
-_SECONDS_TO_START = 300
-_LIMITS = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up.
+_CALL_SECONDS = 120
+_KEEP_ALIVE = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up.
+_SUPERNODE_KEY = "supernode.key"
 
 
 @dataclass(frozen=True)
-class FlowerRun:
-    """``has_completed`` raises if the run has failed."""
+class SuperLinkRun:
+    """A run on a SuperLink of this process, and the ``client`` that reaches that SuperLink."""
 
-    origin: str
-    has_completed: Callable[[], bool]
+    client: httpx.Client
+    run_id: int
+
+    def has_completed(self) -> bool:
+        """Raises if the run has failed."""
+        return Control(self.client).has_completed(self.run_id)
 
 
-class SuperLink:
-    """Its certificate is from a throwaway authority, which only this process trusts."""
+def certify_loopback(folder: Path) -> None:
+    """Write a key and a certificate for loopback, from a throwaway authority beside them."""
+    authority = new_key()
+    key = new_key()
+    certificate = certify("loopback", key.public_key(), authority, [LOOPBACK])
+    write_atomically(folder / AUTHORITY, certify_ca(authority))
+    write_atomically(folder / KEY, key_to_pem(key))
+    write_atomically(folder / CERTIFICATE, certificate)
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._supervisor = (
-            bundle,
-            ProcessSupervisor(home := bundle.fresh_flower_home()),
-        )
-        authority, key = new_key(), new_key()
-        write_atomically(home / AUTHORITY, certify_ca(authority))
-        write_atomically(home / KEY, key_to_pem(key), 0o600)
-        certificate = certify("superlink", key.public_key(), authority, [_LOOPBACK])
-        write_atomically(home / CERTIFICATE, certificate)
-        self.trust = ssl.create_default_context(cafile=home / AUTHORITY)
 
-    @contextmanager
-    def running(self, members: Mapping[str, Member]) -> Iterator[FlowerRun]:
-        """It admits these members, and runs the campaign that is on."""
-        home, port = self._supervisor.home, free_port()
-        origin = f"https://{_LOOPBACK}:{port}"
-        (home / "log").unlink(missing_ok=True)
-        program = self._supervisor.start(
+@contextmanager
+def running_superlink(
+    supervisor: ProcessSupervisor,
+    members: Mapping[str, Member],
+    run_config: Mapping[str, object],
+    seconds_to_start: float,
+) -> Iterator[SuperLinkRun]:
+    """A SuperLink on loopback that admits only these members, and runs the installed ServerApp.
+
+    It has TLS and node authentication. Others reach it through a ``FleetProxy``.
+    """
+    home = supervisor.home
+    certify_loopback(home)
+    try:
+        address = supervisor.start_service(
             "flower-superlink",
-            *("--host", _LOOPBACK, "--port", port, "--enable-supernode-auth"),
+            "--enable-supernode-auth",
             *("--ssl-ca-certfile", home / AUTHORITY),
-            *("--ssl-certfile", home / CERTIFICATE, "--ssl-keyfile", home / KEY),
+            *("--ssl-certfile", home / CERTIFICATE),
+            *("--ssl-keyfile", home / KEY),
         )
-        try:
-            with httpx.Client(
-                base_url=origin, verify=self.trust, trust_env=False, timeout=120, limits=_LIMITS
-            ) as client:
-                _await_health(client, program)
-                control = Control(client)
-                for name, member in members.items():
-                    control.register(name, public_key(member.key))
-                config = {"bundle": str(self._bundle.path.absolute())}
-                run = control.start(app_files(config))
-                yield FlowerRun(origin, lambda: control.has_completed(run))
-        except httpx.HTTPError:
-            raise FedfireError(
-                f"The SuperLink has stopped ({self._supervisor.log_tail()}); start the server "
-                "again to resume."
-            ) from None
-        finally:
-            self._supervisor.stop()
+        with _loopback_client(address, home / AUTHORITY) as client:
+            _await_health(client, supervisor, seconds_to_start)
+            control = Control(client)
+            for name, member in members.items():
+                control.register(name, public_key(member.key))
+            run_id = control.start(app_manifest(run_config))
+            start_server_app(supervisor, address, home / AUTHORITY, run_id)
+            yield SuperLinkRun(client, run_id)
+    except httpx.HTTPError:
+        raise FedfireError(
+            f"The SuperLink has stopped ({supervisor.log_tail()}); start this member again to "
+            "resume."
+        ) from None
+    finally:
+        supervisor.stop()
 
 
-def _await_health(client: httpx.Client, program: Program) -> None:
-    deadline = time.monotonic() + _SECONDS_TO_START
-    while program.poll() is None and time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            client.get("/health")
-            return
-        time.sleep(0.2)
+def start_supernode(
+    supervisor: ProcessSupervisor,
+    superlink: Address,
+    authority: Path,
+    key: PrivateKey,
+    node_config: Mapping[str, object],
+) -> None:
+    """A SuperNode that runs only the installed ClientApp, whatever its SuperLink sends."""
+    key_file = supervisor.home / _SUPERNODE_KEY
+    config_file = supervisor.home / "node.toml"
+    write_atomically(key_file, key_to_openssh(key))
+    write_atomically(config_file, tomli_w.dumps(node_config).encode())
+    address = supervisor.start_service(
+        "flower-supernode",
+        *("--superlink", superlink),
+        *("--root-certificates", authority),
+        *("--auth-supernode-private-key", key_file),
+        *("--node-config", config_file),
+    )
+    start_client_app(supervisor, address)
+
+
+def stop_supernode(supervisor: ProcessSupervisor, grace: float = 0) -> None:
+    """Its copy of the key goes with it, since ``state`` gets backed up and passed around."""
+    supervisor.stop(grace)
+    (supervisor.home / _SUPERNODE_KEY).unlink(missing_ok=True)
+
+
+def _loopback_client(address: Address, authority: Path) -> httpx.Client:
+    return httpx.Client(
+        base_url=f"https://{address}",
+        verify=ssl.create_default_context(cafile=authority),
+        trust_env=False,
+        timeout=_CALL_SECONDS,
+        limits=_KEEP_ALIVE,
+    )
+
+
+def _await_health(client: httpx.Client, supervisor: ProcessSupervisor, seconds: float) -> None:
+    is_late = stop_after_delay(seconds)
+    patiently = Retrying(
+        retry=retry_if_exception_type(httpx.TransportError),
+        stop=lambda attempts: is_late(attempts) or not supervisor.all_running,
+        wait=wait_fixed(0.2),
+        reraise=True,
+    )
+    patiently(client.get, "/health")

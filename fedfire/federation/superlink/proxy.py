@@ -1,15 +1,12 @@
-"""The server's one open port. Of the SuperLink's routes, it passes on only the Fleet API's."""
+"""The open port in front of a SuperLink. Of its routes, only the Fleet API's are passed on."""
 
-import logging
 import re
-import socket
 import ssl
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
-import uvicorn
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -17,98 +14,102 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fedfire.core.errors import FedfireError
-from fedfire.federation.fixed.client import LARGEST_CALL, ROUTE
-from fedfire.federation.members.bundle import CERTIFICATE, KEY, Bundle
+from fedfire.core.address import Address
+from fedfire.core.http_server import HttpServer, listening_on
+from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
+from fedfire.federation.members.pki import host_name
 
 _FLEET_CALL = re.compile("[a-z]+(-[a-z]+)*")
 _PASSED_HEADERS = ("flwr-", "content-type", "accept")
-_FRAMING = 2**16
+_FRAMING_BYTES = 2**16
+_CALL_SECONDS = 60
 _MAX_CONNECTIONS = 1000
 
 
-class Proxy:
-    """``superlink`` is its origin while one is running, and ``trust`` verifies it."""
+class FleetProxy:
+    """An HTTPS server that passes SuperNodes' calls on, and answers 503 while it has nowhere to.
+
+    ``credentials`` is a folder with its key and certificate. It also serves ``more_routes``.
+    """
 
     def __init__(
-        self, bundle: Bundle, answer: Callable[[bytes], bytes], trust: ssl.SSLContext
+        self, address: Address, credentials: Path, more_routes: Sequence[Route] = ()
     ) -> None:
-        self._bundle, self._answer = bundle, answer
-        self._client = httpx.AsyncClient(verify=trust, trust_env=False, timeout=60)
-        self.superlink: str | None = None
-        self.largest_update = 0
+        self._upstream: httpx.Client | None = None
+        self._max_body_bytes = _FRAMING_BYTES
+        fleet = Route("/v1/fleet/{call}", self._pass_on, methods=["POST"])
+        self._server = HttpServer(
+            Starlette(routes=[fleet, *more_routes]),
+            listening_on(address, "free it, or pass --listen", _MAX_CONNECTIONS),
+            certificate=credentials / CERTIFICATE,
+            key=credentials / KEY,
+        )
+        self.address = self._server.address
 
     @contextmanager
-    def listening(self, address: str) -> Iterator[None]:
-        routes = [
-            Route("/v1/fleet/{call}", self._pass_on, methods=["POST"]),
-            Route(ROUTE, self._call, methods=["POST"]),
-        ]
-        config = uvicorn.Config(
-            Starlette(routes=routes),
-            ssl_keyfile=self._bundle.path / KEY,
-            ssl_certfile=self._bundle.path / CERTIFICATE,
-            log_level=logging.ERROR,
-            server_header=False,
-            limit_concurrency=_MAX_CONNECTIONS,
-            timeout_graceful_shutdown=2,
-        )
-        config.load()
-        server = uvicorn.Server(config)
-        with _bound(address) as listener:
-            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-            thread.start()
-            try:
-                yield
-            finally:
-                server.should_exit = True
-                thread.join()
+    def forwarding(self, upstream: httpx.Client, max_update_bytes: int) -> Iterator[None]:
+        self._max_body_bytes = max_update_bytes + _FRAMING_BYTES
+        self._upstream = upstream
+        try:
+            yield
+        finally:
+            self._upstream = None
+
+    def close(self) -> None:
+        self._server.close()
 
     async def _pass_on(self, request: Request) -> Response:
         """The path is made anew, so no spelling of it leads to another route."""
-        if not _FLEET_CALL.fullmatch(call := request.path_params["call"]):
+        call = request.path_params["call"]
+        if not _FLEET_CALL.fullmatch(call):
             raise HTTPException(404)
-        content = await self._body(request, self.largest_update + _FRAMING)
-        if not (superlink := self.superlink):
+        content = await read_body(request, self._max_body_bytes)
+        upstream = self._upstream
+        if not upstream:
             raise HTTPException(503)
-        headers = [(k, v) for k, v in request.headers.raw if _is_passed(k.decode("latin-1"))]
+
+        headers = [
+            (name, value)
+            for name, value in request.headers.raw
+            if _is_passed(name.decode("latin-1"))
+        ]
         try:
-            reply = await self._client.post(
-                f"{superlink}/v1/fleet/{call}", content=content, headers=headers
+            reply = await run_in_threadpool(
+                upstream.post, f"/v1/fleet/{call}", content=content, headers=headers
             )
-        except httpx.HTTPError:
+        except (httpx.HTTPError, RuntimeError):  # The latter if the run has just ended.
             raise HTTPException(503) from None
-        passed = {key: value for key, value in reply.headers.items() if _is_passed(key)}
+        passed = {name: value for name, value in reply.headers.items() if _is_passed(name)}
         return Response(reply.content, reply.status_code, passed)
 
-    async def _call(self, request: Request) -> Response:
-        try:
-            return Response(
-                await run_in_threadpool(self._answer, await self._body(request, LARGEST_CALL))
-            )
-        except FedfireError as error:
-            raise HTTPException(403, str(error)) from None
 
-    async def _body(self, request: Request, largest: int) -> bytes:
-        content = bytearray()
-        try:
-            async for chunk in request.stream():
-                content += chunk
-                if len(content) > largest:
-                    raise HTTPException(413)
-        except ClientDisconnect:
-            raise HTTPException(400) from None
-        return bytes(content)
+def https_client(bundle: Bundle, name: str, address: Address) -> httpx.Client:
+    """A client of a member's proxy, which must hold the federation's certificate for ``name``."""
+
+    def expect_member(request: httpx.Request) -> None:
+        request.extensions["sni_hostname"] = host_name(name)
+
+    return httpx.Client(
+        base_url=f"https://{address}",
+        verify=ssl.create_default_context(cafile=bundle.path / AUTHORITY),
+        trust_env=False,
+        timeout=_CALL_SECONDS,
+        limits=httpx.Limits(keepalive_expiry=4),  # The proxy hangs up after five seconds.
+        event_hooks={"request": [expect_member]},
+    )
+
+
+async def read_body(request: Request, max_bytes: int) -> bytes:
+    content = bytearray()
+    try:
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > max_bytes:
+                raise HTTPException(413)
+    except ClientDisconnect:
+        raise HTTPException(400) from None
+    return bytes(content)
 
 
 def _is_passed(header: str) -> bool:
     return header.lower().startswith(_PASSED_HEADERS)
-
-
-def _bound(address: str) -> socket.socket:
-    host, _, port = address.rpartition(":")
-    family = socket.AF_INET6 if "[" in host else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family)
-    except (OSError, ValueError, OverflowError):
-        raise FedfireError(f"Cannot listen on {address}; free it, or pass --listen.") from None

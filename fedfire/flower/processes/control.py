@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 import httpx
+import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.cli.build import build_fab_from_files
 from flwr.proto import control_pb2 as control
@@ -14,11 +15,28 @@ from google.protobuf.message import Message
 
 from fedfire.core.errors import FedfireError
 
+SERVER_APP = "server_app.app:app"
+CLIENT_APP = "client_app.app:app"
+
 Response = TypeVar("Response", bound=Message)
 
 
+def app_manifest(run_config: Mapping[str, object]) -> dict[str, bytes]:
+    """The files of a Flower app without code: it only names the installed apps."""
+    app = {
+        "publisher": "fedfire",
+        "components": {"serverapp": SERVER_APP, "clientapp": CLIENT_APP},
+        "config": dict(run_config),
+    }
+    project = {"project": {"name": "fedfire", "version": "1.0.0"}, "tool": {"flwr": {"app": app}}}
+    return {"pyproject.toml": tomli_w.dumps(project).encode()}
+
+
 class Control:
-    """``flwr``'s commands would each take seconds to start, and exit with 0 when a run fails."""
+    """A client of a SuperLink's Control API.
+
+    ``flwr``'s commands would each take seconds to start, and exit with 0 when a run fails.
+    """
 
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
@@ -28,22 +46,22 @@ class Control:
         self._call("register-node", request, control.RegisterNodeResponse)
 
     def start(self, files: Mapping[str, bytes]) -> int:
+        """Submit a run of the app in these files, and give its id."""
         content = build_fab_from_files(files)[0]
         fab = Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
-        return self._call(
-            "start-run", control.StartRunRequest(fab=fab), control.StartRunResponse
-        ).run_id
+        request = control.StartRunRequest(fab=fab)
+        return self._call("start-run", request, control.StartRunResponse).run_id
 
-    def has_completed(self, run: int) -> bool:
+    def has_completed(self, run_id: int) -> bool:
         """Raises if the run has ended in any other way."""
-        runs = self._call(
-            "list-runs", control.ListRunsRequest(run_id=run), control.ListRunsResponse
-        )
-        status = runs.run_dict[run].status
-        if status.status == "finished" and status.sub_status != "completed":
+        request = control.ListRunsRequest(run_id=run_id)
+        status = self._call("list-runs", request, control.ListRunsResponse).run_dict[run_id].status
+        if status.status != "finished":
+            return False
+        if status.sub_status != "completed":
             cause = status.details.removeprefix("ServerApp failed with exception: ")
             raise FedfireError(cause or f"Flower's run has {status.sub_status}.")
-        return status.status == "finished"
+        return True
 
     def _call(self, route: str, request: Message, kind: type[Response]) -> Response:
         response = self._client.post(

@@ -1,11 +1,14 @@
-"""Runs one of Flower's programs until standard input closes, as it does if the parent is killed."""
+"""Runs a program until standard input closes, as it does if the parent is killed.
+
+python -m fedfire.flower.processes.parent_watchdog MODULE:FUNCTION ARGUMENT...
+"""
 
 import os
+import pkgutil
 import signal
 import sys
 import threading
 import time
-from importlib.metadata import entry_points
 
 from fedfire.core.process_tree import descendants, kill_all
 
@@ -24,4 +27,5 @@ def _end_with_the_parent() -> None:
 if __name__ == "__main__":
     del sys.argv[0]
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    entry_points(group="console_scripts")[sys.argv[0]].load()()
+    main = pkgutil.resolve_name(sys.argv[0])
+    main()

@@ -1,86 +1,90 @@
 """Starts and ends Flower's own programs, with nothing phoning home or being installed."""
 
 import os
-import shlex
+import secrets
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeAlias
 
-import tomli_w
-
-from fedfire.core.errors import FedfireError
+from fedfire.core.address import Address
 from fedfire.core.process_tree import descendants, kill_all
-from fedfire.core.storage import write_atomically
+from fedfire.core.storage import touch_private, write_atomically
 
-_OWN_PROGRAMS = "bin"
+LOOPBACK = "127.0.0.1"
+
+_ONLY_THIS_USER = 0o077  # A umask.
+_ENVIRONMENT = {
+    "no_proxy": "*",
+    "FLWR_LOG_LEVEL": "WARNING",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_TELEMETRY_ENABLED": "0",
+}
 
 Program: TypeAlias = "subprocess.Popen[bytes]"
 
 
 class ProcessSupervisor:
-    """``home`` is theirs to write in, and has their ``log``."""
+    """A group of child processes that share a ``home`` and a ``log``, and end together."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._started: list[Program] = []
+        self.log = home / "log"
+        self.executor_secret = home / "executor.secret"
+        self._programs: list[Program] = []
 
-    def start(self, program: str, *arguments: object) -> Program:
-        folders = (self.home / _OWN_PROGRAMS, Path(sys.executable).parent, os.getenv("PATH", ""))
-        environment = os.environ | {
-            "PATH": os.pathsep.join(map(str, folders)),
-            "no_proxy": "*",
-            "FLWR_HOME": str(self.home),
-            "FLWR_LOG_LEVEL": "WARNING",
-            "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-            "FLWR_DISABLE_UPDATE_CHECK": "1",
-            "FLWR_TELEMETRY_ENABLED": "0",
-            "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
-        }
-        command = [
-            sys.executable,
-            "-m",
-            "fedfire.flower.processes.parent_watchdog",
-            program,
-            *map(str, arguments),
-        ]
-        with (self.home / "log").open("ab") as log:
-            self._started.append(
-                subprocess.Popen(
-                    command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
-                )
-            )
-        return self._started[-1]
+    @property
+    def all_running(self) -> bool:
+        return all(program.poll() is None for program in list(self._programs))
 
-    def run_only_the_installed_app(self) -> None:
-        """SuperNodes then never run the code that their SuperLink sends."""
-        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m client_app.installed "$@"\n'
-        write_atomically(
-            path := self.home / _OWN_PROGRAMS / "flwr-clientapp", script.encode(), 0o700
+    def start_service(self, name: str, *arguments: object) -> Address:
+        """Start a SuperLink or a SuperNode on loopback, and give the address of its API.
+
+        Left to itself, either would run every app that it is sent. With this isolation it runs
+        none: its tasks wait for whoever can read ``executor_secret``.
+        """
+        self.log.unlink(missing_ok=True)
+        write_atomically(self.executor_secret, secrets.token_bytes())
+        address = free_address()
+        self.start_command(
+            name,
+            *("--host", address.host, "--port", address.port),
+            *("--isolation", "process", "--superexec-auth-secret-file", self.executor_secret),
+            *arguments,
         )
-        if os.pathsep in str(path) or not os.access(path, os.X_OK):  # Flower's would be found.
-            raise FedfireError(
-                f"{path} cannot be run; keep a private site's bundle on a disk that allows "
-                "programs, and in a path without a colon."
-            )
+        return address
 
-    def start_supernode(
-        self, superlink: str, node_config: Mapping[str, object], *security: object
-    ) -> Program:
-        (config := self.home / "node.toml").write_text(tomli_w.dumps(node_config), "utf-8")
-        options = ("--superlink", superlink, "--port", free_port(), "--node-config", config)
-        return self.start("flower-supernode", *options, *security)
+    def start_command(self, name: str, *arguments: object) -> None:
+        """Start one of Flower's commands."""
+        self.start_function(entry_points(group="console_scripts")[name].value, *arguments)
+
+    def start_function(self, reference: str, *arguments: object) -> None:
+        """Call ``module:function`` in a new process, with these command-line arguments."""
+        watchdog = [sys.executable, "-m", "fedfire.flower.processes.parent_watchdog"]
+        touch_private(self.log)
+        with self.log.open("ab") as log:
+            program = subprocess.Popen(
+                [*watchdog, reference, *map(str, arguments)],
+                env=os.environ | _ENVIRONMENT | {"FLWR_HOME": str(self.home)},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                umask=_ONLY_THIS_USER,
+            )
+        self._programs.append(program)
 
     def log_tail(self) -> str:
-        return repr((self.home / "log").read_text(errors="replace")[-1000:])
+        return repr(self.log.read_text(errors="replace")[-1000:])
 
     def stop(self, grace: float = 0) -> None:
         """Given a moment, a SuperNode signs off. Otherwise its key is barred for a minute."""
-        while self._started:
-            program = self._started.pop()
+        programs = self._programs
+        self._programs = []
+        for program in reversed(programs):
             family = descendants(program.pid) if program.poll() is None else []
             with suppress(subprocess.TimeoutExpired):
                 program.communicate(timeout=grace)
@@ -89,6 +93,7 @@ class ProcessSupervisor:
             program.wait()
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return int(free.getsockname()[1])
+def free_address() -> Address:
+    """A port on loopback that nothing listens on."""
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return Address(LOOPBACK, listener.getsockname()[1])

@@ -13,14 +13,13 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.admin.client import sign_command
-from fedfire.federation.fixed.client import ORDER, SURVEY, HubClient
+from fedfire.federation.fixed.calls import ServerClient, Topic
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.pki import key_to_pem
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.signing import new_key
-from fedfire.flower.processes.control import Control
-from fedfire.flower.processes.fab import app_files
+from fedfire.flower.processes.control import Control, app_manifest
 from tests.support.fixed import Fixed, wait
 
 
@@ -58,37 +57,39 @@ def is_admitted(federation, key):
     return not isinstance(wait(activate), int)
 
 
-def test_only_members_get_in_and_only_the_admin_gives_orders(dataset, settings, tmp_path, fedfire):
+def test_only_members_get_in_and_only_the_admin_gives_commands(
+    dataset, settings, tmp_path, fedfire
+):
     with Fixed(tmp_path / "f", dataset, settings(nodes=3, compression="compact")) as federation:
         members = [Bundle(federation.folder / f"node-{number}") for number in range(3)]
         federation.launch("server")
         wait(lambda: federation.console.survey()["server"])
 
-        _only_the_admin_gives_orders(federation, members[0], tmp_path)
+        _only_the_admin_gives_commands(federation, members[0], tmp_path)
         assert fedfire("federation", "revoke", federation.admin, "node-2")[0] == 0
         assert fedfire("federation", "request", tmp_path / "mill", "mill")[0] == 0
         request = ["--request", tmp_path / "mill/mill.csr"]
         assert fedfire("federation", "join", federation.admin, "mill", *request)[0] == 0
-        federation.console.order("start", 60)
+        federation.console.give_command("start", 60)
 
         assert is_admitted(federation, members[0].key)
         assert is_admitted(federation, Bundle(tmp_path / "mill").key)
         assert not is_admitted(federation, members[2].key)
         with pytest.raises(FedfireError, match="not a member's"):
-            HubClient(members[2], {}).call(SURVEY)
+            ServerClient(members[2], {}).call(Topic.SURVEY)
         _the_authoritys_certificate_opens_nothing(federation)
 
 
-def _only_the_admin_gives_orders(federation, member, tmp_path):
+def _only_the_admin_gives_commands(federation, member, tmp_path):
     start = AdminCommand(serial=1, action="start")
     stranger = shutil.copytree(federation.admin, tmp_path / "stranger")
     (stranger / "node.key").write_bytes(key_to_pem(new_key()))
     with pytest.raises(FedfireError, match="not a member's"):
-        HubClient(Bundle(stranger), {}).call(SURVEY)
+        ServerClient(Bundle(stranger), {}).call(Topic.SURVEY)
     late = sign_command(Bundle(federation.admin), AdminCommand(serial=2, action="start"))
-    for order in (sign_command(member, start), late, wire.SignedCommand()):
+    for command in (sign_command(member, start), late, wire.SignedCommand()):
         with pytest.raises(FedfireError, match="not the admin's, or is out of turn"):
-            HubClient(member, {}).call(ORDER, order.SerializeToString())
+            ServerClient(member, {}).call(Topic.COMMAND, command.SerializeToString())
     assert federation.console.survey()["server"].campaign == 0
 
 
@@ -96,7 +97,7 @@ def _the_authoritys_certificate_opens_nothing(federation):
     key = new_key()
     with client_of(federation) as client:
         with pytest.raises(httpx.HTTPStatusError, match="404"):
-            Control(client).start(app_files({}))
+            Control(client).start(app_manifest({}))
         with pytest.raises(httpx.HTTPStatusError, match="404"):
             Control(client).register("stranger", key.public_key())
         request = control.RegisterNodeRequest(public_key=public_key_to_bytes(key.public_key()))

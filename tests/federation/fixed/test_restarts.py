@@ -1,4 +1,4 @@
-"""Real SuperLinks and SuperNodes, which start a process for each message. It takes minutes."""
+"""Real SuperLinks and SuperNodes. It takes minutes."""
 
 import psutil
 import pytest
@@ -39,7 +39,7 @@ def test_a_failed_run_fails_the_server_and_those_who_wait(dataset, settings, tmp
     with Fixed(tmp_path / "f", dataset, settings(nodes=1, timeout=1)) as federation:
         federation.launch("server")
         wait(lambda: federation.console.survey()["server"])
-        federation.console.order("start", 60)
+        federation.console.give_command("start", 60)
         status, _, error = fedfire("federation", "status", federation.admin, "--wait")
         assert (status, federation.processes["server"].wait(120)) == (1, 1)
     assert "node-0: no answer in time" in error

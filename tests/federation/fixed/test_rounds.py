@@ -54,7 +54,7 @@ def server(dataset, settings, tmp_path):
     def begin(**changes):
         Fixed(tmp_path / "f", dataset, settings(compression="compact", **changes))
         store = StateStore(bundle := Bundle(tmp_path / "f/server"))
-        store.save(store.federation().beginning(0))
+        store.save(store.federation().begin_campaign(0))
         return bundle
 
     return begin

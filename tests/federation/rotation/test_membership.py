@@ -1,6 +1,5 @@
 """Who is let in, and how that changes."""
 
-import json
 import shutil
 from contextlib import closing
 
@@ -62,7 +61,7 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
         nodes.command("join", f"node-4=127.0.0.1:{free_port()}")
         nodes.launch(4, options=["--data", own])
         nodes.command("revoke", "node-1")
-        nodes.wait(lambda: nodes.console.survey()["node-0"].orders == 3)
+        nodes.wait(lambda: nodes.console.survey()["node-0"].commands == 3)
         assert refusal(nodes.bundle(1), nodes) == "PERMISSION_DENIED"
 
         nodes.wait(lambda: "Ready" in nodes.log(4))
@@ -91,21 +90,13 @@ def test_a_schedule_starts_campaigns_and_old_ones_are_pruned(federation):
     with federation(nodes=2, rounds=1, every_seconds=1).launch() as nodes:
         nodes.wait(lambda: nodes.log(0).count("The campaign has ended") > 6)
         nodes.wait(lambda: not nodes.run(0, 1).path.exists())
-        assert view(nodes.console.survey()).orders == 0
-
-
-def test_a_node_with_another_rules_version_abstains_and_says_why(federation):
-    with federation(nodes=2) as nodes:
-        charter = nodes.bundle(0) / "charter.json"
-        charter.write_text(json.dumps(json.loads(charter.read_text()) | {"rules": 99}))
-        nodes.launch(0).wait(lambda: nodes.console.survey()["node-0"])
-        assert "node-0 abstains: the federation pins rules version 99" in nodes.command("status")
+        assert view(nodes.console.survey()).commands == 0
 
 
 def test_init_warns_of_too_few_sites_and_guards_its_keys(fedfire, weights, tmp_path):
     command = ["federation", "init", tmp_path / "new", "--weights", weights]
     assert "NAME=HOST:PORT" in fedfire(*command, "--node", "../up=host:1")[2]
-    assert "--trust-coordinators" in fedfire(*command, "--link", "superlink")[2]
+    assert "NAME=HOST:PORT" in fedfire(*command, "--node", "mill=host:70000")[2]
     assert "tolerate no fault" in fedfire(*command, "--nodes", 3)[1]
     assert (tmp_path / "new/node-0/node.key").stat().st_mode & 0o077 == 0
     assert not (tmp_path / "new/node-0/authority.key").exists()

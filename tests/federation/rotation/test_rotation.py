@@ -1,8 +1,11 @@
 """Real processes, against the simulation with a fixed server."""
 
+import httpx
 import pytest
 
-from fedfire.federation.rotation.superlink import round_app_files
+from fedfire.core.address import Address
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.superlink.proxy import https_client
 from fedfire.flower.grid import PeerGrid
 from fedfire.flower.messages import read_request
 from fedfire.training.runs.folder import RunFolder
@@ -67,21 +70,28 @@ def test_a_coordinator_sends_no_model_to_peers_that_hold_it(monkeypatch):
     assert {read_request(message).weights.size for message in sent} == {0}
 
 
-@pytest.mark.parametrize("version", [version for version in VERSIONS if version > 1])
-def test_the_papers_way_sends_less_app_than_update(version):
-    assert sum(map(len, round_app_files(VERSIONS[version], {}).values())) < 1000
-
-
-def test_the_papers_way_sends_its_code_while_a_node_may_run_the_first_release():
-    assert {"client_app/app.py", "fedfire/rules.py"} <= set(round_app_files(VERSIONS[1], {}))
+def test_a_coordinators_port_has_tls_and_no_control_api(federation):
+    with federation(link="superlink", nodes=2).launch(0) as nodes:
+        nodes.wait(lambda: nodes.console.survey()["node-0"])
+        caller, peer = Bundle(nodes.bundle(1)), Address.parse(nodes.console.addresses["node-0"])
+        address = peer.with_port(peer.port + 1000)
+        with https_client(caller, "node-0", address) as client:
+            assert client.post("/v1/control/start-run").status_code == 404
+            assert client.post("/v1/fleet/activate-node").status_code == 503
+        with (
+            https_client(caller, "node-1", address) as client,
+            pytest.raises(httpx.ConnectError, match="Hostname mismatch"),
+        ):
+            client.post("/v1/fleet/activate-node")
+        with pytest.raises(httpx.TransportError):
+            httpx.post(f"http://{address}/v1/fleet/activate-node", trust_env=False)
 
 
 @pytest.mark.slow
-def test_the_papers_way_ends_with_the_same_model(federation, dataset, settings, tmp_path, fedfire):
+def test_the_papers_way_ends_with_the_same_model(federation, dataset, settings, tmp_path):
     chosen = {"rounds": 1, "nodes": 2, "compression": "compact"}
     with federation(link="superlink", timeout=300, **chosen) as nodes:
-        assert "can read their footage" in fedfire("node", nodes.bundle(0))[2]
-        nodes.launch(options=["--trust-coordinators"]).command("start")
+        nodes.launch().command("start")
         summary = nodes.summary()
     assert (
         summary.model_sha256

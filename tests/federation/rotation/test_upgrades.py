@@ -2,23 +2,19 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from fedfire.data.dataset.manifest import read_manifest
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.site import Site
 from fedfire.federation.rotation.admin import PeerAdminClient
-from fedfire.federation.rotation.recovery import LastCommit, refound
-from fedfire.federation.state import wire_pb2 as wire
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.tasks.site_data import SiteData
 from tests.support.federation import Federation
 from tests.support.superlink import free_port
-from tests.support.tiny import RELEASED, tiny_dataset, tiny_run, tiny_settings
+from tests.support.tiny import tiny_dataset, tiny_run, tiny_settings
 
 
 @pytest.fixture
@@ -66,11 +62,12 @@ def test_an_upgrade_brings_a_model_public_images_and_a_new_admin(tiny, tmp_path,
     with tiny(2, rounds=2).launch() as nodes:
         nodes.command("start")
         nodes.summary()
-        assert "Nothing would change" in fedfire("federation", "upgrade", nodes.admin)[2]
+        status, out, _ = fedfire("federation", "upgrade", nodes.admin)
+        assert (status, "Nothing would change" in out) == (0, True)
         assert "patience" in fedfire("federation", "upgrade", nodes.admin, "--set", "patiance=3")[2]
 
         new_admin, public = tmp_path / "new-admin", ["--public-images", tmp_path / "scenes"]
-        nodes.command("upgrade", "--model", model, *public, "--new-admin", new_admin)
+        nodes.command("upgrade", "--from", model, *public, "--new-admin", new_admin)
         assert nodes.summary(campaign=2).model_sha256 == RunFolder(model).summary().model_sha256
         assert "refuses this bundle's key" in fedfire("federation", "status", nodes.admin)[2]
 
@@ -109,30 +106,8 @@ def test_two_of_four_go_on_from_the_last_commit(tiny, tmp_path, fedfire):
     assert fedfire("federation", "audit", nodes.bundle(0))[0] == 0
 
 
-def test_a_released_federation_is_recovered_from_a_copy_of_a_bundle(fedfire, tmp_path):
-    old = shutil.copytree(RELEASED.with_name("efe97e9") / "deployment/bundles", tmp_path / "old")
-    last = Bundle(old / "node-0").block_store.load()
-    recover = ["federation", "recover", old / "admin", tmp_path / "new", "--from", old / "node-0"]
-    assert "did you mean 'node-1'" in fedfire(*recover, "--lost", "node1")[2]
-    assert "after round 2, with node-0." in fedfire(*recover, "--lost", "node-1")[1]
-    genesis = Bundle(
-        shutil.copytree(tmp_path / "new", old / "node-0", dirs_exist_ok=True)
-    ).block_store.load()
-    assert (genesis.rules.version, genesis.height, genesis.control.campaign) == (3, 0, 1)
-    assert (genesis.state.weights == last.state.weights).all()
-
-
-def test_recovery_goes_back_to_the_last_finite_model():
-    bundle = Bundle(RELEASED / "bundle")
-    sound = bundle.block_store.load()
-    ruined = replace(sound, state=replace(sound.state, weights=sound.state.weights * np.nan))
-    charter, genesis = refound(LastCommit(ruined, sound.state), [])
-    restored = ruined.restore(charter, 0, b"", wire.Snapshot.FromString(genesis), RELEASED)
-    assert (restored.state.weights == sound.state.weights).all()
-
-
 @pytest.mark.slow
-def test_trouble_with_images_costs_a_site_its_update_and_not_its_vote(tiny, tmp_path):
+def test_unusable_images_cost_a_site_its_update_and_not_its_vote(tiny, tmp_path):
     (empty := tmp_path / "empty").mkdir()
     with tiny(2, rounds=2).launch(0).launch(1, options=["--data", empty]) as nodes:
         nodes.command("start")
@@ -151,6 +126,6 @@ def test_an_image_that_is_moved_during_a_campaign_costs_only_the_test(tiny, tmp_
     site = Site(bundle := Bundle(nodes.bundle(0)), SiteData([bundle.path / "data"]), None)
     site.get_ready(1, None)
     Path(read_manifest(site.dataset).split("test")[0].path).unlink()
-    site.publish(bundle.state_machine.genesis().changing(campaign=1))
+    site.publish(bundle.state_machine.genesis().with_control(campaign=1))
     assert bundle.campaign_folder(1).summary().test is None
     assert site.presence(1).error

@@ -12,6 +12,7 @@ import pytest
 
 from fedfire.federation.admin.doctor import Doctor
 from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.connect import admin_client_of
 from fedfire.federation.members import pki
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.status import Presence, status_of
@@ -21,8 +22,8 @@ from tests.support.superlink import free_port
 @pytest.fixture
 def bundles(dataset, settings, tmp_path):
     def make(name="f", **options):
-        seats = {f"node-{number}": f"127.0.0.1:{free_port()}" for number in range(2)}
-        provision(tmp_path / name, seats, settings(nodes=2), dataset=dataset, **options)
+        addresses = {f"node-{number}": f"127.0.0.1:{free_port()}" for number in range(2)}
+        provision(tmp_path / name, addresses, settings(nodes=2), dataset=dataset, **options)
         return tmp_path / name
 
     return make
@@ -32,12 +33,13 @@ def failures(folder, **changes):
     """The doctor's, when the other node answers like this one but for the changes."""
     other = Bundle(folder.with_name("node-1"))
     presence = Presence.of(other, 0, ready=True, backbone=other.task(None).fingerprint)
-    own = status_of(other.state_machine.genesis(), presence, [], node="node-0")
+    own = status_of(other.state_machine.genesis(), presence, [], node="node-0", coordinator="")
     for standing in own.standings.values():
         standing.last_contact = 0
     statuses = {"node-0": own, "node-1": own.model_copy(update={"node": "node-1", **changes})}
     now = time.time()
-    console = SimpleNamespace(survey=lambda: statuses, heard_at=dict.fromkeys(statuses, now))
+    console = admin_client_of(other)
+    console.survey, console.heard_at = lambda: statuses, dict.fromkeys(statuses, now)
     findings = Doctor(Bundle(folder), lambda: console).findings()
     return {finding.check: finding.text for finding in findings if not finding.passed}
 
@@ -114,7 +116,7 @@ def test_the_doctor_names_each_fault_and_its_remedy(bundles, fedfire, monkeypatc
     assert "not the key of" in failures(site)["certificates"]
 
 
-def test_a_charter_from_before_fixed_servers_keeps_its_name(bundles):
+def test_a_federation_is_named_by_its_charters_bytes_and_not_by_their_meaning(bundles):
     path = bundles() / "node-0/charter.json"
     written = json.loads(path.read_text())
     del written["server"]

@@ -1,0 +1,116 @@
+"""Where a member's process begins: a site's node in either topology, or a fixed server."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from fedfire.attacks.plan import AttackPlan
+from fedfire.core.address import Address
+from fedfire.core.determinism import one_thread
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import exclusively, remove_partial_files
+from fedfire.federation.fixed.server_loop import FixedServer
+from fedfire.federation.fixed.site_loop import FixedSite
+from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.site import Site, set_privacy_budget
+from fedfire.federation.rotation.daemon import Daemon
+from fedfire.federation.state.charter import ADMIN, SERVER
+from fedfire.federation.state.commits import BrokenChainError
+from fedfire.federation.state.protocol import OtherProtocolError
+from fedfire.federation.state.state_machine import MissingFilesError
+from fedfire.migrations.bundles import migrate_bundle
+from fedfire.privacy.accounting import Budget
+from fedfire.training.tasks.site_data import SiteData
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NodeOptions:
+    """What a site's operator chooses for its node. ``routes`` replace advertised addresses."""
+
+    data: SiteData
+    listen: Address | None = None
+    routes: Mapping[str, str] = field(default_factory=dict)
+    attack: str | None = None
+    budget: Budget | None = None
+
+
+def run_node(bundle: Bundle, options: NodeOptions) -> None:
+    """Until an interrupt, or a fault of this node's own."""
+    with _until_stopped():
+        _check_node(bundle, options)
+        if options.budget:
+            set_privacy_budget(bundle, options.budget)
+        with _sole_process(bundle, "node"):
+            site = Site(bundle, options.data, options.attack)
+            if bundle.charter.server:
+                migrate_bundle(bundle)
+                FixedSite(bundle, site, options.routes).run()
+            else:
+                with one_thread():
+                    _open_daemon(bundle, site, options).run()
+
+
+def run_server(bundle: Bundle, listen: Address | None) -> None:
+    """Until an interrupt, or until a run fails."""
+    with _until_stopped():
+        if not _is_server(bundle):
+            raise FedfireError(
+                f"{bundle.path} is not a server's bundle; `fedfire federation init --server` "
+                "makes one."
+            )
+        with _sole_process(bundle, "server"):
+            migrate_bundle(bundle)
+            FixedServer(bundle, listen).run()
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """With a bundle of another protocol it waits too: a service manager would only restart it."""
+    with suppress(KeyboardInterrupt):
+        try:
+            yield
+        except OtherProtocolError as error:
+            log.error("%s", error)
+            threading.Event().wait()
+
+
+@contextmanager
+def _sole_process(bundle: Bundle, role: str) -> Iterator[None]:
+    taken = f"Another {role} is running on {bundle.path}; stop it first."
+    with exclusively(bundle.state_folder, taken):
+        remove_partial_files(bundle.state_folder)
+        yield
+
+
+def _is_server(bundle: Bundle) -> bool:
+    return bool(bundle.charter.server) and bundle.name == SERVER
+
+
+def _check_node(bundle: Bundle, options: NodeOptions) -> None:
+    if _is_server(bundle) or bundle.name == ADMIN:
+        raise FedfireError(f"{bundle.path} is the {bundle.name}'s bundle; name a node's.")
+    if bundle.charter.server and options.listen:
+        raise FedfireError("The node of a fixed server only calls out; leave out --listen.")
+    AttackPlan.parse(options.attack)
+
+    # Once it has run, a disk that is not mounted must not cost the federation its vote.
+    if not bundle.state_folder.exists():
+        for folder in options.data.folders:
+            if not folder.is_dir():
+                raise FedfireError(
+                    f"{folder} is not a folder; name this site's images with --data."
+                )
+
+
+def _open_daemon(bundle: Bundle, site: Site, options: NodeOptions) -> Daemon:
+    try:
+        migrate_bundle(bundle)
+        return Daemon(bundle, site, options.listen, options.routes)
+    except (BrokenChainError, MissingFilesError) as error:
+        raise FedfireError(
+            f"{error} Delete {bundle.state_folder}, and the node will fetch it from its peers."
+        ) from None
