@@ -253,7 +253,7 @@ class ByzantineMachine(Machine):
         status = super().status()
         if self.swallowed and self.does("swallow commands"):
             last = AdminCommand.model_validate_json(self.swallowed[-1].content)
-            if last.serial > status.orders:  # It says that the command has been carried out.
+            if last.serial > status.commands:  # It says that the command has been carried out.
                 pretended = self.node.federation.execute(last, 0).with_voters_settled()
                 return status_of(pretended, status, [], node=self.name)
         return status

@@ -8,11 +8,12 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.members.status import Presence, peer_status
+from fedfire.federation.members.status import Presence
 from fedfire.federation.members.watch_report import WatchSummary
 from fedfire.federation.rotation.consensus.block_sync import serve_history
 from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.rotation.consensus.replica import Replica
+from fedfire.federation.rotation.peer_status import peer_status
 from fedfire.federation.rotation.turn import coordinate
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.block_store import BlockStore

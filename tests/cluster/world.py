@@ -209,7 +209,7 @@ class Cluster:
 
     def command(self, has_effect, action, *arguments):
         since = self.newest.height
-        self.admin.order(action, PATIENCE, *arguments)
+        self.admin.give_command(action, PATIENCE, *arguments)
         states = (state for height, state in self.states.items() if height >= since)
         require(any(map(has_effect, states)), "a command that is reported as done took effect")
 
