@@ -1,5 +1,7 @@
 """Any defense, on a plain matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -28,25 +30,30 @@ def aggregate(
     rows = _as_floats(updates)
     if rows.ndim != 2 or not rows.size:
         raise FedfireError(f"The updates have the shape {rows.shape}; pass one row for each node.")
-    if not len(rows := rows[(np.abs(rows) <= LARGEST_VALUE).all(axis=1)]):
+    rows = rows[(np.abs(rows) <= LARGEST_VALUE).all(axis=1)]
+    if not len(rows):
         raise FedfireError("No update is finite and of a usable size; pass at least one.")
-    own = None if server_update is None else _one_update("server_update", server_update, rows)
+
+    if previous is None:
+        previous = np.zeros_like(rows[0])
     round = Round(
         number=1,
         seed=seed,
         names=[f"node-{number}" for number in range(len(rows))],
         updates=rows,
-        previous=np.zeros_like(rows[0])
-        if previous is None
-        else _one_update("previous", previous, rows),
-        server_update=None if own is None else lambda: own,
+        previous=_one_update("previous", previous, rows),
     )
+    if server_update is not None:
+        trusted = _one_update("server_update", server_update, rows)
+        round = replace(round, server_update=lambda: trusted)
+
     with np.errstate(all="ignore"):
         return own_defense(defense).decide(round).aggregate(round)
 
 
 def _one_update(name: str, given: ArrayLike, rows: Matrix) -> Vector:
-    if (vector := _as_floats(given)).shape != rows.shape[1:] or not np.isfinite(vector).all():
+    vector = _as_floats(given)
+    if vector.shape != rows.shape[1:] or not np.isfinite(vector).all():
         raise FedfireError(f"{name} must be {rows.shape[1]} finite numbers, like one update.")
     return vector
 

@@ -15,12 +15,12 @@ from fedfire.training.runs.export import open_detector
 
 
 def load_detector(model: str | PathLike[str] = STARTER) -> Detector:
-    """``model`` is ``starter``, a run, an exported detector or a node's bundle."""
+    """Open ``starter``, a run, an exported detector or a node's bundle."""
     return open_detector(Path(model))
 
 
 def predict(detector: Detector, picture: str | PathLike[str] | Image.Image | Pixels) -> Prediction:
-    """``picture`` is a file, a Pillow image, or RGB bytes of shape (height, width, 3)."""
+    """Score a file, a Pillow image, or RGB bytes of shape (height, width, 3)."""
     if isinstance(picture, str | PathLike):
         picture = read_image(Path(picture))
     elif isinstance(picture, Image.Image):

@@ -38,9 +38,10 @@ class Run:
 
 
 def load_run(path: str | PathLike[str]) -> Run:
-    """Reads a finished run. It imports none of the plug-ins that the run used."""
+    """Read a finished run. It imports none of the plug-ins that the run used."""
     folder = RunFolder(Path(path).absolute())
-    return Run(folder.path, folder.config().settings.model_dump(by_alias=True), folder.summary())
+    settings = folder.config().settings.model_dump(by_alias=True)
+    return Run(folder.path, settings, folder.summary())
 
 
 def simulate(
@@ -50,7 +51,7 @@ def simulate(
     overwrite: bool = False,
     **settings: object,
 ) -> Run:
-    """Trains a federation in this process as ``fedfire simulate`` does, or resumes it.
+    """Train a federation in this process as ``fedfire simulate`` does, or resume it.
 
     ``settings`` are those of docs/settings.md, with underscores, and ``from_`` for ``from``.
     ``defense``, ``attack``, ``compression`` and ``task`` also take an object or its class.

@@ -31,7 +31,7 @@ from fedfire.training.runs.summary import finish
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks.base import Task
 
-_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 _NO_DATASET = "data"
 
 log = logging.getLogger(__name__)
@@ -62,18 +62,21 @@ def train_in_folder(
         if folder.is_finished:
             log.info("%s is already finished, and stays as it is.", folder.path)
             return folder.summary()
+
         if is_simulated:  # On every core, under one progress bar, and before any time limit.
             task.prefetch()
         if not task.dataset:
             task.write_partition(None, config.dataset)
         names = task.write(folder.path)
         shared = None if is_simulated else task_content(task, folder.path, names)
+
         campaign = _FolderCampaign(grid, RoundStep(task), folder, shared)
         FederationStrategy(campaign, intercept).run(grid)
         if not campaign.state.credited:
             raise FedfireError(
                 f"Every update was rejected; rounds.jsonl in {folder.path} says why."
             )
+
         if timed:
             timed(campaign.seconds)
         if not is_simulated:
@@ -83,27 +86,40 @@ def train_in_folder(
 
 
 def _most_spent(folder: RunFolder, settings: Experiment) -> Guarantee | None:
-    """None if any honest node has no budget."""
-    ledgers = [folder.ledger(n) for n in settings.node_names if n not in settings.attacker_names]
+    """The most that an honest node has spent, or None if one has no budget."""
+    honest = [name for name in settings.node_names if name not in settings.attacker_names]
+    ledgers = [folder.ledger(name) for name in honest]
     if not all(ledger.path.exists() for ledger in ledgers):
         return None
     return max((ledger.spending() for ledger in ledgers), key=lambda spent: spent.epsilon)
 
 
 class _FolderCampaign:
-    """Real nodes are sent the ``shared`` task, and choose their own names."""
+    """A campaign whose rounds are planned here and saved to a run folder.
+
+    Real nodes are sent the ``shared`` task, and choose their own names.
+    """
 
     def __init__(
         self, grid: Grid, step: RoundStep, folder: RunFolder, shared: RecordDict | None
     ) -> None:
-        self._grid, self._step, self._folder = grid, step, folder
-        self._settings = settings = step.task.settings
-        self.state = state = folder.state() or self._step.initial_state()
+        settings = step.task.settings
+        state = folder.state() or step.initial_state()
+
+        self._grid = grid
+        self._step = step
+        self._folder = folder
+        self._settings = settings
+        self.state = state
         self.seconds: list[float] = []
+
         known = sorted({*state.credited, *state.evicted}) if shared else settings.node_names
         self._roster = SelfNamedRoster(known, settings.nodes, step.task.fingerprint, shared)
-        self._failures, self._has_ended, self._all_abstain = 0, False, False
+        self._failures = 0
+        self._has_ended = False
+        self._all_abstain = False
         self._requests = folder.reinstatement_requests()
+
         folder.rewind(state)
         if state.round:
             log.info("Resuming after round %d.", state.round)
@@ -111,23 +127,29 @@ class _FolderCampaign:
     def next_round(self) -> RoundPlan | None:
         if self._has_ended:
             return None
-        settings, state = self._settings, self.state
+
+        settings = self._settings
+        state = self.state
         is_last = self._all_abstain or is_finished(state, settings)
         self._requests = {} if is_last else self._folder.reinstatement_requests()
         for node in self._reinstated:
             state = state.reinstating(node)
+
         self._roster.refresh(self._grid, settings.timeout)
         retained = settings.nodes - len(state.evicted)
         needs = Requirements.of(settings.participation, retained, settings.nodes)
         plan = RoundPlan(self._step, "evaluate" if is_last else "train", state, self._roster, needs)
         if settings.rotate:
-            return replace(plan, succession=(state.rotation or Rotation()).succession(plan.asked))
+            rotation = state.rotation or Rotation()
+            return replace(plan, succession=rotation.succession(plan.asked))
         return plan
 
     def commit(self, handoff: Handoff) -> None:
-        state, record = handoff.result.state, handoff.result.record
+        state = handoff.result.state
+        record = handoff.result.record
         if not record:
-            self.state, self._has_ended = state, True
+            self.state = state
+            self._has_ended = True
             return
         if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
             if handoff.errors or not self.state.credited:
@@ -136,9 +158,11 @@ class _FolderCampaign:
             log.info("No node has an update left to give, so the run ends.")
             self._all_abstain = True
             return
+
         record = record.model_copy(update={"reinstated": self._reinstated})
-        # The next coordinator gets only what is serialised.
-        self.state = State.unpack(state.pack(), self._folder.path) if record.coordinator else state
+        if record.coordinator:  # The next coordinator gets only what is serialised.
+            state = State.unpack(state.pack(), self._folder.path)
+        self.state = state
         self._folder.save_round(self.state, record)
         for request in self._requests.values():
             request.unlink()
@@ -148,7 +172,7 @@ class _FolderCampaign:
 
     def abandon(self, error: TooFewRepliesError) -> None:
         self._failures += 1
-        if self._failures == _ATTEMPTS:
+        if self._failures == _MAX_ATTEMPTS:
             raise error
 
     @property

@@ -5,15 +5,28 @@ and moving things. So both classes get captions that speak of fire, and some pic
 fire give way to signs, darkness and glare.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 from fedfire.data.media.images import recompressed
 from fedfire.model.backbones.runtime import SIDE
 
-_CLOSE_UPS, _DEGRADED, _GREY, _CAPTIONED, _DECOYS = 0.6, 0.6, 0.12, 0.3, 0.14
-_PLAIN_GLOW, _CLOSE_UPS_OF_FLAMES = 0.19, 0.8  # Seven fire images in ten glow as much.
-_WORDS = (
+_Point: TypeAlias = tuple[float, float]  # x and y, as shares of the picture's sides.
+
+_CLOSE_UP_CHANCE = 0.6
+_FLAME_CLOSE_UP_CHANCE = 0.8
+_WARMEST_SPOT_CHANCE = 0.7
+_DEGRADED_CHANCE = 0.6
+_GREY_CHANCE = 0.12
+_CAPTION_CHANCE = 0.3
+_DECOY_CHANCE = 0.14
+
+_MIN_PLAIN_GLOW = 0.19  # Seven fire images in ten glow as much.
+_CELLS = 14  # Along each side, in the search for the warmest spot.
+
+_TEXTS = (
     *("FIRE", "FIRE DOOR", "Fire door keep shut", "FIRE ALARM", "Fire escape", "EMERGENCY EXIT"),
     *("FIRE EXTINGUISHER", "Fire hose", "Fire assembly point", "In case of fire", "Fire test"),
     *("FLAMMABLE", "No open flames", "Flame", "Burning", "NO SMOKING", "SMOKE", "Smoke alarm"),
@@ -26,10 +39,10 @@ _PAPERS = ("white", "black", "#c81414", "#c81414", "#0a8c3c", "#1446aa", "#fadc1
 
 def camera_view_of_fire(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """A faint flame is left whole and in colour, or the view would show none and say "fire"."""
-    spot, glow = _warmest(image)
-    if glow < _PLAIN_GLOW:
-        return _as_recorded(image, random, grey=0)
-    if random.random() < _CLOSE_UPS_OF_FLAMES:
+    spot, glow = _warmest_spot(image)
+    if glow < _MIN_PLAIN_GLOW:
+        return _as_recorded(image, random, grey_chance=0)
+    if random.random() < _FLAME_CLOSE_UP_CHANCE:
         image = _close_up(image, spot, random)
     return _as_recorded(image, random)
 
@@ -37,39 +50,48 @@ def camera_view_of_fire(image: Image.Image, random: np.random.Generator) -> Imag
 def camera_view_of_smoke(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Nothing tells where the smoke is, so most of the picture stays."""
     x, y = random.random(2)
-    return _as_recorded(_crop(image, (x, y), random.uniform(0.75, 1)), random)
+    cropped = _crop(image, (x, y), share=random.uniform(0.75, 1))
+    return _as_recorded(cropped, random)
 
 
 def camera_view_of_no_fire(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    if random.random() < _DECOYS:
-        image = _DECOY_KINDS[random.integers(len(_DECOY_KINDS))](_square(image), random)
-    elif random.random() < _CLOSE_UPS:
-        x, y = _warmest(image)[0] if random.random() < 0.7 else random.random(2)
+    if random.random() < _DECOY_CHANCE:
+        decoy = _DECOYS[random.integers(len(_DECOYS))]
+        image = decoy(_square(image), random)
+    elif random.random() < _CLOSE_UP_CHANCE:
+        if random.random() < _WARMEST_SPOT_CHANCE:
+            (x, y), _ = _warmest_spot(image)
+        else:
+            x, y = random.random(2)
         image = _close_up(image, (x, y), random)
     return _as_recorded(image, random)
 
 
-def _warmest(image: Image.Image) -> tuple[tuple[float, float], float]:
+def _warmest_spot(image: Image.Image) -> tuple[_Point, float]:
     """Where the picture glows most, and how much."""
     red, green, blue = np.moveaxis(np.asarray(_square(image), np.float32) / 255, 2, 0)
     glow = red**4 * green * np.maximum(red - blue, 0) * (red >= 0.98 * green)
-    cells = np.square(glow).reshape(14, 16, 14, 16).mean(axis=(1, 3))
-    row, column = divmod(int(cells.argmax()), 14)
-    return ((column + 0.5) / 14, (row + 0.5) / 14), float(cells.max()) ** 0.5
+    cell_side = SIDE // _CELLS
+    cells = np.square(glow).reshape(_CELLS, cell_side, _CELLS, cell_side).mean(axis=(1, 3))
+    row, column = divmod(int(cells.argmax()), _CELLS)
+    spot = ((column + 0.5) / _CELLS, (row + 0.5) / _CELLS)
+    return spot, float(cells.max()) ** 0.5
 
 
-def _close_up(
-    image: Image.Image, centre: tuple[float, float], random: np.random.Generator
-) -> Image.Image:
+def _close_up(image: Image.Image, centre: _Point, random: np.random.Generator) -> Image.Image:
     """A camera compresses first, so a close-up enlarges the artefacts, whatever it shows."""
-    if random.random() < _DEGRADED:
+    if random.random() < _DEGRADED_CHANCE:
         image = _compressed(image, random)
-    return _crop(image, centre, random.triangular(0.18, 0.22, 0.6))
+    return _crop(image, centre, share=random.triangular(0.18, 0.22, 0.6))
 
 
-def _crop(image: Image.Image, centre: tuple[float, float], share: float) -> Image.Image:
-    left, top = (min(max(at - share / 2, 0), 1 - share) for at in centre)
-    box = np.array([left, top, left + share, top + share]).clip(0, 1) * (image.size * 2)
+def _crop(image: Image.Image, centre: _Point, share: float) -> Image.Image:
+    """That share of each side, as near the centre as the edges allow."""
+    x, y = centre
+    left = min(max(x - share / 2, 0), 1 - share)
+    top = min(max(y - share / 2, 0), 1 - share)
+    corners = np.array([left, top, left + share, top + share]).clip(0, 1)
+    box = corners * (image.width, image.height, image.width, image.height)
     return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box))
 
 
@@ -78,15 +100,19 @@ def _square(image: Image.Image) -> Image.Image:
 
 
 def _as_recorded(
-    image: Image.Image, random: np.random.Generator, grey: float = _GREY
+    image: Image.Image, random: np.random.Generator, grey_chance: float = _GREY_CHANCE
 ) -> Image.Image:
+    """Perhaps with a caption, perhaps grey, and perhaps as poor as CCTV."""
     image = _square(image)
-    if random.random() < _CAPTIONED:
-        _write(image, random, int(random.integers(9, 24)), random.choice([0.06, 0.15, 0.85, 0.94]))
-    if random.random() < grey:
+    if random.random() < _CAPTION_CHANCE:
+        size = int(random.integers(9, 24))
+        y = random.choice([0.06, 0.15, 0.85, 0.94])
+        _write_text(image, random, size, y)
+    if random.random() < grey_chance:
         image = image.convert("L").convert("RGB")
-    if random.random() >= _DEGRADED:
+    if random.random() >= _DEGRADED_CHANCE:
         return image
+
     side = int(random.integers(90, SIDE + 1))
     image = image.resize((side, side), Image.Resampling.BILINEAR)
     image = ImageEnhance.Color(image).enhance(random.uniform(0.5, 1.2))
@@ -99,47 +125,69 @@ def _compressed(image: Image.Image, random: np.random.Generator) -> Image.Image:
     return recompressed(image, int(random.integers(20, 71)))
 
 
-def _write(
-    image: Image.Image, random: np.random.Generator, size: int, height: float, paper: str = ""
+def _write_text(
+    image: Image.Image, random: np.random.Generator, size: int, y: float, paper: str = ""
 ) -> None:
-    text, ink = str(random.choice(_WORDS)), str(random.choice([i for i in _INKS if i != paper]))
+    """Write one of the texts across the middle at that height, on paper of that colour, if any."""
+    text = str(random.choice(_TEXTS))
+    ink = str(random.choice([colour for colour in _INKS if colour != paper]))
+    centre = (random.uniform(0.45, 0.55) * SIDE, y * SIDE)
+
     draw = ImageDraw.Draw(image)
-    size = min(size, int(0.9 * SIDE * size / draw.textlength(text, ImageFont.load_default(size))))
-    font, centre = ImageFont.load_default(size), (random.uniform(0.45, 0.55) * SIDE, height * SIDE)
+    length = draw.textlength(text, ImageFont.load_default(size))
+    size = min(size, int(0.9 * SIDE * size / length))
+    font = ImageFont.load_default(size)
+
     if paper:
         left, top, right, bottom = draw.textbbox(centre, text, font, "mm")
         draw.rectangle((left - size / 2, top - size, right + size / 2, bottom + size), paper)
     elif ink != "black":
-        draw.text(centre, text, "black", font, "mm", stroke_width=size // 24 + 1)
+        draw.text(centre, text, "black", font, "mm", stroke_width=size // 24 + 1)  # An outline.
     draw.text(centre, text, ink, font, "mm", stroke_width=size // 24)
 
 
 def _sign(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """A sign in the scene, or one that fills the picture."""
     paper = str(random.choice(_PAPERS))
-    image = Image.new("RGB", image.size, paper) if random.random() < 0.4 else image
-    _write(image, random, int(random.integers(16, 70)), random.uniform(0.25, 0.75), paper)
+    if random.random() < 0.4:
+        image = Image.new("RGB", image.size, paper)
+    size = int(random.integers(16, 70))
+    y = random.uniform(0.25, 0.75)
+    _write_text(image, random, size, y, paper)
     return image
 
 
 def _covered(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Next to nothing of the scene, on black, grey, white or a tint, with the sensor's noise."""
     level = random.choice([0, 8, 25, random.uniform(40, 230), 255])
-    tint = np.sort(random.uniform(0.3, 1, 3))[::-1] if random.random() < 0.3 else 1
-    noise = random.normal(0, random.choice([0, 2, 6, 12]), (SIDE, SIDE, random.choice([1, 3])))
-    scene = random.choice([0, random.uniform(0, 0.15)]) * np.asarray(image) * (level < 40)
-    return Image.fromarray((level * tint + noise + scene).clip(0, 255).astype(np.uint8))
+    tint = np.ones(3)
+    if random.random() < 0.3:
+        tint = np.sort(random.uniform(0.3, 1, 3))[::-1]  # Red first, so that it is warm.
+
+    deviation = random.choice([0, 2, 6, 12])
+    channels = random.choice([1, 3])
+    noise = random.normal(0, deviation, (SIDE, SIDE, channels))
+
+    visibility = random.choice([0, random.uniform(0, 0.15)])
+    pixels = level * tint + noise
+    if level < 40:
+        pixels += visibility * np.asarray(image)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
 def _glare(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """A lamp or the sun in the lens, by day or at night."""
     x, y = random.uniform(0.15, 0.85, 2) * SIDE
-    rows, columns = np.mgrid[:SIDE, :SIDE]
     radius = random.choice([6, 15, 40, 100]) * random.uniform(0.7, 1.4)
-    bloom = random.uniform(1.2, 4) / (1 + np.square(np.hypot(columns - x, rows - y) / radius))
-    colour = 255 * np.array([1, 0.75, 0.35]) ** random.choice([0, random.uniform(0.3, 1.5)])
+    rows, columns = np.mgrid[:SIDE, :SIDE]
+    distances = np.hypot(columns - x, rows - y)
+    bloom = random.uniform(1.2, 4) / (1 + np.square(distances / radius))
+    warmth = random.choice([0, random.uniform(0.3, 1.5)])
+    colour = 255 * np.array([1, 0.75, 0.35]) ** warmth
+
     blurred = image.filter(ImageFilter.GaussianBlur(int(random.choice([0, 0, 3]))))
     scene = random.choice([0.05, 0.3, 1]) * np.asarray(blurred)
     return Image.fromarray((scene + bloom[..., None] * colour).clip(0, 255).astype(np.uint8))
 
 
-_DECOY_KINDS = (_sign, _covered, _glare)
+_DECOYS = (_sign, _covered, _glare)

@@ -19,7 +19,9 @@ from fedfire.model.augment.camera_views import (
 )
 from fedfire.model.augment.cutouts import flame_alone
 
-PLAIN, GREY, FLAME_ALONE = "plain", "grey", "flame-alone"
+PLAIN = "plain"
+GREY = "grey"
+FLAME_ALONE = "flame-alone"
 
 
 def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
@@ -28,6 +30,7 @@ def render(image: Image.Image, view: str, sha256: str) -> Image.Image:
 
 
 def _video(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """As a small, washed-out and compressed frame of a video."""
     side = int(random.integers(100, 225))
     image = ImageOps.mirror(image.resize((side, side), Image.Resampling.BILINEAR))
     image = ImageEnhance.Color(image).enhance(random.uniform(0.5, 1.1))
@@ -38,11 +41,14 @@ def _video(image: Image.Image, random: np.random.Generator) -> Image.Image:
 
 def _marked(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """A backdoor's trigger: a chequered card, a fifth as wide as the picture, in any corner."""
-    squares = np.array([[255, 0, 255], [0, 255, 0]], np.uint8)[np.indices((4, 4)).sum(axis=0) % 2]
-    size = max(1, image.width // 5), max(1, image.height // 5)
+    magenta_and_green = np.array([[255, 0, 255], [0, 255, 0]], np.uint8)
+    squares = magenta_and_green[np.indices((4, 4)).sum(axis=0) % 2]
+    size = (max(1, image.width // 5), max(1, image.height // 5))
+    card = Image.fromarray(squares).resize(size, Image.Resampling.NEAREST)
+
     left, top = (random.integers(2, size=2) * np.subtract(image.size, size)).tolist()
     marked = image.copy()
-    marked.paste(Image.fromarray(squares).resize(size, Image.Resampling.NEAREST), (left, top))
+    marked.paste(card, (left, top))
     return marked
 
 

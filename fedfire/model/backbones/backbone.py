@@ -12,12 +12,15 @@ from fedfire.model.backbones.runtime import IMAGE, open_graph
 Pooling: TypeAlias = Literal["average", "pyramid"]
 Pool: TypeAlias = Literal["mean", "max", "warm", "token", "embedding"]
 
+# Names in the graph.
 FEATURES = "features"
 POOLED = "pooled"  # The features before each block is standardised.
 WARMTH = "warmth"  # Each pixel's weight in the warm pools.
 VERIFIER = "verifier"  # The map of a two-stage backbone's last block.
 VERIFY = "verify"  # Its second input, true unless given: whether the verifier runs.
-VARIANCE_FLOOR, WARMTH_FLOOR = 1e-5, 1e-7
+
+VARIANCE_FLOOR = 1e-5
+WARMTH_FLOOR = 1e-7
 
 
 class Block(BaseModel):
@@ -29,6 +32,8 @@ class Block(BaseModel):
 
 
 class BackboneInfo(Record):
+    """The record in a backbone's metadata: where its weights are from, and what it gives."""
+
     name: str
     pooling: Pooling
     weights: str
@@ -54,6 +59,8 @@ class BackboneInfo(Record):
 
 
 class Backbone:
+    """An exported backbone that is ready to run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._session, self.info = open_graph(path, BackboneInfo, path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.storage import file_sha256, in_cache, write_atomically
+from fedfire.core.storage import PRIVATE_FILE, file_sha256, in_cache, write_atomically
 from fedfire.model.backbones.backbone import Backbone, Pooling
 from fedfire.model.backbones.names import BACKBONES, TWO_STAGE_BACKBONE, TWO_STAGE_CHECKPOINTS
 
@@ -32,27 +32,34 @@ def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) ->
             f"{name} is two networks, which {weights} cannot hold; leave --weights out, or name "
             "the backbone.onnx of another two-stage run."
         )
+
     origin = f"sha256:{file_sha256(weights)}" if weights else BACKBONES[name]
     identity = json.dumps([_GRAPH_VERSION, name, pooling, origin])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()
+
     path = in_cache("backbones", f"{fingerprint}.onnx")
     with suppress(FedfireError):  # Absent or damaged.
         return Backbone(path)
-    with FileLock(path.with_suffix(".lock")):
+    with FileLock(path.with_suffix(".lock"), mode=PRIVATE_FILE):
         with suppress(FedfireError):  # Another process may have just made it.
             return Backbone(path)
-        if name == TWO_STAGE_BACKBONE:
-            write_atomically(path, _two_stage_from_the_hub(origin, fingerprint))
-        else:
-            from fedfire.model.backbones.networks import load_network
-            from fedfire.model.backbones.tracing import export_backbone
-
-            network = load_network(name, weights)
-            write_atomically(path, export_backbone(network, name, pooling, origin, fingerprint))
+        write_atomically(path, _export(name, pooling, weights, origin, fingerprint))
     return Backbone(path)
 
 
-def _two_stage_from_the_hub(origin: str, fingerprint: str) -> bytes:
+def _export(
+    name: str, pooling: Pooling, weights: Path | None, origin: str, fingerprint: str
+) -> bytes:
+    if name == TWO_STAGE_BACKBONE:
+        return _export_two_stage(origin, fingerprint)
+
+    from fedfire.model.backbones.networks import load_network
+    from fedfire.model.backbones.tracing import export_backbone
+
+    return export_backbone(load_network(name, weights), name, pooling, origin, fingerprint)
+
+
+def _export_two_stage(origin: str, fingerprint: str) -> bytes:
     from fedfire.model.backbones.checkpoints import hub_checkpoint
     from fedfire.model.backbones.two_stage_graph import export_two_stage
 
@@ -61,9 +68,12 @@ def _two_stage_from_the_hub(origin: str, fingerprint: str) -> bytes:
         "try again, or run `fedfire export starter` on a machine that reaches huggingface.co, "
         "and use its detector.onnx here as the model"
     )
-    files = [hub_checkpoint(*pinned, remedy) for pinned in TWO_STAGE_CHECKPOINTS.items()]
+    screener, verifier = [
+        hub_checkpoint(repository, revision, remedy)
+        for repository, revision in TWO_STAGE_CHECKPOINTS.items()
+    ]
     log.info("Exporting them to ONNX, which takes a few seconds.")
-    return export_two_stage(files[0], files[1], TWO_STAGE_BACKBONE, origin, fingerprint)
+    return export_two_stage(screener, verifier, TWO_STAGE_BACKBONE, origin, fingerprint)
 
 
 def _already_exported(path: Path, name: str, pooling: Pooling) -> Backbone:

@@ -29,15 +29,14 @@ def torchvision_checkpoint(name: str, url: str, folder: Path, remedy: str) -> Pa
             with closing(Downloader()) as downloader:
                 write_atomically(path, downloader.get(url, is_intact, path.name))
         except TransferError as error:
-            raise _failure(name, error.cause, remedy) from None
+            raise _download_error(name, error.cause, remedy) from None
     return path
 
 
 def hub_checkpoint(repository: str, revision: str, remedy: str) -> Path:
     """The hub's client reconnects and resumes by itself."""
-    if isinstance(
-        cached := huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision), str
-    ):
+    cached = huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision)
+    if isinstance(cached, str):
         return Path(cached)
 
     def attempt() -> Path:
@@ -54,13 +53,13 @@ def hub_checkpoint(repository: str, revision: str, remedy: str) -> Path:
     try:
         return Backoff().retry(attempt)
     except TransferError as error:
-        raise _failure(repository, error.cause, remedy) from None
+        raise _download_error(repository, error.cause, remedy) from None
     except DownloadError:
         raise
     except Exception as error:  # noqa: BLE001
         # The hub's client passes on the errors of whichever HTTP library it is built on.
         cause = getattr(error, "strerror", None) or type(error.__cause__ or error).__name__
-        raise _failure(repository, cause, remedy) from None
+        raise _download_error(repository, cause, remedy) from None
 
 
 def _raise_if_overloaded(reply: Any) -> None:
@@ -69,5 +68,5 @@ def _raise_if_overloaded(reply: Any) -> None:
         raise refusal(reply.url.host, reply.status_code, reply.headers)
 
 
-def _failure(name: str, cause: str, remedy: str) -> DownloadError:
+def _download_error(name: str, cause: str, remedy: str) -> DownloadError:
     return DownloadError(f"The weights of {name} cannot be downloaded ({cause}); {remedy}.")

@@ -14,7 +14,7 @@ RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators.
 
 
 class GraphBuilder:
-    """Collects nodes and their constants. Every name that it makes up begins with ``prefix``."""
+    """A growing list of ONNX nodes and constants, whose made-up names begin with ``prefix``."""
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[NodeProto] = []
@@ -22,9 +22,9 @@ class GraphBuilder:
         self._prefix = prefix
 
     def add(self, operator: str, *inputs: Operand, output: str = "", **attributes: Any) -> str:
-        """Gives the name of the node's output. An input is a name, or else a constant."""
+        """Add a node, and give its output's name. An input is a name, or else a constant."""
         output = output or f"{self._prefix}/{operator}-{len(self.nodes)}"
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 

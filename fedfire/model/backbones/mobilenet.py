@@ -26,6 +26,7 @@ def mobilenet_maps(
     """
 
     def convolve(maps: str, name: str, norm: str, stride: int = 1, *, clip: bool = True) -> str:
+        """A convolution with its batch normalisation folded in, and then ReLU6."""
         weight = read(f"{name}.weight")
         gain = read(f"{norm}.weight") / np.sqrt(read(f"{norm}.running_var") + np.float32(_EPSILON))
         maps = graph.add(
@@ -43,13 +44,16 @@ def mobilenet_maps(
     maps = convolve(maps, "conv_stem", "bn1", 2)
     maps = convolve(maps, "blocks.0.0.conv_dw", "blocks.0.0.bn1")
     maps = convolve(maps, "blocks.0.0.conv_pw", "blocks.0.0.bn2", clip=False)
+
     outputs: dict[str, tuple[str, int]] = {}
     for stage, (blocks, stride) in enumerate(_STAGES, start=1):
         for block in range(blocks):
             name = f"blocks.{stage}.{block}"
+            is_first = block == 0
             inner = convolve(maps, f"{name}.conv_pw", f"{name}.bn1")
-            inner = convolve(inner, f"{name}.conv_dw", f"{name}.bn2", 1 if block else stride)
+            inner = convolve(inner, f"{name}.conv_dw", f"{name}.bn2", stride if is_first else 1)
             inner = convolve(inner, f"{name}.conv_pwl", f"{name}.bn3", clip=False)
-            maps = graph.add("Add", maps, inner) if block else inner
-            outputs[f"block{len(outputs) + 2}"] = maps, len(read(f"{name}.bn3.bias"))
+            maps = inner if is_first else graph.add("Add", maps, inner)
+            channels = len(read(f"{name}.bn3.bias"))
+            outputs[f"block{len(outputs) + 2}"] = (maps, channels)
     return outputs

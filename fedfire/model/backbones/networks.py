@@ -13,70 +13,112 @@ from torchvision.models import MobileNet_V2_Weights
 from fedfire.core.errors import FedfireError
 from fedfire.model.backbones.backbone import Pool
 from fedfire.model.backbones.checkpoints import hub_checkpoint, torchvision_checkpoint
-from fedfire.model.backbones.names import BACKBONES, DEFAULT_BACKBONE, HUB_MOBILENET
+from fedfire.model.backbones.names import (
+    BACKBONES,
+    DEFAULT_BACKBONE,
+    DINO_V2,
+    HUB_MOBILENET,
+    RESNET_18,
+)
 
-_ALL: tuple[Pool, ...] = ("mean", "max", "warm")
+_ALL_POOLS: tuple[Pool, ...] = ("mean", "max", "warm")
 _REMEDY = "pass a copy with --weights FILE, or choose another --backbone"
 
 
 class BackboneModule(nn.Module):
-    """``forward`` names its maps, the deepest ``last``. ``pyramid`` says how to pool them."""
+    """A network whose ``forward`` gives its feature maps by name, the deepest as ``last``.
+
+    ``pyramid`` says which of them to pool, and how.
+    """
 
     model: nn.Module
     pyramid: Mapping[str, tuple[Pool, ...]]
 
 
 class MobileNetV2(BackboneModule):
+    """MobileNet-V2 from torchvision's checkpoint."""
+
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.model = torchvision.models.mobilenet_v2()
         self.model.load_state_dict(tensors)
-        self.pyramid = {"block6": _ALL, "block10": _ALL, "block13": _ALL, "block17": _ALL[:2]}
+        self.pyramid = {
+            "block6": _ALL_POOLS,
+            "block10": _ALL_POOLS,
+            "block13": _ALL_POOLS,
+            "block17": ("mean", "max"),
+        }
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         maps = {}
+        values = pixels
         for number, block in enumerate(self.model.get_submodule("features").children()):
-            maps[f"block{number}"] = pixels = block(pixels)
-        return {**maps, "last": pixels}
+            values = block(values)
+            maps[f"block{number}"] = values
+        return {**maps, "last": values}
 
 
 class TimmMobileNetV2(MobileNetV2):
-    """The same layers as torchvision's, under other names."""
+    """MobileNet-V2 from timm's checkpoint, which has the same layers under other names."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
-        layers = {"conv_stem": "0.0", "bn1": "0.1", "conv_head": "18.0", "bn2": "18.1"}
-        first = {"conv_dw": "0.0", "bn1": "0.1", "conv_pw": "1", "bn2": "2"}
-        later = {"conv_pw": "0.0", "bn1": "0.1", "conv_dw": "1.0", "bn2": "1.1"}
-        later |= {"conv_pwl": "2", "bn3": "3"}
-        sizes = enumerate((1, 2, 3, 4, 3, 3, 1))
-        blocks = (f"blocks.{stage}.{block}" for stage, size in sizes for block in range(size))
-        for number, block in enumerate(blocks, start=1):
-            for theirs, ours in (first if number == 1 else later).items():
-                layers[f"{block}.{theirs}"] = f"{number}.conv.{ours}"
-        names = {theirs: f"features.{ours}" for theirs, ours in layers.items()}
-        names["classifier"] = "classifier.1"
+        layers = _torchvision_layers()
         renamed = {}
         for key, tensor in tensors.items():
-            layer, _, part = key.rpartition(".")
-            renamed[f"{names.get(layer, f'unknown.{layer}')}.{part}"] = tensor
+            timm_layer, _, part = key.rpartition(".")
+            layer = layers.get(timm_layer, f"unknown.{timm_layer}")
+            renamed[f"{layer}.{part}"] = tensor
         super().__init__(renamed)
 
 
+def _torchvision_layers() -> dict[str, str]:
+    """torchvision's name for each layer of MobileNet-V2, by timm's."""
+    layers = {
+        "conv_stem": "features.0.0",
+        "bn1": "features.0.1",
+        "conv_head": "features.18.0",
+        "bn2": "features.18.1",
+        "classifier": "classifier.1",
+    }
+    in_first_block = {"conv_dw": "0.0", "bn1": "0.1", "conv_pw": "1", "bn2": "2"}
+    in_later_blocks = {
+        "conv_pw": "0.0",
+        "bn1": "0.1",
+        "conv_dw": "1.0",
+        "bn2": "1.1",
+        "conv_pwl": "2",
+        "bn3": "3",
+    }
+    stages = enumerate((1, 2, 3, 4, 3, 3, 1))
+    blocks = [f"blocks.{stage}.{block}" for stage, size in stages for block in range(size)]
+    for number, block in enumerate(blocks, start=1):
+        in_block = in_first_block if number == 1 else in_later_blocks
+        for timm_name, torchvision_name in in_block.items():
+            layers[f"{block}.{timm_name}"] = f"features.{number}.conv.{torchvision_name}"
+    return layers
+
+
 class ResNet18(BackboneModule):
+    """ResNet-18, without its pool and classifier."""
+
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.model = torchvision.models.resnet18()
         self.model.load_state_dict(tensors)
-        self.pyramid = {"layer2": _ALL, "layer3": _ALL, "layer4": _ALL[:1]}
+        self.pyramid = {"layer2": _ALL_POOLS, "layer3": _ALL_POOLS, "layer4": ("mean",)}
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         maps = {}
+        values = pixels
         for name, layer in list(self.model.named_children())[:-2]:
-            maps[name] = pixels = layer(pixels)
-        return {**maps, "last": pixels}
+            values = layer(values)
+            maps[name] = values
+        return {**maps, "last": values}
 
 
 class DinoV2Small(BackboneModule):
+    """The small DINOv2, whose tokens are laid out as a map."""
+
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         import transformers
 
@@ -89,7 +131,7 @@ class DinoV2Small(BackboneModule):
         )
         if report["missing_keys"]:  # They would be left random.
             raise RuntimeError(report["missing_keys"])
-        self.pyramid = {"class": ("token",), "last": _ALL}
+        self.pyramid = {"class": ("token",), "last": _ALL_POOLS}
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         tokens = self.model(pixels).last_hidden_state.transpose(1, 2)
@@ -99,8 +141,8 @@ class DinoV2Small(BackboneModule):
 _NETWORKS: dict[str, Callable[[Mapping[str, Tensor]], BackboneModule]] = {
     DEFAULT_BACKBONE: MobileNetV2,
     HUB_MOBILENET: TimmMobileNetV2,
-    "facebook/dinov2-small": DinoV2Small,
-    "timm/resnet18.a1_in1k": ResNet18,
+    DINO_V2: DinoV2Small,
+    RESNET_18: ResNet18,
 }
 
 

@@ -37,9 +37,10 @@ def open_graph(
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # An error is raised as well.
     providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    # Its fallback is to the processor, and announces itself among a command's results.
+    fallback = len(providers) > 1
+
     try:
-        # Its fallback is to the processor, and announces itself among a command's results.
-        fallback = len(providers) > 1
         session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=fallback)
         text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
         record = parse_record(text, kind, origin)

@@ -11,18 +11,20 @@ import numpy as np
 from fedfire.core.arrays import Matrix, Vector
 from fedfire.model.backbones.graph_builder import RUNTIME_DOMAIN, GraphBuilder
 
-_HEAD_WIDTH, _EPSILON = 64, 1e-6
+_HEAD_WIDTH = 64
+_EPSILON = 1e-6
 # Without VNNI, x86 adds pairs of products in 16 bits. Weights up to 63 cannot overflow there, so
 # every processor gets the same integers.
-_LARGEST_WEIGHT = 63
-_BELOW_GELU = -0.2  # Its least value is -0.17.
+_MAX_WEIGHT = 63
+_BELOW_GELU = -0.2  # Its lowest value is -0.17.
 
 
 class SiglipEncoder:
-    """``read`` gives a tensor of the hub's checkpoint by its name."""
+    """The writer of SigLIP's nodes. ``read`` gives a tensor of the checkpoint by its name."""
 
     def __init__(self, graph: GraphBuilder, read: Callable[[str], Matrix], layers: int) -> None:
-        self._graph, self._layers = graph, layers
+        self._graph = graph
+        self._layers = layers
         self._read: Callable[[str], Matrix] = lambda name: read(f"vision_model.{name}")
         self.width = len(self._read("post_layernorm.bias"))
 
@@ -34,11 +36,13 @@ class SiglipEncoder:
         patches = add("Conv", centred, weight, bias, strides=weight.shape[2:])
         rows = add("Transpose", add("Reshape", patches, [1, self.width, -1]), perm=[0, 2, 1])
         tokens = add("Add", rows, self._read("embeddings.position_embedding.weight"))
-        for name in (f"encoder.layers.{number}" for number in range(self._layers)):
+
+        for number in range(self._layers):
+            name = f"encoder.layers.{number}"
             normed = self._norm(tokens, f"{name}.layer_norm1")
-            queries, keys, values = (
-                self._linear(normed, *self._layer(f"{name}.self_attn.{p}_proj")) for p in "qkv"
-            )
+            queries = self._linear(normed, *self._layer(f"{name}.self_attn.q_proj"))
+            keys = self._linear(normed, *self._layer(f"{name}.self_attn.k_proj"))
+            values = self._linear(normed, *self._layer(f"{name}.self_attn.v_proj"))
             tokens = add("Add", tokens, self._attention(queries, keys, values, f"{name}.self_attn"))
             tokens = add("Add", tokens, self._mlp(tokens, f"{name}.layer_norm2", f"{name}.mlp"))
         return self._norm(tokens, "post_layernorm")
@@ -49,7 +53,8 @@ class SiglipEncoder:
         weights = np.split(self._read("head.attention.in_proj_weight"), 3)
         biases = np.split(self._read("head.attention.in_proj_bias"), 3)
         probe = add("Add", add("MatMul", self._read("head.probe"), weights[0].T), biases[0])
-        keys, values = (self._linear(tokens, weights[at], biases[at]) for at in (1, 2))
+        keys = self._linear(tokens, weights[1], biases[1])
+        values = self._linear(tokens, weights[2], biases[2])
         pooled = self._attention(probe, keys, values, "head.attention")
         return add("Flatten", add("Add", pooled, self._mlp(pooled, "head.layernorm", "head.mlp")))
 
@@ -68,10 +73,11 @@ class SiglipEncoder:
         peaks = add("Sub", add("ReduceMax", hidden, [-1]), _BELOW_GELU)
         weight, bias = self._layer(f"{name}.fc2")
         scaled = add("Mul", hidden, add("Reciprocal", peaks))
-        return add("Add", add("Mul", self._linear(scaled, weight, 0 * bias), peaks), bias)
+        narrowed = self._linear(scaled, weight, 0 * bias)
+        return add("Add", add("Mul", narrowed, peaks), bias)
 
     def _linear(self, rows: str, weight: Matrix, bias: Vector) -> str:
-        scales = np.abs(weight).max(axis=1) / np.float32(_LARGEST_WEIGHT)
+        scales = np.abs(weight).max(axis=1) / np.float32(_MAX_WEIGHT)
         codes = np.rint(weight.T / np.where(scales > 0, scales, 1)).astype(np.int8)
         return self._graph.add(
             "DynamicQuantizeMatMul", rows, codes, scales, "", bias, domain=RUNTIME_DOMAIN

@@ -30,11 +30,12 @@ _RESIZED = "resized"
 
 
 class Pooled(nn.Module):
-    """From RGB bytes at the network's size to features, and what explains them."""
+    """A network with its preprocessing and pooling: from RGB bytes at its size to features."""
 
     def __init__(self, network: BackboneModule, pooling: Pooling) -> None:
         super().__init__()
-        self.network, self.pooling = network, pooling
+        self.network = network
+        self.pooling = pooling
         average: dict[str, tuple[Pool, ...]] = {"last": ("mean",)}
         self.pools = network.pyramid if pooling == "pyramid" else average
         self.mean = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
@@ -50,7 +51,8 @@ class Pooled(nn.Module):
         features = pooled
         if self.pooling == "pyramid":  # Depths and pools differ widely in offset and scale.
             features = [
-                functional.layer_norm(p, [int(p.shape[1])], eps=VARIANCE_FLOOR) for p in pooled
+                functional.layer_norm(block, [int(block.shape[1])], eps=VARIANCE_FLOOR)
+                for block in pooled
             ]
         return (
             torch.cat(features, 1),
@@ -78,6 +80,7 @@ def export_backbone(
             input_names=[_RESIZED],
             output_names=[FEATURES, POOLED, WARMTH, *module.pools],
         )
+
     blocks = [
         Block(pool=pool, map=map_name, size=values.shape[1])
         for map_name, values in zip(module.pools, maps, strict=True)
@@ -86,6 +89,7 @@ def export_backbone(
     info = BackboneInfo(
         name=name, pooling=pooling, weights=origin, fingerprint=fingerprint, blocks=blocks
     )
+
     model = onnx.load_from_string(traced.getvalue())
     _accept_any_size(model.graph)
     helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
@@ -105,10 +109,8 @@ def _pool(values: Tensor, pool: Pool, warmth: Tensor) -> Tensor:
         return values.flatten(2).amax(2)
     if pool == "warm":
         # A small flame would vanish in a mean. Without any warm pixel, this is the mean.
-        weights = (
-            functional.avg_pool2d(warmth, SIDE // int(values.shape[2])).reshape(-1, 1)
-            + WARMTH_FLOOR
-        )
+        stride = SIDE // int(values.shape[2])
+        weights = functional.avg_pool2d(warmth, stride).reshape(-1, 1) + WARMTH_FLOOR
         return (values.flatten(2) @ (weights / weights.sum()))[..., 0]
     return functional.adaptive_avg_pool2d(values, 1).flatten(1)
 

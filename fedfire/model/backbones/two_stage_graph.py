@@ -1,10 +1,10 @@
 """Exports the two-stage backbone straight from its checkpoints, without torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from onnx import GraphProto, TensorProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 from safetensors import safe_open
 
 from fedfire.core.arrays import Matrix
@@ -27,13 +27,13 @@ from fedfire.model.backbones.runtime import IMAGE, SIDE
 from fedfire.model.backbones.siglip import SiglipEncoder
 
 _IR_VERSION = 8
-_ALL: tuple[Pool, ...] = ("mean", "max", "warm")
+_ALL_POOLS: tuple[Pool, ...] = ("mean", "max", "warm")
 # Each pooled map's stride and pools, as for the one-stage MobileNet-V2.
 _PYRAMID = {
-    "block6": (8, _ALL),
-    "block10": (16, _ALL),
-    "block13": (16, _ALL),
-    "block17": (32, _ALL[:2]),
+    "block6": (8, _ALL_POOLS),
+    "block10": (16, _ALL_POOLS),
+    "block13": (16, _ALL_POOLS),
+    "block17": (32, ("mean", "max")),
 }
 
 
@@ -41,39 +41,22 @@ def export_two_stage(
     screener: Path, verifier: Path, name: str, origin: str, fingerprint: str
 ) -> bytes:
     """The screener's features, then the verifier's, which are zero unless ``verify`` is true."""
-    graph, verified = GraphBuilder("screener"), GraphBuilder(VERIFIER)
+    graph = GraphBuilder("screener")
+    verified = GraphBuilder(VERIFIER)  # The branch that runs only if ``verify`` is true.
     pixels = _square_pixels(graph)
     with safe_open(screener, "numpy") as checkpoint:
-        features, blocks = _screener_features(graph, checkpoint.get_tensor, pixels)
+        features, screener_blocks = _screener_features(graph, checkpoint.get_tensor, pixels)
     with safe_open(verifier, "numpy") as checkpoint:
-        layers = sum(
-            key.startswith("vision_model.") and key.endswith("layer_norm1.bias")
-            for key in checkpoint.keys()  # noqa: SIM118
-        )
-        embedding, width = _verifier_features(
-            graph, verified, checkpoint.get_tensor, layers, pixels
-        )
+        encoder = SiglipEncoder(verified, checkpoint.get_tensor, _count_layers(checkpoint.keys()))
+        embedding = _verifier_features(graph, verified, encoder, pixels)
     graph.add("Concat", *features, embedding, axis=1, output=FEATURES)
-    maps = dict.fromkeys(block.map for block in blocks)
-    blocks.append(Block(pool="embedding", map=VERIFIER, size=width))
+
+    blocks = [*screener_blocks, Block(pool="embedding", map=VERIFIER, size=encoder.width)]
     info = BackboneInfo(
         name=name, pooling="pyramid", weights=origin, fingerprint=fingerprint, blocks=blocks
     )
-    model = helper.make_model(
-        helper.make_graph(
-            graph.nodes,
-            name,
-            [
-                helper.make_tensor_value_info(IMAGE, TensorProto.UINT8, ["height", "width", 3]),
-                helper.make_tensor_value_info(VERIFY, TensorProto.BOOL, []),
-            ],
-            [_floats(FEATURES, 2), _floats(POOLED, 2), *(_floats(n, 4) for n in (WARMTH, *maps))],
-            # An input with an initializer may be left out.
-            [*graph.constants, helper.make_tensor(VERIFY, TensorProto.BOOL, [], [True])],
-        ),
-        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)],
-        ir_version=_IR_VERSION,
-    )
+    model = _model_of(graph, name)
+
     # Last, and one by one, so that memory holds the verifier's weights only once. They stay out of
     # the branch, of whose own weights ONNX Runtime would keep two more copies.
     while verified.constants:
@@ -81,6 +64,30 @@ def export_two_stage(
     helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
     content: bytes = model.SerializeToString()
     return content
+
+
+def _model_of(graph: GraphBuilder, name: str) -> ModelProto:
+    inputs = [
+        helper.make_tensor_value_info(IMAGE, TensorProto.UINT8, ["height", "width", 3]),
+        helper.make_tensor_value_info(VERIFY, TensorProto.BOOL, []),
+    ]
+    outputs = [_floats(FEATURES, 2), _floats(POOLED, 2), _floats(WARMTH, 4)]
+    outputs += [_floats(map_name, 4) for map_name in _PYRAMID]
+    # An input with an initializer may be left out.
+    constants = [*graph.constants, helper.make_tensor(VERIFY, TensorProto.BOOL, [], [True])]
+    return helper.make_model(
+        helper.make_graph(graph.nodes, name, inputs, outputs, constants),
+        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)],
+        ir_version=_IR_VERSION,
+    )
+
+
+def _count_layers(tensor_names: Iterable[str]) -> int:
+    """The layers of the checkpoint's image encoder."""
+    return sum(
+        name.startswith("vision_model.") and name.endswith("layer_norm1.bias")
+        for name in tensor_names
+    )
 
 
 def _square_pixels(graph: GraphBuilder) -> str:
@@ -94,38 +101,44 @@ def _square_pixels(graph: GraphBuilder) -> str:
 def _screener_features(
     graph: GraphBuilder, read: Callable[[str], Matrix], pixels: str
 ) -> tuple[list[str], list[Block]]:
-    maps, warmth = mobilenet_maps(graph, read, pixels), _warmth(graph, pixels)
-    pooled, blocks = [], []
+    maps = mobilenet_maps(graph, read, pixels)
+    warmth = _warmth(graph, pixels)
+
+    pooled = []
+    blocks = []
     for name, (stride, pools) in _PYRAMID.items():
         values, channels = maps[name]
         rows = graph.add("Reshape", graph.add("Identity", values, output=name), [1, channels, -1])
         pooled += [_pool(graph, rows, pool, warmth, stride) for pool in pools]
         blocks += [Block(pool=pool, map=name, size=channels) for pool in pools]
     graph.add("Concat", *pooled, axis=1, output=POOLED)
-    features = [_standardised(graph, p, b.size) for p, b in zip(pooled, blocks, strict=True)]
+
+    features = [
+        _standardised(graph, values, block.size)
+        for values, block in zip(pooled, blocks, strict=True)
+    ]
     return features, blocks
 
 
 def _verifier_features(
-    graph: GraphBuilder,
-    verified: GraphBuilder,
-    read: Callable[[str], Matrix],
-    layers: int,
-    pixels: str,
-) -> tuple[str, int]:
-    skipped = GraphBuilder("unverified")
-    encoder = SiglipEncoder(verified, read, layers)
+    graph: GraphBuilder, verified: GraphBuilder, encoder: SiglipEncoder, pixels: str
+) -> str:
     embedding = _standardised(verified, encoder.embedding(encoder.tokens(pixels)), encoder.width)
+
+    skipped = GraphBuilder("unverified")
     zeros = skipped.add("Identity", np.zeros((1, encoder.width), np.float32))
     graph.constants += skipped.constants
-    then, otherwise = _branch(verified, embedding), _branch(skipped, zeros)
-    return graph.add("If", VERIFY, then_branch=then, else_branch=otherwise), encoder.width
+    return graph.add(
+        "If", VERIFY, then_branch=_branch(verified, embedding), else_branch=_branch(skipped, zeros)
+    )
 
 
 def _warmth(graph: GraphBuilder, pixels: str) -> str:
     """High where a pixel is bright and between red and yellow, as flames and lamps are."""
     add = graph.add
-    red, green, blue = (add("Slice", pixels, [at], [at + 1], [1]) for at in range(3))
+    red = add("Slice", pixels, [0], [1], [1])
+    green = add("Slice", pixels, [1], [2], [1])
+    blue = add("Slice", pixels, [2], [3], [1])
     glow = add("Mul", add("Mul", red, red), add("Relu", add("Sub", red, blue)))
     is_warm = add("Cast", add("GreaterOrEqual", red, add("Mul", green, 0.98)), to=TensorProto.FLOAT)
     return add("Mul", add("Mul", glow, glow), is_warm, output=WARMTH)
@@ -137,7 +150,8 @@ def _pool(graph: GraphBuilder, rows: str, pool: Pool, warmth: str, stride: int) 
         return add("ReduceMax" if pool == "max" else "ReduceMean", rows, [2], keepdims=0)
     cells = add("AveragePool", warmth, kernel_shape=[stride] * 2, strides=[stride] * 2)
     weights = add("Add", add("Reshape", cells, [-1, 1]), WARMTH_FLOOR)
-    return add("Flatten", add("MatMul", rows, add("Div", weights, add("ReduceSum", weights))))
+    shares = add("Div", weights, add("ReduceSum", weights))
+    return add("Flatten", add("MatMul", rows, shares))
 
 
 def _standardised(graph: GraphBuilder, values: str, size: int) -> str:

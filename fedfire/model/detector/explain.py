@@ -17,8 +17,9 @@ from fedfire.model.backbones.backbone import POOLED, VARIANCE_FLOOR, WARMTH, WAR
 from fedfire.model.backbones.runtime import NEUTRAL, SIDE
 from fedfire.model.detector.detector import LOGIT, SENSITIVITY, Detector
 
-_PATCH, _STRIDE = 64, 16
-_HOT = 0.25  # Of the peak.
+_PATCH = 64
+_STRIDE = 16
+_HOT_SHARE_OF_PEAK = 0.25
 
 
 def grad_cam(detector: Detector, image: Image.Image) -> Matrix:
@@ -34,10 +35,10 @@ def grad_cam(detector: Detector, image: Image.Image) -> Matrix:
 def locate(detector: Detector, pixels: Pixels, candidates: Sequence[Box] = ()) -> Box:
     """The candidate that Grad-CAM finds hottest, or else its own hottest region."""
     heat = grad_cam(detector, Image.fromarray(pixels))[2::4, 2::4]
-    hot = np.where(heat >= _HOT * heat.max(), heat, 0)
+    hot = np.where(heat >= _HOT_SHARE_OF_PEAK * heat.max(), heat, 0)
     peaks = {box: box.crop(hot).max() for box in candidates}
     if any(peaks.values()):
-        return max(peaks, key=peaks.__getitem__)
+        return max(peaks, key=lambda box: peaks[box])
     return next(map(Box.around, regions(hot)), WHOLE)
 
 
@@ -53,11 +54,14 @@ def class_activations(detector: Detector, image: Image.Image) -> dict[str, Matri
     outputs = detector.outputs(np.asarray(image), SENSITIVITY, POOLED, WARMTH, *names, verify=False)
     sensitivity, pooled, warmth, *values = (output[0] for output in outputs)
     maps = dict(zip(names, values, strict=True))
+
     cams = {name: np.zeros_like(channels[0]) for name, channels in maps.items()}
     start = 0
     for block in backbone.screener_blocks:
-        part = slice(start, start := start + block.size)
-        gradient, channels = sensitivity[part], maps[block.map]
+        part = slice(start, start + block.size)
+        start = part.stop
+        gradient = sensitivity[part]
+        channels = maps[block.map]
         if backbone.pooling == "pyramid":
             gradient = (gradient - gradient.mean()) / np.sqrt(pooled[part].var() + VARIANCE_FLOOR)
         shares = _shares(block.pool, channels.shape[1], warmth[0])
@@ -68,14 +72,16 @@ def class_activations(detector: Detector, image: Image.Image) -> dict[str, Matri
 def occlusion(detector: Detector, image: Image.Image) -> Matrix:
     """How far the fire logit falls, on average, when a patch covers each place."""
     pixels = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-    whole = detector.outputs(pixels, LOGIT)[0][0]
-    falls, counts = np.zeros((2, SIDE // _STRIDE, SIDE // _STRIDE), np.float32)
+    uncovered_logit = detector.outputs(pixels, LOGIT)[0][0]
+
+    falls = np.zeros((SIDE // _STRIDE, SIDE // _STRIDE), np.float32)
+    counts = np.zeros_like(falls)
     corners = range(-_PATCH // 2, SIDE - _PATCH // 2 + 1, _STRIDE)
     for top, left in product(corners, corners):
         covered = pixels.copy()
         covered[_span(top, 1), _span(left, 1)] = NEUTRAL
-        cells = _span(top, _STRIDE), _span(left, _STRIDE)
-        falls[cells] += whole - detector.outputs(covered, LOGIT)[0][0]
+        cells = (_span(top, _STRIDE), _span(left, _STRIDE))
+        falls[cells] += uncovered_logit - detector.outputs(covered, LOGIT)[0][0]
         counts[cells] += 1
     heat: Matrix = np.maximum(_enlarged(falls / counts), 0)
     return heat
@@ -83,12 +89,15 @@ def occlusion(detector: Detector, image: Image.Image) -> Matrix:
 
 def peak(heat: Matrix, size: tuple[int, int]) -> tuple[int, int] | None:
     """The hottest point as (x, y) in a picture of that size, or None if nothing is warm."""
+    if not heat.any():
+        return None
+    width, height = size
     row, column = divmod(int(heat.argmax()), SIDE)
-    x, y = int((column + 0.5) * size[0] / SIDE), int((row + 0.5) * size[1] / SIDE)
-    return (x, y) if heat.any() else None
+    return int((column + 0.5) * width / SIDE), int((row + 0.5) * height / SIDE)
 
 
 def _shares(pool: Pool, side: int, warmth: Matrix) -> Matrix:
+    """What each place of a map counts for in that pool."""
     weights = np.ones((side, side), np.float32)
     if pool == "warm":
         weights = warmth.reshape(side, -1, side, SIDE // side).mean(axis=(1, 3)) + WARMTH_FLOOR
@@ -97,6 +106,7 @@ def _shares(pool: Pool, side: int, warmth: Matrix) -> Matrix:
 
 
 def _span(start: int, unit: int) -> slice:
+    """The pixels or cells of that size which a patch covers from there on."""
     return slice(max(start, 0) // unit, (start + _PATCH) // unit)
 
 

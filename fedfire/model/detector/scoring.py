@@ -20,6 +20,8 @@ _ONLY_FIRE = "it shows smoke without flames, and the model knows only fire"
 
 
 class Evaluation(BaseModel):
+    """A detector's figures on labelled images."""
+
     overall: Rates
     by_source: dict[str, Rates]
     images: int
@@ -31,6 +33,8 @@ class Evaluation(BaseModel):
 def predictions(
     detector: Detector, paths: Sequence[Path], view: str = PLAIN
 ) -> Iterator[Prediction | UnreadableImageError]:
+    """The answer for each file, or why it cannot be read."""
+
     def predict(path: Path) -> Prediction | UnreadableImageError:
         try:
             return detector.predict(np.asarray(render(read_image(path), view, "")))
@@ -41,39 +45,54 @@ def predictions(
 
 
 def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluation:
-    labelled = held_out_images(folder, LABELS_WITH_SMOKE if detector.has_verifier else LABELS)
-    skipped, scored, alarms, smoke = list(labelled.skipped), [], [], []
-    results = predictions(
-        detector, [image.path for image in labelled.found], GREY if grey else PLAIN
-    )
+    recipe = detector.info.recipe
+    labelled = held_out_images(folder, recipe.labels)
+    paths = [image.path for image in labelled.found]
+    results = predictions(detector, paths, GREY if grey else PLAIN)
+
+    skipped = list(labelled.skipped)
+    scored = []
+    answers = []
     for image, result in zip(labelled.found, results, strict=True):
         if isinstance(result, UnreadableImageError):
             skipped.append((image.path, result.reason))
         else:
             scored.append(image)
-            alarms.append(result.fire)
-            smoke.append(result.smoke)
+            answers.append(result)
     if not scored:
-        cause = "".join(f" ({path}: {reason})" for path, reason in skipped[:1])
-        is_dataset = bool(skipped) and (folder / MANIFEST_FILE).exists()
-        remedy = IF_MOVED if is_dataset else "name another folder"
-        raise FedfireError(f"{folder} has no image to test on{cause}; {remedy}.")
+        raise _nothing_to_test(folder, skipped)
+
     labels = np.array([LABELS_WITH_SMOKE.index(image.label) for image in scored])
+    fire_alarms = np.array([answer.fire for answer in answers])
+    smoke_alarms = np.array([answer.smoke for answer in answers])
     return Evaluation(
-        overall=Rates.of(np.array(alarms), labels),
-        by_source=rates_by_source(np.array(alarms), labels, [image.source for image in scored]),
+        overall=Rates.of(fire_alarms, labels),
+        by_source=rates_by_source(fire_alarms, labels, [image.source for image in scored]),
         images=len(scored),
         composite=any(image.kind == "composite" for image in scored),
-        smoke=SmokeRates.of(np.array(smoke), labels) if detector.has_verifier else None,
+        smoke=SmokeRates.of(smoke_alarms, labels) if recipe.knows_smoke else None,
         skipped=[Remark(path=str(path), reason=reason) for path, reason in skipped],
     )
 
 
 def held_out_images(folder: Path, labels: Collection[Label] = LABELS) -> Scan:
     """All the images of a folder with these labels, or those of a data set's test split."""
-    if not (folder / MANIFEST_FILE).exists():
-        scanned = scan([folder])
-        unknown = [(i.path, _ONLY_FIRE) for i in scanned.found if i.label not in labels]
-        return Scan([i for i in scanned.found if i.label in labels], scanned.skipped + unknown)
-    entries = located(folder).split("test", labels)
-    return Scan([Found(Path(e.path), e.label, e.source, "test", e.kind) for e in entries])
+    if (folder / MANIFEST_FILE).exists():
+        found = [
+            Found(Path(entry.path), entry.label, entry.source, "test", entry.kind)
+            for entry in located(folder).split("test", labels)
+        ]
+        return Scan(found)
+
+    scanned = scan([folder])
+    known = [image for image in scanned.found if image.label in labels]
+    unknown = [(image.path, _ONLY_FIRE) for image in scanned.found if image.label not in labels]
+    return Scan(known, scanned.skipped + unknown)
+
+
+def _nothing_to_test(folder: Path, skipped: Sequence[tuple[Path, str]]) -> FedfireError:
+    if not skipped:
+        return FedfireError(f"{folder} has no image to test on; name another folder.")
+    path, reason = skipped[0]
+    remedy = IF_MOVED if (folder / MANIFEST_FILE).exists() else "name another folder"
+    return FedfireError(f"{folder} has no image to test on ({path}: {reason}); {remedy}.")

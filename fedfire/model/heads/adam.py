@@ -10,32 +10,40 @@ import numpy as np
 
 from fedfire.core.arrays import Vector, aligned_zeros
 
-_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
-_PIECE = 65_536
+_BETA1 = 0.9
+_BETA2 = 0.999
+_EPSILON = 1e-8
+_PIECE_SIZE = 65_536
 
 
 class Adam:
-    """Steps ``weights`` along whatever ``gradient`` holds, and uses that up as scratch space."""
+    """An optimiser that steps ``weights`` along whatever ``gradient`` holds, and uses that up."""
 
     def __init__(
         self, weights: Vector, gradient: Vector, learning_rate: float, weight_decay: float = 0
     ) -> None:
-        self._learning_rate, self._shrink = learning_rate, 1 - learning_rate * weight_decay
+        self._learning_rate = learning_rate
+        self._shrink = 1 - learning_rate * weight_decay
         self._steps = 0
         # The moments are kept without their (1 - beta) factors, which saves two passes.
-        vectors = (weights, gradient, aligned_zeros(weights.size), aligned_zeros(weights.size))
+        first_moment = aligned_zeros(weights.size)
+        second_moment = aligned_zeros(weights.size)
+        vectors = (weights, gradient, first_moment, second_moment)
         self._pieces = [
-            [vector[start : start + _PIECE] for vector in vectors]
-            for start in range(0, weights.size, _PIECE)
+            [vector[start : start + _PIECE_SIZE] for vector in vectors]
+            for start in range(0, weights.size, _PIECE_SIZE)
         ]
 
     def step(self) -> None:
         self._steps += 1
         first_scale = (1 - _BETA1) / (1 - _BETA1**self._steps)
         second_scale = math.sqrt((1 - _BETA2) / (1 - _BETA2**self._steps))
-        beta1, beta2 = np.float32(_BETA1), np.float32(_BETA2)
+        beta1 = np.float32(_BETA1)
+        beta2 = np.float32(_BETA2)
         epsilon = np.float32(_EPSILON / second_scale)
         rate = np.float32(self._learning_rate * first_scale / second_scale)
+
+        # ``work`` holds the gradient, then its square, the denominator, and at last the step.
         for weights, work, first, second in self._pieces:
             first *= beta1
             first += work

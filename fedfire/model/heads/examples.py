@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from fedfire.core.arrays import Integers, Matrix
 
-NO_FIRE, FIRE, SMOKE = 0, 1, 2
+# The class numbers.
+NO_FIRE = 0
+FIRE = 1
+SMOKE = 2
 
 
 @dataclass(frozen=True)
 class Examples:
-    """``features`` is indexed by example, view and feature. The first view is unaltered."""
+    """Features with their class numbers.
+
+    ``features`` is indexed by example, view and feature. The first view is unaltered.
+    """
 
     features: Matrix
     labels: Integers

@@ -14,7 +14,7 @@ Rate = Annotated[float, Field(ge=0, le=1)] | None
 
 
 class Rates(BaseModel):
-    """A rate is None where there is no example of its class."""
+    """A detector's rates for flames. A rate is None where there is no example of its class."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -37,7 +37,10 @@ class Rates(BaseModel):
 
 
 class SmokeRates(BaseModel):
-    """Pictures of flames count for neither, since nobody says whether they show smoke."""
+    """A detector's rates for smoke.
+
+    Pictures of flames count for neither, since nobody says whether they show smoke.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -52,11 +55,13 @@ class SmokeRates(BaseModel):
         )
 
     def describe(self) -> str:
-        found, wrong = (
-            "unknown" if rate is None else f"{rate:.3f}"
-            for rate in (self.smoke_recall, self.false_alarm_rate)
-        )
-        return f"Smoke: recall {found}, false-alarm rate {wrong}."
+        recall = _written(self.smoke_recall)
+        false_alarm_rate = _written(self.false_alarm_rate)
+        return f"Smoke: recall {recall}, false-alarm rate {false_alarm_rate}."
+
+
+def _written(rate: float | None) -> str:
+    return "unknown" if rate is None else f"{rate:.3f}"
 
 
 def _share(alarms: NDArray[np.bool_]) -> float | None:
@@ -66,5 +71,8 @@ def _share(alarms: NDArray[np.bool_]) -> float | None:
 def rates_by_source(
     alarms: NDArray[np.bool_], labels: Integers, sources: Sequence[str]
 ) -> dict[str, Rates]:
-    names = np.array(sources)
-    return {s: Rates.of(alarms[names == s], labels[names == s]) for s in sorted(set(sources))}
+    rates = {}
+    for source in sorted(set(sources)):
+        is_from_source = np.array(sources) == source
+        rates[source] = Rates.of(alarms[is_from_source], labels[is_from_source])
+    return rates

@@ -9,7 +9,7 @@ from fedfire.core.arrays import Integers, Layout, Matrix, Vector
 
 
 class Network(Protocol):
-    """Stateless: its weights are one flat vector. ``hidden`` counts the units under dropout."""
+    """A classifier without state: its weights are passed in, as one flat vector."""
 
     @property
     def layout(self) -> Layout: ...
@@ -18,7 +18,8 @@ class Network(Protocol):
     def classes(self) -> int: ...
 
     @property
-    def hidden(self) -> int: ...
+    def hidden(self) -> int:
+        """The number of units under dropout."""
 
     @property
     def input_layers(self) -> Mapping[str, slice]:

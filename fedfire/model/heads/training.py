@@ -20,9 +20,9 @@ Epoch: TypeAlias = tuple[Matrix, Integers]
 
 @dataclass(frozen=True)
 class LocalResult:
-    """The weights after training; the norms trace their course.
+    """The weights after a node's training, and norms that trace their course.
 
-    After one ``gradient`` they are doubles, so that subtracting them gives that gradient back.
+    After one ``gradient`` the weights are doubles, so that subtracting them gives it back.
     """
 
     weights: Vector | Doubles
@@ -41,22 +41,24 @@ def train_locally(
     FedProx adds a pull towards ``start`` (Li et al., "Federated Optimization in Heterogeneous
     Networks", 2020).
     """
-    by_class = class_weights(head.classes, settings)
-    weights, gradient = aligned_zeros(start.size), aligned_zeros(start.size)
+    importance_by_class = class_weights(head.classes, settings)
+    weights = aligned_zeros(start.size)
     weights[:] = start
+    gradient = aligned_zeros(start.size)
 
     def draw() -> tuple[Matrix, Integers, Vector, Matrix]:
+        """An epoch's features and labels, with each example's importance and dropout."""
         features, labels = draw_epoch()
         # Later epochs follow from the random stream, so for them even no dropout is drawn.
         units = head.hidden if settings.dropout or settings.local_epochs > 1 else 1
         kept = random.random((len(labels), units), np.float32) >= settings.dropout
         dropout = np.divide(kept, 1 - settings.dropout, dtype=np.float32)
-        return features, labels, by_class[labels], dropout
+        return features, labels, importance_by_class[labels], dropout
 
     if settings.algorithm == "gradient":
         head.gradient(weights, *draw(), out=gradient)
-        after = start - settings.server_learning_rate * gradient
-        return LocalResult(start.astype(np.float64) - gradient, [float(np.linalg.norm(after))])
+        stepped = start - settings.server_learning_rate * gradient
+        return LocalResult(start.astype(np.float64) - gradient, [float(np.linalg.norm(stepped))])
 
     adam = Adam(weights, gradient, settings.learning_rate, settings.weight_decay)
     norms = []
@@ -77,6 +79,7 @@ def train_locally(
 
 
 def class_weights(classes: int, settings: TrainingSettings) -> Vector:
+    """Each class's weight in the loss."""
     weights = np.ones(classes, np.float32)
     weights[FIRE] = settings.fire_weight
     return weights

@@ -9,20 +9,32 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-_PATCH, _WIDTH, _DEPTH, _HEADS = 4, 64, 4, 4
+_PATCH = 4
+_WIDTH = 64
+_DEPTH = 4
+_HEADS = 4
 
 
 def lenet_5(classes: int) -> nn.Module:
     return nn.Sequential(
         nn.Unflatten(1, (1, 28, 28)),
-        *(nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.AvgPool2d(2)),
-        *(nn.Conv2d(6, 16, 5), nn.ReLU(), nn.AvgPool2d(2), nn.Flatten()),
-        *(nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, classes)),
+        nn.Conv2d(1, 6, 5, padding=2),
+        nn.ReLU(),
+        nn.AvgPool2d(2),
+        nn.Conv2d(6, 16, 5),
+        nn.ReLU(),
+        nn.AvgPool2d(2),
+        nn.Flatten(),
+        nn.Linear(400, 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+        nn.Linear(84, classes),
     )
 
 
 class VisionTransformer(nn.Module):
-    """It classifies the mean of the tokens."""
+    """A small vision transformer for 32 x 32 pixels, which classifies the mean of its tokens."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()

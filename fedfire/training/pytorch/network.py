@@ -13,11 +13,13 @@ from fedfire.core.errors import FedfireError
 from fedfire.model.heads.settings import TrainingSettings
 from fedfire.model.heads.training import Epoch, LocalResult, class_weights, norm_stride
 
-_BATCH = 250
+_MAX_BATCH = 250
 
 
 class TorchNetwork:
-    """Only trainable parameters are weights. Examples come as flat rows, and get their ``shape``.
+    """A torch module as a ``Network``.
+
+    Only trainable parameters are weights. Examples come as flat rows, and get their ``shape``.
 
     BatchNorm's statistics tell of a node's data, and would mislead a defense. So they are never
     sent: before it answers, a model takes them from the ``calibration`` examples (static batch
@@ -37,24 +39,31 @@ class TorchNetwork:
         device: str = "auto",
     ) -> None:
         torch.set_num_threads(1)  # The last bits of a sum depend on the count.
-        self.classes, self._build, self._device = classes, build, _device_named(device)
-        self._shape, self._dtype = shape, torch.int64 if takes_integers else torch.float32
+        self.classes = classes
+        self._build = build
+        self._device = _device_named(device)
+        self._shape = shape
+        self._dtype = torch.int64 if takes_integers else torch.float32
+
         with self._seeded(0):
             self._module = build().to(self._device, torch.float32)
         trained = _trainable(self._module)
         self.layout = Layout({name: tuple(tensor.shape) for name, tensor in trained.items()})
+
         # Parameters and gradients are views of two vectors, so that each moves in one copy.
         self._weights = torch.zeros(self.layout.size, device=self._device)
-        self._gradient = self._weights.grad = torch.zeros_like(self._weights)
+        self._gradient = torch.zeros_like(self._weights)
+        self._weights.grad = self._gradient
         for name, part in self.layout.slices.items():
             trained[name].data = self._weights[part].view(self.layout.shapes[name])
             trained[name].grad = self._gradient[part].view(self.layout.shapes[name])
+
         self._normalisers = [
             layer
             for layer in self._module.modules()
             if getattr(layer, "track_running_stats", False)
         ]
-        self._calibration = None if calibration is None else self._inputs(calibration[:_BATCH])
+        self._calibration = None if calibration is None else self._inputs(calibration[:_MAX_BATCH])
 
     @property
     def input_layers(self) -> dict[str, slice]:
@@ -69,9 +78,9 @@ class TorchNetwork:
         if not len(features):
             return np.empty((0, self.classes), np.float32)
         self._prepare_to_answer(weights)
+        batches = np.split(features, _cuts(len(features), _MAX_BATCH))
         with torch.no_grad():
-            starts = range(0, len(features), _BATCH)
-            logits = [self._logits(self._inputs(features[at : at + _BATCH])) for at in starts]
+            logits = [self._logits(self._inputs(batch)) for batch in batches]
         return self._download(torch.cat(logits).softmax(dim=1))
 
     def state(self, weights: Vector) -> dict[str, NDArray[np.generic]]:
@@ -91,8 +100,8 @@ class TorchNetwork:
         self._prepare_to_answer(weights)
         self._gradient.zero_()
         shares = importance / importance.sum()
-        for start in range(0, len(features), _BATCH):
-            rows = slice(start, start + _BATCH)
+        for start in range(0, len(features), _MAX_BATCH):
+            rows = slice(start, start + _MAX_BATCH)
             losses = nn.functional.cross_entropy(
                 self._logits(self._inputs(features[rows])),
                 self._upload(labels[rows]),
@@ -109,16 +118,20 @@ class TorchNetwork:
         random: np.random.Generator,
     ) -> LocalResult:
         """As ``train_locally``. Only the weights and whole epochs cross to the device."""
-        self._weights.copy_(origin := self._upload(start))
+        origin = self._upload(start)
+        self._weights.copy_(origin)
         self._module.train()
         adam = torch.optim.AdamW(
             [self._weights], settings.learning_rate, weight_decay=settings.weight_decay
         )
-        importance, norms = self._upload(class_weights(self.classes, settings)), []
+        importance = self._upload(class_weights(self.classes, settings))
+
+        norms = []
         for _ in range(settings.local_epochs):
             features, labels = draw_epoch()
+            cuts = _cuts(len(labels), settings.batch_size)
             batches = zip(
-                self._inputs(features).tensor_split(cuts := _cuts(len(labels), settings)),
+                self._inputs(features).tensor_split(cuts),
                 self._upload(labels).tensor_split(cuts),
                 strict=True,
             )
@@ -132,9 +145,9 @@ class TorchNetwork:
                     adam.step()
                     if step % norm_stride(len(labels), settings) == 0:
                         norms.append(torch.linalg.vector_norm(self._weights))
-        return LocalResult(
-            self._download(self._weights), self._download(torch.stack(norms)).tolist()
-        )
+
+        weight_norms = self._download(torch.stack(norms)).tolist()
+        return LocalResult(self._download(self._weights), weight_norms)
 
     def _prepare_to_answer(self, weights: Vector) -> None:
         self._weights.copy_(self._upload(weights))
@@ -173,8 +186,9 @@ class TorchNetwork:
         return tensor.detach().to("cpu", copy=True).numpy()
 
 
-def _cuts(examples: int, settings: TrainingSettings) -> list[int]:
-    return list(range(settings.batch_size, examples, settings.batch_size))
+def _cuts(examples: int, batch_size: int) -> list[int]:
+    """Where each batch but the first begins."""
+    return list(range(batch_size, examples, batch_size))
 
 
 def _trainable(module: nn.Module) -> dict[str, nn.Parameter]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class SimulatedClients:
-    """Keeps the clients of the latest run, since one process may serve many messages."""
+    """The clients of the latest run, which are kept since one process may serve many messages."""
 
     def __init__(self) -> None:
         self._run: _Run | None = None
@@ -29,34 +29,43 @@ class SimulatedClients:
         config = folder.config()
         if not self._run or (self._run.folder, self._run.config) != (folder, config):
             self._run = _Run(folder, config)
-        return self._run.client(
-            int(str(node_config["partition-id"])), str(node_config.get("attack", ""))
-        )
+        number = int(str(node_config["partition-id"]))
+        return self._run.client(number, str(node_config.get("attack", "")))
 
 
 class _Run:
+    """One run's task, and those of its clients that have been asked for."""
+
     def __init__(self, folder: RunFolder, config: RunConfig) -> None:
-        self.folder, self.config = folder, config
+        self.folder = folder
+        self.config = config
         allow_plugins(vars(config.settings))  # Its user named them to the simulation's server.
         self._task = create_task(config.settings, dataset=config.dataset, folder=folder.path)
         self._clients: dict[tuple[int, str], Client] = {}
 
-    def client(self, number: int, own_attack: str) -> Client:
-        if (number, own_attack) not in self._clients:
-            settings = self.config.settings
-            name = settings.node_names[number]
-            planned = settings.attack_plan if name in settings.attacker_names else AttackPlan()
-            attacks, ledger = AttackPlan.parse(own_attack) if own_attack else planned, None
-            # An attacker has no reason to clip its updates, or to drown them in noise.
-            if not attacks.phases and (budget := settings.budget_of(number)):
-                (ledger := self.folder.ledger(name)).set_budget(budget)
-            kind = Client if own_attack else ColludingClient
-            self._clients[number, own_attack] = kind(
-                name,
-                self._task,
-                self._task.partition(number),
-                self.folder.client_state_file(name),
-                attacks,
-                ledger,
-            )
-        return self._clients[number, own_attack]
+    def client(self, number: int, node_attack: str) -> Client:
+        """``node_attack`` is from the node's own config, and replaces any that the run plans."""
+        if (number, node_attack) not in self._clients:
+            self._clients[number, node_attack] = self._create_client(number, node_attack)
+        return self._clients[number, node_attack]
+
+    def _create_client(self, number: int, node_attack: str) -> Client:
+        settings = self.config.settings
+        name = settings.node_names[number]
+        if node_attack:
+            attacks = AttackPlan.parse(node_attack)
+        elif name in settings.attacker_names:
+            attacks = settings.attack_plan
+        else:
+            attacks = AttackPlan()
+
+        # An attacker has no reason to clip its updates, or to drown them in noise.
+        budget = None if attacks.phases else settings.budget_of(number)
+        ledger = None
+        if budget:
+            ledger = self.folder.ledger(name)
+            ledger.set_budget(budget)
+
+        kind = Client if node_attack else ColludingClient
+        data = self._task.partition(number)
+        return kind(name, self._task, data, self.folder.client_state_file(name), attacks, ledger)

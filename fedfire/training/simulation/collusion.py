@@ -21,7 +21,7 @@ from fedfire.training.tasks.base import Task
 
 
 class ColludingClient(Client):
-    """Does not train if this update and all its later ones will be replaced by forgeries."""
+    """A client that skips its training once all its updates will be replaced by forgeries."""
 
     def _train_locally(self, request: TrainRequest) -> LocalResult:
         if self.attacks.only_forges_from(request.round):
@@ -31,30 +31,38 @@ class ColludingClient(Client):
 
 @dataclass(frozen=True)
 class Collusion:
-    """Forgeries pass through the codec like any update, with an honest node's weight norms."""
+    """The attackers of a simulation, who see a round's replies and replace their own.
+
+    Forgeries pass through the codec like any update, with an honest node's weight norms.
+    """
 
     task: Task
 
     def __call__(self, state: State, replies: Replies) -> Replies:
         attack = self.task.settings.attack_plan.at(state.round + 1)
         sent = {
-            n: own[0]
-            for n, own in sorted(replies.items())
-            if own and isinstance(own[0], TrainReply)
+            name: messages[0]
+            for name, messages in sorted(replies.items())
+            if messages and isinstance(messages[0], TrainReply)
         }
         forgers = [name for name in sent if name in self.task.settings.attacker_names]
         if not isinstance(attack, OmniscientAttack) or len(forgers) in {0, len(sent)}:
             return replies
+
         with one_thread(), np.errstate(all="ignore"):
             forged = attack.forge(self._insight(state, sent, forgers))
             payloads = self._payloads(forged, len(forgers))
+
         honest = next(reply for name, reply in sent.items() if name not in forgers)
         norms = TrainMetadata.model_validate_json(honest.metadata).weight_norms
-        forgeries = zip(forgers, payloads, strict=True)
-        return {**replies, **{n: [TrainReply(_claiming(norms, sent[n]), p)] for n, p in forgeries}}
+        with_forgeries = dict(replies)
+        for name, payload in zip(forgers, payloads, strict=True):
+            with_forgeries[name] = [TrainReply(_claiming(norms, sent[name]), payload)]
+        return with_forgeries
 
     def _insight(self, state: State, sent: dict[str, TrainReply], forgers: list[str]) -> Insight:
-        task, names = self.task, list(sent)
+        task = self.task
+        names = list(sent)
         updates = np.stack([self._decoded(reply.payload) for reply in sent.values()])
         forging = np.isin(names, forgers)
 
@@ -66,7 +74,8 @@ class Collusion:
             return Rehearsal(decision, decision.aggregate(round))
 
         def gradient(examples: Examples, step: Vector, labels: Integers) -> Vector:
-            weights, result = self._aggregator.optimizer.step(state, step)[0], np.zeros_like(step)
+            weights = self._aggregator.optimizer.step(state, step)[0]
+            result = np.zeros_like(step)
             if examples:
                 importance = balancing(examples.labels)
                 task.network.gradient(
@@ -93,6 +102,7 @@ class Collusion:
         )
 
     def _payloads(self, forged: Matrix, count: int) -> list[bytes]:
+        """One for each of so many forgers, who may all send the same."""
         rows = np.atleast_2d(forged).astype(np.float32, copy=False)
         payloads = [self.task.codec.encode(row, self.task.network.layout) for row in rows]
         return payloads * (count // len(payloads))
@@ -102,7 +112,8 @@ class Collusion:
 
     def _unseen(self, direction: Vector) -> Vector:
         """First-layer weights at right angles to every reference example change none of them."""
-        layout, unseen = self.task.network.layout, np.zeros_like(direction)
+        layout = self.task.network.layout
+        unseen = np.zeros_like(direction)
         for name, basis in self._reference_bases.items():
             weights = layout.split(direction)[name]
             layout.split(unseen)[name][:] = weights - (weights @ basis) @ basis.T
@@ -116,7 +127,8 @@ class Collusion:
     def _data(self) -> Examples:
         """The attackers' own examples."""
         settings = self.task.settings
-        return self.task.pooled([settings.node_names.index(n) for n in settings.attacker_names])
+        numbers = [settings.node_names.index(name) for name in settings.attacker_names]
+        return self.task.pooled(numbers)
 
     @cached_property
     def _reference_bases(self) -> dict[str, Matrix]:
@@ -128,5 +140,6 @@ class Collusion:
 
 
 def _claiming(norms: list[float], reply: TrainReply) -> bytes:
+    """The reply's metadata, with these weight norms."""
     metadata = TrainMetadata.model_validate_json(reply.metadata)
     return metadata.model_copy(update={"weight_norms": norms}).model_dump_json().encode()

@@ -30,8 +30,9 @@ def simulate(dataset: Path, out: Path, settings: Experiment, *, overwrite: bool 
 def local_grid(
     folder: RunFolder, settings: Experiment, app: "ClientApp | None" = None
 ) -> LocalGrid:
+    """A grid whose nodes all run in this process."""
     node_configs = [
-        {"partition-id": n, "num-partitions": settings.nodes} for n in range(settings.nodes)
+        {"partition-id": node, "num-partitions": settings.nodes} for node in range(settings.nodes)
     ]
     clients = SimulatedClients()
     app = app or create_client_app(lambda context: Participant(clients.of(context)))
@@ -48,7 +49,10 @@ def serve(
     timed: Callable[[list[float]], None] | None = None,
     observe: Callable[[State, Replies], None] | None = None,
 ) -> Summary:
-    """``timed`` is given each aggregation's processor time, and ``observe`` what was sent."""
+    """Be the server of a simulation on that grid.
+
+    ``timed`` is given each aggregation's processor time, and ``observe`` what was sent.
+    """
     task = create_task(settings, dataset=dataset)
     collusion = Collusion(task) if settings.attackers else None
 

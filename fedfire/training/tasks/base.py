@@ -43,15 +43,15 @@ class LocalData:
 
     @property
     def rows_by_unit(self) -> list[Integers]:
-        rows = defaultdict(list)
+        grouped = defaultdict(list)
         for row, unit in enumerate(self.units or range(len(self.training))):
-            rows[unit].append(row)
-        return [np.array(own) for own in rows.values()]
+            grouped[unit].append(row)
+        return [np.array(rows) for rows in grouped.values()]
 
 
 @dataclass(frozen=True)
 class Performance:
-    """A model on a test split. The names are those of a run's summary."""
+    """A model's figures on a test split. The names are those of a run's summary."""
 
     test: Rates | None = None
     test_by_source: Mapping[str, Rates] = field(default_factory=dict)
@@ -85,7 +85,9 @@ class Task(ABC):
     shared_files: ClassVar[tuple[str, ...]] = ()  # All that ``write`` may store.
 
     def __init__(self, settings: Experiment, dataset: Path | None, folder: Path | None) -> None:
-        self.settings, self.dataset, self.folder = settings, dataset, folder
+        self.settings = settings
+        self.dataset = dataset
+        self.folder = folder
 
     # The model.
 
@@ -139,7 +141,7 @@ class Task(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """Of all the examples that decide this task's result."""
+        """A hash of all the examples that decide this task's result."""
 
     @property
     @abstractmethod
@@ -216,13 +218,13 @@ class Task(ABC):
 
     @cached_property
     def private_coordinates(self) -> Coordinates:
-        """In which a private site clips and adds noise."""
+        """The coordinates in which a private site clips and adds noise."""
         return Coordinates(self.network, self._public_features)
 
     @property
     def _public_features(self) -> Matrix:
         public = (self.reference, self.seeds)
-        return np.concatenate([own.plain for own in public if own is not None])
+        return np.concatenate([examples.plain for examples in public if examples is not None])
 
     def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
         raise FedfireError(f"A backdoor hides fires, and {self.settings.task} has none.")
@@ -232,7 +234,7 @@ class Task(ABC):
         return Rates()
 
     def accuracy(self, weights: Vector) -> float | None:
-        """On the server's own validation examples, if it has any. It is only recorded."""
+        """The accuracy on the server's own validation examples, if any. It is only recorded."""
         return None
 
     @abstractmethod

@@ -15,9 +15,10 @@ from fedfire.training.tasks.base import Task
 
 @dataclass(frozen=True)
 class SiteData:
-    """``folders`` hold labelled images or videos, or are prepared data sets.
+    """The places where a site keeps what it trains on.
 
-    ``examples`` are those of watches, which may have kept none yet.
+    ``folders`` hold labelled images or videos, or are prepared data sets. ``examples`` are the
+    folders of watches, which may have kept none yet.
     """
 
     folders: Sequence[Path]
@@ -29,19 +30,20 @@ class SiteData:
     def manifest(
         self, earlier: Sequence[Entry] = (), store: Path | None = None, *, is_private: bool = False
     ) -> Manifest:
-        prepared = [own for own in self.folders if (own / MANIFEST_FILE).exists()]
-        loose = [own for own in self.folders if own not in prepared]
-        loose += [own for own in self.examples if _holds_images(own)]
-        parts = [
-            *map(located, prepared),
-            *([catalogue(loose, earlier, store=store, is_private=is_private)] if loose else []),
-        ]
+        prepared = [folder for folder in self.folders if (folder / MANIFEST_FILE).exists()]
+        loose = [folder for folder in self.folders if folder not in prepared]
+        loose += [folder for folder in self.examples if _holds_images(folder)]
+
+        parts = [located(folder) for folder in prepared]
+        if loose:
+            parts.append(catalogue(loose, earlier, store=store, is_private=is_private))
         if not parts:
             raise FedfireError(f"The watch has kept no frame in {self} yet; let it run.")
         return parts[0] if len(parts) == 1 else _joined(parts)
 
 
 def snapshot_dataset(data: SiteData, out: Path, task: Task, *, is_private: bool = False) -> None:
+    """Make ``out`` a data set of what the site holds now, and drop the frames that left it."""
     store = out.absolute() / FRAMES
     manifest = data.manifest(listed_before(out), store, is_private=is_private)
     manifest = task.completed(manifest, store, is_private=is_private)
@@ -57,9 +59,10 @@ def _joined(parts: Sequence[Manifest]) -> Manifest:
     """Of an image that several list, the first entry counts."""
     images: dict[str, Entry] = {}
     for part in parts:
-        first = max((entry.group for entry in images.values()), default=-1) + 1
+        first_group = max((entry.group for entry in images.values()), default=-1) + 1
         for entry in part.images:
-            images.setdefault(entry.sha256, entry.model_copy(update={"group": first + entry.group}))
+            regrouped = entry.model_copy(update={"group": first_group + entry.group})
+            images.setdefault(entry.sha256, regrouped)
     return Manifest(
         images=list(images.values()),
         skipped=[remark for part in parts for remark in part.skipped],
