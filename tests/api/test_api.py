@@ -118,3 +118,38 @@ def test_a_picture_scores_alike_as_a_file_an_image_and_an_array(run, scenes, fed
             assert library.predict(detector, picture).probability == expected["fire_probability"]
         with pytest.raises(library.FedfireError, match="uint8"):
             library.predict(detector, np.asarray(image) / 255)
+
+
+def test_the_manual_names_every_public_attribute():
+    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    documented = set(re.findall(r"`(\w+)[`(]", manual)) | {"model_config"}
+    offered = [getattr(library, name) for name in library.__all__]
+    missing = [
+        f"{kind.__name__}.{name}"
+        for kind in offered
+        if isinstance(kind, type)
+        for name in {*vars(kind), *vars(kind).get("__annotations__", ())}
+        if not name.startswith("_") and name not in documented
+    ]
+    assert missing == []
+
+
+def test_the_manuals_rule_tries_each_update_on_the_reference_set(tmp_path):
+    run = library.simulate(
+        write_task(tmp_path, "har"),
+        tmp_path / "run",
+        task="har",
+        nodes=5,
+        rounds=1,
+        defense=LowestRisk,
+        attack="sign-flip",
+    )
+    weights = run.rounds[0].weights
+    assert (sorted(weights.values()), weights["node-3"]) == ([0, 0, 0, 0, 1], 0)
+
+
+class LowestRisk(library.Rule):
+    def decide(self, round):
+        trial = round.reference.trial
+        risks = round.score("risks", lambda: [trial(update).risk for update in round.updates])
+        return library.Decision(weights=np.eye(len(risks))[risks.argmin()])
