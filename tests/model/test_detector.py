@@ -64,3 +64,8 @@ def test_a_changed_model_is_refused(run, tmp_path):
     )
     with pytest.raises(FedfireError, match="not the model that the run made"):
         detector_graph(copy)
+
+
+def test_a_run_with_a_privacy_budget_is_a_detector_too(tmp_path):
+    run = tiny_run(tmp_path, epsilon="4,4,8,none", rounds=1)
+    assert open_detector(run).info.training["settings"]["epsilon"] == [4, 4, 8, None]

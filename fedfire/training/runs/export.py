@@ -129,7 +129,7 @@ def detector_graph(run: Path) -> bytes:
         model_sha256=summary.model_sha256,
         synthetic=summary.synthetic,
         training={
-            "settings": config.settings.model_dump(by_alias=True, exclude=PATH_FIELDS),
+            "settings": config.settings.model_dump(mode="json", by_alias=True, exclude=PATH_FIELDS),
             "images": config.images,
             **summary.model_dump(
                 include={"rounds", "selected_round", "validation", "test", "smoke", "composite"}
