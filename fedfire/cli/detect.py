@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from fedfire.cli.data import FireClass, Format, NoFireClass, SmokeClass, UnlabelledImages
 from fedfire.cli.options import Model
 from fedfire.cli.output import Json, plain, say, say_json, suggest
 from fedfire.cli.results import say_rates
@@ -73,18 +74,39 @@ def evaluate(
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Group videos by a table's column.")
     ] = None,
+    label_format: Format = None,
+    fire_class: FireClass = None,
+    smoke_class: SmokeClass = None,
+    no_fire_class: NoFireClass = None,
+    unlabelled: UnlabelledImages = None,
     json: Json = False,
 ) -> None:
     """Measure a model on labelled images, or its alarms on labelled videos."""
     from fedfire.cli.clips import evaluate_videos, holds_only_videos
+    from fedfire.data.formats.class_names import LabelOptions
     from fedfire.model.detector.scoring import evaluate
 
+    options = LabelOptions(
+        format=label_format,
+        fire_class=fire_class,
+        smoke_class=smoke_class,
+        no_fire_class=no_fire_class,
+        unlabelled=unlabelled,
+    )
+    asks_for_images = any(options.values())
+    asks_for_videos = videos or label or by or onset is not None
+    if asks_for_images and asks_for_videos:
+        raise FedfireError(
+            "--format, --unlabelled and the class options are for images; leave them out, and "
+            "label videos with --label or a table."
+        )
+
     detector = _open(model)
-    if videos or label or by or onset is not None or holds_only_videos(folder):
+    if asks_for_videos or (not asks_for_images and holds_only_videos(folder)):
         evaluate_videos(detector, folder, label, onset, by, grey=grey, json=json)
         return
 
-    result = evaluate(detector, folder, grey=grey)
+    result = evaluate(detector, folder, grey=grey, **options)
     for remark in result.skipped:
         log.warning("%s", plain(f"Skipped {remark.path}: {remark.reason}"))
     if json:

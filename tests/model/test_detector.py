@@ -10,8 +10,9 @@ import pytest
 from fedfire.core.errors import FedfireError
 from fedfire.data.media.images import read_image
 from fedfire.model.backbones.backbone import Backbone
+from fedfire.model.heads.trained import Model
 from fedfire.training.runs.export import detector_graph, open_detector
-from fedfire.training.tasks.fire_files import Model
+from tests.support.tiny import tiny_run
 
 ALONE = """
 import sys
@@ -69,3 +70,23 @@ def test_a_changed_model_is_refused(run, tmp_path):
 def test_a_run_with_a_privacy_budget_is_a_detector_too(tmp_path):
     run = tiny_run(tmp_path, epsilon="4,4,8,none", rounds=1)
     assert open_detector(run).info.training["settings"]["epsilon"] == [4, 4, 8, None]
+
+
+def test_evaluate_takes_the_options_that_decide_an_unknown_class(fedfire, run, scenes, tmp_path):
+    for label, name in (("fire", "hot"), ("no_fire", "calm")):
+        for folder in (tmp_path / "usual" / label, tmp_path / "odd" / name):
+            folder.mkdir(parents=True)
+            for picture in sorted((scenes / label).iterdir())[:3]:
+                shutil.copy(picture, folder)
+    status, _, refusal = fedfire("evaluate", run, tmp_path / "odd")
+    assert (status, "--fire-class" in refusal) == (1, True)
+
+    options = ["--fire-class", "hot", "--no-fire-class", "calm"]
+    usual = json.loads(fedfire("evaluate", run, tmp_path / "usual", "--json")[1])
+    odd = json.loads(fedfire("evaluate", run, tmp_path / "odd", "--json", *options)[1])
+    assert (odd["images"], odd["balanced_accuracy"]) == (6, usual["balanced_accuracy"])
+    assert "are for images" in fedfire("evaluate", run, tmp_path / "odd", "--videos", *options)[2]
+
+
+def test_evaluate_does_not_relabel_a_data_set(fedfire, run, dataset):
+    assert "has its labels" in fedfire("evaluate", run, dataset, "--fire-class", "no_fire")[2]

@@ -7,9 +7,9 @@ from fedfire.data.media.images import read_image
 from fedfire.model.backbones.networks import load_network
 from fedfire.model.backbones.tracing import Pooled
 from fedfire.model.detector.explain import class_activations, occlusion, peak
+from fedfire.model.heads.trained import Model
 from fedfire.training.runs.export import open_detector
 from fedfire.training.simulation.run import simulate
-from fedfire.training.tasks.fire_files import Model
 
 
 def fire_logit(run, features):

@@ -16,9 +16,9 @@ from fedfire.data.media.images import read_image
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.backbones.names import BACKBONES, TWO_STAGE_BACKBONE
+from fedfire.model.heads.trained import Model
 from fedfire.training.runs.export import detector_bytes, is_starter, newest_model, open_detector
 from fedfire.training.runs.heads import STARTER_FILE, read_heads
-from fedfire.training.tasks.fire_files import Model
 from tests.support.two_stage import small_backbone, small_siglip, smoky_dataset, two_stage_run
 
 SCENE = np.asarray(draw_scene(np.random.default_rng(5), fire=True).resize((224, 224)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,6 +11,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.progress import map_in_threads
 from fedfire.data.dataset.manifest import IF_MOVED, MANIFEST_FILE, Remark, located
 from fedfire.data.dataset.scan import Found, Scan, scan
+from fedfire.data.formats.class_names import LabelOptions
 from fedfire.data.media.images import UnreadableImageError, read_image
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE, Label
 from fedfire.model.augment.views import GREY, PLAIN, render
@@ -44,9 +46,11 @@ def predictions(
     return map_in_threads(predict, paths, "Scoring")
 
 
-def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluation:
+def evaluate(
+    detector: Detector, folder: Path, *, grey: bool = False, **options: Unpack[LabelOptions]
+) -> Evaluation:
     recipe = detector.info.recipe
-    labelled = held_out_images(folder, recipe.labels)
+    labelled = held_out_images(folder, recipe.labels, **options)
     paths = [image.path for image in labelled.found]
     results = predictions(detector, paths, GREY if grey else PLAIN)
 
@@ -75,16 +79,23 @@ def evaluate(detector: Detector, folder: Path, *, grey: bool = False) -> Evaluat
     )
 
 
-def held_out_images(folder: Path, labels: Collection[Label] = LABELS) -> Scan:
+def held_out_images(
+    folder: Path, labels: Collection[Label] = LABELS, **options: Unpack[LabelOptions]
+) -> Scan:
     """All the images of a folder with these labels, or those of a data set's test split."""
     if (folder / MANIFEST_FILE).exists():
+        if any(options.values()):
+            raise FedfireError(
+                f"{folder} is a data set, which has its labels; leave the label options out, or "
+                "give them to `fedfire data prepare`."
+            )
         found = [
             Found(Path(entry.path), entry.label, entry.source, "test", entry.kind)
             for entry in located(folder).split("test", labels)
         ]
         return Scan(found)
 
-    scanned = scan([folder])
+    scanned = scan([folder], **options)
     known = [image for image in scanned.found if image.label in labels]
     unknown = [(image.path, _ONLY_FIRE) for image in scanned.found if image.label not in labels]
     return Scan(known, scanned.skipped + unknown)
