@@ -9,7 +9,7 @@ from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.errors import FedfireError
 from fedfire.defenses.base import Rule
 from fedfire.defenses.round import Round
-from fedfire.rounds.admit import LARGEST_VALUE
+from fedfire.rounds.admit import MAX_VALUE
 from fedfire.training.settings.specs import own_defense
 
 
@@ -30,7 +30,7 @@ def aggregate(
     rows = _as_floats(updates)
     if rows.ndim != 2 or not rows.size:
         raise FedfireError(f"The updates have the shape {rows.shape}; pass one row for each node.")
-    rows = rows[(np.abs(rows) <= LARGEST_VALUE).all(axis=1)]
+    rows = rows[(np.abs(rows) <= MAX_VALUE).all(axis=1)]
     if not len(rows):
         raise FedfireError("No update is finite and of a usable size; pass at least one.")
 

@@ -15,11 +15,6 @@ if TYPE_CHECKING:
     from fedfire.federation.admin.client import AdminClient
     from fedfire.training.tasks.site_data import SiteData
 
-_SUPERLINK_RISK = (
-    "whoever coordinates, or reaches its SuperLink's unauthenticated port, chooses the code that "
-    "the nodes run, and can read their footage"
-)
-
 
 def setting_help(key: str, choices: Collection[str] = ()) -> str:
     """The help of a setting's flag: its description without links, its choices and its default."""
@@ -55,10 +50,6 @@ Routes = Annotated[
 ]
 AdminBundle = Annotated[Path, Argument(metavar="ADMIN", help="The admin's bundle.")]
 Patience = Annotated[float, Option(min=0, help="Seconds to wait for the nodes.")]
-Trust = Annotated[
-    bool,
-    Option("--trust-coordinators", help=f"Accept that on the superlink link {_SUPERLINK_RISK}."),
-]
 
 
 def top_level(help: str) -> Typer:
@@ -84,7 +75,7 @@ def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
 
 
 def open_admin_client(bundle: Path, routes: list[str] | None) -> "AdminClient":
-    from fedfire.federation.fixed.client import admin_client_of
+    from fedfire.federation.connect import admin_client_of
     from fedfire.federation.members.bundle import Bundle
 
     return admin_client_of(Bundle(bundle), assignments(routes, "--peer"))
@@ -97,11 +88,3 @@ def site_data(paths: list[Path]) -> "SiteData":
     site_files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
     folders = [path.absolute() for path in paths if path not in site_files]
     return SiteData(folders, [examples_of(file) for file in site_files])
-
-
-def check_trust(link: str, trusted: bool) -> None:
-    if link == "superlink" and not trusted:
-        raise FedfireError(
-            f"On the superlink link {_SUPERLINK_RISK}; "
-            "on a trusted network, add --trust-coordinators."
-        )

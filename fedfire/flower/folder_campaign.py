@@ -9,12 +9,12 @@ from flwr.serverapp import Grid
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import file_sha256
-from fedfire.federation.state.handoff import Handoff
 from fedfire.flower.remote import task_content
 from fedfire.flower.roster import SelfNamedRoster
 from fedfire.flower.strategy import (
     FederationStrategy,
     Interception,
+    RoundOutcome,
     RoundPlan,
     TooFewRepliesError,
 )
@@ -144,17 +144,17 @@ class _FolderCampaign:
             return replace(plan, succession=rotation.succession(plan.asked))
         return plan
 
-    def commit(self, handoff: Handoff) -> None:
-        state = handoff.result.state
-        record = handoff.result.record
+    def commit(self, outcome: RoundOutcome) -> None:
+        state = outcome.result.state
+        record = outcome.result.record
         if not record:
             self.state = state
             self._has_ended = True
             return
         if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
-            if handoff.errors or not self.state.credited:
+            if outcome.errors or not self.state.credited:
                 cause = {"all": "no examples, or no privacy budget left"}
-                raise TooFewRepliesError(record.round, handoff.errors or cause)
+                raise TooFewRepliesError(record.round, outcome.errors or cause)
             log.info("No node has an update left to give, so the run ends.")
             self._all_abstain = True
             return
@@ -167,7 +167,7 @@ class _FolderCampaign:
         for request in self._requests.values():
             request.unlink()
         self._failures = 0
-        self.seconds.append(handoff.result.seconds)
+        self.seconds.append(outcome.result.seconds)
         log.info("%s", record.describe(is_composite=self._settings.composites))
 
     def abandon(self, error: TooFewRepliesError) -> None:

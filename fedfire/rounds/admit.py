@@ -13,7 +13,6 @@ from fedfire.core.arrays import Layout, Matrix, Vector
 from fedfire.rounds.messages import MAX_METADATA_BYTES, TrainMetadata, TrainReply
 
 MAX_VALUE = 1e12  # Sums of squares of larger values could overflow float32.
-LARGEST_VALUE = MAX_VALUE
 
 
 class Rejection(StrEnum):

@@ -12,7 +12,6 @@ from fedfire.training.settings.specs import allow_plugins
 from fedfire.training.settings.task_profiles import refuse_unused, task_profile
 from fedfire.training.tasks.fire_files import BACKBONE_FILE
 
-OWN_SETTINGS = FEDERATION_KEYS
 MISFIT = "The model does not fit these settings; leave its backbone and size alone."
 
 
@@ -42,9 +41,6 @@ def inherited_settings(trained: Experiment) -> dict[str, object]:
     chosen = chosen_settings(trained)
     inherited = {key: value for key, value in chosen.items() if key not in left_out}
     return {**trained.recipe.fine_tuning, **inherited}
-
-
-recipe_of = inherited_settings
 
 
 def chosen_settings(settings: Experiment) -> dict[str, object]:

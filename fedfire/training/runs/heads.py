@@ -9,7 +9,6 @@ from fedfire import __version__
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import in_cache, pack_tensors, read_tensors, write_atomically
 from fedfire.model.backbones.catalogue import obtain_backbone
-from fedfire.model.backbones.names import STARTER as STARTER
 from fedfire.model.detector.detector import Detector, DetectorInfo
 from fedfire.model.heads.trained import Model
 
