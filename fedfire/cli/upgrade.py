@@ -48,7 +48,13 @@ def upgrade(
     peer: Routes = None,
 ) -> None:
     """Change the settings, the public images, the model or the admin's key."""
-    from fedfire.federation.admin.upgrade import Changes, public_key_of, successor_of, upgrade
+    from fedfire.federation.admin.upgrade import (
+        Changes,
+        NothingToChangeError,
+        public_key_of,
+        successor_of,
+        upgrade,
+    )
     from fedfire.training.settings.experiment import read_settings
 
     client = open_admin_client(admin, peer)
@@ -66,7 +72,12 @@ def upgrade(
         admin_key = public_key_of(successor.bundle)
 
     changes = Changes(settings, public_images, model, admin_key)
-    configuration, left_behind = upgrade(client, changes, patience, successor)
+    try:
+        configuration, left_behind = upgrade(client, changes, patience, successor)
+    except NothingToChangeError as nothing:  # A script that is run again has not failed.
+        say(str(nothing))
+        return
+
     say(f"Upgraded. {_AFTERWARDS[configuration.then]}")
     for reason in left_behind:
         say(f"Not following yet: {reason}.")

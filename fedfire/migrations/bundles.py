@@ -23,6 +23,12 @@ def migrate_bundle(bundle: Bundle) -> None:
         migrate(bundle.block_store.path, [m003_one_protocol.migration(bundle)])
 
 
+def check_bundle(bundle: Bundle) -> None:
+    """Raise what ``migrate_bundle`` would, if a person must act before this node can start."""
+    if not bundle.charter.server:
+        m003_one_protocol.refuse_earlier_rules(bundle)
+
+
 def has_earlier_history(bundle: Bundle) -> bool:
     """Whether a node has stored blocks that this release cannot replay."""
     return m003_one_protocol.has_earlier_history(bundle.block_store)

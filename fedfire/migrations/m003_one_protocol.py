@@ -49,6 +49,12 @@ def needs_refounding(store: BlockStore) -> bool:
     return _is_from_before(store) and not is_replayable(newest_base(store))
 
 
+def refuse_earlier_rules(bundle: Bundle) -> None:
+    store = bundle.block_store
+    if needs_refounding(store):
+        raise EarlierRulesError(bundle, rules_of(newest_base(store)))
+
+
 def _is_from_before(store: BlockStore) -> bool:
     """A charter cannot tell: it names its first version for ever, whatever made the blocks."""
     has_history = bool(store.heights(BLOCKS) or store.heights(SNAPSHOTS))
@@ -59,12 +65,10 @@ def _go_on(bundle: Bundle, backup: Backup) -> None:
     store = bundle.block_store
     if not _is_from_before(store):
         return
-    newest = newest_base(store)
-    if not is_replayable(newest):
-        raise EarlierRulesError(bundle, rules_of(newest))
+    refuse_earlier_rules(bundle)
 
     federation = store.load()
-    if federation.height > newest.height:
+    if federation.height not in store.heights(SNAPSHOTS):
         store.save_latest(federation)
 
     bases = [0, *store.heights(SNAPSHOTS)]

@@ -13,7 +13,7 @@ from fedfire.federation.rotation.consensus.block_sync import serve_history
 from fedfire.federation.rotation.recovery import last_commit
 from fedfire.federation.state.protocol import PROTOCOL, OtherProtocolError
 from fedfire.federation.state.state_machine import StateMachine
-from fedfire.migrations.bundles import has_earlier_history, migrate_bundle
+from fedfire.migrations.bundles import check_bundle, has_earlier_history, migrate_bundle
 from fedfire.migrations.deployments import migrate_deployment
 from fedfire.training.runs.export import open_trained
 from tests.formats.samples import FORMATS, carry_over, copy_of, genesis_in, rebuilt
@@ -46,6 +46,7 @@ def test_a_chain_under_rules_3_goes_on_and_is_never_replayed_again(
 ):
     bundle = Bundle(copy_of(f"9761827/{sample}/node-0", tmp_path))
     charter = bundle.read("charter.json")
+    check_bundle(bundle)
     migrate_bundle(bundle)
     monkeypatch.delattr(StateMachine, "follow")
     federation = bundle.block_store.load()
@@ -88,9 +89,9 @@ def test_a_member_without_history_starts_whatever_its_charter_names(tmp_path):
 def test_a_node_under_earlier_rules_names_the_steps_and_keeps_all(tmp_path, sample, rules):
     bundle = Bundle(copy_of(sample, tmp_path))
     before = contents(bundle.path)
-    for _ in range(2):
+    for door in (check_bundle, migrate_bundle, migrate_bundle):
         with pytest.raises(OtherProtocolError, match=f"under rules version {rules}, ") as refusal:
-            migrate_bundle(bundle)
+            door(bundle)
     assert "`fedfire federation recover ADMIN OUT --from NODE`" in str(refusal.value)
     assert before.items() <= contents(bundle.path).items()
 

@@ -15,7 +15,7 @@ from fedfire.core.storage import make_private_folder, sync_folder, write_atomica
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.shared_files import GENESIS
 from fedfire.federation.rotation.admin import PeerAdminClient
-from fedfire.federation.rotation.client import LARGEST_PIECE, PeerClient
+from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
 from fedfire.federation.rotation.consensus.block_sync import serve_history
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.chain import FederationState
@@ -127,7 +127,7 @@ def last_commit(state_machine: StateMachine, pieces: Iterable[wire.Piece]) -> La
                 intact = _intact(federation.state) or intact
             elif part == "light_block":
                 light_blocks.append(piece.light_block)
-            elif part == "snapshot" and len(snapshot) < LARGEST_PIECE:
+            elif part == "snapshot" and len(snapshot) < MAX_PIECE_BYTES:
                 snapshot += piece.snapshot
             else:
                 content = wire.Snapshot.FromString(bytes(snapshot))
@@ -173,7 +173,7 @@ def _served(admin: Bundle, routes: Mapping[str, str]) -> Iterator[Iterator[wire.
     client = PeerAdminClient(admin, routes)
     for name, status in client.survey().items():
         if status:
-            with closing(PeerClient(admin, name, client.addresses[name], LARGEST_PIECE)) as peer:
+            with closing(PeerClient(admin, name, client.addresses[name], MAX_PIECE_BYTES)) as peer:
                 yield peer.fetch(0, _FETCH_SECONDS)
 
 

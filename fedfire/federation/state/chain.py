@@ -55,10 +55,6 @@ class ControlState(Record):
     # For a reinstated member, the first block whose proposals can convict it.
     accountable_from: dict[str, int] = {}
 
-    @property
-    def orders(self) -> int:
-        return self.commands
-
 
 @dataclass(frozen=True)
 class FederationState:
@@ -160,7 +156,6 @@ class FederationState:
         begun = self._number_next_campaign(time).with_control(is_training=True)
         return begun.with_state(replace(self.state, selection=None, best=None))
 
-    changing = with_control
     beginning = begin_campaign
 
     def after_round(self, result: RoundResult) -> Self:
@@ -193,8 +188,6 @@ class FederationState:
         if command.action == "reinstate" and node and node in self.state.evicted:
             return counted._reinstate(node)
         return counted
-
-    executing = execute
 
     def revoke(self, node: str) -> Self:
         """Its eviction goes with it. The last member stays, and so does the last that votes."""

@@ -1,7 +1,7 @@
 """What a round's coordinator passes on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.rounds.step import RoundResult
@@ -9,8 +9,7 @@ from fedfire.rounds.step import RoundResult
 
 @dataclass(frozen=True)
 class Handoff:
-    """The result, and any signed updates that prove it. ``errors`` says why others gave none."""
+    """A round's result, and the signed updates that prove it."""
 
     result: RoundResult
     updates: Sequence[wire.Update]
-    errors: Mapping[str, str] = field(default_factory=dict)

@@ -23,7 +23,6 @@ from fedfire.training.tasks.base import Task
 
 READY = "ready"  # The topic of a learner's announcement that it can vote.
 MAX_COMMAND_BYTES = 2**13
-LARGEST_COMMAND = MAX_COMMAND_BYTES
 _SLACK = 1024  # For names, signatures and framing.
 
 
@@ -107,9 +106,6 @@ class StateMachine:
         scores = 64 * nodes
         one_round = nodes * (self.max_update_bytes(federation) + scores + _SLACK)
         return 2 * one_round + 64 * _SLACK
-
-    largest_update = max_update_bytes
-    largest_body = max_body_bytes
 
     def is_due(self, federation: FederationState, time: float) -> bool:
         """Whether the schedule calls for a campaign."""
