@@ -75,7 +75,10 @@ class AdminClient(ABC):
         Raises if the run has failed, or if too few have answered for ``patience`` seconds.
         """
         hopeful_at = self._time()
-        while not _has_ended(statuses := self._poll()):
+        while True:
+            statuses = self._poll()
+            if _has_ended(statuses):
+                break
             if self.can_go_on(statuses):
                 hopeful_at = self._time()
             elif self._time() - hopeful_at > patience:

@@ -15,7 +15,11 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.fixed.calls import MAX_CALL_BYTES, ROUTE, Overview, Topic
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.protocol_check import PROTOCOL_HEADER, RefusedCallers, protocol_in
+from fedfire.federation.members.protocol_check import (
+    PROTOCOL_HEADERS,
+    ProtocolMismatches,
+    protocol_in,
+)
 from fedfire.federation.members.status import Presence, Status, status_of
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN, SERVER
@@ -48,7 +52,7 @@ class CallHandler:
         self._bundle = bundle
         self._store = store
         self._check_ins: dict[str, _CheckIn] = {}
-        self._refused = RefusedCallers("the server")
+        self._mismatches = ProtocolMismatches("the server")
         self._records: list[RoundRecord] = []
         self._records_round = 0
 
@@ -84,15 +88,14 @@ class CallHandler:
         return present
 
     async def _respond(self, request: Request) -> Response:
-        headers = {PROTOCOL_HEADER: str(PROTOCOL)}
         try:
             content = await read_body(request, MAX_CALL_BYTES)
             answer = await run_in_threadpool(self._answer, content, protocol_in(request.headers))
         except HTTPException as error:
-            return Response(error.detail, error.status_code, headers)
+            return Response(error.detail, error.status_code, PROTOCOL_HEADERS)
         except FedfireError as error:
-            return Response(str(error), 403, headers)
-        return Response(answer, headers=headers)
+            return Response(str(error), 403, PROTOCOL_HEADERS)
+        return Response(answer, headers=PROTOCOL_HEADERS)
 
     def _answer(self, content: bytes, protocol: int) -> bytes:
         try:
@@ -115,8 +118,8 @@ class CallHandler:
         """Only a check-in speaks for a site's node. A survey may be its console's."""
         if call.topic == Topic.CHECK_IN:
             self._check_ins.pop(call.caller, None)
-            self._refused.note(call.caller, protocol)
-        raise FedfireError(self._refused.explain(call.caller, protocol))
+            self._mismatches.note(call.caller, protocol)
+        raise FedfireError(self._mismatches.explain(call.caller, protocol))
 
     def _dispatch(self, call: wire.Call) -> bytes:
         files = self._bundle.files
@@ -124,7 +127,7 @@ class CallHandler:
             case Topic.CHECK_IN:
                 presence = Presence.model_validate_json(call.content)
                 self._check_ins[call.caller] = _CheckIn(presence, time.monotonic())
-                self._refused.forget(call.caller)
+                self._mismatches.forget(call.caller)
                 return self._status().model_dump_json().encode()
             case Topic.SURVEY:
                 overview = Overview(server=self._status(), nodes=self.present())
@@ -158,7 +161,7 @@ class CallHandler:
             failure=self.failure,
             ended=self._store.last_ended(federation),
         )
-        status.note_other_protocols(self._refused.recent())
+        status.note_other_protocols(self._mismatches.recent())
         for name, check_in in list(self._check_ins.items()):
             if name in status.standings:
                 status.standings[name].last_contact = check_in.age

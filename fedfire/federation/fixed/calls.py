@@ -10,7 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import (
-    PROTOCOL_HEADER,
+    PROTOCOL_HEADERS,
     explain_mismatch,
     protocol_in,
 )
@@ -68,7 +68,7 @@ class ServerClient:
         self._bundle.domain.sign(call, self._bundle.key)
         try:
             response = self._client.post(
-                ROUTE, content=call.SerializeToString(), headers={PROTOCOL_HEADER: str(PROTOCOL)}
+                ROUTE, content=call.SerializeToString(), headers=PROTOCOL_HEADERS
             )
         except httpx.HTTPError as error:
             raise FedfireError(f"The server at {self.address} does not answer ({error}).") from None

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from fedfire.federation.state.protocol import PROTOCOL
 
 PROTOCOL_HEADER = "fedfire-protocol"
+PROTOCOL_HEADERS = {PROTOCOL_HEADER: str(PROTOCOL)}
 
 _REMEMBERED_SECONDS = 20
 
@@ -36,32 +37,34 @@ def _older_than(older: str, newer: str) -> str:
     )
 
 
-class RefusedCallers:
-    """The members whose calls have lately been refused for their protocol."""
+class ProtocolMismatches:
+    """The members that a node or a server has lately found to speak another protocol."""
 
     def __init__(self, local: str) -> None:
         self._local = local
-        self._last_calls: dict[str, tuple[int, float]] = {}
+        self._protocols: dict[str, int] = {}
+        self._noted_at: dict[str, float] = {}
 
-    def explain(self, caller: str, protocol: int) -> str:
+    def explain(self, name: str, protocol: int) -> str:
         """A command or the console calls its site's node under that node's own name."""
-        remote = "the caller" if caller == self._local else caller
+        remote = "the caller" if name == self._local else name
         return explain_mismatch(remote, protocol, self._local)
 
-    def note(self, caller: str, protocol: int) -> None:
-        """A member that keeps calling is logged once."""
-        if self.recent().get(caller) != protocol:
-            log.warning("%s", self.explain(caller, protocol))
-        self._last_calls[caller] = (protocol, time.monotonic())
+    def note(self, name: str, protocol: int) -> None:
+        """It is logged once, however often the member calls."""
+        if self._protocols.get(name) != protocol:
+            log.warning("%s", self.explain(name, protocol))
+        self._noted_at[name] = time.monotonic()
+        self._protocols[name] = protocol
 
-    def forget(self, caller: str) -> None:
-        self._last_calls.pop(caller, None)
+    def forget(self, name: str) -> None:
+        self._protocols.pop(name, None)
 
     def recent(self) -> dict[str, int]:
         """The protocol of each."""
         now = time.monotonic()
         return {
-            caller: protocol
-            for caller, (protocol, called_at) in list(self._last_calls.items())
-            if now - called_at < _REMEMBERED_SECONDS
+            name: protocol
+            for name, protocol in list(self._protocols.items())
+            if now - self._noted_at[name] < _REMEMBERED_SECONDS
         }

@@ -19,10 +19,9 @@ from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.members.pki import host_name
-from fedfire.federation.members.protocol_check import PROTOCOL_HEADER
+from fedfire.federation.members.protocol_check import PROTOCOL_HEADERS
 from fedfire.federation.rotation.service_pb2_grpc import PeerStub
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.protocol import PROTOCOL
 
 KEEPALIVE = [
     ("grpc.keepalive_time_ms", 20_000),
@@ -34,7 +33,7 @@ LARGEST_PIECE = MAX_PIECE_BYTES
 
 _CHUNK_SECONDS = 120
 _SECONDS_BETWEEN_LOOKUPS = 2
-_HEADERS = ((PROTOCOL_HEADER, str(PROTOCOL)),)
+_HEADERS = tuple(PROTOCOL_HEADERS.items())
 _DIGESTS = TypeAdapter(list[str])
 
 # The system's resolver, which knows .local names; gRPC's own asks only DNS and the hosts file.

@@ -9,9 +9,11 @@ import grpc
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.protocol_check import ProtocolMismatches, protocol_in
 from fedfire.federation.rotation.client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ValidatorSet
+from fedfire.federation.state.protocol import PROTOCOL
 
 _GOSSIP_SECONDS = 20
 _TRIES_FOR_A_BLOCK = 10
@@ -24,9 +26,12 @@ class CoalescingSender:
     ``is_refused`` says that the peer does not take this node for a member.
     """
 
-    def __init__(self, peer: PeerClient, timeout: float, tries: int = 1) -> None:
+    def __init__(
+        self, peer: PeerClient, mismatches: ProtocolMismatches, timeout: float, tries: int = 1
+    ) -> None:
         self.is_refused = False
         self._peer = peer
+        self._mismatches = mismatches
         self._timeout = timeout
         self._tries = tries
         self._waiting: wire.Envelope | None = None
@@ -59,7 +64,7 @@ class CoalescingSender:
             try:
                 self._peer.gossip(envelope, self._timeout)
             except grpc.RpcError as error:
-                self.is_refused = error.code() == grpc.StatusCode.PERMISSION_DENIED
+                self._note_failure(error)
             except ValueError:  # gRPC's word for a closed channel.
                 return
             else:
@@ -69,15 +74,24 @@ class CoalescingSender:
             if self._is_closed or self._waiting is not None:
                 return
 
+    def _note_failure(self, error: grpc.RpcError) -> None:
+        """A peer names its protocol only when it refuses an envelope of another."""
+        self.is_refused = error.code() == grpc.StatusCode.PERMISSION_DENIED
+        protocol = protocol_in(dict(error.trailing_metadata() or ()))
+        if protocol not in (0, PROTOCOL):
+            self._mismatches.note(self._peer.name, protocol)
+
 
 class _Connection:
     """A peer, with two senders, so that votes need not wait for a block on a thin link."""
 
-    def __init__(self, peer: PeerClient, round_seconds: float) -> None:
+    def __init__(
+        self, peer: PeerClient, mismatches: ProtocolMismatches, round_seconds: float
+    ) -> None:
         self.peer = peer
-        self.votes = CoalescingSender(peer, _GOSSIP_SECONDS)
+        self.votes = CoalescingSender(peer, mismatches, _GOSSIP_SECONDS)
         self.blocks = CoalescingSender(
-            peer, 2 * round_seconds + _GOSSIP_SECONDS, tries=_TRIES_FOR_A_BLOCK
+            peer, mismatches, 2 * round_seconds + _GOSSIP_SECONDS, tries=_TRIES_FOR_A_BLOCK
         )
 
     def close(self) -> None:
@@ -89,12 +103,16 @@ class _Connection:
 class Connections:
     """One connection to each other member.
 
-    ``routes`` replaces the advertised addresses of some peers, as seen from this node.
+    ``routes`` replaces the advertised addresses of some peers, as seen from this node. A peer
+    of another protocol is sent nothing, since it might act on what it misunderstands.
     """
 
-    def __init__(self, bundle: Bundle, routes: Mapping[str, str]) -> None:
+    def __init__(
+        self, bundle: Bundle, routes: Mapping[str, str], mismatches: ProtocolMismatches
+    ) -> None:
         self._bundle = bundle
         self._routes = routes
+        self._mismatches = mismatches
         self._max_message_bytes = 0
         self._timeout = 0.0
         self._connections: dict[str, _Connection] = {}
@@ -118,7 +136,7 @@ class Connections:
                 connection.close()
         for name in addresses.keys() - connections.keys():
             peer = PeerClient(self._bundle, name, addresses[name], max_message_bytes)
-            connections[name] = _Connection(peer, timeout)
+            connections[name] = _Connection(peer, self._mismatches, timeout)
         self._connections = connections
 
     def close(self) -> None:
@@ -138,17 +156,29 @@ class Connections:
 
     def collect(self, name: str, ask: wire.Ask) -> "Future[wire.Update]":
         """A block may have revoked or moved that member since the coordinator listed it."""
+        if name in self._mismatches.recent():
+            return _failed_call(f"{name} speaks another protocol.")
         try:
             return self.peer(name).collect(ask, self._timeout)
         except (KeyError, ValueError):  # The latter is gRPC's word for a closed channel.
-            failed: Future[wire.Update] = Future()
-            failed.set_exception(FedfireError(f"{name} is no longer a member."))
-            return failed
+            return _failed_call(f"{name} is no longer a member.")
 
     def tell(self, envelope: wire.Envelope) -> None:
-        for connection in self._connections.values():
+        for connection in self._in_this_protocol():
             connection.votes.post(envelope)
 
     def propose(self, envelope: wire.Envelope) -> None:
-        for connection in self._connections.values():
+        for connection in self._in_this_protocol():
             connection.blocks.post(envelope)
+
+    def _in_this_protocol(self) -> list[_Connection]:
+        left_out = self._mismatches.recent()
+        return [
+            connection for name, connection in self._connections.items() if name not in left_out
+        ]
+
+
+def _failed_call(reason: str) -> "Future[wire.Update]":
+    call: Future[wire.Update] = Future()
+    call.set_exception(FedfireError(reason))
+    return call

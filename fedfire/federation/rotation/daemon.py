@@ -13,6 +13,7 @@ from fedfire import __version__
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.protocol_check import ProtocolMismatches
 from fedfire.federation.members.routes import listening_address, save_routes
 from fedfire.federation.members.shared_files import CHUNK_BYTES
 from fedfire.federation.members.site import Site
@@ -59,8 +60,9 @@ class Daemon:
         self._stood_ready_for = -1  # The last block that this node saw commit with its features.
 
         self._address = listen or listening_address(bundle, self._node.replica.validators)
-        self._server = PeerServer(bundle, self)
-        self._connections = Connections(bundle, routes)
+        mismatches = ProtocolMismatches(bundle.name)
+        self._server = PeerServer(bundle, self, mismatches)
+        self._connections = Connections(bundle, routes, mismatches)
         self._link = self._open_link()
         self._max_message_bytes = 0
         self._refusal: str | None = None
@@ -105,8 +107,8 @@ class Daemon:
             return
         client = PeerAdminClient(self._bundle, self._routes)
         with suppress(FedfireError):  # The node is stopping, or another command has come first.
-            while not (local_status := self.status()).commands:
-                statuses = client.survey() | {self._bundle.name: local_status}
+            while not self.status().commands:
+                statuses = client.survey() | {self._bundle.name: self.status()}
                 if all(status and status.ready for status in statuses.values()):
                     self.submit(start_command)
                 time.sleep(1)

@@ -16,7 +16,11 @@ from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY, Bundle
 from fedfire.federation.members.pki import identity
-from fedfire.federation.members.protocol_check import RefusedCallers, protocol_in
+from fedfire.federation.members.protocol_check import (
+    PROTOCOL_HEADERS,
+    ProtocolMismatches,
+    protocol_in,
+)
 from fedfire.federation.members.status import Status
 from fedfire.federation.rotation.client import KEEPALIVE
 from fedfire.federation.rotation.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
@@ -71,11 +75,13 @@ class _Allowance:
 class PeerServer(PeerServicer):
     """A node's gRPC server, which passes on only members' calls in this protocol."""
 
-    def __init__(self, bundle: Bundle, handler: PeerHandler) -> None:
+    def __init__(
+        self, bundle: Bundle, handler: PeerHandler, mismatches: ProtocolMismatches
+    ) -> None:
         self._bundle = bundle
         self._handler = handler
         self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
-        self._refused = RefusedCallers(bundle.name)
+        self._mismatches = mismatches
         self._lock = threading.Lock()
         self._server: grpc.Server | None = None
 
@@ -116,9 +122,10 @@ class PeerServer(PeerServicer):
 
         with self._authenticated(call, on_stranger=overhear) as caller:
             if envelope.protocol != PROTOCOL:
-                self._refused.note(caller, envelope.protocol)  # Only a node gossips.
-                raise FedfireError(self._refused.explain(caller, envelope.protocol))
-            self._refused.forget(caller)
+                self._mismatches.note(caller, envelope.protocol)  # Only a node gossips.
+                call.set_trailing_metadata(tuple(PROTOCOL_HEADERS.items()))
+                raise FedfireError(self._mismatches.explain(caller, envelope.protocol))
+            self._mismatches.forget(caller)
             self._handler.gossip(caller, envelope)
         return wire.Answer()
 
@@ -149,7 +156,6 @@ class PeerServer(PeerServicer):
         """A caller of another protocol is answered too, since that is how it is told."""
         with self._authenticated(call) as caller:
             status = self._handler.status()
-            status.note_other_protocols(self._refused.recent())
             mismatch = self._mismatch(caller, call)
             if mismatch:
                 status = status.model_copy(update={"ready": False, "abstaining": mismatch})
@@ -157,7 +163,7 @@ class PeerServer(PeerServicer):
 
     def _mismatch(self, caller: str, call: "grpc.ServicerContext") -> str | None:
         protocol = protocol_in(dict(call.invocation_metadata()))
-        return None if protocol == PROTOCOL else self._refused.explain(caller, protocol)
+        return None if protocol == PROTOCOL else self._mismatches.explain(caller, protocol)
 
     @contextmanager
     def _admitted(self, call: "grpc.ServicerContext", cost: int = 1) -> Iterator[str]:

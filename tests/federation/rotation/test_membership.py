@@ -9,8 +9,9 @@ import pytest
 from fedfire.federation.admin.diagnosis import view
 from fedfire.federation.admin.provisioning import provision
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.protocol_check import ProtocolMismatches
 from fedfire.federation.rotation.client import PeerClient
-from fedfire.federation.rotation.connections import Connections
+from fedfire.federation.rotation.connections import CoalescingSender, Connections
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.training.settings.experiment import experiment
 from tests.support.superlink import free_port
@@ -79,11 +80,27 @@ def test_a_site_joins_with_its_own_folder_and_another_is_revoked(federation, sce
 
 def test_asking_a_member_that_has_just_gone_fails_only_that_call(federation):
     bundle = Bundle(federation(nodes=2).bundle(0))
-    with closing(Connections(bundle, {})) as network:
+    with closing(Connections(bundle, {}, ProtocolMismatches("node-0"))) as network:
         network.follow(bundle.charter.validators, 2**20, 5)
         network.peer("node-1").close()
         for name in ("node-1", "revoked"):
             assert "no longer a member" in str(network.collect(name, wire.Ask()).exception())
+
+
+def test_a_peer_of_another_protocol_is_sent_nothing(federation, monkeypatch):
+    bundle, mismatches, sent = Bundle(federation(nodes=3).bundle(0)), ProtocolMismatches("a"), []
+    monkeypatch.setattr(CoalescingSender, "post", lambda sender, _: sent.append(sender._peer.name))
+    mismatches.note("node-1", 0)
+    with closing(Connections(bundle, {}, mismatches)) as network:
+        network.follow(bundle.charter.validators, 2**20, 5)
+        network.tell(wire.Envelope())
+        network.propose(wire.Envelope())
+        assert sent == ["node-2", "node-2"]
+        assert "another protocol" in str(network.collect("node-1", wire.Ask()).exception())
+
+        mismatches.forget("node-1")
+        network.tell(wire.Envelope())
+        assert sorted(sent[2:]) == ["node-1", "node-2"]
 
 
 def test_a_schedule_starts_campaigns_and_old_ones_are_pruned(federation):
