@@ -1,4 +1,4 @@
-"""``fedfire erase``."""
+"""The command that erases a camera's or a period's pictures."""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,8 @@ from fedfire.core.errors import FedfireError
 
 if TYPE_CHECKING:
     from fedfire.console.history.erasure import Report
+    from fedfire.watch.pictures.erasure.selection import ErasureScope
+    from fedfire.watch.settings import SiteFolders
 
 _OUT_OF_REACH = (
     "Out of reach: what has been sent already, backups, your own folders of footage, and what "
@@ -47,25 +49,13 @@ def erase(
 ) -> None:
     """Erase a camera's or a period's pictures and cached features."""
     from fedfire.console.history.erasure import Erasure
-    from fedfire.watch.pictures.erasure.selection import ErasureScope, period_of
-    from fedfire.watch.settings import folders_of
 
-    start, end = period_of(since, until)
-    selection = ErasureScope(cameras=[*dict.fromkeys(camera or [])], since=start, until=end)
-    if selection.is_everything != everything:
-        raise FedfireError(
-            "--everything takes no camera or period; leave it out, or them."
-            if everything
-            else "Name what to erase with --camera, --since or --until, or with --everything."
-        )
-    if not config.is_file():
-        raise FedfireError(f"{config} is no file; name the site's TOML file.")
-    if not (site := folders_of(config)).cameras and not site.state.exists():
-        raise FedfireError(f"{config} has no cameras and no state; name the site's TOML file.")
-    erasure = Erasure(site, bundles or [], selection)
+    selection = _selection(camera or [], since, until, everything)
+    erasure = Erasure(_site_folders(config), bundles or [], selection)
     if not removed:
         erasure.require_known_cameras()
-    if not (dry_run or yes or (sys.stdin.isatty() and not json)):
+    can_ask = sys.stdin.isatty() and not json
+    if not (dry_run or yes or can_ask):
         raise FedfireError("Erasing cannot be undone; look with --dry-run, and then add --yes.")
 
     report = erasure.plan()
@@ -78,11 +68,9 @@ def erase(
         report = erasure.carry_out()
         if not json:
             _say_counts("Erased", report)
+
     if json:
-        found = [{"what": w, "place": str(p), "count": n} for (w, p), n in report.counts.items()]
-        chosen = selection.model_dump(mode="json", include={"cameras", "since", "until"})
-        outcome = {"erased": found, "notes": report.notes, "failures": report.failures}
-        say_json(chosen | {"dry_run": dry_run} | outcome)
+        say_json(_as_json(selection, report, dry_run))
     else:
         say()
         for line in (*report.notes, "This was a dry run." if dry_run else _OUT_OF_REACH):
@@ -90,6 +78,47 @@ def erase(
     for failure in report.failures:
         echo(f"Error: {plain(failure)}", err=True)
     raise Exit(bool(report.failures))
+
+
+def _selection(
+    cameras: list[str], since: str | None, until: str | None, everything: bool
+) -> "ErasureScope":
+    from fedfire.watch.pictures.erasure.selection import ErasureScope, period_of
+
+    start, end = period_of(since, until)
+    selection = ErasureScope(cameras=[*dict.fromkeys(cameras)], since=start, until=end)
+    if everything and not selection.is_everything:
+        raise FedfireError("--everything takes no camera or period; leave it out, or them.")
+    if selection.is_everything and not everything:
+        raise FedfireError(
+            "Name what to erase with --camera, --since or --until, or with --everything."
+        )
+    return selection
+
+
+def _site_folders(config: Path) -> "SiteFolders":
+    from fedfire.watch.settings import folders_of
+
+    if not config.is_file():
+        raise FedfireError(f"{config} is no file; name the site's TOML file.")
+    site = folders_of(config)
+    if not site.cameras and not site.state.exists():
+        raise FedfireError(f"{config} has no cameras and no state; name the site's TOML file.")
+    return site
+
+
+def _as_json(selection: "ErasureScope", report: "Report", dry_run: bool) -> dict[str, object]:
+    erased = [
+        {"what": what, "place": str(place), "count": count}
+        for (what, place), count in report.counts.items()
+    ]
+    return {
+        **selection.model_dump(mode="json", include={"cameras", "since", "until"}),
+        "dry_run": dry_run,
+        "erased": erased,
+        "notes": report.notes,
+        "failures": report.failures,
+    }
 
 
 def _say_counts(title: str, report: "Report") -> None:

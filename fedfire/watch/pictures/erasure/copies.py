@@ -29,8 +29,10 @@ from fedfire.watch.pictures.erasure.findings import (
 from fedfire.watch.pictures.erasure.originals import Original
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 
-_COPY, _COMPOSITE = r"[0-9a-f]{64}\.jpg", r"[0-9a-f]{32}-[a-z]+\.jpg"
-_VIDEO, _VIDEO_FRAME = "[0-9a-f]{24}", r".*-[0-9a-f]{8}_frame_\d{3}\.jpg"
+_COPY = r"[0-9a-f]{64}\.jpg"
+_COMPOSITE = r"[0-9a-f]{32}-[a-z]+\.jpg"
+_VIDEO = "[0-9a-f]{24}"
+_VIDEO_FRAME = r".*-[0-9a-f]{8}_frame_\d{3}\.jpg"
 
 
 def datasets_in(folder: Path) -> list[Path]:
@@ -43,31 +45,40 @@ def datasets_in(folder: Path) -> list[Path]:
 
 
 class Copies:
-    """It must be made before the originals are erased. Nothing but ``unlist`` writes."""
+    """The copies of a site's pictures, in its data sets and the cache.
+
+    It must be made before the originals are erased. Nothing but ``unlist`` writes.
+    """
 
     def __init__(
         self, selection: ErasureScope, originals: Sequence[Original], datasets: Sequence[Path]
     ) -> None:
-        self._selection, self._cache = selection, cache_folder().absolute()
+        self._selection = selection
+        self._cache = cache_folder().absolute()
         remote = sorted(self._cache.glob("flower/*/*/dataset"))
-        self._datasets = list(dict.fromkeys(own.resolve() for own in (*datasets, *remote)))
-        self._kept, self._selected = set[str](), set[str]()
+        self._datasets = list(dict.fromkeys(path.resolve() for path in (*datasets, *remote)))
+
+        # The hashes of the originals that stay, and of those that go.
+        self._kept: set[str] = set()
+        self._selected: set[str] = set()
         for original in originals:
-            (self._selected if original.is_in(selection) else self._kept).update(_hashes(original))
+            hashes = self._selected if original.is_in(selection) else self._kept
+            hashes.update(_hashes(original))
 
     def findings(self) -> Iterator[Finding]:
         for dataset in self._datasets:
-            store, entries = dataset / FRAMES, _entries(dataset)
-            unwanted = self._unwanted_rooms(dataset, entries)
-            staying = {Path(own.path).name for own in entries if own.group not in unwanted}
+            store = dataset / FRAMES
+            entries = _entries(dataset)
+            staying = {Path(entry.path).name for entry in self._staying(dataset, entries)}
             yield from self._copies(store)
             yield from self._copies(dataset / "images", only=entries)  # Where `deploy` puts them.
             if self._selection.is_everything:
                 staying = set()
                 yield from _video_frames(store)
             yield from _composites(store, staying)
-        yield from self._copies(frames := self._cache / "frames")
-        yield from _video_frames(frames)
+
+        yield from self._copies(self._cache / "frames")
+        yield from _video_frames(self._cache / "frames")
         yield from _composites(self._cache / "composites", set())
 
     def unnamed_datasets(self) -> set[Path]:
@@ -78,8 +89,8 @@ class Copies:
             for entry in _entries(dataset)
             if _is_copy(entry) and self._is_unwanted(dataset / entry.path)
         )
-        owners = {own.resolve().parents[1] for own in files if own.parent.name == FRAMES}
-        return {own for own in owners - {*self._datasets} if (own / MANIFEST_FILE).exists()}
+        owners = {file.resolve().parents[1] for file in files if file.parent.name == FRAMES}
+        return {owner for owner in owners - {*self._datasets} if (owner / MANIFEST_FILE).exists()}
 
     def staying_hashes(self) -> set[str]:
         """Of the images whose cached features are known to be none of the selection's."""
@@ -87,31 +98,32 @@ class Copies:
             return set()
         staying = set[str]()
         for dataset in self._datasets:
-            unwanted = self._unwanted_rooms(dataset, entries := _entries(dataset))
-            staying |= {own.sha256 for own in entries if own.group not in unwanted}
-        return staying - self._selected | self._kept
+            staying |= {entry.sha256 for entry in self._staying(dataset, _entries(dataset))}
+        return (staying - self._selected) | self._kept
 
     def unlist(self, erased: set[Path]) -> None:
         """A node must not be sent to a file that is gone."""
-        for dataset in (own for own in self._datasets if (own / MANIFEST_FILE).exists()):
+        for dataset in self._datasets:
+            if not (dataset / MANIFEST_FILE).exists():
+                continue
             manifest = read_manifest(dataset)
-            images = [own for own in manifest.images if not _is_erased(own, dataset, erased)]
+            images = [entry for entry in manifest.images if not _is_erased(entry, dataset, erased)]
             if images != manifest.images:
                 write_record(
                     dataset / MANIFEST_FILE, manifest.model_copy(update={"images": images})
                 )
 
-    def _unwanted_rooms(self, dataset: Path, entries: Sequence[Entry]) -> set[int]:
-        """Their groups. A frame has one of its own, which only its composites share."""
+    def _staying(self, dataset: Path, entries: Sequence[Entry]) -> list[Entry]:
+        """They go by groups: a frame has one of its own, which only its composites share."""
         selected = self._selected - self._kept
-        staying = {
+        staying_groups = {
             entry.group
             for entry in entries
             if entry.kind != "composite"
             and not (_is_copy(entry) and self._is_unwanted(dataset / entry.path))
             and entry.sha256 not in selected
         }
-        return {entry.group for entry in entries} - staying
+        return [entry for entry in entries if entry.group in staying_groups]
 
     def _is_unwanted(self, copy: Path) -> bool:
         if copy.stem in self._kept:
@@ -144,7 +156,7 @@ def _is_erased(entry: Entry, dataset: Path, erased: set[Path]) -> bool:
 
 def _composites(store: Path, staying: set[str]) -> Iterator[Finding]:
     files = files_in(store, _COMPOSITE)
-    return (Finding("composites", store, own) for own in files if own.name not in staying)
+    return (Finding("composites", store, file) for file in files if file.name not in staying)
 
 
 def _video_frames(store: Path) -> Iterator[Finding]:
@@ -159,6 +171,6 @@ def _hashes(original: Original) -> Iterator[str]:
     for number, file in enumerate(original.frames):
         with suppress(UnreadableImageError):
             yield hashlib.sha256(read_content(file)).hexdigest()
-            if example := original.example:
-                for jpeg in verdict_pictures(file, example, number):
+            if original.example:
+                for jpeg in verdict_pictures(file, original.example, number):
                     yield hashlib.sha256(jpeg).hexdigest()

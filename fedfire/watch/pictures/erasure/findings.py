@@ -15,7 +15,7 @@ _SETTLED_SECONDS = 60
 
 @dataclass(frozen=True)
 class Finding:
-    """``place`` is the folder under which it is listed to the user."""
+    """A file to erase. It is listed to the user as ``what``, under the folder ``place``."""
 
     what: str
     place: Path
@@ -24,11 +24,11 @@ class Finding:
 
 def files_in(folder: Path, pattern: str) -> list[Path]:
     """A link is never fedfire's."""
-    return [own for own in named(folder, pattern) if own.is_file() and not own.is_symlink()]
+    return [path for path in named(folder, pattern) if path.is_file() and not path.is_symlink()]
 
 
 def folders_in(folder: Path, pattern: str) -> list[Path]:
-    return [own for own in named(folder, pattern) if own.is_dir() and not own.is_symlink()]
+    return [path for path in named(folder, pattern) if path.is_dir() and not path.is_symlink()]
 
 
 def may_be_selected(file: Path, selection: ErasureScope) -> bool:
@@ -50,5 +50,5 @@ def abandoned(place: Path, files: list[Path], selection: ErasureScope) -> Iterat
 def named(folder: Path, pattern: str) -> list[Path]:
     """Unlike ``glob``, it raises if the folder cannot be read."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        return sorted(own for own in folder.iterdir() if re.fullmatch(pattern, own.name))
+        return sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
     return []

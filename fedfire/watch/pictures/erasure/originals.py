@@ -26,6 +26,8 @@ from fedfire.watch.pictures.snapshots import camera_and_time
 from fedfire.watch.settings import SiteFolders
 
 _VISIBLE = r"[^.].*"
+_ORDINARY_FRAME = r"\d{8}T\d{6}\.jpg"
+_SET_ASIDE_EVENT = r"\d{8}T\d{12}-[a-z-]+\.json"
 
 
 @dataclass(frozen=True)
@@ -46,29 +48,22 @@ class Original:
     def is_in(self, selection: ErasureScope) -> bool:
         return any(selection.covers(self.camera, seconds) for seconds in self.times)
 
+    def findings(self) -> list[Finding]:
+        return [Finding(self.what, self.place, file) for file in self.files]
+
 
 def originals(site: SiteFolders) -> Iterator[Original]:
     for what, folder in _snapshot_folders(site):
         yield from _snapshots(what, folder)
     for examples in site.examples:
         yield from _verdicts(examples)
-        for folder in camera_folders(examples):
-            for file in files_in(folder, r"\d{8}T\d{6}\.jpg"):
-                if (time := frame_time(file)) is not None:
-                    yield Original(
-                        "ordinary frames", examples, folder.name, [time], [file], (file,)
-                    )
-    for folder in folders_in(outboxes := site.state / "outbox", _VISIBLE):
-        for file in files_in(folder / SET_ASIDE, r"\d{8}T\d{12}-[a-z-]+\.json"):
-            with suppress(FedfireError, FileNotFoundError):
-                if (event := read_record(file, Event)).camera:
-                    times = [event.time.timestamp()]
-                    yield Original("set-aside events", outboxes, event.camera, times, [file])
+        yield from _ordinary_frames(examples)
+    yield from _set_aside_events(site.state / "outbox")
 
 
 def camera_folders(examples: Path) -> list[Path]:
     """Also links, since the watch writes through them."""
-    return [own for own in named(ordinary_folder(examples), _VISIBLE) if own.is_dir()]
+    return [path for path in named(ordinary_folder(examples), _VISIBLE) if path.is_dir()]
 
 
 def leftovers(site: SiteFolders, selection: ErasureScope) -> Iterator[Finding]:
@@ -88,20 +83,43 @@ def sorted_by_hand(site: SiteFolders, selection: ErasureScope) -> Iterator[Path]
     """Selected snapshots that someone has moved into a subfolder, and so made their own."""
     for _, folder in _snapshot_folders(site):
         for file in folder.glob("*/**/*.jpg"):
-            if (origin := camera_and_time(file)) and selection.covers(*origin):
+            origin = camera_and_time(file)
+            if origin and selection.covers(*origin):
                 yield file
 
 
 def _snapshot_folders(site: SiteFolders) -> Iterator[tuple[str, Path]]:
     """A watch without a site's file keeps its snapshots in the cache."""
-    yield from (("snapshots", own) for own in (*site.snapshots, cache_folder() / "snapshots"))
-    yield from (("doubtful frames", own) for own in site.doubtful)
+    for folder in (*site.snapshots, cache_folder() / "snapshots"):
+        yield "snapshots", folder
+    for folder in site.doubtful:
+        yield "doubtful frames", folder
 
 
 def _snapshots(what: str, folder: Path) -> Iterator[Original]:
     for file in files_in(folder, _VISIBLE):
-        if origin := camera_and_time(file):
-            yield Original(what, folder, origin[0], [origin[1]], [file])
+        origin = camera_and_time(file)
+        if origin:
+            camera, time = origin
+            yield Original(what, folder, camera, [time], [file])
+
+
+def _ordinary_frames(examples: Path) -> Iterator[Original]:
+    for folder in camera_folders(examples):
+        for file in files_in(folder, _ORDINARY_FRAME):
+            time = frame_time(file)
+            if time is not None:
+                yield Original("ordinary frames", examples, folder.name, [time], [file], (file,))
+
+
+def _set_aside_events(outboxes: Path) -> Iterator[Original]:
+    for outbox in folders_in(outboxes, _VISIBLE):
+        for file in files_in(outbox / SET_ASIDE, _SET_ASIDE_EVENT):
+            with suppress(FedfireError, FileNotFoundError):
+                event = read_record(file, Event)
+                if event.camera:
+                    times = [event.time.timestamp()]
+                    yield Original("set-aside events", outboxes, event.camera, times, [file])
 
 
 def _verdicts(examples: Path) -> Iterator[Original]:
@@ -109,7 +127,9 @@ def _verdicts(examples: Path) -> Iterator[Original]:
         if example:
             moments = (example.time, *(frame.time for frame in example.frames))
             yield Original(
-                *("files of verdicts", examples, example.camera),
+                what="files of verdicts",
+                place=examples,
+                camera=example.camera,
                 times=[moment.timestamp() for moment in moments],
                 files=_verdict_files(folder),
                 frames=tuple(example.images(examples)),

@@ -18,11 +18,13 @@ from fedfire.watch.health.worker import Worker
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 _FOLDER = "erasures"
-_POLL_SECONDS, _ANSWER_SECONDS, _BROKER_SECONDS = 0.25, 120, 5
+_POLL_SECONDS = 0.25
+_ANSWER_SECONDS = 120
+_BROKER_SECONDS = 5
 
 
 class ErasureRequest(Record):
-    """``error`` says what the watch could not forget. It goes on trying."""
+    """A request's file, with the watch's answer. After an ``error`` the watch goes on trying."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -33,12 +35,15 @@ class ErasureRequest(Record):
 
 def ask_watch(state: Path, selection: ErasureScope) -> Path:
     """Returns once a running watch has forgotten. The file is there while something is left."""
-    write_record(
-        file := state / _FOLDER / f"{selection.id}.json", ErasureRequest(selection=selection)
-    )
+    file = state / _FOLDER / f"{selection.id}.json"
+    write_record(file, ErasureRequest(selection=selection))
+
     deadline = time.monotonic() + _ANSWER_SECONDS
-    with suppress(FileNotFoundError):
-        while not (request := read_record(file, ErasureRequest)).is_forgotten and is_in_use(state):
+    with suppress(FileNotFoundError):  # The watch has done all of it.
+        while is_in_use(state):
+            request = read_record(file, ErasureRequest)
+            if request.is_forgotten:
+                break
             if request.error or time.monotonic() > deadline:
                 raise FedfireError(request.error or "it does not answer")
             time.sleep(_POLL_SECONDS / 2)
@@ -54,7 +59,10 @@ def is_fulfilled(state: Path, request: Path) -> bool:
 
 
 class ErasureListener:
-    """The watch's side. ``withdraw`` says whether the outputs have taken their pictures back."""
+    """The watch's side, which fulfils the requests.
+
+    ``withdraw`` says whether the outputs have taken their pictures back.
+    """
 
     def __init__(
         self,
@@ -62,7 +70,9 @@ class ErasureListener:
         forget: Callable[[ErasureScope], None],
         withdraw: Callable[[ErasureScope], bool],
     ) -> None:
-        self._folder, self._forget, self._withdraw = state / _FOLDER, forget, withdraw
+        self._folder = state / _FOLDER
+        self._forget = forget
+        self._withdraw = withdraw
         self._forgotten: set[str] = set()
         self.worker = Worker("erasures", self._follow_requests)
 
@@ -74,13 +84,15 @@ class ErasureListener:
         return _POLL_SECONDS
 
     def _fulfil(self, file: Path, request: ErasureRequest) -> None:
-        selection, problem = request.selection, None
+        selection = request.selection
+        problem = None
         if selection.id not in self._forgotten:
             try:
                 self._forget(selection)
                 self._forgotten.add(selection.id)
             except FedfireError as error:
                 problem = str(error)
+
         answer = ErasureRequest(selection=selection, is_forgotten=not problem, error=problem)
         if self._withdraw(selection) and not problem:
             file.unlink()

@@ -11,9 +11,10 @@ from fedfire.watch.settings import slug
 
 
 class ErasureScope(BaseModel):
-    """No ``cameras`` means all. The period includes ``since``, and ends just before ``until``.
+    """The cameras and the period whose pictures are to be erased.
 
-    What the cameras have seen since the erasure ``began`` is never part of it.
+    No ``cameras`` means all. The period includes ``since``, and ends just before ``until``. What
+    the cameras have seen since the erasure ``began`` is never part of it.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -30,9 +31,9 @@ class ErasureScope(BaseModel):
 
     def has_camera(self, camera: str) -> bool:
         """By its name, or by the slug that files and topics have for it."""
-        return not self.cameras or any(
-            slug(own) in (camera, slug(camera)) or own == camera for own in self.cameras
-        )
+        if not self.cameras:
+            return True
+        return any(name == camera or slug(name) in (camera, slug(camera)) for name in self.cameras)
 
     def covers(self, camera: str, seconds: float, margin: float = 0) -> bool:
         """Whether that camera's pictures within ``margin`` of that time reach into it."""
@@ -50,9 +51,12 @@ class ErasureScope(BaseModel):
 
     def describe(self) -> str:
         cameras = listed(self.cameras, len(self.cameras)) or "all cameras"
-        bounds = (("from", self.since), ("before", self.until))
-        period = [f"{word} {own.astimezone():%Y-%m-%d %H:%M:%S %Z}" for word, own in bounds if own]
-        return f"{cameras}, {' and '.join(period) or 'at any time'}"
+        bounds = []
+        if self.since:
+            bounds.append(f"from {_local(self.since)}")
+        if self.until:
+            bounds.append(f"before {_local(self.until)}")
+        return f"{cameras}, {' and '.join(bounds) or 'at any time'}"
 
 
 def period_of(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
@@ -62,6 +66,10 @@ def period_of(since: str | None, until: str | None) -> tuple[datetime | None, da
     if start and end and start >= end:
         raise FedfireError(f"--since {since} is not before --until {until}; mend one of them.")
     return start, end
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _moment(option: str, written: str, days_later: int) -> datetime:
