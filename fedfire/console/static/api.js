@@ -10,12 +10,12 @@ export async function call(line, fields = {}, seconds = PATIENCE_SECONDS) {
     request.headers = { "Content-Type": "application/json" };
     request.body = JSON.stringify(fields);
   }
-  let reply, answer;
+  let reply;
+  let answer;
   try {
     reply = await fetch(address(path, method === "GET" ? fields : {}), request);
-    answer = await (reply.headers.get("Content-Type") === "image/jpeg"
-      ? reply.blob()
-      : reply.json());
+    const isPicture = reply.headers.get("Content-Type") === "image/jpeg";
+    answer = await (isPicture ? reply.blob() : reply.json());
   } catch {
     throw new Error("The watch does not answer.");
   }

@@ -1,37 +1,53 @@
 // Builds elements. Text is only ever added as text, never parsed as markup.
 
-export const h = (tag, ...rest) => filled(document.createElement(tag.split(".")[0]), tag, ...rest);
-export const svg = (tag, ...rest) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag.split(".")[0]), tag, ...rest);
+const SVG = "http://www.w3.org/2000/svg";
+const FOCUSABLE = "a, button, input, select";
+
+/** For each container, the data from which it was last built. */
+const drawn = new WeakMap();
+
+const elementName = (tag) => tag.split(".")[0];
+const present = (children) => [children].flat(Infinity).filter(Boolean);
+
+export function h(tag, ...content) {
+  return filled(document.createElement(elementName(tag)), tag, ...content);
+}
+
+export function svg(tag, ...content) {
+  return filled(document.createElementNS(SVG, elementName(tag)), tag, ...content);
+}
 
 /** `tag` is like "div.card.wide". Attributes may come first; those named on… are listeners. */
 function filled(element, tag, ...children) {
   element.classList.add(...tag.split(".").slice(1));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null)
+    if (name.startsWith("on")) {
+      element.addEventListener(name.slice(2), value);
+    } else if (value !== false && value != null) {
       element.setAttribute(name, value === true ? "" : value);
+    }
   }
   element.append(...present(children));
   return element;
 }
-
-const present = (children) => [children].flat(Infinity).filter(Boolean);
-const FOCUSABLE = "a, button, input, select";
-const drawn = new WeakMap();
 
 /** Rebuilds a container only if its data has changed, and keeps the keyboard's place in it. */
 export function redraw(container, data, build) {
   const signature = JSON.stringify([data]);
   if (drawn.get(container) === signature) return;
   drawn.set(container, signature);
-  const focused = container.contains(document.activeElement) && document.activeElement;
+
+  const focused = document.activeElement;
+  const hadFocus = container.contains(focused);
   container.replaceChildren(...present(build(data)));
-  if (!focused || focused.isConnected) return;
-  // Never another button, which a second press of Enter would set off.
-  const key = focused.dataset.key;
-  const twin = key && [...container.querySelectorAll(FOCUSABLE)].find((e) => e.dataset.key === key);
+  if (hadFocus && !focused.isConnected) focusTwin(container, focused.dataset.key);
+}
+
+/** Never another button, which the next Enter would set off. */
+function focusTwin(container, key) {
+  const controls = [...container.querySelectorAll(FOCUSABLE)];
+  const twin = key && controls.find((control) => control.dataset.key === key);
   container.tabIndex = -1;
   (twin || container).focus({ preventScroll: true });
 }
@@ -42,12 +58,14 @@ export function keyedList(container, keyOf, create) {
   return (items) => {
     const before = known;
     known = new Map(items.map((item) => [keyOf(item), before.get(keyOf(item)) ?? create(item)]));
-    for (const [key, element] of before) if (!known.has(key)) element.remove();
-    [...known.values()].forEach((element, place) => {
-      if (container.children[place] !== element) {
-        container.insertBefore(element, container.children[place] ?? null);
+    for (const [key, element] of before) {
+      if (!known.has(key)) element.remove();
+    }
+    [...known.values()].forEach((element, index) => {
+      if (container.children[index] !== element) {
+        container.insertBefore(element, container.children[index] ?? null);
       }
-      element.update(items[place]);
+      element.update(items[index]);
     });
   };
 }
@@ -57,4 +75,4 @@ export function place(element, x, y) {
   return element;
 }
 
-export const clamp = (value, least = 0, most = 1) => Math.min(most, Math.max(least, value));
+export const clamp = (value, min = 0, max = 1) => Math.min(max, Math.max(min, value));

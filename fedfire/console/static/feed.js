@@ -2,11 +2,12 @@
 
 import { call } from "./api.js";
 
-const VISIBLE_WAIT = 0.5,
-  HIDDEN_WAIT = 3,
-  LATE_SECONDS = 3,
-  RETRY_SECONDS = 1,
-  CHANGE_SECONDS = 20;
+const VISIBLE_WAIT_SECONDS = 0.5;
+const HIDDEN_WAIT_SECONDS = 3;
+const LATE_SECONDS = 3;
+const RETRY_SECONDS = 1;
+const CHANGE_SECONDS = 20;
+
 const listeners = new Set();
 
 /** `state` is the last answer. While `isLost`, it may be out of date. */
@@ -30,7 +31,8 @@ export async function untilState(isThere) {
 
 function tell(changes) {
   Object.assign(feed, changes);
-  for (const listener of feed.state ? [...listeners] : []) {
+  if (!feed.state) return;
+  for (const listener of [...listeners]) {
     try {
       listener(feed.state);
     } catch (error) {
@@ -42,7 +44,7 @@ function tell(changes) {
 /** Ends when the session does. */
 export async function runFeed() {
   for (;;) {
-    const wait = document.hidden ? HIDDEN_WAIT : VISIBLE_WAIT;
+    const wait = document.hidden ? HIDDEN_WAIT_SECONDS : VISIBLE_WAIT_SECONDS;
     const after = feed.isLost ? null : feed.state?.version;
     try {
       const state = await call("GET state", { after, wait }, wait + LATE_SECONDS);
@@ -57,5 +59,6 @@ export async function runFeed() {
 
 // A phone that wakes up still shows the page from when it fell asleep.
 document.addEventListener("visibilitychange", () => {
-  if (Date.now() - feed.heardAt > 1000 * (HIDDEN_WAIT + LATE_SECONDS)) tell({ isLost: true });
+  const silentSeconds = (Date.now() - feed.heardAt) / 1000;
+  if (silentSeconds > HIDDEN_WAIT_SECONDS + LATE_SECONDS) tell({ isLost: true });
 });

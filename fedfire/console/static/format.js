@@ -11,9 +11,8 @@ export function when(moment, timeStyle = "medium") {
 export function duration(seconds) {
   if (seconds < 90) return `${Math.max(0, Math.round(seconds))} s`;
   if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800
-    ? `${Math.round(seconds / 3600)} h`
-    : `${Math.round(seconds / 86400)} days`;
+  if (seconds < 172800) return `${Math.round(seconds / 3600)} h`;
+  return `${Math.round(seconds / 86400)} days`;
 }
 
 /** With as many digits as its threshold needs, which may be near 0 or 1. */

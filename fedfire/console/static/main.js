@@ -44,15 +44,25 @@ function showPages(session, name) {
     visit?.abort();
     visit = new AbortController();
     const [path, search] = location.hash.replace(/^#\/?/, "").split("?");
-    const [pattern, page] = PAGES.find(([own]) => own.test(path));
-    const given = { ...pattern.exec(path).groups, name, signal: visit.signal };
-    main.replaceChildren(h("div", page({ ...given, search: new URLSearchParams(search) })));
+    const [pattern, page] = PAGES.find(([candidate]) => candidate.test(path));
+    const content = page({
+      ...pattern.exec(path).groups,
+      name,
+      search: new URLSearchParams(search),
+      signal: visit.signal,
+    });
+    main.replaceChildren(h("div", content));
     scrollTo(0, 0);
     main.querySelector("h1").focus();
   };
   addEventListener("hashchange", show, { signal: session });
   session.addEventListener("abort", () => visit?.abort());
-  follow(session, () => visit || queueMicrotask(() => visit || show()));
+
+  // The first page waits for the first state, and is built after all listeners have had that.
+  const showFirst = () => {
+    if (!visit) show();
+  };
+  follow(session, () => queueMicrotask(showFirst));
 }
 
 async function currentSession() {
@@ -68,8 +78,8 @@ async function currentSession() {
 
 guardTaps();
 for (let wasSignedIn = false; ; wasSignedIn = true) {
-  const found = await currentSession();
-  const name = found.name ?? (await signIn(main, found.needs_setup, wasSignedIn));
+  const current = await currentSession();
+  const name = current.name ?? (await signIn(main, current.needs_setup, wasSignedIn));
   if (location.hash.startsWith("#/setup")) history.replaceState(null, "", "#/");
   main.replaceChildren(empty("clock", "Waiting for the watch…"));
   const session = new AbortController();

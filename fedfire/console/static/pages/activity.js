@@ -6,8 +6,8 @@ import { capital, when } from "../format.js";
 import { every, loaded } from "../parts/loading.js";
 import { card, empty, heading, link, table } from "../parts/widgets.js";
 
-const PAGE_SIZE = 50,
-  HERE = "#/control/activity";
+const PAGE_SIZE = 50;
+const HERE = "#/control/activity";
 
 export function activityPage({ signal, search }) {
   const before = search.get("before");

@@ -2,8 +2,14 @@
 
 import { call, query } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { sentence, when } from "../format.js";
-import { chips, conditions, meters, resumeButton, snoozeButton } from "../parts/camera_parts.js";
+import { when } from "../format.js";
+import {
+  chips,
+  conditions,
+  resumeButton,
+  scoresOrFault,
+  snoozeButton,
+} from "../parts/camera_parts.js";
 import { chart } from "../parts/chart.js";
 import { cameraName, every, loaded, withCamera } from "../parts/loading.js";
 import { livePicture } from "../parts/picture.js";
@@ -13,26 +19,23 @@ const SNOOZES = { "15 min": 15, "30 min": 30, "1 hour": 60, "4 hours": 240 };
 
 export function cameraPage({ key, signal }) {
   const state = h("div.row");
-  const content = withCamera(signal, key, (camera, onCamera, lasts) => {
-    const picture = livePicture(camera.name, "full"),
-      scores = h("div.stack"),
-      snooze = h("div.stack");
-    onCamera((own) => {
-      picture.update((camera = own));
-      redraw(state, conditions(own), chips);
-      const fault = !own.sees && own.fault;
-      scores.replaceChildren(fault ? h("p.reason", sentence(fault)) : meters(own));
-      redraw(snooze, own.snooze, () => snoozeControls(own));
+  const content = withCamera(signal, key, (camera, followCamera, cameraSignal) => {
+    const picture = livePicture(camera.name, "full");
+    const scores = h("div.stack");
+    const snooze = h("div.stack");
+    followCamera((latest) => {
+      camera = latest;
+      picture.update(camera);
+      redraw(state, conditions(camera), chips);
+      scores.replaceChildren(scoresOrFault(camera));
+      redraw(snooze, camera.snooze, () => snoozeControls(camera));
     });
-    const charts = loaded(
-      lasts,
-      every(3),
-      () => call(`GET cameras/${key}/recent`),
-      ({ samples }) => [
-        chart(samples, "fire", camera.threshold),
-        camera.smoke_threshold && chart(samples, "smoke", camera.smoke_threshold),
-      ],
-    );
+
+    const fetchSamples = () => call(`GET cameras/${key}/recent`);
+    const charts = loaded(cameraSignal, every(3), fetchSamples, ({ samples }) => [
+      chart(samples, "fire", camera.threshold),
+      camera.smoke_threshold && chart(samples, "smoke", camera.smoke_threshold),
+    ]);
     const links = h(
       "div.pairs",
       link(`#/incidents${query({ camera: camera.name })}`, "list", "Its incidents"),
@@ -59,7 +62,8 @@ function snoozeControls({ key, snooze }) {
   return [
     h(
       "p.muted",
-      "Keeps its alarms from the outputs for a while. They are told so, and it goes on recording incidents.",
+      "Keeps its alarms from the outputs for a while. ",
+      "They are told so, and it goes on recording incidents.",
     ),
     h(
       "div.pairs",

@@ -31,8 +31,8 @@ const NUMBERS = {
 const SWITCHES = { smoke: "Look for smoke too", "dark-is-fault": "Darkness is a fault" };
 
 export function cameraSettingsPage({ key, signal }) {
-  const name = key && cameraName(key),
-    content = h("div");
+  const name = key && cameraName(key);
+  const content = h("div");
   const title = key ? `Settings: ${name}` : "Add a camera";
   const status = loading(
     signal,
@@ -50,23 +50,22 @@ export function cameraSettingsPage({ key, signal }) {
 export function whyFixed({ trouble, cameras }, name) {
   if (trouble || !name) return trouble;
   if (!Object.hasOwn(cameras, name)) return "The watch has no such camera.";
-  return (
-    !cameras[name].editable && `${name} is not in the site's file, so it cannot be changed here.`
-  );
+  if (cameras[name].editable) return null;
+  return `${name} is not in the site's file, so it cannot be changed here.`;
 }
 
 function editor({ file, cameras, defaults }, name, key) {
-  const known = name && cameras[name],
-    before = known ? known.settings : defaults;
-  const plain = {
+  const known = name && cameras[name];
+  const before = known ? known.settings : defaults;
+  const verbatim = {
     autocapitalize: "none",
     autocomplete: "off",
     spellcheck: "false",
     required: !known,
   };
-  const newName = h("input", { ...plain, maxlength: 48 });
+  const newName = h("input", { ...verbatim, maxlength: 48 });
   const source = h("input", {
-    ...plain,
+    ...verbatim,
     inputmode: "url",
     placeholder: known ? known.source : "rtsp://user:password@192.168.1.20/stream",
   });
@@ -83,8 +82,7 @@ function editor({ file, cameras, defaults }, name, key) {
   async function save() {
     const changes = source.value.trim() ? { source: source.value } : {};
     for (const [setting, input] of Object.entries(inputs)) {
-      const value =
-        input.type === "checkbox" ? input.checked : input.value ? input.valueAsNumber : null;
+      const value = valueOf(input);
       if (value !== before[setting]) changes[setting] = value;
     }
     const saved = known
@@ -97,14 +95,8 @@ function editor({ file, cameras, defaults }, name, key) {
   }
 
   async function remove() {
-    if (
-      !(await isConfirmed(
-        `Remove ${name}?`,
-        "Nothing will look for fire there. Its incidents are kept.",
-        "Remove",
-      ))
-    )
-      return;
+    const consequence = "Nothing will look for fire there. Its incidents are kept.";
+    if (!(await isConfirmed(`Remove ${name}?`, consequence, "Remove"))) return;
     await call(`DELETE cameras/${key}`);
     location.hash = "#/cameras";
     toast(`Removed ${name} from ${file}.`);
@@ -125,6 +117,12 @@ function editor({ file, cameras, defaults }, name, key) {
     "div.narrow",
     card(null, form(fields, known ? "Save" : "Add the camera", save, removal)),
   );
+}
+
+/** An empty field stands for the default. */
+function valueOf(input) {
+  if (input.type === "checkbox") return input.checked;
+  return input.value ? input.valueAsNumber : null;
 }
 
 function trial(source, camera) {

@@ -2,18 +2,18 @@
 
 import { h, keyedList, redraw } from "../dom.js";
 import { feed, follow } from "../feed.js";
-import { plural, sentence } from "../format.js";
-import { chips, conditions, meters } from "../parts/camera_parts.js";
+import { plural } from "../format.js";
+import { chips, conditions, scoresOrFault } from "../parts/camera_parts.js";
 import { livePicture } from "../parts/picture.js";
 import { heading } from "../parts/widgets.js";
 
 export function camerasPage({ signal }) {
-  const grid = h("div.grid.cameras"),
-    summary = h("span.muted"),
-    caveat = h("p.muted");
+  const grid = h("div.grid.cameras");
+  const summary = h("span.muted");
+  const caveat = h("p.muted");
   const show = keyedList(grid, (camera) => camera.key, tile);
   follow(signal, ({ cameras, synthetic }) => {
-    show(cameras.toSorted((a, b) => urgency(b) - urgency(a)));
+    show(cameras.toSorted((first, second) => urgency(second) - urgency(first)));
     const working = cameras.filter((camera) => camera.sees).length;
     summary.textContent = feed.isLost
       ? ""
@@ -25,20 +25,22 @@ export function camerasPage({ signal }) {
   return [heading("Cameras", { beside: summary }), h("div.stack", grid, caveat)];
 }
 
-const urgency = (camera) => (camera.alarm || camera.smoke ? 2 : Number(!camera.sees));
+function urgency(camera) {
+  if (camera.alarm || camera.smoke) return 2;
+  return camera.sees ? 0 : 1;
+}
 
 function tile({ name, key }) {
-  const picture = livePicture(name, "small"),
-    state = h("div.row"),
-    scores = h("div");
+  const picture = livePicture(name, "small");
+  const state = h("div.row");
+  const scores = h("div");
   const caption = h("div.caption", h("div.spread", h("h2", name), state), scores);
   const element = h("a.tile", { href: `#/cameras/${key}` }, picture, caption);
   element.update = (camera) => {
     picture.update(camera);
     element.dataset.tone = conditions(camera)[0][0];
     redraw(state, conditions(camera), chips);
-    const fault = !camera.sees && camera.fault;
-    scores.replaceChildren(fault ? h("p.reason", sentence(fault)) : meters(camera));
+    scores.replaceChildren(scoresOrFault(camera));
   };
   return element;
 }

@@ -16,34 +16,25 @@ const OUTCOMES = {
 };
 
 export function controlPage({ signal, name }) {
-  const faults = h("div"),
-    outputs = h("div", { "aria-live": "polite" }),
-    cameras = h("div");
+  const faults = h("div");
+  const outputs = h("div", { "aria-live": "polite" });
+  const cameras = h("div");
+
   let settings = {};
-  const status = loading(
-    signal,
-    every(10),
-    () => call("GET cameras"),
-    (own) => (settings = own.cameras),
-  );
+  const fetchSettings = () => call("GET cameras");
+  const status = loading(signal, every(10), fetchSettings, (site) => (settings = site.cameras));
   follow(signal, (state) => {
-    const reasons = Object.fromEntries(
-      Object.entries(state.faults).map(([part, why]) => [part, sentence(why)]),
-    );
-    redraw(
-      faults,
-      reasons,
-      () => Object.keys(reasons).length > 0 && card("Faults", facts(reasons)),
-    );
+    redraw(faults, state.faults, faultCard);
     redraw(outputs, state.outputs, outputTable);
-    const rows = state.cameras.map((own) => [
-      own.name,
-      own.key,
-      conditions(own),
-      settings[own.name]?.source,
-    ]);
+    const rows = state.cameras.map((camera) => ({
+      name: camera.name,
+      key: camera.key,
+      found: conditions(camera),
+      source: settings[camera.name]?.source,
+    }));
     redraw(cameras, rows, cameraTable);
   });
+
   const test = button("Send a test alarm", () => call("POST test"), {
     symbol: "bell",
     tone: "primary",
@@ -67,6 +58,11 @@ export function controlPage({ signal, name }) {
   return [heading("Control"), h("div.stack", content)];
 }
 
+function faultCard(faults) {
+  const reasons = Object.entries(faults).map(([part, reason]) => [part, sentence(reason)]);
+  return reasons.length > 0 && card("Faults", facts(Object.fromEntries(reasons)));
+}
+
 function outputTable(outputs) {
   const row = ([name, { waiting, trouble, test }]) => [
     OUTPUTS[name] ?? name,
@@ -86,7 +82,7 @@ function outputTable(outputs) {
 }
 
 function cameraTable(rows) {
-  const row = ([name, key, found, source]) => [
+  const row = ({ name, key, found, source }) => [
     h("a", { href: `#/cameras/${key}`, "data-key": key }, name),
     h("div.row", chips(found)),
     source,

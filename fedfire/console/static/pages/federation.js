@@ -7,24 +7,20 @@ import { every, loaded } from "../parts/loading.js";
 import { card, chip, empty, facts, failure, heading, table } from "../parts/widgets.js";
 
 export function federationPage({ signal }) {
-  const content = loaded(
-    signal,
-    every(5),
-    () => call("GET federation"),
-    ({ exists, summary, trouble }) => {
-      if (!exists)
-        return empty(
-          "federation",
-          "This site is in no federation. Start the watch on a node's bundle to see one here.",
-        );
-      if (trouble)
-        return [failure(trouble), h("p.muted", "This site's cameras are watched all the same.")];
-      return summary
-        ? [summary.stuck && failure(summary.stuck), round(summary), sites(summary)]
-        : empty("clock", "Asking the other sites…");
-    },
-  );
+  const content = loaded(signal, every(5), () => call("GET federation"), federation);
   return [heading("Federation"), content];
+}
+
+function federation({ exists, summary, trouble }) {
+  if (!exists) {
+    const remedy = "Start the watch on a node's bundle to see one here.";
+    return empty("federation", `This site is in no federation. ${remedy}`);
+  }
+  if (trouble) {
+    return [failure(trouble), h("p.muted", "This site's cameras are watched all the same.")];
+  }
+  if (!summary) return empty("clock", "Asking the other sites…");
+  return [summary.stuck && failure(summary.stuck), round(summary), sites(summary)];
 }
 
 function round(summary) {
@@ -39,13 +35,13 @@ function round(summary) {
   );
 }
 
-function sites({ sites: all, own }) {
+function sites({ sites: all, own: thisSite }) {
   const row = ({ name, conditions, watch, privacy, version, weight }) => [
-    [name, name === own && h("span.muted", " (this site)")],
+    [name, name === thisSite && h("span.muted", " (this site)")],
     h(
       "div.row",
       conditions.length
-        ? conditions.map((one) => chip("warning", "warning", capital(one)))
+        ? conditions.map((condition) => chip("warning", "warning", capital(condition)))
         : chip("good", "check", "Ready"),
     ),
     cameras(watch),
@@ -54,25 +50,21 @@ function sites({ sites: all, own }) {
     weight == null ? "–" : weight.toFixed(2),
     version ?? "–",
   ];
-  const notes = all.flatMap((site) => site.notes);
+  const notes = all.flatMap((site) => site.notes).map((note) => h("li", note));
   return card(
     "Sites",
     table(
       ["Site", "Standing", "Cameras", "Active model", "Privacy spent", "Weight", "Version"],
       all.map(row),
     ),
-    notes.length > 0 &&
-      h(
-        "ul",
-        notes.map((note) => h("li", note)),
-      ),
+    notes.length > 0 && h("ul", notes),
   );
 }
 
 function spending(privacy) {
   if (!privacy) return "–";
   const { epsilon, budget, rounds_left: left } = privacy;
-  return `Epsilon ${+epsilon.toPrecision(3)} of ${budget}; rounds left: ${left}`;
+  return `Epsilon ${Number(epsilon.toPrecision(3))} of ${budget}; rounds left: ${left}`;
 }
 
 function cameras(watch) {

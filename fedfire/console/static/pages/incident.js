@@ -19,11 +19,14 @@ const REPEATS = {
 };
 
 export function incidentPage({ id, signal }) {
-  const [snapshot, clip, scores, details] = Array.from({ length: 4 }, () => h("div"));
-  const state = h("div.row"),
-    review = h("div.row.filled"),
-    cameraControls = h("div.row.filled");
-  const top = heading("Incident", { back: "#/incidents", beside: state });
+  const snapshot = h("div");
+  const clip = h("div");
+  const scores = h("div");
+  const details = h("div");
+  const chips = h("div.row");
+  const review = h("div.row.filled");
+  const cameraControls = h("div.row.filled");
+  const top = heading("Incident", { back: "#/incidents", beside: chips });
   const hint = h(
     "small",
     "A verdict makes its pictures examples to learn from. Tap it again to take it back.",
@@ -34,42 +37,50 @@ export function incidentPage({ id, signal }) {
     h("div.stack", snapshot, card(null, review, hint, cameraControls)),
     h("div.stack", card("Clip", clip), card("Scores", scores), card("Details", details)),
   );
-  let shown;
-  const cameraNow = () => feed.state.cameras.find((own) => own.name === shown?.camera);
-  const find = () => Promise.all([call(`GET incidents/${id}`), call(`GET incidents/${id}/scores`)]);
-  const isGoingOn = (own) => own.standing.some((incident) => incident.id === id);
-  const trigger = (own) => `${own.history_version} ${isGoingOn(own) && every(3)(own)}`;
-  const status = loading(signal, trigger, find, ([incident, { samples }]) => {
-    [shown, content.hidden] = [incident, false];
-    top.querySelector("h1").textContent = incidentTitle(incident);
+  let cameraName;
+  const cameraNow = () => feed.state.cameras.find((camera) => camera.name === cameraName);
+
+  function showIncident([incident, { samples }]) {
     const { ended, verdict, acknowledged, hazard } = incident;
-    redraw(state, [ended, verdict, acknowledged], () => reviewChips(incident));
-    redraw(review, [verdict, acknowledged], () => reviewButtons(incident));
+    cameraName = incident.camera;
+    content.hidden = false;
     hint.hidden = !incident.first;
+    top.querySelector("h1").textContent = incidentTitle(incident);
+    redraw(chips, [ended, verdict, acknowledged], () => reviewChips(incident));
+    redraw(review, [verdict, acknowledged], () => reviewButtons(incident));
     redraw(snapshot, id, () => incidentPicture(incident, "snapshot.jpg"));
     redraw(clip, incident.clip_frames, (frames) => player(id, frames));
-    const threshold =
-      incident.threshold ?? cameraNow()?.[hazard === "fire" ? "threshold" : "smoke_threshold"];
-    redraw(scores, samples, () =>
-      chart(samples, hazard, threshold ?? 0.5, date(incident.time) / 1000),
-    );
     redraw(details, incident, describe);
+
+    const thresholdNow = cameraNow()?.[hazard === "fire" ? "threshold" : "smoke_threshold"];
+    const threshold = incident.threshold ?? thresholdNow ?? 0.5;
+    redraw(scores, samples, () => chart(samples, hazard, threshold, date(incident.time) / 1000));
     showCamera();
-  });
+  }
+
   function showCamera() {
     const camera = cameraNow();
-    redraw(
-      cameraControls,
-      [camera?.key, camera?.snooze],
-      () =>
-        camera && [
-          link(`#/cameras/${camera.key}`, "camera", "Live"),
-          camera.snooze ? resumeButton(camera.key) : snoozeButton(camera.key, 30, "Snooze 30 min"),
-        ],
-    );
+    redraw(cameraControls, [camera?.key, camera?.snooze], () => camera && controlsOf(camera));
   }
+
+  // While its alarm is on, its scores grow without any change in the history.
+  function trigger(state) {
+    const isStanding = state.standing.some((incident) => incident.id === id);
+    return `${state.history_version} ${isStanding ? every(3)(state) : "over"}`;
+  }
+
+  const fetchIncident = () =>
+    Promise.all([call(`GET incidents/${id}`), call(`GET incidents/${id}/scores`)]);
+  const status = loading(signal, trigger, fetchIncident, showIncident);
   follow(signal, showCamera);
   return [top, status, content];
+}
+
+function controlsOf({ key, snooze }) {
+  return [
+    link(`#/cameras/${key}`, "camera", "Live"),
+    snooze ? resumeButton(key) : snoozeButton(key, 30, "Snooze 30 min"),
+  ];
 }
 
 function player(id, frames) {
@@ -87,17 +98,15 @@ function player(id, frames) {
 }
 
 function describe(incident) {
-  const signed = (own) => own && `by ${own.by}, ${when(own.time)}`;
+  const signed = (signature) => signature && `by ${signature.by}, ${when(signature.time)}`;
   const { time, ended, first, probability, threshold } = incident;
+  const isSequel = first && first !== incident.id;
   return facts({
     Began: when(time),
     Lasted: first && ended && duration((date(ended) - date(time)) / 1000),
     Score: probability && `${score(probability, threshold)}, at a threshold of ${score(threshold)}`,
     Cause: REPEATS[incident.repeat],
-    "Part of":
-      first &&
-      first !== incident.id &&
-      h("a", { href: `#/incidents/${first}` }, "an earlier alarm"),
+    "Part of": isSequel && h("a", { href: `#/incidents/${first}` }, "an earlier alarm"),
     Acknowledged: first && signed(incident.acknowledged),
     Verdict: incident.verdict && `${incident.verdict}, ${signed(incident.judged)}`,
     Model: h("code", shortHash(incident.model)),

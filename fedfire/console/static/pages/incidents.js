@@ -23,9 +23,9 @@ const REVIEWS = {
 export function incidentsPage({ signal, search }) {
   const { before: firstBefore, ...filters } = Object.fromEntries(search);
   let before = firstBefore;
-  const grid = h("div.grid.incidents"),
-    total = h("span.muted"),
-    end = h("div");
+  const grid = h("div.grid.incidents");
+  const total = h("span.muted");
+  const end = h("div");
   const show = keyedList(grid, (incident) => incident.id, tile);
   const controls = filterControls(filters, () => {
     before = undefined;
@@ -67,7 +67,10 @@ function midnight(day, daysLater) {
 
 function filterControls(filters, onChange) {
   const bound = (name, tag, attributes, ...children) => {
-    const onchange = ({ target }) => onChange((filters[name] = target.value));
+    const onchange = ({ target }) => {
+      filters[name] = target.value;
+      onChange();
+    };
     return h(tag, { onchange, ...attributes }, children);
   };
   const options = (name, pairs) =>
@@ -87,7 +90,8 @@ function filterControls(filters, onChange) {
   const open = Object.keys(filters).length > 0 || matchMedia("(min-width: 720px)").matches;
   const element = h("details", { open }, h("summary", "Filters"), fields);
   element.offerCameras = (names) => {
-    const all = new Set([...feed.state.cameras.map((own) => own.name), ...names, filters.camera]);
+    const watched = feed.state.cameras.map(({ name }) => name);
+    const all = new Set([...watched, ...names, filters.camera]);
     const pairs = [...all].filter(Boolean).map((name) => [name, name]);
     redraw(camera, pairs, () => options("camera", [["", "All"], ...pairs]));
   };
@@ -95,17 +99,17 @@ function filterControls(filters, onChange) {
   return element;
 }
 
-function tile(first) {
-  const href = `#/incidents/${first.id}`,
-    review = h("div.stack");
-  const view = h("a", { href, tabindex: -1 }, incidentPicture(first, "thumbnail.jpg"));
+function tile(initial) {
+  const href = `#/incidents/${initial.id}`;
+  const review = h("div.stack");
+  const view = h("a", { href, tabindex: -1 }, incidentPicture(initial, "thumbnail.jpg"));
   const facts = [
-    when(first.time),
-    first.probability && `score ${score(first.probability, first.threshold)}`,
+    when(initial.time),
+    initial.probability && `score ${score(initial.probability, initial.threshold)}`,
   ];
   const title = h(
     "div",
-    h("h2", h("a", { href }, incidentTitle(first))),
+    h("h2", h("a", { href }, incidentTitle(initial))),
     h("p.muted", facts.filter(Boolean).join(" · ")),
   );
   const element = h("article.tile", view, h("div.caption", title, review));

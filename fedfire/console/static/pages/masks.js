@@ -9,6 +9,7 @@ import { livePicture } from "../parts/picture.js";
 import { button, card, failure, form, heading, toast } from "../parts/widgets.js";
 import { whyFixed } from "./camera_settings.js";
 
+const MIN_CORNERS = 3;
 const RECTANGLE = [
   [0.4, 0.4],
   [0.6, 0.4],
@@ -17,43 +18,39 @@ const RECTANGLE = [
 ];
 
 export function masksPage({ key, signal }) {
-  const content = withCamera(signal, key, (camera, onCamera, lasts) => {
+  const content = withCamera(signal, key, (camera, followCamera, cameraSignal) => {
     const picture = livePicture(camera.name, "full", { isBare: true });
-    onCamera(picture.update);
-    return loaded(
-      lasts,
-      once,
-      () => call("GET cameras"),
-      (site) => {
-        const why = whyFixed(site, camera.name);
-        return why ? failure(why) : editor(key, site.cameras[camera.name].settings.mask, picture);
-      },
-    );
+    followCamera(picture.update);
+    const fetchSettings = () => call("GET cameras");
+    return loaded(cameraSignal, once, fetchSettings, (site) => {
+      const why = whyFixed(site, camera.name);
+      return why ? failure(why) : editor(key, site.cameras[camera.name].settings.mask, picture);
+    });
   });
   return [heading(`Masks: ${cameraName(key)}`, { back: `#/cameras/${key}` }), content];
 }
 
+const midpoint = (from, to) =>
+  from.map((share, axis) => Number(((share + to[axis]) / 2).toFixed(3)));
+
 function editor(key, masks, picture) {
-  const handles = h("div.handles"),
-    list = h("div.stack");
+  const handles = h("div.handles");
+  const list = h("div.stack");
   let growing = null; // The mask that a tap on the picture adds a corner to.
   const draw = () => picture.draw(null, masks);
 
   function corner(points, point, label) {
-    const element = handle(label, point, picture.frame, draw),
-      place = points.indexOf(point);
-    element.addEventListener("keydown", (event) => {
-      const next = points[(place + 1) % points.length];
-      if (event.key === "+")
-        points.splice(
-          place + 1,
-          0,
-          point.map((own, axis) => Number(((own + next[axis]) / 2).toFixed(3))),
-        );
-      else if (["Delete", "Backspace"].includes(event.key) && points.length > 3)
+    const element = handle(label, point, picture.frame, draw);
+    const place = points.indexOf(point);
+    element.addEventListener("keydown", ({ key }) => {
+      if (key === "+") {
+        const added = midpoint(point, points[(place + 1) % points.length]);
+        points.splice(place + 1, 0, added);
+        show(added);
+      } else if (["Delete", "Backspace"].includes(key) && points.length > MIN_CORNERS) {
         points.splice(place, 1);
-      else return;
-      show(points[event.key === "+" ? place + 1 : place % points.length]);
+        show(points[place % points.length]);
+      }
     });
     return Object.assign(element, { point });
   }
@@ -86,7 +83,7 @@ function editor(key, masks, picture) {
     list.replaceChildren(...(masks.length ? masks.map(row) : [h("p.muted", "There is no mask.")]));
     finish.hidden = !growing;
     draw();
-    corners.find((own) => own.point === focused)?.focus();
+    corners.find((element) => element.point === focused)?.focus();
   }
 
   function add(points) {
@@ -96,8 +93,9 @@ function editor(key, masks, picture) {
   }
 
   async function save() {
-    if (masks.some((points) => points.length < 3))
+    if (masks.some((points) => points.length < MIN_CORNERS)) {
       throw new Error("A mask needs three corners; add some, or remove it.");
+    }
     await call(`PATCH cameras/${key}`, { mask: masks });
     location.hash = `#/cameras/${key}`;
     toast("The masks are in force.");
@@ -108,7 +106,10 @@ function editor(key, masks, picture) {
   picture.frame.append(handles);
   picture.classList.add("is-editable");
   picture.frame.addEventListener("click", (event) => {
-    if (!growing) masks.push((growing = []));
+    if (!growing) {
+      growing = [];
+      masks.push(growing);
+    }
     growing.push(pointOf(event, picture.frame));
     show();
   });

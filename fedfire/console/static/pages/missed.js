@@ -9,20 +9,16 @@ import { picture } from "../parts/picture.js";
 import { card, field, form, heading } from "../parts/widgets.js";
 
 export function missedPage({ key, signal }) {
-  const content = withCamera(signal, key, (camera, _, lasts) =>
-    loaded(
-      lasts,
-      once,
-      () => call(`GET cameras/${key}/recent`),
-      (own) => report(camera, own.pictures),
-    ),
+  const fetchRecent = () => call(`GET cameras/${key}/recent`);
+  const content = withCamera(signal, key, (camera, _, cameraSignal) =>
+    loaded(cameraSignal, once, fetchRecent, ({ pictures }) => report(camera, pictures)),
   );
   return [heading(`Missed fire: ${cameraName(key)}`, { back: `#/cameras/${key}` }), content];
 }
 
 function report({ key, name }, times) {
-  const seen = picture(`${name} at the chosen time`),
-    clock = h("b");
+  const seen = picture(`${name} at the chosen time`);
+  const clock = h("b");
   const corners = [
     [0.35, 0.35],
     [0.65, 0.65],
@@ -42,12 +38,14 @@ function report({ key, name }, times) {
   );
   const handles = h(
     "div.handles",
-    corners.map((own, n) => handle(`Corner ${n + 1} of the fire`, own, seen.frame, show)),
+    corners.map((point, index) =>
+      handle(`Corner ${index + 1} of the fire`, point, seen.frame, show),
+    ),
   );
   const time = () => (typed.value ? date(typed.value) / 1000 : times[slider.value]);
 
   function box() {
-    const sides = (pick) => [0, 1].map((axis) => pick(...corners.map((own) => own[axis])));
+    const sides = (pick) => [0, 1].map((axis) => pick(...corners.map((point) => point[axis])));
     return isMarked.checked ? [...sides(Math.min), ...sides(Math.max)] : null;
   }
 
@@ -62,20 +60,25 @@ function report({ key, name }, times) {
 
   async function send() {
     const fire = { hazard: hazard.value, time: date(time()).toISOString(), box: box() };
-    location.hash = `#/incidents/${(await call(`POST cameras/${key}/missed`, fire)).id}`;
+    const incident = await call(`POST cameras/${key}/missed`, fire);
+    location.hash = `#/incidents/${incident.id}`;
   }
 
   const sayBlank = () => seen.say("blind", "No picture of that time is left");
   seen.image.addEventListener("error", sayBlank);
   seen.image.addEventListener("load", () => seen.say());
   if (!times.length) sayBlank();
-  slider.addEventListener("input", () => show((typed.value = "")));
+  slider.addEventListener("input", () => {
+    typed.value = "";
+    show();
+  });
   seen.frame.append(handles);
   show();
   const fields = [
     h(
       "p",
-      "Choose a picture that shows it, so that the next model can learn from it. This raises no alarm.",
+      "Choose a picture that shows it, so that the next model can learn from it. ",
+      "This raises no alarm.",
     ),
     times.length > 0 &&
       field(["Picture of ", clock], slider, "The watch keeps the last 15 minutes."),

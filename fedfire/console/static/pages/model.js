@@ -20,35 +20,39 @@ const hash = (sha256) => h("code", shortHash(sha256));
 
 export function modelPage({ signal }) {
   const trigger = (state) => `${state.model} ${every(5)(state)}`;
-  const content = loaded(
-    signal,
-    trigger,
-    () => call("GET models"),
-    (own) => [
-      own.trouble && failure(own.trouble),
-      activeCard(own, content.refresh),
-      card("Adopted", own.models.length ? adopted(own) : h("p.muted", "No model is kept.")),
-      card("Refused", refused(Object.entries(own.refused).reverse())),
-    ],
-  );
+  const fetchModels = () => call("GET models");
+  const content = loaded(signal, trigger, fetchModels, (registry) => [
+    registry.trouble && failure(registry.trouble),
+    activeCard(registry, content.refresh),
+    card("Adopted", registry.models.length ? adopted(registry) : h("p.muted", "No model is kept.")),
+    card("Refused", refused(Object.entries(registry.refused).reverse())),
+  ]);
   return [heading("Model"), content];
 }
 
 function activeCard({ active, models, rolled_back, pinned }, refresh) {
-  const sha256 = active.model_sha256,
-    kept = models.find((own) => own.sha256 === sha256);
-  const earlier = models.slice(0, -1).findLast((own) => !rolled_back.includes(own.sha256));
-  const rollBack = async () => {
+  const sha256 = active.model_sha256;
+  const kept = models.find((model) => model.sha256 === sha256);
+  const earlier = models.slice(0, -1).findLast((model) => !rolled_back.includes(model.sha256));
+
+  async function rollBack() {
+    const question = `Roll back to ${shortHash(earlier.sha256)}?`;
     const consequence = `${shortHash(sha256)} will not be adopted again, but later models will.`;
-    if (
-      !(await isConfirmed(`Roll back to ${shortHash(earlier.sha256)}?`, consequence, "Roll back"))
-    )
-      return;
+    if (!(await isConfirmed(question, consequence, "Roll back"))) return;
     await call("POST models/rollback", { active: sha256 });
     toast("Rolled back.");
     await refresh();
-  };
-  const pin = () => call(`${pinned ? "DELETE" : "POST"} models/pin`).then(refresh);
+  }
+
+  async function switchPin() {
+    await (pinned ? call("DELETE models/pin") : call("POST models/pin", { active: sha256 }));
+    await refresh();
+  }
+
+  const thresholds = [
+    `${score(active.threshold)} for flames`,
+    active.smoke_threshold && `${score(active.smoke_threshold)} for smoke`,
+  ];
   return card(
     "Active",
     active.synthetic &&
@@ -57,7 +61,7 @@ function activeCard({ active, models, rolled_back, pinned }, refresh) {
       Model: hash(sha256),
       From: kept?.origin,
       Backbone: active.backbone,
-      Threshold: `${score(active.threshold)} for flames${active.smoke_threshold ? `, ${score(active.smoke_threshold)} for smoke` : ""}`,
+      Threshold: thresholds.filter(Boolean).join(", "),
       "New models": pinned
         ? "None is adopted, since this one is pinned."
         : "Each is checked, and adopted if it holds up.",
@@ -65,7 +69,7 @@ function activeCard({ active, models, rolled_back, pinned }, refresh) {
     h(
       "div.row",
       earlier && button("Roll back", rollBack, { symbol: "back", tone: "danger" }),
-      button(pinned ? "Unpin" : "Pin this model", pin, { key: "pin" }),
+      button(pinned ? "Unpin" : "Pin this model", switchPin, { key: "pin" }),
     ),
     !earlier && h("small", "No earlier model is kept to roll back to."),
   );
@@ -78,11 +82,11 @@ function adopted({ active, models, rolled_back }) {
       ? chip("warning", "back", "Rolled back")
       : chip("unknown", "clock", "Kept");
   };
-  const row = (own) => [
-    hash(own.sha256),
-    state(own.sha256),
-    when(own.added, "short"),
-    own.reason ?? "Not recorded.",
+  const row = (model) => [
+    hash(model.sha256),
+    state(model.sha256),
+    when(model.added, "short"),
+    model.reason ?? "Not recorded.",
   ];
   return table(["Model", "State", "Added", "Why"], models.toReversed().map(row));
 }

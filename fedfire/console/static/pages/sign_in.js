@@ -7,10 +7,10 @@ import { failure, field, form } from "../parts/widgets.js";
 
 /** Gives the account's name once someone has signed in. */
 export function signIn(main, isFirst, wasSignedIn) {
-  const typed = { required: true, autocapitalize: "none", spellcheck: "false" };
-  const given = location.hash.match(/^#\/setup\/(\w+)/)?.[1];
-  const code = h("input", { ...typed, autocomplete: "off", value: given });
-  const name = h("input", { ...typed, autocomplete: "username", maxlength: 40 });
+  const verbatim = { required: true, autocapitalize: "none", spellcheck: "false" };
+  const codeInLink = location.hash.match(/^#\/setup\/(\w+)/)?.[1];
+  const code = h("input", { ...verbatim, autocomplete: "off", value: codeInLink });
+  const name = h("input", { ...verbatim, autocomplete: "username", maxlength: 40 });
   const password = h("input", {
     type: "password",
     required: true,
@@ -31,10 +31,10 @@ export function signIn(main, isFirst, wasSignedIn) {
   document.title = `${title} · fedfire`;
   return new Promise((done) => {
     const submit = async () => {
-      const own = { name: name.value, password: password.value };
+      const credentials = { name: name.value, password: password.value };
       const asked = isFirst
-        ? call("POST setup", { ...own, code: code.value })
-        : call("POST session", own);
+        ? call("POST setup", { ...credentials, code: code.value })
+        : call("POST session", credentials);
       done((await asked).name);
     };
     main.replaceChildren(
@@ -52,6 +52,6 @@ export function signIn(main, isFirst, wasSignedIn) {
         ),
       ),
     );
-    (isFirst && !given ? code : name).focus();
+    (isFirst && !codeInLink ? code : name).focus();
   });
 }

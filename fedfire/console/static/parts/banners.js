@@ -10,110 +10,146 @@ import { beep } from "./sound.js";
 import { button, link } from "./widgets.js";
 
 export function showBanners(signal) {
-  const show = keyedList(document.getElementById("banners"), (own) => own.key, banner);
+  const container = document.getElementById("banners");
+  const show = keyedList(container, (banner) => banner.key, bannerElement);
   follow(signal, (state) => {
-    const all = [lost(), alarms(state), blind(state), faults(state), over(state), snoozes(state)];
-    const banners = all.flat().filter(Boolean);
+    const kinds = [lost, standingAlarms, blindCameras, faults, endedAlarms, snoozes];
+    const banners = kinds.flatMap((kind) => kind(state));
     show(banners);
     document.body.classList.toggle("is-lost", feed.isLost);
     document.title = [banners[0]?.title, state.site, "fedfire"].filter(Boolean).join(" · ");
-    if (banners.some((own) => own.tone === "alarm")) beep(3);
+    if (banners.some((banner) => banner.tone === "alarm")) beep(3);
     else if (feed.isLost) beep(1);
   });
   signal.addEventListener("abort", () => show([]));
 }
 
-function banner() {
+function bannerElement() {
   const element = h("div");
-  const content = ({ tone, symbol, title, detail, href, acknowledge, resume }) => {
-    element.className = `banner ${tone}`;
-    const seen = () =>
-      call(`POST cameras/${acknowledge.key}/acknowledge`, { up_to: acknowledge.id });
-    const actions = [
-      acknowledge && button("Acknowledge", seen, { symbol: "check", tone: "strong" }),
-      resume && resumeButton(resume),
-      href && link(href, null, "View"),
-    ];
-    return [icon(symbol), h("p", h("b", title), " ", h("span", detail)), h("div.row", actions)];
+  element.update = (banner) => {
+    element.className = `banner ${banner.tone}`;
+    redraw(element, banner, bannerContent);
   };
-  return Object.assign(element, { update: (own) => redraw(element, own, content) });
+  return element;
 }
+
+function bannerContent({ symbol, title, detail, href, acknowledge, resume }) {
+  const actions = [
+    acknowledge && acknowledgeButton(acknowledge),
+    resume && resumeButton(resume),
+    href && link(href, null, "View"),
+  ];
+  return [icon(symbol), h("p", h("b", title), " ", h("span", detail)), h("div.row", actions)];
+}
+
+/** It names the newest incident that its banner tells of, so that a later one goes on waiting. */
+function acknowledgeButton({ key, upTo }) {
+  const acknowledge = () => call(`POST cameras/${key}/acknowledge`, { up_to: upTo });
+  return button("Acknowledge", acknowledge, { symbol: "check", tone: "strong" });
+}
+
+const acknowledging = (pending) => ({ key: pending.key, upTo: pending.newest.id });
+
+/** Tells of all that "Acknowledge" covers besides the incident that the banner is about. */
+function othersWaiting({ number, fires }, hazardShown) {
+  const counts = { fire: fires, smoke: number - fires };
+  if (hazardShown) counts[hazardShown] -= 1;
+  const others = Object.entries(counts)
+    .filter(([, count]) => count > 0)
+    .map(([hazard, count]) => plural(count, `${hazard} alarm`));
+  return others.length > 0 ? `Also waiting here: ${others.join(" and ")}.` : null;
+}
+
+const sentences = (...texts) => texts.filter(Boolean).join(" ");
+const isAlarming = (camera) => camera.alarm || camera.smoke;
+
+// Each of the following gives a list of banners.
 
 function lost() {
-  const detail = `This page shows no new alarms. It was last up to date at ${when(feed.heardAt / 1000)}.`;
+  if (!feed.isLost) return [];
   const title = "No connection to the watch";
-  return feed.isLost && { key: "lost", tone: "lost", symbol: "offline", title, detail };
+  const heardAt = when(feed.heardAt / 1000);
+  const detail = `This page shows no new alarms. It was last up to date at ${heardAt}.`;
+  return [{ key: "lost", tone: "lost", symbol: "offline", title, detail }];
 }
 
-function waitingAt(state, name) {
-  const own = state.pending.find(({ newest }) => newest.camera === name);
-  return own && { key: own.key, id: own.newest.id };
+/** From the cameras themselves, so that an alarm shows even before it has an incident. */
+function standingAlarms(state) {
+  const banners = state.cameras.filter(isAlarming).map((camera) => standingAlarm(state, camera));
+  const urgency = (banner) => Number(banner.tone === "alarm");
+  return banners.sort((first, second) => urgency(second) - urgency(first));
 }
 
-/** From the cameras themselves, so that an alarm shows even if its incident cannot be stored. */
-function alarms(state) {
-  const standing = state.cameras.filter((camera) => camera.alarm || camera.smoke);
-  const banners = standing.map((camera) => {
-    const hazard = camera.alarm ? "fire" : "smoke";
-    const incident = state.standing.find(
-      (own) => own.camera === camera.name && own.hazard === hazard,
-    );
-    const acknowledge = waitingAt(state, camera.name);
-    const seenBy = !acknowledge && incident?.acknowledged?.by;
-    const details = [
+function standingAlarm(state, camera) {
+  const hazard = camera.alarm ? "fire" : "smoke";
+  const incident = state.standing.find(
+    (standing) => standing.camera === camera.name && standing.hazard === hazard,
+  );
+  const pending = state.pending.find(({ newest }) => newest.camera === camera.name);
+  const isWaiting = incident && !incident.acknowledged && !incident.snoozed;
+  const seenBy = pending ? null : incident?.acknowledged?.by;
+  const isCalm = !pending && (seenBy || camera.snooze);
+  return {
+    key: `alarm ${camera.name}`,
+    tone: isCalm ? "seen" : "alarm",
+    symbol: hazard,
+    title: `${hazard.toUpperCase()}: ${camera.name}`,
+    detail: sentences(
       incident && `Since ${when(incident.time)}.`,
       seenBy && `Acknowledged by ${seenBy}.`,
+      pending && othersWaiting(pending, isWaiting ? hazard : null),
       camera.snooze && "Snoozed: the outputs are not told.",
-    ];
-    return {
-      key: `alarm ${camera.name}`,
-      tone: seenBy || (camera.snooze && !acknowledge) ? "seen" : "alarm",
-      symbol: hazard,
-      title: `${hazard.toUpperCase()}: ${camera.name}`,
-      detail: details.filter(Boolean).join(" "),
-      href: incident ? `#/incidents/${incident.id}` : `#/cameras/${camera.key}`,
-      acknowledge,
-    };
-  });
-  return banners.sort((a, b) => (b.tone === "alarm") - (a.tone === "alarm"));
+    ),
+    href: incident ? `#/incidents/${incident.id}` : `#/cameras/${camera.key}`,
+    acknowledge: pending && acknowledging(pending),
+  };
 }
 
-function over(state) {
-  const isOn = (name) => state.cameras.some((own) => own.name === name && (own.alarm || own.smoke));
-  return state.pending
-    .filter(({ newest }) => !isOn(newest.camera))
-    .map(({ newest, number }) => ({
-      key: `alarm ${newest.camera}`,
-      tone: "seen",
-      symbol: newest.hazard,
-      title: `${capital(newest.hazard)} alarm, now over: ${newest.camera}`,
-      detail: `At ${when(newest.time)}${number > 1 ? `, and ${number - 1} earlier` : ""}.`,
-      href: `#/incidents/${newest.id}`,
-      acknowledge: waitingAt(state, newest.camera),
-    }));
+function endedAlarms(state) {
+  const alarming = state.cameras.filter(isAlarming).map((camera) => camera.name);
+  return state.pending.filter(({ newest }) => !alarming.includes(newest.camera)).map(endedAlarm);
 }
 
-function blind(state) {
+function endedAlarm(pending) {
+  const { id, camera, hazard, time } = pending.newest;
+  return {
+    key: `alarm ${camera}`,
+    tone: "seen",
+    symbol: hazard,
+    title: `${capital(hazard)} alarm, now over: ${camera}`,
+    detail: sentences(`At ${when(time)}.`, othersWaiting(pending, hazard)),
+    href: `#/incidents/${id}`,
+    acknowledge: acknowledging(pending),
+  };
+}
+
+function blindCameras(state) {
   const cameras = state.cameras.filter((camera) => !camera.sees);
-  if (!cameras.length) return null;
-  const [{ name, fault, key }, another] = cameras;
-  const shown = another
-    ? {
-        title: `${cameras.length} cameras are blind`,
-        detail: cameras.map((own) => own.name).join(", "),
-      }
-    : { title: `Blind: ${name}`, detail: sentence(fault ?? "no usable picture yet") };
-  const href = another ? "#/cameras" : `#/cameras/${key}`;
-  return { key: "blind", tone: "warning", symbol: "blind", href, ...shown };
+  const banner = { key: "blind", tone: "warning", symbol: "blind" };
+  if (cameras.length > 1) {
+    const title = `${cameras.length} cameras are blind`;
+    const detail = cameras.map((camera) => camera.name).join(", ");
+    return [{ ...banner, title, detail, href: "#/cameras" }];
+  }
+  return cameras.map(({ name, fault, key }) => ({
+    ...banner,
+    title: `Blind: ${name}`,
+    detail: sentence(fault ?? "no usable picture yet"),
+    href: `#/cameras/${key}`,
+  }));
 }
 
 function faults(state) {
-  const [first, ...others] = Object.entries(state.faults);
-  if (!first) return null;
-  const shown = others.length
-    ? { title: plural(others.length + 1, "fault"), detail: Object.keys(state.faults).join(", ") }
-    : { title: `Fault: ${first[0]}`, detail: sentence(first[1]) };
-  return { key: "faults", tone: "warning", symbol: "warning", href: "#/control", ...shown };
+  const parts = Object.keys(state.faults);
+  const banner = { key: "faults", tone: "warning", symbol: "warning", href: "#/control" };
+  if (parts.length > 1) {
+    return [{ ...banner, title: plural(parts.length, "fault"), detail: parts.join(", ") }];
+  }
+  return parts.map((part) => ({
+    ...banner,
+    title: `Fault: ${part}`,
+    detail: sentence(state.faults[part]),
+  }));
 }
 
 function snoozes(state) {

@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { h, place } from "../dom.js";
 import { feed } from "../feed.js";
-import { score } from "../format.js";
+import { score, sentence } from "../format.js";
 import { level } from "./chart.js";
 import { button, chip } from "./widgets.js";
 
@@ -19,17 +19,24 @@ export function conditions(camera) {
   return found.length ? found : [["good", "check", "Watching"]];
 }
 
-export const chips = (found) => found.map((own) => chip(...own));
+export const chips = (found) => found.map((condition) => chip(...condition));
 
-export function meters(camera) {
+/** Its scores, or why it has none. */
+export function scoresOrFault(camera) {
+  return !camera.sees && camera.fault ? h("p.reason", sentence(camera.fault)) : meters(camera);
+}
+
+function meters(camera) {
   const meter = (name, value, threshold) => {
     const bar = h(value >= threshold ? "i.is-above" : "i");
-    bar.style.width = `${value == null ? 0 : Math.max(2, 100 * level(value, threshold))}%`;
+    const percent = value == null ? 0 : Math.max(2, 100 * level(value, threshold));
+    bar.style.width = `${percent}%`;
     const track = h("span.track", bar, place(h("b"), level(threshold, threshold), 0));
     const figures = h("span", h("b", score(value, threshold)), ` · alarm at ${score(threshold)}`);
     return [h("span", name), track, figures];
   };
-  const [fire, smoke] = feed.isLost ? [] : [camera.fire_score, camera.smoke_score];
+  const fire = feed.isLost ? null : camera.fire_score;
+  const smoke = feed.isLost ? null : camera.smoke_score;
   return h(
     "div.meters",
     meter("Flames", fire, camera.threshold),

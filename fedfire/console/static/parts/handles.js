@@ -3,8 +3,8 @@
 import { clamp, h, place } from "../dom.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const STEP = 0.01,
-  LARGE_STEP = 0.1;
+const STEP = 0.01;
+const LARGE_STEP = 0.1;
 
 const onPicture = (point) => point.map((share) => Number(clamp(share).toFixed(3)));
 

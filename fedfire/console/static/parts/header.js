@@ -14,11 +14,15 @@ export function showHeader(signal) {
     const shown = {
       site: state.site,
       menu: state.has_federation ? { ...MENU, Federation: "federation" } : MENU,
-      waiting: state.pending.reduce((sum, own) => sum + own.number, 0),
+      waiting: state.pending.reduce((sum, pending) => sum + pending.number, 0),
       section: location.hash.match(/\w+/)?.[0] ?? "cameras",
       hasSound: isSoundOn(),
     };
-    redraw(header, shown, () => content(shown, () => switchSound().then(() => show(feed.state))));
+    redraw(header, shown, () => content(shown, onSound));
+  };
+  const onSound = async () => {
+    await switchSound();
+    show(feed.state);
   };
   follow(signal, show);
   addEventListener("hashchange", () => feed.state && show(feed.state), { signal });
@@ -27,14 +31,15 @@ export function showHeader(signal) {
 
 function content({ site, menu, waiting, section, hasSound }, onSound) {
   const entry = ([name, symbol]) => {
-    const own = name.toLowerCase();
-    const count = own === "incidents" && waiting > 0 && (waiting > 99 ? "99+" : String(waiting));
+    const path = name.toLowerCase();
+    const hasCount = path === "incidents" && waiting > 0;
+    const count = waiting > 99 ? "99+" : String(waiting);
     return h(
       "a",
-      { href: `#/${own}`, "data-key": own, "aria-current": own === section && "page" },
+      { href: `#/${path}`, "data-key": path, "aria-current": path === section && "page" },
       icon(symbol),
       name,
-      count && h("span.count", { title: "Not acknowledged" }, count),
+      hasCount && h("span.count", { title: "Not acknowledged" }, count),
     );
   };
   const looks = { symbol: hasSound ? "sound" : "mute", tone: "quiet", key: "sound" };

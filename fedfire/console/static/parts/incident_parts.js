@@ -19,22 +19,25 @@ export function reviewChips({ ended, hazard, verdict, acknowledged, snoozed }) {
     VERDICTS[verdict] ?? (acknowledged && ["good", "check", "Acknowledged"]),
     !acknowledged && !snoozed && ["warning", "bell", "Not acknowledged"],
   ];
-  return found.filter(Boolean).map((own) => chip(...own));
+  return found.filter(Boolean).map((review) => chip(...review));
 }
 
-/** A second tap on a verdict takes it back. */
+/** Tapping the verdict that has been given takes it back. */
 export function reviewButtons(incident) {
   const path = `incidents/${incident.id}`;
-  const judge = (verdict) => call(`${verdict ? "POST" : "DELETE"} ${path}/verdict`, { verdict });
-  if (!incident.first) {
-    const [text, verdict] = incident.verdict
-      ? ["Withdraw the report"]
-      : ["Report it again", "real"];
-    return button(text, () => judge(verdict), { key: "report" });
+  const judge = (verdict) => call(`POST ${path}/verdict`, { verdict });
+  const withdraw = () => call(`DELETE ${path}/verdict`);
+
+  const isReport = !incident.first;
+  if (isReport) {
+    return incident.verdict
+      ? button("Withdraw the report", withdraw, { key: "report" })
+      : button("Report it again", () => judge("real"), { key: "report" });
   }
+
   const choice = (text, verdict, symbol) => {
     const isGiven = incident.verdict === verdict;
-    const act = () => judge(isGiven ? undefined : verdict);
+    const act = isGiven ? withdraw : () => judge(verdict);
     return button(text, act, { symbol, "aria-pressed": String(isGiven) });
   };
   const acknowledge = () => call(`POST ${path}/acknowledge`);

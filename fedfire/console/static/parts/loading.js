@@ -16,34 +16,45 @@ export const onHistory = (state) => state.history_version;
  */
 export function loading(signal, trigger, fetchData, show) {
   const status = h("div", h("p.empty", "Loading…"));
-  let loaded,
-    isLoading = false,
-    retryAt = 0;
+  let loadedFor; // The trigger's value at the last fetch.
+  let isLoading = false;
+  let retryAt = 0;
+
   async function look(state) {
     const wanted = trigger(state);
-    if (isLoading || wanted === loaded || feed.isLost || document.hidden || Date.now() < retryAt)
-      return;
-    [isLoading, loaded] = [true, wanted];
-    let data,
-      trouble = null;
+    const mustWait = isLoading || feed.isLost || document.hidden || Date.now() < retryAt;
+    if (mustWait || wanted === loadedFor) return;
+
+    isLoading = true;
+    loadedFor = wanted;
+    let data;
+    let problem = null;
     try {
       data = await fetchData();
     } catch (error) {
-      trouble = error.message;
-      if (!(error.status < 429)) [loaded, retryAt] = [undefined, Date.now() + 1000 * RETRY_SECONDS];
+      problem = error.message;
+      if (mayPass(error)) {
+        loadedFor = undefined;
+        retryAt = Date.now() + 1000 * RETRY_SECONDS;
+      }
     }
     isLoading = false;
+
     if (signal.aborted) return;
-    redraw(status, trouble, () => trouble && failure(trouble));
-    if (!trouble) show(data);
+    redraw(status, problem, () => problem && failure(problem));
+    if (!problem) show(data);
   }
+
   follow(signal, look);
   status.refresh = () => {
-    loaded = undefined;
+    loadedFor = undefined;
     return look(feed.state);
   };
   return status;
 }
+
+/** No answer, too many requests, or a fault of the watch; but not a refusal. */
+const mayPass = (error) => error.status === undefined || error.status >= 429;
 
 /** The same, for content that is simply built anew from each answer. */
 export function loaded(signal, trigger, fetchData, build) {
@@ -52,23 +63,30 @@ export function loaded(signal, trigger, fetchData, build) {
   return Object.assign(h("div", status, content), { refresh: status.refresh });
 }
 
-/** Content that needs its camera, which may have just been added or removed. */
+/**
+ * Content that needs its camera, which may have just been added or removed. `build` gets the
+ * camera, a function with which to follow it, and a signal that aborts when it is gone.
+ */
 export function withCamera(signal, key, build) {
   const content = h("div.stack");
-  let life;
-  signal.addEventListener("abort", () => life?.abort());
+  let lifetime;
+  signal.addEventListener("abort", () => lifetime?.abort());
+
+  function rebuild(camera) {
+    lifetime?.abort();
+    if (!camera) return empty("blind", "The watch has no such camera.");
+    lifetime = new AbortController();
+    const cameraSignal = lifetime.signal;
+    const followCamera = (listener) =>
+      follow(cameraSignal, (state) => {
+        if (!cameraSignal.aborted) listener(cameraOf(state, key));
+      });
+    return build(camera, followCamera, cameraSignal);
+  }
+
   follow(signal, (state) => {
     const camera = cameraOf(state, key);
-    redraw(content, Boolean(camera), () => {
-      life?.abort();
-      life = new AbortController();
-      const lasts = life.signal;
-      const onCamera = (listener) =>
-        follow(lasts, (own) => lasts.aborted || listener(cameraOf(own, key), own));
-      return camera
-        ? build(camera, onCamera, lasts)
-        : empty("blind", "The watch has no such camera.");
-    });
+    redraw(content, Boolean(camera), () => rebuild(camera));
   });
   return content;
 }

@@ -16,8 +16,8 @@ export function picture(description) {
     preserveAspectRatio: "none",
     "aria-hidden": "true",
   });
-  const frame = h("div.frame", image, drawing),
-    note = h("div.note");
+  const frame = h("div.frame", image, drawing);
+  const note = h("div.note");
   const element = h("div.picture.is-blank", frame, note);
   image.addEventListener("load", () => {
     frame.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
@@ -41,37 +41,40 @@ function marked([left, top, right, bottom]) {
 }
 
 export function incidentPicture(incident, file) {
-  const own = picture(`${incident.camera} at the time`);
-  own.image.loading = "lazy";
-  own.image.addEventListener("error", () => own.say("blind", "Its picture is gone"));
-  if (incident.frames.length) own.image.src = address(`incidents/${incident.id}/${file}`);
-  else own.say("blind", "No picture was kept");
-  own.draw(incident.frames[0]?.box);
-  return own;
+  const view = picture(`${incident.camera} at the time`);
+  view.image.loading = "lazy";
+  view.image.addEventListener("error", () => view.say("blind", "Its picture is gone"));
+  if (incident.frames.length) view.image.src = address(`incidents/${incident.id}/${file}`);
+  else view.say("blind", "No picture was kept");
+  view.draw(incident.frames[0]?.box);
+  return view;
 }
 
 /** It fetches one picture at a time, and only while it is on the screen. */
 export function livePicture(name, size, { isBare = false } = {}) {
-  const own = picture(`Live picture of ${name}`);
-  let asked, shown;
-  own.image.addEventListener("load", () => (shown = asked));
-  own.update = (camera) => {
-    const { top, bottom } = own.getBoundingClientRect();
-    const isSeen = !document.hidden && !feed.isLost && bottom >= 0 && top < innerHeight;
+  const view = picture(`Live picture of ${name}`);
+  let asked; // The camera's state when its picture was last asked for.
+  let shown; // The same, for the picture that has arrived.
+  view.image.addEventListener("load", () => (shown = asked));
+  view.update = (camera) => {
+    const { top, bottom } = view.getBoundingClientRect();
+    const isOnScreen = !document.hidden && !feed.isLost && bottom >= 0 && top < innerHeight;
     const isNew = camera.picture_time && camera.picture_time !== shown?.picture_time;
-    if (isSeen && isNew && own.image.complete) {
+    if (isOnScreen && isNew && view.image.complete) {
       asked = camera;
-      own.image.src = address(`cameras/${camera.key}/picture.jpg`, {
+      view.image.src = address(`cameras/${camera.key}/picture.jpg`, {
         size,
         v: camera.picture_time,
       });
     }
-    if (!isBare) own.draw(camera.sees ? camera.box : null, camera.mask);
-    const age = feed.state.time - (isSeen ? (shown ?? camera) : camera).picture_time;
-    own.classList.toggle("is-stale", feed.isLost || (!camera.sees && age > STALE_SECONDS));
-    if (feed.isLost) own.say("offline", "Not live");
-    else if (!camera.picture_time) own.say("blind", "No picture");
-    else own.say("clock", age > STALE_SECONDS && `Picture from ${duration(age)} ago`);
+    if (!isBare) view.draw(camera.sees ? camera.box : null, camera.mask);
+
+    const pictured = isOnScreen && shown ? shown : camera;
+    const age = feed.state.time - pictured.picture_time;
+    view.classList.toggle("is-stale", feed.isLost || (!camera.sees && age > STALE_SECONDS));
+    if (feed.isLost) view.say("offline", "Not live");
+    else if (!camera.picture_time) view.say("blind", "No picture");
+    else view.say("clock", age > STALE_SECONDS && `Picture from ${duration(age)} ago`);
   };
-  return own;
+  return view;
 }

@@ -1,19 +1,21 @@
 // Beeps while something needs a person. A browser allows that only after a tap or a key.
 
-const KEY = "fedfire-sound",
-  GAP_MILLISECONDS = 1900;
-let audio,
-  beepedAt = 0;
+const STORAGE_KEY = "fedfire-sound";
+const GAP_MILLISECONDS = 1900;
 
-const isWanted = () => localStorage.getItem(KEY) === "on";
+let audio;
+let beepedAt = 0;
+
+const isWanted = () => localStorage.getItem(STORAGE_KEY) === "on";
 export const isSoundOn = () => isWanted() && audio?.state === "running";
 
 async function start() {
-  await (audio ??= new AudioContext()).resume();
+  audio ??= new AudioContext();
+  await audio.resume();
 }
 
 export async function switchSound() {
-  localStorage.setItem(KEY, isSoundOn() ? "off" : "on");
+  localStorage.setItem(STORAGE_KEY, isSoundOn() ? "off" : "on");
   await start();
   beep(1);
 }
@@ -29,4 +31,6 @@ export function beep(times) {
   }
 }
 
-addEventListener("click", () => isWanted() && start());
+addEventListener("click", () => {
+  if (isWanted()) start();
+});

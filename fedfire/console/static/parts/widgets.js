@@ -23,10 +23,8 @@ export function field(label, input, hint) {
 /** Pairs of a name and a value. One without a value is left out. */
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value);
-  return h(
-    "dl",
-    known.map(([name, value]) => [h("dt", name), h("dd", value)]),
-  );
+  const entries = known.map(([name, value]) => [h("dt", name), h("dd", value)]);
+  return h("dl", entries);
 }
 
 /** On a phone, each row becomes a block whose cells carry their column's name. */
@@ -35,29 +33,18 @@ export function table(names, rows) {
     column
       ? h("td", { "data-name": names[column] }, h("div", value))
       : h("th", { scope: "row" }, value);
-  return h(
-    "table",
-    h(
-      "thead",
-      h(
-        "tr",
-        names.map((name) => h("th", { scope: "col" }, name)),
-      ),
-    ),
-    h(
-      "tbody",
-      rows.map((row) => h("tr", row.map(cell))),
-    ),
-  );
+  const headings = names.map((name) => h("th", { scope: "col" }, name));
+  const body = rows.map((row) => h("tr", row.map(cell)));
+  return h("table", h("thead", h("tr", headings)), h("tbody", body));
 }
 
 let toastTimer;
 
 export function toast(text, isFailure = false) {
-  const place = document.getElementById("toast");
-  place.replaceChildren(isFailure ? failure(text) : h("p", icon("check"), h("span", text)));
+  const container = document.getElementById("toast");
+  container.replaceChildren(isFailure ? failure(text) : h("p", icon("check"), h("span", text)));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => place.replaceChildren(), isFailure ? 10000 : 4000);
+  toastTimer = setTimeout(() => container.replaceChildren(), isFailure ? 10000 : 4000);
 }
 
 /** Runs one action at a time for an element. Unlike `disabled`, this leaves it the focus. */
@@ -75,26 +62,26 @@ async function busy(element, act, onError) {
 
 /** `key` names it across redraws, where its text does not. */
 export function button(text, act, { symbol, tone = "plain", key = text, ...attributes } = {}) {
-  const onclick = () => busy(element, act, (why) => toast(why, true));
-  const own = { type: "button", "data-key": key, onclick, ...attributes };
-  const element = h(`button.button.${tone}`, own, symbol && icon(symbol), text);
+  const onclick = () => busy(element, act, (reason) => toast(reason, true));
+  const allAttributes = { type: "button", "data-key": key, onclick, ...attributes };
+  const element = h(`button.button.${tone}`, allAttributes, symbol && icon(symbol), text);
   return element;
 }
 
 /** A refusal is shown above the buttons, and what was typed stays. */
 export function form(content, label, act, ...otherButtons) {
-  const trouble = h("div");
+  const problem = h("div");
   const onsubmit = (event) => {
     event.preventDefault();
-    trouble.replaceChildren();
+    problem.replaceChildren();
     document.getElementById("toast").replaceChildren();
-    busy(submit, act, (why) => {
-      trouble.replaceChildren(failure(why));
-      trouble.scrollIntoView({ block: "nearest" });
+    busy(submit, act, (reason) => {
+      problem.replaceChildren(failure(reason));
+      problem.scrollIntoView({ block: "nearest" });
     });
   };
   const submit = h("button.button.primary", label);
-  return h("form.stack", { onsubmit }, content, trouble, h("div.row", submit, otherButtons));
+  return h("form.stack", { onsubmit }, content, problem, h("div.row", submit, otherButtons));
 }
 
 export function isConfirmed(question, consequence, verb) {
