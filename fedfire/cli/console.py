@@ -51,8 +51,9 @@ def demo(
     def console(watcher: "Watcher") -> Iterator[None]:
         with closing(DemoCameras(folder)), open_console(watcher, config) as opened:
             if opened:
-                code = opened[1].sign_in.setup_code
-                say(f"Open {opened[0]}{f'#/setup/{code}' if code else ''} and end with Ctrl-C.")
+                code = opened.services.sign_in.setup_code
+                link = f"{opened.url}#/setup/{code}" if code else opened.url
+                say(f"Open {link} and end with Ctrl-C.")
             yield
 
     run_watch(model, config, console, listen=listen)
@@ -73,13 +74,7 @@ def incidents(
     if json:
         say_json(found)
         return
-    rows = (
-        [
-            *(own["id"], f"{_local(own['time']):%Y-%m-%d %H:%M:%S}", own["camera"], own["hazard"]),
-            *(own["verdict"] or (own["acknowledged"] and "acknowledged"), own["probability"]),
-        ]
-        for own in found["incidents"]
-    )
+    rows = map(_incident_row, found["incidents"])
     say_table(["incident", "time", "camera", "hazard", "review", "score"], rows, names=5)
 
 
@@ -88,7 +83,7 @@ def acknowledge(camera: Camera, config: Site) -> None:
     """Say that someone has seen a camera's alarms."""
     from fedfire.core.formatting import plural
 
-    seen = _call(config, "POST", f"{_path(camera)}/acknowledge")["acknowledged"]
+    seen = _call(config, "POST", f"{_camera_path(camera)}/acknowledge")["acknowledged"]
     say(f"Acknowledged {plural(seen, 'incident')}.")
 
 
@@ -102,10 +97,10 @@ def verdict(
     from fedfire.watch.settings import slug
 
     path = f"incidents/{slug(incident.strip().lower())}/verdict"
-    if (verdict := verdict.lower()) == "none":
+    if verdict.lower() == "none":
         judged = _call(config, "DELETE", path)
     else:
-        judged = _call(config, "POST", path, verdict=verdict)
+        judged = _call(config, "POST", path, verdict=verdict.lower())
     say(f"The verdict on this incident of {judged['camera']} is {judged['verdict'] or 'open'}.")
 
 
@@ -119,8 +114,9 @@ def missed(
     """Report a fire that raised no alarm."""
     when = datetime.fromtimestamp(time.time() - 60 * minutes_ago).astimezone().isoformat()
     hazard = "smoke" if smoke else "fire"
-    report = _call(config, "POST", f"{_path(camera)}/missed", time=when, hazard=hazard)
-    say(f"Recorded as {report['id']}, {'with its' if report['frames'] else 'without a'} picture.")
+    report = _call(config, "POST", f"{_camera_path(camera)}/missed", time=when, hazard=hazard)
+    picture = "with its picture" if report["frames"] else "without a picture"
+    say(f"Recorded as {report['id']}, {picture}.")
 
 
 @app.command()
@@ -130,14 +126,14 @@ def snooze(
     minutes: Annotated[float | None, Option(help="30 by default, and at most 240.")] = None,
 ) -> None:
     """Keep a camera's alarms from the outputs for a while. Every output is told so."""
-    until = _call(config, "POST", f"{_path(camera)}/snooze", minutes=minutes)["until"]
+    until = _call(config, "POST", f"{_camera_path(camera)}/snooze", minutes=minutes)["until"]
     say(f"{camera} is snoozed until {_local(until):%H:%M}.")
 
 
 @app.command()
 def resume(camera: Camera, config: Site) -> None:
     """End a camera's snooze."""
-    _call(config, "DELETE", f"{_path(camera)}/snooze")
+    _call(config, "DELETE", f"{_camera_path(camera)}/snooze")
     say(f"The alarms of {camera} go out again.")
 
 
@@ -148,16 +144,15 @@ def send_test(
     json: Json = False,
 ) -> None:
     """Send a test alarm through every output. The exit status is 1 unless all took it."""
-    sent, deadline = _call(config, "POST", "test")["id"], time.monotonic() + wait
+    test_id = _call(config, "POST", "test")["id"]
+    deadline = time.monotonic() + wait
     while True:
         outputs = _call(config, "GET", "state")["outputs"]
-        tests = {name: own["test"] or {"id": None} for name, own in outputs.items()}
-        outcomes = {
-            n: own["outcome"] if own["id"] == sent else "waiting" for n, own in tests.items()
-        }
+        outcomes = {name: _test_outcome(output, test_id) for name, output in outputs.items()}
         if "waiting" not in outcomes.values() or time.monotonic() >= deadline:
             break
         time.sleep(0.2)
+
     rows = [(name, outcome, outputs[name]["trouble"]) for name, outcome in outcomes.items()]
     if json:
         say_json({name: {"outcome": outcome, "trouble": why} for name, outcome, why in rows})
@@ -186,7 +181,7 @@ def token(name: Name, config: Site) -> None:
 @app.command()
 def accounts(config: Site) -> None:
     """List who may use the console."""
-    rows = ([name, own.kind] for name, own in _accounts(config).read().items())
+    rows = ([name, account.kind] for name, account in _accounts(config).read().items())
     say_table(["name", "has a"], rows, names=2)
 
 
@@ -195,6 +190,25 @@ def revoke(name: Name, config: Site) -> None:
     """Remove an account, and sign it out everywhere."""
     _accounts(config).remove(name)
     say(f"{name} can no longer use the console.")
+
+
+def _incident_row(incident: dict[str, Any]) -> list[object]:
+    review = incident["verdict"]
+    if incident["acknowledged"] and not review:
+        review = "acknowledged"
+    return [
+        incident["id"],
+        f"{_local(incident['time']):%Y-%m-%d %H:%M:%S}",
+        incident["camera"],
+        incident["hazard"],
+        review,
+        incident["probability"],
+    ]
+
+
+def _test_outcome(output: dict[str, Any], test_id: str) -> str:
+    test = output["test"]
+    return str(test["outcome"]) if test and test["id"] == test_id else "waiting"
 
 
 def _state(config: Path) -> Path:
@@ -217,7 +231,7 @@ def _call(config: Path, method: str, path: str, **fields: object) -> Any:
     return ConsoleClient(_state(config)).call(method, path, **fields)
 
 
-def _path(camera: str) -> str:
+def _camera_path(camera: str) -> str:
     from fedfire.watch.settings import slug
 
     return f"cameras/{slug(camera)}"

@@ -9,20 +9,21 @@ from typing import Literal
 from fedfire.console.history.examples import ExampleWriter
 from fedfire.console.history.recorder import Recorder
 from fedfire.console.history.records import Incident, NotFoundError, Signature, now
-from fedfire.console.history.store import History, Search
+from fedfire.console.history.store import History
 from fedfire.console.live import LiveView
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.data.dataset.examples import Corners
-from fedfire.watch.alarms.events import Event, EventWithFrame, Hazard
-from fedfire.watch.alarms.snoozes import LONGEST_SNOOZE_MINUTES
+from fedfire.watch.alarms.events import Event, Hazard
+from fedfire.watch.alarms.snoozes import MAX_SNOOZE_MINUTES
 from fedfire.watch.settings import slug
 from fedfire.watch.watcher import Watcher
 
 _TEST_GAP_SECONDS = 3
+_CLOCK_TOLERANCE = timedelta(minutes=1)  # A phone's clock may be ahead of the watch's.
 
 
 class Actions:
-    """Each action becomes an event, which every output and the history's activity get."""
+    """The actions on alarms. Each becomes an event, which every output and the history get."""
 
     def __init__(
         self,
@@ -32,60 +33,71 @@ class Actions:
         recorder: Recorder,
         examples: ExampleWriter,
     ) -> None:
-        self._watcher, self._history, self._live = watcher, history, live
-        self._recorder, self._examples = recorder, examples
+        self._watcher = watcher
+        self._history = history
+        self._live = live
+        self._recorder = recorder
+        self._examples = examples
         self._tested_at = -math.inf
 
     def camera(self, key: str) -> str:
         """A camera's name, from that or from the form which it has in addresses and topics."""
         names = self._watcher.cameras
         for name in names:
-            if key in (name, slug(name)):
+            if _names_camera(key, name):
                 return name
         raise NotFoundError(str(unknown("camera", key, names)))
 
-    def acknowledge(self, incident: str, by: str) -> Incident:
+    def newest_incident(self, camera: str) -> Incident:
+        incident = self._history.newest(camera)
+        if not incident:
+            raise NotFoundError(f"{camera} has had no incident.")
+        return incident
+
+    def acknowledge(self, incident_id: str, by: str) -> Incident:
         """Also the earlier incidents of the same alarm, but none that came after this one."""
-        self._acknowledge(self._history.get(incident), by, of_any_alarm=False)
-        return self._history.get(incident)
+        self._acknowledge(self._history.get(incident_id), by, of_any_alarm=False)
+        return self._history.get(incident_id)
 
     def acknowledge_all(self, key: str, by: str, up_to: str | None = None) -> int:
         """A camera's, also if it has been removed. Gives the number of incidents that waited."""
-        for newest, _ in self._history.pending:
-            if key in (newest.camera, slug(newest.camera)):
-                last = self._history.get(up_to) if up_to else newest
-                if last.camera != newest.camera:
+        for pending in self._history.pending:
+            if _names_camera(key, pending.newest.camera):
+                last = self._history.get(up_to) if up_to else pending.newest
+                if last.camera != pending.newest.camera:
                     raise FedfireError("That incident is another camera's.")
                 return self._acknowledge(last, by, of_any_alarm=True)
-        self.camera(key)
+        self.camera(key)  # It refuses an unknown one.
         return 0
 
-    def judge(self, incident: str, verdict: Literal["real", "false"] | None, by: str) -> Incident:
+    def judge(
+        self, incident_id: str, verdict: Literal["real", "false"] | None, by: str
+    ) -> Incident:
         """None takes a verdict back, or the report of a missed fire."""
-        before = self.acknowledge(incident, by)
-        is_report = before.first is None
+        incident = self.acknowledge(incident_id, by)
+        is_report = incident.first is None
         if is_report and verdict == "false":
             raise FedfireError("That was no alarm but a reported fire; withdraw the report.")
-        given = "missed" if is_report and verdict else verdict
-        if given == before.verdict:
-            return before
-        changed = self._history.change(incident, verdict=given, judged=Signature(by=by))
-        self._announce_verdict(changed, by)
-        return changed
 
-    def newest_incident(self, camera: str) -> Incident:
-        if not (found := self._history.search(Search(camera=camera, limit=1))[0]):
-            raise NotFoundError(f"{camera} has had no incident.")
-        return found[0]
+        stored_verdict = "missed" if is_report and verdict else verdict
+        if stored_verdict == incident.verdict:
+            return incident
+        judged = self._history.change(incident_id, verdict=stored_verdict, judged=Signature(by=by))
+        self._announce_verdict(judged, by)
+        return judged
 
     def report_missed(
         self, camera: str, hazard: Hazard, when: datetime | None, box: Corners | None, by: str
     ) -> Incident:
         """With the picture nearest to that time, if one is still in memory."""
-        if (when := when or now()) > now() + timedelta(minutes=1):
+        when = when or now()
+        if when > now() + _CLOCK_TOLERANCE:
             raise FedfireError("That time is in the future; give the time of the fire.")
-        if still := self._live.of(camera).still_at(when.timestamp()):
-            when, still = datetime.fromtimestamp(still.time, UTC), replace(still, box=box)
+        still = self._live.of(camera).still_at(when.timestamp())
+        if still:
+            when = datetime.fromtimestamp(still.time, UTC)
+            still = replace(still, box=box)
+
         signature = Signature(by=by)
         report = Incident(
             camera=camera,
@@ -99,44 +111,53 @@ class Actions:
             verdict="missed",
             judged=signature,
         )
-        self._announce_verdict(incident := self._recorder.begin(report, still), by)
+        incident = self._recorder.begin(report, still)
+        self._announce_verdict(incident, by)
         return incident
 
     def snooze(self, camera: str, minutes: float, by: str) -> Event:
-        if not 0 < minutes <= LONGEST_SNOOZE_MINUTES:
+        if not 0 < minutes <= MAX_SNOOZE_MINUTES:
             raise FedfireError(
-                f"A snooze lasts more than 0 and at most {LONGEST_SNOOZE_MINUTES} minutes."
+                f"A snooze lasts more than 0 and at most {MAX_SNOOZE_MINUTES} minutes."
             )
         until = now() + timedelta(minutes=minutes)
-        return self._announce(Event(event="snoozed", camera=camera, until=until, by=by))
+        event = Event(event="snoozed", camera=camera, until=until, by=by)
+        self._watcher.publish(event)
+        return event
 
-    def resume(self, camera: str, by: str) -> Event:
-        return self._announce(Event(event="resumed", camera=camera, by=by))
+    def resume(self, camera: str, by: str) -> None:
+        self._watcher.publish(Event(event="resumed", camera=camera, by=by))
 
     def test(self, by: str) -> Event:
         """With a real picture, so that it is as large as an alarm."""
         if time.monotonic() < self._tested_at + _TEST_GAP_SECONDS:
             raise FedfireError("A test alarm has just been sent; wait a few seconds.")
         self._tested_at = time.monotonic()
-        frames = (buffer.latest for buffer in self._live.buffers.values())
-        seen = next((latest.seen for latest in frames if latest), None)
-        event = Event(event="test", camera=seen and seen.camera, by=by)
-        self._watcher.dispatcher.publish([EventWithFrame(event, seen and seen.pixels)])
+
+        seen = self._live.any_frame()
+        event = Event(event="test", camera=seen.camera if seen else None, by=by)
+        self._watcher.publish(event, seen.pixels if seen else None)
         return event
 
     def _acknowledge(self, last: Incident, by: str, *, of_any_alarm: bool) -> int:
-        if number := self._history.acknowledge(last, by, of_any_alarm=of_any_alarm):
-            self._announce(Event(event="acknowledged", camera=last.camera, incident=last.id, by=by))
+        number = self._history.acknowledge(last, by, of_any_alarm=of_any_alarm)
+        if number:
+            event = Event(event="acknowledged", camera=last.camera, incident=last.id, by=by)
+            self._watcher.publish(event)
         return number
 
     def _announce_verdict(self, incident: Incident, by: str) -> None:
         self._examples.update(incident)
-        facts = {"camera": incident.camera, "incident": incident.id, "verdict": incident.verdict}
-        reason = None if incident.verdict else "withdrawn"
-        self._announce(
-            Event.model_validate({"event": "verdict", "by": by, "reason": reason} | facts)
+        event = Event(
+            event="verdict",
+            camera=incident.camera,
+            incident=incident.id,
+            verdict=incident.verdict,
+            reason=None if incident.verdict else "withdrawn",
+            by=by,
         )
+        self._watcher.publish(event)
 
-    def _announce(self, event: Event) -> Event:
-        self._watcher.dispatcher.publish([EventWithFrame(event)])
-        return event
+
+def _names_camera(key: str, name: str) -> bool:
+    return key in (name, slug(name))

@@ -1,25 +1,34 @@
-"""What the console may show of a camera's settings, and change in them."""
+"""What the console may show of a camera's settings and change in them, and trying a source."""
 
 import re
 import threading
+import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
+from av.video.reformatter import VideoReformatter
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from fedfire.console.site_file import SiteFile
+from fedfire.core.arrays import Pixels
 from fedfire.core.errors import FedfireError, first_problem
-from fedfire.watch.settings import Camera, is_live_address
+from fedfire.watch.settings import Camera, is_live_address, may_hold_password
+from fedfire.watch.sources.reader import StreamReader
 from fedfire.watch.watcher import Watcher
 
-_MAX_CAMERAS, _LONGEST_NAME = 64, 48
-_HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
+_MAX_CAMERAS = 64
+_MAX_NAME_LENGTH = 48
+_TRIAL_SECONDS = 15
+_HOST_IN_URL = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
+
+_trial_lock = threading.Lock()
 
 Outline = Annotated[list[tuple[float, float]], Field(max_length=100)]
 
 
 class CameraChanges(BaseModel):
-    """Only the keys that are given change. None stands for a key's default."""
+    """The settings that the console may change. None stands for a key's default."""
 
     model_config = ConfigDict(extra="forbid", alias_generator=lambda name: name.replace("_", "-"))
 
@@ -33,69 +42,78 @@ class CameraChanges(BaseModel):
     window_frames: int | None = None
     dark_is_fault: bool | None = None
 
-    def keys(self) -> dict[str, Any]:
-        changes = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
-        if "source" in changes:
-            changes["source"] = _checked_source(self.source or "")
-        return changes | ({"mask": None} if self.mask == [] else {})
+    def as_keys(self) -> dict[str, Any]:
+        """Only those that were given, as the site's file has them."""
+        keys = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        if "source" in keys:
+            keys["source"] = _checked_source(self.source or "")
+        if self.mask == []:
+            keys["mask"] = None
+        return keys
 
 
 class CameraEditor:
-    """The site's file is the one source: it is changed first, and the watch then reads it."""
+    """Adds, changes and removes cameras: first in the site's file, which the watch then reads."""
 
     def __init__(self, watcher: Watcher, config: Path | None) -> None:
-        self._watcher, self._config, self._lock = watcher, config, threading.Lock()
+        self._watcher = watcher
+        self._config = config
+        self._lock = threading.Lock()
 
     def describe(self) -> dict[str, object]:
+        problem = None
         try:
-            written, problem = self._file.cameras(), None
+            written = self._file.camera_names()
         except (FedfireError, OSError) as error:
-            written, problem = {}, str(error)
-        shown = set(CameraChanges.model_fields) - {"source"}
+            written = []
+            problem = str(error)
+
         cameras = {
             name: {
                 "source": shown_source(camera),
                 "editable": name in written,
-                "settings": camera.model_dump(include=shown, by_alias=True),
+                "settings": _shown_settings(camera),
             }
             for name, camera in self._watcher.cameras.items()
         }
         return {
-            "file": self._config and self._config.name,
+            "file": self._config.name if self._config else None,
             "trouble": problem,
             "cameras": cameras,
-            "defaults": Camera(source=SecretStr("rtsp://")).model_dump(
-                include=shown, by_alias=True
-            ),
+            "defaults": _shown_settings(Camera(source=SecretStr("rtsp://camera"))),
         }
 
     def add(self, name: str, changes: CameraChanges) -> None:
-        if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-            raise FedfireError(f"A camera's name needs 1 to {_LONGEST_NAME} printable characters.")
+        if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
+            raise FedfireError(
+                f"A camera's name needs 1 to {_MAX_NAME_LENGTH} printable characters."
+            )
         with self._lock:
-            names = {*self._file.cameras(), *self._watcher.cameras}
+            names = {*self._file.camera_names(), *self._watcher.cameras}
             if name in names:
                 raise FedfireError(f"There is a camera called {name} already; choose another name.")
             if len(names) >= _MAX_CAMERAS:
                 raise FedfireError(f"The console adds no camera beyond {_MAX_CAMERAS}.")
-            self._file.put_camera(name, changes.keys())
-            self._apply()
+            self._file.put_camera(name, changes.as_keys())
+            self._reload()
 
     def change(self, name: str, changes: CameraChanges) -> None:
         with self._lock:
-            self._file.put_camera(self._written(name), changes.keys())
-            self._apply()
+            self._require_written(name)
+            self._file.put_camera(name, changes.as_keys())
+            self._reload()
 
     def remove(self, name: str) -> None:
         with self._lock:
-            self._file.remove_camera(self._written(name))
-            self._apply()
+            self._require_written(name)
+            self._file.remove_camera(name)
+            self._reload()
 
     def to_try(self, name: str | None, source: str) -> Camera:
         """A new source with a camera's other settings, or with the defaults."""
-        known = self._watcher.cameras[name].model_dump() if name else {}
+        settings = self._watcher.cameras[name].model_dump() if name else {}
         try:
-            return Camera.model_validate(known | {"source": _checked_source(source)})
+            return Camera.model_validate(settings | {"source": _checked_source(source)})
         except ValidationError as error:
             raise FedfireError(f"For this camera, {first_problem(error)}.") from None
 
@@ -105,36 +123,62 @@ class CameraEditor:
             raise FedfireError("This watch has no site's file to change; start it with --config.")
         return SiteFile(self._config)
 
-    def _written(self, name: str) -> str:
-        if name not in self._file.cameras():
+    def _require_written(self, name: str) -> None:
+        if name not in self._file.camera_names():
             raise FedfireError(f"{name} is not in the site's file, so it cannot be changed here.")
-        return name
 
-    def _apply(self) -> None:
-        if error := self._watcher.reload():
+    def _reload(self) -> None:
+        error = self._watcher.reload()
+        if error:
             raise FedfireError(f"The file is changed, but {error}")
+
+
+def first_picture(camera: Camera) -> Pixels:
+    """Tries a camera's source without watching it."""
+    if not _trial_lock.acquire(blocking=False):
+        raise FedfireError("Another camera is being tried; wait for that.")
+    changed = threading.Event()
+    deadline = time.monotonic() + _TRIAL_SECONDS
+    try:
+        with closing(StreamReader(camera, changed.set)) as reader:
+            while changed.wait(deadline - time.monotonic()):
+                changed.clear()
+                arrival = reader.take()
+                if arrival:
+                    return arrival.frame.pixels(VideoReformatter())
+                if reader.has_failed:
+                    break
+            raise FedfireError(f"It gives {reader.error.reason}.")
+    finally:
+        _trial_lock.release()
 
 
 def shown_source(camera: Camera) -> str:
     """Of an address only the host, since cameras also take passwords in the path and the query."""
-    if path := camera.path:
-        return "a file" if set(str(path)) & set(":@=?") else str(path)
+    if camera.path:
+        return "a file" if may_hold_password(str(camera.path)) else str(camera.path)
+
     scheme, _, rest = camera.source.get_secret_value().partition("://")
     authority = re.split(r"[/?#]", rest)[0]
+    host = authority.rpartition("@")[2]
     # With an unescaped / or # in a password, a part of it would pass for the host.
-    host = (
-        _HOST.fullmatch(authority.rpartition("@")[2]) if "@" not in rest[len(authority) :] else None
-    )
-    return f"{scheme}://{host[0]}/…" if host else f"{scheme}://…"
+    is_ambiguous = "@" in rest.removeprefix(authority)
+    if is_ambiguous or not _HOST_IN_URL.fullmatch(host):
+        return f"{scheme}://…"
+    return f"{scheme}://{host}/…"
 
 
-def _checked_source(source: str) -> str:
+def _shown_settings(camera: Camera) -> dict[str, Any]:
+    return camera.model_dump(include=set(CameraChanges.model_fields) - {"source"}, by_alias=True)
+
+
+def _checked_source(typed: str) -> str:
     """Whoever is signed in must reach neither this machine's files nor its environment."""
-    source = source.strip()
+    source = typed.strip()
     if "${" in source:
         raise FedfireError("${NAME} works only in the site's file; type the value, or edit that.")
-    is_device = source.startswith("/")
-    if not (is_live_address(source) and source.isprintable()) or (is_device and ".." in source):
+    leaves_devices = source.startswith("/") and ".." in source
+    if leaves_devices or not (is_live_address(source) and source.isprintable()):
         raise FedfireError(
             "A source begins with rtsp://, rtsps://, http://, https:// or /dev/video; "
             "folders and videos go in the site's file."

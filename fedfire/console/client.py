@@ -14,8 +14,8 @@ ADDRESS_FILE = "address.json"
 _NOT_RUNNING = "No watch of this site answers; start it, with its console enabled."
 
 
-class Address(Record):
-    """Only the watch's own user can read it. The token lasts until the watch ends."""
+class LocalAccess(Record):
+    """The file that tells commands where the console is. The token lasts until the watch ends."""
 
     url: str
     token: str
@@ -23,9 +23,11 @@ class Address(Record):
 
 
 class ConsoleClient:
+    """A client of the JSON API of the watch that runs in a state folder."""
+
     def __init__(self, state: Path) -> None:
         try:
-            self._address = read_record(console_folder(state) / ADDRESS_FILE, Address)
+            self._access = read_record(console_folder(state) / ADDRESS_FILE, LocalAccess)
         except FileNotFoundError:
             raise FedfireError(_NOT_RUNNING) from None
 
@@ -35,10 +37,10 @@ class ConsoleClient:
         try:
             reply = httpx.request(
                 method,
-                f"{self._address.url}api/{path}",
+                f"{self._access.url}api/{path}",
                 params=given if method == "GET" else None,
                 json=None if method == "GET" else given,
-                headers={"Authorization": f"Bearer {self._address.token}"},
+                headers={"Authorization": f"Bearer {self._access.token}"},
                 verify=self._trust(),
                 trust_env=False,
                 timeout=30,
@@ -55,6 +57,6 @@ class ConsoleClient:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if self._address.certificate:
-            context.load_verify_locations(self._address.certificate)
+        if self._access.certificate:
+            context.load_verify_locations(self._access.certificate)
         return context

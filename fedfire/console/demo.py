@@ -14,7 +14,10 @@ from fedfire.watch.pictures.snapshots import pixels_of, snapshot_jpeg
 from fedfire.watch.scoring.frame_scorer import score
 
 BURNING_ROOM = "storeroom"
-_PERIOD_SECONDS, _IGNITION_SECONDS, _GROWING_SECONDS, _BURNING_SECONDS = 90, 15, 4, 25
+_PERIOD_SECONDS = 90
+_IGNITION_SECONDS = 15
+_GROWING_SECONDS = 4
+_BURNING_SECONDS = 25
 _FRAME_SECONDS = 0.3
 _SITE = """\
 # A demonstration site. Its cameras are synthetic, and a fire comes and goes in the storeroom.
@@ -43,15 +46,20 @@ def write_demo_site(config: Path, detector: Detector) -> None:
         return [logit_of(score(detector, pixels)) for pixels in frames]
 
     calm = {room: max(logits(room, 0)) for room in ROOMS}
-    margin = max(0.1, (min(logits(BURNING_ROOM, 1)) - calm[BURNING_ROOM]) / 2)
+    burning = min(logits(BURNING_ROOM, 1))
+    margin = max(0.1, (burning - calm[BURNING_ROOM]) / 2)
     thresholds = {room: probability(logit + margin) for room, logit in calm.items()}
     thresholds["office"] = max(thresholds["office"], detector.info.threshold)
     write_atomically(config, _SITE.format_map(thresholds).encode())
 
 
 class DemoCameras:
+    """The two cameras. They upload from the moment that this is made."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._began, self._number = folder / "cameras", time.monotonic(), 0
+        self._folder = folder / "cameras"
+        self._began = time.monotonic()
+        self._number = 0
         self._upload()
         self._worker = Worker("demo cameras", self._upload)
         self._worker.start()

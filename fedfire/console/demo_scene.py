@@ -10,8 +10,15 @@ from fedfire.core.arrays import Pixels
 from fedfire.data.media.box import Box
 from fedfire.model.augment.flames import laid_in, synthetic_flame
 
-_WIDTH, _HEIGHT, _OVERSAMPLING = 640, 360, 2
-_FIRE_X, _FIRE_BASE, _FIRE_HEIGHT = 0.62, 0.9, 0.6
+_WIDTH = 640
+_HEIGHT = 360
+_OVERSAMPLING = 2
+
+# As shares of the picture.
+_FIRE_X = 0.62
+_FIRE_BASE = 0.9
+_FIRE_HEIGHT = 0.6
+
 _Pen = ImageDraw.ImageDraw
 
 
@@ -53,11 +60,11 @@ def _walls(pen: _Pen, wall: str, floor: str) -> None:
 
 def _shelves(pen: _Pen, random: np.random.Generator, left: int, colours: list[str]) -> None:
     for top in range(250, 581, 110):
-        x = left + 14
-        while (right := x + int(random.integers(30, 80))) < left + 240:
-            box = (x, top - int(random.integers(45, 90)), right, top)
+        box_left = left + 14
+        while (right := box_left + int(random.integers(30, 80))) < left + 240:
+            box = (box_left, top - int(random.integers(45, 90)), right, top)
             pen.rectangle(box, random.choice(colours), "#3b3d3d", 2)
-            x = right + 6
+            box_left = right + 6
         pen.rectangle((left, top, left + 250, top + 10), "#33475a")
     for post in (left, left + 240):
         pen.rectangle((post, 130, post + 10, 610), "#33475a")
@@ -71,12 +78,13 @@ ROOMS: dict[str, Callable[[_Pen, np.random.Generator], None]] = {
 
 def room_frame(name: str, number: int, fire: float = 0) -> Pixels:
     """With a sensor's noise, and with flames of that share of their full size."""
-    pixels, noises = _room(name), _noises()
+    pixels = _room(name)
     if fire:
         height = fire * _FIRE_HEIGHT
         box = Box(_FIRE_X - height / 4, _FIRE_BASE - height, _FIRE_X + height / 4, _FIRE_BASE)
         pixels = laid_in(pixels, _flame(), number, box)
-    noise = np.roll(noises, int(np.random.default_rng(number).integers(noises.size)))
+    shift = int(np.random.default_rng(number).integers(_noises().size))
+    noise = np.roll(_noises(), shift)
     return np.asarray((pixels + noise).clip(0, 255), np.uint8)
 
 
@@ -93,5 +101,7 @@ def _room(name: str) -> Pixels:
     image = Image.new("RGB", (_WIDTH * _OVERSAMPLING, _HEIGHT * _OVERSAMPLING))
     ROOMS[name](ImageDraw.Draw(image), np.random.default_rng(0))
     pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(1)).reduce(_OVERSAMPLING))
-    rows, columns = np.linspace(-1, 1, _HEIGHT)[:, None], np.linspace(-1, 1, _WIDTH)
-    return np.asarray(pixels * (1 - 0.2 * (rows**2 + columns**2))[..., None], np.uint8)
+    rows = np.linspace(-1, 1, _HEIGHT)[:, None]
+    columns = np.linspace(-1, 1, _WIDTH)
+    vignette = 1 - 0.2 * (rows**2 + columns**2)
+    return np.asarray(pixels * vignette[..., None], np.uint8)

@@ -13,11 +13,13 @@ _FRESH_SECONDS = 4
 
 
 class FederationView:
-    """However many pages are open, the other sites are asked once in a few seconds."""
+    """The federation's status. However many pages are open, it is fetched once in a while."""
 
     def __init__(self, model: Path) -> None:
-        self._bundle, self.exists = model, (model / CHARTER).exists()
-        self._asking, self._asked_at = threading.Lock(), -math.inf
+        self.exists = (model / CHARTER).exists()
+        self._bundle = model
+        self._asking = threading.Lock()
+        self._asked_at = -math.inf
         self._answer: dict[str, object] = {"summary": None, "trouble": None, "time": None}
 
     def describe(self) -> dict[str, object]:
@@ -25,13 +27,14 @@ class FederationView:
         is_stale = self.exists and time.monotonic() > self._asked_at + _FRESH_SECONDS
         if is_stale and self._asking.acquire(blocking=False):
             try:
-                self._answer, self._asked_at = self._ask() | {"time": now()}, time.monotonic()
+                self._answer = self._ask() | {"time": now()}
+                self._asked_at = time.monotonic()
             finally:
                 self._asking.release()
         return self._answer
 
     def _ask(self) -> dict[str, object]:
-        from fedfire.federation.fixed.client import summarize_federation  # It loads gRPC.
+        from fedfire.federation.connect import summarize_federation  # It loads gRPC.
 
         try:
             return {"summary": summarize_federation(self._bundle), "trouble": None}

@@ -17,19 +17,25 @@ from fedfire.watch.observer import SeenFrame
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
 
-_PREVIEW_SIDE, _PREVIEW_GAP_SECONDS, _PREVIEW_SECONDS = 640, 0.18, 40
-_STILL_GAP_SECONDS, _RECENT_SECONDS = 10, 900
+_PREVIEW_SIDE = 640
+_PREVIEW_GAP_SECONDS = 0.18
+_PREVIEW_SECONDS = 40
+_STILL_GAP_SECONDS = 10
+_STILL_SECONDS = 900
 _MAX_SAMPLES = 4000
 
 
-def scaled_jpeg(pixels: Pixels, longest_side: int) -> bytes:
+def scaled_jpeg(pixels: Pixels, long_side: int) -> bytes:
     """By a whole factor, which is several times quicker than any other."""
     image = Image.fromarray(pixels)
-    return snapshot_jpeg(image.reduce(max(1, round(max(image.size) / longest_side))))
+    factor = max(1, round(max(image.size) / long_side))
+    return snapshot_jpeg(image.reduce(factor))
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A JPEG, its time in seconds since 1970, and where it shows flames."""
+
     time: float
     jpeg: bytes
     box: Corners | None = None
@@ -37,6 +43,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class LatestFrame:
+    """A camera's newest frame, with a small JPEG of it."""
+
     seen: SeenFrame
     preview: bytes
 
@@ -47,7 +55,11 @@ class LatestFrame:
 
 
 class CameraBuffer:
-    """``previews`` are small and frequent, and ``stills`` whole and rare. Read them by a copy."""
+    """One camera's recent scores and pictures.
+
+    ``previews`` are small and frequent, and ``stills`` whole and rare. Other threads must read
+    them through a copy.
+    """
 
     def __init__(self) -> None:
         self.latest: LatestFrame | None = None
@@ -59,16 +71,18 @@ class CameraBuffer:
         self.samples.append((round(seen.time, 2), _rounded(seen.fire), _rounded(seen.smoke)))
         if self.latest and 0 <= seen.time - self.latest.seen.time < _PREVIEW_GAP_SECONDS:
             return
-        self.latest = latest = LatestFrame(seen, scaled_jpeg(seen.pixels, _PREVIEW_SIDE))
+
+        latest = LatestFrame(seen, scaled_jpeg(seen.pixels, _PREVIEW_SIDE))
+        self.latest = latest
         _append(self.previews, Picture(seen.time, latest.preview, seen.box), _PREVIEW_SECONDS)
         if not self.stills or not 0 <= seen.time - self.stills[-1].time < _STILL_GAP_SECONDS:
-            _append(self.stills, Picture(seen.time, latest.jpeg), _RECENT_SECONDS)
+            _append(self.stills, Picture(seen.time, latest.jpeg), _STILL_SECONDS)
 
     def forget(self, is_erased: Callable[[float], bool]) -> None:
         if self.latest and is_erased(self.latest.seen.time):
             self.latest = None
-        self.previews = deque(own for own in self.previews if not is_erased(own.time))
-        self.stills = deque(own for own in self.stills if not is_erased(own.time))
+        self.previews = deque(preview for preview in self.previews if not is_erased(preview.time))
+        self.stills = deque(still for still in self.stills if not is_erased(still.time))
 
     def samples_since(self, seconds: float) -> list[Sample]:
         return [sample for sample in self.samples.copy() if sample[0] > seconds]
@@ -76,17 +90,22 @@ class CameraBuffer:
     def still_at(self, seconds: float) -> Picture | None:
         """The nearest whole picture, if one is near."""
         stills = [*self.stills.copy()]
-        if latest := self.latest:
+        latest = self.latest
+        if latest:
             stills.append(Picture(latest.seen.time, latest.jpeg))
-        nearest = min(stills, key=lambda still: abs(still.time - seconds), default=None)
-        return nearest if nearest and abs(nearest.time - seconds) <= _STILL_GAP_SECONDS else None
+        near = [still for still in stills if abs(still.time - seconds) <= _STILL_GAP_SECONDS]
+        return min(near, key=lambda still: abs(still.time - seconds), default=None)
 
 
 class LiveView:
-    """The scoring loop only leaves its frames here. If this falls behind, frames are skipped."""
+    """Every camera's buffer, and the thread that fills them.
+
+    The scoring loop only leaves its frames here. If this falls behind, frames are skipped.
+    """
 
     def __init__(self, watched: Callable[[], Collection[str]]) -> None:
-        self._watched, self._lock = watched, threading.Lock()
+        self._watched = watched
+        self._lock = threading.Lock()
         self._waiting: dict[str, SeenFrame] = {}
         self.buffers: Mapping[str, CameraBuffer] = {}
         self.worker = Worker("live view", self._encode)
@@ -97,6 +116,11 @@ class LiveView:
 
     def of(self, camera: str) -> CameraBuffer:
         return self.buffers.get(camera) or CameraBuffer()
+
+    def any_frame(self) -> SeenFrame | None:
+        """The newest frame of the first camera that has one."""
+        frames = (buffer.latest for buffer in self.buffers.values())
+        return next((latest.seen for latest in frames if latest), None)
 
     def forget(self, selection: ErasureScope) -> None:
         """Or a later clip or report would save these pictures again."""
@@ -113,9 +137,9 @@ class LiveView:
         return 0 if self._waiting else 1
 
 
-def thinned(samples: list[Sample], most: int) -> list[Sample]:
+def thinned(samples: list[Sample], max_samples: int) -> list[Sample]:
     """Of each run of samples, the one with the highest score, so that no peak is lost."""
-    step = max(1, math.ceil(len(samples) / most))
+    step = max(1, math.ceil(len(samples) / max_samples))
     runs = (samples[start : start + step] for start in range(0, len(samples), step))
     return [max(run, key=lambda sample: max(sample[1] or 0, sample[2] or 0)) for run in runs]
 

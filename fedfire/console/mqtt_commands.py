@@ -9,13 +9,16 @@ from fedfire.core.formatting import visible
 from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
 from fedfire.watch.health.worker import Worker
 
-_BY, _MAX_WAITING, _GAP_SECONDS = "MQTT", 50, 0.05
+_BY = "MQTT"
+_MAX_WAITING = 50
+_GAP_SECONDS = 0.05
+_IDLE_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 class MqttCommands:
-    """They run on a thread of their own, so that none can hold up an alarm's delivery."""
+    """A queue of commands, with its own thread so that none holds up an alarm's delivery."""
 
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
@@ -28,11 +31,12 @@ class MqttCommands:
 
     def _run_next(self) -> float:
         if not self._waiting:
-            return 1
-        camera, text = self._waiting.popleft()
+            return _IDLE_SECONDS
+        key, text = self._waiting.popleft()
         try:
-            self._run(camera and self._actions.camera(camera), text.lower().split())
-        except FedfireError as error:
+            camera = self._actions.camera(key) if key else None
+            self._run(camera, text.lower().split())
+        except (FedfireError, OSError) as error:
             log.warning("The MQTT command %r is ignored. %s", text, visible(str(error)))
         return _GAP_SECONDS
 

@@ -1,6 +1,5 @@
 """The parts of a running console, and the watch's way into them."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -21,32 +20,51 @@ from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.watcher import Watcher
 
+_STOP_SECONDS = 0.5
+
 
 class Services(Observer):
-    """``version`` changes whenever open pages should look again. ``stack`` ends its threads."""
+    """Everything that a running console consists of, apart from its HTTP server.
+
+    ``version`` changes whenever open pages should look again. Closing ``stack`` ends its threads.
+    """
 
     def __init__(self, watcher: Watcher, config: Path | None, stack: ExitStack) -> None:
-        self.watcher, self.folder, self.version = watcher, console_folder(watcher.state), 0
+        self.watcher = watcher
+        self.folder = console_folder(watcher.state)
+        self.version = 0
         self.is_closing = False
-        self.disk, self._history_disk = (
-            stack.enter_context(closing(DiskWriter(name))) for name in ("console", "history")
-        )
-        self.history = history = History(self.folder, self._history_disk, self._changed)
-        stack.callback(history.database.close)
-        self.live, self.sign_in = LiveView(lambda: watcher.cameras), SignIn(self.folder, self.disk)
-        examples = ExampleWriter(watcher, history, self._history_disk)
-        self.recorder = Recorder(watcher, history, self.live, examples)
-        self.sign_in.record = self.recorder.record
-        self.actions = Actions(watcher, history, self.live, self.recorder, examples)
-        self.editor, self.federation = CameraEditor(watcher, config), FederationView(watcher.model)
+
+        self.disk = stack.enter_context(closing(DiskWriter("console")))
+        self._history_disk = stack.enter_context(closing(DiskWriter("history")))
+        self.history = History(self.folder, self._history_disk, self._changed)
+        stack.callback(self.history.close)
+
+        examples = ExampleWriter(watcher, self.history, self._history_disk)
+        self.live = LiveView(lambda: watcher.cameras)
+        self.recorder = Recorder(watcher, self.history, self.live, examples, self._history_disk)
+        self.actions = Actions(watcher, self.history, self.live, self.recorder, examples)
+        self.sign_in = SignIn(self.folder, self.disk, self.recorder.record)
+        self.editor = CameraEditor(watcher, config)
+        self.federation = FederationView(watcher.model)
         self._commands = MqttCommands(self.actions)
-        self._workers = (self.live.worker, self.sign_in.worker, self._commands.worker)
+
+        self._start_history(stack)
+        self._start_workers(stack)
+
+    def _start_history(self, stack: ExitStack) -> None:
         self.recorder.worker.start()
-        stack.callback(self._history_disk.flush, 3)
         stack.callback(self.recorder.close)
-        for worker in self._workers:
+        parts = (self.history.database, self._history_disk, self.recorder.worker)
+        stack.enter_context(self.watcher.health.reporting("history", *parts))
+
+    def _start_workers(self, stack: ExitStack) -> None:
+        workers = (self.live.worker, self.sign_in.worker, self._commands.worker)
+        for worker in workers:
             worker.start()
-            stack.callback(worker.stop, 0.5)
+            stack.callback(worker.stop, _STOP_SECONDS)
+        parts = (self.sign_in, self.disk, *workers)
+        stack.enter_context(self.watcher.health.reporting("console", *parts))
 
     def frame(self, seen: SeenFrame) -> None:
         self.live.offer(seen)
@@ -60,18 +78,12 @@ class Services(Observer):
 
     def forget(self, selection: ErasureScope) -> None:
         self.live.forget(selection)
-        self.recorder.erase(selection)
+        self.recorder.stop_recording(selection)
+        try:
+            self.history.erase(selection)
+        except OSError as error:
+            raise FedfireError(f"{error.filename} cannot be used ({error.strerror})") from None
         self._history_disk.catch_up()
-        if error := self.history.database.error:  # Its file has the incidents still.
-            raise FedfireError(error)
-
-    def errors(self) -> Mapping[str, str | None]:
-        history = (self.history.database, self._history_disk, self.recorder.worker)
-        parts = {"history": history, "console": (self.sign_in, self.disk, *self._workers)}
-        return {
-            name: next(filter(None, (part.error for part in own)), None)
-            for name, own in parts.items()
-        }
 
     def _changed(self) -> None:
         self.version += 1

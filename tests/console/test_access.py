@@ -1,21 +1,25 @@
 """Who gets into the console, from where, and how much they may send."""
 
+import os
 import re
 import socket
 import ssl
 import stat
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedfire.console.api.app import ROUTES
-from fedfire.console.api.routing import MAX_BODY_BYTES
+from fedfire.console.api.app import ROUTERS
+from fedfire.console.api.dependencies import MAX_BODY_BYTES
 from fedfire.console.auth.guard import Pacer
 from fedfire.console.auth.sign_in import AttemptLimit, TooManyAttemptsError
+from fedfire.console.history.database import Database
 from fedfire.core.http_server import MAX_CONNECTIONS
+from fedfire.watch.pictures.erasure.requests import ask_watch
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 from tests.support.cameras import certificates
 from tests.support.console import NAME, PASSWORD, Site
 from tests.support.services import wait_for
@@ -23,7 +27,8 @@ from tests.support.superlink import free_port
 
 CALLS = sorted(
     (method, re.sub(r"\{\w+\}", "hall", route.path.removeprefix("/api")))
-    for route in ROUTES
+    for router in ROUTERS
+    for route in router.routes
     for method in route.methods - {"HEAD"}
 )
 OPEN = [("GET", "/session"), ("POST", "/session"), ("POST", "/setup")]
@@ -62,6 +67,36 @@ def test_secrets_are_stored_hashed_and_for_the_watchs_user_alone(site, api):
     reply = api.get("/session")
     assert {"HttpOnly", "SameSite=strict"} <= set(reply.headers["Set-Cookie"].split("; "))
     assert "frame-ancestors 'none'" in reply.headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("host", ["LOCALHOST", "localhost.:81", "[::1]", "[::1]:81", "192.0.2.7"])
+def test_it_answers_to_its_own_names_with_or_without_a_port(site, host):
+    with site.client(headers={"Host": host}) as stranger:
+        assert stranger.get("/session").status_code == 200
+
+
+def test_there_is_no_page_that_documents_the_api(site, api):
+    for path in ("docs", "redoc", "openapi.json", "api/docs"):
+        assert api.get(f"{site.url}/{path}").json() == {"error": "Not Found"}
+
+
+def test_nothing_that_it_stores_can_be_read_by_other_users(tmp_path):
+    umask = os.umask(0)
+    try:
+        with Site(tmp_path) as site, site.client() as api:
+            incident = site.incident(site.sign_in(api))["id"]
+            api.ask(f"POST /incidents/{incident}/verdict", verdict="real")
+            wait_for((site.state / "examples/fire" / incident / "example.json").exists)
+        ask_watch(site.state, ErasureScope(cameras=["attic"]))
+        with closing(Database(site.state / "console/history.sqlite")) as database:
+            database.run("BEGIN")
+            database.run("DELETE FROM incidents")  # Now it has a journal.
+            folders = [site.state / name for name in ("console", "examples", "erasures")]
+            paths = [*folders, *(path for folder in folders for path in folder.rglob("*"))]
+            assert [path for path in paths if path.stat().st_mode & 0o077] == []
+    finally:
+        os.umask(umask)
+    assert {"history.sqlite-journal", "clip.mp4", "frame-0.jpg"} <= {path.name for path in paths}
 
 
 def test_signing_out_a_new_password_and_revoking_each_end_a_session(site, fedfire, api):
@@ -108,6 +143,7 @@ def test_a_token_deals_with_alarms_but_changes_no_camera_or_model(site, fedfire,
         ({"Host": "rebound.example"}, 421),
         ({"Host": "127.0.0.1.rebound.example"}, 421),
         ({"Host": "localhost:port"}, 421),
+        ({"Host": ":80"}, 421),
         ({"Origin": "http://other.example"}, 403),
         ({"Origin": "null"}, 403),
         ({"Origin": "http://127.0.0.1:1"}, 403),

@@ -208,3 +208,31 @@ def test_a_console_without_its_disk_is_a_fault_and_holds_up_no_alarm(tmp_path):
         wait_for(lambda: site.logged("fault", component="history"))
         site.scenes["hall"].is_burning = True
         wait_for(lambda: "alarm" in [event["event"] for event in site.posted])
+
+
+def test_while_the_history_is_broken_an_alarm_is_shown_and_acknowledged(tmp_path):
+    (obstacle := tmp_path / "site-state/console/history.sqlite").mkdir(parents=True)
+    with Site(tmp_path) as site, site.client() as api:
+        with site.burning(site.sign_in(api)) as incident:
+            assert api.ask("GET /state")["pending"][0]["newest"]["id"] == incident["id"]
+            answer = api.ask("POST /cameras/hall/acknowledge", up_to=incident["id"])
+            assert answer == {"acknowledged": 1}
+            assert "history.sqlite cannot be used" in api.ask("GET /incidents", 503)["error"]
+            assert api.ask("GET /state")["faults"].keys() == {"history"}
+        obstacle.rmdir()
+        wait_for(lambda: not api.ask("GET /state")["faults"])
+        (stored,) = api.ask("GET /incidents")["incidents"]
+        assert (stored["id"], stored["acknowledged"]["by"]) == (incident["id"], NAME)
+        assert "signed in" in api.get("/activity").text
+
+
+@pytest.mark.parametrize("line", ["POST /models/pin", "POST /models/rollback"])
+def test_a_model_that_the_person_has_not_seen_is_neither_pinned_nor_left(api, line):
+    assert "look again" in api.ask(line, 400, active="0" * 64)["error"]
+    assert not api.ask("GET /models")["pinned"]
+
+
+def test_the_active_model_is_pinned_by_its_name(api):
+    api.ask("POST /models/pin", active=api.ask("GET /state")["model"])
+    assert api.ask("GET /models")["pinned"]
+    api.ask("DELETE /models/pin")

@@ -203,3 +203,11 @@ def test_deliberate_taps_act_at_once_and_a_double_click_still_selects(visitor):
     send_test = button(visitor.main, "Send a test alarm")
     visitor.tap_at(visitor.aim_at(send_test))
     assert visitor.changes() == ["POST test"]
+
+
+@pytest.mark.parametrize("visitor", ["phone"], indirect=True)
+def test_a_banner_tells_of_all_that_it_would_acknowledge(visitor, site, api):
+    site.incident(api)
+    with site.burning(api):
+        visitor.open()
+        visitor.sees("FIRE: hall", "Also waiting here: 1 fire alarm.")

@@ -16,8 +16,7 @@ import numpy as np
 import pytest
 
 from fedfire.cli.options import site_data
-from fedfire.console.history.records import Incident
-from fedfire.console.history.store import Paging
+from fedfire.console.history.records import Incident, Paging
 from fedfire.console.history.stored_incidents import opened_history
 from fedfire.core.storage import exclusively, write_record
 from fedfire.data.dataset.manifest import read_manifest
@@ -26,6 +25,7 @@ from fedfire.data.media.images import as_jpeg
 from fedfire.federation.admin.provisioning import provision
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.site import Site as Node
+from fedfire.migrations.folders import migrate_cache
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.cache import cached_features
 from fedfire.watch.alarms.events import Event
@@ -144,6 +144,7 @@ def test_nothing_of_a_camera_is_left_and_all_of_the_other(fedfire, tmp_path):
     (examples / "no_fire/ordinary/hall/20260301T000000.jpg").unlink()  # It has expired.
 
     options = ["--camera", "hall", tmp_path / "bundles/mill", tmp_path / "prepared", "--json"]
+    migrate_cache()  # Or the first command would.
     before = contents(tmp_path)
     planned = json.loads(erase(fedfire, tmp_path, *options, "--dry-run")[1])
     assert contents(tmp_path) == before

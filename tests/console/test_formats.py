@@ -4,9 +4,10 @@ import shutil
 from contextlib import closing
 
 from fedfire.console.auth.sign_in import SessionList, SignIn
-from fedfire.console.client import Address
+from fedfire.console.client import LocalAccess
 from fedfire.console.history.recording import Scores
-from fedfire.console.history.store import History, Paging, Search
+from fedfire.console.history.records import Paging, Search
+from fedfire.console.history.store import History
 from fedfire.core.storage import read_record
 from fedfire.data.dataset.examples import read_examples
 from fedfire.watch.alarms.events import SiteState
@@ -33,5 +34,5 @@ def test_the_state_of_0_2_0_opens_whole(tmp_path):
     assert image.read_bytes() == history.files.read(judged.id, "frame-0.jpg")
     assert read_record(history.files.find(judged.id, "scores.json"), Scores).samples
     assert read_record(folder / "sessions.json", SessionList).sessions
-    assert read_record(folder / "address.json", Address).url
+    assert read_record(folder / "address.json", LocalAccess).url
     assert read_record(state / "standings.json", SiteState).snoozes["hall"].by == NAME

@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -9,15 +10,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.console.history.records import Activity, Incident, Signature
-from fedfire.console.history.store import History, Paging, Search
+from fedfire.console.history import store
+from fedfire.console.history.records import Activity, Incident, Paging, Search, Signature
+from fedfire.console.history.store import History
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.settings import Retention
+from tests.support.services import wait_for
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def disk():
     with closing(DiskWriter("history")) as own:
         yield own
@@ -29,7 +32,8 @@ def incident(days_ago=0, **fields):
 
 
 @pytest.fixture(scope="module")
-def filled(tmp_path_factory, disk):
+def filled(tmp_path_factory):
+    disk = DiskWriter("history")
     history, choice = (
         History(tmp_path_factory.mktemp("history"), disk, list),
         random.Random(0).choice,
@@ -46,7 +50,8 @@ def filled(tmp_path_factory, disk):
     ]
     for own in incidents:
         history.add(own)
-    return history, incidents
+    yield history, incidents
+    disk.close()
 
 
 DAYS = st.none() | st.integers(0, 10).map(lambda days: NOW - timedelta(days))
@@ -99,27 +104,123 @@ def test_the_oldest_expire_with_their_files_but_no_standing_alarm(tmp_path, disk
     assert len(history.activity(Paging())) == (4 if "days" in retention else 7)
 
 
+def reopened(folder, disk):
+    history = History(folder, disk, list)
+    history.load()
+    return history
+
+
 def test_a_damaged_file_is_set_aside_and_nothing_new_is_lost(tmp_path, disk):
     (tmp_path / "history.sqlite").write_bytes(damaged := b"no database" * 500)
     history = History(tmp_path, disk, list)
     history.add(new := incident())
-    assert "damaged" in history.database.error
-    history.database.close()
-    assert History(tmp_path, disk, list).search(Search())[0] == [new]
+    wait_for(lambda: "set aside" in (history.database.error or ""))
+    history.save()
+    assert reopened(tmp_path, disk).search(Search())[0] == [new]
     assert (tmp_path / "history.damaged").read_bytes() == damaged
 
 
-def test_it_goes_on_in_memory_until_the_disk_is_back(tmp_path, disk):
+def test_a_standing_alarm_outlasts_the_damage_of_its_file(tmp_path, disk):
+    history = History(tmp_path, disk, list)
+    history.add(alarm := incident(ended=None))
+    history.save()
+    history.close()
+    (tmp_path / "history.sqlite").write_bytes(b"no database" * 500)
+    history.record(Activity(what="test"))
+    wait_for(lambda: history.database.generation)
+    history.save()
+    assert history.open == reopened(tmp_path, disk).open == [alarm]
+
+
+def test_without_its_disk_an_alarm_is_dealt_with_and_all_is_stored_later(tmp_path, disk):
     (folder := tmp_path / "console").touch()
     history = History(folder, disk, list)
-    history.add(new := incident())
-    history.database.restore()
-    assert "only in memory" in history.database.error
-    assert history.get(new.id) == new
+    history.add(alarm := incident(ended=None))
+    history.record(action := Activity(what="test"))
+    assert (history.open, history.pending) == ([alarm], [(alarm, 1, 1)])
+    assert history.acknowledge(alarm, "robin", of_any_alarm=True) == 1
+    judged = history.change(history.newest("hall").id, verdict="real", ended=NOW)
+    assert (history.open, history.pending, judged.acknowledged.by) == ([], [], "robin")
+    with pytest.raises(OSError, match=r"history\.sqlite"):
+        history.search(Search())
+    assert "cannot be used" in history.database.error
+
     folder.unlink()
-    history.database.restore()
-    assert not history.database.error
-    assert History(folder, disk, list).get(new.id) == new
+    wait_for(lambda: not history.database.error)
+    assert reopened(folder, disk).search(Search())[0] == [judged]
+    assert reopened(folder, disk).activity(Paging()) == [action]
+
+
+def test_a_full_disk_is_still_read_and_its_waiting_alarms_acknowledged(tmp_path, disk):
+    earlier = History(tmp_path, disk, list)
+    for days_ago in (2, 1):
+        earlier.add(newest := incident(days_ago))
+    earlier.save()
+    history = reopened(tmp_path, disk)
+    with closing(sqlite3.connect(tmp_path / "history.sqlite", isolation_level=None)) as other:
+        other.execute("CREATE TRIGGER full BEFORE UPDATE ON incidents BEGIN SELECT json('['); END")
+        assert history.acknowledge(newest, "robin", of_any_alarm=True) == 2
+        wait_for(lambda: history.database.error)
+        assert history.search(Search())[0][0].acknowledged
+        assert not history.pending
+        other.execute("DROP TRIGGER full")
+    wait_for(lambda: not history.database.error)
+    assert not reopened(tmp_path, disk).pending
+
+
+def test_closing_stores_the_last_changes_although_the_pictures_cannot_be_written(tmp_path, disk):
+    (tmp_path / "incidents").touch()
+    history = reopened(tmp_path, disk)
+    history.files.put("0" * 32, "clip.mp4", b"clip")
+    wait_for(lambda: disk.error)
+    history.add(last := incident())
+    history.close()
+    assert reopened(tmp_path, disk).search(Search())[0] == [last]
+
+
+def test_a_disk_that_hangs_holds_up_no_alarm(tmp_path, disk):
+    def deal_with(alarm):
+        history.add(alarm)
+        return history.acknowledge(history.get(alarm.id), "robin", of_any_alarm=True)
+
+    history = reopened(tmp_path, disk)
+    with ThreadPoolExecutor() as pool, history.database.exclusively():
+        assert pool.submit(deal_with, incident(ended=None)).result() == 1
+
+
+def test_a_full_queue_loses_the_oldest_changes_but_no_standing_alarm(tmp_path, disk, monkeypatch):
+    monkeypatch.setattr(store, "MAX_UNSAVED_CHANGES", 3)
+    history = reopened(tmp_path, disk)
+    with history.database.exclusively():
+        history.add(alarm := incident(ended=None))
+        for number in range(5):
+            history.record(Activity(what=str(number), time=NOW + timedelta(number)))
+    assert [action.what for action in history.activity(Paging())] == ["4", "3", "2"]
+    assert reopened(tmp_path, disk).open == [alarm]
+
+
+def test_a_restart_on_a_broken_disk_keeps_what_people_made_of_an_alarm(tmp_path, disk):
+    earlier = History(tmp_path / "away", disk, list)
+    earlier.add(alarm := incident(ended=None))
+    judged = earlier.change(alarm.id, verdict="real")
+    earlier.save()
+    earlier.close()
+    (folder := tmp_path / "console").touch()
+    history = reopened(folder, disk)
+    history.add(alarm)
+    with history.database.exclusively():
+        folder.unlink()
+        (tmp_path / "away").rename(folder)
+    wait_for(lambda: history.open == [judged])
+
+
+def test_acknowledging_spares_a_later_incident_also_if_the_clock_went_back(tmp_path, disk):
+    history = reopened(tmp_path, disk)
+    history.add(seen := incident(hazard="smoke"))
+    history.add(unseen := incident(days_ago=1))
+    assert history.pending == [(unseen, 2, 1)]
+    assert history.acknowledge(seen, "robin", of_any_alarm=True) == 1
+    assert history.search(Search(review="unacknowledged"))[0] == [unseen]
 
 
 def test_a_newer_format_is_left_as_it_is(tmp_path, disk):
@@ -127,6 +228,6 @@ def test_a_newer_format_is_left_as_it_is(tmp_path, disk):
         newer.execute("PRAGMA user_version = 2")
     before, history = file.read_bytes(), History(tmp_path, disk, list)
     history.add(incident())
-    assert "upgrade fedfire" in history.database.error
-    history.database.close()
+    assert "upgrade fedfire" in wait_for(lambda: history.database.error)
+    history.close()
     assert file.read_bytes() == before

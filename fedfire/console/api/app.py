@@ -3,25 +3,60 @@
 from functools import partial
 from pathlib import Path
 
-from starlette.applications import Starlette
+from fastapi import FastAPI, Request
+from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
-from starlette.routing import Mount
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from fedfire.console.api import cameras, incidents, session, site, state
-from fedfire.console.api.routing import identify, refusal
+from fedfire.console.api.dependencies import Json, identify
 from fedfire.console.auth.guard import Guard
+from fedfire.console.auth.sign_in import SignInError, TooManyAttemptsError
+from fedfire.console.history.records import NotFoundError
 from fedfire.console.services import Services
+from fedfire.core.errors import FedfireError, first_problem
+
+ROUTERS = (
+    state.for_accounts,
+    cameras.for_accounts,
+    cameras.for_people,
+    incidents.for_accounts,
+    incidents.for_people,
+    site.for_accounts,
+    site.for_people,
+    session.for_anyone,
+    session.for_people,
+)
 
 _PAGES = Path(__file__).parents[1] / "static"
-ROUTES = [own for subject in (state, cameras, incidents, site, session) for own in subject.ROUTES]
 
 
 def console_app(services: Services) -> ASGIApp:
-    app = Starlette(
-        routes=[*ROUTES, Mount("/", StaticFiles(directory=_PAGES, html=True))],
-        exception_handlers={HTTPException: lambda _, error: refusal(error)},
-    )
+    # Without a schema there are no pages of documentation, which would load from other hosts.
+    app = FastAPI(openapi_url=None)
     app.state.services = services
+    for router in ROUTERS:
+        app.include_router(router)
+    app.mount("/", StaticFiles(directory=_PAGES, html=True))
+    for kind in (HTTPException, ValidationError, OSError, FedfireError):
+        app.add_exception_handler(kind, _refuse)
     return Guard(app, lambda: services.watcher.site.console.hosts, partial(identify, services))
+
+
+async def _refuse(_: Request, error: Exception) -> Json:
+    match error:
+        case HTTPException():
+            return Json({"error": error.detail}, error.status_code)
+        case ValidationError():
+            return Json({"error": f"In the request, {first_problem(error)}."}, 400)
+        case OSError():
+            return Json({"error": f"{error.filename} cannot be used ({error.strerror})."}, 503)
+        case TooManyAttemptsError():
+            return Json({"error": str(error)}, 429, {"Retry-After": str(error.seconds)})
+        case SignInError():
+            return Json({"error": str(error)}, 403)
+        case NotFoundError():
+            return Json({"error": str(error)}, 404)
+        case _:
+            return Json({"error": str(error)}, 400)

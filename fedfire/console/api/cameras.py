@@ -1,147 +1,203 @@
-"""A camera's pictures and scores, its snooze, and its settings."""
+"""A camera's pictures and scores, its alarms and snooze, and its settings."""
 
 import time
 from typing import Annotated, Literal
 
+from fastapi import Depends
 from PIL import Image
-from pydantic import AfterValidator, AwareDatetime
-from starlette.responses import Response
+from pydantic import AfterValidator, AwareDatetime, Field
 
-from fedfire.console.api.routing import ApiCall, Body, route
-from fedfire.console.camera_editor import CameraChanges, shown_source
+from fedfire.console.api.dependencies import (
+    Caller,
+    Console,
+    Fields,
+    Jpeg,
+    Json,
+    json_body,
+    query,
+    router_for_accounts,
+    router_for_people,
+)
+from fedfire.console.camera_editor import CameraChanges, first_picture, shown_source
 from fedfire.console.history.records import NotFoundError
 from fedfire.console.live import thinned
-from fedfire.console.probe import first_picture
 from fedfire.data.dataset.examples import Corners
 from fedfire.watch.alarms.events import Hazard
 from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
-from fedfire.watch.settings import slug
+from fedfire.watch.settings import Camera, slug
 
-_CHART_SECONDS, _CHART_SAMPLES = 300, 300
+_CHART_SECONDS = 300
+_CHART_SAMPLES = 300
+
+for_accounts = router_for_accounts()
+for_people = router_for_people()
+
+
+async def _camera_name(key: str, console: Console) -> str:
+    return console.actions.camera(key)
+
+
+CameraName = Annotated[str, Depends(_camera_name)]
 
 
 def _in_picture(box: Corners) -> Corners:
-    if not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
+    left, top, right, bottom = box
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
         raise ValueError("give left, top, right and bottom, as shares of the picture")
     return box
 
 
-class PictureChoice(Body):
+class PictureChoice(Fields):
+    """Which picture of a camera is wanted: the latest, or the one nearest to a time."""
+
     size: Literal["small", "full"] = "full"
     time: float | None = None
-    v: str | None = None  # Ignored. A browser loads a picture again only from a new address.
+    # Ignored. A browser loads a picture again only from a new address.
+    version: str | None = Field(None, alias="v")
 
 
-class Snooze(Body):
+class Snooze(Fields):
+    """The length of a snooze."""
+
     minutes: float = USUAL_SNOOZE_MINUTES
 
 
-class Acknowledgement(Body):
+class Acknowledgement(Fields):
+    """The last incident that the caller has seen. Those that came after it go on waiting."""
+
     up_to: str | None = None
 
 
-class MissedFire(Body):
+class MissedFire(Fields):
+    """The report of a fire that raised no alarm."""
+
     hazard: Hazard = "fire"
     time: AwareDatetime | None = None
     box: Annotated[Corners, AfterValidator(_in_picture)] | None = None
 
 
 class NewCamera(CameraChanges):
+    """A camera to add."""
+
     name: str
 
 
-class CameraTrial(Body):
+class CameraTrial(Fields):
+    """A source to try, with the other settings of ``camera`` if that is given."""
+
     source: str
     camera: str | None = None
 
 
-async def picture(call: ApiCall) -> Response:
-    buffer, choice = call.services.live.of(call.camera), call.query(PictureChoice)
+@for_accounts.get("/cameras/{key}/picture.jpg")
+async def picture(
+    camera: CameraName, choice: Annotated[PictureChoice, query(PictureChoice)], console: Console
+) -> Jpeg:
+    buffer = console.live.of(camera)
     latest = buffer.latest
-    if choice.time is None and latest and choice.size == "small":
-        return Response(latest.preview, media_type="image/jpeg")
-    if not (found := latest if choice.time is None else buffer.still_at(choice.time)):
-        raise NotFoundError("There is no picture.")
-    return Response(found.jpeg, media_type="image/jpeg")
+    if choice.time is not None:
+        still = buffer.still_at(choice.time)
+        if still:
+            return Jpeg(still.jpeg)
+    elif latest:
+        return Jpeg(latest.preview if choice.size == "small" else latest.jpeg)
+    raise NotFoundError("There is no picture.")
 
 
-async def recent(call: ApiCall) -> object:
-    buffer = call.services.live.of(call.camera)
-    return {
-        "samples": thinned(buffer.samples_since(time.time() - _CHART_SECONDS), _CHART_SAMPLES),
-        "pictures": [still.time for still in buffer.stills.copy()],
-    }
+@for_accounts.get("/cameras/{key}/recent")
+async def recent(camera: CameraName, console: Console) -> Json:
+    buffer = console.live.of(camera)
+    samples = buffer.samples_since(time.time() - _CHART_SECONDS)
+    picture_times = [still.time for still in buffer.stills.copy()]
+    return Json({"samples": thinned(samples, _CHART_SAMPLES), "pictures": picture_times})
 
 
-async def snooze(call: ApiCall) -> object:
-    event = call.services.actions.snooze(call.camera, call.body(Snooze).minutes, call.by)
-    return {"camera": event.camera, "until": event.until}
+@for_accounts.post("/cameras/{key}/snooze")
+async def snooze(
+    camera: CameraName, body: Annotated[Snooze, json_body(Snooze)], caller: Caller, console: Console
+) -> Json:
+    event = console.actions.snooze(camera, body.minutes, caller.name)
+    return Json({"camera": camera, "until": event.until})
 
 
-async def resume(call: ApiCall) -> object:
-    return {"camera": call.services.actions.resume(call.camera, call.by).camera, "until": None}
+@for_accounts.delete("/cameras/{key}/snooze")
+async def resume(camera: CameraName, caller: Caller, console: Console) -> Json:
+    console.actions.resume(camera, caller.name)
+    return Json({"camera": camera, "until": None})
 
 
-def acknowledge(call: ApiCall) -> object:
-    key, up_to = call.request.path_params["camera"], call.body(Acknowledgement).up_to
-    return {"acknowledged": call.services.actions.acknowledge_all(key, call.by, up_to)}
+@for_accounts.post("/cameras/{key}/acknowledge")
+def acknowledge(
+    key: str,  # It may be a camera that has been removed.
+    body: Annotated[Acknowledgement, json_body(Acknowledgement)],
+    caller: Caller,
+    console: Console,
+) -> Json:
+    return Json({"acknowledged": console.actions.acknowledge_all(key, caller.name, body.up_to)})
 
 
-def report_missed(call: ApiCall) -> object:
-    fire = call.body(MissedFire)
-    return call.services.actions.report_missed(
-        call.camera, fire.hazard, fire.time, fire.box, call.by
-    )
+@for_accounts.post("/cameras/{key}/missed")
+def report_missed(
+    fire: Annotated[MissedFire, json_body(MissedFire)],
+    camera: CameraName,
+    caller: Caller,
+    console: Console,
+) -> Json:
+    report = console.actions.report_missed(camera, fire.hazard, fire.time, fire.box, caller.name)
+    return Json(report)
 
 
-def add(call: ApiCall) -> object:
-    new = call.body(NewCamera)
+@for_people.get("/cameras")
+def settings(console: Console) -> Json:
+    return Json(console.editor.describe())
+
+
+@for_people.post("/cameras")
+def add(new: Annotated[NewCamera, json_body(NewCamera)], caller: Caller, console: Console) -> Json:
+    name = new.name.strip()
     changes = CameraChanges(**new.model_dump(by_alias=True, exclude_unset=True, exclude={"name"}))
-    call.services.editor.add(name := new.name.strip(), changes)
-    call.record("added a camera", name, _summary(call, name, changes))
-    return {"key": slug(name)}
+    console.editor.add(name, changes)
+    caller.did("added a camera", name, _summary(changes, console.watcher.cameras[name]))
+    return Json({"key": slug(name)})
 
 
-def change(call: ApiCall) -> object:
-    call.services.editor.change(name := call.camera, changes := call.body(CameraChanges))
-    call.record("changed a camera", name, _summary(call, name, changes))
-    return {"key": slug(name)}
+@for_people.patch("/cameras/{key}")
+def change(
+    camera: CameraName,
+    changes: Annotated[CameraChanges, json_body(CameraChanges)],
+    caller: Caller,
+    console: Console,
+) -> Json:
+    console.editor.change(camera, changes)
+    caller.did("changed a camera", camera, _summary(changes, console.watcher.cameras[camera]))
+    return Json({"key": slug(camera)})
 
 
-def remove(call: ApiCall) -> object:
-    call.services.editor.remove(name := call.camera)
-    call.record("removed a camera", name)
-    return {}
+@for_people.delete("/cameras/{key}")
+def remove(camera: CameraName, caller: Caller, console: Console) -> Json:
+    console.editor.remove(camera)
+    caller.did("removed a camera", camera)
+    return Json({})
 
 
-def try_source(call: ApiCall) -> Response:
-    trial = call.body(CameraTrial)
-    name = trial.camera and call.services.actions.camera(trial.camera)
-    camera = call.services.editor.to_try(name, trial.source)
-    call.record("tried a camera", name, shown_source(camera))
-    return Response(snapshot_jpeg(Image.fromarray(first_picture(camera))), media_type="image/jpeg")
+@for_people.post("/trial")
+def try_source(
+    trial: Annotated[CameraTrial, json_body(CameraTrial)], caller: Caller, console: Console
+) -> Jpeg:
+    name = console.actions.camera(trial.camera) if trial.camera else None
+    camera = console.editor.to_try(name, trial.source)
+    caller.did("tried a camera", name, shown_source(camera))
+    return Jpeg(snapshot_jpeg(Image.fromarray(first_picture(camera))))
 
 
-def _summary(call: ApiCall, name: str, changes: CameraChanges) -> str:
-    keys = changes.keys()
+def _summary(changes: CameraChanges, changed: Camera) -> str:
+    """For the record of actions, and so without a password."""
+    keys = changes.as_keys()
     if "source" in keys:
-        keys["source"] = shown_source(call.services.watcher.cameras[name])
+        keys["source"] = shown_source(changed)
     if "mask" in keys:
         keys["masks"] = len(keys.pop("mask") or [])
-    return ", ".join(f"{key}: {'default' if own is None else own}" for key, own in keys.items())
-
-
-ROUTES = [
-    route("GET /cameras/{camera}/picture.jpg", picture),
-    route("GET /cameras/{camera}/recent", recent),
-    route("POST /cameras/{camera}/snooze", snooze),
-    route("DELETE /cameras/{camera}/snooze", resume),
-    route("POST /cameras/{camera}/acknowledge", acknowledge),
-    route("POST /cameras/{camera}/missed", report_missed),
-    route("GET /cameras", lambda call: call.services.editor.describe(), "person"),
-    route("POST /cameras", add, "person"),
-    route("PATCH /cameras/{camera}", change, "person"),
-    route("DELETE /cameras/{camera}", remove, "person"),
-    route("POST /trial", try_source, "person"),
-]
+    return ", ".join(
+        f"{key}: {'default' if value is None else value}" for key, value in keys.items()
+    )

@@ -1,77 +1,105 @@
 """The history: incidents with their files, what people make of them, and the activity."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from starlette.responses import FileResponse, Response
+from fastapi import Depends, Response
+from fastapi.responses import FileResponse
 
-from fedfire.console.api.routing import ApiCall, Body, route
+from fedfire.console.api.dependencies import (
+    Caller,
+    Console,
+    Fields,
+    Json,
+    json_body,
+    query,
+    router_for_accounts,
+    router_for_people,
+)
 from fedfire.console.history.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
 from fedfire.console.history.recording import Scores
-from fedfire.console.history.records import Incident, NotFoundError
-from fedfire.console.history.store import Paging, Search
+from fedfire.console.history.records import Incident, NotFoundError, Paging, Search
 from fedfire.core.storage import parse_record
 
+# By the name in the address: the name on disk, and the media type.
 _FILES = {
     "snapshot.jpg": (frame_file(0), "image/jpeg"),
     "thumbnail.jpg": (THUMBNAIL, "image/jpeg"),
     "clip.mp4": (CLIP, "video/mp4"),
 }
+_NO_SUCH_FILE = "This incident has no such file."
+
+for_accounts = router_for_accounts()
+for_people = router_for_people()
 
 
-class Judgement(Body):
+def _named_incident(incident_id: str, console: Console) -> Incident:
+    return console.history.get(incident_id)
+
+
+NamedIncident = Annotated[Incident, Depends(_named_incident)]
+
+
+class Judgement(Fields):
+    """A person's verdict on an alarm."""
+
     verdict: Literal["real", "false"]
 
 
-def search(call: ApiCall) -> object:
-    incidents, total = call.services.history.search(call.query(Search))
-    return {"incidents": incidents, "total": total, "cameras": call.services.history.cameras()}
+@for_accounts.get("/incidents")
+def search(wanted: Annotated[Search, query(Search)], console: Console) -> Json:
+    incidents, total = console.history.search(wanted)
+    return Json({"incidents": incidents, "total": total, "cameras": console.history.cameras()})
 
 
-def scores(call: ApiCall) -> object:
-    incident = _incident(call).id
-    if recording := call.services.recorder.recordings.get(incident):
-        return Scores(samples=recording.samples)
-    stored = call.services.history.files.read(incident, SCORES)
-    return parse_record(stored or "{}", Scores, Path(SCORES))
+@for_accounts.get("/incidents/{incident_id}")
+async def describe(incident: NamedIncident) -> Json:
+    return Json(incident)
 
 
-def file(call: ApiCall) -> Response:
-    name, kind = _FILES.get(call.request.path_params["file"], ("", ""))
-    if not (found := name and call.services.history.files.find(_incident(call).id, name)):
-        raise NotFoundError("This incident has no such file.")
+@for_accounts.get("/incidents/{incident_id}/scores")
+def scores(incident: NamedIncident, console: Console) -> Json:
+    recording = console.recorder.recordings.get(incident.id)
+    if recording:
+        return Json(Scores(samples=recording.samples))
+    stored = console.history.files.read(incident.id, SCORES)
+    return Json(parse_record(stored or "{}", Scores, Path(SCORES)))
+
+
+@for_accounts.get("/incidents/{incident_id}/{name}")
+def file(incident_id: str, name: str, console: Console) -> Response:
+    if name not in _FILES:
+        raise NotFoundError(_NO_SUCH_FILE)
+    stored_name, media_type = _FILES[name]
+    incident = console.history.get(incident_id)
+    found = console.history.files.find(incident.id, stored_name)
+    if not found:
+        raise NotFoundError(_NO_SUCH_FILE)
     if isinstance(found, Path):
-        return FileResponse(found, media_type=kind)
-    return Response(found, media_type=kind)
+        return FileResponse(found, media_type=media_type)
+    return Response(found, media_type=media_type)
 
 
-def acknowledge(call: ApiCall) -> object:
-    return call.services.actions.acknowledge(_incident(call).id, call.by)
+@for_accounts.post("/incidents/{incident_id}/acknowledge")
+def acknowledge(incident: NamedIncident, caller: Caller, console: Console) -> Json:
+    return Json(console.actions.acknowledge(incident.id, caller.name))
 
 
-def judge(call: ApiCall) -> object:
-    return call.services.actions.judge(_incident(call).id, call.body(Judgement).verdict, call.by)
+@for_accounts.post("/incidents/{incident_id}/verdict")
+def judge(
+    incident: NamedIncident,
+    judgement: Annotated[Judgement, json_body(Judgement)],
+    caller: Caller,
+    console: Console,
+) -> Json:
+    return Json(console.actions.judge(incident.id, judgement.verdict, caller.name))
 
 
-def withdraw_verdict(call: ApiCall) -> object:
-    return call.services.actions.judge(_incident(call).id, None, call.by)
+@for_accounts.delete("/incidents/{incident_id}/verdict")
+def withdraw_verdict(incident: NamedIncident, caller: Caller, console: Console) -> Json:
+    return Json(console.actions.judge(incident.id, None, caller.name))
 
 
-def activity(call: ApiCall) -> object:
-    return {"activity": call.services.history.activity(call.query(Paging))}
-
-
-def _incident(call: ApiCall) -> Incident:
-    return call.services.history.get(call.request.path_params["incident"])
-
-
-ROUTES = [
-    route("GET /incidents", search),
-    route("GET /incidents/{incident}", _incident),
-    route("GET /incidents/{incident}/scores", scores),
-    route("GET /incidents/{incident}/{file}", file),
-    route("POST /incidents/{incident}/acknowledge", acknowledge),
-    route("POST /incidents/{incident}/verdict", judge),
-    route("DELETE /incidents/{incident}/verdict", withdraw_verdict),
-    route("GET /activity", activity, "person"),
-]
+@for_people.get("/activity")
+def activity(paging: Annotated[Paging, query(Paging)], console: Console) -> Json:
+    return Json({"activity": console.history.activity(paging)})

@@ -2,82 +2,102 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
-from starlette.concurrency import run_in_threadpool
-from starlette.responses import Response
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 
-from fedfire.console.api.routing import ApiCall, Body, as_json, cookie_name, route
+from fedfire.console.api.dependencies import (
+    Caller,
+    Console,
+    Fields,
+    Json,
+    cookie_name,
+    identify,
+    json_body,
+    router_for_anyone,
+    router_for_people,
+)
 from fedfire.console.auth.sign_in import SESSION_SECONDS, SignInError
 from fedfire.console.history.records import Activity
+from fedfire.console.services import Services
+
+_MAX_ADDRESS_LENGTH = 50  # A proxy's header may say anything.
+
+for_anyone = router_for_anyone()
+for_people = router_for_people()
 
 
-class Credentials(Body):
+class Credentials(Fields):
+    """What a person types to sign in."""
+
     name: str
     password: str
 
 
 class FirstAccount(Credentials):
+    """The first person's credentials, and the code from the state folder that entitles them."""
+
     code: str
 
 
-async def describe(call: ApiCall) -> Response:
+@for_anyone.get("/session")
+async def describe(request: Request, console: Console) -> Json:
     """A page asks this when it opens, which renews its session."""
-    if call.identity and call.identity.is_person:
-        return _signed_in(call, call.by, call.request.cookies[cookie_name(call.request)])
-    return as_json({"name": None, "needs_setup": bool(call.services.sign_in.setup_code)})
+    identity = identify(console, request)
+    if identity and identity.is_person:
+        return _signed_in(request, console, identity.name, request.cookies[cookie_name(request)])
+    return Json({"name": None, "needs_setup": bool(console.sign_in.setup_code)})
 
 
-async def set_up(call: ApiCall) -> Response:
-    given = call.body(FirstAccount)
-    return await _attempt(
-        call, call.services.sign_in.set_up, given.code, given.name, given.password
-    )
+@for_anyone.post("/setup")
+async def set_up(
+    first: Annotated[FirstAccount, json_body(FirstAccount)], request: Request, console: Console
+) -> Json:
+    check = partial(console.sign_in.set_up, first.code, first.name, first.password)
+    return await _attempt(request, console, check)
 
 
-async def sign_in(call: ApiCall) -> Response:
-    given = call.body(Credentials)
-    return await _attempt(call, call.services.sign_in.check, given.name, given.password)
+@for_anyone.post("/session")
+async def sign_in(
+    typed: Annotated[Credentials, json_body(Credentials)], request: Request, console: Console
+) -> Json:
+    check = partial(console.sign_in.check, typed.name, typed.password)
+    return await _attempt(request, console, check)
 
 
-async def sign_out(call: ApiCall) -> Response:
-    name = cookie_name(call.request)
-    call.services.sign_in.close_session(call.request.cookies[name])
-    call.record("signed out")
-    (response := as_json({"name": None})).delete_cookie(name)
+@for_people.delete("/session")
+async def sign_out(request: Request, caller: Caller, console: Console) -> Json:
+    console.sign_in.close_session(request.cookies[cookie_name(request)])
+    caller.did("signed out")
+    response = Json({"name": None})
+    response.delete_cookie(cookie_name(request))
     return response
 
 
-async def _attempt(call: ApiCall, check: Callable[..., str], *given: str) -> Response:
+async def _attempt(request: Request, console: Services, check: Callable[[], str]) -> Json:
     """A refusal is recorded without the name that was typed, which may be a password."""
-    attempts, record = call.services.sign_in.attempts, call.services.recorder.record
-    address = (call.request.client.host if call.request.client else "unknown")[:50]
-    attempts.begin(address, time.monotonic())
+    address = request.client.host[:_MAX_ADDRESS_LENGTH] if request.client else "unknown"
+    console.sign_in.attempts.begin(address, time.monotonic())
     try:
-        name = await run_in_threadpool(check, *given)
+        name = await run_in_threadpool(check)
     except SignInError:
-        record(Activity(what="failed to sign in", by=address))
+        console.recorder.record(Activity(what="failed to sign in", by=address))
         raise
-    attempts.forgive(address)
-    record(Activity(what="signed in", by=name, detail=f"from {address}"))
-    return _signed_in(call, name, None)
+    console.sign_in.attempts.forgive(address)
+    console.recorder.record(Activity(what="signed in", by=name, detail=f"from {address}"))
+    return _signed_in(request, console, name, cookie=None)
 
 
-def _signed_in(call: ApiCall, name: str, cookie: str | None) -> Response:
-    response = as_json({"name": name})
+def _signed_in(request: Request, console: Services, name: str, cookie: str | None) -> Json:
+    response = Json({"name": name})
     response.set_cookie(
-        cookie_name(call.request),
-        call.services.sign_in.open_session(name, cookie),
-        SESSION_SECONDS,
-        secure=call.request.url.scheme == "https",
+        cookie_name(request),
+        console.sign_in.open_session(name, cookie),
+        max_age=SESSION_SECONDS,
+        secure=request.url.scheme == "https",
         httponly=True,
         samesite="strict",
     )
     return response
-
-
-ROUTES = [
-    route("GET /session", describe, "anyone"),
-    route("POST /setup", set_up, "anyone"),
-    route("POST /session", sign_in, "anyone"),
-    route("DELETE /session", sign_out, "person"),
-]

@@ -2,82 +2,85 @@
 
 import asyncio
 import time
+from typing import Annotated
 
 from pydantic import Field
 
-from fedfire.console.api.routing import ApiCall, Body, route
+from fedfire.console.api.dependencies import Console, Fields, Json, query, router_for_accounts
+from fedfire.console.history.current import Pending
+from fedfire.console.live import LatestFrame
 from fedfire.console.services import Services
-from fedfire.watch.cameras.pipeline import CameraPipeline
-from fedfire.watch.health.status import WatchStatus
+from fedfire.watch.health.status import CameraStatus, OutputStatus
 from fedfire.watch.settings import slug
 
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
+
+for_accounts = router_for_accounts()
 
 
-class Waiting(Body):
-    """The answer comes when the version is no longer ``after``, or in ``wait`` seconds."""
+class LongPoll(Fields):
+    """A request to answer once the version is no longer ``after``, or in ``wait`` seconds."""
 
     after: int | None = None
     wait: float = Field(10, ge=0, le=30)
 
 
-async def state(call: ApiCall) -> object:
-    services, waiting = call.services, call.query(Waiting)
-    deadline = time.monotonic() + waiting.wait
-    while services.version == waiting.after and time.monotonic() < deadline:
-        if services.is_closing:
-            break
-        await asyncio.sleep(_LOOK_SECONDS)
-    version, watcher, history = services.version, services.watcher, services.history
-    status = watcher.status()
+@for_accounts.get("/state")
+async def state(poll: Annotated[LongPoll, query(LongPoll)], console: Console) -> Json:
+    deadline = time.monotonic() + poll.wait
+    while console.version == poll.after and not console.is_closing and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+    return Json(_state(console))
+
+
+def _state(console: Services) -> dict[str, object]:
+    version = console.version  # First, so that what changes from here on wakes the next request.
+    history = console.history
+    status = console.watcher.status()
+    model = status.active_model.detector.info
     return {
         "version": version,
         "history_version": history.version,
         "time": time.time(),
-        "site": watcher.site.site,
-        "cameras": [_camera(pipeline, status, services) for pipeline in status.pipelines],
+        "site": console.watcher.site.site,
+        "cameras": [_camera(each, console.live.of(each.name).latest) for each in status.cameras],
         "standing": history.open,
-        "pending": [own._asdict() | {"key": slug(own.newest.camera)} for own in history.pending],
-        "faults": {name: error for name, error in status.components.items() if error},
-        "outputs": _outputs(services),
-        "model": status.active_model.detector.info.model_sha256,
-        "has_federation": services.federation.exists,
-        "synthetic": status.active_model.detector.info.synthetic,
+        "pending": [_pending(pending) for pending in history.pending],
+        "faults": status.faults,
+        "outputs": {name: _output(output) for name, output in status.outputs.items()},
+        "model": model.model_sha256,
+        "has_federation": console.federation.exists,
+        "synthetic": model.synthetic,
     }
 
 
-def _camera(pipeline: CameraPipeline, status: WatchStatus, services: Services) -> object:
-    name, own, model = pipeline.name, pipeline.state, status.active_model
-    is_up, latest = status.is_up(pipeline), services.live.of(name).latest
-    snooze = services.watcher.dispatcher.snoozes.get(name)
+def _camera(camera: CameraStatus, latest: LatestFrame | None) -> dict[str, object]:
+    snooze = camera.snooze
     return {
-        "name": name,
-        "key": slug(name),
-        "alarm": own.alarm,
-        "smoke": own.smoke,
-        "sees": is_up,
-        "fault": status.components.get("scoring") or own.fault,
-        "snooze": snooze and {"until": snooze.until, "by": snooze.by},
-        "fire_score": pipeline.fire_score if is_up else None,
-        "smoke_score": pipeline.smoke_score if is_up else None,
-        "threshold": model.threshold(name, pipeline.camera),
-        "smoke_threshold": model.smoke_threshold(pipeline.camera),
-        "picture_time": latest and latest.seen.time,
-        "box": latest and latest.seen.box,
-        "mask": pipeline.camera.mask,
+        "name": camera.name,
+        "key": slug(camera.name),
+        "alarm": camera.state.alarm,
+        "smoke": camera.state.smoke,
+        "sees": camera.is_up,
+        "fault": camera.fault,
+        "snooze": {"until": snooze.until, "by": snooze.by} if snooze else None,
+        "fire_score": camera.fire_score if camera.is_up else None,
+        "smoke_score": camera.smoke_score if camera.is_up else None,
+        "threshold": camera.threshold,
+        "smoke_threshold": camera.smoke_threshold,
+        "picture_time": latest.seen.time if latest else None,
+        "box": latest.seen.box if latest else None,
+        "mask": camera.settings.mask,
     }
 
 
-def _outputs(services: Services) -> object:
-    return {
-        name: {
-            "waiting": len(sender.outbox),
-            "trouble": sender.failure,
-            "test": (test := sender.outbox.test)
-            and {"id": test[0].id, "time": test[0].time, "outcome": test[1]},
-        }
-        for name, sender in services.watcher.dispatcher.senders.items()
-    }
+def _pending(pending: Pending) -> dict[str, object]:
+    return pending._asdict() | {"key": slug(pending.newest.camera)}
 
 
-ROUTES = [route("GET /state", state)]
+def _output(output: OutputStatus) -> dict[str, object]:
+    test = None
+    if output.test:
+        event, outcome = output.test
+        test = {"id": event.id, "time": event.time, "outcome": outcome}
+    return {"waiting": output.waiting, "trouble": output.error, "test": test}

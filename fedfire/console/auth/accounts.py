@@ -13,27 +13,34 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.storage import Record, read_record, write_atomically
+from fedfire.core.storage import (
+    PRIVATE_FILE,
+    Record,
+    make_private_folder,
+    read_record,
+    write_record,
+)
 
-MIN_PASSWORD_LENGTH, _LONGEST_NAME = 10, 40
+MIN_PASSWORD_LENGTH = 10
+_MAX_NAME_LENGTH = 40
 
 
 class Account(BaseModel):
+    """The hash of a password or of a token. Only a password's has a salt."""
+
     kind: Literal["password", "token"]
     digest: str
     salt: str = ""
 
 
 class AccountList(Record):
+    """The file of accounts, by name."""
+
     accounts: dict[str, Account] = {}
 
 
 def console_folder(state: Path) -> Path:
     return state / "console"
-
-
-def write_private(path: Path, record: Record) -> None:
-    write_atomically(path, record.model_dump_json(indent=1).encode() + b"\n", 0o600)
 
 
 def plain_name(name: str) -> str:
@@ -53,7 +60,7 @@ def token_digest(token: str) -> str:
 
 @dataclass(frozen=True)
 class Accounts:
-    """Any process may change them. A running watch follows within a second."""
+    """The stored accounts. Any process may change them, and a watch follows within a second."""
 
     folder: Path
 
@@ -68,12 +75,12 @@ class Accounts:
         if len(password) < MIN_PASSWORD_LENGTH:
             raise FedfireError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
         salt = secrets.token_hex(16)
-        return self._put(
-            name, Account(kind="password", salt=salt, digest=password_digest(password, salt))
-        )
+        account = Account(kind="password", salt=salt, digest=password_digest(password, salt))
+        return self._put(name, account)
 
     def new_token(self, name: str) -> str:
-        self._put(name, Account(kind="token", digest=token_digest(token := secrets.token_hex(32))))
+        token = secrets.token_hex(32)
+        self._put(name, Account(kind="token", digest=token_digest(token)))
         return token
 
     def remove(self, name: str) -> None:
@@ -81,21 +88,24 @@ class Accounts:
             if not accounts.pop(plain_name(name), None):
                 raise unknown("account", name, accounts)
 
-    def _put(self, name: str, account: Account) -> str:
-        if not (0 < len(name := plain_name(name)) <= _LONGEST_NAME and name.isprintable()):
-            raise FedfireError(f"A name needs 1 to {_LONGEST_NAME} printable characters.")
+    def _put(self, typed_name: str, account: Account) -> str:
+        name = plain_name(typed_name)
+        if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
+            raise FedfireError(f"A name needs 1 to {_MAX_NAME_LENGTH} printable characters.")
         with self._changing() as accounts:
-            if (kind := accounts.get(name, account).kind) != account.kind:
-                raise FedfireError(f"{name} already has a {kind}; choose another name.")
+            existing = accounts.get(name)
+            if existing and existing.kind != account.kind:
+                raise FedfireError(f"{name} already has a {existing.kind}; choose another name.")
             accounts[name] = account
         return name
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Account]]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            yield (accounts := self.read())
-            write_private(self._file, AccountList(accounts=accounts))
+        make_private_folder(self.folder)
+        with FileLock(self.folder / ".lock", mode=PRIVATE_FILE):
+            accounts = self.read()
+            yield accounts
+            write_record(self._file, AccountList(accounts=accounts))
 
     @property
     def _file(self) -> Path:

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,18 +19,22 @@ from fedfire.console.auth.accounts import (
     password_digest,
     plain_name,
     token_digest,
-    write_private,
 )
 from fedfire.console.history.records import Activity
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import Record, read_record, write_atomically
+from fedfire.core.storage import Record, read_record, write_atomically, write_record
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.pictures.disk_writer import DiskWriter
 
 SESSION_SECONDS = 180 * 86400  # From its last use. Nobody should look for a password in a fire.
 SETUP_CODE_FILE = "setup-code"
+
+_REFRESH_SECONDS = 1
 _MAX_SESSIONS = 200
-_ATTEMPT_SECONDS, _ATTEMPTS_OF_ONE, _ATTEMPTS_OF_ALL = 300, 5, 50
+_ATTEMPT_SECONDS = 300
+_MAX_ATTEMPTS_OF_ONE_ADDRESS = 5
+_MAX_ATTEMPTS = 50
+_NOBODY = Account(kind="password", digest="")
 
 
 class SignInError(FedfireError):
@@ -38,20 +42,22 @@ class SignInError(FedfireError):
 
 
 class TooManyAttemptsError(FedfireError):
+    """A refusal to check any password for the next ``seconds``."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(f"Too many attempts; try again in {math.ceil(seconds / 60)} min.")
         self.seconds = math.ceil(seconds)
 
 
 class Identity(NamedTuple):
-    """A program may deal with alarms. Only a person may change cameras and models."""
+    """Who sent a request. A program may deal with alarms; only a person may change the site."""
 
     name: str
     is_person: bool
 
 
 class Session(BaseModel):
-    """``salt`` ties it to the password that opened it."""
+    """A browser's sign-in. ``salt`` ties it to the password that opened it."""
 
     name: str
     salt: str
@@ -59,115 +65,165 @@ class Session(BaseModel):
 
 
 class SessionList(Record):
+    """The file of sessions, by the hash of their cookies, the last used one last."""
+
     sessions: dict[str, Session] = {}
 
 
+class _Attempt(NamedTuple):
+    """One attempt to sign in that has not succeeded."""
+
+    time: float
+    address: str
+
+
 class AttemptLimit:
-    """An attempt counts from its start, so that many at once gain nothing."""
+    """A limit on guessing. An attempt counts from its start, so that many at once gain nothing."""
 
     def __init__(self) -> None:
-        self._attempts: deque[tuple[float, str]] = deque()
+        self._attempts: deque[_Attempt] = deque()
 
     def begin(self, address: str, now: float) -> None:
-        while self._attempts and self._attempts[0][0] <= now - _ATTEMPT_SECONDS:
+        while self._attempts and self._attempts[0].time <= now - _ATTEMPT_SECONDS:
             self._attempts.popleft()
-        own = [attempt for attempt in self._attempts if attempt[1] == address]
-        for attempts, most in ((own, _ATTEMPTS_OF_ONE), (self._attempts, _ATTEMPTS_OF_ALL)):
-            if len(attempts) >= most:
-                raise TooManyAttemptsError(attempts[0][0] + _ATTEMPT_SECONDS - now)
-        self._attempts.append((now, address))
+
+        of_address = [attempt for attempt in self._attempts if attempt.address == address]
+        if len(of_address) >= _MAX_ATTEMPTS_OF_ONE_ADDRESS:
+            raise TooManyAttemptsError(of_address[0].time + _ATTEMPT_SECONDS - now)
+        if len(self._attempts) >= _MAX_ATTEMPTS:
+            raise TooManyAttemptsError(self._attempts[0].time + _ATTEMPT_SECONDS - now)
+        self._attempts.append(_Attempt(now, address))
 
     def forgive(self, address: str) -> None:
-        self._attempts = deque(attempt for attempt in self._attempts if attempt[1] != address)
+        self._attempts = deque(attempt for attempt in self._attempts if attempt.address != address)
 
 
 class SignIn:
-    """``identify`` needs no disk. Accounts that become unreadable stay as they were."""
+    """A running console's accounts and sessions.
 
-    def __init__(self, folder: Path, disk: DiskWriter) -> None:
-        self._store, self._disk, self._file = Accounts(folder), disk, folder / "sessions.json"
-        self.setup_file, self.setup_code = folder / SETUP_CODE_FILE, ""
-        self.local_token = secrets.token_hex(32)
-        self.attempts, self._one_at_a_time = AttemptLimit(), threading.RLock()
+    ``identify`` needs no disk, and accounts that become unreadable stay as they were. ``record``
+    is told of each account that changes from now on.
+    """
+
+    def __init__(
+        self, folder: Path, disk: DiskWriter, record: Callable[[Activity], None] = lambda _: None
+    ) -> None:
+        self.setup_file = folder / SETUP_CODE_FILE
+        self.setup_code = ""  # Only while no person has an account.
+        self.local_token = secrets.token_hex(32)  # For commands on this machine.
+        self.attempts = AttemptLimit()
+        self.error: str | None = None
+        self.worker = Worker("accounts", self._follow_accounts)
+
+        self._store = Accounts(folder)
+        self._disk = disk
+        self._record = record
+        self._sessions_file = folder / "sessions.json"
+        self._one_at_a_time = threading.RLock()
         self._accounts: dict[str, Account] = {}
         self._sessions: dict[str, Session] = {}
-        self.error: str | None = None
-        self.record: Callable[[Activity], None] = lambda _: None
-        with suppress(FedfireError, OSError):  # People then sign in again.
-            self._sessions = read_record(self._file, SessionList).sessions
-        self.refresh()
-        self.worker = Worker("accounts", self.refresh)
 
-    def refresh(self) -> float:
-        with self._one_at_a_time:
-            try:
-                before, self._accounts, self.error = self._accounts, self._store.read(), None
-            except (FedfireError, OSError) as error:
-                self.error = f"its accounts cannot be read: {error}"
-                return 1
-            for name in sorted(before.keys() | self._accounts.keys()):
-                if (account := self._accounts.get(name)) != before.get(name):
-                    what = f"new {account.kind}" if account else "revoked"
-                    self.record(Activity(what=what, subject=name))
-            has_people = any(own.kind == "password" for own in self._accounts.values())
-            if has_people == bool(self.setup_code):
-                self.setup_code = "" if has_people else secrets.token_hex(8)
-                self._disk.submit(self.setup_file, self._write_setup_code)
-        return 1
+        with suppress(FedfireError, OSError):  # People then sign in again.
+            self._sessions = read_record(self._sessions_file, SessionList).sessions
+        self._read_accounts()
 
     def identify(self, cookie: str, token: str) -> Identity | None:
         if token:
-            known = {own.digest: name for name, own in self._accounts.items() if not own.salt}
-            known[token_digest(self.local_token)] = "command line"
-            name = known.get(token_digest(token))
-            return Identity(name, is_person=False) if name else None
+            return self._program_with(token)
         session = self._sessions.get(token_digest(cookie))
-        account = session and self._accounts.get(session.name)
-        if session and account and account.salt == session.salt and time.time() < session.expires:
-            return Identity(session.name, is_person=True)
-        return None
+        if not session or time.time() >= session.expires:
+            return None
+        account = self._accounts.get(session.name)
+        if not account or account.salt != session.salt:
+            return None
+        return Identity(session.name, is_person=True)
 
     def set_up(self, code: str, name: str, password: str) -> str:
         """Makes the first account, and gives its name."""
         with self._one_at_a_time:
-            self.refresh()
+            self._refresh()
             if not self.setup_code:
                 raise SignInError("This console has been set up already; sign in.")
             if token_digest(code.strip().lower()) != token_digest(self.setup_code):
                 raise SignInError("That is not the setup code.")
-            name = self._store.set_password(name, password)
-            self.refresh()
-            return name
+            stored_name = self._store.set_password(name, password)
+            self._refresh()
+            return stored_name
 
     def check(self, name: str, password: str) -> str:
         """Gives the account's name. An unknown one takes as long as a wrong password."""
         with self._one_at_a_time:
-            self.refresh()
-            nobody = Account(kind="password", digest="")
-            account = self._accounts.get(name := plain_name(name), nobody)
+            self._refresh()
+            stored_name = plain_name(name)
+            account = self._accounts.get(stored_name, _NOBODY)
             if not secrets.compare_digest(password_digest(password, account.salt), account.digest):
                 raise SignInError("The name or the password is wrong.")
-            return name
+            return stored_name
 
     def open_session(self, name: str, cookie: str | None = None) -> str:
-        """Or, given its cookie, renews one."""
-        cookie, expires = cookie or secrets.token_hex(32), time.time() + SESSION_SECONDS
-        self._sessions.pop(key := token_digest(cookie), None)
+        """Gives its cookie. Given one, it renews that session."""
+        cookie = cookie or secrets.token_hex(32)
+        key = token_digest(cookie)
+        expires = time.time() + SESSION_SECONDS
+        self._sessions.pop(key, None)
         self._sessions[key] = Session(name=name, salt=self._accounts[name].salt, expires=expires)
         self._sessions = dict([*self._sessions.items()][-_MAX_SESSIONS:])
-        self._save()
+        self._save_sessions()
         return cookie
 
     def close_session(self, cookie: str) -> None:
         self._sessions.pop(token_digest(cookie), None)
-        self._save()
+        self._save_sessions()
 
-    def _save(self) -> None:
-        sessions = SessionList(sessions=self._sessions)
-        self._disk.submit(self._file, partial(write_private, self._file, sessions))
+    def _program_with(self, token: str) -> Identity | None:
+        digest = token_digest(token)
+        if digest == token_digest(self.local_token):
+            return Identity("command line", is_person=False)
+        for name, account in self._accounts.items():
+            if account.kind == "token" and account.digest == digest:
+                return Identity(name, is_person=False)
+        return None
+
+    def _follow_accounts(self) -> float:
+        self._refresh()
+        return _REFRESH_SECONDS
+
+    def _refresh(self) -> None:
+        with self._one_at_a_time:
+            before = self._accounts
+            self._read_accounts()
+            for change in _changes(before, self._accounts):
+                self._record(change)
+
+    def _read_accounts(self) -> None:
+        try:
+            self._accounts = self._store.read()
+        except (FedfireError, OSError) as error:
+            self.error = f"its accounts cannot be read: {error}"
+            return
+        self.error = None
+
+        needs_setup = all(account.kind != "password" for account in self._accounts.values())
+        if needs_setup != bool(self.setup_code):
+            self.setup_code = secrets.token_hex(8) if needs_setup else ""
+            self._disk.submit(self.setup_file, self._write_setup_code)
 
     def _write_setup_code(self) -> None:
         if self.setup_code:
-            write_atomically(self.setup_file, f"{self.setup_code}\n".encode(), 0o600)
+            write_atomically(self.setup_file, f"{self.setup_code}\n".encode())
         else:
             self.setup_file.unlink(missing_ok=True)
+
+    def _save_sessions(self) -> None:
+        sessions = SessionList(sessions=self._sessions)
+        self._disk.submit(self._sessions_file, partial(write_record, self._sessions_file, sessions))
+
+
+def _changes(before: Mapping[str, Account], after: Mapping[str, Account]) -> list[Activity]:
+    changes = []
+    for name in sorted(before.keys() | after.keys()):
+        account = after.get(name)
+        if account != before.get(name):
+            what = f"new {account.kind}" if account else "revoked"
+            changes.append(Activity(what=what, subject=name))
+    return changes

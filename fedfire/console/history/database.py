@@ -1,14 +1,18 @@
-"""The history's SQLite file, which goes on in memory while the disk lets it down."""
+"""The history's SQLite file: its tables, and what happens when it fails."""
 
+import errno
+import math
 import sqlite3
 import threading
-from collections.abc import Sequence
-from contextlib import closing, suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fedfire.core.storage import touch_private
+
 _FORMAT = 1
-_TABLES = ("incidents", "activity")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS incidents (
@@ -25,57 +29,76 @@ PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_BUSY_SECONDS = 15
+_DAMAGE_REPORT_SECONDS = 10  # Long enough for the outputs to be told.
 
 
 class Database:
-    """Any thread may use it. It is opened by the first one that does.
+    """One connection to the file, which any thread may use.
 
-    While it has ``error``, it works on a copy of what could be read, until ``restore`` succeeds.
+    Every failure is an ``OSError`` and closes the file, so that the next use opens it again. A
+    damaged file is set aside, and ``generation`` then counts up.
     """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.RLock()
+        self._path = path
+        self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self.error: str | None = None
+        self._failure: str | None = None
+        self._set_aside_at = -math.inf
+        self.generation = 0
+
+    @property
+    def is_failing(self) -> bool:
+        """From a failure until a transaction succeeds."""
+        return self._failure is not None
+
+    @property
+    def error(self) -> str | None:
+        if time.monotonic() < self._set_aside_at + _DAMAGE_REPORT_SECONDS:
+            return f"the history was damaged, and is set aside as {damaged_file(self._path)}"
+        return self._failure
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
-        with self._lock:
+        with self.exclusively():
             try:
-                self._connection = self._connection or self._open_file()
+                if self._connection is None:
+                    self._connection = self._open()
                 return self._connection.execute(statement, values).fetchall()
             except (sqlite3.DatabaseError, OSError) as error:
-                if self.error:
-                    raise
-                self._connection = self._leave_file(error)
-                return self._connection.execute(statement, values).fetchall()
+                raise self._fail(error) from error
 
-    def restore(self) -> None:
-        """Adds what is in memory to the file, if that works again."""
-        with self._lock, suppress(sqlite3.DatabaseError, OSError):
-            if not (self.error and (memory := self._connection)):
-                return
-            with closing(self._open_file()) as file:
-                file.execute("BEGIN")
-                file.execute(f"PRAGMA user_version = {_FORMAT}")  # A write, even without a row.
-                for table in _TABLES:
-                    rows = memory.execute(f"SELECT * FROM {table}")
-                    places = ", ".join("?" * len(rows.description))
-                    file.executemany(f"REPLACE INTO {table} VALUES ({places})", rows)
-                file.execute("COMMIT")
-            memory.close()
-            self._connection = self.error = None
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.exclusively():
+            self.run("BEGIN IMMEDIATE")  # Only this kind waits for another process's write.
+            try:
+                if self.is_failing:  # Only a write shows that the file works again.
+                    self.run(f"PRAGMA user_version = {_FORMAT}")
+                yield
+                self.run("COMMIT")
+            except BaseException:
+                self._disconnect()  # That rolls it back.
+                raise
+            self._failure = None
 
-    def close(self) -> None:
-        if self._lock.acquire(timeout=1):  # A hung disk must not keep the watch from ending.
-            self.restore()
-            if self._connection:
-                self._connection.close()
-            self._connection = self.error = None
+    @contextmanager
+    def exclusively(self, seconds: float = _BUSY_SECONDS) -> Iterator[None]:
+        """Keeps other threads out. It does not wait for ever for one that hangs on the disk."""
+        if not self._lock.acquire(timeout=seconds):
+            raise OSError(errno.EBUSY, "the disk does not answer", str(self._path))
+        try:
+            yield
+        finally:
             self._lock.release()
 
-    def _open_file(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        connection = _connect(self._path)
+    def close(self) -> None:
+        with suppress(OSError), self.exclusively(1):
+            self._disconnect()
+
+    def _open(self) -> sqlite3.Connection:
+        touch_private(self._path)  # SQLite gives its journals the mode of this file.
+        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
             connection.execute("PRAGMA secure_delete = ON")
             (version,) = connection.execute("PRAGMA user_version").fetchone()
@@ -88,22 +111,24 @@ class Database:
             raise
         return connection
 
-    def _leave_file(self, error: Exception) -> sqlite3.Connection:
-        memory, reason = _connect(":memory:"), getattr(error, "strerror", None) or error
-        self.error = f"{self._path} cannot be used ({reason}), so the history is only in memory"
-        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
-        if file := self._connection:
-            with suppress(sqlite3.DatabaseError), closing(file):
-                if not is_damaged:
-                    file.execute("PRAGMA user_version")  # A copy would wait for a lock for ever.
-                    file.backup(memory)
-        if is_damaged:
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _fail(self, error: sqlite3.DatabaseError | OSError) -> OSError:
+        self._disconnect()
+        reason = error.strerror if isinstance(error, OSError) else str(error)
+        self._failure = f"{self._path} cannot be used ({reason})"
+
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if primary_code in _DAMAGE:
             with suppress(OSError):
-                aside = self._path.replace(self._path.with_suffix(".damaged"))
-                self.error = f"the history was damaged, and is set aside as {aside}"
-        memory.executescript(_SCHEMA)
-        return memory
+                self._path.replace(damaged_file(self._path))
+                self._set_aside_at = time.monotonic()
+                self.generation += 1
+        return OSError(errno.EIO, reason, str(self._path))
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+def damaged_file(database: Path) -> Path:
+    return database.with_suffix(".damaged")

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedfire.console.auth.accounts import console_folder
+from fedfire.console.history.database import damaged_file
 from fedfire.console.history.records import Activity, now
 from fedfire.console.history.store import DATABASE_FILE
 from fedfire.console.history.stored_incidents import StoredIncidents, opened_history
@@ -35,12 +36,17 @@ from fedfire.watch.pictures.erasure.requests import ask_watch, is_fulfilled
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.settings import SiteFolders
 
-_INCIDENTS, _FEATURES = "incidents, with their pictures and clips", "images' cached features"
+_INCIDENTS = "incidents, with their pictures and clips"
+_FEATURES = "images' cached features"
+_ID_FOLDER = "[0-9a-f]{24,32}"  # An incident's, a verdict's or a video's.
 
 
 @dataclass
 class Report:
-    """``counts`` are by what and where. ``notes`` say what is left for a person to do or know."""
+    """What an erasure removes.
+
+    ``counts`` are by what and where. ``notes`` say what is left for a person to do or know.
+    """
 
     counts: Counter[tuple[str, Path]] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
@@ -52,19 +58,24 @@ class Report:
 
 
 class Erasure:
-    """``folders`` are bundles and prepared data sets. Making it checks them, and erases nothing."""
+    """One erasure at a site, which can be planned or carried out.
+
+    ``folders`` are bundles and prepared data sets. Making it checks them, and erases nothing.
+    """
 
     def __init__(self, site: SiteFolders, folders: Sequence[Path], selection: ErasureScope) -> None:
-        self._site, self._selection, self._console = site, selection, console_folder(site.state)
-        self._bundles = [Bundle(own) for own in folders if (own / CHARTER).is_file()]
-        self._datasets = [own for folder in folders for own in datasets_in(folder)]
+        self._site = site
+        self._selection = selection
+        self._console = console_folder(site.state)
+        self._bundles = [Bundle(folder) for folder in folders if (folder / CHARTER).is_file()]
+        self._datasets = [dataset for folder in folders for dataset in datasets_in(folder)]
         if site.held_out and (site.held_out / MANIFEST_FILE).is_file():
             self._datasets.append(site.held_out)
         for state in (site.state, *(bundle.state_folder for bundle in self._bundles)):
             # Another user has another cache, and would leave files that the watch cannot change.
             if state.exists() and state.stat().st_uid != os.geteuid():
                 raise FedfireError(f"{state} is another user's; run this as its owner.")
-        self._incidents, self._originals = StoredIncidents(self._console), [*originals(site)]
+        self._survey()
 
     def require_known_cameras(self) -> None:
         """One that has left the site's file is known by what it has left behind."""
@@ -80,10 +91,10 @@ class Erasure:
                 )
 
     def plan(self) -> Report:
-        report, copies = Report(), self._copies()
-        report.add(
-            _INCIDENTS, self._incidents.folder, len(self._incidents.selected(self._selection))
-        )
+        report = Report()
+        copies = self._copies()
+        incidents = self._incidents.selected(self._selection)
+        report.add(_INCIDENTS, self._incidents.folder, len(incidents))
         for finding in (*self._originals_found(), *copies.findings()):
             report.add(finding.what, finding.place)
         staying = copies.staying_hashes()
@@ -94,31 +105,19 @@ class Erasure:
 
     def carry_out(self) -> Report:
         """It goes on past what fails, and erases all that it can."""
-        report, site, request = Report(), self._site, None
+        report = Report()
         self._selection = self._selection.model_copy(update={"began": now()})
-        self._incidents = StoredIncidents(self._console)
-        incidents = {*self._incidents.selected(self._selection)}
-        if is_in_use(site.state) or (site.has_broker and site.state.exists()):
-            with _noting(report, "The watch may still hold some of them", "restart it"):
-                request = ask_watch(site.state, self._selection)
-        with _noting(report, "The history is not erased"):
-            if StoredIncidents(self._console).selected(self._selection):  # No console has done it.
-                with opened_history(self._console) as history:
-                    history.erase(self._selection)
-            report.add(_INCIDENTS, self._incidents.folder, len(incidents))
-        self._incidents, self._originals = StoredIncidents(self._console), [*originals(site)]
+        incidents = StoredIncidents(self._console).selected(self._selection)
+
+        request = self._ask_watch(report)
+        self._erase_incidents(report, len(incidents))
+        self._survey()
         copies = self._copies()
         _delete(self._originals_found(), report)
-        for _ in range(2):  # Again for what a node was making at that moment.
-            found = [*copies.findings()]
-            with _noting(report, "A data set still lists some of them"):
-                copies.unlist({finding.file.resolve() for finding in found})
-            _delete(found, report)
-        staying = copies.staying_hashes()
-        for file in feature_files():
-            with _noting(report, "Some cached features are not erased"):
-                report.add(_FEATURES, file.parent, erase_features(file, staying, dry_run=False))
-        if request and not is_fulfilled(site.state, request):
+        _erase_copies(copies, report)
+        _erase_features(copies, report)
+
+        if request and not is_fulfilled(self._site.state, request):
             report.notes.append(
                 "The broker may still retain a snapshot; the watch deletes it as soon as it runs "
                 "and reaches the broker."
@@ -128,13 +127,32 @@ class Erasure:
             self._record(report)
         return report
 
+    def _survey(self) -> None:
+        self._incidents = StoredIncidents(self._console)
+        self._originals = [*originals(self._site)]
+
+    def _ask_watch(self, report: Report) -> Path | None:
+        """Gives the request. A watch that is off gets one only for the sake of its broker."""
+        state = self._site.state
+        if is_in_use(state) or (self._site.has_broker and state.exists()):
+            with _noting(report, "The watch may still hold some of them", "restart it"):
+                return ask_watch(state, self._selection)
+        return None
+
+    def _erase_incidents(self, report: Report, count: int) -> None:
+        with _noting(report, "The history is not erased"):
+            if StoredIncidents(self._console).selected(self._selection):  # No console has done it.
+                with opened_history(self._console) as history:
+                    history.erase(self._selection)
+            report.add(_INCIDENTS, self._incidents.folder, count)
+
     def _copies(self) -> Copies:
         return Copies(self._selection, self._originals, self._datasets)
 
     def _originals_found(self) -> list[Finding]:
-        selected = (own for own in self._originals if own.is_in(self._selection))
+        selected = (original for original in self._originals if original.is_in(self._selection))
         return [
-            *(Finding(own.what, own.place, file) for own in selected for file in own.files),
+            *(finding for original in selected for finding in original.findings()),
             *leftovers(self._site, self._selection),
             *self._incidents.strays(self._selection),
         ]
@@ -145,7 +163,8 @@ class Erasure:
             yield f"Left alone: {plural(count, 'picture')} that someone has sorted into {folder}."
         for dataset in sorted(copies.unnamed_datasets()):
             yield f"Left alone: the copies in the data set {dataset}; name it too."
-        if (damaged := (self._console / DATABASE_FILE).with_suffix(".damaged")).exists():
+        damaged = damaged_file(self._console / DATABASE_FILE)
+        if damaged.exists():
             yield f"Left alone: {damaged}, which lists incidents but holds no picture."
         if not self._bundles:
             yield "No bundle is named. If this site has a node, name its bundle for its copies."
@@ -166,6 +185,21 @@ class Erasure:
                 history.record(Activity(what=what, by="command line", subject=subject))
 
 
+def _erase_copies(copies: Copies, report: Report) -> None:
+    for _ in range(2):  # Again for what a node was making at that moment.
+        findings = [*copies.findings()]
+        with _noting(report, "A data set still lists some of them"):
+            copies.unlist({finding.file.resolve() for finding in findings})
+        _delete(findings, report)
+
+
+def _erase_features(copies: Copies, report: Report) -> None:
+    staying = copies.staying_hashes()
+    for file in feature_files():
+        with _noting(report, "Some cached features are not erased"):
+            report.add(_FEATURES, file.parent, erase_features(file, staying, dry_run=False))
+
+
 def _delete(findings: Sequence[Finding], report: Report) -> None:
     for finding in findings:
         with _noting(report, f"Some {finding.what} are not erased"):
@@ -174,8 +208,10 @@ def _delete(findings: Sequence[Finding], report: Report) -> None:
             except OSError as error:  # One line for a folder, however many files it has.
                 raise OSError(error.errno, error.strerror, str(finding.place)) from None
             report.add(finding.what, finding.place)
-    for folder in {own.file.parent for own in findings} - {own.place for own in findings}:
-        if re.fullmatch("[0-9a-f]{24,32}", folder.name):  # An incident's, a verdict's or a video's.
+
+    emptied = {finding.file.parent for finding in findings}
+    for folder in emptied - {finding.place for finding in findings}:
+        if re.fullmatch(_ID_FOLDER, folder.name):
             with suppress(OSError):
                 folder.rmdir()
 
@@ -186,5 +222,6 @@ def _noting(report: Report, outcome: str, remedy: str = "mend that") -> Iterator
         yield
     except (FedfireError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
-        if (failure := f"{outcome} ({cause}); {remedy}, and erase again.") not in report.failures:
+        failure = f"{outcome} ({cause}); {remedy}, and erase again."
+        if failure not in report.failures:
             report.failures.append(failure)

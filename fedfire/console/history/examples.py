@@ -1,6 +1,5 @@
 """Keeps the site's labelled examples equal to the verdicts."""
 
-from contextlib import suppress
 from functools import partial
 
 from fedfire.console.history.incident_files import frame_file
@@ -12,23 +11,33 @@ from fedfire.watch.watcher import Watcher
 
 
 class ExampleWriter:
-    """An example is a copy, so it outlasts its incident."""
+    """Copies a judged incident's frames to the examples, where they outlast the incident."""
 
     def __init__(self, watcher: Watcher, history: History, disk: DiskWriter) -> None:
-        self._watcher, self._history, self._disk = watcher, history, disk
+        self._watcher = watcher
+        self._history = history
+        self._disk = disk
 
     def update(self, incident: Incident) -> None:
         if incident.judged:
             self._disk.submit(("example", incident.id), partial(self._write, incident.id))
 
-    def _write(self, incident: str) -> None:
-        folder, settings = self._watcher.examples, self._watcher.site.examples
-        with suppress(NotFoundError):
-            example = self._history.get(incident).as_example()
-            names = map(frame_file, range(len(example.frames) if example else 0))
-            jpegs = [self._history.files.read(incident, name) for name in names]
-            if example and all(jpegs):
-                write_example(folder, example, [*filter(None, jpegs)])
-                shrink_examples(folder, settings.megabytes)
-            else:
-                remove_example(folder, incident)
+    def _write(self, incident_id: str) -> None:
+        try:
+            example = self._history.get(incident_id).as_example()
+        except NotFoundError:  # It has expired meanwhile.
+            return
+
+        jpegs = self._frames(incident_id, len(example.frames)) if example else []
+        folder = self._watcher.examples
+        if example and len(jpegs) == len(example.frames):
+            write_example(folder, example, jpegs)
+            shrink_examples(folder, self._watcher.site.examples.megabytes)
+        else:
+            remove_example(folder, incident_id)
+
+    def _frames(self, incident_id: str, count: int) -> list[bytes]:
+        """Those that are still there."""
+        names = map(frame_file, range(count))
+        jpegs = (self._history.files.read(incident_id, name) for name in names)
+        return [jpeg for jpeg in jpegs if jpeg]

@@ -11,64 +11,72 @@ from fedfire.core.storage import write_atomically
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.findings import PARTIAL, files_in
 
-THUMBNAIL, CLIP, SCORES = "thumbnail.jpg", "clip.mp4", "scores.json"
-_MAX_UNSAVED = 200
+THUMBNAIL = "thumbnail.jpg"
+CLIP = "clip.mp4"
+SCORES = "scores.json"
+
+_FRAME_PATTERN = r"frame-\d+\.jpg"
+_MAX_UNSAVED_FILES = 200
 
 
 def frame_file(number: int) -> str:
     return f"frame-{number}.jpg"
 
 
-def own_files(folder: Path) -> list[Path]:
+def recorded_files(folder: Path) -> list[Path]:
     """Those in an incident's folder that fedfire has put there."""
-    return files_in(folder, "|".join([r"frame-\d+\.jpg", THUMBNAIL, CLIP, SCORES, PARTIAL]))
+    return files_in(folder, "|".join([_FRAME_PATTERN, THUMBNAIL, CLIP, SCORES, PARTIAL]))
 
 
 class IncidentFiles:
-    """The latest files are served from memory until the disk has taken them."""
+    """The files of all incidents. The latest are served from memory until the disk has them."""
 
     def __init__(self, folder: Path, disk: DiskWriter) -> None:
-        self._folder, self._disk = folder, disk
+        self._folder = folder
+        self._disk = disk
         self._unsaved: dict[Path, bytes] = {}
         self._lock = threading.Lock()
 
-    def put(self, incident: str, name: str, content: bytes) -> None:
+    def put(self, incident_id: str, name: str, content: bytes) -> None:
         with self._lock:
-            self._unsaved[self._folder / incident / name] = content
-            if len(self._unsaved) > _MAX_UNSAVED:
-                del self._unsaved[next(iter(self._unsaved))]
+            self._unsaved[self._folder / incident_id / name] = content
+            if len(self._unsaved) > _MAX_UNSAVED_FILES:
+                oldest = next(iter(self._unsaved))
+                del self._unsaved[oldest]
         self._disk.submit(self._folder, self._save)
 
-    def find(self, incident: str, name: str) -> bytes | Path | None:
-        path = self._folder / incident / name
-        return self._unsaved.get(path) or (path if path.is_file() else None)
+    def find(self, incident_id: str, name: str) -> bytes | Path | None:
+        path = self._folder / incident_id / name
+        unsaved = self._unsaved.get(path)
+        if unsaved:
+            return unsaved
+        return path if path.is_file() else None
 
-    def read(self, incident: str, name: str) -> bytes | None:
-        found = self.find(incident, name)
+    def read(self, incident_id: str, name: str) -> bytes | None:
+        found = self.find(incident_id, name)
         return found.read_bytes() if isinstance(found, Path) else found
 
-    def remove(self, incidents: Collection[str]) -> None:
-        self._drop_unsaved(incidents)
-        self._disk.submit(tuple(incidents), partial(self._delete, incidents))
+    def remove(self, ids: Collection[str]) -> None:
+        self._drop_unsaved(ids)
+        self._disk.submit(tuple(ids), partial(self._delete_folders, ids))
 
-    def erase(self, incidents: Collection[str]) -> None:
+    def erase(self, ids: Collection[str]) -> None:
         """Unlike ``remove``, it leaves any file that someone else has put beside them."""
-        self._drop_unsaved(incidents)
-        self._disk.submit(("erase", *incidents), partial(self._delete_own, incidents))
+        self._drop_unsaved(ids)
+        self._disk.submit(("erase", *ids), partial(self._delete_recorded_files, ids))
 
     def older_than(self, seconds: float) -> set[str]:
         """The incidents whose files were last written before that time."""
         with suppress(OSError):
-            return {own.name for own in self._folder.iterdir() if own.stat().st_mtime < seconds}
+            folders = self._folder.iterdir()
+            return {folder.name for folder in folders if folder.stat().st_mtime < seconds}
         return set()
 
-    def _drop_unsaved(self, incidents: Collection[str]) -> None:
+    def _drop_unsaved(self, ids: Collection[str]) -> None:
         with self._lock:
-            self._unsaved = {
-                path: own
-                for path, own in self._unsaved.items()
-                if path.parent.name not in incidents
-            }
+            for path in [*self._unsaved]:
+                if path.parent.name in ids:
+                    del self._unsaved[path]
 
     def _save(self) -> None:
         for path, content in self._unsaved.copy().items():
@@ -77,14 +85,16 @@ class IncidentFiles:
                 if self._unsaved.get(path) is content:
                     del self._unsaved[path]
 
-    def _delete(self, incidents: Collection[str]) -> None:
-        for incident in incidents:
-            if (own := self._folder / incident).is_dir():
-                shutil.rmtree(own)
+    def _delete_folders(self, ids: Collection[str]) -> None:
+        for incident_id in ids:
+            folder = self._folder / incident_id
+            if folder.is_dir():
+                shutil.rmtree(folder)
 
-    def _delete_own(self, incidents: Collection[str]) -> None:
-        for incident in incidents:
-            for file in own_files(self._folder / incident):
+    def _delete_recorded_files(self, ids: Collection[str]) -> None:
+        for incident_id in ids:
+            folder = self._folder / incident_id
+            for file in recorded_files(folder):
                 file.unlink(missing_ok=True)
             with suppress(OSError):
-                (self._folder / incident).rmdir()
+                folder.rmdir()

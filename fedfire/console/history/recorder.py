@@ -20,38 +20,58 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import visible
 from fedfire.watch.alarms.events import Event, EventWithFrame
 from fedfire.watch.health.worker import Worker
+from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
 from fedfire.watch.watcher import Watcher
 
-_POLL_SECONDS, _UPKEEP_SECONDS, _STRAYS_SECONDS, _RESTORE_SECONDS = 0.25, 60, 86400, 10
-_MAX_WAITING, _ERASE_SECONDS = 1000, 60
+_POLL_SECONDS = 0.25
+_EXPIRY_SECONDS = 60
+_STRAYS_SECONDS = 86400
+_ERASE_SECONDS = 60
+_CLOSE_SECONDS = 3
+_MAX_WAITING_JOBS = 1000
 _MAX_WAITING_PICTURES = 32
 
 log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """A new incident goes before any clip or upkeep, since a person is waiting for it."""
+    """Turns alarms into incidents, and other events into activity.
+
+    A new incident goes before any clip, since a person is waiting for it. Expiry is left to the
+    ``disk``'s thread, so that a disk that hangs holds up no incident.
+    """
 
     def __init__(
-        self, watcher: Watcher, history: History, live: LiveView, examples: ExampleWriter
+        self,
+        watcher: Watcher,
+        history: History,
+        live: LiveView,
+        examples: ExampleWriter,
+        disk: DiskWriter,
     ) -> None:
-        self._watcher, self._history, self._live, self._examples = watcher, history, live, examples
-        self._jobs: deque[Callable[[], object]] = deque([history.refresh], _MAX_WAITING)
+        self._watcher = watcher
+        self._history = history
+        self._live = live
+        self._examples = examples
+        self._disk = disk
+        self._jobs: deque[Callable[[], object]] = deque([history.load], _MAX_WAITING_JOBS)
+        self._expiry_due = -math.inf
+        self._strays_due = -math.inf
         self.recordings: dict[str, Recording] = {}
-        self._upkeep_due = self._strays_due = self._restore_due = -math.inf
         self.worker = Worker("history", self._step)
 
     def offer(self, notice: EventWithFrame) -> None:
-        is_held_up = len(self._jobs) > _MAX_WAITING_PICTURES  # Or they would fill the memory.
-        self._submit(partial(self._note, EventWithFrame(notice.event) if is_held_up else notice))
+        if len(self._jobs) > _MAX_WAITING_PICTURES:  # They would fill the memory.
+            notice = EventWithFrame(notice.event)
+        self._submit(partial(self._note, notice))
 
     def record(self, activity: Activity) -> None:
         if activity.by:
-            words = (activity.by + ":", activity.what, activity.subject, activity.detail)
+            words = (f"{activity.by}:", activity.what, activity.subject, activity.detail)
             log.info("%s", visible(" ".join(filter(None, words))))
-        self._submit(partial(self._history.record, activity))
+        self._history.record(activity)
 
     def begin(self, incident: Incident, snapshot: Picture | None) -> Incident:
         recording = Recording(incident, self._history, self._examples.update)
@@ -59,23 +79,24 @@ class Recorder:
         self.recordings[incident.id] = recording
         return begun
 
-    def erase(self, selection: ErasureScope) -> None:
-        """On its own thread, so after the events that wait, and between two steps of a clip."""
+    def stop_recording(self, selection: ErasureScope) -> None:
+        """Returns once the events so far are noted, and no clip of that scope is being made."""
         done = threading.Event()
 
-        def job() -> None:
-            for incident in self._history.erase(selection):
-                self.recordings.pop(incident, None)
+        def drop_recordings() -> None:
+            for recording in [*self.recordings.values()]:
+                if recording.incident.is_in(selection):
+                    del self.recordings[recording.incident.id]
             done.set()
 
-        self._submit(job)
+        self._submit(drop_recordings)
         if not done.wait(_ERASE_SECONDS):
             raise FedfireError("its history is stuck")
 
     def close(self) -> None:
         """What has been gathered so far is kept."""
-        self._submit(self._finish)
-        deadline = time.monotonic() + 3
+        self._submit(self._finish_recordings)
+        deadline = time.monotonic() + _CLOSE_SECONDS
         while (self._jobs or self.recordings) and time.monotonic() < deadline:
             time.sleep(0.02)
         self.worker.stop(0.5)
@@ -85,7 +106,8 @@ class Recorder:
         self.worker.wake()
 
     def _step(self) -> float:
-        with suppress(NotFoundError):  # It has expired meanwhile.
+        # An incident may have expired meanwhile. The database reports its failures itself.
+        with suppress(NotFoundError, OSError):
             if self._jobs:
                 self._jobs.popleft()()
                 return 0
@@ -94,37 +116,48 @@ class Recorder:
                 self._tend(recording)
                 if self._jobs:
                     return 0
-        self._upkeep(time.monotonic())
+        if time.monotonic() >= self._expiry_due:
+            self._expiry_due = time.monotonic() + _EXPIRY_SECONDS
+            self._disk.submit("expiry", self._expire)
         return _POLL_SECONDS
 
     def _note(self, notice: EventWithFrame) -> None:
         event = notice.event
         if not event.hazard:
-            self.record(_activity(event))
+            self.record(_as_activity(event))
             return
-        known = [own for own in self._history.open if _is_about(event, own)]
-        if event.is_alarm and any(event.incident == own.id for own in known):
-            return
-        for incident in known:
-            self._history.change(incident.id, ended=event.time)
-        if event.is_alarm:
-            self._open(notice, known[0].first if known and event.repeat else None)
 
-    def _open(self, notice: EventWithFrame, first: str | None) -> None:
-        event, name = notice.event, notice.event.camera or ""
-        with suppress(NotFoundError):  # A repeat of one that was taken for over.
-            self._history.change(event.incident or event.id, ended=None)
-            return
-        facts = event.model_dump(include=set(Incident.model_fields), exclude_none=True)
-        facts |= {"id": event.incident or event.id, "hazard": event.hazard}
-        camera = self._watcher.cameras.get(name)
-        incident = Incident(**facts, first=first or facts["id"], mask=camera.mask if camera else [])
+        standing = [incident for incident in self._history.open if _is_about(event, incident)]
+        if event.is_alarm and any(event.incident == incident.id for incident in standing):
+            return  # A mere repeat.
+        for incident in standing:
+            self._history.change(incident.id, ended=event.time)
+        if event.is_alarm and not self._reopen(event):
+            first = standing[0].first if standing and event.repeat else None
+            self.begin(self._as_incident(event, first), self._snapshot(notice))
+
+    def _reopen(self, alarm: Event) -> bool:
+        """Whether the alarm repeats a known incident, which had been taken for over."""
+        if alarm.incident is None or alarm.incident == alarm.id:
+            return False
+        try:
+            self._history.change(alarm.incident, ended=None)
+        except (NotFoundError, OSError):
+            return False
+        return True
+
+    def _as_incident(self, alarm: Event, first: str | None) -> Incident:
+        incident_id = alarm.incident or alarm.id
+        camera = self._watcher.cameras.get(alarm.camera or "")
+        facts = alarm.model_dump(include=set(Incident.model_fields), exclude_none=True)
+        facts |= {"id": incident_id, "hazard": alarm.hazard}
+        return Incident(**facts, first=first or incident_id, mask=camera.mask if camera else [])
+
+    def _snapshot(self, notice: EventWithFrame) -> Picture | None:
+        seconds = notice.event.time.timestamp()
         if notice.pixels is None:
-            snapshot = self._live.of(name).still_at(event.time.timestamp())
-        else:
-            jpeg = snapshot_jpeg(Image.fromarray(notice.pixels))
-            snapshot = Picture(event.time.timestamp(), jpeg, event.box)
-        self.begin(incident, snapshot)
+            return self._live.of(notice.event.camera or "").still_at(seconds)
+        return Picture(seconds, snapshot_jpeg(Image.fromarray(notice.pixels)), notice.event.box)
 
     def _end_abandoned(self) -> None:
         """A camera that is removed, or a watch that lost its state, sends no clear."""
@@ -134,52 +167,57 @@ class Recorder:
                 self._history.change(incident.id, ended=now())
 
     def _tend(self, recording: Recording) -> None:
-        buffer, incident = self._live.of(recording.incident.camera), recording.incident.id
+        incident_id = recording.incident.id
+        buffer = self._live.of(recording.incident.camera)
+        is_open = any(incident.id == incident_id for incident in self._history.open)
+
         recording.follow(buffer)
         if recording.is_clip_due(time.time()):
             recording.write_clip(buffer, time.time())
-        elif recording.has_whole_clip and all(own.id != incident for own in self._history.open):
+        elif recording.has_whole_clip and not is_open:
             recording.write_scores()
-            del self.recordings[incident]
-            self._upkeep_due = -math.inf
+            del self.recordings[incident_id]
+            self._expiry_due = -math.inf  # The history has grown.
 
-    def _finish(self) -> None:
-        for incident, recording in [*self.recordings.items()]:
+    def _finish_recordings(self) -> None:
+        for incident_id, recording in [*self.recordings.items()]:
             if recording.has_whole_clip:
                 recording.write_scores()
             else:
                 buffer = self._live.of(recording.incident.camera)
                 recording.write_clip(buffer, time.time(), is_last=True)
-            del self.recordings[incident]
+            del self.recordings[incident_id]
 
-    def _upkeep(self, moment: float) -> None:
-        retention, database = self._watcher.site.history, self._history.database
-        if moment >= self._upkeep_due and not self._history.expire(retention, time.time()):
-            self._upkeep_due = moment + _UPKEEP_SECONDS
-            if moment >= self._strays_due:
-                self._strays_due = moment + _STRAYS_SECONDS
-                self._history.remove_strays(retention, time.time())
-        if not database.error or self._restore_due == -math.inf:
-            self._restore_due = moment + _RESTORE_SECONDS  # Long enough to be reported.
-        elif moment >= self._restore_due:
-            self._restore_due = moment + _RESTORE_SECONDS
-            database.restore()
-            self._history.refresh()
+    def _expire(self) -> None:
+        retention = self._watcher.site.history
+        if self._history.expire(retention, time.time()):
+            self._expiry_due = -math.inf
+        elif time.monotonic() >= self._strays_due:
+            self._strays_due = time.monotonic() + _STRAYS_SECONDS
+            self._history.remove_strays(retention, time.time())
 
 
 def _is_about(event: Event, incident: Incident) -> bool:
-    return (event.camera, event.hazard) == (incident.camera, incident.hazard)
+    return event.camera == incident.camera and event.hazard == incident.hazard
 
 
-def _activity(event: Event) -> Activity:
-    until = event.until and f"until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
-    subject = event.camera or event.component or (event.model and f"model {event.model:.12}")
+def _as_activity(event: Event) -> Activity:
+    subject = event.camera or event.component
+    if event.event == "test":
+        subject = "alarm"
+    elif event.model and not subject:
+        subject = f"model {event.model:.12}"
+
+    detail = event.reason or event.verdict
+    if event.until and not detail:
+        detail = f"until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
+
     return Activity(
         id=event.id,
         time=event.time,
         what=event.event,
         by=event.by,
-        subject="alarm" if event.event == "test" else subject,
-        detail=event.reason or event.verdict or until,
+        subject=subject,
+        detail=detail,
         incident=event.incident,
     )

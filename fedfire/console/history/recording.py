@@ -1,37 +1,53 @@
 """One incident while its frames, clip and scores are being gathered."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from fractions import Fraction
 
-from fedfire.console.history.clips import encode_clip
+import av
+from PIL import Image
+
 from fedfire.console.history.incident_files import CLIP, SCORES, THUMBNAIL, frame_file
 from fedfire.console.history.records import CLIP_SECONDS, Incident, Sample
 from fedfire.console.history.store import History
 from fedfire.console.live import CameraBuffer, Picture, scaled_jpeg, thinned
 from fedfire.core.storage import Record
 from fedfire.data.dataset.examples import ExampleFrame
+from fedfire.watch.pictures.annotation import draw_box
 from fedfire.watch.pictures.snapshots import pixels_of
 
-_SCORE_SECONDS, _MAX_SAMPLES = 60, 600
-_FRAME_GAP_SECONDS, _THUMBNAIL_SIDE = 2, 400
+_EARLIER_SCORE_SECONDS = 60
+_MAX_SAMPLES = 600
+_FRAME_GAP_SECONDS = 2
+_THUMBNAIL_SIDE = 400
+_TICKS_PER_SECOND = 1000
+_H264_OPTIONS = {"preset": "ultrafast", "crf": "27", "threads": "1", "bf": "0"}
 
 
 class Scores(Record):
+    """An incident's file of scores."""
+
     samples: list[Sample] = []
 
 
 class Recording:
-    """Its clip is written twice: at once with what went before, and again when it is whole."""
+    """Gathers one incident's files.
+
+    Its clip is written twice: at once with what went before, and again when it is whole.
+    """
 
     def __init__(
         self, incident: Incident, history: History, on_frames: Callable[[Incident], None]
     ) -> None:
-        self.incident, self._history, self._on_frames = incident, history, on_frames
+        self.incident = incident
+        self.samples: list[Sample] = []
+        self._history = history
+        self._on_frames = on_frames
         self._began = incident.time.timestamp()
         self._frames: list[ExampleFrame] = []
-        self._sizes: dict[str, int] = {}
+        self._file_sizes: dict[str, int] = {}
         self._clip_due: float | None = self._began
-        self.samples: list[Sample] = []
 
     @property
     def has_whole_clip(self) -> bool:
@@ -41,31 +57,37 @@ class Recording:
         if snapshot:
             self._keep_frame(snapshot, self.incident.probability)
             self._put(THUMBNAIL, scaled_jpeg(pixels_of(snapshot.jpeg), _THUMBNAIL_SIDE))
-        self.samples = buffer.samples_since(self._began - _SCORE_SECONDS)
-        self._history.add(incident := self.incident.model_copy(update={"frames": [*self._frames]}))
+        self.samples = buffer.samples_since(self._began - _EARLIER_SCORE_SECONDS)
+        incident = self.incident.model_copy(update={"frames": [*self._frames]})
+        self._history.add(incident)
         return incident
 
     def follow(self, buffer: CameraBuffer) -> None:
         """Takes the new scores, and for a while the frames that show what the alarm is about."""
-        known = self.samples[-1][0] if self.samples else self._began - _SCORE_SECONDS
-        self.samples = thinned([*self.samples, *buffer.samples_since(known)], _MAX_SAMPLES)
-        if self.has_whole_clip or not (latest := buffer.latest) or not self._frames:
+        known_until = self.samples[-1][0] if self.samples else self._began - _EARLIER_SCORE_SECONDS
+        self.samples = thinned([*self.samples, *buffer.samples_since(known_until)], _MAX_SAMPLES)
+
+        latest = buffer.latest
+        threshold = self.incident.threshold
+        if self.has_whole_clip or not (latest and threshold and self._frames):
             return
-        seen, threshold = latest.seen, self.incident.threshold
-        score = seen.fire if self.incident.hazard == "fire" else seen.smoke
+        seen = latest.seen
+        is_fire = self.incident.hazard == "fire"
+        score = seen.fire if is_fire else seen.smoke
         due = self._frames[-1].time.timestamp() + _FRAME_GAP_SECONDS
-        if threshold and score >= threshold and due <= seen.time <= self._began + CLIP_SECONDS:
-            box = seen.box if self.incident.hazard == "fire" else None
-            self._keep_frame(Picture(seen.time, latest.jpeg, box), score)
+        if score >= threshold and due <= seen.time <= self._began + CLIP_SECONDS:
+            self._keep_frame(Picture(seen.time, latest.jpeg, seen.box if is_fire else None), score)
 
     def is_clip_due(self, now: float) -> bool:
-        """Also if the clock has been set back."""
-        return self._clip_due is not None and not self._began - 1 <= now < self._clip_due
+        return self._clip_due is not None and self._has_reached(self._clip_due, now)
 
     def write_clip(self, buffer: CameraBuffer, now: float, *, is_last: bool = False) -> None:
-        is_whole = is_last or not self._began - 1 <= now < self._began + CLIP_SECONDS
-        self._clip_due = None if is_whole else self._began + CLIP_SECONDS
-        pictures = [p for p in buffer.previews.copy() if abs(p.time - self._began) <= CLIP_SECONDS]
+        clip_end = self._began + CLIP_SECONDS
+        is_whole = is_last or self._has_reached(clip_end, now)
+        self._clip_due = None if is_whole else clip_end
+
+        previews = buffer.previews.copy()
+        pictures = [each for each in previews if abs(each.time - self._began) <= CLIP_SECONDS]
         changes: dict[str, object] = {"frames": [*self._frames]}
         if len(pictures) > 1:
             self._put(CLIP, encode_clip(pictures))
@@ -75,7 +97,11 @@ class Recording:
 
     def write_scores(self) -> None:
         self._put(SCORES, Scores(samples=self.samples).model_dump_json().encode())
-        self._history.set_size(self.incident.id, sum(self._sizes.values()))
+        self._history.set_size(self.incident.id, sum(self._file_sizes.values()))
+
+    def _has_reached(self, moment: float, now: float) -> bool:
+        """Also if the clock has been set back, since the moment may then be far off."""
+        return now >= moment or now < self._began - 1
 
     def _keep_frame(self, picture: Picture, score: float | None) -> None:
         self._put(frame_file(len(self._frames)), picture.jpeg)
@@ -83,5 +109,33 @@ class Recording:
         self._frames.append(ExampleFrame(time=time, box=picture.box, score=score))
 
     def _put(self, name: str, content: bytes) -> None:
-        self._sizes[name] = len(content)
+        self._file_sizes[name] = len(content)
         self._history.files.put(self.incident.id, name, content)
+
+
+def encode_clip(pictures: Sequence[Picture]) -> bytes:
+    """H.264 in MP4, which every browser plays: in real time, and with each picture's box."""
+    width, height = (max(2, side // 2 * 2) for side in _decoded(pictures[-1]).size)
+    content = io.BytesIO()
+    with av.open(content, "w", "mp4") as video:
+        stream = video.add_stream("h264", options=_H264_OPTIONS)
+        stream.width = width
+        stream.height = height
+        stream.pix_fmt = "yuv420p"
+        stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
+
+        tick = -1
+        for picture in pictures:
+            image = _decoded(picture).resize((width, height))
+            if picture.box:
+                draw_box(image, picture.box)
+            tick = max(tick + 1, round((picture.time - pictures[0].time) * _TICKS_PER_SECOND))
+            frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+            frame.pts = tick
+            video.mux(stream.encode(frame))
+        video.mux(stream.encode())
+    return content.getvalue()
+
+
+def _decoded(picture: Picture) -> Image.Image:
+    return Image.open(io.BytesIO(picture.jpeg))

@@ -1,14 +1,15 @@
-"""What the history holds: incidents, and a record of what people and the watch did."""
+"""What the history holds, incidents and activity, and how they are asked for."""
 
 import uuid
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.examples import Corners, Example, ExampleFrame
 from fedfire.watch.alarms.events import Hazard, Repeat, Verdict
+from fedfire.watch.pictures.erasure.selection import ErasureScope
 
 CLIP_SECONDS = 10  # Before an incident, and after it.
 
@@ -26,6 +27,8 @@ def now() -> datetime:
 
 
 class Signature(BaseModel):
+    """Who did something, and when."""
+
     by: str
     time: datetime = Field(default_factory=now)
 
@@ -57,9 +60,17 @@ class Incident(BaseModel):
     judged: Signature | None = None
 
     @property
+    def is_open(self) -> bool:
+        """Whether its alarm is on."""
+        return self.ended is None
+
+    @property
     def is_pending(self) -> bool:
         """Whether it waits for someone to see it."""
         return not (self.acknowledged or self.snoozed)
+
+    def is_in(self, selection: ErasureScope) -> bool:
+        return selection.covers(self.camera, self.time.timestamp(), CLIP_SECONDS)
 
     def as_example(self) -> Example | None:
         if not (self.verdict and self.frames):
@@ -77,3 +88,22 @@ class Activity(BaseModel):
     subject: str | None = None
     detail: str | None = None
     incident: str | None = None
+
+
+class Paging(BaseModel):
+    """A request for one page of a list. ``before`` is the last id of the previous page."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    before: str | None = None
+    limit: int = Field(30, ge=1, le=500)
+
+
+class Search(Paging):
+    """A request for one page of the incidents that match all that is given."""
+
+    camera: str | None = None
+    hazard: Hazard | None = None
+    review: Review | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None

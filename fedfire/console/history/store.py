@@ -1,13 +1,14 @@
-"""The stored incidents and activity: adding, changing, searching and expiring them."""
+"""The history: adding, changing, searching, expiring and erasing incidents and activity."""
 
-import json
+import logging
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
-
+from fedfire.console.history.current import CurrentIncidents, Pending
 from fedfire.console.history.database import Database
 from fedfire.console.history.incident_files import IncidentFiles
 from fedfire.console.history.records import (
@@ -15,198 +16,266 @@ from fedfire.console.history.records import (
     Activity,
     Incident,
     NotFoundError,
-    Review,
+    Paging,
+    Search,
     Signature,
 )
-from fedfire.watch.alarms.events import Hazard
+from fedfire.console.history.tables import ActivityTable, IncidentTable
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.settings import Retention
 
-DATABASE_FILE, INCIDENTS = "history.sqlite", "incidents"
-_ROW_BYTES, _EXPIRED_AT_ONCE, _MAX_ACTIVITY = 1000, 500, 100_000
-_REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
+DATABASE_FILE = "history.sqlite"
+INCIDENTS = "incidents"
+MAX_UNSAVED_CHANGES = 10_000
 
+_RECENT_INCIDENTS = 100
+_EXPIRED_AT_ONCE = 500
+_DAY_SECONDS = 86400
 
-class Paging(BaseModel):
-    """``before`` is the id of the last entry of the previous page."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    before: str | None = None
-    limit: int = Field(30, ge=1, le=500)
-
-
-class Search(Paging):
-    camera: str | None = None
-    hazard: Hazard | None = None
-    review: Review | None = None
-    since: AwareDatetime | None = None
-    until: AwareDatetime | None = None
-
-
-class Pending(NamedTuple):
-    """A camera's newest incident that nobody has acknowledged, and how many it has in all."""
-
-    newest: Incident
-    number: int
+log = logging.getLogger(__name__)
 
 
 class History:
-    """``pending``, ``open`` and ``version`` can be read without waiting for the disk."""
+    """A site's incidents and record of actions.
+
+    A change takes effect in memory at once, and waits in a queue until the disk has taken it. So
+    an alarm is shown, acknowledged and judged while the disk is full, broken or hung. ``pending``,
+    ``open`` and ``version`` never wait. What must read the file raises ``OSError`` if it cannot.
+    """
 
     def __init__(self, folder: Path, disk: DiskWriter, on_change: Callable[[], None]) -> None:
         self.database = Database(folder / DATABASE_FILE)
         self.files = IncidentFiles(folder / INCIDENTS, disk)
-        self._run, self._on_change, self._lock = self.database.run, on_change, threading.RLock()
         self.pending: list[Pending] = []
         self.open: list[Incident] = []
         self.version = 0
 
-    def add(self, incident: Incident) -> None:
-        with self._lock:
-            self._store(incident, _ROW_BYTES)
-            self.refresh()
+        self._incidents = IncidentTable(self.database)
+        self._activity = ActivityTable(self.database)
+        self._disk = disk
+        self._on_change = on_change
 
-    def change(self, incident: str, **fields: object) -> Incident:
-        with self._lock:
-            self._store(changed := self.get(incident).model_copy(update=fields), None)
-            self.refresh()
-            return changed
+        self._lock = threading.RLock()  # For what follows. Nobody waits for the disk with it.
+        self._current = CurrentIncidents()
+        self._unsaved: deque[Callable[[], None]] = deque(maxlen=MAX_UNSAVED_CHANGES)
+        self._loaded_generation: int | None = None
+
+    # Changes
+
+    def add(self, incident: Incident) -> None:
+        with self._changing():
+            self._current.add(incident)
+            self._write(partial(self._incidents.insert, incident))
+
+    def change(self, incident_id: str, **fields: object) -> Incident:
+        found = self.get(incident_id)
+        with self._changing():
+            changed = self._current.whole.get(incident_id, found).model_copy(update=fields)
+            self._current.keep(changed)
+            self._write(partial(self._incidents.update, incident_id, fields))
+        return changed
 
     def acknowledge(self, last: Incident, by: str, *, of_any_alarm: bool) -> int:
         """Those of its camera that wait, up to the ``last``. Gives their number."""
+        signature = Signature(by=by)
+        with self._changing():
+            ids = self._current.acknowledge(last, signature, of_any_alarm=of_any_alarm)
+            if ids:
+                self._write(partial(self._incidents.acknowledge, ids, signature))
+        return len(ids)
+
+    def set_size(self, incident_id: str, file_bytes: int) -> None:
+        self._write(partial(self._incidents.set_size, incident_id, file_bytes))
+
+    def record(self, activity: Activity) -> None:
+        self._write(partial(self._activity.insert, activity))
+
+    # Questions
+
+    def get(self, incident_id: str) -> Incident:
         with self._lock:
-            changed = self._run(
-                "UPDATE incidents SET is_pending = 0, "
-                "record = json_set(record, '$.acknowledged', json(?)) "
-                "WHERE is_pending AND camera = ? AND time <= ? "
-                "AND (? OR json_extract(record, '$.first') = ?) RETURNING 1",
-                [
-                    *(Signature(by=by).model_dump_json(), last.camera, last.time.timestamp()),
-                    *(of_any_alarm, last.first),
-                ],
-            )
-            self.refresh()
-            return len(changed)
-
-    def set_size(self, incident: str, file_bytes: int) -> None:
-        self._run(
-            "UPDATE incidents SET bytes = ? WHERE id = ?", [_ROW_BYTES + file_bytes, incident]
-        )
-
-    def get(self, incident: str) -> Incident:
-        if not (found := self._incidents("WHERE id = ?", incident)):
+            incident = self._current.whole.get(incident_id)
+        if not incident:
+            with self._reading():
+                incident = self._incidents.get(incident_id)
+        if not incident:
             raise NotFoundError("There is no such incident; it may have expired.")
-        return found[0]
+        return incident
+
+    def newest(self, camera: str) -> Incident | None:
+        with self._lock:
+            known = [each for each in self._current.whole.values() if each.camera == camera]
+        try:
+            known += self.search(Search(camera=camera, limit=1))[0]
+        except OSError:
+            if not any(incident.is_open for incident in known):
+                raise  # A newer one may be in the file.
+        return max(known, key=lambda incident: incident.time, default=None)
 
     def search(self, search: Search) -> tuple[list[Incident], int]:
-        """One page, newest first, and the number of all that match."""
-        asked = {
-            "camera = ?": search.camera,
-            "hazard = ?": search.hazard,
-            "verdict = ?": None if search.review in _REVIEWS else search.review,
-            "time >= ?": search.since and search.since.timestamp(),
-            "time < ?": search.until and search.until.timestamp(),
-        }
-        terms = {term: value for term, value in asked.items() if value is not None}
-        where = "WHERE " + " AND ".join([_REVIEWS.get(search.review or "", "1"), *terms])
-        ((total,),) = self._run(f"SELECT count(*) FROM incidents {where}", [*terms.values()])
-        paging, values = _page("incidents", search)
-        return self._incidents(f"{where} {paging}", *terms.values(), *values), total
+        """One page of the stored ones, newest first, and the number of all that match."""
+        with self._reading():
+            page, total = self._incidents.search(search)
+        with self._lock:
+            return [self._current.whole.get(stored.id, stored) for stored in page], total
 
     def cameras(self) -> list[str]:
         """Those with an incident, also if they have been removed since."""
-        return [name for (name,) in self._run("SELECT DISTINCT camera FROM incidents")]
-
-    def record(self, activity: Activity) -> None:
-        row = [activity.id, activity.time.timestamp(), activity.model_dump_json(exclude_none=True)]
-        self._run("REPLACE INTO activity VALUES (?, ?, ?)", row)
+        with self._reading():
+            return self._incidents.cameras()
 
     def activity(self, paging: Paging) -> list[Activity]:
-        clause, values = _page("activity", paging)
-        rows = self._run(f"SELECT record FROM activity WHERE 1 {clause}", values)
-        return [Activity.model_validate_json(record) for (record,) in rows]
+        with self._reading():
+            return self._activity.page(paging)
+
+    # Removing
 
     def expire(self, retention: Retention, now: float) -> bool:
         """Whether more may be left to do. An incident whose alarm is on is kept."""
-        oldest = now - retention.days * 86400
-        ((total,),) = self._run("SELECT total(bytes) FROM incidents")
-        excess, expired = total - retention.megabytes * 1e6, []
-        query = "SELECT id, time, bytes FROM incidents WHERE NOT is_open ORDER BY time LIMIT ?"
-        for incident, time, size in self._run(query, [_EXPIRED_AT_ONCE]):
-            if time < oldest or excess > 0:
-                expired.append(incident)
-                excess -= size
-        if expired:
-            self.remove(expired)
-        newest_kept = "SELECT time FROM activity ORDER BY time DESC LIMIT 1 OFFSET ?"
-        self._run(
-            f"DELETE FROM activity WHERE time < max(?, ifnull(({newest_kept}), 0))",
-            [oldest, _MAX_ACTIVITY],
-        )
+        oldest = now - retention.days * _DAY_SECONDS
+        with self._reading():
+            found = self._incidents.expired(oldest, retention.megabytes * 1e6, _EXPIRED_AT_ONCE)
+            expired = list(found)
+            if expired:
+                self.files.remove(expired)  # First, since a full disk cannot even delete a row.
+                self._delete(expired)
+            self._activity.expire(oldest)
         return len(expired) == _EXPIRED_AT_ONCE
 
     def remove_strays(self, retention: Retention, now: float) -> None:
         """Files whose incident was lost, as with a damaged database, expire by age too."""
-        old = self.files.older_than(now - retention.days * 86400)
-        if strays := old - {incident.id for incident in self.open}:
+        old = self.files.older_than(now - retention.days * _DAY_SECONDS)
+        strays = old - {incident.id for incident in self.open}
+        if strays:
             self.files.remove(strays)
 
-    def remove(self, incidents: list[str]) -> None:
+    def erase(self, selection: ErasureScope) -> None:
+        """An incident whose alarm is on loses only its files, since it must be seen."""
         with self._lock:
-            places = ", ".join("?" * len(incidents))
-            self._run(f"DELETE FROM incidents WHERE id IN ({places})", incidents)
-            self.files.remove(incidents)
-            self.refresh()
+            in_memory = [each for each in self._current.whole.values() if each.is_in(selection)]
+        self.files.erase({incident.id for incident in in_memory})  # Also if the file fails.
+        for incident in in_memory:
+            if incident.frames or incident.clip_frames:
+                self.change(incident.id, frames=[], clip_frames=0)
+                self.set_size(incident.id, 0)
 
-    def erase(self, selection: ErasureScope) -> set[str]:
-        """Gives their ids. One whose alarm is on loses only its files, since it must be seen."""
-        with self._lock:
-            rows = self._run("SELECT id, camera, time FROM incidents")
-            erased = {own for own, camera, at in rows if selection.covers(camera, at, CLIP_SECONDS)}
-            if not erased:
-                return erased
-            among, ids = "id IN (SELECT value FROM json_each(?))", [json.dumps([*erased])]
-            self.files.erase(erased)
-            self._run(f"DELETE FROM incidents WHERE NOT is_open AND {among}", ids)
-            for standing in self._incidents(f"WHERE {among}", *ids):
-                bare = standing.model_copy(update={"frames": [], "clip_frames": 0})
-                self._store(bare, _ROW_BYTES)
-            self._run("VACUUM")  # secure_delete misses the copies that moving a row leaves.
-            self.refresh()
-            return erased
+        with self.database.exclusively():
+            self.save()
+            ids = {
+                incident_id
+                for incident_id, camera, time in self._incidents.origins()
+                if selection.covers(camera, time, CLIP_SECONDS)
+            }
+            if ids:
+                self.files.erase(ids)
+                self._delete(ids)
+                self.database.run("VACUUM")  # secure_delete misses what moving a row leaves.
 
-    def refresh(self) -> None:
+    def _delete(self, ids: Collection[str]) -> None:
+        self._incidents.delete(ids)
+        with self._changing():
+            self._current.remove(ids)
+        self._save_soon()
+
+    # Between memory and the file
+
+    def load(self) -> None:
+        """Reads which incidents are open or waiting, now or as soon as the file allows."""
+        with self._reading():
+            pass
+
+    def save(self) -> None:
+        """Writes the queue to the file. If that fails, it stays as it is."""
+        with self.database.exclusively():
+            with self._lock:
+                writes = [*self._unsaved]
+                is_loaded = self._loaded_generation == self.database.generation
+                if not is_loaded:  # The file may be a new one, without what is in memory.
+                    known = self._current.whole.values()
+                    writes[:0] = [partial(self._incidents.insert, each) for each in known]
+            if writes or self.database.is_failing:
+                with self.database.transaction():
+                    for write in writes:
+                        write()
+                self._dequeue(writes)
+            if not is_loaded:
+                self._load_current()
+            self._complete_pending()
+
+    def close(self) -> None:
+        """A disk that hangs must not keep the watch from ending."""
+        self._disk.flush(3)
+        if self._unsaved:  # The writer is not waited for while any of its jobs fails.
+            with suppress(OSError), self.database.exclusively(1):
+                self.save()
+        self.database.close()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
         with self._lock:
-            newest = (
-                "SELECT id, max(time), count(*) FROM incidents WHERE is_pending GROUP BY camera"
-            )
-            self.pending = [Pending(self.get(own), count) for own, _, count in self._run(newest)]
-            self.open = self._incidents("WHERE is_open")
+            yield
+            self.pending = self._current.pending()
+            self.open = self._current.open()
             self.version += 1
         self._on_change()
 
-    def _incidents(self, clause: str, *values: object) -> list[Incident]:
-        rows = self._run(f"SELECT record FROM incidents {clause}", values)
-        return [Incident.model_validate_json(record) for (record,) in rows]
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A full disk can still be read, so a failure to save stops no question."""
+        try:
+            with self.database.exclusively():
+                if not self.database.is_failing:
+                    with suppress(OSError):
+                        self.save()
+                yield
+        finally:
+            if self.database.is_failing:
+                self._save_soon()
 
-    def _store(self, incident: Incident, size: int | None) -> None:
-        """Without a ``size`` it keeps the one that it has."""
-        same_size = "ifnull(?8, (SELECT bytes FROM incidents WHERE id = ?1))"
-        self._run(
-            f"REPLACE INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {same_size}, ?9)",
-            [
-                *(incident.id, incident.time.timestamp(), incident.camera, incident.hazard),
-                *(incident.verdict, incident.is_pending, not incident.ended, size),
-                incident.model_dump_json(exclude_defaults=True),
-            ],
-        )
+    def _write(self, write: Callable[[], None]) -> None:
+        with self._lock:
+            if len(self._unsaved) == MAX_UNSAVED_CHANGES:
+                if self._loaded_generation is not None:
+                    log.error("Too many changes wait for the history's disk; the oldest are lost.")
+                self._loaded_generation = None
+                self._trim(MAX_UNSAVED_CHANGES)
+            self._unsaved.append(write)
+        self._save_soon()
 
+    def _save_soon(self) -> None:
+        """The writer tries again until it succeeds."""
+        self._disk.submit(self.database, self.save)
 
-def _page(table: str, paging: Paging) -> tuple[str, list[object]]:
-    order = "ORDER BY time DESC, id DESC LIMIT ?"
-    if not paging.before:
-        return order, [paging.limit]
-    after_last = f"AND (time, id) < (SELECT time, id FROM {table} WHERE id = ?)"
-    return f"{after_last} {order}", [paging.before, paging.limit]
+    def _dequeue(self, writes: Collection[Callable[[], None]]) -> None:
+        saved = set(writes)
+        with self._lock:
+            while self._unsaved and self._unsaved[0] in saved:
+                self._unsaved.popleft()
+            if not self._unsaved:
+                self._trim(_RECENT_INCIDENTS)
+
+    def _trim(self, recent: int) -> None:
+        self._current.trim(recent, shown={pending.newest.id for pending in self.pending})
+
+    def _load_current(self) -> None:
+        open_incidents = self._incidents.open()
+        waiting = self._incidents.waiting()
+        with self._changing():
+            if not self._unsaved:  # Or memory is ahead of the file again, and the next save loads.
+                self._current.load(open_incidents, waiting)
+                self._loaded_generation = self.database.generation
+
+    def _complete_pending(self) -> None:
+        """Reads each camera's newest waiting incident, if only its outline is known."""
+        for pending in self.pending:
+            if pending.newest.id in self._current.whole:
+                continue
+            stored = self._incidents.get(pending.newest.id)
+            with self._changing():
+                if self._unsaved:
+                    return  # Memory is ahead of the file again.
+                if stored:
+                    self._current.keep(stored)
+                else:  # Another process has erased it.
+                    self._current.remove([pending.newest.id])

@@ -1,0 +1,147 @@
+"""All the SQL on the history's two tables."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+
+from fedfire.console.history.current import Waiting
+from fedfire.console.history.database import Database
+from fedfire.console.history.records import Activity, Incident, Paging, Search, Signature
+
+_ROW_BYTES = 1000  # What an incident counts for without its files.
+_MAX_ACTIVITY = 100_000
+_AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
+_REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
+
+
+class IncidentTable:
+    """The stored incidents. A row has the whole record, and columns to search it by."""
+
+    def __init__(self, database: Database) -> None:
+        self._run = database.run
+
+    def get(self, incident_id: str) -> Incident | None:
+        return next(iter(self._select("WHERE id = ?", incident_id)), None)
+
+    def open(self) -> list[Incident]:
+        return self._select("WHERE is_open")
+
+    def waiting(self) -> list[Waiting]:
+        """Oldest first."""
+        rows = self._run(
+            "SELECT id, camera, hazard, time, json_extract(record, '$.first') "
+            "FROM incidents WHERE is_pending ORDER BY time"
+        )
+        return [Waiting(*row) for row in rows]
+
+    def search(self, search: Search) -> tuple[list[Incident], int]:
+        candidates = {
+            "camera = ?": search.camera,
+            "hazard = ?": search.hazard,
+            "verdict = ?": None if search.review in _REVIEWS else search.review,
+            "time >= ?": search.since.timestamp() if search.since else None,
+            "time < ?": search.until.timestamp() if search.until else None,
+        }
+        terms = {term: value for term, value in candidates.items() if value is not None}
+        review = _REVIEWS.get(search.review or "", "1")
+        where = "WHERE " + " AND ".join([review, *terms])
+
+        ((total,),) = self._run(f"SELECT count(*) FROM incidents {where}", [*terms.values()])
+        page, page_values = _page("incidents", search)
+        return self._select(f"{where} {page}", *terms.values(), *page_values), total
+
+    def cameras(self) -> list[str]:
+        return [camera for (camera,) in self._run("SELECT DISTINCT camera FROM incidents")]
+
+    def origins(self) -> list[tuple[str, str, float]]:
+        """Each one's id, camera and time."""
+        return self._run("SELECT id, camera, time FROM incidents")
+
+    def expired(self, before: float, max_bytes: float, limit: int) -> Iterator[str]:
+        """The ids of those that are too old or too much, oldest first, unless their alarm is on."""
+        ((total_bytes,),) = self._run("SELECT total(bytes) FROM incidents")
+        query = "SELECT id, time, bytes FROM incidents WHERE NOT is_open ORDER BY time LIMIT ?"
+        for incident_id, time, size in self._run(query, [limit]):
+            if time < before or total_bytes > max_bytes:
+                total_bytes -= size
+                yield incident_id
+
+    def insert(self, incident: Incident) -> None:
+        """One that is there keeps what people have made of it.
+
+        That happens when an alarm outlasts a restart, after which the file could not be read.
+        """
+        stored = self.get(incident.id)
+        self._put(stored.model_copy(update={"ended": incident.ended}) if stored else incident)
+
+    def update(self, incident_id: str, fields: Mapping[str, object]) -> None:
+        stored = self.get(incident_id)
+        if stored:
+            self._put(stored.model_copy(update=fields))
+
+    def acknowledge(self, ids: Collection[str], signature: Signature) -> None:
+        self._run(
+            "UPDATE incidents SET is_pending = 0, "
+            "record = json_set(record, '$.acknowledged', json(?)) "
+            f"WHERE is_pending AND {_AMONG_IDS}",
+            [signature.model_dump_json(), json.dumps([*ids])],
+        )
+
+    def set_size(self, incident_id: str, file_bytes: int) -> None:
+        size = _ROW_BYTES + file_bytes
+        self._run("UPDATE incidents SET bytes = ? WHERE id = ?", [size, incident_id])
+
+    def delete(self, ids: Collection[str]) -> None:
+        """Except those whose alarm is on, which must still be seen."""
+        self._run(f"DELETE FROM incidents WHERE NOT is_open AND {_AMONG_IDS}", [json.dumps([*ids])])
+
+    def _select(self, clause: str, *values: object) -> list[Incident]:
+        rows = self._run(f"SELECT record FROM incidents {clause}", values)
+        return [Incident.model_validate_json(record) for (record,) in rows]
+
+    def _put(self, incident: Incident) -> None:
+        same_size = f"ifnull((SELECT bytes FROM incidents WHERE id = ?1), {_ROW_BYTES})"
+        self._run(
+            f"REPLACE INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {same_size}, ?8)",
+            [
+                incident.id,
+                incident.time.timestamp(),
+                incident.camera,
+                incident.hazard,
+                incident.verdict,
+                incident.is_pending,
+                incident.is_open,
+                incident.model_dump_json(exclude_defaults=True),
+            ],
+        )
+
+
+class ActivityTable:
+    """The stored record of actions."""
+
+    def __init__(self, database: Database) -> None:
+        self._run = database.run
+
+    def page(self, paging: Paging) -> list[Activity]:
+        page, values = _page("activity", paging)
+        rows = self._run(f"SELECT record FROM activity WHERE 1 {page}", values)
+        return [Activity.model_validate_json(record) for (record,) in rows]
+
+    def insert(self, activity: Activity) -> None:
+        row = [activity.id, activity.time.timestamp(), activity.model_dump_json(exclude_none=True)]
+        self._run("REPLACE INTO activity VALUES (?, ?, ?)", row)
+
+    def expire(self, before: float) -> None:
+        oldest_that_fits = "SELECT time FROM activity ORDER BY time DESC LIMIT 1 OFFSET ?"
+        self._run(
+            f"DELETE FROM activity WHERE time < max(?, ifnull(({oldest_that_fits}), 0))",
+            [before, _MAX_ACTIVITY],
+        )
+
+
+def _page(table: str, paging: Paging) -> tuple[str, list[object]]:
+    """The end of a query that gives one page, newest first, and its values."""
+    order = "ORDER BY time DESC, id DESC LIMIT ?"
+    if not paging.before:
+        return order, [paging.limit]
+    after_previous_page = f"AND (time, id) < (SELECT time, id FROM {table} WHERE id = ?)"
+    return f"{after_previous_page} {order}", [paging.before, paging.limit]
