@@ -11,42 +11,51 @@ import hashlib
 import tempfile
 import uuid
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
+from pydantic import SecretStr
 
 from benchmarks.timing import row
+from fedfire.core.arrays import Pixels
 from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
 from fedfire.data.media.box import Box
-from fedfire.model.augment.flames import laid_in
-from fedfire.model.detector.detector import Detector, Logits
+from fedfire.data.media.decoding import TimedPictures
+from fedfire.model.augment.flames import Flame, laid_in
+from fedfire.model.detector.detector import Detector, Logits, Look
 from fedfire.training.runs.export import open_detector
-from fedfire.watch.alarms.events import SiteState
-from fedfire.watch.cameras.pipeline import CameraPipeline
+from fedfire.watch.cameras.pipeline import FrameResult, ScoredFrame, replay
 from fedfire.watch.measure.flames import RATE, flame_from
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
+from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.false_alarms import false_alarms_of
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import pictures_in, recorded_frames, sampled
 
-SIZES, ONSET, FLAME_SECONDS = (0.1, 0.2), 2, 8
+FLAME_HEIGHTS = (0.1, 0.2)  # As shares of the picture.
+ONSET_SECONDS = 2
+FLAME_SECONDS = 8
+KEPT_GAP_SECONDS = 2
+KEPT_SECONDS = 10
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("part", choices=["verdicts", "floor"])
-parser.add_argument("clips", type=Path, help="the folder with clips.csv")
-parser.add_argument("--flames", type=Path, help="a video that begins with a flame")
-parser.add_argument("--threshold", type=float, default=0.05, help="low enough for false alarms")
+Answer = TypeVar("Answer")
+Facts = Sequence[Mapping[str, str]]  # The lines of clips.csv.
 
 
-def remembering(outputs, answers={}):  # noqa: B006
+def remembering(outputs: Callable[..., Answer]) -> Callable[..., Answer]:
     """The same pictures are played many times."""
+    answers: dict[object, Answer] = {}
 
-    def remembered(self, image, *names, verify=True):
+    def remembered(self: Detector, image: Pixels, *names: str, verify: bool = True) -> Answer:
         key = hashlib.sha1(image.tobytes()).digest(), names, verify
         if key not in answers:
             answers[key] = outputs(self, image, *names, verify=verify)
@@ -55,90 +64,150 @@ def remembering(outputs, answers={}):  # noqa: B006
     return remembered
 
 
-def play(frames, camera, model, known=()):
-    pipeline = CameraPipeline("", camera, SiteState(), 0)
-    pipeline.false_alarms = known
-    for number, frame in enumerate(frames):
-        pipeline.observe(frame, model, number / camera.rate)
-        yield frame, pipeline
+def blinded(look: Callable[..., Look]) -> Callable[..., Look]:
+    def look_in_vain(*arguments: object, **options: object) -> Look:
+        return look(*arguments, **options)._replace(logits=Logits(-99, -99))
+
+    return look_in_vain
 
 
-def judged(frames, camera, model):
-    """As the console keeps it: the frame of the alarm, and for 10 s one every 2 s that shows it."""
-    kept = []
-    for frame, own in play(frames, camera, model):
-        is_due = not kept or kept[-1][0] + 2 <= frame.seconds <= kept[0][0] + 10
-        if own.state.alarm and own.box and is_due:
-            kept.append((frame.seconds, own.box, snapshot_jpeg(Image.fromarray(own.pixels))))
+def results_of(
+    frames: Iterable[Frame],
+    camera: Camera,
+    model: ActiveModel,
+    false_alarms: Sequence[FalseAlarm] = (),
+) -> Iterator[FrameResult]:
+    return (result for _, result in replay(frames, camera, model, false_alarms))
+
+
+def judge_false(
+    frames: Iterable[Frame], camera: Camera, model: ActiveModel
+) -> tuple[Box | None, list[FalseAlarm]]:
+    """Gives the place of the first alarm, and what the watch learns from a verdict of false on it.
+
+    As the console does, it keeps the frame of the alarm, and for a while more that show it.
+    """
+    times: list[float] = []
+    kept: list[ScoredFrame] = []
+    for frame, result in replay(frames, camera, model):
+        if not (result.state.alarm and result.scored and result.scored[-1].box):
+            continue
+        seconds = frame.seconds or 0
+        if not kept or times[-1] + KEPT_GAP_SECONDS <= seconds <= times[0] + KEPT_SECONDS:
+            times.append(seconds)
+            kept.append(result.scored[-1])
+    if not kept:
+        return None, []
+
     now = datetime.now(UTC)
-    shown = [ExampleFrame(time=now, box=box) for _, box, _ in kept]
-    facts = {"camera": "", "time": now, "hazard": "fire", "verdict": "false", "frames": shown}
+    example = Example(
+        id=uuid.uuid4().hex,
+        camera="",
+        time=now,
+        hazard="fire",
+        verdict="false",
+        frames=[ExampleFrame(time=now, box=scored.box) for scored in kept],
+    )
+    jpegs = [snapshot_jpeg(Image.fromarray(scored.pixels)) for scored in kept]
     with tempfile.TemporaryDirectory() as folder:
-        example = Example(id=uuid.uuid4().hex, **facts)
-        write_example(Path(folder), example, [jpeg for *_, jpeg in kept])
-        return kept and kept[0][1], list(false_alarms_of(example, Path(folder), model.detector))
+        write_example(Path(folder), example, jpegs)
+        return kept[0].box, list(false_alarms_of(example, Path(folder), model.detector))
 
 
-def with_flame(pictures, flame, place, size):
-    converter, (x, y) = VideoReformatter(), place.centre
+def with_flame(
+    pictures: Sequence[tuple[av.VideoFrame, float]], flame: Flame, place: Box, height: float
+) -> TimedPictures:
+    """The clip's beginning, in which a flame of that height appears at the place's centre."""
+    converter = VideoReformatter()
+    x, y = place.centre
     for number in range(RATE * FLAME_SECONDS):
         seconds = pictures[0][1] + number / RATE
-        picture = min(pictures, key=lambda own: abs(own[1] - seconds))[0]
-        pixels = converter.reformat(picture, format="rgb24").to_ndarray()
-        width = size * flame[0].width / flame[0].height * picture.height / picture.width
-        left, top = min(max(x - width / 2, 0), 1 - width), min(max(y - size / 2, 0), 1 - size)
-        if number >= RATE * ONSET:
-            pixels = laid_in(pixels, flame, number, Box(left, top, left + width, top + size))
+        picture, _ = min(pictures, key=lambda timed: abs(timed[1] - seconds))
+        pixels = np.asarray(converter.reformat(picture, format="rgb24").to_ndarray(), np.uint8)
+        if number >= RATE * ONSET_SECONDS:
+            width = height * flame[0].width / flame[0].height * picture.height / picture.width
+            left = min(max(x - width / 2, 0), 1 - width)
+            top = min(max(y - height / 2, 0), 1 - height)
+            pixels = laid_in(pixels, flame, number, Box(left, top, left + width, top + height))
         yield av.VideoFrame.from_ndarray(pixels, "rgb24"), number / RATE
 
 
-def verdicts(clip, camera, model, flame):
+def count_clip(clip: Path, camera: Camera, model: ActiveModel, flame: Flame) -> Counter[object]:
     pictures = list(pictures_in(clip))
-    earlier, later = pictures[: len(pictures) // 2], pictures[len(pictures) // 2 :]
-    place, known = judged(sampled(iter(earlier), clip, camera), camera, model)
-    counts = Counter(judged=bool(known))
-    for name, own in {"without": (), "with": known}.items() if known else ():
-        played = play(sampled(iter(later), clip, camera), camera, model, own)
-        states = [(p.state.alarm, bool(p.box)) for _, p in played]
-        counts["clips", name] += any(alarm for alarm, _ in states)
-        counts["frames", name] += sum(over for _, over in states)
-    if known and not counts["clips", "with"]:
-        counts["quiet"] += 1
-        cases = {"without": (Camera(source="clip"), ()), "with": (camera, known)}
-        for size, (name, (settings, own)) in product(SIZES, cases.items()):
-            burning = sampled(with_flame(later, flame, place, size), clip, camera)
-            counts[size, name] += any(p.state.alarm for _, p in play(burning, settings, model, own))
+    earlier = pictures[: len(pictures) // 2]
+    later = pictures[len(pictures) // 2 :]
+    place, learnt = judge_false(sampled(iter(earlier), clip, camera), camera, model)
+    if not (place and learnt):
+        return Counter()
+
+    counts: Counter[object] = Counter(["judged"])
+    for case, false_alarms in {"without": (), "with": learnt}.items():
+        results = list(results_of(sampled(iter(later), clip, camera), camera, model, false_alarms))
+        boxes = [scored.box for result in results for scored in result.scored]
+        counts["clips", case] += any(result.state.alarm for result in results)
+        counts["frames", case] += sum(map(bool, boxes))
+    if counts["clips", "with"]:
+        return counts
+
+    counts["quiet"] += 1
+    cases = {"without": (Camera(source=SecretStr("clip")), ()), "with": (camera, learnt)}
+    for height, case in product(FLAME_HEIGHTS, cases):
+        settings, false_alarms = cases[case]
+        burning = sampled(with_flame(later, flame, place, height), clip, camera)
+        played = results_of(burning, settings, model, false_alarms)
+        counts[height, case] += any(result.state.alarm for result in played)
     return counts
 
 
-def blind(look):
-    return lambda *own, **stage: look(*own, **stage)._replace(logits=Logits(-99, -99))
+def verdicts(
+    folder: Path, facts: Facts, model: ActiveModel, threshold: float, flames: Path
+) -> None:
+    Detector.outputs = remembering(Detector.outputs)  # type: ignore[method-assign]
+    camera = Camera(source=SecretStr("clip"), threshold=threshold)
+    flame = flame_from([flames], model.detector)
+    repositories = sorted({line["repository"] for line in facts}, key=str.lower)
+
+    halves: list[Counter[object]] = [Counter(), Counter()]
+    for line in facts:
+        if line["label"] == "none":
+            half = halves[repositories.index(line["repository"]) % 2]
+            half.update(count_clip(folder / line["file"], camera, model, flame))
+
+    columns = list(product(("clips", "frames", *FLAME_HEIGHTS), ("without", "with")))
+    row("Half", "Judged", "Quiet", *(f"{what}, {case}" for what, case in columns))
+    for name, counts in zip(("tuning", "other"), halves, strict=True):
+        row(name, counts["judged"], counts["quiet"], *(counts[column] for column in columns))
 
 
-def main(arguments):
+def floor(folder: Path, facts: Facts, model: ActiveModel) -> None:
+    Detector.look = blinded(Detector.look)  # type: ignore[method-assign]
+    camera = Camera(source=SecretStr("clip"))
+    row("With every score of the model at nothing", "Clips", "Found")
+    for label, hazard in (("fire", "alarm"), ("smoke", "smoke")):
+        clips = [folder / line["file"] for line in facts if line["label"] == label]
+        found = 0
+        for clip in clips:
+            results = results_of(recorded_frames(clip, camera), camera, model)
+            found += any(getattr(result.state, hazard) for result in results)
+        row(label, len(clips), found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["verdicts", "floor"])
+    parser.add_argument("clips", type=Path, help="the folder with clips.csv")
+    parser.add_argument("--flames", type=Path, help="a video that begins with a flame")
+    parser.add_argument("--threshold", type=float, default=0.05, help="low enough for false alarms")
+    arguments = parser.parse_args()
+
     with (arguments.clips / "clips.csv").open() as table:
         facts = list(csv.DictReader(table))
-    repositories = sorted({line["repository"] for line in facts}, key=str.lower)
     model = ActiveModel(open_detector(Path("starter")), {})
     if arguments.part == "floor":
-        Detector.look, camera = blind(Detector.look), Camera(source="clip")
-        row("With every score of the model at nothing", "Clips", "Found")
-        for label, hazard in (("fire", "alarm"), ("smoke", "smoke")):
-            clips = [arguments.clips / line["file"] for line in facts if line["label"] == label]
-            plays = (play(recorded_frames(clip, camera), camera, model) for clip in clips)
-            row(label, len(clips), sum(any(getattr(p.state, hazard) for _, p in o) for o in plays))
-        return
-    Detector.outputs = remembering(Detector.outputs)
-    camera = Camera(source="clip", threshold=arguments.threshold)
-    flame, halves = flame_from([arguments.flames], model.detector), [Counter(), Counter()]
-    for line in (line for line in facts if line["label"] == "none"):
-        counts = verdicts(arguments.clips / line["file"], camera, model, flame)
-        halves[repositories.index(line["repository"]) % 2].update(counts)
-    keys = list(product(("clips", "frames", *SIZES), ("without", "with")))
-    row("Half", "Judged", "Quiet", *(f"{what}, {name}" for what, name in keys))
-    for name, counts in zip(("tuning", "other"), halves, strict=True):
-        row(name, counts["judged"], counts["quiet"], *(counts[key] for key in keys))
+        floor(arguments.clips, facts, model)
+    else:
+        verdicts(arguments.clips, facts, model, arguments.threshold, arguments.flames)
 
 
 if __name__ == "__main__":
-    main(parser.parse_args())
+    main()
