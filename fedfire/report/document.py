@@ -14,7 +14,7 @@ from fedfire.report.page import render
 from fedfire.report.run import RunHistory
 from fedfire.report.timeline import Timeline
 from fedfire.report.verdict import findings, headline
-from fedfire.training.settings.experiment import PATH_FIELDS
+from fedfire.training.settings.groups import PATH_FIELDS
 
 
 def run_page(run: RunHistory, *, pictures: bool = True) -> str:

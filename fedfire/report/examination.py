@@ -22,12 +22,13 @@ from fedfire.model.detector.explain import grad_cam
 from fedfire.model.detector.overlay import overlaid
 from fedfire.model.heads.examples import FIRE, NO_FIRE
 from fedfire.model.heads.metrics import rates_by_source
+from fedfire.model.heads.trained import Model
 from fedfire.report.page import data_address
 from fedfire.report.plots import Plot, Series, line_plot
 from fedfire.training.runs.export import open_detector
 from fedfire.training.runs.folder import MODEL_FILE, RunFolder
 from fedfire.training.tasks.fire import FireTask
-from fedfire.training.tasks.fire_files import BACKBONE_FILE, Model
+from fedfire.training.tasks.fire_files import BACKBONE_FILE
 
 _MISTAKES_OF_A_KIND = 4
 _FRAME = (320, 240)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -17,7 +17,10 @@ from fedfire.suites import SHIPPED, shipped_names
 from fedfire.suites.figures import CHANGE, FIGURES
 from fedfire.suites.leakage import INFERENCES
 from fedfire.training.runs.fine_tuning import resolve_settings
-from fedfire.training.settings.experiment import KEYS, Experiment, settings_beside
+from fedfire.training.settings.experiment import Experiment, settings_beside
+from fedfire.training.settings.groups import FIRE_TASK, KEYS
+from fedfire.training.settings.specs import spelt_out
+from fedfire.training.settings.task_profiles import task_profile
 
 MAX_CELLS = 100_000
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
@@ -103,10 +106,9 @@ class Suite(Table):
         _check_keys(grids, self.tables)
 
         has_baselines = any(CHANGE in spec.figures for spec in self.tables)
-        setting_keys = set(KEYS) - (_AMBIGUOUS_KEYS & _placeholders(grids))
+        points = [point for grid in grids for point in _points(grid)]
         cells = {}  # By their points, since parts may overlap.
-        for point in chain.from_iterable(map(_points, grids)):
-            given = _settings(point, setting_keys)
+        for point, given in zip(points, _settings_by_point(points, grids), strict=True):
             from_file = {key: value for key, value in given.items() if key not in changes}
             settings = _experiment(given | settings_beside(folder, from_file), point)
             baseline = _baseline(settings) if has_baselines else None
@@ -150,6 +152,25 @@ def _points(grid: Axes) -> Iterator[dict[str, Value]]:
     """Seed by seed, so that an interrupted suite already has whole tables."""
     axes = {"seed": [0], **grid}
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def _settings_by_point(
+    points: Sequence[Mapping[str, Value]], grids: Sequence[Axes]
+) -> Iterator[dict[str, object]]:
+    """Where tasks are mixed, each gets the settings that it uses.
+
+    One that no task uses and no placeholder takes stays in, to be refused.
+    """
+    placeholders = _placeholders(grids)
+    keys = set(KEYS) - (_AMBIGUOUS_KEYS & placeholders)
+    all_given = [_settings(point, keys) for point in points]
+    tasks = [str(given.get("task") or FIRE_TASK) for given in all_given]
+    unused = {task: task_profile(spelt_out("task", task)).unused for task in set(tasks)}
+    in_vain = {key for key in keys - placeholders if all(key in each for each in unused.values())}
+
+    for task, given in zip(tasks, all_given, strict=True):
+        left_out = unused[task] - in_vain
+        yield {key: value for key, value in given.items() if key not in left_out}
 
 
 def _settings(point: Mapping[str, Value], keys: Collection[str]) -> dict[str, object]:

@@ -140,3 +140,11 @@ def test_an_attacks_epsilon_is_no_privacy_budget(tmp_path):
     assert {cell.settings.epsilon for cell in cells} == {()}
     (private,) = suite_of(tmp_path, "grid = { epsilon = 4 }").cells({})
     assert private.settings.epsilon == (4,)
+
+
+def test_in_a_suite_of_several_tasks_each_gets_the_settings_that_it_uses(tmp_path):
+    suite = suite_of(tmp_path, "grid = { task = ['fire', 'HAR'], examples = 50 }")
+    fire, har = (cell.settings for cell in suite.cells({"weights": [str(tmp_path)]}))
+    assert (fire.weights, har.weights, har.examples) == (tmp_path, None, 50)
+    with pytest.raises(FedfireError, match="har does not use weights"):
+        suite.cells({"task": ["har"], "weights": [str(tmp_path)]})
