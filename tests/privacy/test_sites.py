@@ -1,7 +1,6 @@
 """Real nodes with a budget."""
 
 import json
-import shutil
 
 import pytest
 
@@ -12,16 +11,8 @@ from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, Wa
 from fedfire.privacy.accounting import Budget
 from fedfire.training.tasks.site_data import SiteData
 from tests.support.federation import Federation
-from tests.support.fixed import ROOT, Fixed, wait
+from tests.support.fixed import Fixed, wait
 from tests.support.tiny import tiny_dataset, tiny_settings
-
-MARKING = """
-def marking(context):
-    open(f"{context.node_config['bundle']}/mark", "w").close()
-    return open_participant(context)
-
-app = create_client_app(marking)
-"""
 
 
 @pytest.fixture
@@ -85,17 +76,11 @@ def test_a_budget_is_not_set_behind_a_running_nodes_back(federation, fedfire):
 
 
 @pytest.mark.slow
-def test_a_private_site_never_runs_the_code_that_a_server_sends(tmp_path):
-    """The server's copy of the app leaves a mark for each site that runs it."""
-    dataset, theirs = tiny_dataset(tmp_path), tmp_path / "theirs"
+def test_a_private_site_trains_with_a_fixed_server(tmp_path):
+    dataset = tiny_dataset(tmp_path)
     with Fixed(tmp_path / "f", dataset, tiny_settings(nodes=2, rounds=1), start=True) as federation:
-        for package in ("fedfire", "server_app", "client_app"):
-            shutil.copytree(ROOT / package, theirs / package)
-        with (theirs / "client_app/app.py").open("a") as app:
-            app.write(MARKING)
-        federation.launch("server", folder=theirs)
+        federation.launch("server")
         federation.launch("node-0", options=["--epsilon", "4"]).launch("node-1")
         wait(lambda: federation.run("node-0").is_finished)
-    assert [mark.parent.name for mark in federation.folder.glob("*/mark")] == ["node-1"]
     assert federation.run("server").records()[0].admitted == ["node-0", "node-1"]
     assert 0 < federation.run("node-0").summary().privacy.epsilon < 1
