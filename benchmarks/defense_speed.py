@@ -34,7 +34,7 @@ class OneRound:
         self._reference = random.random((REFERENCE_EXAMPLES, HEAD.inputs), np.float32)
         self._grid = LocalGrid(ClientApp(), [{}] * nodes, {})
         steps = (random.standard_normal(self._start.size, np.float32) / 300 for _ in range(nodes))
-        self._trained = [as_record(self._start + step) for step in steps]
+        self._trained = [as_record((self._start + step).astype(np.float32)) for step in steps]
 
     def by_fedfire(self, defense: str) -> Work:
         labels = np.arange(REFERENCE_EXAMPLES) % 2

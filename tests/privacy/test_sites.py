@@ -63,7 +63,7 @@ def test_a_site_whose_ledger_is_damaged_abstains_and_says_so(federation):
     (path := federation.bundle(0)).joinpath("privacy.safetensors").write_text("damaged")
     set_privacy_budget(Bundle(path), Budget(epsilon=4))
     site = Site(bundle := Bundle(path), SiteData([path / "data"]), None)
-    update = site.update(bundle.block_store.load().beginning(0), was_there=False)
+    update = site.update(bundle.block_store.load().begin_campaign(0), was_there=False)
     assert (update.statement, update.payload, bool(update.signature)) == (b"", b"", True)
     assert "restore it" in site.presence(1).error
 
