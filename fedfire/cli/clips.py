@@ -33,7 +33,7 @@ def holds_only_videos(folder: Path) -> bool:
     if not any(map(has_video_suffix, files)):
         return False
     try:
-        has_images = bool(scan([folder]).found)
+        has_images = bool(scan([folder], unlabelled="skip").found)
     except FedfireError:
         return True
     if has_images:

@@ -97,6 +97,18 @@ def test_a_table_of_onsets_alone_leaves_the_labels_to_the_folders(tmp_path):
     assert [(own.label, own.onset) for own in clips] == [("fire", 65), ("no_fire", 0)]
 
 
+def test_a_data_set_called_fire_does_not_label_a_folder_that_is_no_class(tmp_path):
+    (folder := tmp_path / "fire").mkdir()
+    videos = [folder / name / "a.mp4" for name in ("fire", "none", "steam")]
+    assert [clip.label for clip in labelled_clips(folder, videos)] == ["fire", "no_fire", None]
+
+
+def test_the_named_folder_labels_the_videos_in_and_below_it(tmp_path):
+    (folder := tmp_path / "fire").mkdir()
+    for videos in ([folder / "a.mp4"], [folder / "day/a.mp4", folder / "night/a.mp4"]):
+        assert {clip.label for clip in labelled_clips(folder, videos)} == {"fire"}
+
+
 def test_a_folder_above_the_named_one_labels_nothing(tmp_path):
     (folder := tmp_path / "fire" / "week").mkdir(parents=True)
     assert labelled_clips(folder, [folder / "a.mp4"])[0].label is None

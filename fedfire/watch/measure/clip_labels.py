@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
@@ -43,17 +44,18 @@ class Clip:
 
 def labelled_clips(folder: Path, videos: Sequence[Path]) -> list[Clip]:
     """A table in the folder, below it or beside it wins over the name of a video's folder."""
+    by_folder = _labels_by_folder(folder, videos)
     listed: dict[Path, Clip] = {}
     for table in _tables(folder):
         for line, row in _clips_in(table, videos):
-            clip = replace(row, label=row.label or _label_by_folder(row.path, folder))
+            clip = replace(row, label=row.label or by_folder[row.path])
             first = listed.setdefault(clip.path, clip)
             if (first.label, first.onset) != (clip.label, clip.onset):
                 raise FedfireError(
                     f"{table}, line {line}: {clip.path.name} is listed differently elsewhere; "
                     "keep one row."
                 )
-    return [listed.get(video) or Clip(video, _label_by_folder(video, folder)) for video in videos]
+    return [listed.get(video) or Clip(video, by_folder[video]) for video in videos]
 
 
 def _tables(folder: Path) -> list[Path]:
@@ -70,11 +72,30 @@ def _tables(folder: Path) -> list[Path]:
     ]
 
 
-def _label_by_folder(video: Path, folder: Path) -> Label | None:
-    """The nearest, and none above the folder that was named."""
-    top = Path(os.path.abspath(folder if folder.is_dir() else folder.parent))
-    names = [top.name, *Path(os.path.abspath(video)).relative_to(top).parts[:-1]]
-    return next(filter(None, map(label_named, reversed(names))), None)
+def _labels_by_folder(folder: Path, videos: Sequence[Path]) -> dict[Path, Label | None]:
+    """By the nearest folder with a class's name, from the one that was named downwards.
+
+    A folder that holds folders of other classes is a data set, whatever it is called.
+    """
+    root = Path(os.path.abspath(folder if folder.is_dir() else folder.parent))
+    class_folders = {video: _class_folders(video, root) for video in videos}
+    data_sets = {
+        outer
+        for folders in class_folders.values()
+        for inner, outer in combinations(folders, 2)
+        if label_named(inner.name) != label_named(outer.name)
+    }
+    labels: dict[Path, Label | None] = dict.fromkeys(videos)
+    for video, folders in class_folders.items():
+        if folders and folders[0] not in data_sets:
+            labels[video] = label_named(folders[0].name)
+    return labels
+
+
+def _class_folders(video: Path, root: Path) -> list[Path]:
+    """The folders above it that have a class's name, the nearest first."""
+    parents = Path(os.path.abspath(video)).parents
+    return [path for path in parents if path.is_relative_to(root) and label_named(path.name)]
 
 
 def _clips_in(table: Path, videos: Sequence[Path]) -> Iterator[tuple[int, Clip]]:
