@@ -16,7 +16,6 @@ Flame: TypeAlias = Sequence[Image.Image]  # RGBA, played forwards and backwards.
 FRAMES = 30
 MAX_FLAME_SIDE = 480  # Of the pictures that flames are cut from.
 MIN_PIXELS = 12
-LONGEST_SIDE = MAX_FLAME_SIDE
 
 _GRID = 48
 _MAX_ASPECT = 1.5  # Width over height. A wall of fire is cut to its middle.

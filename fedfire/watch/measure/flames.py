@@ -16,7 +16,7 @@ from fedfire.data.media.decoding import SourceError
 from fedfire.data.media.images import is_image_name
 from fedfire.model.augment.flames import (
     FRAMES,
-    LONGEST_SIDE,
+    MAX_FLAME_SIDE,
     MIN_PIXELS,
     Flame,
     cut_flame,
@@ -81,5 +81,5 @@ def _small_pictures(file: Path) -> Iterator[Pixels]:
     converter = VideoReformatter()
     for frame in frames_in(file, Camera(source="flames", rate=RATE, close_up=False)):
         image = Image.fromarray(frame.pixels(converter))
-        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+        image.thumbnail((MAX_FLAME_SIDE, MAX_FLAME_SIDE))
         yield np.asarray(image)
