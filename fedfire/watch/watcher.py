@@ -260,12 +260,6 @@ class Watcher:
         """For as long as the block lasts, that observer hears what goes on."""
         return self._observers.subscription(observer)
 
-    def observe_with(self, observer: Observer) -> None:  # SHIM
-        self._observers._subscribers = (observer,)
-        errors = getattr(observer, "errors", dict)
-        for name in errors():
-            self.health.add(name, Probe(lambda name=name: errors()[name]))  # type: ignore[misc]
-
     def publish(self, event: Event, pixels: Pixels | None = None) -> None:
         """Hands an event to the outputs, with the frame that its snapshot is to show."""
         self.dispatcher.publish([EventWithFrame(event, pixels)])

@@ -7,7 +7,6 @@ from fedfire.watch.alarms.events import Event, Hazard
 
 USUAL_SNOOZE_MINUTES = 30
 MAX_SNOOZE_MINUTES = 240
-LONGEST_SNOOZE_MINUTES = MAX_SNOOZE_MINUTES  # SHIM
 
 _MAX_SNOOZE = timedelta(minutes=MAX_SNOOZE_MINUTES, seconds=1)
 

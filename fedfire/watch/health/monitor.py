@@ -29,13 +29,13 @@ class Monitor:
         self._status = status
         routes = [Route("/health", self._health), Route("/metrics", self._metrics)]
         not_found = PlainTextResponse("Not Found", 404)
-        self.router = Router(routes, redirect_slashes=False, default=not_found)
-        self.server = HttpServer(self.router, _listener(listen), proxies)
+        self._router = Router(routes, redirect_slashes=False, default=not_found)
+        self.server = HttpServer(self._router, _listener(listen), proxies)
         log.info("/health and /metrics are on %s port %d.", self.server.host, self.server.port)
 
     def mount(self, app: ASGIApp) -> None:
         """Lets that app, which is the console, answer every other path."""
-        self.router.default = app
+        self._router.default = app
 
     def close(self) -> None:
         self.server.close()

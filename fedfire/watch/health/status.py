@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
@@ -31,10 +30,6 @@ class CameraStatus:
     threshold: float
     smoke_threshold: float | None
     snooze: Event | None
-
-    @property  # SHIM
-    def camera(self) -> Camera:
-        return self.settings
 
     def health(self) -> dict[str, object]:
         health = self.state.model_dump()
@@ -65,13 +60,6 @@ class WatchStatus:
     components: Mapping[str, str | None]
     outputs: Mapping[str, OutputStatus]
     active_model: ActiveModel
-
-    @property  # SHIM
-    def pipelines(self) -> Any:
-        return self.cameras
-
-    def is_up(self, camera: Any) -> bool:
-        return bool(camera.is_up)
 
     @property
     def faults(self) -> dict[str, str]:
