@@ -37,7 +37,8 @@ def table_lines(text: str, separator: str, path: Path) -> Iterator[tuple[int, li
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
+            if not (cells and cells[0].startswith("```")):  # It was copied with its code fence.
+                yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise FedfireError(f"{path}, line {reader.line_num}: {error}; check its quotes.") from None
 

@@ -1,12 +1,13 @@
 """Class names are looked up and never interpreted, in folders as in label files."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.scan import scan
-from fedfire.data.vocabulary import label_named
+from fedfire.data.vocabulary import CLASS_NAMES, class_key, label_named
 from tests.support.label_formats import put, voc
 
 F, N, S = "fire", "no_fire", "smoke"
@@ -153,3 +154,24 @@ def test_an_image_without_boxes_is_not_background_in_what_may_be_a_class(tmp_pat
 def test_captions_beside_images_change_nothing(tmp_path):
     put(tmp_path, {"fire/0x.txt": "a pan in flames", "normal/1x.txt": "a kitchen"})
     assert labels(tmp_path, "fire", "normal") == [F, N]
+
+
+@pytest.mark.parametrize("other", ["depot/no_fire", "hall/smoke"])
+def test_0_and_1_in_one_of_several_classes_may_number_its_videos(tmp_path, other):
+    with pytest.raises(FedfireError, match="'fire/0'"):
+        labels(tmp_path, "hall/fire/0", "hall/fire/1", other)
+    paths = ["fire/0", "fire/1"]
+    assert labels(tmp_path, "hall/fire/0", "hall/fire/1", other, fire_class=paths)[:2] == [F, F]
+
+
+def test_a_data_set_called_fire_is_not_all_fire_because_its_table_is_unreadable(tmp_path):
+    put(tmp_path / "Fire", {"bilder.csv": "bild;nummer;brennt\n0x;1;ja\n1x;2;nein"})
+    with pytest.raises(FedfireError, match="may be a class or a whole data set"):
+        labels(tmp_path / "Fire", ".", ".")
+
+
+def test_the_manual_lists_the_whole_table():
+    manual = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    rows = re.findall(r"^\| `(fire|smoke|no_fire)` \| (.+) \|$", manual, re.MULTILINE)
+    listed = {class_key(name): label for label, names in rows for name in names.split(",")}
+    assert listed == CLASS_NAMES

@@ -197,6 +197,7 @@ def test_class_lists_that_are_broken_or_disagree_are_refused(tmp_path):
         ("b.xml", voc("b", ["fire"])[:-9]),
         ("b.xml", voc("b", [""])),
         ("b.xml", ""),
+        ("b.xml", "<annotation><filename>b.jpg</filename><label>fire</label></annotation>"),
         ("b.txt", bytes(range(128, 256)) + b"\0\1"),
         ("b.txt", "0.5 .5 .5 .2 .2"),
         ("all.json", coco({"1": ["fire"]}).replace("1.jpg", "b.jpg")[:-9]),
@@ -413,3 +414,31 @@ def test_a_tables_columns_give_source_and_split(tmp_path):
         ("fire", "hall", "train"),
         ("no_fire", "depot", "validation"),
     ]
+
+
+def test_a_source_is_one_however_it_is_spelt(tmp_path):
+    rows = "```csv\nfile,label,source\na,1,Küche\nb,0,KU\u0308CHE.\n```"
+    scanned = scan([files(tmp_path, "ab", {"labels.csv": rows})])
+    assert [image.source for image in scanned.found] == ["Küche", "Küche"]
+    assert not scanned.skipped
+
+
+def test_an_empty_cell_is_not_no_in_a_table_that_writes_no(tmp_path):
+    files(tmp_path, "abc", {"labels.csv": "file,fire,smoke\na,1,0\nb,,0\nc,1,1"})
+    assert labels(tmp_path) == {"a": "fire", "c": "fire"}
+
+
+@pytest.mark.parametrize("folder", [".", "other"])
+def test_empty_files_are_not_believed_where_no_box_has_an_image(tmp_path, folder):
+    files(tmp_path, "a", {"a.txt": "", "frame_0.txt": "", f"{folder}/frame_1.txt": "0" + BOX})
+    with pytest.raises(FedfireError, match=r"match no image, such as frame_1\.txt"):
+        scan([tmp_path])
+
+
+@pytest.mark.parametrize("header", ["file,no_fire", "file,smoke", "bild,sicher"])
+def test_1_is_not_fire_under_another_heading_but_a_class_name_is(tmp_path, header):
+    files(tmp_path, "ab", {"labels.csv": f"{header}\na.jpg,0\nb.jpg,1"})
+    with pytest.raises(FedfireError, match="no header such as file,label"):
+        scan([tmp_path])
+    put(tmp_path, {"labels.csv": f"{header}\na.jpg,fire\nb.jpg,normal"})
+    assert labels(tmp_path) == {"a": "fire", "b": "no_fire"}

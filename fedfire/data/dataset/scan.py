@@ -94,9 +94,7 @@ def scan(folders: Sequence[Path], *, videos: bool = False, **options: Unpack[Lab
     for_images = chosen.without_numbers() if has_boxes else chosen
     findings: dict[Path, Finding] = {}
     for tree in trees:
-        labeller = Labeller(
-            tree.matches.annotations, tree.matches.doubted_folders, chosen, for_images
-        )
+        labeller = Labeller(tree.matches.annotations, tree.matches.doubts, chosen, for_images)
         for image, annotations in tree.matches.by_image.items():
             findings[image] = labeller.finding(annotations)
     by_folder = _folder_labels(trees, findings, for_images)

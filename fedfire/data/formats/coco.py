@@ -55,7 +55,7 @@ def read(file: LabelFile) -> Iterator[Annotation]:
     # They are reported like any other annotation whose image is missing.
     images |= {image_id: {"file_name": f"image_id {image_id}"} for image_id in orphans}
     for image_id, image in images.items():
-        name = image.get("file_name") or image.get("filename") or image["coco_url"]
+        name = image.get("file_name") or image.get("filename") or image.get("coco_url", "")
         size = size_of(image.get("width"), image.get("height"))
         marks = tuple(_mark(thing, categories, size) for thing in objects[image_id])
         yield Annotation(file.path, str(name), marks, has_class_list=bool(categories))

@@ -67,7 +67,8 @@ class _Folder:
     has_label_files: bool = False  # Anywhere below it.
     annotated: set[Label | None] = field(default_factory=set)  # Of the images below it.
     label: Label | None = None
-    is_chosen: bool = False
+    is_chosen: bool = False  # The user has named it.
+    needs_company: bool = False  # Its name is a class only beside another.
     role: _Role | None = None
 
     def lineage(self) -> list["_Folder"]:
@@ -83,13 +84,12 @@ class _Folder:
         """Itself among them."""
         return self.parent.children if self.parent else []
 
-    def inner_labels(self) -> set[Label]:
+    def inner_labels(self, *, only_plain: bool = False) -> set[Label]:
         """Of the class folders below it. ``fire/no_smoke`` may well show flames."""
-        return {
-            folder.label
-            for folder in self.descendants()
-            if folder.label and not folder.says_only_no_smoke()
-        }
+        folders = [folder for folder in self.descendants() if not folder.says_only_no_smoke()]
+        if only_plain:
+            folders = [folder for folder in folders if not folder.needs_company]
+        return {folder.label for folder in folders if folder.label}
 
     def says_only_no_smoke(self) -> bool:
         name = self.path.name
@@ -185,6 +185,7 @@ class ClassFolders:
             folder.is_chosen = whole_number(folder.path.name) in self._chosen.numbers
             if folder.is_chosen or class_key(folder.path.name) in contrasted:
                 folder.label = label
+                folder.needs_company = not folder.is_chosen
 
     def _candidates(self, parent: _Folder) -> dict[_Folder, Label]:
         """The children whose names could be classes, each with that class."""
@@ -243,8 +244,10 @@ def _is_plainly_a_class(folder: _Folder) -> bool:
 def _assign_roles(level: Sequence[_Folder]) -> None:
     """Of the folders at one depth, as ``hall/fire`` and ``depot/no_fire`` are."""
     named = [folder for folder in level if folder.label]
+    # Among several classes, 0 and 1 may number videos, and do not show a data set.
+    has_several = len({folder.label for folder in named}) > 1
     for folder in named:
-        if {"fire", "no_fire"} <= folder.inner_labels():
+        if {"fire", "no_fire"} <= folder.inner_labels(only_plain=has_several):
             folder.role = _Role.DATA_SET
     labels = {folder.label for folder in named if not folder.role}
     for folder in named:
@@ -257,7 +260,7 @@ def _role(folder: _Folder, rivals: Collection[Label | None]) -> _Role:
         return _Role.CLASS
 
     has_splits = any(split_named(inner.path.name) for inner in folder.descendants())
-    holds_classes = not folder.inner_labels().isdisjoint({folder.label, "no_fire"})
+    holds_classes = bool(folder.inner_labels(only_plain=bool(rivals)) & {folder.label, "no_fire"})
     if "no_fire" not in rivals and (holds_classes or (folder.has_label_files and has_splits)):
         return _Role.DATA_SET
     is_mixed = len(folder.annotated - {None}) > 1

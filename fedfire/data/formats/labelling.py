@@ -31,11 +31,11 @@ class Labeller:
     def __init__(
         self,
         annotations: Sequence[Annotation],
-        doubted_folders: Mapping[Path, str],
+        doubts: Mapping[Path, str],
         for_objects: ChosenClasses,
         for_images: ChosenClasses,
     ) -> None:
-        self._doubted_folders = doubted_folders
+        self._doubts = doubts
         self._for_objects = for_objects
         self._for_images = for_images
 
@@ -88,8 +88,8 @@ class Labeller:
         return Finding(label, next((finding.boxes for finding in findings if finding.boxes), ()))
 
     def _empty(self, annotation: Annotation) -> Finding:
-        if annotation.collection in self._doubted_folders:
-            return Finding(problem=self._doubted_folders[annotation.collection], is_open=True)
+        if annotation.collection in self._doubts:
+            return Finding(problem=self._doubts[annotation.collection], is_open=True)
         if _project(annotation) in self._tagging_no_fire:
             return Finding(problem=f"{annotation.place} gives it no class", is_open=True)
         return Finding("no_fire")

@@ -4,7 +4,7 @@ An annotation whose image is missing is reported. It also casts doubt on the ima
 show nothing, since one of them may be that image under another name.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,8 +21,8 @@ class Matches:
     skipped: list[tuple[Path, str]]
     # Folders in which an image without an annotation shows nothing, by their format's rule.
     sparse_folders: set[Path]
-    # Why an empty sidecar in each of these folders is not believed.
-    doubted_folders: dict[Path, str]
+    # Why an empty annotation in each of these collections is not believed.
+    doubts: dict[Path, str]
 
     @property
     def annotations(self) -> list[Annotation]:
@@ -101,7 +101,7 @@ class _Matcher:
                 claims = [replace(claims[0], problem=problem)]
             by_image[image] = claims
         return Matches(
-            by_image, self._skipped, self._sparse_folders(by_image), self._doubted_folders(by_image)
+            by_image, self._skipped, self._sparse_folders(by_image), self._doubts(by_image)
         )
 
     def _match_stray(self, stray: Annotation, *, is_mirror: bool) -> Match:
@@ -141,19 +141,25 @@ class _Matcher:
         }
         return {folder for folder in collections if collections[folder].isdisjoint(incomplete)}
 
-    def _doubted_folders(self, by_image: dict[Path, list[Annotation]]) -> dict[Path, str]:
-        """Where most boxes lack an image and no empty file does, an export has mixed up names."""
-        marked: dict[Path, int] = defaultdict(int)
-        for annotations in by_image.values():
-            for annotation in annotations:
-                marked[annotation.collection] += bool(annotation.marks)
-        return {
-            collection: f"its label file is empty, but {len(lost)} with boxes match no image, "
-            f"such as {lost[0].file.name}"
-            for collection, lost in self._lost.items()
-            if len(lost) > marked[collection]
-            and all(annotation.is_sidecar and annotation.marks for annotation in lost)
-        }
+    def _doubts(self, by_image: dict[Path, list[Annotation]]) -> dict[Path, str]:
+        """Where the boxes lack images and the empty files do not, an export has mixed up names."""
+        matched = [annotation for claims in by_image.values() for annotation in claims]
+        marked = Counter(annotation.collection for annotation in matched if annotation.marks)
+        doubts = {}
+        for collection, lost in self._lost.items():
+            boxes = [annotation for annotation in lost if annotation.marks]
+            if not boxes:
+                continue
+            doubt = (
+                f"its annotation is empty, but {len(boxes)} with boxes match no image, "
+                f"such as {boxes[0].place}"
+            )
+            if not marked:
+                return dict.fromkeys({annotation.collection for annotation in matched}, doubt)
+            is_lopsided = len(boxes) == len(lost) and len(boxes) > marked[collection]
+            if boxes[0].is_sidecar and (is_lopsided or not marked[collection]):
+                doubts[collection] = doubt
+        return doubts
 
 
 def _nearness(annotation: Annotation, match: Match) -> int:

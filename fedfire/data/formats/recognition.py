@@ -44,7 +44,7 @@ class LabelFiles:
     annotations: list[Annotation] = field(default_factory=list)
     formats: dict[Path, FormatName] = field(default_factory=dict)  # Of each file that was read.
     skipped: list[tuple[Path, str]] = field(default_factory=list)
-    damaged: list[Path] = field(default_factory=list)
+    damaged: list[Path] = field(default_factory=list)  # Those that may hold unread labels.
 
 
 def read_label_files(
@@ -77,7 +77,8 @@ def _read(file: LabelFile, readers: dict[FormatName, Reader], result: LabelFiles
             result.annotations += list(readers[name].read(file))
             result.formats[file.path] = name
         elif file.path.suffix.lower() in table.SUFFIXES:
-            result.skipped.append((file.path, "it is no table of files and their labels"))
+            result.skipped.append((file.path, "it has no header such as file,label"))
+            result.damaged.append(file.path)
         return
     except DamagedLabelsError as error:
         reason = str(error)

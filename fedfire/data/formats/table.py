@@ -70,6 +70,7 @@ class _Table:
         self.file = file
         self.header = header
         self.rows: list[_Row] = []
+        self._sources: dict[str, str] = {}
         self.words = [plain_word(heading) for heading in header]
         self.columns = {
             role: [i for i, word in enumerate(self.words) if word and re.fullmatch(pattern, word)]
@@ -109,9 +110,14 @@ class _Table:
             problem,
             is_tag=not self.has_boxes,
             line=row.line,
-            source=self.cell(row, "source"),
+            source=self._source(row),
             split=split_named(self.cell(row, "split")),
         )
+
+    def _source(self, row: _Row) -> str:
+        """As it was first spelt, so that ``Hall`` and ``hall`` are not two."""
+        source = self.cell(row, "source")
+        return self._sources.setdefault(folded(source).rstrip("."), source)
 
     def without_label(self, row: _Row) -> Annotation:
         problem = f"line {row.line} of {self.file.path.name} gives it no label"
@@ -153,26 +159,32 @@ READER = Reader(
 
 
 def _tables(file: LabelFile) -> list[_Table]:
-    """Files that were joined have several headers. What stands above the first is a title."""
     separators = "\t" if file.path.suffix.lower() == ".txt" else SEPARATORS
-    for separator in separators:
-        tables: list[_Table] = []
-        for line, cells in table_lines(file.text, separator, file.path):
-            if _is_header(cells, file):
-                tables.append(_Table(file, cells))
+    return next(filter(None, (_parsed(file, separator) for separator in separators)), [])
+
+
+def _parsed(file: LabelFile, separator: str) -> list[_Table]:
+    """Files that were joined have several headers. What stands above the first is a title."""
+    tables: list[_Table] = []
+    has_other_header = False
+    for line, cells in table_lines(file.text, separator, file.path):
+        if _is_header(cells, file):
+            tables.append(_Table(file, cells))
+            continue
+        if not tables:
+            header = _implied_header(cells)
+            if not header:
+                has_other_header |= sum(map(bool, cells)) > 1
                 continue
-            if not tables:
-                header = _implied_header(cells)
-                if not header:
-                    continue
-                tables.append(_Table(file, header))
-            table = tables[-1]
-            row = _Row(line, cells + [""] * (len(table.header) - len(cells)))
-            if table.cell(row, "file"):
-                table.rows.append(row)
-        if tables:
-            return tables
-    return []
+            # Under a heading such as "smoke" or "safe", 1 is not fire. A class's name still is.
+            if has_other_header and not label_named(cells[len(header) - 1]):
+                return []
+            tables.append(_Table(file, header))
+        table = tables[-1]
+        row = _Row(line, cells + [""] * (len(table.header) - len(cells)))
+        if table.cell(row, "file"):
+            table.rows.append(row)
+    return tables
 
 
 def _is_header(cells: Sequence[str], file: LabelFile) -> bool:
@@ -268,17 +280,14 @@ def _read_class_columns(table: _Table) -> Iterator[Annotation]:
     classes = _class_columns(table)
     if not classes:
         return
-    # Where a column never says no, it is ticked for yes and left empty for no. Beside no other
-    # class, though, an empty cell may be work not yet done.
-    tick_lists = {
-        column
-        for column in classes
-        if len(classes) > 1 and False not in map(_is_ticked, table.values(column))
-    }
+    # A table that never says no is ticked for yes and left empty for no. With only one class,
+    # though, an empty cell may be work not yet done.
+    answers = {_is_ticked(value) for column in classes for value in table.values(column)}
+    is_tick_list = len(classes) > 1 and False not in answers
     for row in table.rows:
         ticked = [category for column, category in classes.items() if _is_ticked(row.cells[column])]
         is_unanswered = any(
-            _is_unanswered(row.cells[column], category, is_tick_list=column in tick_lists)
+            _is_unanswered(row.cells[column], category, is_tick_list=is_tick_list)
             for column, category in classes.items()
         )
         if is_unanswered and not any(label_named(category.name) == "fire" for category in ticked):

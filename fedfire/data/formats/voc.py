@@ -9,6 +9,17 @@ from fedfire.data.formats.annotation import Annotation, Category, Mark, Size, ar
 from fedfire.data.formats.reader import DamagedLabelsError, LabelFile, Reader
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ABOUT_THE_IMAGE = {
+    "folder",
+    "filename",
+    "path",
+    "source",
+    "owner",
+    "size",
+    "imagesize",
+    "segmented",
+    "metadata",
+}
 
 
 def recognises(file: LabelFile) -> bool:
@@ -18,8 +29,9 @@ def recognises(file: LabelFile) -> bool:
 def read(file: LabelFile) -> list[Annotation]:
     root = file.xml
     objects = list(root.iter("object"))
-    if not objects and root.find(".//bndbox") is not None:
-        raise DamagedLabelsError("its boxes are not in <object> elements")
+    others = {child.tag for child in root} - _ABOUT_THE_IMAGE
+    if others and not objects:  # It must not pass for an image that shows nothing.
+        raise DamagedLabelsError(f"it has <{min(others)}>, and no <object>")
 
     size = size_of(root.findtext("size/width"), root.findtext("size/height"))
     marks = tuple(_mark(thing, size) for thing in objects if _text(thing, "deleted") != "1")
