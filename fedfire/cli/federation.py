@@ -24,6 +24,7 @@ from fedfire.cli.output import say, suggest
 from fedfire.cli.upgrade import audit, recover, upgrade
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError, unknown
+from fedfire.core.formatting import plural
 from fedfire.rounds.participation import quorum
 
 if TYPE_CHECKING:
@@ -106,7 +107,8 @@ def init(
     )
 
     count = len(addresses)
-    say(f"Wrote {count} bundles and the admin's to {out}. Give each site its own, and no other.")
+    bundles = plural(count, "bundle")
+    say(f"Wrote {bundles} and the admin's to {out}. Give each site its own, and no other.")
     if server:
         say(f"The server's is {out / 'server'}. It sees every update, so guard it.")
     elif count < 4:

@@ -47,12 +47,13 @@ def status(
     """Show the round, the coordinator, and each site's standing, cameras and model."""
     from fedfire.federation.admin.diagnosis import view
     from fedfire.federation.admin.summary import summarize
+    from fedfire.federation.connect import survey
 
     client = open_admin_client(bundle, peer)
     opened = client.bundle
     if wait:
         client.await_end(patience)
-    statuses = client.survey_or_fail()
+    statuses = survey(client)
     common = view(statuses)
 
     if json:
@@ -128,11 +129,13 @@ def doctor(
 ) -> None:
     """Check certificates, peers, progress, clocks, versions, the backbone, data and disk."""
     from fedfire.federation.admin.doctor import Doctor
+    from fedfire.federation.connect import refuse_other_protocol
     from fedfire.federation.members.bundle import Bundle
 
     assignments(peer, "--peer")
     opened = Bundle(bundle)
     _ = opened.charter  # Without one, every check would say the same.
+    refuse_other_protocol(opened)
     images = site_data(data) if data else None
     findings = Doctor(opened, lambda: open_admin_client(bundle, peer), images).findings()
 

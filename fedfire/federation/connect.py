@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from fedfire.core.errors import FedfireError
 from fedfire.federation.admin.client import AdminClient
+from fedfire.federation.admin.diagnosis import Statuses
 from fedfire.federation.admin.summary import FederationSummary, summarize
 from fedfire.federation.fixed.admin_client import ServerAdminClient
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.routes import checked_routes, saved_routes
 from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.state.protocol import OtherProtocolError
+from fedfire.migrations.bundles import check_bundle
 
 
 def admin_client_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> AdminClient:
@@ -23,4 +27,27 @@ def admin_client_of(bundle: Bundle, routes: Mapping[str, str] | None = None) -> 
 def summarize_federation(bundle: Path) -> FederationSummary:
     """Asks the members now, which takes seconds if some are down. Raises if none answers."""
     client = admin_client_of(Bundle(bundle))
-    return summarize(client.bundle, client.survey_or_fail())
+    return summarize(client.bundle, survey(client))
+
+
+def survey(client: AdminClient) -> Statuses:
+    """Raises if no member answers, or if the bundle's own node cannot start on this bundle."""
+    bundle = client.bundle
+    try:
+        statuses = client.survey_or_fail()
+    except FedfireError:
+        refuse_other_protocol(bundle)
+        raise
+    if bundle.name in statuses and not statuses[bundle.name]:
+        refuse_other_protocol(bundle)
+    return statuses
+
+
+def refuse_other_protocol(bundle: Bundle) -> None:
+    """Raise the sentence with which a node on this bundle would wait, if there is one."""
+    try:
+        check_bundle(bundle)
+    except OtherProtocolError:
+        raise
+    except (FedfireError, OSError):
+        return  # Damage is for the doctor to name, and must not hide the other members.

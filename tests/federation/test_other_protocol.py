@@ -1,16 +1,24 @@
 """Members of different protocols say so, take no part in each other's work, and keep running."""
 
 import json
+import shutil
 
 import pytest
+from PIL import Image
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.connect import summarize_federation
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import PROTOCOL_HEADER, protocol_in
+from fedfire.federation.members.routes import save_routes
+from fedfire.federation.members.watch_report import read_watch_summary
+from fedfire.federation.state.protocol import OtherProtocolError
+from tests.support.cameras import http_server, jpeg
 from tests.support.federation import Federation
 from tests.support.fixed import Fixed, wait
-from tests.support.tiny import tiny_dataset, tiny_settings
+from tests.support.superlink import free_port
+from tests.support.tiny import RELEASED, tiny_dataset, tiny_settings
+from tests.support.watching import Watching
 
 NEWER = ["tests.support.other_protocol"]
 
@@ -87,6 +95,31 @@ def test_a_node_whose_charter_is_newer_says_so_and_waits(tmp_path, fedfire):
         assert nodes.log(0).strip() in "".join(fedfire("federation", "doctor", nodes.bundle(0))[1:])
     assert nodes.processes[0].returncode == 0  # It was still waiting when it was stopped.
     assert nodes.log(0).count("\n") == 1
+
+
+def test_a_history_that_cannot_be_continued_is_named_instead_of_the_silence(tmp_path, fedfire):
+    bundle = shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
+    closed = {
+        name: f"127.0.0.1:{free_port()}" for name in Bundle(bundle).charter.validators.members
+    }
+    save_routes(Bundle(bundle), closed)
+    with pytest.raises(OtherProtocolError, match="federation recover") as error:
+        summarize_federation(bundle)
+    for command in ("status", "doctor"):
+        assert fedfire("federation", command, bundle) == (1, "", f"Error: {error.value}")
+
+
+@pytest.mark.slow
+def test_the_watch_of_a_bundle_of_another_protocol_goes_on_watching(tmp_path):
+    bundle = shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
+    charter = bundle / "charter.json"
+    charter.write_text(json.dumps(json.loads(charter.read_text()) | {"rules": 99}))
+    picture = jpeg(Image.open(RELEASED / "scenes/fire/scene-0000.png").convert("RGB"))
+    with http_server(lambda request: request.reply(200, picture)) as address:
+        (config := tmp_path / "site.toml").write_text(f'cameras.hall.source = "{address}/hall.jpg"')
+        with Watching(bundle, "--config", config):
+            wait(lambda: read_watch_summary(bundle).working_cameras)
+            assert read_watch_summary(bundle).state == "running"
 
 
 @pytest.mark.parametrize("header", [{}, {PROTOCOL_HEADER: "four"}, {PROTOCOL_HEADER: "-4"}])

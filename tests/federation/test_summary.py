@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_record
+from fedfire.federation.admin.diagnosis import why_stuck
 from fedfire.federation.admin.summary import summarize
 from fedfire.federation.connect import summarize_federation
 from fedfire.federation.members.bundle import Bundle
@@ -237,3 +238,14 @@ def test_a_node_of_another_protocol_stops_nothing_until_its_vote_is_needed():
     (note,) = summary.sites[3].notes
     assert note.endswith("upgrade fedfire on node-3.")
     assert summarize(bundle, statuses | {"node-0": None}).stuck == f"Nothing can commit: {note}"
+
+
+@pytest.mark.parametrize("other_protocol", [None, PROTOCOL - 1])
+def test_a_fixed_server_is_not_stuck_without_one_site_of_three(other_protocol):
+    standings = {f"node-{n}": STANDING | {"other_protocol": other_protocol} for n in range(3)}
+    facts = STATUS | {"standings": standings, "replies_needed": 2}
+    statuses = {
+        name: Status.model_validate(facts | {"node": name})
+        for name in ("server", "node-0", "node-1")
+    }
+    assert why_stuck(statuses | {"node-2": None}) is None

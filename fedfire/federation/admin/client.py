@@ -136,8 +136,6 @@ class AdminClient(ABC):
                 return
         raise FedfireError("The nodes commit the command, but it has no effect; see their status.")
 
-    order = give_command
-
     def _poll(self) -> dict[str, Status | None]:
         """A survey that fails if only another protocol answers, since waiting would not help."""
         statuses = self.survey()

@@ -60,8 +60,7 @@ def cut_off(statuses: Statuses) -> set[str]:
 def protocol_mismatches(statuses: Statuses) -> dict[str, str]:
     """The sentence for each member that is absent because it speaks another protocol."""
     common = view(statuses)
-    is_fixed = SERVER in statuses and SERVER not in common.standings
-    local = "the server" if is_fixed else common.node
+    local = "the server" if _is_fixed(statuses, common) else common.node
     return {
         name: explain_mismatch(name, standing.other_protocol, local)
         for name, standing in common.standings.items()
@@ -77,7 +76,7 @@ def why_stuck(statuses: Statuses) -> str | None:
         return common.failure
 
     reason = None
-    if common.node != SERVER:
+    if not _is_fixed(statuses, common):
         reason = _why_no_block(statuses, common)
     reason = reason or _why_no_round(statuses, common)
 
@@ -85,6 +84,11 @@ def why_stuck(statuses: Statuses) -> str | None:
     if reason and mismatches:  # Such a member is not lost, so the usual remedies would mislead.
         return f"Nothing can commit: {mismatches[min(mismatches)]}"
     return reason
+
+
+def _is_fixed(statuses: Statuses, common: Status) -> bool:
+    """Only a fixed server answers without being one of the members."""
+    return SERVER in statuses and SERVER not in common.standings
 
 
 def _claims(status: Status) -> tuple[object, ...]:

@@ -3,7 +3,6 @@
 Nothing here is replicated or checked, so a member may say anything within these bounds.
 """
 
-import pkgutil
 import time
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -180,10 +179,6 @@ class Status(Presence):
     failure: _Text | None = None
     ended: int | None = None
 
-    @property
-    def orders(self) -> int:
-        return self.commands
-
     def note_other_protocols(self, protocols: Mapping[str, int]) -> None:
         for name, protocol in protocols.items():
             if name in self.standings:
@@ -232,9 +227,3 @@ def status_of(
         "timeout": federation.settings.timeout,
     }
     return Status.model_validate(dict(presence) | facts | particulars)
-
-
-def peer_status(node: object, presence: Presence) -> Status:
-    """It has moved to ``fedfire.federation.rotation.peer_status``."""
-    moved = pkgutil.resolve_name("fedfire.federation.rotation.peer_status:peer_status")
-    return Status.model_validate(moved(node, presence))

@@ -29,7 +29,6 @@ KEEPALIVE = [
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
 MAX_PIECE_BYTES = 2**28  # Of history, which may be from an upgrade that this node has yet to see.
-LARGEST_PIECE = MAX_PIECE_BYTES
 
 _CHUNK_SECONDS = 120
 _SECONDS_BETWEEN_LOOKUPS = 2
