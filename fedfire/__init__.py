@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # A literal, as code from a Flower app bundle may run where another fedfire is installed.
 # A test holds it equal to the version in pyproject.toml.
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Attack",

@@ -402,6 +402,14 @@ def test_cvats_tracks_do_not_pass_for_images_without_boxes(tmp_path):
         scan([tmp_path])
 
 
+def test_a_cvat_tag_that_its_attribute_denies_is_no_fire_label(tmp_path):
+    tag = '<tag label="fire"><attribute name="Present">false</attribute></tag>'
+    body = f'<image name="a.jpg">{tag}</image>'
+    files(tmp_path, "a", {"annotations.xml": f"<annotations>{body}</annotations>"})
+    with pytest.raises(FedfireError, match="denied by its attribute 'Present'"):
+        scan([tmp_path])
+
+
 def test_an_image_with_a_damaged_label_file_is_never_taken_for_no_fire(tmp_path):
     files(tmp_path, "abc", {"a.txt": "0" + BOX, "b.txt": "0 .5"})
     assert labels(tmp_path, unlabelled="no_fire") == {"a": "fire", "c": "no_fire"}

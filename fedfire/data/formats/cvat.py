@@ -12,6 +12,8 @@ from fedfire.data.formats.reader import DamagedLabelsError, LabelFile, Reader
 from fedfire.data.vocabulary import split_named
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
+_PRESENCE = {"present", "is_present", "exists", "value"}
+_DENIALS = {"false", "no", "0"}
 
 
 def recognises(file: LabelFile) -> bool:
@@ -37,7 +39,16 @@ READER = Reader("CVAT", {".xml"}, "XML whose root is <annotations>", recognises,
 
 
 def _mark(shape: Element, size: Size | None) -> Mark:
-    category = Category.written(shape.get("label"))
+    label = shape.attrib["label"]
+    for attribute in shape.iterfind("attribute"):
+        name = attribute.get("name", "")
+        is_denied = (attribute.text or "").strip().lower() in _DENIALS
+        if is_denied and name.strip().lower() in {*_PRESENCE, label.strip().lower()}:
+            raise DamagedLabelsError(
+                f"a label {label!r} is denied by its attribute {name!r}; use another label"
+            )
+
+    category = Category.written(label)
     if "points" in shape.attrib:
         return Mark(category, around(re.split("[,;]", shape.attrib["points"]), size))
     return Mark(category, around(map(shape.get, _CORNERS), size))
