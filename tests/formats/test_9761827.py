@@ -58,7 +58,7 @@ def test_reading_a_run_with_rules_writes_nothing_into_it(fedfire, tmp_path):
     for command in (
         ["predict", run, SCENES / "fire"],
         ["export", run, "--out", tmp_path / "detector.onnx"],
-        ["report", run, "--out", tmp_path / "report"],
+        ["report", run, "--out", tmp_path / "report.html"],
     ):
         status, _, error = fedfire(*command)
         assert status == 0, error

@@ -156,8 +156,6 @@ class FederationState:
         begun = self._number_next_campaign(time).with_control(is_training=True)
         return begun.with_state(replace(self.state, selection=None, best=None))
 
-    beginning = begin_campaign
-
     def after_round(self, result: RoundResult) -> Self:
         """The round that only evaluates is a campaign's last."""
         return self.with_state(result.state).with_control(is_training=bool(result.record))
