@@ -28,6 +28,8 @@ from fedfire.training.pytorch import OWN_TASKS
 from fedfire.training.settings.groups import (
     ALGORITHMS,
     FIRE_TASK,
+    KEYS,
+    PATH_FIELDS,
     PATH_KEYS,
     PRESETS,
     AggregationSettings,
@@ -40,8 +42,6 @@ from fedfire.training.settings.groups import (
     TaskSettings,
     parse_epsilons,
 )
-from fedfire.training.settings.groups import KEYS as KEYS
-from fedfire.training.settings.groups import PATH_FIELDS as PATH_FIELDS
 from fedfire.training.settings.specs import REGISTRIES, dotted_paths, spelt_out
 from fedfire.training.settings.task_profiles import PLUGIN_TASK, refuse_unused, task_profile
 

@@ -9,7 +9,6 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, damaged, pack_tensors, read_tensors, write_atomically
 from fedfire.model.backbones.backbone import BackboneInfo
 from fedfire.model.heads.examples import Examples
-from fedfire.model.heads.trained import Model as Model
 from fedfire.model.recipes import recipe_for
 
 BACKBONE_FILE = "backbone.onnx"
