@@ -33,7 +33,7 @@ from fedfire.console.history.records import Incident, now
 from fedfire.console.history.store import DATABASE_FILE, INCIDENTS
 from fedfire.console.history.tables import IncidentTable
 from fedfire.core.storage import write_atomically
-from fedfire.data.dataset.examples import ExampleFrame
+from fedfire.data.dataset.verdicts import ExampleFrame
 from tests.support.browser import Visitor, chromium
 from tests.support.cameras import http_server, jpeg
 from tests.support.chaos_cameras import serve_mjpeg

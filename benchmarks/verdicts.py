@@ -25,9 +25,9 @@ from pydantic import SecretStr
 
 from benchmarks.timing import row
 from fedfire.core.arrays import Pixels
-from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
+from fedfire.data.dataset.verdicts import Example, ExampleFrame, write_example
 from fedfire.data.media.box import Box
-from fedfire.data.media.decoding import TimedPictures
+from fedfire.data.media.video import TimedPictures
 from fedfire.model.augment.flames import Flame, laid_in
 from fedfire.model.detector.detector import Detector, Logits, Look
 from fedfire.training.runs.export import open_detector

@@ -6,8 +6,7 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedfire.core.errors import FedfireError
-from fedfire.core.logs import log_to_stderr
+from fedfire.core.errors import FedfireError, log_to_stderr
 from fedfire.federation.fixed.campaign import run_campaign
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.turn import coordinate_on_superlink
@@ -15,7 +14,7 @@ from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.roster import await_nodes, count_simulated_nodes
 from fedfire.flower.run_config import absolute_path, run_folder_for, settings_from
 from fedfire.training.runs.folder import OtherRunError
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 from fedfire.training.simulation.run import serve
 from fedfire.training.tasks import create_task, task_class
 

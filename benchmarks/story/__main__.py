@@ -20,10 +20,10 @@ from fedfire.data.dataset.manifest import read_manifest
 from fedfire.data.dataset.prepare import prepare
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.detector.detector import logit_of
+from fedfire.model.detector.heads_file import pack_heads
 from fedfire.model.heads.trained import Model
 from fedfire.training.runs.fine_tuning import resolve_settings
 from fedfire.training.runs.folder import MODEL_FILE, RunFolder
-from fedfire.training.runs.heads import pack_heads
 from fedfire.training.simulation.run import simulate
 from fedfire.training.tasks import create_task
 from fedfire.watch.scoring.floor import MAX_LOWERING

@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.story.clips import Clip
 from benchmarks.story.looks import Looks
 from fedfire.core.arrays import Doubles, Integers, Matrix, Vector
+from fedfire.model.detector.heads_file import STARTER_FILE, read_heads
 from fedfire.model.heads.two_stage_head import TwoStageHead
-from fedfire.training.runs.heads import STARTER_FILE, read_heads
 from fedfire.watch.scoring.floor import Floor
 
 STARTER, STARTER_INFO = read_heads(STARTER_FILE)

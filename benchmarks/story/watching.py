@@ -12,7 +12,7 @@ from benchmarks.story.clips import Clip
 from benchmarks.story.looks import frames_of
 from benchmarks.story.scoring import STARTER, strongest_looks
 from fedfire.core.storage import write_atomically
-from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
+from fedfire.data.dataset.verdicts import Example, ExampleFrame, write_example
 from fedfire.data.media.box import WHOLE, Box
 from fedfire.data.media.images import as_jpeg
 

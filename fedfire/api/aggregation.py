@@ -10,7 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.defenses.base import Rule
 from fedfire.defenses.round import Round
 from fedfire.rounds.admit import MAX_VALUE
-from fedfire.training.settings.specs import own_defense
+from fedfire.training.settings.specs import resolve_defense
 
 
 def aggregate(
@@ -48,7 +48,7 @@ def aggregate(
         round = replace(round, server_update=lambda: trusted)
 
     with np.errstate(all="ignore"):
-        return own_defense(defense).decide(round).aggregate(round)
+        return resolve_defense(defense).decide(round).aggregate(round)
 
 
 def _one_update(name: str, given: ArrayLike, rows: Matrix) -> Vector:

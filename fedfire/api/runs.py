@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fedfire.core.registry import Options
 from fedfire.rounds.record import RoundRecord
 from fedfire.training.runs.folder import MODEL_FILE, RunFolder
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 from fedfire.training.settings.specs import REGISTRIES
 
 

@@ -122,7 +122,7 @@ def fetch(
 ) -> None:
     """Download public images at pinned commits. Run it again to resume."""
     from fedfire.data.fetch.github import GitHub
-    from fedfire.data.fetch.images import credit, fetch
+    from fedfire.data.fetch.public_images import credit, fetch
 
     known = SOURCES | SMOKE_SOURCES
     names = [name.lower() for name in sources or (known if smoke else SOURCES)]

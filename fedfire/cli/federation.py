@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from fedfire.cli.health import doctor, status
+from fedfire.cli.history import audit, recover, upgrade
 from fedfire.cli.joining import join, renew, request
 from fedfire.cli.node import Trust
 from fedfire.cli.options import (
@@ -21,7 +22,6 @@ from fedfire.cli.options import (
     open_admin_client,
 )
 from fedfire.cli.output import say, suggest
-from fedfire.cli.upgrade import audit, recover, upgrade
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.formatting import plural

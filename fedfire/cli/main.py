@@ -24,8 +24,7 @@ from fedfire.cli import (
 )
 from fedfire.cli.options import top_level
 from fedfire.cli.output import plain, say
-from fedfire.core.errors import FedfireError
-from fedfire.core.logs import log_to_stderr
+from fedfire.core.errors import FedfireError, log_to_stderr
 
 app = top_level("Federated indoor fire detection on Flower. Start with `fedfire demo`.")
 app.add_typer(console.app, name="console")

@@ -7,7 +7,7 @@ from fedfire.cli.output import say, say_table
 
 if TYPE_CHECKING:
     from fedfire.model.heads.metrics import Rates
-    from fedfire.training.runs.results import Summary
+    from fedfire.training.runs.summary import Summary
 
 
 def say_rates(overall: "Rates", by_source: "Mapping[str, Rates]") -> None:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fedfire.console.history.records import Sample
 from fedfire.core.arrays import Pixels
-from fedfire.data.dataset.examples import Corners
+from fedfire.data.dataset.verdicts import Corners
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.observer import SeenFrame
 from fedfire.watch.pictures.erasure.selection import ErasureScope

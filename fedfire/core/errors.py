@@ -1,6 +1,7 @@
-"""The one error that is shown to users without a traceback."""
+"""What users are told on standard error: the log, and the one error without a traceback."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 
 from pydantic import ValidationError
@@ -12,6 +13,12 @@ class FedfireError(Exception):
 
 class DownloadError(FedfireError):
     """A failed download: the server is out of reach, or did not send what was asked for."""
+
+
+def log_to_stderr() -> None:
+    log = logging.getLogger("fedfire")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FedfireError:

@@ -25,9 +25,9 @@ from fedfire.rounds.participation import Requirements
 from fedfire.rounds.selection import is_finished
 from fedfire.rounds.state import State
 from fedfire.rounds.step import RoundStep
+from fedfire.training.runs.finish import finish
 from fedfire.training.runs.folder import RunConfig, RunFolder
-from fedfire.training.runs.results import Summary
-from fedfire.training.runs.summary import finish
+from fedfire.training.runs.summary import Summary
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks.base import Task
 

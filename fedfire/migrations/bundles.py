@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fedfire.federation.members.bundle import DATA, Bundle
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.migrations import earlier_chains, earlier_rounds, m001_private_modes, m003_one_protocol
 from fedfire.migrations.runner import migrate, migrate_if_possible
 

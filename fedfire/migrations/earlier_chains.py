@@ -5,7 +5,6 @@ Rules version 3 computes and hashes as protocol 4 does, so its blocks need nothi
 
 from fedfire.core.formatting import plural
 from fedfire.federation.state.block_store import BLOCKS, SNAPSHOTS, BlockStore
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.commits import (
     BrokenChainError,
     block_hash,
@@ -13,6 +12,7 @@ from fedfire.federation.state.commits import (
     linked,
     verified,
 )
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import sha256
 
 FIRST_REPLAYABLE_RULES = 3

@@ -23,7 +23,6 @@ from fedfire.defenses.round import Round
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.block_store import BLOCKS
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.commits import (
     BrokenChainError,
     advance,
@@ -32,6 +31,7 @@ from fedfire.federation.state.commits import (
     check_link,
     header_of,
 )
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.scores import FalseScoresError, Scrutiny, audit_of, decision_digest
 from fedfire.federation.state.state_machine import replies_in
 from fedfire.migrations.earlier_chains import is_replayable, newest_base, rules_of

@@ -10,7 +10,7 @@ from fedfire.core.storage import read_record
 from fedfire.federation.state.charter import Charter
 from fedfire.rounds.record import RoundRecord
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks import task_class
 

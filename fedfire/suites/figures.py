@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from fedfire.rounds.record import RoundRecord
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 
 _HETEROGENEITY_ROUNDS = 10  # As in the hybrid paper.
 CHANGE = "accuracy-change"  # Against a second run, so it is not kept with a run.

@@ -91,7 +91,7 @@ class ByzantineReplica(Replica):
         body, audit = wire.Body.FromString(block.body), None
         others = [update for update in body.updates if update.node != self.name]
         if machine.does("censor commands"):
-            del body.orders[:], body.ready[:]
+            del body.commands[:], body.ready[:]
         if machine.does("propose no round"):
             del body.updates[:], others[:]
         if others and machine.does("alter an update"):
@@ -179,7 +179,7 @@ class ByzantineMachine(Machine):
                     self.state_machine.domain.sign(own, self.key)
         if self.does("append unknown fields"):
             for part in [
-                *envelope.orders,
+                *envelope.commands,
                 *envelope.ready,
                 *envelope.proposals,
                 *envelope.votes[:1],

@@ -37,7 +37,9 @@ class SharedWork(StateMachine):
 
     def follow(self, federation, block, scrutiny):
         key = federation.head, block.header, block.body, scrutiny
-        if wire.Body.FromString(block.body).orders or self.files.missing(federation.configuration):
+        if wire.Body.FromString(block.body).commands or self.files.missing(
+            federation.configuration
+        ):
             return super().follow(federation, block, scrutiny)  # It depends on the files at hand.
         if key not in self.verdicts:
             self.verdicts[key] = super().follow(federation, block, scrutiny)

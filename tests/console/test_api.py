@@ -11,7 +11,7 @@ import av
 import pytest
 from PIL import Image
 
-from fedfire.data.dataset.examples import read_examples
+from fedfire.data.dataset.verdicts import read_examples
 from fedfire.watch.settings import slug
 from tests.support.console import CAMERA_PASSWORD, NAME, Site
 from tests.support.services import wait_for

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.data.dataset.examples import (
+from fedfire.data.dataset.manifest import read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.data.dataset.verdicts import (
     Example,
     ExampleFrame,
     read_examples,
     shrink_examples,
     write_example,
 )
-from fedfire.data.dataset.manifest import read_manifest
-from fedfire.data.dataset.prepare import prepare
 from fedfire.data.media.images import read_image
 from tests.support.cameras import jpeg
 from tests.support.tiny import RELEASED

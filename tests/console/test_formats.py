@@ -9,7 +9,7 @@ from fedfire.console.history.recording import Scores
 from fedfire.console.history.records import Paging, Search
 from fedfire.console.history.store import History
 from fedfire.core.storage import read_record
-from fedfire.data.dataset.examples import read_examples
+from fedfire.data.dataset.verdicts import read_examples
 from fedfire.watch.alarms.events import SiteState
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from tests.support.console import NAME, PASSWORD

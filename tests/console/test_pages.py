@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fedfire import __version__
-from fedfire.data.dataset.examples import read_examples
+from fedfire.data.dataset.verdicts import read_examples
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.models.registry import registry_of
 from tests.support.browser import DEVICES, Visitor

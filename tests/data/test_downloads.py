@@ -12,7 +12,7 @@ import pytest
 
 from fedfire.core.errors import DownloadError
 from fedfire.data.fetch.downloads import Downloader
-from fedfire.data.fetch.task_files import Publication
+from fedfire.data.fetch.research_files import Publication
 from tests.support.downloads import Reply, one_file, recorded_waits, serving
 
 CONTENT = os.urandom(100_000)

@@ -36,7 +36,7 @@ def fetch(fedfire, github, tmp_path):
 
 @pytest.fixture
 def archives(monkeypatch):
-    monkeypatch.setattr("fedfire.data.fetch.images._ARCHIVE_FROM_REQUESTS", 10)
+    monkeypatch.setattr("fedfire.data.fetch.public_images._ARCHIVE_FROM_REQUESTS", 10)
 
 
 def on_disk(tmp_path):

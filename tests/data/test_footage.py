@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fedfire.core.storage import file_sha256
-from fedfire.data.dataset.footage import FRAMES
+from fedfire.data.dataset.frames import FRAMES
 from fedfire.data.dataset.prepare import prepare
 from fedfire.data.media.images import NEUTRAL
 from tests.support.footage import frame_of, keep_ordinary, keep_verdict

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from fedfire.core.errors import DownloadError, FedfireError
-from fedfire.data.fetch.task_data import TaskData
-from fedfire.data.fetch.task_files import PUBLICATIONS
+from fedfire.data.fetch.research_data import TaskData
+from fedfire.data.fetch.research_files import PUBLICATIONS
 from tests.support.downloads import recorded_waits
 from tests.support.tasks import task_arrays
 

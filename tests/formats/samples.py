@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.migrations.bundles import states_of_earlier_history
 
 FORMATS = Path(__file__).parent

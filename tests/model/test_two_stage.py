@@ -16,9 +16,9 @@ from fedfire.data.media.images import read_image
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.backbones.names import BACKBONES, TWO_STAGE_BACKBONE
+from fedfire.model.detector.heads_file import STARTER_FILE, read_heads
 from fedfire.model.heads.trained import Model
 from fedfire.training.runs.export import detector_bytes, is_starter, newest_model, open_detector
-from fedfire.training.runs.heads import STARTER_FILE, read_heads
 from tests.support.two_stage import small_backbone, small_siglip, smoky_dataset, two_stage_run
 
 SCENE = np.asarray(draw_scene(np.random.default_rng(5), fire=True).resize((224, 224)))
@@ -95,7 +95,7 @@ def test_explain_takes_two_stages(run, fedfire, tmp_path):
 
 
 def test_heads_alone_give_the_same_detector(run, backbone, fedfire, tmp_path, monkeypatch):
-    monkeypatch.setattr("fedfire.training.runs.heads.obtain_backbone", lambda *_: backbone)
+    monkeypatch.setattr("fedfire.model.detector.heads_file.obtain_backbone", lambda *_: backbone)
     heads = tmp_path / "heads.safetensors"
     assert fedfire("export", run, "--heads-only", "--out", heads)[0] == 0
     assert heads.stat().st_size < 200_000

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from PIL import Image
 
-from fedfire.data.dataset.examples import Example, ExampleFrame, write_example
 from fedfire.data.dataset.synthetic import draw_scene
+from fedfire.data.dataset.verdicts import Example, ExampleFrame, write_example
 from fedfire.data.media.images import as_jpeg
 
 BEGAN = datetime(2026, 3, 1, tzinfo=UTC)

@@ -8,8 +8,8 @@ from fedfire.data.dataset.synthetic import draw_scene
 from fedfire.data.media.box import WHOLE, Box
 from fedfire.model.detector.assembly import assemble
 from fedfire.model.detector.detector import Detector, Logits, Look, logit_of
+from fedfire.model.detector.heads_file import read_heads
 from fedfire.training.runs.export import open_detector
-from fedfire.training.runs.heads import read_heads
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections, FalseAlarm
 from fedfire.watch.scoring.floor import Floor
@@ -28,7 +28,7 @@ def starter(once, weights, fedfire, tmp_path, monkeypatch):
     """A small one, in the place of the package's. Gives it, and makes others on its backbone."""
     run, file = two_stage_run(once, weights), tmp_path / "starter.safetensors"
     assert fedfire("export", run, "--heads-only", "--out", file)[0] == 0
-    monkeypatch.setattr("fedfire.training.runs.heads.STARTER_FILE", file)
+    monkeypatch.setattr("fedfire.model.detector.heads_file.STARTER_FILE", file)
     model, info = read_heads(file)
 
     def learnt(change, **claims):

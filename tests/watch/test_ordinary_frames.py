@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.data.dataset.examples import Example, write_example
+from fedfire.data.dataset.verdicts import Example, write_example
 from fedfire.watch.pictures.ordinary_frames import OrdinaryFrames
 from fedfire.watch.settings import Ordinary
 

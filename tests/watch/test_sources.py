@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fedfire.data.media.decoding import BacklogError, RefusedError, SourceError
+from fedfire.data.media.video import BacklogError, RefusedError, SourceError
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.http_camera import HttpCamera
 from fedfire.watch.sources.jpeg_stream import JpegSplitter

@@ -21,7 +21,7 @@ from fedfire.console.api.dependencies import (
 from fedfire.console.camera_editor import CameraChanges, first_picture, shown_source
 from fedfire.console.history.records import NotFoundError
 from fedfire.console.live import thinned
-from fedfire.data.dataset.examples import Corners
+from fedfire.data.dataset.verdicts import Corners
 from fedfire.watch.alarms.events import Hazard
 from fedfire.watch.alarms.snoozes import USUAL_SNOOZE_MINUTES
 from fedfire.watch.pictures.snapshots import snapshot_jpeg

@@ -5,7 +5,7 @@ from functools import partial
 from fedfire.console.history.incident_files import frame_file
 from fedfire.console.history.records import Incident, NotFoundError
 from fedfire.console.history.store import History
-from fedfire.data.dataset.examples import remove_example, shrink_examples, write_example
+from fedfire.data.dataset.verdicts import remove_example, shrink_examples, write_example
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.watcher import Watcher
 

@@ -13,7 +13,7 @@ from fedfire.console.history.records import CLIP_SECONDS, Incident, Sample
 from fedfire.console.history.store import History
 from fedfire.console.live import CameraBuffer, Picture, scaled_jpeg, thinned
 from fedfire.core.storage import Record
-from fedfire.data.dataset.examples import ExampleFrame
+from fedfire.data.dataset.verdicts import ExampleFrame
 from fedfire.watch.pictures.annotation import draw_box
 from fedfire.watch.pictures.snapshots import pixels_of
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.dataset.examples import Corners, Example, ExampleFrame
+from fedfire.data.dataset.verdicts import Corners, Example, ExampleFrame
 from fedfire.watch.alarms.events import Hazard, Repeat, Verdict
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 

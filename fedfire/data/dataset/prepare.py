@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Unpack
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.formatting import printable
 from fedfire.core.storage import cache_folder, write_record
-from fedfire.data.dataset.footage import FRAMES, remove_unlisted, splits_by_time, with_frames
+from fedfire.data.dataset.frames import FRAMES, remove_unlisted, splits_by_time, with_frames
 from fedfire.data.dataset.manifest import (
     MANIFEST_FILE,
     Entry,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.dataset.examples import class_folder_of, is_ordinary_frame
+from fedfire.data.dataset.verdicts import class_folder_of, is_ordinary_frame
 from fedfire.data.formats.annotation import Region
 from fedfire.data.formats.class_lists import ClassLists
 from fedfire.data.formats.class_names import (

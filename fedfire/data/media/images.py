@@ -17,7 +17,7 @@ Polygons: TypeAlias = Sequence[Sequence[tuple[float, float]]]  # In shares of a 
 
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
-LONGEST_SIDE = 1280  # A watch scores no larger picture.
+MAX_SIDE = 1280  # A watch scores no larger picture.
 NEUTRAL = (124, 116, 104)  # ImageNet's mean, which the backbones see as zero.
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF")

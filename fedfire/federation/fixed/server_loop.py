@@ -11,7 +11,7 @@ from fedfire.federation.fixed.state_store import StateStore, unpack_ending
 from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.members.routes import listening_address
 from fedfire.federation.members.site import publish
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.superlink.launcher import SuperLinkRun, running_superlink
 from fedfire.federation.superlink.proxy import FleetProxy
 from fedfire.flower.processes.supervisor import ProcessSupervisor

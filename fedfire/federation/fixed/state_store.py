@@ -10,7 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import PRIVATE_FILE, make_private_folder, sync_folder, write_atomically
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 

@@ -9,7 +9,7 @@ from fedfire.attacks.plan import AttackPlan
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import request_digest
 from fedfire.flower.client import Participant
 from fedfire.flower.messages import SignedReply

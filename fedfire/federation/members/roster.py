@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from fedfire.federation.members.participant import as_update
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import request_digest
 from fedfire.federation.state.state_machine import StateMachine, reply_in
 from fedfire.flower.grid import PeerGrid

@@ -13,14 +13,14 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.participant import UpdateSigner, as_update, open_client
 from fedfire.federation.members.status import Presence, privacy_of
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.flower.client import Participant, local_update
 from fedfire.privacy.accounting import Budget
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainRequest
+from fedfire.training.runs.finish import finish
 from fedfire.training.runs.folder import RunConfig
-from fedfire.training.runs.summary import finish
 from fedfire.training.tasks import create_task
 from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
 

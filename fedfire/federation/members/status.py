@@ -18,8 +18,8 @@ from fedfire.core.formatting import visible
 from fedfire.core.storage import Record
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.watch_report import ReportedWatch, read_watch_summary
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Address, Checkpoint, Name
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.privacy.ledger import LEDGER_FILE, WITHHELD, Spending
 from fedfire.rounds.record import RoundRecord

@@ -23,14 +23,14 @@ from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
 from fedfire.federation.rotation.connections import Connections
 from fedfire.federation.rotation.consensus.block_sync import NEWCOMERS, Download, serve_history
 from fedfire.federation.rotation.consensus.node import Node
+from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.rotation.event_loop import EventLoop
 from fedfire.federation.rotation.links import SUPERLINK_PORT_OFFSET, Link, PeerLink, SuperLinkLink
 from fedfire.federation.rotation.peer_status import peer_status
 from fedfire.federation.rotation.server import PeerServer
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Configuration
-from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.state_machine import MissingFilesError, Transition
 
 _FETCH_SECONDS = 600

@@ -18,10 +18,10 @@ from fedfire.federation.members.bundle import AUTHORITY, Bundle
 from fedfire.federation.members.participant import member_config
 from fedfire.federation.members.site import Site
 from fedfire.federation.rotation.connections import Connections
+from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.rotation.turn import coordinate
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
-from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.scores import Scrutiny, audit_of
 from fedfire.federation.superlink.launcher import (
     certify_loopback,

@@ -18,9 +18,9 @@ from fedfire.federation.rotation.admin import PeerAdminClient
 from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
 from fedfire.federation.rotation.consensus.block_sync import serve_history
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Charter
 from fedfire.federation.state.commits import BrokenChainError, advance, sync_state
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import MissingFilesError, StateMachine

@@ -9,9 +9,9 @@ from fedfire.core.storage import write_atomically
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.participant import as_update
 from fedfire.federation.members.roster import RotatingRoster
+from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
-from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.scores import publish
 from fedfire.federation.state.state_machine import StateMachine
 from fedfire.flower.roster import wait_for_nodes

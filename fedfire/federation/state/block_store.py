@@ -11,7 +11,6 @@ from google.protobuf.message import DecodeError
 
 from fedfire.core.storage import sync_folder, write_atomically
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Checkpoint, ValidatorSet
 from fedfire.federation.state.commits import (
     BrokenChainError,
@@ -22,6 +21,7 @@ from fedfire.federation.state.commits import (
     linked,
     sync_state,
 )
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import StateMachine, Transition
 

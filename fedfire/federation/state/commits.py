@@ -7,8 +7,8 @@ from google.protobuf.message import DecodeError
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import ValidatorSet
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.federation.state.scores import Scrutiny
 from fedfire.federation.state.signing import SigningDomain, sha256

@@ -17,8 +17,8 @@ from fedfire.rounds.election import Rotation
 from fedfire.rounds.state import Selection, State
 
 if TYPE_CHECKING:
-    from fedfire.federation.state.chain import ControlState
     from fedfire.federation.state.charter import ValidatorSet
+    from fedfire.federation.state.federation_state import ControlState
 
 Json: TypeAlias = "Mapping[str, Json] | list[str] | list[bool] | list[int] | str | float | None"
 

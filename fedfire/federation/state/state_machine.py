@@ -11,8 +11,8 @@ from fedfire.core.arrays import Vector
 from fedfire.core.errors import FedfireError
 from fedfire.defenses.round import Audit
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import ControlState, FederationState
 from fedfire.federation.state.charter import ADMIN, AdminCommand, Charter, Configuration
+from fedfire.federation.state.federation_state import ControlState, FederationState
 from fedfire.federation.state.scores import Scrutiny, audit_of, decision_digest, publish
 from fedfire.federation.state.signing import SigningDomain, sha256
 from fedfire.rounds.admit import Rejection, Replies
@@ -230,7 +230,7 @@ class StateMachine:
             federation = federation.evict(proof[0].proposer, self.charge(before, proof))
         for announcement in body.ready:
             federation = federation.promote(announcement.caller)
-        for signed in body.orders:
+        for signed in body.commands:
             command = self.read_command(before, signed)
             if command:
                 federation = self.execute(federation, command, header.time)

@@ -45,20 +45,20 @@ class Accusation(_message.Message):
     def __init__(self, proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ...) -> None: ...
 
 class Body(_message.Message):
-    __slots__ = ("updates", "scores", "orders", "accusation", "scheduled", "ready")
+    __slots__ = ("updates", "scores", "commands", "accusation", "scheduled", "ready")
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
-    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
     ACCUSATION_FIELD_NUMBER: _ClassVar[int]
     SCHEDULED_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     updates: _containers.RepeatedCompositeFieldContainer[Update]
     scores: _containers.RepeatedCompositeFieldContainer[Score]
-    orders: _containers.RepeatedCompositeFieldContainer[SignedCommand]
+    commands: _containers.RepeatedCompositeFieldContainer[SignedCommand]
     accusation: Accusation
     scheduled: bool
     ready: _containers.RepeatedCompositeFieldContainer[Call]
-    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
+    def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., commands: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., accusation: _Optional[_Union[Accusation, _Mapping]] = ..., scheduled: _Optional[bool] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
 
 class Header(_message.Message):
     __slots__ = ("height", "coordinator", "time", "parent", "body", "decision", "state", "validators")
@@ -163,12 +163,12 @@ class HardState(_message.Message):
     def __init__(self, height: _Optional[int] = ..., attempt: _Optional[int] = ..., step: _Optional[int] = ..., locked_in: _Optional[int] = ..., locked_value: _Optional[bytes] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., silent_through: _Optional[int] = ..., first_safe_attempt: _Optional[int] = ...) -> None: ...
 
 class Envelope(_message.Message):
-    __slots__ = ("protocol", "committed", "proposals", "votes", "orders", "ready", "silent_through", "address", "version")
+    __slots__ = ("protocol", "committed", "proposals", "votes", "commands", "ready", "silent_through", "address", "version")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     COMMITTED_FIELD_NUMBER: _ClassVar[int]
     PROPOSALS_FIELD_NUMBER: _ClassVar[int]
     VOTES_FIELD_NUMBER: _ClassVar[int]
-    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     SILENT_THROUGH_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
@@ -177,12 +177,12 @@ class Envelope(_message.Message):
     committed: int
     proposals: _containers.RepeatedCompositeFieldContainer[Proposal]
     votes: _containers.RepeatedCompositeFieldContainer[Vote]
-    orders: _containers.RepeatedCompositeFieldContainer[SignedCommand]
+    commands: _containers.RepeatedCompositeFieldContainer[SignedCommand]
     ready: _containers.RepeatedCompositeFieldContainer[Call]
     silent_through: int
     address: str
     version: str
-    def __init__(self, protocol: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., orders: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., committed: _Optional[int] = ..., proposals: _Optional[_Iterable[_Union[Proposal, _Mapping]]] = ..., votes: _Optional[_Iterable[_Union[Vote, _Mapping]]] = ..., commands: _Optional[_Iterable[_Union[SignedCommand, _Mapping]]] = ..., ready: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., silent_through: _Optional[int] = ..., address: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
     __slots__ = ("committed", "superlink_port")

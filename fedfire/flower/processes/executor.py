@@ -25,8 +25,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
 from fedfire.core.address import Address
-from fedfire.core.errors import FedfireError
-from fedfire.core.logs import log_to_stderr
+from fedfire.core.errors import FedfireError, log_to_stderr
 from fedfire.flower.grid import answer
 from fedfire.flower.processes.control import CLIENT_APP
 from fedfire.flower.processes.supervisor import ProcessSupervisor

@@ -45,7 +45,7 @@ from fedfire.rounds.admit import Admission, Rejection, admit
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
-from fedfire.training.settings.specs import own_defense
+from fedfire.training.settings.specs import resolve_defense
 
 Phase: TypeAlias = Literal["train", "evaluate"]
 
@@ -102,7 +102,7 @@ class RobustStrategy(FedAvg):
             train_metrics_aggr_fn,
             evaluate_metrics_aggr_fn,
         )
-        self.defense = _with_evidence_defaults(own_defense(defense))
+        self.defense = _with_evidence_defaults(resolve_defense(defense))
         if (predict is None) != (labels is None):
             raise FedfireError("A reference set needs both predict and labels; pass both or none.")
         if rule_of(self.defense).needs_server_update and not server_train:

@@ -20,7 +20,7 @@ from fedfire.core.storage import file_sha256, write_atomically
 from fedfire.data.dataset.manifest import Entry, Manifest
 from fedfire.data.media.box import Box
 from fedfire.data.media.close_ups import close_up
-from fedfire.data.media.images import LONGEST_SIDE, as_jpeg, read_image, recompressed
+from fedfire.data.media.images import MAX_SIDE, as_jpeg, read_image, recompressed
 from fedfire.data.vocabulary import SPLITS, Label, Split
 from fedfire.model.augment.cutouts import Cutouts, oval
 from fedfire.model.augment.flames import MAX_FLAME_SIDE, laid_in
@@ -151,7 +151,7 @@ def _composites_of(
         if not path.exists():
             if frame is None:
                 frame = read_image(Path(room.path))
-                frame.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+                frame.thumbnail((MAX_SIDE, MAX_SIDE))
             picture = _picture(frame, subject, cutouts, stream(room.sha256, turn, subject))
             write_atomically(path, as_jpeg(picture))
         yield path, label

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from fedfire.core.registry import Options
-from fedfire.data.fetch.task_data import read_npz
+from fedfire.data.fetch.research_data import read_npz
 
 if TYPE_CHECKING:
     from torch import nn

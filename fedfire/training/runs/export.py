@@ -11,15 +11,15 @@ from fedfire.core.storage import file_sha256
 from fedfire.migrations.folders import current_settings
 from fedfire.model.backbones.names import STARTER
 from fedfire.model.detector.detector import Detector
-from fedfire.model.heads.trained import Model
-from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
-from fedfire.training.runs.heads import (
+from fedfire.model.detector.heads_file import (
     STARTER_FILE,
     is_heads_file,
     open_heads,
     pack_heads,
     read_heads,
 )
+from fedfire.model.heads.trained import Model
+from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, MODEL_FILE, SUMMARY_FILE, RunFolder
 from fedfire.training.settings.experiment import experiment
 from fedfire.training.settings.groups import PATH_FIELDS
 from fedfire.training.tasks import create_task

@@ -27,7 +27,7 @@ from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.settings.groups import PATH_KEYS
 from fedfire.training.settings.task_profiles import task_profile

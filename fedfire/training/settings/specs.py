@@ -54,7 +54,7 @@ def allow_plugins(settings: Mapping[str, object]) -> None:
         allow(path)
 
 
-def own_defense(given: str | Rule) -> Defense:
+def resolve_defense(given: str | Rule) -> Defense:
     """The defense that a program passes."""
     if isinstance(given, str):
         spec = spelt_out("defense", given)

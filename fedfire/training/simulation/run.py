@@ -10,7 +10,7 @@ from fedfire.flower.grid import LocalGrid
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.state import State
 from fedfire.training.runs.folder import RunFolder
-from fedfire.training.runs.results import Summary
+from fedfire.training.runs.summary import Summary
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.simulation.clients import SimulatedClients
 from fedfire.training.simulation.collusion import Collusion

@@ -12,7 +12,7 @@ from fedfire.data.dataset.manifest import MANIFEST_FILE
 from fedfire.data.dataset.prepare import prepare
 from fedfire.data.dataset.synthetic import draw_scenes
 from fedfire.data.fetch.github import GitHub
-from fedfire.data.fetch.images import credit, fetch_pairs
+from fedfire.data.fetch.public_images import credit, fetch_pairs
 from fedfire.data.fetch.sources import SOURCES
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.backbones.names import DEFAULT_BACKBONE, HUB_MOBILENET

@@ -11,8 +11,8 @@ from fedfire.core.arrays import Integers, Vector
 from fedfire.core.determinism import one_thread
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, pack_tensors
+from fedfire.data.fetch.research_data import TaskData, download_folder
 from fedfire.data.fetch.research_sets import RESEARCH_SETS
-from fedfire.data.fetch.task_data import TaskData, download_folder
 from fedfire.model.heads.examples import Examples
 from fedfire.model.heads.head import Head
 from fedfire.model.heads.network import Network

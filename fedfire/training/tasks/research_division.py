@@ -8,7 +8,7 @@ import numpy as np
 from fedfire.core.arrays import Integers
 from fedfire.core.determinism import stream
 from fedfire.core.errors import FedfireError
-from fedfire.data.fetch.task_data import TaskData
+from fedfire.data.fetch.research_data import TaskData
 from fedfire.training.settings.experiment import Experiment
 
 _MAX_VALIDATION_EXAMPLES = 1000

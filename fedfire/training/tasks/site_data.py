@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_record
-from fedfire.data.dataset.footage import FRAMES, remove_unlisted
+from fedfire.data.dataset.frames import FRAMES, remove_unlisted
 from fedfire.data.dataset.manifest import MANIFEST_FILE, Entry, Manifest, located
 from fedfire.data.dataset.prepare import catalogue, listed_before
 from fedfire.data.media.images import is_image_name, walk

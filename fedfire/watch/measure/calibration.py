@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.progress import track
-from fedfire.data.media.decoding import SourceError
+from fedfire.data.media.video import SourceError
 from fedfire.model.detector.detector import Detector
 from fedfire.watch.alarms.raise_and_clear import AlarmRule
 from fedfire.watch.cameras.mask import Mask

@@ -10,7 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import printable
 from fedfire.core.progress import map_in_threads
 from fedfire.data.dataset.manifest import Remark
-from fedfire.data.media.decoding import SourceError, TimedPictures
+from fedfire.data.media.video import SourceError, TimedPictures
 from fedfire.data.vocabulary import Label
 from fedfire.model.detector.detector import Detector
 from fedfire.watch.alarms.events import Event, Hazard

@@ -14,7 +14,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import printable
 from fedfire.core.progress import map_in_threads
 from fedfire.data.media.box import Box
-from fedfire.data.media.decoding import SourceError, TimedPictures
+from fedfire.data.media.video import SourceError, TimedPictures
 from fedfire.model.augment.flames import Flame, laid_in
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.cameras.pipeline import replay

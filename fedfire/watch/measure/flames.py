@@ -12,8 +12,8 @@ from PIL import Image
 from fedfire.core.arrays import Pixels
 from fedfire.core.errors import FedfireError
 from fedfire.data.media.box import Box
-from fedfire.data.media.decoding import SourceError
 from fedfire.data.media.images import is_image_name
+from fedfire.data.media.video import SourceError
 from fedfire.model.augment.flames import (
     FRAMES,
     MAX_FLAME_SIDE,

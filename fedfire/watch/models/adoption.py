@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fedfire.core.errors import FedfireError
 from fedfire.model.detector.detector import Detector
+from fedfire.model.detector.heads_file import is_heads_file, read_heads
 from fedfire.training.runs.export import detector_bytes, model_version, newest_model
 from fedfire.training.runs.folder import CHARTER, RunFolder
-from fedfire.training.runs.heads import is_heads_file, read_heads
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.measure.calibration import calibrate

@@ -23,8 +23,8 @@ from fedfire.core.storage import (
     write_record,
 )
 from fedfire.model.detector.detector import Detector
+from fedfire.model.detector.heads_file import is_heads_file, open_heads
 from fedfire.training.runs.export import detector_bytes, is_starter, newest_model
-from fedfire.training.runs.heads import is_heads_file, open_heads
 from fedfire.watch.settings import Camera
 
 _MAX_MODELS = 5

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stderr, suppress
 from typing import TextIO, cast
 
-from fedfire.core.logs import log_to_stderr
+from fedfire.core.errors import log_to_stderr
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.outputs.base import Output, UnreachableError

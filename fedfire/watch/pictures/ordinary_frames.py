@@ -15,7 +15,7 @@ from PIL import Image
 
 from fedfire.core.arrays import Matrix, Pixels, Vector
 from fedfire.core.storage import write_atomically
-from fedfire.data.dataset.examples import read_examples
+from fedfire.data.dataset.verdicts import read_examples
 from fedfire.data.media.images import UnreadableImageError, read_image
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from av.video.reformatter import VideoReformatter
 
-from fedfire.data.dataset.examples import Example, read_examples
+from fedfire.data.dataset.verdicts import Example, read_examples
 from fedfire.data.media.box import WHOLE, Box
 from fedfire.data.media.images import UnreadableImageError
 from fedfire.model.detector.detector import Detector

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 
 from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.model.detector import heads_file as heads
 from fedfire.model.detector.detector import DetectorInfo, logit_of
 from fedfire.model.heads.two_stage_head import TwoStageHead
-from fedfire.training.runs import heads
 
 MAX_LOWERING = 3.0  # Of a logit.
 

@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fedfire.core.arrays import Pixels
-from fedfire.data.media.images import LONGEST_SIDE, read_image
+from fedfire.data.media.images import MAX_SIDE, read_image
 from fedfire.watch.scoring.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
 
 _MAX_THUMBNAIL_SPAN = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
@@ -32,7 +32,7 @@ class Frame:
     def pixels(self, converter: VideoReformatter) -> Pixels:
         """Upright, in RGB, and no larger than a detector needs."""
         picture = self.picture
-        scale = min(1, LONGEST_SIDE / max(picture.width, picture.height))
+        scale = min(1, MAX_SIDE / max(picture.width, picture.height))
         width = max(1, round(scale * picture.width))
         height = max(1, round(scale * picture.height))
         return _upright(picture, width, height, converter)
@@ -43,7 +43,7 @@ class Frame:
 
 def still_frame(path: Path) -> Frame:
     image = read_image(path)
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
     return Frame(av.VideoFrame.from_ndarray(np.asarray(image), "rgb24"), file=path)
 
 

@@ -11,7 +11,7 @@ from urllib.request import proxy_bypass
 import av
 import httpx
 
-from fedfire.data.media.decoding import RefusedError, SourceError, TimedPictures
+from fedfire.data.media.video import RefusedError, SourceError, TimedPictures
 from fedfire.watch.settings import Camera, tls_context
 from fedfire.watch.sources.jpeg_stream import JPEG_START, JpegSplitter
 from fedfire.watch.sources.streams import stream_pictures

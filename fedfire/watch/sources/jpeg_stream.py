@@ -5,8 +5,8 @@ Cameras get multipart's boundaries, headers and lengths wrong in every way, so t
 
 import re
 
-from fedfire.data.media.decoding import SourceError
 from fedfire.data.media.images import MAX_BYTES
+from fedfire.data.media.video import SourceError
 
 JPEG_START = b"\xff\xd8\xff"
 

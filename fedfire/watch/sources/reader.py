@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedfire.core.errors import FedfireError
-from fedfire.data.media.decoding import BacklogError, RefusedError, TimedPictures
+from fedfire.data.media.video import BacklogError, RefusedError, TimedPictures
 from fedfire.watch.alarms.events import Fault
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame, video_frames

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedfire.core.formatting import natural_order
-from fedfire.data.media.decoding import SourceError, TimedPictures, decoded, opened
 from fedfire.data.media.images import UnreadableImageError, has_video_suffix, is_image_name, walk
+from fedfire.data.media.video import SourceError, TimedPictures, decoded, opened
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame, is_due, next_due, still_frame, video_frames
 

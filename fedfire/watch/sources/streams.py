@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 import av
 
-from fedfire.data.media.decoding import BacklogError, TimedPictures, decoded, opened
 from fedfire.data.media.images import is_image_name
+from fedfire.data.media.video import BacklogError, TimedPictures, decoded, opened
 from fedfire.watch.settings import Camera
 
 Packet = TypeVar("Packet")

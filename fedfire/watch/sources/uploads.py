@@ -8,8 +8,8 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from fedfire.core.formatting import natural_order
-from fedfire.data.media.decoding import SourceError
 from fedfire.data.media.images import is_image_name, walk
+from fedfire.data.media.video import SourceError
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import frames_in, is_video

@@ -131,10 +131,13 @@ def test_nobody_can_be_framed(table):
 
 
 def test_orders_need_the_admins_key_and_apply_once(table):
-    revoked = table.verdict(table.block(orders=[table.order(1, "revoke", "node-4")])).federation
+    revoked = table.verdict(table.block(commands=[table.order(1, "revoke", "node-4")])).federation
     assert revoked.validators.voters == NAMES[:4]
-    for orders in ([table.order(1, "start", by="node-0")], [table.order(1, "start")] * 2):
-        assert "not the admin's, or is replayed" in table.verdict(table.block(orders=orders)).reason
+    for commands in ([table.order(1, "start", by="node-0")], [table.order(1, "start")] * 2):
+        assert (
+            "not the admin's, or is replayed"
+            in table.verdict(table.block(commands=commands)).reason
+        )
 
 
 def test_evictions_never_take_the_voters_below_four(table):

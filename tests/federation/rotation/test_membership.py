@@ -34,7 +34,7 @@ def test_strangers_floods_and_oversized_messages_are_refused(federation, weights
         nodes.wait(lambda: nodes.console.survey()["node-0"])
         shutil.copy(nodes.admin / "authority.crt", outsider)
         member = nodes.bundle(1)
-        huge = wire.Envelope(orders=[wire.SignedCommand(content=bytes(2**22))])
+        huge = wire.Envelope(commands=[wire.SignedCommand(content=bytes(2**22))])
         forged = wire.SignedCommand(content=b'{"serial": 1, "action": "start"}')
         Bundle(member).domain.sign(forged, Bundle(member).key)
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from fedfire.defenses.decision import Decision
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import ControlState
 from fedfire.federation.state.encoding import encode_decision, encode_state
+from fedfire.federation.state.federation_state import ControlState
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.federation.state.signing import sha256
 from fedfire.model.heads.metrics import Rates

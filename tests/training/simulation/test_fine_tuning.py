@@ -11,10 +11,10 @@ import fedfire as package
 from fedfire.deploy.config import load_config
 from fedfire.federation.members.bundle import Bundle
 from fedfire.flower.run_config import settings_from
+from fedfire.model.detector.heads_file import STARTER_FILE, read_heads
 from fedfire.model.recipes import TWO_STAGE
 from fedfire.training.runs.export import newest_model, open_trained
 from fedfire.training.runs.fine_tuning import resolve_settings
-from fedfire.training.runs.heads import STARTER_FILE, read_heads
 from fedfire.training.tasks import create_task
 from tests.support.tiny import tiny_run
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from fedfire.core.errors import FedfireError
+from fedfire.data.fetch.research_data import TaskData
 from fedfire.data.fetch.research_sets import RESEARCH_SETS
-from fedfire.data.fetch.task_data import TaskData
 from fedfire.training.pytorch.architectures import ARCHITECTURES
 from fedfire.training.pytorch.network import TorchNetwork
 from fedfire.training.settings.experiment import experiment

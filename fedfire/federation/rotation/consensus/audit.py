@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from fedfire.federation.state.block_store import BLOCKS, SNAPSHOTS, BlockStore
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.commits import BrokenChainError
+from fedfire.federation.state.federation_state import FederationState
 
 
 @dataclass(frozen=True)

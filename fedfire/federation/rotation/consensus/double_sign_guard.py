@@ -1,7 +1,7 @@
 """When a node may vote. One that has lost the record of its votes must not contradict them."""
 
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.rounds.participation import quorum
 
 

@@ -3,8 +3,8 @@
 from fedfire.federation.rotation.consensus.tendermint import Consensus, HardState, ValidValue
 from fedfire.federation.rotation.consensus.votes import HASH_BYTES, Step, Vote
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.commits import is_whole
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import SigningDomain
 from fedfire.federation.state.state_machine import Transition
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fedfire.core.errors import FedfireError
 from fedfire.federation.rotation.consensus.validation import PROOF_LIFETIME, is_proven
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import Configuration
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.state_machine import StateMachine
 
 _MAX_COMMANDS = 6  # So that they fit into a block's slack.
@@ -118,7 +118,7 @@ class Mempool:
 
     def is_overdue(self, body: wire.Body) -> bool:
         """Whether this block would be the second in a row to leave out all that waits."""
-        return self._waited_blocks > 0 and not (body.orders or body.ready)
+        return self._waited_blocks > 0 and not (body.commands or body.ready)
 
     def draft(
         self,
@@ -130,7 +130,7 @@ class Mempool:
         """The next block: the round's updates, and all that waits."""
         body = wire.Body(
             updates=updates,
-            orders=self.commands(federation),
+            commands=self.commands(federation),
             ready=self.announcements,
             scheduled=self._state_machine.is_due(federation, now),
         )

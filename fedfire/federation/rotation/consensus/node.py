@@ -7,13 +7,13 @@ from functools import partial
 from typing import Protocol
 
 from fedfire.federation.rotation.consensus.catch_up import CatchUp, Transfers
+from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.rotation.consensus.replica import Replica, has_block
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.block_store import BlockStore
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.charter import ADMIN, Checkpoint
 from fedfire.federation.state.contacts import Contacts
-from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import PrivateKey, key_text
 from fedfire.federation.state.state_machine import Transition
 from fedfire.rounds.record import RoundRecord

@@ -1,6 +1,7 @@
 """A node's turn as coordinator: what it proposes, and whose updates it asks for."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -10,13 +11,20 @@ from fedfire.federation.rotation.consensus.mempool import Mempool
 from fedfire.federation.rotation.consensus.tendermint import ValidValue
 from fedfire.federation.rotation.consensus.validation import may_commit
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
-from fedfire.federation.state.handoff import Handoff
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import sha256
 from fedfire.federation.state.state_machine import StateMachine
 from fedfire.rounds.step import RoundResult
 
 _RETRY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """A round's result, and the signed updates that prove it."""
+
+    result: RoundResult
+    updates: Sequence[wire.Update]
 
 
 class Environment(Protocol):

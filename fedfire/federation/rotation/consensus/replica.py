@@ -126,7 +126,7 @@ class Replica:
             committed=federation.height,
             votes=[*self._certificate, *self.height_state.gossip()],
             proposals=self._mempool.proposals(federation, attempt),
-            orders=self._mempool.commands(federation),
+            commands=self._mempool.commands(federation),
             ready=self._mempool.announcements,
             silent_through=self.guard.silent_through or 0,
         )
@@ -134,7 +134,7 @@ class Replica:
     def hear(self, sender: str, envelope: wire.Envelope) -> None:
         if self.checkpoint_ahead:
             return
-        for command in envelope.orders[:_MAX_ITEMS]:
+        for command in envelope.commands[:_MAX_ITEMS]:
             self._mempool.add_command(command, self.federation)
         for call in envelope.ready[:_MAX_ITEMS]:
             self._mempool.add_announcement(call, self.federation)
@@ -279,7 +279,9 @@ class Replica:
             return None
         if self._mempool.is_overdue(body):
             return "it leaves out a command that has waited for a block"
-        is_empty = not (body.orders or body.ready or self.state_machine.has_round(federation, body))
+        is_empty = not (
+            body.commands or body.ready or self.state_machine.has_round(federation, body)
+        )
         if is_empty and federation.control.is_training and not self.height_state.is_wanted:
             return "it has no round although a campaign is on"
         return None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.state import wire_pb2 as wire
-from fedfire.federation.state.chain import FederationState
 from fedfire.federation.state.commits import is_whole
+from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.scores import FalseScoresError, Scrutiny
 from fedfire.federation.state.state_machine import StateMachine, Transition
 
@@ -130,11 +130,11 @@ def _fault_in_updates(
 def _fault_in_records(
     state_machine: StateMachine, federation: FederationState, header: wire.Header, body: wire.Body
 ) -> str | None:
-    for place, signed in enumerate(body.orders, start=1):
+    for place, signed in enumerate(body.commands, start=1):
         command = state_machine.read_command(federation, signed)
         if not command or command.serial != federation.control.commands + place:
             return "a command is not the admin's, or is replayed"
-        if command.upgrade and place < len(body.orders):
+        if command.upgrade and place < len(body.commands):
             return "a command follows an upgrade"
     if not all(state_machine.is_announcement(federation, call) for call in body.ready):
         return "it gives a vote to a member that has not asked for one"

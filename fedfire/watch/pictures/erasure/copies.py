@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import cache_folder, write_record
-from fedfire.data.dataset.footage import FRAMES, verdict_pictures
+from fedfire.data.dataset.frames import FRAMES, verdict_pictures
 from fedfire.data.dataset.manifest import MANIFEST_FILE, Entry, read_manifest
 from fedfire.data.media.images import UnreadableImageError, read_content
 from fedfire.federation.members.bundle import DATA, Bundle

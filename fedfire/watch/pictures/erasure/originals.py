@@ -8,7 +8,7 @@ from typing import get_args
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import cache_folder, read_record
-from fedfire.data.dataset.examples import RECORD_FILE, Example
+from fedfire.data.dataset.verdicts import RECORD_FILE, Example
 from fedfire.data.vocabulary import Label
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.outputs.outbox import SET_ASIDE

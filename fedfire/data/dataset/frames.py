@@ -16,11 +16,11 @@ from PIL import Image
 from fedfire.core.errors import FedfireError
 from fedfire.core.progress import track
 from fedfire.core.storage import write_atomically
-from fedfire.data.dataset.examples import Example, example_of, is_ordinary_frame, is_verdict_frame
 from fedfire.data.dataset.scan import Found, Moment, Scan
+from fedfire.data.dataset.verdicts import Example, example_of, is_ordinary_frame, is_verdict_frame
 from fedfire.data.media.close_ups import close_up
 from fedfire.data.media.images import (
-    LONGEST_SIDE,
+    MAX_SIDE,
     UnreadableImageError,
     as_jpeg,
     has_video_suffix,
@@ -162,7 +162,7 @@ def _cut_frames(video: Path, store: Path) -> list[Path]:
 
 def _sampled(video: Path) -> list[bytes]:
     """One frame a second. Whenever that gives too many, every other goes, and the pace halves."""
-    from fedfire.data.media.decoding import decoded, opened
+    from fedfire.data.media.video import decoded, opened
 
     jpegs: list[bytes] = []
     period = 1
@@ -175,7 +175,7 @@ def _sampled(video: Path) -> list[bytes]:
                 if abs(seconds - last_kept) < period - 1e-3:
                     continue
                 image = Image.fromarray(picture.to_ndarray(format="rgb24"))
-                image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+                image.thumbnail((MAX_SIDE, MAX_SIDE))
                 jpegs.append(as_jpeg(image.rotate(picture.rotation, expand=True)))
                 last_kept = seconds
                 if len(jpegs) > MAX_FRAMES_PER_VIDEO:

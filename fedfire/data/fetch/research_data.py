@@ -18,8 +18,8 @@ from fedfire.core.arrays import Integers, Matrix
 from fedfire.core.determinism import stream
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import cache_folder
+from fedfire.data.fetch.research_files import PUBLICATIONS, Arrays
 from fedfire.data.fetch.research_sets import RESEARCH_SETS, ResearchSet
-from fedfire.data.fetch.task_files import PUBLICATIONS, Arrays
 
 _UNREADABLE = (EOFError, LookupError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
