@@ -38,6 +38,8 @@ class Reverse(fedfire.Attack):
 
 
 class Float16(fedfire.Codec):
+    """A codec that sends each value in two bytes."""
+
     def body_size(self, layout: fedfire.Layout) -> int:
         return 2 * layout.size
 

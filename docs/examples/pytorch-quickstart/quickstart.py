@@ -48,19 +48,22 @@ def split(path: str, *, is_test: bool) -> tuple[Tensor, Tensor]:
 
 def own_examples(context: Context) -> tuple[Tensor, Tensor]:
     """Each class is dealt among the nodes in shares from a Dirichlet distribution."""
-    config, number = context.run_config, int(context.node_config["partition-id"])
+    config = context.run_config
+    number = int(context.node_config["partition-id"])
     nodes = int(context.node_config["num-partitions"])
     images, labels = split(str(config["data"]), is_test=False)
     random = np.random.default_rng(int(config["seed"]))
     shares = random.dirichlet([float(config["dirichlet-alpha"])] * nodes, size=10)
     owners = (random.random((len(labels), 1)) > shares.cumsum(axis=1)[labels]).sum(axis=1)
-    images, labels = images[owners == number], labels[owners == number]
+    images = images[owners == number]
+    labels = labels[owners == number]
     return images, 9 - labels if number < int(config["label-flippers"]) else labels
 
 
 @client.train()
 def train(message: Message, context: Context) -> Message:
-    model, (images, labels) = network(message.content["arrays"]), own_examples(context)
+    model = network(message.content["arrays"])
+    images, labels = own_examples(context)
     rate = float(message.content["config"]["lr"])
     optimizer = torch.optim.SGD(model.parameters(), rate, momentum=0.9)
     for rows in torch.randperm(len(labels)).split(32):
