@@ -5,6 +5,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from PIL import Image
 
 from fedfire.data.dataset.duplicates import perceptual_hash
 from fedfire.data.dataset.manifest import Entry
@@ -29,5 +30,7 @@ def _frame_hashes(folders: Iterable[Path]) -> Iterator[int]:
     for clip in clips:
         with av.open(clip) as video:
             for frame in video.decode(video=0):
-                thumbnail = frame.to_image(width=64, height=64, interpolation="AREA")
+                thumbnail = Image.fromarray(
+                    frame.to_ndarray(width=64, height=64, format="rgb24", interpolation="AREA")
+                )
                 yield perceptual_hash(thumbnail.convert("L"))

@@ -4,7 +4,7 @@ from flwr.app import Context
 from flwr.clientapp.typing import Mod
 
 from fedfire.federation.members.participant import open_member
-from fedfire.flower.client import Participant, create_client_app
+from fedfire.flower.client_app import Participant, create_client_app
 from fedfire.flower.remote import has_own_data, open_remote_client
 from fedfire.training.simulation.clients import SimulatedClients
 

@@ -88,7 +88,7 @@ class Story:
             yield Contender("Each site alone", cameras, _weights_of(alone))
         for number, attack in enumerate(self.attacks):
             attacked = self._train(out / "sites", out / attack, seed, attack=attack)
-            (attacker,) = attacked.summary().attackers or ()
+            (attacker,) = attacked.summary().attackers or []
             print(f"  {attack} by {attacker}: evicted {attacked.summary().evicted}")
             hostile_paths = {clip.path for clip in sites[nodes[attacker]]}
             honest = [clip for clip in owned if clip.path not in hostile_paths]

@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer
 from fedfire.cli.health import doctor, status
 from fedfire.cli.history import audit, recover, upgrade
 from fedfire.cli.joining import join, renew, request
-from fedfire.cli.node import Trust
 from fedfire.cli.options import (
     AdminBundle,
     Assignments,
@@ -28,7 +27,7 @@ from fedfire.core.formatting import plural
 from fedfire.rounds.participation import quorum
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin.client import AdminClient
+    from fedfire.federation.admin.commands import AdminClient
 
 _FIRST_PORT = 7450
 _LINKS = ("peer", "superlink")
@@ -66,7 +65,6 @@ def init(
         float | None, Option(min=0, help="Start campaigns on a schedule.")
     ] = None,
     link: Annotated[str, Option(help="peer, or superlink for the paper's way.")] = "peer",
-    trust_coordinators: Trust = False,
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Have a fixed server, which sites reach here.")
     ] = None,
@@ -76,7 +74,7 @@ def init(
     ] = None,
 ) -> None:
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
-    from fedfire.federation.admin.provisioning import provision
+    from fedfire.federation.admin.founding import provision
     from fedfire.federation.members.joining import read_requests
     from fedfire.training.runs.fine_tuning import resolve_settings
     from fedfire.training.settings.experiment import read_settings

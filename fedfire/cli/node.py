@@ -12,7 +12,6 @@ from fedfire.core.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
 # A coordinator needs no trust, but a service whose command has the option must still start.
-Trust = Annotated[bool, Option("--trust-coordinators", hidden=True)]
 
 
 def node(
@@ -21,7 +20,6 @@ def node(
     listen: Listen = None,
     peer: Routes = None,
     attack: Annotated[str | None, Option(help="For trials: make this node an attacker.")] = None,
-    trust_coordinators: Trust = False,
     epsilon: Annotated[
         float | None, Option(help="This site's privacy budget, for all campaigns. It is kept.")
     ] = None,

@@ -12,7 +12,7 @@ from fedfire.model.backbones.names import BACKBONES
 from fedfire.training.settings.groups import FIELDS_BY_KEY
 
 if TYPE_CHECKING:
-    from fedfire.federation.admin.client import AdminClient
+    from fedfire.federation.admin.commands import AdminClient
     from fedfire.training.tasks.site_data import SiteData
 
 

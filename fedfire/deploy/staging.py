@@ -18,7 +18,7 @@ from fedfire.core.storage import (
 from fedfire.data.dataset.manifest import MANIFEST_FILE, read_manifest
 from fedfire.data.vocabulary import LABELS_WITH_SMOKE
 from fedfire.deploy.config import DeploymentConfig
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.members.bundle import DATA
 from fedfire.federation.state.charter import ADMIN, SERVER
 from fedfire.training.tasks.demo import demo_dataset, own_dataset, with_reachable_backbone

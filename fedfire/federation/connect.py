@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.admin.client import AdminClient
+from fedfire.federation.admin.commands import AdminClient
 from fedfire.federation.admin.diagnosis import Statuses
 from fedfire.federation.admin.summary import FederationSummary, summarize
 from fedfire.federation.fixed.admin_client import ServerAdminClient
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.routes import checked_routes, saved_routes
-from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.migrations.bundles import check_bundle
 

@@ -14,7 +14,7 @@ from fedfire.core.storage import exclusively, remove_partial_files
 from fedfire.federation.fixed.server_loop import FixedServer
 from fedfire.federation.fixed.site_loop import FixedSite
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site, set_privacy_budget
+from fedfire.federation.members.local_work import Site, set_privacy_budget
 from fedfire.federation.rotation.daemon import Daemon
 from fedfire.federation.state.charter import ADMIN, SERVER
 from fedfire.federation.state.commits import BrokenChainError

@@ -16,7 +16,7 @@ import fedfire
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import Record, file_sha256, read_record, write_record
 from fedfire.data.dataset.prepare import catalogue
-from fedfire.flower.client import create_client_app
+from fedfire.flower.client_app import create_client_app
 from fedfire.suites.figures import figures_of
 from fedfire.suites.leakage import CuriousMember
 from fedfire.training.runs.folder import RunFolder

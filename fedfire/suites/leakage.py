@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fedfire.core.arrays import Doubles, Integers, Vector
 from fedfire.core.determinism import one_thread, stream
 from fedfire.core.errors import FedfireError
-from fedfire.flower.client import Participant
+from fedfire.flower.client_app import Participant
 from fedfire.model.heads.examples import Examples
 from fedfire.privacy.inference import (
     FALSE_POSITIVE_RATE,

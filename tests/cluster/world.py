@@ -9,7 +9,7 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN, Charter, Configuration, Member, ValidatorSet
 from fedfire.federation.state.protocol import PROTOCOL

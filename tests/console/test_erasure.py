@@ -22,9 +22,9 @@ from fedfire.core.storage import exclusively, write_record
 from fedfire.data.dataset.manifest import read_manifest
 from fedfire.data.dataset.prepare import catalogue, prepare
 from fedfire.data.media.images import as_jpeg
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site as Node
+from fedfire.federation.members.local_work import Site as Node
 from fedfire.migrations.folders import migrate_cache
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.cache import cached_features

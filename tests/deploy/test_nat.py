@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from tests.support.deploying import ROOT

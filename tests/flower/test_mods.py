@@ -5,7 +5,7 @@ import pytest
 from flwr.clientapp.mod import LocalDpMod, arrays_size_mod
 
 from client_app.app import open_participant
-from fedfire.flower.client import create_client_app
+from fedfire.flower.client_app import create_client_app
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import local_grid, serve
 

@@ -12,7 +12,7 @@ from fedfire.data.dataset.manifest import read_manifest
 from fedfire.data.dataset.prepare import catalogue, prepare
 from fedfire.data.media.box import Box
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site
+from fedfire.federation.members.local_work import Site
 from fedfire.model.augment.composites import with_composites
 from fedfire.model.augment.cutouts import Cutouts
 from fedfire.model.augment.flames import laid_in, synthetic_flame

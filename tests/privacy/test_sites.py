@@ -6,7 +6,7 @@ import pytest
 
 from fedfire.core.storage import exclusively, write_record
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site, set_privacy_budget
+from fedfire.federation.members.local_work import Site, set_privacy_budget
 from fedfire.federation.members.watch_report import REPORT_FILE, WatchReport, WatchSummary
 from fedfire.privacy.accounting import Budget
 from fedfire.training.tasks.site_data import SiteData

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.training.runs.folder import RunFolder
 from tests.support.superlink import free_port

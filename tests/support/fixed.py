@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.connect import admin_client_of
 from fedfire.federation.members.bundle import Bundle
 from tests.support.superlink import free_port

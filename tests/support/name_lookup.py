@@ -15,7 +15,7 @@ from pathlib import Path
 import grpc
 
 from fedfire.federation.members.bundle import CERTIFICATE, KEY, Bundle
-from fedfire.federation.rotation.client import PeerClient
+from fedfire.federation.rotation.peer_client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 
 PORT = 7450

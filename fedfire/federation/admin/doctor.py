@@ -13,7 +13,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import plural
 from fedfire.core.storage import cache_folder
 from fedfire.data.vocabulary import LABELS
-from fedfire.federation.admin.client import AdminClient
+from fedfire.federation.admin.commands import AdminClient
 from fedfire.federation.admin.diagnosis import answers, protocol_mismatches, view, why_stuck
 from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, DATA, KEY, Bundle
 from fedfire.federation.members.pki import identity, is_issued_by, validity

@@ -11,7 +11,7 @@ from typing import Literal
 from fedfire.core.arrays import Vector
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import make_private_folder, write_atomically
-from fedfire.federation.admin.client import AdminClient
+from fedfire.federation.admin.commands import AdminClient
 from fedfire.federation.members.bundle import AUTHORITY_KEY, KEY, Bundle
 from fedfire.federation.members.joining import issue_bundle
 from fedfire.federation.members.status import Status

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import listed
-from fedfire.federation.admin.client import AdminClient, send_files
+from fedfire.federation.admin.commands import AdminClient, send_files
 from fedfire.federation.admin.diagnosis import Statuses, view
 from fedfire.federation.fixed.calls import Overview, ServerClient, ServerProtocolError, Topic
 from fedfire.federation.members.bundle import Bundle

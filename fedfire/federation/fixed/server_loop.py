@@ -9,8 +9,8 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.fixed.call_handler import CallHandler
 from fedfire.federation.fixed.state_store import StateStore, unpack_ending
 from fedfire.federation.members.bundle import DATA, Bundle
+from fedfire.federation.members.local_work import publish
 from fedfire.federation.members.routes import listening_address
-from fedfire.federation.members.site import publish
 from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.superlink.launcher import SuperLinkRun, running_superlink
 from fedfire.federation.superlink.proxy import FleetProxy

@@ -11,9 +11,9 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.fixed.calls import ServerClient, ServerProtocolError, Topic
 from fedfire.federation.fixed.state_store import unpack_ending
 from fedfire.federation.members.bundle import AUTHORITY, Bundle
+from fedfire.federation.members.local_work import Site
 from fedfire.federation.members.participant import member_config
 from fedfire.federation.members.routes import save_routes
-from fedfire.federation.members.site import Site
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import SERVER
 from fedfire.federation.superlink.launcher import start_supernode, stop_supernode

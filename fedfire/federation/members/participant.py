@@ -11,7 +11,7 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import request_digest
-from fedfire.flower.client import Participant
+from fedfire.flower.client_app import Participant
 from fedfire.flower.messages import SignedReply
 from fedfire.privacy.ledger import withholding_errors
 from fedfire.rounds.client import Client

@@ -10,7 +10,7 @@ import grpc
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import ProtocolMismatches, protocol_in
-from fedfire.federation.rotation.client import PeerClient
+from fedfire.federation.rotation.peer_client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ValidatorSet
 from fedfire.federation.state.protocol import PROTOCOL

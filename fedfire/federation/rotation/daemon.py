@@ -13,21 +13,21 @@ from fedfire import __version__
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.local_work import Site
 from fedfire.federation.members.protocol_check import ProtocolMismatches
 from fedfire.federation.members.routes import listening_address, save_routes
 from fedfire.federation.members.shared_files import CHUNK_BYTES
-from fedfire.federation.members.site import Site
 from fedfire.federation.members.status import Status
-from fedfire.federation.rotation.admin import PeerAdminClient
-from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.rotation.connections import Connections
 from fedfire.federation.rotation.consensus.block_sync import NEWCOMERS, Download, serve_history
 from fedfire.federation.rotation.consensus.node import Node
 from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.rotation.event_loop import EventLoop
 from fedfire.federation.rotation.links import SUPERLINK_PORT_OFFSET, Link, PeerLink, SuperLinkLink
+from fedfire.federation.rotation.peer_client import MAX_PIECE_BYTES, PeerClient
+from fedfire.federation.rotation.peer_server import PeerServer
 from fedfire.federation.rotation.peer_status import peer_status
-from fedfire.federation.rotation.server import PeerServer
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Configuration
 from fedfire.federation.state.federation_state import FederationState

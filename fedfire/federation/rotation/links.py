@@ -15,8 +15,8 @@ from typing import Protocol
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import AUTHORITY, Bundle
+from fedfire.federation.members.local_work import Site
 from fedfire.federation.members.participant import member_config
-from fedfire.federation.members.site import Site
 from fedfire.federation.rotation.connections import Connections
 from fedfire.federation.rotation.consensus.proposer import Handoff
 from fedfire.federation.rotation.turn import coordinate

@@ -14,9 +14,9 @@ from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import make_private_folder, sync_folder, write_atomically, write_record
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.shared_files import GENESIS
-from fedfire.federation.rotation.admin import PeerAdminClient
-from fedfire.federation.rotation.client import MAX_PIECE_BYTES, PeerClient
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.rotation.consensus.block_sync import serve_history
+from fedfire.federation.rotation.peer_client import MAX_PIECE_BYTES, PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Charter
 from fedfire.federation.state.commits import BrokenChainError, advance, sync_state

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedfire.flower.client import Participant, create_client_app
+from fedfire.flower.client_app import Participant, create_client_app
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.grid import LocalGrid
 from fedfire.rounds.admit import Replies

@@ -3,7 +3,7 @@
 import pytest
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.admin.client import sign_command
+from fedfire.federation.admin.commands import sign_command
 from fedfire.federation.admin.diagnosis import view, why_stuck
 from fedfire.federation.rotation.consensus.audit import audit
 from fedfire.federation.rotation.consensus.votes import Step

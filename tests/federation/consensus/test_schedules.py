@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fedfire.federation.admin import client as admin
+from fedfire.federation.admin import commands as admin
 from fedfire.federation.rotation.consensus import (
     double_sign_guard,
     mempool,

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site
+from fedfire.federation.members.local_work import Site
 from fedfire.federation.rotation.consensus.mempool import without_block
 from fedfire.federation.rotation.consensus.validation import Objection, is_proven, review
 from fedfire.federation.state import wire_pb2 as wire

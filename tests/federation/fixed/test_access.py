@@ -12,7 +12,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.admin.client import sign_command
+from fedfire.federation.admin.commands import sign_command
 from fedfire.federation.fixed.calls import ServerClient, Topic
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.pki import key_to_pem

@@ -9,7 +9,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.federation.fixed.campaign import run_campaign
 from fedfire.federation.fixed.state_store import StateStore, unpack_ending
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site
+from fedfire.federation.members.local_work import Site
 from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import read_signed, signed_content
 from fedfire.training.simulation.run import simulate

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from tests.support.deploying import ROOT
 from tests.support.namespaces import can_make_namespaces
 from tests.support.tiny import tiny_settings

@@ -7,11 +7,11 @@ import grpc
 import pytest
 
 from fedfire.federation.admin.diagnosis import view
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import ProtocolMismatches
-from fedfire.federation.rotation.client import PeerClient
 from fedfire.federation.rotation.connections import CoalescingSender, Connections
+from fedfire.federation.rotation.peer_client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.training.settings.experiment import experiment
 from tests.support.superlink import free_port

@@ -8,8 +8,8 @@ import pytest
 
 from fedfire.data.dataset.manifest import read_manifest
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.site import Site
-from fedfire.federation.rotation.admin import PeerAdminClient
+from fedfire.federation.members.local_work import Site
+from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.tasks.site_data import SiteData
 from tests.support.federation import Federation

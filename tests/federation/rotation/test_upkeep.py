@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from fedfire.federation.admin.doctor import Doctor
-from fedfire.federation.admin.provisioning import provision
+from fedfire.federation.admin.founding import provision
 from fedfire.federation.connect import admin_client_of
 from fedfire.federation.members import pki
 from fedfire.federation.members.bundle import Bundle

@@ -14,7 +14,7 @@ from fedfire.federation.members.participant import UpdateSigner, as_update, open
 from fedfire.federation.members.status import Presence, privacy_of
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.federation_state import FederationState
-from fedfire.flower.client import Participant, local_update
+from fedfire.flower.client_app import Participant, local_update
 from fedfire.privacy.accounting import Budget
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client import Client

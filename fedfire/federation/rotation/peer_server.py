@@ -22,7 +22,7 @@ from fedfire.federation.members.protocol_check import (
     protocol_in,
 )
 from fedfire.federation.members.status import Status
-from fedfire.federation.rotation.client import KEEPALIVE
+from fedfire.federation.rotation.peer_client import KEEPALIVE
 from fedfire.federation.rotation.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import ADMIN

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import listed
-from fedfire.federation.admin.client import AdminClient, send_files
+from fedfire.federation.admin.commands import AdminClient, send_files
 from fedfire.federation.admin.diagnosis import (
     Statuses,
     able_to_vote,
@@ -24,8 +24,8 @@ from fedfire.federation.admin.diagnosis import (
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import explain_mismatch
 from fedfire.federation.members.status import SpokenProtocol, Status
-from fedfire.federation.rotation.client import PeerClient
 from fedfire.federation.rotation.consensus.validation import CLOCK_SKEW_SECONDS
+from fedfire.federation.rotation.peer_client import PeerClient
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.protocol import PROTOCOL

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fedfire.core.errors import FedfireError, unknown
 from fedfire.core.storage import file_sha256, make_private_folder, write_atomically, write_record
-from fedfire.federation.admin.client import sign_command
+from fedfire.federation.admin.commands import sign_command
 from fedfire.federation.members.bundle import AUTHORITY, AUTHORITY_KEY, DATA, OPENING, Bundle
 from fedfire.federation.members.joining import (
     check_members,
