@@ -11,7 +11,6 @@ from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
-# A coordinator needs no trust, but a service whose command has the option must still start.
 
 
 def node(
