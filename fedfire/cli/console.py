@@ -137,6 +137,13 @@ def resume(camera: Camera, config: Site) -> None:
     say(f"The alarms of {camera} go out again.")
 
 
+@app.command("accept-view")
+def accept_view(camera: Camera, config: Site) -> None:
+    """Say that a camera whose view has changed shows what it should. That ends its fault."""
+    _call(config, "POST", f"{_camera_path(camera)}/accept-view")
+    say(f"What {camera} shows now becomes its known view.")
+
+
 @app.command("test")
 def send_test(
     config: Site,

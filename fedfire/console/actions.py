@@ -140,9 +140,19 @@ class Actions:
         return event
 
     def _acknowledge(self, last: Incident, by: str, *, of_any_alarm: bool) -> int:
+        """The ``last`` gets an event, and so does each standing alarm that this covers."""
+        waiting = [incident.id for incident in self._history.open if incident.is_pending]
         number = self._history.acknowledge(last, by, of_any_alarm=of_any_alarm)
-        if number:
-            event = Event(event="acknowledged", camera=last.camera, incident=last.id, by=by)
+        if not number:
+            return 0
+
+        covered = [
+            incident.id
+            for incident in self._history.open
+            if incident.camera == last.camera and incident.id in waiting and incident.acknowledged
+        ]
+        for incident_id in dict.fromkeys([*covered, last.id]):
+            event = Event(event="acknowledged", camera=last.camera, incident=incident_id, by=by)
             self._watcher.publish(event)
         return number
 

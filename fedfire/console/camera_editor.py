@@ -41,6 +41,7 @@ class CameraChanges(BaseModel):
     alarm_frames: int | None = None
     window_frames: int | None = None
     dark_is_fault: bool | None = None
+    fixed_view: bool | None = None
 
     def as_keys(self) -> dict[str, Any]:
         """Only those that were given, as the site's file has them."""

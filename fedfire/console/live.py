@@ -12,10 +12,12 @@ from PIL import Image
 from fedfire.console.history.records import Sample
 from fedfire.core.arrays import Pixels
 from fedfire.data.dataset.verdicts import Corners
+from fedfire.data.media.box import WHOLE, Box, square
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.observer import SeenFrame
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.snapshots import snapshot_jpeg
+from fedfire.watch.pictures.verified import VerifiedPicture
 
 _PREVIEW_SIDE = 640
 _PREVIEW_GAP_SECONDS = 0.18
@@ -23,6 +25,8 @@ _PREVIEW_SECONDS = 40
 _STILL_GAP_SECONDS = 10
 _STILL_SECONDS = 900
 _MAX_SAMPLES = 4000
+_VERIFIED_SIDE = 512
+_MAX_VERIFIED = 4
 
 
 def scaled_jpeg(pixels: Pixels, long_side: int) -> bytes:
@@ -57,8 +61,8 @@ class LatestFrame:
 class CameraBuffer:
     """One camera's recent scores and pictures.
 
-    ``previews`` are small and frequent, and ``stills`` whole and rare. Other threads must read
-    them through a copy.
+    ``previews`` are small and frequent, and ``stills`` whole and rare. ``verified`` has the last
+    pictures that gave a high score, each with its time. Other threads must read through a copy.
     """
 
     def __init__(self) -> None:
@@ -66,15 +70,22 @@ class CameraBuffer:
         self.samples: deque[Sample] = deque(maxlen=_MAX_SAMPLES)
         self.previews: deque[Picture] = deque()
         self.stills: deque[Picture] = deque()
+        self.verified: deque[tuple[float, VerifiedPicture]] = deque(maxlen=_MAX_VERIFIED)
+        self._last_verified: Pixels | None = None
 
     def add(self, seen: SeenFrame) -> None:
         self.samples.append((round(seen.time, 2), _rounded(seen.fire), _rounded(seen.smoke)))
+        if seen.box and seen.verified is not None and seen.verified is not self._last_verified:
+            self.verified.append((seen.time, _as_verified(seen.verified, seen.box, seen.pixels)))
+        self._last_verified = seen.verified
         if self.latest and 0 <= seen.time - self.latest.seen.time < _PREVIEW_GAP_SECONDS:
             return
 
         latest = LatestFrame(seen, scaled_jpeg(seen.pixels, _PREVIEW_SIDE))
         self.latest = latest
         _append(self.previews, Picture(seen.time, latest.preview, seen.box), _PREVIEW_SECONDS)
+        while self.verified and not 0 <= seen.time - self.verified[0][0] <= _PREVIEW_SECONDS:
+            self.verified.popleft()
         if not self.stills or not 0 <= seen.time - self.stills[-1].time < _STILL_GAP_SECONDS:
             _append(self.stills, Picture(seen.time, latest.jpeg), _STILL_SECONDS)
 
@@ -83,6 +94,8 @@ class CameraBuffer:
             self.latest = None
         self.previews = deque(preview for preview in self.previews if not is_erased(preview.time))
         self.stills = deque(still for still in self.stills if not is_erased(still.time))
+        self.verified.clear()
+        self._last_verified = None
 
     def samples_since(self, seconds: float) -> list[Sample]:
         return [sample for sample in self.samples.copy() if sample[0] > seconds]
@@ -142,6 +155,14 @@ def thinned(samples: list[Sample], max_samples: int) -> list[Sample]:
     step = max(1, math.ceil(len(samples) / max_samples))
     runs = (samples[start : start + step] for start in range(0, len(samples), step))
     return [max(run, key=lambda sample: max(sample[1] or 0, sample[2] or 0)) for run in runs]
+
+
+def _as_verified(picture: Pixels, box: Box, frame: Pixels) -> VerifiedPicture:
+    """A close-up is a square around its box."""
+    is_whole = picture.shape == frame.shape
+    side = min(*picture.shape[:2], *frame.shape[:2])
+    view = WHOLE if is_whole else square(box.centre, side, frame)
+    return VerifiedPicture(view=view, jpeg=scaled_jpeg(picture, _VERIFIED_SIDE))
 
 
 def _append(pictures: deque[Picture], picture: Picture, seconds: float) -> None:

@@ -13,7 +13,8 @@ from fedfire.watch.pictures.erasure.selection import ErasureScope
 class SeenFrame(NamedTuple):
     """A camera's frame, without its mask, and its scores.
 
-    ``time`` is in seconds since 1970. A score that the frame did not get is NaN.
+    ``time`` is in seconds since 1970. A score that the frame did not get is NaN. With a ``box``
+    comes the ``verified`` picture that gave the score: a masked frame or a close-up, maybe earlier.
     """
 
     camera: str
@@ -22,6 +23,7 @@ class SeenFrame(NamedTuple):
     fire: float
     smoke: float
     box: Box | None
+    verified: Pixels | None = None
 
 
 class Observer:

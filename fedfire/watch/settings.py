@@ -76,6 +76,7 @@ class Camera(Table):
     dead_seconds: float = Field(10, gt=0)
     frozen_seconds: float = Field(120, ge=0)
     dark_is_fault: bool = True
+    fixed_view: bool = True
     authority: Location | None = None
     input_format: str | None = Field(None, pattern=r"^\w+$")
     video_size: str | None = Field(None, pattern=r"^\d+x\d+$")

@@ -34,8 +34,9 @@ from fedfire.watch.outputs.webhook import WebhookOutput
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.requests import ErasureListener
 from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.known_views import KnownViews
 from fedfire.watch.pictures.saved_pictures import SavedPictures
-from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
+from fedfire.watch.scoring.false_alarms import LOADING_SECONDS, FalseAlarmMemory
 from fedfire.watch.settings import Camera, Watch, check_cameras
 
 _RELOAD_POLL_SECONDS = 0.2
@@ -92,7 +93,8 @@ class Watcher:
         self.registry = registry_of(self.state)
         self._models = self._load_model(self.registry)
         self._pictures = self._open_picture_folders()
-        self.dispatcher = self._restore_standings(self._pictures)
+        self._state_disk = self._open_state_disk()
+        self.dispatcher = self._restore_standings(self._state_disk, self._pictures)
         false_alarms = self._follow_verdicts(self._models)
         self._loop = self._connect_cameras(self.dispatcher, self._pictures, false_alarms)
         self._start_outputs(self.dispatcher, self._loop, stdout)
@@ -133,15 +135,20 @@ class Watcher:
         pictures = SavedPictures(self._site, usual_parent, self.examples, self.health)
         return self._stack.enter_context(closing(pictures))
 
-    def _restore_standings(self, pictures: SavedPictures) -> Dispatcher:
+    def _open_state_disk(self) -> DiskWriter:
         disk = self._stack.enter_context(closing(DiskWriter("state")))
         self.health.add("state", disk)
+        return disk
+
+    def _restore_standings(self, disk: DiskWriter, pictures: SavedPictures) -> Dispatcher:
         dispatcher = Dispatcher(self.state, disk, pictures.snapshots, self._observers, self.health)
         return self._stack.enter_context(closing(dispatcher))
 
     def _follow_verdicts(self, models: ModelLoader) -> FalseAlarmMemory:
         memory = FalseAlarmMemory(lambda: self.examples, lambda: models.active.detector)
         self._start("verdicts", memory.worker, memory.close)
+        if not memory.is_loaded.wait(LOADING_SECONDS):
+            log.info("Watching begins while older verdicts are still being loaded.")
         return memory
 
     def _connect_cameras(
@@ -153,6 +160,7 @@ class Watcher:
             false_alarms,
             dispatcher,
             pictures,
+            KnownViews(self.state, self._state_disk),
             self._observers,
         )
         self.health.add("scoring", loop)
@@ -236,6 +244,7 @@ class Watcher:
         self._pictures.forget(selection)
         self._observers.forget(selection)
         self._pictures.catch_up()
+        self._state_disk.catch_up()
 
     # What the console asks of it
 
@@ -263,6 +272,12 @@ class Watcher:
     def publish(self, event: Event, pixels: Pixels | None = None) -> None:
         """Hands an event to the outputs, with the frame that its snapshot is to show."""
         self.dispatcher.publish([EventWithFrame(event, pixels)])
+
+    def accept_view(self, camera: str) -> None:
+        """Ends the fault of a camera whose view has changed. It learns the one that it has now."""
+        if not any(each.name == camera and each.has_new_view for each in self.status().cameras):
+            raise FedfireError(f"{camera} shows no new view, so there is none to accept.")
+        self._loop.accept_view(camera)
 
     def standing_alarms(self) -> set[tuple[str, str]]:
         """The camera and the hazard of each, from before its event is handed on."""

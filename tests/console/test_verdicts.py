@@ -1,6 +1,7 @@
 """A verdict of false, on a real watch."""
 
 from fedfire.model.detector.detector import logit_of, probability
+from fedfire.watch.pictures.verified import VERIFIED_FILE, read_verified
 from tests.support.console import Site
 from tests.support.services import wait_for
 
@@ -10,6 +11,7 @@ def test_it_quiets_only_that_camera_until_it_is_taken_back(tmp_path):
         score = site.incident(site.sign_in(api))["probability"]
         site.stop()
         threshold = f"dead-seconds = 5\nthreshold = {probability(logit_of(score) - 1.5)}"
+        threshold += "\nfixed-view = false"  # The burning scene is another room.
         site.config.write_text(site.config.read_text().replace("dead-seconds = 5", threshold))
         site.start()
         with site.burning(api) as incident:
@@ -17,7 +19,9 @@ def test_it_quiets_only_that_camera_until_it_is_taken_back(tmp_path):
             site.watch.until("clear")
             site.stop()
             site.start()
+            assert read_verified(site.state / "examples/no_fire" / incident["id"] / VERIFIED_FILE)
             wait_for(lambda: 0 < (api.camera("hall")["fire_score"] or 0) < incident["threshold"])
+            assert "alarm" not in site.watch.kinds()
             assert site.incident(api, "yard")
             wait_for(lambda: not api.ask("GET /state")["standing"])
             api.ask(f"DELETE /incidents/{incident['id']}/verdict")

@@ -71,3 +71,15 @@ def certificates(folder):
     signer = "-CA ca.crt -CAkey ca.key -CAcreateserial"
     openssl(f"x509 -req -in server.csr {signer} -extfile names -out server.crt")
     return folder / "ca.crt", folder / "server.crt"
+
+
+def furnished_room(seed):
+    """A picture with edges all over it, as a real room has."""
+    random = np.random.default_rng(seed)
+    picture = np.full((192, 256, 3), 120, np.uint8)
+    for _ in range(300):
+        top, left = random.integers(-10, 192), random.integers(-10, 256)
+        height, width = random.integers(11, 40, 2)
+        colour = random.integers(30, 220) + random.integers(-20, 20, 3)
+        picture[max(0, top) : top + height, max(0, left) : left + width] = colour
+    return picture

@@ -139,6 +139,15 @@ def test_a_verifier_that_never_answers_holds_back_no_last_picture():
     assert story.show(FIRE) + story.wait(8) == ["alarm"]
 
 
+def test_a_verdict_that_comes_after_the_picture_has_gone_white_still_raises_its_alarm():
+    story = Story(screen=lambda _: NO)
+    white = np.full_like(CALM, 255)
+    story.is_verifier_busy = True
+    assert story.show(FIRE, white, white, white, white) == []
+    story.is_verifier_busy = False
+    assert story.show(white) == ["alarm"]
+
+
 def test_a_last_picture_is_not_scored_for_ever():
     story = Story()
     story.show(CALM, every=60)

@@ -1,75 +1,16 @@
 """One camera's events, from real pictures and scripted scores, on a clock of the test's own."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
-from fedfire.data.dataset.synthetic import draw_scene
 from fedfire.data.media.box import Box
-from fedfire.watch.alarms.events import CameraState, Fault, SiteState
-from fedfire.watch.cameras.pipeline import CameraPipeline
-from fedfire.watch.models.registry import ActiveModel
-from fedfire.watch.scoring.scorer import FrameScore
-from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import Frame
+from fedfire.watch.alarms.events import CameraState, SiteState
 from fedfire.watch.sources.recordings import pictures_in
+from tests.support.camera_story import LEFT, RIGHT, ROOM, Story, plain
 from tests.support.watching import with_noise, write_video
-
-ROOM = np.asarray(draw_scene(np.random.default_rng(0), fire=False).resize((256, 192)))
-LEFT, RIGHT = Box(0.1, 0.4, 0.2, 0.5), Box(0.8, 0.4, 0.9, 0.5)
-DEAD = Fault("dead", "no picture")
-
-
-def plain(level, clock=False):
-    image = Image.new("RGB", (256, 192), (level,) * 3)
-    if clock:
-        ImageDraw.Draw(image).text((4, 4), "2026-01-01 12:00:00")
-    return np.asarray(image)
-
-
-class Story:
-    def __init__(self, before=None, smoke_threshold=0.7, **settings):
-        info = SimpleNamespace(threshold=0.5, smoke_threshold=smoke_threshold, model_sha256="m")
-        self.model, self.now, self.events = ActiveModel(SimpleNamespace(info=info), {}), 0, []
-        camera = Camera(source="rtsp://hall", **settings)
-        self._scorer = SimpleNamespace()
-        self.pipeline = CameraPipeline("hall", camera, self._scorer, before or SiteState(), 0)
-        self._random = np.random.default_rng(0)
-
-    def show(self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2):
-        """What was announced meanwhile, each with its cause or its reason to repeat."""
-        result, notices = FrameScore(fire, smoke, box, ROOM), []
-        self._scorer.score = lambda *_: result
-        for _ in range(round(seconds / step)):
-            self.now += step
-            if picture is None:
-                notices += self.pipeline.fail(DEAD, self.now).notices
-            else:
-                frame = (
-                    Frame(picture)
-                    if isinstance(picture, av.VideoFrame)
-                    else self._noisy(picture, noise)
-                )
-                notices += self.pipeline.observe(
-                    frame, self.model, self.now, late=step - 0.5
-                ).notices
-            notices += self.pipeline.reminders(self.model, self.now).notices
-        self.events += (events := [notice.event for notice in notices])
-        return [" ".join(filter(None, [own.event, own.cause, own.repeat])) for own in events]
-
-    def restarted(self):
-        stored = SiteState(cameras={"hall": self.pipeline.state}, alarms=self.pipeline.alarms)
-        return Story(SiteState.model_validate_json(stored.model_dump_json()))
-
-    def _noisy(self, picture, noise):
-        grain = self._random.integers(-noise, noise + 1, picture.shape[:2], np.int16)[..., None]
-        return Frame(
-            av.VideoFrame.from_ndarray((picture + grain).clip(0, 255).astype("u1"), "rgb24")
-        )
 
 
 @pytest.mark.parametrize("clock", [False, True])
@@ -200,10 +141,87 @@ def test_an_alarm_is_repeated_when_it_gets_much_stronger_or_moves(fire, box, exp
     assert story.show(30, fire, box=box) == expected
 
 
-def test_a_restless_alarm_is_repeated_ever_more_rarely():
+def test_a_fire_that_dies_down_for_seconds_pages_nobody_again():
     story = Story()
     told = [event for _ in range(20) for fire in (0.6, 0.45) for event in story.show(4, fire)]
-    assert 3 <= len(told) <= 6
+    assert told == ["alarm"]
+
+
+def test_a_small_box_that_jitters_has_neither_moved_nor_grown():
+    story = Story()
+    assert story.show(10, 0.6, box=Box(0.5, 0.5, 0.52, 0.52)) == ["alarm"]
+    assert story.show(10, 0.6, box=Box(0.53, 0.5, 0.6, 0.6)) == []
+
+
+@pytest.mark.parametrize("wait", [0, 2, 4, 60])
+def test_a_restart_is_no_news_however_long_the_camera_needs_for_its_first_frame(wait):
+    (story := Story()).show(10, 0.9)
+    story = story.restarted()
+    told = story.show(wait, picture=None) + story.show(60, 0.9)
+    assert [event for event in told if "alarm" in event] == ["alarm restart"]
+
+
+def test_a_fire_that_has_grown_during_a_restart_is_news():
+    (story := Story()).show(10, 0.6)
+    assert story.restarted().show(10, 0.9999) == ["alarm stronger"]
+
+
+ORANGE = np.full_like(ROOM, (250, 140, 30))
+
+
+@pytest.mark.parametrize("calm_seconds", [0, 1])
+@pytest.mark.parametrize(
+    ("picture", "cause"),
+    [
+        (plain(255), "glare"),
+        (plain(200, clock=True), "covered"),
+        (ORANGE, "covered"),
+        (plain(0), "dark"),
+        (None, "dead"),
+    ],
+)
+def test_blindness_straight_after_a_high_score_is_an_alarm_with_that_picture(
+    picture, cause, calm_seconds
+):
+    story = Story()
+    assert story.show(5) + story.show(0.5, 0.9) + story.show(calm_seconds) == []
+    told = story.show(30, picture=picture)
+    assert sorted(told) == [f"alarm {cause}", f"fault {cause}"]
+    (alarm,) = [notice for notice in story.notices if notice.event.is_alarm]
+    assert (alarm.event.probability, alarm.event.box) == (0.9, LEFT)
+    assert np.abs(alarm.pixels - ROOM.astype(int)).max() <= 2
+    assert story.show(15) == ["recovery", "clear"]
+
+
+def test_smoke_that_blinds_the_camera_is_a_smoke_alarm():
+    story = Story()
+    assert story.show(5) + story.show(1, smoke=0.9) == []
+    assert story.show(2, picture=plain(128)) == ["smoke covered"]
+
+
+@pytest.mark.parametrize("picture", [plain(0), plain(128), None])
+@pytest.mark.parametrize(("fire", "calm_seconds"), [(0.45, 0), (0.9, 3)])
+def test_blindness_without_a_high_score_just_before_is_only_a_fault(picture, fire, calm_seconds):
+    story = Story()
+    story.show(1, fire), story.show(calm_seconds)
+    assert [event.split()[0] for event in story.show(30, picture=picture)] == ["fault"]
+
+
+def test_neither_a_flash_nor_a_glint_in_an_unlit_room_is_a_flash_over():
+    story, glint = Story(), plain(3).copy()
+    assert story.show(0.5, 0.9) + story.show(0.5, picture=plain(255)) + story.show(5) == []
+    glint[90:102, 40:48] = 255
+    assert story.show(20, picture=plain(3)) == ["fault dark"]
+    story.show(0.5, 0.9, glint), story.show(10, picture=plain(3))
+    assert not story.pipeline.state.alarm
+
+
+def test_a_new_blackout_is_announced_while_a_recovery_is_held_back():
+    story = Story()
+    for _ in range(2):
+        story.show(12, picture=plain(3)), story.show(20)
+    assert story.pipeline.state.fault
+    assert story.show(60, picture=plain(3)) == ["fault dark"]
 
 
 def test_an_alarm_is_repeated_at_an_interval_even_from_a_camera_that_has_burnt():

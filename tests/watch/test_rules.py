@@ -4,7 +4,7 @@ from scipy.stats import chi2
 
 from fedfire.core.errors import FedfireError
 from fedfire.watch.alarms.raise_and_clear import AlarmRule
-from fedfire.watch.cameras.stream_health import FreezeDetector
+from fedfire.watch.cameras.stream_health import FreezeDetector, PaceMeter
 from fedfire.watch.measure.calibration import from_scores
 from fedfire.watch.scoring.flicker import flickering_spot
 from fedfire.watch.settings import Camera
@@ -59,15 +59,32 @@ def test_footage_that_is_certain_fire_cannot_be_calibrated_away():
 
 @pytest.mark.parametrize(
     ("level", "noise", "cycle", "is_frozen"),
-    [(120, 1, 10**6, False), (120, 0, 1, True), (120, 1, 20, True), (5, 0, 1, False)],
-    ids=["still", "frozen", "frozen-then-encoded", "dark"],
+    [
+        (120, 1, 10**6, False),
+        (120, 0, 1, True),
+        (120, 1, 20, True),
+        (5, 0, 1, False),
+        (30, 0, 1, True),
+    ],
+    ids=["still", "frozen", "frozen-then-encoded", "black", "dim"],
 )
-def test_only_a_repeating_bright_picture_is_frozen(level, noise, cycle, is_frozen):
+def test_only_a_repeating_picture_with_detail_is_frozen(level, noise, cycle, is_frozen):
     detector = FreezeDetector(60, now=0)
     for frame in range(200):
         grain = np.random.default_rng(frame % cycle).integers(0, noise + 1, (24, 32, 3))
-        verdict = detector.is_frozen((level + grain).astype(np.uint8), frame / 2)
+        pixels = (level + grain).astype(np.uint8)
+        verdict = detector.is_frozen(pixels, frame / 2, has_detail=level > 5)
     assert verdict == is_frozen
+
+
+@pytest.mark.parametrize(
+    ("rate", "gap", "late", "is_slow"),
+    [(2, 9, 0, True), (2, 1, 0, False), (30, 1, 0, False), (0.1, 10, 0, False), (2, 9, 8.5, False)],
+)
+def test_only_a_camera_far_below_its_rate_is_slow(rate, gap, late, is_slow):
+    meter = PaceMeter(rate)
+    assert [meter.is_slow(frame * gap, late) for frame in range(4)] == [False] * 3 + [is_slow]
+    assert not meter.is_slow(3 * gap + 0.5, 0)
 
 
 def thumbnails(colour_at, left_at=lambda _: 116):

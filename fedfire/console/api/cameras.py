@@ -137,6 +137,13 @@ def acknowledge(
     return Json({"acknowledged": console.actions.acknowledge_all(key, caller.name, body.up_to)})
 
 
+@for_accounts.post("/cameras/{key}/accept-view")
+def accept_view(camera: CameraName, caller: Caller, console: Console) -> Json:
+    console.watcher.accept_view(camera)
+    caller.did("accepted a new view", camera)
+    return Json({"camera": camera})
+
+
 @for_accounts.post("/cameras/{key}/missed")
 def report_missed(
     fire: Annotated[MissedFire, json_body(MissedFire)],

@@ -72,6 +72,8 @@ def file(incident_id: str, name: str, console: Console) -> Response:
         raise NotFoundError(_NO_SUCH_FILE)
     stored_name, media_type = _FILES[name]
     incident = console.history.get(incident_id)
+    if name == "snapshot.jpg" and incident.worsened and incident.frames:
+        stored_name = frame_file(len(incident.frames) - 1)
     found = console.history.files.find(incident.id, stored_name)
     if not found:
         raise NotFoundError(_NO_SUCH_FILE)

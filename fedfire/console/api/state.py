@@ -63,6 +63,7 @@ def _camera(camera: CameraStatus, latest: LatestFrame | None) -> dict[str, objec
         "smoke": camera.state.smoke,
         "sees": camera.is_up,
         "fault": camera.fault,
+        "has_new_view": camera.has_new_view,
         "snooze": {"until": snooze.until, "by": snooze.by} if snooze else None,
         "fire_score": camera.fire_score if camera.is_up else None,
         "smoke_score": camera.smoke_score if camera.is_up else None,

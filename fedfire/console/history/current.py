@@ -65,6 +65,7 @@ class CurrentIncidents:
     def add(self, incident: Incident) -> None:
         if incident.is_pending:
             outline = _outline(incident)
+            self._waiting.pop(incident.id, None)  # One that has got worse arrives again.
             self._waiting[incident.id] = outline
             if outline.time <= self._latest_arrival:
                 self._late_arrivals[incident.id] = math.nextafter(self._latest_arrival, math.inf)

@@ -5,8 +5,10 @@ from functools import partial
 from fedfire.console.history.incident_files import frame_file
 from fedfire.console.history.records import Incident, NotFoundError
 from fedfire.console.history.store import History
+from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.verdicts import remove_example, shrink_examples, write_example
 from fedfire.watch.pictures.disk_writer import DiskWriter
+from fedfire.watch.pictures.verified import VERIFIED_FILE, verified_file
 from fedfire.watch.watcher import Watcher
 
 
@@ -32,6 +34,9 @@ class ExampleWriter:
         folder = self._watcher.examples
         if example and len(jpegs) == len(example.frames):
             write_example(folder, example, jpegs)
+            verified = self._history.files.read(incident_id, VERIFIED_FILE)
+            if verified and example.verdict == "false":
+                write_atomically(verified_file(example, folder), verified)
             shrink_examples(folder, self._watcher.site.examples.megabytes)
         else:
             remove_example(folder, incident_id)

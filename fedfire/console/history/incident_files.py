@@ -10,6 +10,7 @@ from pathlib import Path
 from fedfire.core.storage import write_atomically
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.findings import PARTIAL, files_in
+from fedfire.watch.pictures.verified import VERIFIED_FILE
 
 THUMBNAIL = "thumbnail.jpg"
 CLIP = "clip.mp4"
@@ -25,7 +26,8 @@ def frame_file(number: int) -> str:
 
 def recorded_files(folder: Path) -> list[Path]:
     """Those in an incident's folder that fedfire has put there."""
-    return files_in(folder, "|".join([_FRAME_PATTERN, THUMBNAIL, CLIP, SCORES, PARTIAL]))
+    names = [_FRAME_PATTERN, THUMBNAIL, CLIP, SCORES, VERIFIED_FILE, PARTIAL]
+    return files_in(folder, "|".join(names))
 
 
 class IncidentFiles:

@@ -128,28 +128,57 @@ class Recorder:
             return
 
         standing = [incident for incident in self._history.open if _is_about(event, incident)]
-        if event.is_alarm and any(event.incident == incident.id for incident in standing):
-            return  # A mere repeat.
+        repeated = None
         for incident in standing:
-            self._history.change(incident.id, ended=event.time)
-        if event.is_alarm and not self._reopen(event):
+            if event.is_alarm and event.incident == incident.id:
+                repeated = incident
+            else:
+                self._history.change(incident.id, ended=event.time)
+        if not event.is_alarm:
+            return
+
+        repeated = repeated or self._reopen(event)
+        if not repeated:
             first = standing[0].first if standing and event.repeat else None
             self.begin(self._as_incident(event, first), self._snapshot(notice))
+        elif event.is_worsening:
+            self._worsen(repeated, notice)
+        elif repeated.snoozed and not event.snoozed:
+            self._history.raise_again(repeated.id, snoozed=False)
 
-    def _reopen(self, alarm: Event) -> bool:
-        """Whether the alarm repeats a known incident, which had been taken for over."""
+    def _reopen(self, alarm: Event) -> Incident | None:
+        """The known incident that the alarm repeats, which had been taken for over."""
         if alarm.incident is None or alarm.incident == alarm.id:
-            return False
+            return None
         try:
-            self._history.change(alarm.incident, ended=None)
+            return self._history.change(alarm.incident, ended=None)
         except (NotFoundError, OSError):
-            return False
-        return True
+            return None
+
+    def _worsen(self, incident: Incident, notice: EventWithFrame) -> None:
+        """It waits for someone again, with a picture of what it has become."""
+        alarm = notice.event
+        frames = incident.frames
+        snapshot = self._snapshot(notice)
+        if snapshot:
+            recording = self.recordings.get(incident.id)
+            if not recording:  # It began before a restart, and its clip is as whole as it gets.
+                recording = Recording(incident, self._history, self._examples.update)
+            frames = recording.add_worsening(snapshot, alarm.probability)
+        self._history.raise_again(
+            incident.id,
+            worsened=alarm.time,
+            repeat=alarm.repeat,
+            frames=frames,
+            acknowledged=None,
+            snoozed=bool(alarm.snoozed) and not incident.is_pending,
+        )
 
     def _as_incident(self, alarm: Event, first: str | None) -> Incident:
         incident_id = alarm.incident or alarm.id
         camera = self._watcher.cameras.get(alarm.camera or "")
-        facts = alarm.model_dump(include=set(Incident.model_fields), exclude_none=True)
+        fields = set(Incident.model_fields) - {"acknowledged", "verdict"}  # Only people set these.
+        facts = alarm.model_dump(include=fields, exclude_none=True)
         facts |= {"id": incident_id, "hazard": alarm.hazard}
         return Incident(**facts, first=first or incident_id, mask=camera.mask if camera else [])
 

@@ -16,10 +16,13 @@ from fedfire.core.storage import Record
 from fedfire.data.dataset.verdicts import ExampleFrame
 from fedfire.watch.pictures.annotation import draw_box
 from fedfire.watch.pictures.snapshots import pixels_of
+from fedfire.watch.pictures.verified import VERIFIED_FILE, VerifiedPicture, VerifiedPictures
 
 _EARLIER_SCORE_SECONDS = 60
 _MAX_SAMPLES = 600
 _FRAME_GAP_SECONDS = 2
+_MAX_FRAMES = 20
+_MAX_VERIFIED = 10
 _THUMBNAIL_SIDE = 400
 _TICKS_PER_SECOND = 1000
 _H264_OPTIONS = {"preset": "ultrafast", "crf": "27", "threads": "1", "bf": "0"}
@@ -45,7 +48,9 @@ class Recording:
         self._history = history
         self._on_frames = on_frames
         self._began = incident.time.timestamp()
-        self._frames: list[ExampleFrame] = []
+        self._frames = [*incident.frames]
+        self._verified: list[VerifiedPicture] = []
+        self._announced_at = self._began
         self._file_sizes: dict[str, int] = {}
         self._clip_due: float | None = self._began
 
@@ -62,10 +67,21 @@ class Recording:
         self._history.add(incident)
         return incident
 
+    def add_worsening(self, picture: Picture, score: float | None) -> list[ExampleFrame]:
+        """Gives its frames with this one, which takes the last one's place if there are many."""
+        del self._frames[_MAX_FRAMES - 1 :]
+        self._keep_frame(picture, score)
+        self._history.add_size(self.incident.id, len(picture.jpeg))
+        self._announced_at = picture.time
+        return [*self._frames]
+
     def follow(self, buffer: CameraBuffer) -> None:
         """Takes the new scores, and for a while the frames that show what the alarm is about."""
         known_until = self.samples[-1][0] if self.samples else self._began - _EARLIER_SCORE_SECONDS
         self.samples = thinned([*self.samples, *buffer.samples_since(known_until)], _MAX_SAMPLES)
+
+        if self.incident.hazard == "fire":
+            self._keep_verified(buffer)
 
         latest = buffer.latest
         threshold = self.incident.threshold
@@ -107,6 +123,16 @@ class Recording:
         self._put(frame_file(len(self._frames)), picture.jpeg)
         time = datetime.fromtimestamp(picture.time, UTC)
         self._frames.append(ExampleFrame(time=time, box=picture.box, score=score))
+
+    def _keep_verified(self, buffer: CameraBuffer) -> None:
+        known = len(self._verified)
+        for time, picture in buffer.verified.copy():
+            is_near = abs(time - self._announced_at) <= CLIP_SECONDS
+            if is_near and picture not in self._verified and len(self._verified) < _MAX_VERIFIED:
+                self._verified.append(picture)
+        if len(self._verified) > known:
+            record = VerifiedPictures(pictures=self._verified)
+            self._put(VERIFIED_FILE, record.model_dump_json().encode())
 
     def _put(self, name: str, content: bytes) -> None:
         self._file_sizes[name] = len(content)

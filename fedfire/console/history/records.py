@@ -36,8 +36,9 @@ class Signature(BaseModel):
 class Incident(BaseModel):
     """One alarm, or a fire that a person reported as missed.
 
-    An alarm that grows, moves or returns begins a new incident, so that acknowledging the old one
-    hides nothing. All of them name the ``first``. ``frames`` are those kept without drawings.
+    It lasts until its alarm clears. Each time that it has ``worsened``, in the way that ``repeat``
+    says, it gains a frame and waits for someone again. Only a false alarm that gets worse begins
+    another incident, which names it as the ``first``. ``frames`` are kept without drawings.
     """
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -46,7 +47,9 @@ class Incident(BaseModel):
     time: datetime
     ended: datetime | None = None
     first: str | None = None
+    worsened: datetime | None = None
     repeat: Repeat | None = None
+    reason: str | None = None
     snoozed: bool = False
     probability: float | None = None
     threshold: float | None = None
@@ -70,7 +73,10 @@ class Incident(BaseModel):
         return not (self.acknowledged or self.snoozed)
 
     def is_in(self, selection: ErasureScope) -> bool:
-        return selection.covers(self.camera, self.time.timestamp(), CLIP_SECONDS)
+        moments = [self.time]
+        if self.worsened:
+            moments += [frame.time for frame in self.frames]
+        return any(selection.covers(self.camera, at.timestamp(), CLIP_SECONDS) for at in moments)
 
     def as_example(self) -> Example | None:
         if not (self.verdict and self.frames):

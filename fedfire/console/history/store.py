@@ -76,6 +76,13 @@ class History:
             self._write(partial(self._incidents.update, incident_id, fields))
         return changed
 
+    def raise_again(self, incident_id: str, **fields: object) -> None:
+        """A change after which it counts as having just come, so it may wait for someone again."""
+        found = self.get(incident_id)
+        with self._changing():
+            self._current.add(self._current.whole.get(incident_id, found).model_copy(update=fields))
+            self._write(partial(self._incidents.update, incident_id, fields))
+
     def acknowledge(self, last: Incident, by: str, *, of_any_alarm: bool) -> int:
         """Those of its camera that wait, up to the ``last``. Gives their number."""
         signature = Signature(by=by)
@@ -87,6 +94,9 @@ class History:
 
     def set_size(self, incident_id: str, file_bytes: int) -> None:
         self._write(partial(self._incidents.set_size, incident_id, file_bytes))
+
+    def add_size(self, incident_id: str, file_bytes: int) -> None:
+        self._write(partial(self._incidents.add_size, incident_id, file_bytes))
 
     def record(self, activity: Activity) -> None:
         self._write(partial(self._activity.insert, activity))

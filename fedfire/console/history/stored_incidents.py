@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fedfire.console.history.incident_files import recorded_files
 from fedfire.console.history.records import CLIP_SECONDS
 from fedfire.console.history.store import DATABASE_FILE, INCIDENTS, History
+from fedfire.console.history.tables import MOMENTS_QUERY
 from fedfire.core.errors import FedfireError
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.findings import Finding, abandoned, folders_in
@@ -37,14 +38,14 @@ class StoredIncidents:
     def cameras(self) -> set[str]:
         return {row.camera for row in self._rows}
 
-    def selected(self, selection: ErasureScope) -> list[str]:
+    def selected(self, selection: ErasureScope) -> set[str]:
         """Without those whose alarm is on, and which have no file left to lose."""
-        return [
+        return {
             row.id
             for row in self._rows
             if selection.covers(row.camera, row.time, CLIP_SECONDS)
             and (not row.is_open or recorded_files(self.folder / row.id))
-        ]
+        }
 
     def strays(self, selection: ErasureScope) -> Iterator[Finding]:
         """Files whose incident was lost, as with a damaged database."""
@@ -73,7 +74,7 @@ def _read_rows(file: Path) -> list[_Row]:
     try:
         without_creating = f"{file.as_uri()}?mode=rw"
         with closing(sqlite3.connect(without_creating, _LOCK_SECONDS, uri=True)) as database:
-            rows = database.execute("SELECT id, camera, time, is_open FROM incidents")
+            rows = database.execute(MOMENTS_QUERY)
             return [_Row(*row) for row in rows]
     except sqlite3.DatabaseError as error:
         raise FedfireError(

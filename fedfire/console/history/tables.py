@@ -12,6 +12,16 @@ _MAX_ACTIVITY = 100_000
 _AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
 _REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
 
+# Each incident's id, camera, time and whether it is open. One that got worse has pictures of later
+# times, and so a further row for each of its frames.
+MOMENTS_QUERY = (
+    "SELECT id, camera, time, is_open FROM incidents UNION ALL "
+    "SELECT incidents.id, camera, "
+    "(julianday(json_extract(value, '$.time')) - julianday('1970-01-01')) * 86400, is_open "
+    "FROM incidents, json_each(record, '$.frames') "
+    "WHERE json_extract(record, '$.worsened') IS NOT NULL"
+)
+
 
 class IncidentTable:
     """The stored incidents. A row has the whole record, and columns to search it by."""
@@ -53,8 +63,8 @@ class IncidentTable:
         return [camera for (camera,) in self._run("SELECT DISTINCT camera FROM incidents")]
 
     def origins(self) -> list[tuple[str, str, float]]:
-        """Each one's id, camera and time."""
-        return self._run("SELECT id, camera, time FROM incidents")
+        """Each one's id and camera, with each time around which it has pictures."""
+        return [row[:3] for row in self._run(MOMENTS_QUERY)]
 
     def expired(self, before: float, max_bytes: float, limit: int) -> Iterator[str]:
         """The ids of those that are too old or too much, oldest first, unless their alarm is on."""
@@ -89,6 +99,9 @@ class IncidentTable:
     def set_size(self, incident_id: str, file_bytes: int) -> None:
         size = _ROW_BYTES + file_bytes
         self._run("UPDATE incidents SET bytes = ? WHERE id = ?", [size, incident_id])
+
+    def add_size(self, incident_id: str, file_bytes: int) -> None:
+        self._run("UPDATE incidents SET bytes = bytes + ? WHERE id = ?", [file_bytes, incident_id])
 
     def delete(self, ids: Collection[str]) -> None:
         """Except those whose alarm is on, which must still be seen."""

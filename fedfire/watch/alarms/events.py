@@ -19,8 +19,9 @@ Hazard: TypeAlias = Literal["fire", "smoke"]
 Repeat: TypeAlias = Literal["interval", "restart", "renewed", "stronger", "moved", "resumed"]
 Verdict: TypeAlias = Literal["real", "false", "missed"]
 Cause: TypeAlias = Literal[
-    "dead", "frozen", "dark", "glare", "covered", "masked", "corrupt", "starved", "ended", "error"
-]
+    "dead", "frozen", "dark", "glare", "covered", "view", "masked", "corrupt", "slow", "starved",
+    "ended", "error",
+]  # fmt: skip
 
 ALARM_KINDS: dict[Hazard, Kind] = {"fire": "alarm", "smoke": "smoke"}
 CLEAR_KINDS: dict[Hazard, Kind] = {"fire": "clear", "smoke": "smoke-clear"}
@@ -40,6 +41,7 @@ class Event(Record):
     An output may get an event twice, and can tell by its ``id``.
     A fault or a recovery is about a ``camera``, or about another ``component`` of the watch.
     What a person has done says ``by`` whom. No output gets an event that is ``snoozed``.
+    An alarm that is ``acknowledged`` only reminds of what someone has seen already.
     """
 
     event: Kind
@@ -62,10 +64,16 @@ class Event(Record):
     until: datetime | None = None
     by: str | None = None
     snoozed: bool | None = None
+    acknowledged: bool | None = None
 
     @property
     def is_alarm(self) -> bool:
         return self.event in ALARM_KINDS.values()
+
+    @property
+    def is_worsening(self) -> bool:
+        """Whether it says that an alarm which was on has got worse."""
+        return self.repeat in ("stronger", "moved", "renewed")
 
     @property
     def hazard(self) -> Hazard | None:
@@ -103,6 +111,8 @@ class Event(Record):
             yield f"by {self.by}"
         if self.repeat:
             yield f"repeated ({self.repeat})"
+        if self.acknowledged:
+            yield "acknowledged"
         if self.probability is not None:
             yield f"probability {self.probability:.3f}"
         if self.file:
@@ -118,10 +128,20 @@ class EventWithFrame(NamedTuple):
     pixels: Pixels | None = None
 
 
+class Extent(BaseModel):
+    """How bad an alarm is known to be: its logit above the threshold, and where it has been."""
+
+    model_config = ConfigDict(frozen=True)
+
+    strength: float = 0
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+
+
 class CameraState(BaseModel):
     """A camera's state. Its ``alarm``, ``smoke`` and ``fault`` are what its events have said.
 
     It ``sees`` while usable pictures are being scored. ``smoke`` is None if it is not looked for.
+    ``extents`` has what was announced of each alarm that is on, so that a restart hides no growth.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -129,6 +149,7 @@ class CameraState(BaseModel):
     alarm: bool = False
     smoke: bool | None = None
     fault: str | None = None
+    extents: dict[Hazard, Extent] = {}
     sees: bool = Field(default=False, exclude=True)
 
 

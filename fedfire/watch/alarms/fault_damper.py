@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 _MAX_DOUBLINGS = 4
 _MAX_REMEMBERED = 64
+_RELAPSE_SECONDS = 5
 
 
 class _Damping(NamedTuple):
@@ -23,8 +24,9 @@ _DARK = _Damping(memory_seconds=12 * 3600, free_returns=1, first_hold_seconds=90
 class FaultDamper:
     """A filter for the faults and recoveries of one camera or component.
 
-    A fault is never held back. Its recovery is, if the same cause keeps returning. A light on a
-    motion switch, or a loose cable, thus gives one long fault instead of hundreds.
+    A recovery is held back if the same cause keeps returning, so that a loose cable gives one long
+    fault. Whoever has seen it work meanwhile must learn that it has failed again, so such a relapse
+    is announced too, unless it is over within seconds.
     ``announced`` is the reason of the fault that is open, also from before a restart.
     """
 
@@ -35,15 +37,19 @@ class FaultDamper:
         self._min_hold = min_hold
         self._hold = max(min_hold, first_hold)
         self._open_causes: set[str] = set()
+        self._relapsed_at = math.inf
         self._history: deque[tuple[float, str]] = deque(maxlen=_MAX_REMEMBERED)
         self._working_since = math.inf
 
     def fail(self, cause: str, reason: str, now: float) -> Literal["fault"] | None:
-        """The first fault is news, and so is each further cause before its recovery."""
+        """The first fault is news, and so is each further cause or relapse before its recovery."""
         self.announced = reason
+        if self._working_since < math.inf:
+            self._relapsed_at = now
         self._working_since = math.inf
-        if cause in self._open_causes:
+        if cause in self._open_causes and now < self._relapsed_at + _RELAPSE_SECONDS:
             return None
+        self._relapsed_at = math.inf
         self._open_causes.add(cause)
         self._history.append((now, cause))
 

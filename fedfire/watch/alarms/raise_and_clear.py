@@ -3,7 +3,6 @@
 import math
 import os
 from collections import deque
-from dataclasses import dataclass
 
 from fedfire.core.arrays import Pixels
 from fedfire.core.formatting import printable
@@ -11,18 +10,22 @@ from fedfire.data.media.box import Box
 from fedfire.watch.alarms.events import (
     ALARM_KINDS,
     CLEAR_KINDS,
+    Cause,
     Event,
     EventWithFrame,
+    Extent,
     Hazard,
     Kind,
     Repeat,
 )
+from fedfire.watch.alarms.last_sight import LastSight
+from fedfire.watch.alarms.observation import Observation
 from fedfire.watch.alarms.repeats import RepeatRule
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import Frame
 
 _CLEARING_ODDS = 0.5
 _RESTART_SECONDS = 3  # For fresh frames to confirm an alarm from before a restart.
+_WENT_BLIND = "the camera went blind straight after this picture"
 
 
 def clearing_level(threshold: float) -> float:
@@ -74,27 +77,27 @@ class AlarmRule:
         self.is_on = self.level >= threshold or is_held
         return self.is_on != was_on
 
-
-@dataclass(frozen=True)
-class Observation:
-    """One frame's score for one hazard."""
-
-    score: float
-    threshold: float
-    box: Box | None
-    frame: Frame
-    pixels: Pixels
-    model: str
+    def switch_on(self) -> None:
+        """For other evidence than a run of scores. It goes off as usual."""
+        self.is_on = True
+        self._quiet_frames = 0
 
 
 class HazardAlarm:
     """One camera's alarm for flames or for smoke, which turns observations into events.
 
-    ``last`` is its latest announcement while it is on, also from before a restart.
+    ``last`` is its latest announcement while it is on, and ``extent`` how bad it was then known to
+    be. Both may be from before a restart.
     """
 
     def __init__(
-        self, hazard: Hazard, name: str, camera: Camera, last: Event | None, now: float
+        self,
+        hazard: Hazard,
+        name: str,
+        camera: Camera,
+        now: float,
+        last: Event | None,
+        extent: Extent | None,
     ) -> None:
         self.last = last
         self._hazard = hazard
@@ -103,13 +106,23 @@ class HazardAlarm:
         self._rule = AlarmRule(
             camera.alarm_frames, camera.window_frames, camera.clear_frames, is_on=bool(last)
         )
-        self._repeats = RepeatRule(camera, now)
+        self._repeats = RepeatRule(camera, now, extent)
+        self._last_sight = LastSight(uploads=camera.follow)
         self._restart_due_at = now + _RESTART_SECONDS if last else math.inf
         self._evidence: Observation | None = None  # The frame that its next repeat will show.
+
+    @property
+    def extent(self) -> Extent | None:
+        return self._repeats.extent if self.last else None
+
+    def note_frame(self, pixels: Pixels, defect: Cause | None, now: float) -> None:
+        """Each frame as it comes, before its score. With a ``defect`` it shows next to nothing."""
+        self._last_sight.note_frame(pixels, defect, now)
 
     def observe(
         self, seen: Observation, now: float, clearing_frames: float
     ) -> list[EventWithFrame]:
+        self._last_sight.note_score(seen)
         has_switched = self._rule.observe(seen.score, seen.threshold, clearing_frames)
         if not self._rule.is_on:
             return self.clear(seen) if has_switched else []
@@ -120,18 +133,26 @@ class HazardAlarm:
         if is_confirmed and not self._evidence and not has_switched:
             return []  # Wait for a frame that shows it.
 
-        if has_switched or (self._is_restarting and is_confirmed):
+        if has_switched:
             self._repeats = RepeatRule(self._camera, now)
-            self._repeats.observe(level, seen.threshold, seen.box, now)
-            return [self._announce(seen, None if has_switched else "restart")]
+        repeat = self._repeats.observe(level, seen.threshold, seen.box, now, clearing_frames)
+        if not repeat and self._is_restarting and is_confirmed:
+            repeat = "restart"
+        return [self._announce(seen, repeat)] if has_switched or repeat else []
 
-        repeat = self._repeats.observe(level, seen.threshold, seen.box, now)
-        return [self._announce(seen, repeat)] if repeat else []
+    def check_blindness(self, now: float, *, is_dead: bool) -> list[EventWithFrame]:
+        """Raises the alarm if the camera has gone blind straight after a high score."""
+        evidence = self._last_sight.evidence(now, is_dead=is_dead)
+        if self.last or not evidence:
+            return []
+        seen, cause = evidence
+        self._rule.switch_on()
+        self._repeats = RepeatRule(self._camera, now)
+        return [self._announce(seen, None, blinded_by=cause)]
 
     def reminders(self, now: float) -> list[EventWithFrame]:
         """What is due by the clock, whether or not frames come."""
         if now >= self._restart_due_at:
-            self._repeats.lapse()
             return [self._announce(self._evidence, "restart")]
         if self.last and self._repeats.is_due(now):
             return [self._announce(self._evidence, "interval")]
@@ -147,23 +168,29 @@ class HazardAlarm:
         self.last = None
         self._evidence = None
         self._rule.is_on = False
+        self._last_sight.forget()
         return notices
 
     def forget_frame(self) -> None:
-        """Drops the frame that its next repeat would show, however long the camera is dead."""
+        """Drops each frame that a later event would show, however long the camera is dead."""
         self._evidence = None
+        self._last_sight.forget()
 
     @property
     def _is_restarting(self) -> bool:
         return self._restart_due_at < math.inf
 
-    def _announce(self, seen: Observation | None, repeat: Repeat | None) -> EventWithFrame:
+    def _announce(
+        self, seen: Observation | None, repeat: Repeat | None, blinded_by: Cause | None = None
+    ) -> EventWithFrame:
         """Without a frame that shows it, a repeat has the details of the last one that did."""
         self._restart_due_at = math.inf
         self._evidence = None
         event = self._event(ALARM_KINDS[self._hazard], seen)
         if self.last and not seen:
             event = self.last.model_copy(update={"id": event.id, "time": event.time})
+        elif blinded_by:
+            event = event.model_copy(update={"cause": blinded_by, "reason": _WENT_BLIND})
         self.last = event.model_copy(update={"repeat": repeat})
         return EventWithFrame(self.last, seen.pixels if seen else None)
 

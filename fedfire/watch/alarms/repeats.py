@@ -1,14 +1,19 @@
-"""When an alarm that is on is announced again, so that it cannot hide a new fire."""
+"""When an alarm that is on is announced again: as a reminder, or because it has got worse."""
 
 from fedfire.data.media.box import Box
 from fedfire.model.detector.detector import logit_of
-from fedfire.watch.alarms.events import Repeat
+from fedfire.watch.alarms.events import Extent, Repeat
 from fedfire.watch.settings import Camera
 
 # Strength is the logit above the threshold. Beyond the maximum, differences are noise.
 _STRONGER_BY = 3
 _MAX_STRENGTH = 7
 _LARGER_BY = 4  # Times the box's area.
+# Boxes jitter. These are shares of the frame's area and of its sides.
+_MIN_AREA = 0.005
+_JITTER = 0.05
+_MAX_BOXES = 32
+_LAPSE_SECONDS = 20  # A flame that dies down for less, or is walked past, is the same flame.
 _MIN_GAP_SECONDS = 10
 _MAX_GAP_SECONDS = 160
 
@@ -16,38 +21,35 @@ _MAX_GAP_SECONDS = 160
 class RepeatRule:
     """The rule by which one alarm is repeated, from when it went on.
 
-    What the first two windows of frames after an announcement show counts as announced. Repeats
-    for a change come ever further apart, so that a restless scene floods nobody.
+    What the first two windows of frames after an announcement show counts as announced, and is
+    its ``extent``. Repeats for a change come ever further apart, so that they flood nobody.
     """
 
-    def __init__(self, camera: Camera, now: float) -> None:
+    def __init__(self, camera: Camera, now: float, extent: Extent | None = None) -> None:
+        self.extent = extent
         self._camera = camera
         self._announced_at = now
-        self._announced_strength = 0.0
-        self._announced_boxes: list[Box] = []
         self._gap_seconds = 0.0
-        self._settling_frames = 2 * camera.window_frames
-        self._frames_below = 0
+        self._settling_frames = 0 if extent else 2 * camera.window_frames
+        self._seconds_below = 0.0
         self._frames_elsewhere = 0
         self._frames_larger = 0
         self._has_lapsed = False
 
-    def lapse(self) -> None:
-        """The next time that the frames would raise an alarm is news."""
-        self._has_lapsed = True
-        self._settling_frames = 0
-
-    def observe(self, level: float, threshold: float, box: Box | None, now: float) -> Repeat | None:
-        """``level`` is the alarm rule's, and ``box`` the last frame's."""
+    def observe(
+        self, level: float, threshold: float, box: Box | None, now: float, seen_frames: float
+    ) -> Repeat | None:
+        """``level`` is the alarm rule's. The last frame stands for ``seen_frames`` usable ones."""
         if level < threshold:
-            self._frames_below += 1
-            if self._frames_below >= self._camera.window_frames:
-                self.lapse()
+            self._seconds_below += seen_frames / self._camera.rate
+            if self._seconds_below >= _LAPSE_SECONDS:
+                self._has_lapsed = True
+                self._settling_frames = 0
             return None
-        self._frames_below = 0
+        self._seconds_below = 0
 
         strength = min(logit_of(level) - logit_of(threshold), _MAX_STRENGTH)
-        repeat = None if self._settling_frames else self._change(strength, box)
+        repeat = None if self._settling_frames else self._worsening(strength, box)
         if repeat:
             if now < self._announced_at + self._gap_seconds:
                 return None
@@ -55,9 +57,7 @@ class RepeatRule:
 
         if self._settling_frames:
             self._settling_frames -= 1
-            self._announced_strength = max(self._announced_strength, strength)
-            if box:
-                self._announced_boxes.append(box)
+            self.extent = _widened(self.extent or Extent(), strength, box)
         return repeat
 
     def is_due(self, now: float) -> bool:
@@ -68,16 +68,18 @@ class RepeatRule:
         self._gap_seconds /= 2
         return True
 
-    def _change(self, strength: float, box: Box | None) -> Repeat | None:
-        if box and self._announced_boxes:
-            is_elsewhere = not any(box.overlaps(other) for other in self._announced_boxes)
-            is_larger = _area(box) >= _LARGER_BY * max(map(_area, self._announced_boxes))
+    def _worsening(self, strength: float, box: Box | None) -> Repeat | None:
+        extent = self.extent or Extent()
+        known = [Box(*corners) for corners in extent.boxes]
+        if box and known:
+            is_elsewhere = not any(map(_with_jitter(box).overlaps, known))
+            is_larger = _area(box) >= _LARGER_BY * max(_MIN_AREA, *map(_area, known))
             self._frames_elsewhere = self._frames_elsewhere + 1 if is_elsewhere else 0
             self._frames_larger = self._frames_larger + 1 if is_larger else 0
 
         if self._has_lapsed:
             return "renewed"
-        if strength >= self._announced_strength + _STRONGER_BY:
+        if strength >= extent.strength + _STRONGER_BY:
             return "stronger"
         if self._frames_larger >= self._camera.alarm_frames:
             return "stronger"
@@ -87,15 +89,24 @@ class RepeatRule:
 
     def _note_announcement(self, now: float) -> None:
         if self._has_lapsed:
-            self._announced_strength = 0
-            self._announced_boxes = []
+            self.extent = None
         self._announced_at = now
         self._gap_seconds = min(max(2 * self._gap_seconds, _MIN_GAP_SECONDS), _MAX_GAP_SECONDS)
         self._settling_frames = 2 * self._camera.window_frames
-        self._announced_boxes = self._announced_boxes[-4 * self._settling_frames :]
         self._has_lapsed = False
         self._frames_elsewhere = 0
         self._frames_larger = 0
+
+
+def _widened(extent: Extent, strength: float, box: Box | None) -> Extent:
+    boxes = extent.boxes
+    if box and box not in boxes:
+        boxes = (*boxes, box)[-_MAX_BOXES:]
+    return Extent(strength=max(extent.strength, strength), boxes=boxes)
+
+
+def _with_jitter(box: Box) -> Box:
+    return Box(box.left - _JITTER, box.top - _JITTER, box.right + _JITTER, box.bottom + _JITTER)
 
 
 def _area(box: Box) -> float:

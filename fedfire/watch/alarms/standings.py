@@ -26,12 +26,16 @@ class Standings:
         return [_repeated(event, "restart") for event in self.snoozes.active.values()]
 
     def prepare(self, notices: Sequence[EventWithFrame]) -> list[EventWithFrame]:
-        """What is to be announced for these: with incidents, and marked if snoozed."""
+        """What is to be announced for these: with incidents, and marked if snoozed.
+
+        Nobody is reminded at intervals of an alarm that someone has acknowledged.
+        """
         prepared = []
         for notice in notices:
             for event, pixels in self._with_sequels(notice):
                 noted = self._with_incident(self.snoozes.note(event))
-                prepared.append(EventWithFrame(noted, pixels))
+                if not (noted.acknowledged and noted.repeat == "interval"):
+                    prepared.append(EventWithFrame(noted, pixels))
         return prepared
 
     def record(
@@ -44,6 +48,8 @@ class Standings:
         for event in events:
             if event.is_alarm:
                 self._alarms[event.camera, event.hazard] = event
+            elif event.event in ("acknowledged", "verdict"):
+                self._note_review(event)
             elif event.event == "fault" and event.component and event.reason:
                 self._faults[event.component] = event.reason
             elif event.event == "recovery" and event.component:
@@ -68,16 +74,30 @@ class Standings:
         return [notice, *(EventWithFrame(_repeated(alarm, "resumed")) for alarm in standing)]
 
     def _with_incident(self, event: Event) -> Event:
-        """A mere reminder and a clear belong to the incident before. Other alarms begin one."""
+        """An alarm is one incident until it clears. If it gets worse, it waits for someone again.
+
+        Only a false alarm that gets worse begins another, since the verdict was not about that.
+        """
         if not event.hazard:
             return event
         last = self.last_alarm(event)
-        is_reminder = event.repeat in ("interval", "restart")
-        if last and (is_reminder or not event.is_alarm):
-            incident: str | None = last.incident or last.id
-        else:
-            incident = event.id if event.is_alarm else None
-        return event.model_copy(update={"incident": incident})
+        incident = event.id if event.is_alarm else None
+        fields: dict[str, object] = {"incident": incident, "acknowledged": None, "verdict": None}
+        is_first = event.is_alarm and not event.repeat
+        if last and not is_first and not (event.is_worsening and last.verdict == "false"):
+            fields["incident"] = last.incident or last.id
+            if event.is_alarm and not event.is_worsening:
+                fields |= {"acknowledged": last.acknowledged, "verdict": last.verdict}
+        return event.model_copy(update=fields)
+
+    def _note_review(self, review: Event) -> None:
+        """Keeps with a standing alarm what a person has made of its incident."""
+        fields: dict[str, object] = {"acknowledged": True}
+        if review.event == "verdict":
+            fields = {"verdict": review.verdict}
+        for key, alarm in self._alarms.items():
+            if review.incident == (alarm.incident or alarm.id):
+                self._alarms[key] = alarm.model_copy(update=fields)
 
     def _is_on(self, alarm: Event) -> bool:
         state = self._cameras.get(alarm.camera or "")

@@ -19,15 +19,18 @@ from fedfire.watch.alarms.events import (
     Cause,
     Event,
     EventWithFrame,
+    Extent,
     Fault,
     Hazard,
     SiteState,
 )
 from fedfire.watch.alarms.fault_damper import FaultDamper
-from fedfire.watch.alarms.raise_and_clear import HazardAlarm, Observation, clearing_level
+from fedfire.watch.alarms.observation import Observation
+from fedfire.watch.alarms.raise_and_clear import HazardAlarm, clearing_level
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.picture_quality import Quality, QualityMeter
-from fedfire.watch.cameras.stream_health import FreezeDetector, StreamHealth
+from fedfire.watch.cameras.stream_health import REASONS, FreezeDetector, StreamHealth
+from fedfire.watch.cameras.view import View, ViewMonitor
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import FrameScorer
@@ -44,6 +47,7 @@ class ScoredFrame:
     """A frame without its mask, and what was made of it. A score that it did not get is NaN.
 
     ``box`` is where it shows flames, and ``doubtful`` a picture in it that is worth learning from.
+    ``verified`` is the picture that gave a high score for flames, which may be an earlier frame's.
     It ``is_ordinary`` if it is a sound picture in which nothing seems to burn.
     """
 
@@ -52,6 +56,7 @@ class ScoredFrame:
     smoke: float = math.nan
     box: Box | None = None
     doubtful: Pixels | None = None
+    verified: Pixels | None = None
     verifier_error: str | None = None
     is_ordinary: bool = False
     is_rescored: bool = False
@@ -82,6 +87,7 @@ class _Vote:
     model: ActiveModel
     score: FrameScore
     clearing_frames: float
+    taken_at: float
 
 
 @dataclass
@@ -96,11 +102,17 @@ class _LastFrame:
 class CameraPipeline:
     """One camera's way from frames to events: picture quality, scores, alarms and faults.
 
-    ``before`` has what was announced about it before a restart.
+    ``before`` has what was announced about it before a restart, and ``views`` what it showed.
     """
 
     def __init__(
-        self, name: str, camera: Camera, scorer: Scorer, before: SiteState, now: float
+        self,
+        name: str,
+        camera: Camera,
+        scorer: Scorer,
+        before: SiteState,
+        now: float,
+        views: Sequence[View] = (),
     ) -> None:
         self.name = name
         self.camera = camera
@@ -115,18 +127,24 @@ class CameraPipeline:
         stored = before.cameras.get(name, CameraState())
         self._quality = QualityMeter(self.mask)
         self._freeze = FreezeDetector(camera.frozen_seconds if camera.is_live else 0, now)
+        self.view = ViewMonitor(camera, self.mask, views, was_lost=stored.fault == REASONS["view"])
         self._health = StreamHealth(camera.patience)
         self._damper = FaultDamper(stored.fault)
-        self._fire = HazardAlarm("fire", name, camera, _stored_alarm(before, name, "fire"), now)
-        self._smoke = HazardAlarm("smoke", name, camera, _stored_alarm(before, name, "smoke"), now)
+        self._fire = _restored_alarm("fire", name, camera, before, now)
+        self._smoke = _restored_alarm("smoke", name, camera, before, now)
         self._looks_for_smoke = stored.smoke is not None
 
     @property
     def state(self) -> CameraState:
+        extents: dict[Hazard, Extent | None] = {
+            "fire": self._fire.extent,
+            "smoke": self._smoke.extent,
+        }
         return CameraState(
             alarm=bool(self._fire.last),
             smoke=bool(self._smoke.last) if self._looks_for_smoke else None,
             fault=self._damper.announced,
+            extents={hazard: extent for hazard, extent in extents.items() if extent},
             sees=self._health.sees,
         )
 
@@ -162,20 +180,23 @@ class CameraPipeline:
         false_alarms: Sequence[FalseAlarm] = (),
         *,
         late: float = 0,
-        is_behind: bool = False,
+        pace: Cause | None = None,
     ) -> FrameResult:
-        """Scores a new frame, which has waited ``late`` seconds. Its decoder may be behind too."""
-        votes = self._take_waiting_vote(accept_provisional=True)
-        self._last = None
+        """Scores a new frame, which has waited ``late`` seconds.
 
+        ``pace`` is what is wrong with the pace at which frames come, if anything.
+        """
         pixels = frame.pixels(self._converter)
         quality = self._quality.measure(pixels)
-        defect = self._defect(frame, quality)
-        if self._freeze.is_frozen(pixels, now) and not defect:
-            self._sound_frame_at = math.inf
-            self._health.observe("frozen", now, late)
-            result = self._count(votes, now)
-            return replace(result, scored=(*result.scored, ScoredFrame(pixels)))
+        for alarm in (self._fire, self._smoke):
+            alarm.note_frame(pixels, quality.defect, now)
+
+        # A blank frame asks the verifier nothing, so its answer on the last one is still to come.
+        votes = self._take_waiting_vote(accept_provisional=not quality.is_blank)
+        if not (quality.is_blank and self.awaits_verifier):
+            self._last = None
+        elif self._last:
+            self._last.rescores_left = 0
 
         threshold = model.threshold(self.name, self.camera)
         request = ScoreRequest(
@@ -185,8 +206,12 @@ class CameraPipeline:
             score = FrameScore(fire=0, smoke=0, box=None, picture=pixels)
         else:
             score = self._scorer.score(request)
-        vote = _Vote(request, model, score, self._clearing_frames(defect, now))
         self.frames += 1
+
+        is_high = _is_high(score, threshold, model.smoke_threshold(self.camera))
+        defect = self._defect(frame, pixels, quality, now, is_high=is_high)
+        is_usable = not defect and not self.view.is_in_doubt
+        vote = _Vote(request, model, score, self._clearing_frames(is_usable, now), now)
         if not quality.is_blank:
             rescores = self.camera.alarm_frames + _SPARE_RESCORES
             self._last = _LastFrame(vote, rescores, now + self._pause_seconds)
@@ -195,9 +220,7 @@ class CameraPipeline:
 
         if defect == "dark" and score.fire >= threshold:
             defect = None  # A flame in an unlit room.
-        if is_behind and not defect:
-            defect = "starved"
-        self._health.observe(defect, now, late)
+        self._health.observe(defect or pace, now, late)
         return self._count(votes, now)
 
     def collect(self, now: float) -> FrameResult | None:
@@ -222,7 +245,7 @@ class CameraPipeline:
             rescores=earlier.rescores + 1,
         )
         score = self._scorer.score(request)
-        last.vote = _Vote(request, model, score, clearing_frames=0)
+        last.vote = _Vote(request, model, score, clearing_frames=0, taken_at=last.vote.taken_at)
         last.rescore_at = now + RESCORE_SECONDS
         if not score.verifier_error:  # Or an answer that comes late would find nobody waiting.
             last.rescores_left -= 1
@@ -264,23 +287,39 @@ class CameraPipeline:
         self._fire.forget_frame()
         self._smoke.forget_frame()
 
-    def _defect(self, frame: Frame, quality: Quality) -> Cause | None:
+    def _defect(
+        self, frame: Frame, pixels: Pixels, quality: Quality, now: float, *, is_high: bool
+    ) -> Cause | None:
+        """What is wrong with a picture, by itself or after those before it."""
+        is_frozen = self._freeze.is_frozen(pixels, now, has_detail=not quality.defect)
         if frame.picture.is_corrupt:
             return "corrupt"
-        if quality.defect == "dark" and not self.camera.dark_is_fault:
-            return None
-        return quality.defect
+        if quality.defect:
+            self.view.interrupt()
+            is_allowed = quality.defect == "dark" and not self.camera.dark_is_fault
+            if not is_allowed:
+                return quality.defect
+        elif is_high:  # Smoke and flames hide a room too, and are no fault of its camera.
+            self.view.excuse()
+        elif is_frozen:
+            self.view.distrust_since(self._freeze.changed_at)
+        else:
+            self.view.observe(pixels, now, may_learn=not self.alarms)
+
+        if self.view.is_lost:
+            return "view"
+        return "frozen" if is_frozen else None
 
     def _live_time(self, frame: Frame, now: float) -> float | None:
         """None for a recording, and for an uploaded video: those run on their own time."""
         is_from_video_file = frame.file is not None and frame.seconds is not None
         return now if self.camera.is_live and not is_from_video_file else None
 
-    def _clearing_frames(self, defect: Cause | None, now: float) -> float:
+    def _clearing_frames(self, is_usable: bool, now: float) -> float:
         """Two sound pictures vouch for the pause between them. A poor one vouches for nothing."""
         gap_seconds = now - self._sound_frame_at
-        self._sound_frame_at = math.inf if defect else now
-        if defect:
+        self._sound_frame_at = now if is_usable else math.inf
+        if not is_usable:
             return 0
         if gap_seconds >= self._pause_seconds:
             return gap_seconds * self.camera.rate
@@ -302,6 +341,8 @@ class CameraPipeline:
         for vote in votes:
             alarm_notices += self._tell_alarms(vote, now)
             scored.append(self._scored_frame(vote))
+        for alarm in (self._fire, self._smoke):
+            alarm_notices += alarm.check_blindness(now, is_dead=self.cause == "dead")
         health_notices = self._health_notices(now, has_alarm_news=bool(alarm_notices))
         return FrameResult(self.state, (*health_notices, *alarm_notices), tuple(scored))
 
@@ -314,6 +355,7 @@ class CameraPipeline:
             frame=request.frame,
             pixels=request.pixels,
             model=vote.model.sha256,
+            taken_at=vote.taken_at,
         )
         notices = self._fire.observe(flames, now, vote.clearing_frames)
 
@@ -330,6 +372,7 @@ class CameraPipeline:
         score = vote.score
         box = _box_of_flames(vote)
         looks_for_smoke = vote.model.smoke_threshold(self.camera) is not None
+        is_sound = self.cause in (None, "dark", "slow") and not self.view.is_in_doubt
         # By the model's own threshold: what calibration has silenced is worth learning from.
         is_doubtful = score.fire >= clearing_level(vote.model.detector.info.threshold)
         return ScoredFrame(
@@ -338,8 +381,9 @@ class CameraPipeline:
             smoke=(score.smoke or 0) if looks_for_smoke else math.nan,
             box=box,
             doubtful=score.picture if is_doubtful else None,
+            verified=score.picture if box else None,
             verifier_error=score.verifier_error,
-            is_ordinary=self.cause in (None, "dark") and not box and not self.alarms,
+            is_ordinary=is_sound and not box and not self.alarms,
             is_rescored=vote.request.rescores > 0,
         )
 
@@ -348,8 +392,10 @@ class CameraPipeline:
         if fault and self._damper.fail(fault.cause, fault.reason, now):
             event = Event(event="fault", camera=self.name, cause=fault.cause, reason=fault.reason)
             return [EventWithFrame(event)]
-        # Nobody should doubt an alarm because a recovery is being held back.
-        if self._health.sees and self._damper.work(now, at_once=has_alarm_news):
+        # Nobody should doubt an alarm, or a view just accepted, because a recovery is held back.
+        is_accepted = self._damper.announced == REASONS["view"] and not self.view.views
+        at_once = has_alarm_news or is_accepted
+        if self._health.sees and self._damper.work(now, at_once=at_once):
             return [EventWithFrame(Event(event="recovery", camera=self.name))]
         return []
 
@@ -373,6 +419,18 @@ def replay(
 
 def _box_of_flames(vote: _Vote) -> Box | None:
     return vote.score.box if vote.score.fire >= vote.request.threshold else None
+
+
+def _is_high(score: FrameScore, threshold: float, smoke_threshold: float | None) -> bool:
+    shows_smoke = smoke_threshold is not None and (score.smoke or 0) >= smoke_threshold
+    return score.fire >= threshold or shows_smoke
+
+
+def _restored_alarm(
+    hazard: Hazard, name: str, camera: Camera, before: SiteState, now: float
+) -> HazardAlarm:
+    extent = before.cameras.get(name, CameraState()).extents.get(hazard)
+    return HazardAlarm(hazard, name, camera, now, _stored_alarm(before, name, hazard), extent)
 
 
 def _stored_alarm(before: SiteState, camera: str, hazard: Hazard) -> Event | None:

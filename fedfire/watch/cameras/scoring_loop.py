@@ -15,6 +15,7 @@ from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.outputs.dispatcher import Dispatcher
 from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.known_views import KnownViews, is_selected
 from fedfire.watch.pictures.saved_pictures import SavedPictures
 from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
 from fedfire.watch.scoring.verification import VerifierQueue
@@ -37,6 +38,7 @@ class ScoringLoop:
         false_alarms: FalseAlarmMemory,
         dispatcher: Dispatcher,
         pictures: SavedPictures,
+        views: KnownViews,
         observer: Observer,
     ) -> None:
         self._wanted_cameras = cameras
@@ -45,6 +47,7 @@ class ScoringLoop:
         self._false_alarms = false_alarms
         self._dispatcher = dispatcher
         self._pictures = pictures
+        self._views = views
         self._observer = observer
         self._wake = threading.Event()
         self._awake_at = time.monotonic()
@@ -74,6 +77,15 @@ class ScoringLoop:
         for task in self.tasks:
             if selection.has_camera(task.name):
                 task.pipeline.forget_frames()
+            if is_selected(task.name, task.pipeline.view.views, selection):
+                task.pipeline.view.forget()
+        self._views.forget(selection)
+
+    def accept_view(self, camera: str) -> None:
+        """Any thread may call this. What that camera shows now becomes its known view."""
+        for task in self.tasks:
+            if task.name == camera:
+                task.pipeline.view.forget()
 
     def run(self, stopped: threading.Event, heartbeat: Callable[[], None]) -> None:
         """Until it is stopped, or all its sources are recordings and have ended."""
@@ -121,6 +133,8 @@ class ScoringLoop:
         model = self._active_model()
         false_alarms = self._false_alarms.of(task.name, model.detector)
         self._hand_on(task, task.score(model, false_alarms, now), now)
+        if task.camera.is_live:
+            self._views.keep(task.name, task.pipeline.view.views)
         self._check(task, now)  # A recording's reminders fall between its frames.
 
     def _check(self, task: CameraTask, now: float) -> None:
@@ -141,11 +155,7 @@ class ScoringLoop:
         for frame in result.scored:
             self._keep_for_learning(task, frame, result.state, now)
             if not frame.is_rescored:
-                self._observer.frame(
-                    SeenFrame(
-                        task.name, time.time(), frame.pixels, frame.fire, frame.smoke, frame.box
-                    )
-                )
+                self._observer.frame(_as_seen(task.name, frame))
 
     def _keep_for_learning(
         self, task: CameraTask, frame: ScoredFrame, state: CameraState, now: float
@@ -180,6 +190,8 @@ class ScoringLoop:
             tasks.append(task)
         for task in set(self.tasks) - set(tasks):
             task.reader.close()
+        for name in old_tasks.keys() - {task.name for task in tasks}:
+            self._views.keep(name, ())
 
         self.tasks = tasks
         self.states = {task.name: task.pipeline.state for task in tasks}
@@ -189,4 +201,12 @@ class ScoringLoop:
 
     def _connect(self, name: str, camera: Camera, before: SiteState) -> CameraTask:
         now = time.monotonic()
-        return CameraTask(printable(name), camera, before, now, self._verifier, self._wake.set)
+        name = printable(name)
+        views = self._views.of(name)
+        return CameraTask(name, camera, before, views, now, self._verifier, self._wake.set)
+
+
+def _as_seen(camera: str, frame: ScoredFrame) -> SeenFrame:
+    return SeenFrame(
+        camera, time.time(), frame.pixels, frame.fire, frame.smoke, frame.box, frame.verified
+    )

@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from fedfire.watch.alarms.events import Event, Fault, SiteState
+from fedfire.watch.alarms.events import Cause, Event, Fault, SiteState
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.pipeline import CameraPipeline, FrameResult
+from fedfire.watch.cameras.stream_health import PaceMeter
+from fedfire.watch.cameras.view import View
 from fedfire.watch.health.status import CameraStatus
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.corrections import FalseAlarm
@@ -35,6 +37,7 @@ class CameraTask:
         name: str,
         camera: Camera,
         before: SiteState,
+        views: Sequence[View],
         now: float,
         verifier: VerifierQueue,
         wake: Callable[[], None],
@@ -47,10 +50,12 @@ class CameraTask:
         self.reader = StreamReader(camera, wake)
         mask = Mask(camera.mask)
         if camera.is_live:
-            self.pipeline = CameraPipeline(name, camera, FrameScorer(mask, verifier), before, now)
+            scorer = FrameScorer(mask, verifier)
+            self.pipeline = CameraPipeline(name, camera, scorer, before, now, views)
         else:
             self.pipeline = CameraPipeline(name, camera, FrameScorer(mask), SiteState(), 0)
 
+        self._pace = PaceMeter(camera.rate)
         self._fire_score = math.nan
         self._smoke_score = math.nan
         self._next_beat_at = -math.inf
@@ -136,6 +141,7 @@ class CameraTask:
             state=state,
             is_up=is_up,
             fault=scoring_error or state.fault,
+            has_new_view=self.pipeline.cause == "view",
             frames=self.pipeline.frames,
             fire_score=self._fire_score if is_up else math.nan,
             smoke_score=self._smoke_score if is_up else math.nan,
@@ -155,11 +161,14 @@ class CameraTask:
         if not self.camera.is_live:
             return self.pipeline.observe(frame, model, self.clock(now), false_alarms)
 
+        pace: Cause | None = None
         if not self.camera.follow:
             self._next_beat_at = next_due(now, self._next_beat_at, 1 / self.camera.rate)
-        result = self.pipeline.observe(
-            frame, model, now, false_alarms, late=late, is_behind=self.reader.is_behind
-        )
+            if self._pace.is_slow(now, late):
+                pace = "slow"
+        if self.reader.is_behind:
+            pace = "starved"
+        result = self.pipeline.observe(frame, model, now, false_alarms, late=late, pace=pace)
         if self.pipeline.cause != "frozen":
             self._reconnected_at = -math.inf
         elif now > self._reconnected_at + self.camera.frozen_seconds:

@@ -16,7 +16,8 @@ from fedfire.watch.settings import Camera
 class CameraStatus:
     """One camera's condition. It ``is_up`` while usable frames are being scored in time.
 
-    Its scores are NaN while it is not. ``snooze`` is the event that began its snooze.
+    Its scores are NaN while it is not. ``snooze`` is the event that began its snooze. If it
+    ``has_new_view``, that is its fault, which ends once a person accepts the view.
     """
 
     name: str
@@ -24,6 +25,7 @@ class CameraStatus:
     state: CameraState
     is_up: bool
     fault: str | None
+    has_new_view: bool
     frames: int
     fire_score: float
     smoke_score: float
@@ -32,7 +34,7 @@ class CameraStatus:
     snooze: Event | None
 
     def health(self) -> dict[str, object]:
-        health = self.state.model_dump()
+        health = self.state.model_dump(exclude={"extents"})
         if self.state.smoke is None:
             del health["smoke"]
         if self.snooze and self.snooze.until:

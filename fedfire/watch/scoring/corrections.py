@@ -24,12 +24,11 @@ class FalseAlarm:
     look: Look
 
     def explains(self, view: Box, look: Look) -> bool:
-        """Whether that is the same thing in the same place."""
-        is_same_place = view.holds(*self.view.centre) and self.view.holds(*view.centre)
+        """Whether that is the same thing in the same place. Small close-ups jitter."""
         is_same_kind_of_view = (view == WHOLE) == (self.view == WHOLE)
         rise = getattr(look.logits, self.hazard) - getattr(self.look.logits, self.hazard)
         return (
-            is_same_place
+            view.overlaps(self.view)
             and is_same_kind_of_view
             and rise <= _MAX_RISE
             and _cosine(look.features, self.look.features) >= _MIN_COSINE

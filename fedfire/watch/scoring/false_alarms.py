@@ -1,50 +1,70 @@
 """Follows the verdicts in the site's examples, and has the active model look at the false ones."""
 
 import math
+import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fedfire.data.dataset.verdicts import Example, read_examples
 from fedfire.data.media.box import WHOLE, Box
-from fedfire.data.media.images import UnreadableImageError
+from fedfire.data.media.images import UnreadableImageError, decode
 from fedfire.model.detector.detector import Detector
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.health.worker import Worker
+from fedfire.watch.pictures.verified import read_verified, verified_file
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import close_up
 from fedfire.watch.sources.frames import still_frame
 
+LOADING_SECONDS = 5  # For which a watch that starts waits for its verdicts.
+
 _VERDICTS_A_CAMERA = 50
-_FRAMES_A_VERDICT = 3
+_LOOKS_A_TURN = 6
+_PAUSE_SECONDS = 0.1  # Between two looks, once the cameras need the processor too.
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
 
 
 class _Key(NamedTuple):
-    """What a look at a verdict holds for. A verdict gains frames for some seconds."""
+    """What the looks at a verdict hold for. A verdict gains pictures for some seconds."""
 
     model: str
     verdict: str
     frames: int
+    verified_bytes: int
+
+
+@dataclass
+class _Study:
+    """The looks at one verdict that have been taken, and those that are ``to_come``."""
+
+    camera: str
+    to_come: Iterator[FalseAlarm] | None
+    false_alarms: list[FalseAlarm]
 
 
 class FalseAlarmMemory:
     """Each camera's false alarms, as the active model sees them.
 
     It reads the folder and keeps nothing else, so a verdict that is changed is forgotten.
+    ``is_loaded`` is set once it has first caught up, or has failed to.
     """
 
     def __init__(self, folder: Callable[[], Path], detector: Callable[[], Detector]) -> None:
+        self.is_loaded = threading.Event()
         self._folder = folder
         self._detector = detector
-        self._folder_version: object = None
-        self._verdicts: list[Example] = []
-        self._looked_at: dict[_Key, list[FalseAlarm]] = {}
+        self._version: object = None
+        self._studies: dict[_Key, _Study] = {}
         self._by_camera_and_model: Mapping[tuple[str, str], Sequence[FalseAlarm]] = {}
+        self._began_at = time.monotonic()
         self.worker = Worker("verdicts", self.catch_up, stuck_seconds=math.inf)
 
     def of(self, camera: str, detector: Detector) -> Sequence[FalseAlarm]:
@@ -55,44 +75,97 @@ class FalseAlarmMemory:
         self.worker.stop(_STOP_SECONDS)
 
     def catch_up(self) -> float:
-        """One verdict at a time and the newest first, so that the cameras lose little."""
-        folder = self._folder()
-        version = (folder, _version(folder))
-        if version != self._folder_version:
-            self._verdicts = _newest_false(read_examples(folder))
-            self._folder_version = version
+        """One look at a time, and the newest verdict first. Each counts as soon as it is taken."""
+        try:
+            self._follow_folder()
+            is_done = not self._take_look()
+        except Exception:
+            self.is_loaded.set()
+            raise
+        self._publish()
 
+        if is_done:
+            self.is_loaded.set()
+            return _POLL_SECONDS
+        is_starting = time.monotonic() < self._began_at + LOADING_SECONDS
+        return 0 if is_starting else _PAUSE_SECONDS
+
+    def _follow_folder(self) -> None:
+        folder = self._folder()
         detector = self._detector()
         model = detector.info.model_sha256
-        wanted = {
-            _Key(model, verdict.id, len(verdict.frames)): verdict for verdict in self._verdicts
-        }
-        new = next((key for key in wanted if key not in self._looked_at), None)
-        if new:
-            self._looked_at[new] = list(false_alarms_of(wanted[new], folder, detector))
-        self._looked_at = {key: self._looked_at[key] for key in wanted if key in self._looked_at}
+        version = (folder, model, _version(folder))
+        if version == self._version:
+            return
 
+        # What is known of a verdict goes on counting while it is looked at again.
+        known = {(key.model, key.verdict): each.false_alarms for key, each in self._studies.items()}
+        studies = {}
+        for verdict in _newest_false(read_examples(folder)):
+            verified_bytes = _size(verified_file(verdict, folder))
+            key = _Key(model, verdict.id, len(verdict.frames), verified_bytes)
+            to_come = false_alarms_of(verdict, folder, detector)
+            new = _Study(verdict.camera, to_come, known.get((model, verdict.id), []))
+            studies[key] = self._studies.get(key, new)
+        self._studies = studies
+        self._version = version
+
+    def _take_look(self) -> bool:
+        """False if none is left to take. Each verdict's first looks matter most."""
+
+        def turn(key: _Key) -> int:
+            return len(self._studies[key].false_alarms) // _LOOKS_A_TURN
+
+        for key in sorted(self._studies, key=turn):
+            study = self._studies[key]
+            try:
+                false_alarm = next(study.to_come, None) if study.to_come else None
+            except Exception:  # That ends a generator, so the verdict has to be begun again.
+                del self._studies[key]
+                self._version = None
+                raise
+            if false_alarm:
+                study.false_alarms.append(false_alarm)
+                return True
+            study.to_come = None
+        return False
+
+    def _publish(self) -> None:
         known: dict[tuple[str, str], list[FalseAlarm]] = {}
-        for key, false_alarms in self._looked_at.items():
-            known.setdefault((wanted[key].camera, model), []).extend(false_alarms)
+        for key, study in self._studies.items():
+            known.setdefault((study.camera, key.model), []).extend(study.false_alarms)
         self._by_camera_and_model = known
-        return _POLL_SECONDS
 
 
 def false_alarms_of(example: Example, folder: Path, detector: Detector) -> Iterator[FalseAlarm]:
-    """The whole frame and the close-up of its box, since either may have raised the alarm."""
+    """First the pictures that raised the alarm. Then each frame, whole and in its close-up."""
+    file = verified_file(example, folder)
+    for verified in read_verified(file):
+        try:
+            picture = np.asarray(decode(verified.jpeg, file))
+        except UnreadableImageError:
+            continue
+        yield FalseAlarm(example.hazard, Box(*verified.view), detector.look(picture))
+
     mask = Mask(example.mask)
     converter = VideoReformatter()
-    frames = list(zip(example.frames, example.images(folder), strict=True))
-    step = max(1, math.ceil(len(frames) / _FRAMES_A_VERDICT))
-    for frame, path in frames[::step]:
+    for frame, path in zip(example.frames, example.images(folder), strict=True):
         try:
             pixels = mask.apply(still_frame(path).pixels(converter))
         except UnreadableImageError:
             continue
-        near = close_up(detector, Box(*frame.box), pixels) if frame.box else None
-        for view in [WHOLE, near] if near else [WHOLE]:
+        near = None
+        if frame.box and example.hazard == "fire":  # Smoke is judged in the whole frame.
+            near = close_up(detector, Box(*frame.box), pixels)
+        for view in [near, WHOLE] if near else [WHOLE]:
             yield FalseAlarm(example.hazard, view, detector.look(view.crop(pixels)))
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0
 
 
 def _version(folder: Path) -> set[tuple[str, int]]:

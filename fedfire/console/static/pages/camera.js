@@ -13,7 +13,7 @@ import {
 import { chart } from "../parts/chart.js";
 import { cameraName, every, loaded, withCamera } from "../parts/loading.js";
 import { livePicture } from "../parts/picture.js";
-import { card, heading, link } from "../parts/widgets.js";
+import { button, card, heading, link } from "../parts/widgets.js";
 
 const SNOOZES = { "15 min": 15, "30 min": 30, "1 hour": 60, "4 hours": 240 };
 
@@ -22,12 +22,15 @@ export function cameraPage({ key, signal }) {
   const content = withCamera(signal, key, (camera, followCamera, cameraSignal) => {
     const picture = livePicture(camera.name, "full");
     const scores = h("div.stack");
+    const newView = h("div.stack");
     const snooze = h("div.stack");
     followCamera((latest) => {
       camera = latest;
       picture.update(camera);
       redraw(state, conditions(camera), chips);
       scores.replaceChildren(scoresOrFault(camera));
+      newView.hidden = !camera.has_new_view;
+      redraw(newView, camera.has_new_view, (isNew) => isNew && newViewControls(camera));
       redraw(snooze, camera.snooze, () => snoozeControls(camera));
     });
 
@@ -45,11 +48,19 @@ export function cameraPage({ key, signal }) {
     );
     return h(
       "div.columns",
-      h("div.stack", picture, card(null, scores)),
+      h("div.stack", picture, card(null, scores, newView)),
       h("div.stack", card("Snooze", snooze), links, card("The last five minutes", charts)),
     );
   });
   return [heading(cameraName(key), { back: "#/cameras", beside: state }), content];
+}
+
+function newViewControls({ key }) {
+  const accept = () => call(`POST cameras/${key}/accept-view`);
+  return [
+    h("p.muted", "If the picture above is what this camera should watch, accept it."),
+    button("Accept this view", accept, { symbol: "check" }),
+  ];
 }
 
 function snoozeControls({ key, snooze }) {

@@ -28,7 +28,11 @@ const NUMBERS = {
   "window-frames": ["Among the last", { min: 1 }],
   rate: ["Frames scored a second", { min: 0, max: 30, step: "any" }],
 };
-const SWITCHES = { smoke: "Look for smoke too", "dark-is-fault": "Darkness is a fault" };
+const SWITCHES = {
+  smoke: "Look for smoke too",
+  "dark-is-fault": "Darkness is a fault",
+  "fixed-view": "A changed view is a fault",
+};
 
 export function cameraSettingsPage({ key, signal }) {
   const name = key && cameraName(key);

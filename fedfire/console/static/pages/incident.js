@@ -3,7 +3,7 @@
 import { address, call } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed, follow } from "../feed.js";
-import { date, duration, score, shortHash, when } from "../format.js";
+import { date, duration, score, sentence, shortHash, when } from "../format.js";
 import { resumeButton, snoozeButton } from "../parts/camera_parts.js";
 import { chart } from "../parts/chart.js";
 import { incidentTitle, reviewButtons, reviewChips } from "../parts/incident_parts.js";
@@ -12,9 +12,9 @@ import { incidentPicture } from "../parts/picture.js";
 import { card, facts, failure, heading, link } from "../parts/widgets.js";
 
 const REPEATS = {
-  stronger: "An alarm that was on grew much stronger.",
-  moved: "An alarm that was on moved to another place.",
-  renewed: "An alarm that was on came back.",
+  stronger: "It grew much stronger.",
+  moved: "It appeared in another place.",
+  renewed: "It had died down, and came back.",
   resumed: "The alarm was still on when a snooze ended.",
 };
 
@@ -48,7 +48,7 @@ export function incidentPage({ id, signal }) {
     top.querySelector("h1").textContent = incidentTitle(incident);
     redraw(chips, [ended, verdict, acknowledged], () => reviewChips(incident));
     redraw(review, [verdict, acknowledged], () => reviewButtons(incident));
-    redraw(snapshot, id, () => incidentPicture(incident, "snapshot.jpg"));
+    redraw(snapshot, [id, incident.worsened], () => incidentPicture(incident, "snapshot.jpg"));
     redraw(clip, incident.clip_frames, (frames) => player(id, frames));
     redraw(details, incident, describe);
 
@@ -105,7 +105,8 @@ function describe(incident) {
     Began: when(time),
     Lasted: first && ended && duration((date(ended) - date(time)) / 1000),
     Score: probability && `${score(probability, threshold)}, at a threshold of ${score(threshold)}`,
-    Cause: REPEATS[incident.repeat],
+    "Got worse": incident.worsened && when(incident.worsened),
+    Cause: REPEATS[incident.repeat] ?? (incident.reason && sentence(incident.reason)),
     "Part of": isSequel && h("a", { href: `#/incidents/${first}` }, "an earlier alarm"),
     Acknowledged: first && signed(incident.acknowledged),
     Verdict: incident.verdict && `${incident.verdict}, ${signed(incident.judged)}`,

@@ -82,9 +82,9 @@ function standingAlarms(state) {
 
 function standingAlarm(state, camera) {
   const hazard = camera.alarm ? "fire" : "smoke";
-  const incident = state.standing.find(
-    (standing) => standing.camera === camera.name && standing.hazard === hazard,
-  );
+  // Oldest first: flames that follow smoke are the same fire.
+  const incidents = state.standing.filter((standing) => standing.camera === camera.name);
+  const incident = incidents.find((standing) => standing.hazard === hazard);
   const pending = state.pending.find(({ newest }) => newest.camera === camera.name);
   const isWaiting = incident && !incident.acknowledged && !incident.snoozed;
   const seenBy = pending ? null : incident?.acknowledged?.by;
@@ -95,7 +95,8 @@ function standingAlarm(state, camera) {
     symbol: hazard,
     title: `${hazard.toUpperCase()}: ${camera.name}`,
     detail: sentences(
-      incident && `Since ${when(incident.time)}.`,
+      incident && `Since ${when(incidents[0].time)}.`,
+      incident?.worsened && `It got worse at ${when(incident.worsened)}.`,
       seenBy && `Acknowledged by ${seenBy}.`,
       pending && othersWaiting(pending, isWaiting ? hazard : null),
       camera.snooze && "Snoozed: the outputs are not told.",

@@ -44,9 +44,11 @@ export function incidentPicture(incident, file) {
   const view = picture(`${incident.camera} at the time`);
   view.image.loading = "lazy";
   view.image.addEventListener("error", () => view.say("blind", "Its picture is gone"));
-  if (incident.frames.length) view.image.src = address(`incidents/${incident.id}/${file}`);
+  // The snapshot of an incident that has got worse is its latest frame.
+  const frame = incident.frames.at(incident.worsened && file === "snapshot.jpg" ? -1 : 0);
+  if (frame) view.image.src = address(`incidents/${incident.id}/${file}`, { v: frame.time });
   else view.say("blind", "No picture was kept");
-  view.draw(incident.frames[0]?.box);
+  view.draw(frame?.box);
   return view;
 }
 

@@ -1,4 +1,4 @@
-"""Finds what a watch has saved: snapshots, doubtful and ordinary frames, verdicts and events."""
+"""Finds what a watch has saved: snapshots, frames to learn from, verdicts, views and events."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,8 +21,10 @@ from fedfire.watch.pictures.erasure.findings import (
     named,
 )
 from fedfire.watch.pictures.erasure.selection import ErasureScope
+from fedfire.watch.pictures.known_views import VIEWS_FOLDER, StoredViews
 from fedfire.watch.pictures.ordinary_frames import frame_time, ordinary_folder
 from fedfire.watch.pictures.snapshots import camera_and_time
+from fedfire.watch.pictures.verified import VERIFIED_FILE
 from fedfire.watch.settings import SiteFolders
 
 _VISIBLE = r"[^.].*"
@@ -58,6 +60,11 @@ def originals(site: SiteFolders) -> Iterator[Original]:
     for examples in site.examples:
         yield from _verdicts(examples)
         yield from _ordinary_frames(examples)
+    views = site.state / VIEWS_FOLDER
+    for file, stored in _view_files(views):
+        if stored:
+            times = [view.time.timestamp() for view in stored.views]
+            yield Original("cameras' known views", views, stored.camera, times, [file])
     yield from _set_aside_events(site.state / "outbox")
 
 
@@ -67,7 +74,10 @@ def camera_folders(examples: Path) -> list[Path]:
 
 
 def leftovers(site: SiteFolders, selection: ErasureScope) -> Iterator[Finding]:
-    """Half-written pictures, and verdicts without a record that tells their camera."""
+    """Half-written pictures, and verdicts and views without a record that tells their camera."""
+    views = site.state / VIEWS_FOLDER
+    unreadable = [file for file, stored in _view_files(views) if not stored]
+    yield from abandoned(views, [*unreadable, *files_in(views, PARTIAL)], selection)
     for _, folder in _snapshot_folders(site):
         yield from abandoned(folder, files_in(folder, PARTIAL), selection)
     for examples in site.examples:
@@ -112,6 +122,14 @@ def _ordinary_frames(examples: Path) -> Iterator[Original]:
                 yield Original("ordinary frames", examples, folder.name, [time], [file], (file,))
 
 
+def _view_files(folder: Path) -> Iterator[tuple[Path, StoredViews | None]]:
+    for file in files_in(folder, r"[\w-]+\.json"):
+        try:
+            yield file, read_record(file, StoredViews)
+        except (FedfireError, FileNotFoundError):
+            yield file, None
+
+
 def _set_aside_events(outboxes: Path) -> Iterator[Original]:
     for outbox in folders_in(outboxes, _VISIBLE):
         for file in files_in(outbox / SET_ASIDE, _SET_ASIDE_EVENT):
@@ -148,5 +166,5 @@ def _verdict_folders(examples: Path) -> Iterator[tuple[Path, Example | None]]:
 
 def _verdict_files(folder: Path) -> list[Path]:
     """The record first, so that no reader takes what is left for a whole verdict."""
-    frames = files_in(folder, rf"{folder.name}_frame_\d+\.jpg|{PARTIAL}")
+    frames = files_in(folder, rf"{folder.name}_frame_\d+\.jpg|{VERIFIED_FILE}|{PARTIAL}")
     return [*files_in(folder, RECORD_FILE), *frames]

@@ -1,0 +1,49 @@
+"""Which incident an alarm belongs to, and who is told of it."""
+
+import pytest
+
+from fedfire.watch.alarms.events import CameraState, Event, EventWithFrame, SiteState
+from fedfire.watch.alarms.standings import Standings
+
+
+class Ledger:
+    """A site with one burning camera. It is restarted after each event."""
+
+    def __init__(self):
+        self._state = SiteState()
+        (self.first,) = self.tell("alarm")
+
+    def tell(self, kind, **fields):
+        standings = Standings(SiteState.model_validate_json(self._state.model_dump_json()))
+        notices = standings.prepare([EventWithFrame(Event(event=kind, camera="hall", **fields))])
+        events = [notice.event for notice in notices]
+        self._state = standings.record(events, {"hall": CameraState(alarm=kind != "clear")})
+        return events
+
+
+@pytest.mark.parametrize("repeat", ["interval", "restart", "stronger", "moved", "renewed"])
+def test_an_alarm_is_one_incident_until_it_clears(repeat):
+    ledger = Ledger()
+    events = ledger.tell("alarm", repeat=repeat) + ledger.tell("clear")
+    assert [event.incident for event in events] == [ledger.first.id] * 2
+    (later,) = ledger.tell("alarm")
+    assert later.incident == later.id
+
+
+def test_an_acknowledged_alarm_pages_again_only_when_it_gets_worse():
+    ledger = Ledger()
+    ledger.tell("acknowledged", incident="another")
+    assert ledger.tell("alarm", repeat="interval")
+    ledger.tell("acknowledged", incident=ledger.first.id)
+    assert ledger.tell("alarm", repeat="restart")[0].acknowledged
+    assert ledger.tell("alarm", repeat="interval") == []
+    assert not ledger.tell("alarm", repeat="stronger")[0].acknowledged
+    assert ledger.tell("alarm", repeat="interval")
+
+
+def test_a_fire_beside_a_false_alarm_is_not_covered_by_its_verdict():
+    ledger = Ledger()
+    ledger.tell("verdict", incident=ledger.first.id, verdict="false")
+    assert ledger.tell("alarm", repeat="restart")[0].incident == ledger.first.id
+    (fire,) = ledger.tell("alarm", repeat="moved")
+    assert (fire.incident, fire.verdict) == (fire.id, None)
