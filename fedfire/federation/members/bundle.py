@@ -62,7 +62,10 @@ class Bundle:
     @property
     def founding_digest(self) -> str:
         """The first charter's hash. It names the federation also across recoveries."""
-        return self.charter.founded_as or self.domain.federation.hex()
+        with suppress(FedfireError):  # A damaged charter must not keep a deployment from ending.
+            if self.charter.founded_as:
+                return self.charter.founded_as
+        return self.domain.federation.hex()
 
     @cached_property
     def domain(self) -> SigningDomain:
