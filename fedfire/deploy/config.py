@@ -80,6 +80,9 @@ class DeploymentConfig(Table):
         return (DEPLOYMENTS / self.name / target).absolute()
 
     def experiment(self) -> Experiment:
+        task = str(self.settings.get("task", "fire"))
+        if task.strip().lower() != "fire":
+            raise FedfireError(f"Real nodes train only on fire; simulate {task} instead.")
         rotate = self.topology == "rotating"
         return resolve_settings(
             {"compression": "compact", "timeout": 60 if rotate else 300},
