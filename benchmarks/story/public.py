@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.clip_scenes import filmed_groups
 from fedfire.data.dataset.manifest import Entry
 from fedfire.data.dataset.prepare import catalogue
+from tools.starter.photographs import filmed_scenes
 
 SAMPLE = {"fire": 220, "no_fire": 220, "smoke": 60}
 
@@ -14,7 +14,7 @@ SAMPLE = {"fire": 220, "no_fire": 220, "smoke": 60}
 def unfilmed(folders: Sequence[Path], clips: Path) -> list[Entry]:
     """One image of each scene, in an order that only their content sets."""
     images = sorted(catalogue(folders).images, key=lambda entry: entry.sha256)
-    filmed = filmed_groups(images, [clips])
+    filmed = filmed_scenes(images, sorted(clips.rglob("*.mp4")))
     first = {entry.group: entry for entry in reversed(images)}
     return [entry for entry in images if first[entry.group] is entry and entry.group not in filmed]
 

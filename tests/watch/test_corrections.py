@@ -9,6 +9,7 @@ from fedfire.data.media.box import WHOLE, Box
 from fedfire.model.detector.assembly import assemble
 from fedfire.model.detector.detector import Detector, Logits, Look, logit_of
 from fedfire.model.detector.heads_file import read_heads
+from fedfire.model.motion.decision import Decision
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections, FalseAlarm
@@ -46,7 +47,7 @@ def blinded(tensors):
 
 def watched(detector, pixels):
     frame = Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"))
-    score = FrameScorer(Mask([])).score(ScoreRequest(frame, pixels, detector))
+    score = FrameScorer(Mask([]), decision=Decision()).score(ScoreRequest(frame, pixels, detector))
     return logit_of(score.fire), logit_of(score.smoke)
 
 

@@ -12,6 +12,7 @@ from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.synthetic import draw_scene
 from fedfire.data.media.box import WHOLE
 from fedfire.model.detector.detector import Logits
+from fedfire.model.motion.decision import shipped_decision
 from fedfire.watch.alarms.events import Fault, SiteState
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.pipeline import CameraPipeline, replay
@@ -113,9 +114,12 @@ def test_pictures_that_fool_only_the_screener_raise_none(every):
     assert story.show(LAMP, CALM, LAMP, LAMP, LAMP, every=every) + story.wait(30) == []
 
 
-def test_a_last_picture_needs_the_margin_of_any_scene_that_is_looked_at_again():
-    story = Story(verify=lambda _: Logits(1, 1))
-    assert story.show(FIRE) + story.wait(30) == []
+@pytest.mark.parametrize(("beyond", "events"), [(-0.1, []), (0.1, ["alarm"])])
+def test_a_last_picture_needs_the_margin_of_any_still_picture(beyond, events):
+    margin = -shipped_decision().biases["still-frame"]
+    assert margin > 0.1
+    story = Story(verify=lambda _: Logits(margin + beyond, 1))
+    assert story.show(FIRE) + story.wait(30) == events
 
 
 def test_one_odd_frame_in_a_stream_that_goes_on_is_still_no_alarm():

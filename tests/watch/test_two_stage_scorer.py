@@ -1,8 +1,8 @@
-"""The schedule, with networks whose answers the tests dictate."""
+"""The places and the schedule, with networks and a decision whose answers the tests dictate."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -11,25 +11,21 @@ import pytest
 
 from fedfire.data.media.box import WHOLE
 from fedfire.model.detector.detector import Logits
+from fedfire.model.motion.decision import Decision
+from fedfire.model.motion.network import CELL, Motion
 from fedfire.watch.alarms.raise_and_clear import AlarmRule
 from fedfire.watch.cameras.mask import Mask
+from fedfire.watch.scoring.corrections import Corrections
 from fedfire.watch.scoring.frame_scorer import FrameScorer
-from fedfire.watch.scoring.proposals import Proposer
 from fedfire.watch.scoring.scorer import ScoreRequest
 from fedfire.watch.scoring.two_stage_scorer import TwoStageScorer
-from fedfire.watch.scoring.verification import (
-    BEHIND,
-    FAILED,
-    TokenBucket,
-    VerifierClient,
-    VerifierQueue,
-)
+from fedfire.watch.scoring.verification import BEHIND, FAILED, VerifierClient, VerifierQueue
 from fedfire.watch.sources.frames import Frame
 from tests.support.verifier import ManualVerifier, Networks
 
 YES, NO = Logits(6, -6), Logits(-6, -6)
-WATCHED = np.ones((90, 160), bool)
 FLAME, LAMP = (255, 200, 40), (255, 200, 41)  # Only the verifier can tell them apart.
+NEUTRAL_DECISION = Decision()
 
 
 @pytest.fixture(autouse=True)
@@ -37,23 +33,42 @@ def no_grad_cam(monkeypatch):
     monkeypatch.setattr("fedfire.watch.scoring.two_stage_scorer.locate", lambda *_: WHOLE)
 
 
+class FlickerMeter:
+    """A motion network for which whatever keeps changing is a flame."""
+
+    def measure(self, window):
+        steps = np.abs(np.diff(np.asarray(window[-3:], int), axis=0)).min(axis=0)
+        cells = steps.reshape(-1, CELL, steps.shape[1] // CELL, CELL).max(axis=(1, 3))
+        return Motion(np.where(cells > 20, 4, -8).astype(np.float32), 0)
+
+
 def flame_in_a_close_up(picture):
-    return YES if picture.shape[1] < 160 and (picture[..., 2] == FLAME[2]).any() else NO
+    return YES if picture.shape[1] < 168 and (picture[..., 2] == FLAME[2]).any() else NO
 
 
 def scene(tenth, *spots):
-    picture = np.full((90, 160, 3), 90, np.uint8)
+    picture = np.full((96, 168, 3), 90, np.uint8)
     for x, y, colour in spots:
-        picture[y : y + 6, x : x + 4] = colour
-        picture[y : y + 6, x : x + 4, 1] -= 80 * (tenth % 2)
+        picture[y : y + 8, x : x + 4] = colour
+        picture[y : y + 8, x : x + 4, 1] -= 80 * (tenth % 2)
     return picture
 
 
-def scores(networks, seconds, spots_at=lambda _: (), watched=WATCHED):
-    scorer = TwoStageScorer(networks, watched, VerifierClient(None))
-    for tenth in range(0, 10 * seconds, 5):
-        thumbnails = [scene(t, *spots_at(t / 10)) for t in range(tenth - 10, tenth + 1)]
-        yield tenth / 10, scorer.score(thumbnails[-1], thumbnails[-1], thumbnails, tenth / 10, 0.5)
+def scorer_of(networks, queue=None, decision=NEUTRAL_DECISION):
+    return TwoStageScorer(networks, VerifierClient(queue), Corrections(), FlickerMeter(), decision)
+
+
+def shown(scorer, seconds, spots_at=lambda _: (), frames=6):
+    tenths = range(round(10 * seconds) - frames + 1, round(10 * seconds) + 1)
+    pictures = [scene(tenth, *spots_at(tenth / 10)) for tenth in tenths]
+    window = tuple(picture[..., 1] for picture in pictures)
+    return scorer.score(pictures[-1], pictures[-1], window, seconds, 0.5)
+
+
+def scores(networks, seconds, spots_at=lambda _: (), decision=NEUTRAL_DECISION, frames=6):
+    scorer = scorer_of(networks, decision=decision)
+    for half in range(2 * seconds):
+        yield half / 2, shown(scorer, half / 2, spots_at, frames)
 
 
 def first_alarm(timed, kind="fire"):
@@ -61,48 +76,97 @@ def first_alarm(timed, kind="fire"):
     return next(((t, s) for t, s in timed if rule.observe(getattr(s, kind), 0.5)), (None, None))
 
 
-def test_a_close_up_alarms_though_the_whole_frame_shows_nothing():
-    networks = Networks(lambda _: YES, flame_in_a_close_up)
-    seconds, score = first_alarm(scores(networks, 10, lambda t: [(120, 20, FLAME)] * (t >= 3)))
-    assert 3 < seconds <= 5.5
-    assert score.box == pytest.approx((120 / 160, 20 / 90, 124 / 160, 26 / 90))
-    assert score.picture.shape[1] < 160
+def flame_from(onset):
+    return lambda seconds: [(120, 20, FLAME)] * (seconds >= onset)
+
+
+def test_a_close_up_alarms_though_the_screener_and_the_whole_frame_show_nothing():
+    networks = Networks(lambda _: NO, flame_in_a_close_up)
+    seconds, score = first_alarm(scores(networks, 10, flame_from(3)))
+    assert 3 < seconds <= 5
+    assert score.box == pytest.approx((120 / 168, 20 / 96, 124 / 168, 28 / 96))
+    assert score.picture.shape[1] < 168
+
+
+def test_motion_alone_is_no_alarm():
+    eager = Decision(weights={"close-up": {"flicker": 1}})
+    networks = Networks(lambda _: YES, lambda _: NO)
+    assert first_alarm(scores(networks, 20, flame_from(0), eager))[0] is None
+
+
+@pytest.mark.parametrize(("spots_at", "alarms"), [(flame_from(0), True), (lambda _: (), False)])
+def test_motion_decides_what_the_verifier_leaves_open(spots_at, alarms):
+    by_motion = Decision(weights={case: {"flicker": 1} for case in ("close-up", "frame")})
+    networks = Networks(lambda _: NO, lambda _: Logits(-1 if alarms else 1, -6))
+    assert (first_alarm(scores(networks, 20, spots_at, by_motion))[0] is not None) == alarms
+
+
+def test_a_place_is_followed_and_its_wandering_is_evidence():
+    def wander(spots_at):
+        *_, (_, score) = scores(Networks(lambda _: NO, lambda _: NO), 5, spots_at)
+        (candidate,) = (one for one in score.candidates if one.case == "close-up")
+        assert candidate.evidence.age == 3
+        return candidate.evidence.wander
+
+    assert wander(flame_from(0)) == 0
+    assert wander(lambda seconds: [(40 + 4 * int(seconds), 20, LAMP)]) > 0.5
 
 
 def test_a_masked_flame_is_never_proposed():
-    networks, watched = Networks(lambda _: YES, flame_in_a_close_up), WATCHED.copy()
-    watched[:, 100:] = False
-    assert first_alarm(scores(networks, 10, lambda _: [(120, 20, FLAME)], watched))[0] is None
+    def verified(mask):
+        networks = Networks(lambda _: NO, flame_in_a_close_up)
+        scorer = FrameScorer(Mask(mask), network=FlickerMeter(), decision=NEUTRAL_DECISION)
+        pictures = [scene(tenth, (120, 20, FLAME)) for tenth in range(6)]
+        picture = av.VideoFrame.from_ndarray(pictures[-1], "rgb24")
+        for half in range(8):
+            frame = Frame(picture, half / 2, window=tuple(one[..., 1].copy() for one in pictures))
+            score = scorer.score(ScoreRequest(frame, pictures[-1], networks))
+        return networks.verified > 1, score.fire > 0.5
+
+    assert verified([]) == (True, True)
+    assert verified([[(0.6, 0), (1, 0), (1, 1), (0.6, 1)]]) == (False, False)
 
 
-def test_the_screeners_miss_is_not_final():
-    networks = Networks(lambda _: NO, lambda picture: YES if picture.max() == 255 else NO)
-    assert first_alarm(scores(networks, 30, lambda t: [(120, 20, FLAME)] * (t >= 11)))[0] <= 20
+def test_a_miss_of_the_screener_and_of_the_motion_network_is_not_final():
+    scorer = scorer_of(Networks(lambda _: NO, lambda picture: YES if picture.max() > 99 else NO))
+
+    def frames():
+        for half in range(120):
+            picture = scene(0) + np.uint8(60 * (half >= 22))
+            yield half / 2, scorer.score(picture, picture, (picture[..., 1],) * 6, half / 2, 0.5)
+
+    assert first_alarm(frames())[0] <= 18
 
 
 def test_one_verdict_alone_is_no_alarm():
-    verdicts = iter([NO, YES])
+    verdicts = iter([Logits(5, -6)])
     networks = Networks(lambda _: YES, lambda _: next(verdicts, NO))
     assert [score.fire > 0.5 for _, score in scores(networks, 30)].count(True) == 1
 
 
 def test_a_frame_can_show_flames_and_smoke_and_both_clear():
-    answer = [Logits(6, 6)]
+    answer = [Logits(5, 5)]
     timed = scores(Networks(lambda _: NO, lambda _: answer[0]), 30)
-    assert all(min(s.fire, s.smoke) > 0.9 for _, (_, s) in zip(range(20), timed, strict=False))
+    assert all(min(s.fire, s.smoke) > 0.9 for _, s in islice(timed, 20))
     answer[0] = NO
-    assert all(max(s.fire, s.smoke) < 0.01 for t, s in timed if t >= 14.5)
+    assert all(max(s.fire, s.smoke) < 0.5 for t, s in timed if t >= 18)
 
 
-def test_a_scene_that_always_trips_the_screener_leaves_the_verifier_idle():
-    networks = Networks(lambda _: Logits(6, 6), lambda _: NO)
+def test_a_scene_that_always_flickers_and_trips_the_screener_leaves_the_verifier_idle():
+    networks = Networks(lambda _: Logits(6, 6), lambda _: Logits(-8, -8))
     assert first_alarm(scores(networks, 100, lambda _: [(20, 20, LAMP)]))[0] is None
-    assert networks.verified <= 25
+    assert networks.verified <= 10
+
+
+def test_a_still_room_gets_a_look_a_minute():
+    networks = Networks(lambda _: NO, lambda _: NO)
+    list(scores(networks, 150))
+    assert networks.verified == 3
 
 
 def wandering_lamps(seconds):
     random = np.random.default_rng(int(seconds + 5) // 2)
-    return [(random.integers(0, 90), random.integers(0, 84), LAMP) for _ in range(2)]
+    return [(random.integers(0, 70), random.integers(0, 84), LAMP) for _ in range(2)]
 
 
 def test_a_scene_that_is_always_new_stays_within_its_budget():
@@ -111,62 +175,11 @@ def test_a_scene_that_is_always_new_stays_within_its_budget():
     assert networks.verified <= 10 + 90 / 3
 
 
-def test_a_flame_is_found_beside_what_keeps_tripping_the_screener():
-    def screen(picture):
-        return Logits(max(2, flame_in_a_close_up(picture).fire), -6)
-
+def test_a_flame_is_found_beside_what_keeps_using_up_the_budget():
     def spots(seconds):
         return wandering_lamps(seconds) + [(140, 70, FLAME)] * (seconds >= 40)
 
-    assert 40 < first_alarm(scores(Networks(screen, flame_in_a_close_up), 60, spots))[0] <= 46
-
-
-def test_a_first_verdict_of_flames_is_confirmed_though_the_budget_is_spent(monkeypatch):
-    monkeypatch.setattr(TokenBucket, "allows", lambda _, urgency, now: now == 5)
-    networks = Networks(flame_in_a_close_up, flame_in_a_close_up)
-    seconds, _ = first_alarm(scores(networks, 10, lambda t: [(120, 20, FLAME)] * (t >= 3)))
-    assert seconds == 6
-
-
-@pytest.mark.parametrize("kind", ["fire", "smoke"])
-def test_a_scene_that_is_barely_over_the_threshold_raises_no_alarm(kind):
-    networks = Networks(lambda _: YES, lambda _: Logits(1, 1))
-    timed = list(scores(networks, 60))
-    assert getattr(timed[0][1], kind) > 0.5  # As a lone picture, it does reach it.
-    assert first_alarm(timed, kind)[0] is None
-
-
-def flame_from_second_three(networks):
-    """At four times the size, so that a close-up is a small part of the frame."""
-    scorer = TwoStageScorer(networks, WATCHED, VerifierClient(None))
-    for half in range(20):
-        tenths = range(5 * half - 10, 5 * half + 1)
-        thumbnails = [scene(t, *[(120, 20, FLAME)] * (t >= 30)) for t in tenths]
-        pixels = thumbnails[-1].repeat(4, axis=0).repeat(4, axis=1)
-        yield half / 2, scorer.score(pixels, thumbnails[-1], thumbnails, half / 2, 0.5)
-
-
-@pytest.mark.parametrize(("logit", "alarms"), [(1, True), (0.5, False)])
-def test_a_small_close_up_needs_less_of_a_margin(logit, alarms):
-    networks = Networks(lambda _: YES, lambda p: Logits(logit, -6) if len(p) < 100 else NO)
-    assert (first_alarm(flame_from_second_three(networks))[0] is not None) == alarms
-
-
-def test_a_whole_frame_that_wavers_gives_way_to_a_likelier_close_up():
-    wavering = cycle([Logits(2, -6), Logits(1, -6)])
-
-    def verify(picture):
-        if picture.shape[1] < 160:
-            return YES
-        return next(wavering) if (picture[..., 2] == FLAME[2]).any() else NO
-
-    def screen(picture):
-        has_flame = (picture[..., 2] == FLAME[2]).any()
-        return Logits((3 if picture.shape[1] < 160 else 1) if has_flame else -6, -6)
-
-    seconds, score = first_alarm(flame_from_second_three(Networks(screen, verify)))
-    assert seconds <= 5
-    assert score.picture.shape[1] < 160
+    assert 40 < first_alarm(scores(Networks(lambda _: NO, flame_in_a_close_up), 60, spots))[0] <= 46
 
 
 def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
@@ -209,29 +222,19 @@ def test_live_cameras_never_wait_and_are_served_in_turn():
 
     networks = Networks(lambda _: YES, verify)
     with ThreadPoolExecutor(1) as pool:
-        scorers = [
-            TwoStageScorer(networks, WATCHED, VerifierClient(VerifierQueue(pool))) for _ in range(3)
-        ]
+        scorers = [scorer_of(networks, VerifierQueue(pool)) for _ in range(3)]
         for now, camera in enumerate([0] * 20 + [1, 2] + [0] * 20):
-            pixels = np.full((90, 160, 3), camera, np.uint8)
-            scorers[camera].score(pixels, pixels, (), now, 0.5)
+            pixels = np.full((96, 168, 3), camera, np.uint8)
+            scorers[camera].score(pixels, pixels, (pixels[..., 0],), now, 0.5)
         released.set()
     assert served == [0, 1, 2]
 
 
-def shown(scorer, seconds):
-    return scorer.score(*[scene(0)] * 2, (), seconds, 0.5)
-
-
-@pytest.mark.parametrize(
-    ("screened", "verdict", "alarms"),
-    [(YES, YES, True), (YES, Logits(3, -6), False), (NO, YES, False)],
-)
-def test_only_plain_flames_alarm_while_their_second_verdict_waits(screened, verdict, alarms):
+@pytest.mark.parametrize(("verdict", "alarms"), [(YES, True), (Logits(2, -6), False)])
+def test_only_plain_flames_alarm_while_their_second_verdict_waits(verdict, alarms):
     queue = ManualVerifier()
-    scorer = TwoStageScorer(
-        Networks(lambda _: screened, lambda _: verdict), WATCHED, VerifierClient(queue)
-    )
+    wary = Decision(biases={"frame": -3}, weights={"frame": {"is_confirmed": 2}})
+    scorer = scorer_of(Networks(lambda _: YES, lambda _: verdict), queue, wary)
     shown(scorer, 0)
     queue.serve()
     timed = [(half / 2, shown(scorer, half / 2)) for half in range(1, 8)]
@@ -241,43 +244,43 @@ def test_only_plain_flames_alarm_while_their_second_verdict_waits(screened, verd
 
 def test_plain_flames_leave_the_verifier_to_other_cameras():
     networks = Networks(lambda _: YES, lambda _: YES)
-    assert all(score.fire > 0.5 for _, score in scores(networks, 40))
-    assert networks.verified <= 2 + 40 / 8
+    assert all(score.fire > 0.5 for _, score in scores(networks, 80))
+    assert networks.verified <= 5 + 80 / 8
 
 
 def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
     queue, networks = ManualVerifier(), Networks(lambda _: NO, lambda _: NO)
-    busy, calm = (TwoStageScorer(networks, WATCHED, VerifierClient(queue)) for _ in range(2))
+    calm, busy = (scorer_of(networks, queue) for _ in range(2))
+    shown(calm, 0)
+    queue.serve()
     shown(busy, 0)
-    for seconds in range(24):
+    for seconds in range(1, 120):
         shown(calm, seconds)
     assert len(queue.waiting) == 1
-    shown(calm, 24)
+    shown(calm, 120)
     assert len(queue.waiting) == 2
 
 
 def test_something_new_does_not_wait_for_the_verifier_to_rest():
-    queue, networks = ManualVerifier(), Networks(lambda _: YES, lambda _: NO)
-    for _ in range(2):
-        shown(TwoStageScorer(networks, WATCHED, VerifierClient(queue)), 0)
+    queue, networks = ManualVerifier(), Networks(lambda _: NO, lambda _: NO)
+    burning, busy = (scorer_of(networks, queue) for _ in range(2))
+    shown(burning, 0)
+    queue.serve()
+    shown(busy, 0)
+    shown(burning, 1, flame_from(0))
     assert len(queue.waiting) == 2
 
 
-def test_a_still_scene_is_screened_less_often_and_a_change_at_once():
+@pytest.mark.parametrize(("frames", "screenings"), [(6, 5), (1, 10)])
+def test_a_video_is_screened_once_a_second_and_each_still_picture_at_once(frames, screenings):
     screened = []
-    networks = Networks(lambda picture: screened.append(picture[0, 0, 0]) or NO, lambda _: NO)
-    scorer = TwoStageScorer(networks, WATCHED, VerifierClient(None))
-    for half, level in enumerate([90, 91, 92, 93, 40]):
-        pixels = np.full((90, 160, 3), level, np.uint8)
-        scorer.score(pixels, pixels, (), half / 2, 0.5)
-    assert screened == [90, 93, 40]
+    list(scores(Networks(lambda _: screened.append(1) or NO, lambda _: NO), 5, frames=frames))
+    assert len(screened) == screenings
 
 
 def test_each_recorded_picture_is_judged_on_its_own():
-    networks, scorer = (
-        Networks(lambda _: NO, lambda p: YES if p.any() else NO),
-        FrameScorer(Mask([])),
-    )
+    networks = Networks(lambda _: NO, lambda picture: YES if picture.any() else NO)
+    scorer = FrameScorer(Mask([]))
     fires = []
     for number, level in enumerate([0, 200, 0, 200]):
         pixels = np.full((90, 160, 3), level, np.uint8)
@@ -286,8 +289,16 @@ def test_each_recorded_picture_is_judged_on_its_own():
     assert fires == [False, True, False, True]
 
 
-def test_without_thumbnails_something_new_and_warm_is_still_proposed():
-    proposer = Proposer(WATCHED)
-    assert proposer.propose([scene(0, (20, 20, LAMP))], 0) == []
-    [proposal] = proposer.propose([scene(0, (20, 20, LAMP), (120, 60, FLAME))], 1)
-    assert proposal.box.holds(122 / 160, 63 / 90)
+def test_among_still_pictures_something_new_and_bright_gets_a_close_up():
+    networks = Networks(lambda _: NO, flame_in_a_close_up)
+    seconds, score = first_alarm(scores(networks, 10, flame_from(3), frames=1))
+    assert 3 < seconds <= 5.5
+    assert score.box.holds(122 / 168, 24 / 96)
+
+
+def test_a_verdict_on_one_still_picture_does_not_count_for_another():
+    scorer = scorer_of(Networks(lambda _: NO, lambda p: Logits(9, 9) if p.any() else NO))
+    for seconds, level in [(0, 200), (1, 200), (5, 0)]:
+        pixels = np.full((96, 168, 3), level, np.uint8)
+        score = scorer.score(pixels, pixels, (pixels[..., 0],), seconds, 0.5)
+    assert max(score.fire, score.smoke) < 0.01

@@ -9,7 +9,7 @@ from fedfire.data.media.box import Box, start_of_side
 Corners: TypeAlias = tuple[float, float, float, float]  # Left, top, right, bottom; as shares.
 
 MIN_PIXELS = 40
-_MIN_VIEW = 0.22  # Of the frame's shorter side.
+_MIN_VIEW = 0.15  # Of the frame's shorter side.
 _MAX_VIEW = 0.8
 _CONTEXT = 2  # A close-up's side, in those of what it is about.
 

@@ -50,3 +50,10 @@ def open_graph(
     if not all(np.isfinite(output).all() for output in outputs):  # It would never raise an alarm.
         raise damaged(origin, "what it computes is not a number")
     return session, record
+
+
+def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
+    """A session on the processor, for a graph that fedfire ships."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

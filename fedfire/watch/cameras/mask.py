@@ -16,15 +16,15 @@ class Mask:
 
     def __init__(self, polygons: Polygons) -> None:
         self._polygons = polygons
-        # A camera's pictures come in two sizes: the frame's and the screener's.
-        self._stencil = lru_cache(2)(partial(mask_of, polygons))
+        # A camera's pictures come in three sizes: the frame's, the screener's and the window's.
+        self._stencil = lru_cache(3)(partial(mask_of, polygons))
 
     def apply(self, pixels: Pixels) -> Pixels:
         """The picture with a neutral colour where it is masked."""
         if not self._polygons:
             return pixels
         image = Image.fromarray(pixels)
-        image.paste(NEUTRAL, mask=self._stencil(*image.size))
+        image.paste(NEUTRAL if pixels.ndim == 3 else NEUTRAL[0], mask=self._stencil(*image.size))
         return np.asarray(image)
 
     def watched(self, columns: int, rows: int) -> NDArray[np.bool_]:

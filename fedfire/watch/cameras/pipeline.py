@@ -363,7 +363,10 @@ class CameraPipeline:
         if smoke_threshold:
             self._looks_for_smoke = True
             smoke = replace(
-                flames, score=vote.score.smoke or 0, threshold=smoke_threshold, box=None
+                flames,
+                score=vote.score.smoke or 0,
+                threshold=smoke_threshold,
+                box=vote.score.smoke_box,
             )
             notices += self._smoke.observe(smoke, now, vote.clearing_frames)
         return notices

@@ -10,6 +10,9 @@ from fedfire.data.media.box import WHOLE, Box, square
 from fedfire.model.backbones.runtime import SIDE
 from fedfire.model.detector.detector import LOGIT, Detector, probability
 from fedfire.model.detector.explain import locate
+from fedfire.model.motion.decision import Decision, shipped_decision
+from fedfire.model.motion.network import MotionNetwork, shipped_network
+from fedfire.model.motion.window import grey_frame
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections
 from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE, flickering_spot
@@ -28,11 +31,21 @@ class FrameScorer:
     recording always gives the same scores.
     """
 
-    def __init__(self, mask: Mask, verifier: VerifierQueue | None = None) -> None:
+    def __init__(
+        self,
+        mask: Mask,
+        verifier: VerifierQueue | None = None,
+        *,
+        network: MotionNetwork | None = None,
+        decision: Decision | None = None,
+    ) -> None:
+        self._network = network
+        self._decision = decision
         self._mask = mask
         self._verifier = verifier
         self._watched = mask.watched(*THUMBNAIL_SIZE)
         self._shrinker = VideoReformatter()
+        self._grey_converter = VideoReformatter()
         self._model_sha256 = ""
         self._corrections = Corrections()
         self._two_stages: TwoStageScorer | None = None
@@ -59,15 +72,20 @@ class FrameScorer:
         if is_new_scene or not self._two_stages:
             verifier = VerifierClient(self._verifier, is_live=request.live_time is not None)
             self._two_stages = TwoStageScorer(
-                request.detector, self._watched, verifier, self._corrections
+                request.detector,
+                verifier,
+                self._corrections,
+                self._network or shipped_network(),
+                self._decision or shipped_decision(),
             )
         self._scene = request.scene
         self._scored_at = request.seconds
 
+        window = request.frame.window or (grey_frame(request.frame.picture, self._grey_converter),)
         return self._two_stages.score(
             self._mask.apply(request.pixels),
             self._mask.apply(request.frame.square(SIDE, self._shrinker)),
-            request.frame.thumbnails,
+            tuple(map(self._mask.apply, window)),
             request.seconds,
             request.threshold,
             is_rescored=request.rescores > 0,

@@ -1,134 +1,165 @@
-"""A part of a camera's view, what the two stages last said of it, and when to look again."""
+"""The places of a camera's view that are followed over time, and what is known of each."""
 
 import math
-from enum import IntEnum
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from fedfire.core.arrays import Pixels
-from fedfire.data.media.box import Box
+from fedfire.core.arrays import Matrix, Pixels
+from fedfire.data.media.box import Box, regions
 from fedfire.model.detector.detector import Logits
-from fedfire.watch.scoring.verification import Urgency
+from fedfire.model.motion.decision import FlameEvidence
+from fedfire.model.motion.network import CELL, Motion
 
-NOTHING = Logits(-15, -15)
+MAX_LOGIT = 6  # Beyond it, the motion network is no more often right.
 
-_DOUBT = 1.0  # A logit this close below a threshold deserves another look.
-_SURPRISE = 2.0  # So does a screener's logit that has risen by this much since the last.
-_OF_INTEREST = 2.5  # A screener's logit this close below a threshold is worth a routine look.
-_PLAIN = 2.0  # A verdict this far above the threshold is plain, if the screener agrees.
-_CONFIRMATIONS = 3
-_STAYING_SECONDS = 1.4
-_SUSPICIOUS_SECONDS = 4
-_PLAIN_SECONDS = 8
-_MAX_ROUTINE_SECONDS = 16
+_MAX_PLACES = 4
+_MIN_PEAK = -2  # A logit.
+_MEMORY_SECONDS = 3
+_LOST_SECONDS = 5
+_BACKGROUND_SECONDS = 8
+_MIN_GAIN = 35  # Grey levels, by which something new in a still picture must be brighter.
 
 
-class _Grade(IntEnum):
-    """Where a verdict's logit lies against its threshold."""
+class _Sighting(NamedTuple):
+    """A place in one frame."""
 
-    BELOW = 0
-    IN_DOUBT = 1
-    ABOVE = 2
+    seconds: float
+    box: Box
+    logit: float
 
 
+@dataclass(eq=False)
 class Place:
-    """The whole frame or a close-up, with the two stages' last words on it.
+    """Something that may be burning: where it has been, and the verifier's last two verdicts.
 
-    ``view`` is what the networks are shown, and ``box`` what may be burning in it. ``screened`` is
-    the screener's last word, and ``verdict`` the verifier's, which it gave on ``picture``.
+    ``picture`` is what the verifier saw last, and ``looks`` how often it has been asked.
     """
 
-    def __init__(self, view: Box, box: Box) -> None:
-        self.view = view
-        self.box = box
-        self.screened = NOTHING
-        self.verdict = NOTHING
-        self.picture: Pixels | None = None
-        self.proposed_at = -math.inf
-        self.screened_at = -math.inf
-        self.asked_at = -math.inf
-        self._earlier_verdict = NOTHING
-        self._screened_when_asked = NOTHING
-        self._anchor: Box | None = None
-        self._anchored_at = math.inf
-        self._grades = [_Grade.BELOW, _Grade.BELOW]  # For flames and for smoke.
-        self._streak = 0  # Of verdicts with these grades.
-        self._is_unconfirmed = False
-        self._thresholds = Logits(math.inf, math.inf)
+    box: Box
+    born_at: float
+    novelty: float = 0
+    seen_at: float = -math.inf
+    asked_at: float = -math.inf
+    looks: int = 0
+    picture: Pixels | None = None
+    verdicts: deque[Logits] = field(default_factory=lambda: deque(maxlen=2))
+    _sightings: deque[_Sighting] = field(default_factory=deque)
+    _first_area: float = 0
 
     @property
-    def is_suspicious(self) -> bool:
-        return max(self._grades) > _Grade.BELOW
-
-    @property
-    def is_plainly_burning(self) -> bool:
-        threshold = self._thresholds.fire
-        return self.verdict.fire >= threshold + _PLAIN and self.screened.fire >= threshold
-
-    @property
-    def held(self) -> Logits:
-        """What counts between looks: the lower of two verdicts, so that a slip is no alarm.
-
-        Plain flames count while their second verdict waits in the queue, as when many rooms burn.
-        """
-        fire = min(self._earlier_verdict.fire, self.verdict.fire)
-        smoke = min(self._earlier_verdict.smoke, self.verdict.smoke)
-        return Logits(self.verdict.fire if self.is_plainly_burning else fire, smoke)
-
-    def proposed(self, view: Box, box: Box, now: float) -> None:
-        is_recent = now - self.proposed_at <= _STAYING_SECONDS
-        if not (is_recent and self._anchor and self._anchor.overlaps(box)):
-            self._anchor = box
-            self._anchored_at = now
-        self.view = view
-        self.box = box
-        self.proposed_at = now
-
-    def asked(self, now: float) -> None:
-        self.asked_at = now
-        self._screened_when_asked = self.screened
-
-    def answered(self, verdict: Logits, picture: Pixels, thresholds: Logits) -> None:
-        grades = [_grade(verdict.fire, thresholds.fire), _grade(verdict.smoke, thresholds.smoke)]
-        self._is_unconfirmed = any(
-            new is _Grade.ABOVE and old is not _Grade.ABOVE
-            for new, old in zip(grades, self._grades, strict=True)
-        )
-        self._streak = self._streak + 1 if grades == self._grades else 1
-        self._grades = grades
-        self._thresholds = thresholds
-        self._earlier_verdict = self.verdict
-        self.verdict = verdict
-        self.picture = picture
-
-    def is_overdue(self, now: float) -> bool:
-        """No budget may delay the second verdict of an alarm, or the renewal of one."""
-        lasts = _PLAIN_SECONDS if self.is_plainly_burning else _SUSPICIOUS_SECONDS
-        return self._is_unconfirmed or (self.is_suspicious and now - self.asked_at >= lasts)
-
-    def urgency(self, now: float, thresholds: Logits, *, has_changed: bool) -> Urgency | None:
-        """Each time that the verifier finds nothing, the wait for a routine look doubles."""
-        if self.is_plainly_burning and not self._is_unconfirmed:
+    def verdict(self) -> Logits | None:
+        """The mean of the last two, so that one slip is neither an alarm nor its end."""
+        if not self.verdicts:
             return None
-        if self.is_suspicious and self._streak < _CONFIRMATIONS:
-            return Urgency.CONFIRMATION
+        return Logits(*map(fmean, zip(*self.verdicts, strict=True)))
 
-        # Flames stay where they are, and people do not.
-        stays = self.proposed_at - self._anchored_at >= _STAYING_SECONDS
-        margins = np.subtract(self.screened, thresholds)
-        has_risen = np.subtract(self.screened, self._screened_when_asked) >= _SURPRISE
-        min_margin = -_OF_INTEREST if stays else 0
-        if (has_risen & (margins >= min_margin)).any():
-            return Urgency.NEW
+    @property
+    def has_moved(self) -> bool:
+        """Whether its motion has been measured, which it cannot be in still pictures."""
+        return bool(self._sightings)
 
-        wait = min(2.0 ** min(self._streak - 1, 8), _MAX_ROUTINE_SECONDS)
-        is_of_interest = has_changed or stays or margins.max() >= -_OF_INTEREST
-        if is_of_interest and now - self.asked_at >= wait:
-            return Urgency.ROUTINE
-        return None
+    @property
+    def flicker(self) -> float:
+        return fmean(sighting.logit for sighting in self._sightings)
+
+    def sighted(self, box: Box, logit: float, now: float) -> None:
+        self.box = box
+        self._first_area = self._first_area or _area(box)
+        self._sightings.append(_Sighting(now, box, min(max(logit, -MAX_LOGIT), MAX_LOGIT)))
+        while now - self._sightings[0].seconds >= _MEMORY_SECONDS:
+            self._sightings.popleft()
+
+    def forget_motion(self) -> None:
+        self._sightings.clear()
+
+    def evidence(self, shake: float, now: float) -> FlameEvidence:
+        boxes = np.array([sighting.box for sighting in self._sightings])
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        sides = (boxes[:, 2:] - boxes[:, :2]).mean(axis=0)
+        wander = (np.ptp(centres, axis=0) / (sides + 0.03)).max()
+        return FlameEvidence(
+            flicker=self.flicker,
+            weakest_flicker=min(sighting.logit for sighting in self._sightings),
+            last_flicker=self._sightings[-1].logit,
+            age=min(now - self.born_at, _MEMORY_SECONDS),
+            wander=min(float(wander), 2),
+            growth=float(np.clip(math.log(sides.prod() / self._first_area), -2, 2)),
+            novelty=self.novelty,
+            size=math.log(sides[1]),
+            shake=shake,
+            is_confirmed=len(self.verdicts) > 1,
+        )
 
 
-def _grade(logit: float, threshold: float) -> _Grade:
-    if logit >= threshold:
-        return _Grade.ABOVE
-    return _Grade.IN_DOUBT if logit >= threshold - _DOUBT else _Grade.BELOW
+class Tracker:
+    """Follows the few places of one camera that move most like flames."""
+
+    def __init__(self) -> None:
+        self.places: list[Place] = []
+        self._background: Matrix | None = None
+        self._seen_at = -math.inf
+
+    def follow_motion(self, motion: Motion, grey: Pixels, now: float) -> None:
+        """A place that is no peak in this frame stays where it was, with the logit there."""
+        gain = self._gain(grey, now)
+        unseen = list(self.places)
+        for peak in motion.peaks(_MAX_PLACES, _MIN_PEAK):
+            place = self._place_at(peak.box, unseen, gain, now)
+            place.sighted(peak.box, peak.logit, now)
+        for place in unseen:
+            place.sighted(place.box, float(place.box.crop(motion.logits).max()), now)
+        self._forget_lost(now)
+
+    def follow_change(self, grey: Pixels, now: float) -> None:
+        """For still pictures: the place that has gained most brightness."""
+        gain = self._gain(grey, now)
+        for place in self.places:
+            place.forget_motion()
+        region = next(regions(np.where(gain >= max(_MIN_GAIN, gain.max() / 2), gain, 0)), None)
+        if region is not None:
+            box = Box.around(region)
+            self._place_at(box, list(self.places), gain, now).box = box
+        self._forget_lost(now)
+
+    def _place_at(self, box: Box, unseen: list[Place], gain: Matrix, now: float) -> Place:
+        """The known place that it continues, which leaves ``unseen``; or else a new one."""
+        touching = [place for place in unseen if _widened(place.box).overlaps(box)]
+        if touching:
+            place = min(touching, key=lambda place: math.dist(place.box.centre, box.centre))
+            unseen.remove(place)
+        else:
+            novelty = float(np.clip(box.crop(gain).max() / 100, 0, 1))
+            place = Place(box, now, novelty)
+            self.places.append(place)
+        place.seen_at = now
+        return place
+
+    def _forget_lost(self, now: float) -> None:
+        kept = [place for place in self.places if now - place.seen_at < _LOST_SECONDS]
+        kept.sort(key=lambda place: -place.seen_at)
+        self.places = kept[: 3 * _MAX_PLACES]
+
+    def _gain(self, grey: Pixels, now: float) -> Matrix:
+        """How much brighter each cell is than the camera's background, which then follows it."""
+        rows = grey.reshape(-1, CELL, grey.shape[1]).mean(axis=1, dtype=np.float32)
+        cells = rows.reshape(len(rows), -1, CELL).mean(axis=2)
+        if self._background is None or self._background.shape != cells.shape:
+            self._background = cells.copy()
+        gain: Matrix = cells - self._background
+        # A picture that comes after a long pause must not become the background at once.
+        elapsed = min(now - self._seen_at, _BACKGROUND_SECONDS / 4)
+        self._background += -math.expm1(-elapsed / _BACKGROUND_SECONDS) * gain
+        self._seen_at = now
+        return gain
+
+
+def _area(box: Box) -> float:
+    return (box.right - box.left) * (box.bottom - box.top)
+
+
+def _widened(box: Box, margin: float = 0.02) -> Box:
+    return Box(box.left - margin, box.top - margin, box.right + margin, box.bottom + margin)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fedfire.core.arrays import Pixels
 from fedfire.data.media.box import Box
 from fedfire.model.detector.detector import Detector
+from fedfire.model.motion.decision import Case, Evidence
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.sources.frames import Frame
 
@@ -43,13 +44,23 @@ class ScoreRequest:
         return (self.frame.seconds or 0) + self.rescores * RESCORE_SECONDS
 
 
+class Candidate(NamedTuple):
+    """A place's claim to be flames or smoke. Its ``logit`` is its verdict and its evidence."""
+
+    case: Case
+    box: Box
+    verdict: float
+    evidence: Evidence
+    logit: float
+
+
 @dataclass(frozen=True)
 class FrameScore:
     """A frame's probabilities of flames and, if the model knows it, of smoke.
 
     ``box`` is where the flames are, if ``fire`` reaches the threshold, and ``picture`` is what gave
     that score. With a ``verifier_error``, the screener stands in for the verifier. A score
-    ``is_provisional`` if a better one is on its way.
+    ``is_provisional`` if a better one is on its way. Two stages also give the ``candidates``.
     """
 
     fire: float
@@ -58,6 +69,8 @@ class FrameScore:
     picture: Pixels
     verifier_error: str | None = None
     is_provisional: bool = False
+    smoke_box: Box | None = None
+    candidates: tuple[Candidate, ...] = ()
 
 
 class Scorer(Protocol):

@@ -1,10 +1,9 @@
-"""When a camera may use the verifier that all cameras share, and what if it does not answer."""
+"""The verifier that all cameras share, and what happens if it does not answer."""
 
 import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from enum import IntEnum
 from typing import NamedTuple
 
 from fedfire.model.detector.detector import Logits
@@ -13,36 +12,9 @@ MAX_WAIT_SECONDS = 5
 BEHIND = f"the verifier is over {MAX_WAIT_SECONDS} s behind, so the screener alone raises alarms"
 FAILED = "the verifier fails, so the screener alone raises alarms"
 
-_MAX_LOOKS = 10
-_SECONDS_A_LOOK = 3
 _REST_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
-
-
-class Urgency(IntEnum):
-    """How badly a look is needed, as the looks that the budget must hold. The lowest goes first."""
-
-    CONFIRMATION = 1
-    NEW = 4
-    ROUTINE = 7
-
-
-class TokenBucket:
-    """A camera's budget of looks. Routine ones cannot empty it, so some are left for a fire."""
-
-    def __init__(self) -> None:
-        self._looks = float(_MAX_LOOKS)
-        self._filled_at = 0.0
-
-    def allows(self, urgency: Urgency, now: float) -> bool:
-        earned = max(0, now - self._filled_at) / _SECONDS_A_LOOK
-        self._looks = min(_MAX_LOOKS, self._looks + earned)
-        self._filled_at = now
-        return self._looks >= urgency
-
-    def spend(self) -> None:
-        self._looks = max(0, self._looks - 1)
 
 
 class _Answer(NamedTuple):

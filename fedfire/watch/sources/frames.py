@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from fedfire.core.arrays import Pixels
 from fedfire.data.media.images import MAX_SIDE, read_image
+from fedfire.model.motion.window import Window, WindowBuffer
 from fedfire.watch.scoring.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
 
 _MAX_THUMBNAIL_SPAN = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
@@ -21,13 +22,15 @@ _MAX_THUMBNAIL_SPAN = 1.5 * THUMBNAILS * THUMBNAIL_SECONDS
 class Frame:
     """A decoded picture, whose memory is its own, and where it comes from.
 
-    ``seconds`` is its place in its video. ``thumbnails`` show the second before, if that is known.
+    ``seconds`` is its place in its video. What came before it is in its ``window``, for the motion
+    network, and in its ``thumbnails``, for a detector of one stage.
     """
 
     picture: av.VideoFrame
     seconds: float | None = None
     file: Path | None = None
     thumbnails: tuple[Pixels, ...] = ()
+    window: Window = ()
 
     def pixels(self, converter: VideoReformatter) -> Pixels:
         """Upright, in RGB, and no larger than a detector needs."""
@@ -48,19 +51,24 @@ def still_frame(path: Path) -> Frame:
 
 
 def video_frames(
-    pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, with_thumbnails: bool
+    pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, with_motion: bool
 ) -> Iterator[Frame]:
     converter = VideoReformatter()
     due = -math.inf
     times: deque[float] = deque(maxlen=THUMBNAILS)
     thumbnails: deque[Pixels] = deque(maxlen=THUMBNAILS)
+    recent = WindowBuffer()
     for picture, seconds in pictures:
-        if with_thumbnails and is_due(seconds, due, THUMBNAIL_SECONDS):
+        if with_motion:
+            recent.add(picture, seconds)
+        if with_motion and is_due(seconds, due, THUMBNAIL_SECONDS):
             due = next_due(seconds, due, THUMBNAIL_SECONDS)
             thumbnails.append(_thumbnail(picture, converter))
             times.append(seconds)
         are_complete = len(times) == THUMBNAILS and 0 < times[-1] - times[0] <= _MAX_THUMBNAIL_SPAN
-        yield Frame(picture, seconds, file, tuple(thumbnails) if are_complete else ())
+        yield Frame(
+            picture, seconds, file, tuple(thumbnails) if are_complete else (), recent.window
+        )
 
 
 def is_due(seconds: float, due: float, period: float) -> bool:

@@ -149,4 +149,4 @@ class StreamReader:
         if camera.source.get_secret_value().startswith("http"):
             http_camera = stack.enter_context(closing(HttpCamera(camera, self._note_damage)))
             pictures = http_camera.pictures
-        return lambda: video_frames(pictures(), None, with_thumbnails=camera.close_up)
+        return lambda: video_frames(pictures(), None, with_motion=camera.close_up)

@@ -60,7 +60,7 @@ def sampled(pictures: TimedPictures, file: Path | None, camera: Camera) -> Itera
     """The frames that a watch would score."""
     due = -math.inf
     period = 1 / camera.rate
-    for frame in video_frames(pictures, file, with_thumbnails=camera.close_up):
+    for frame in video_frames(pictures, file, with_motion=camera.close_up):
         seconds = frame.seconds or 0
         if is_due(seconds, due, period):
             due = next_due(seconds, due, period)

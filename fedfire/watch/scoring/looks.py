@@ -1,0 +1,168 @@
+"""Which place the verifier looks at next. A look is dear, so most frames get none."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedfire.core.arrays import Pixels
+from fedfire.model.detector.detector import Logits
+from fedfire.watch.scoring.places import Place
+
+MIN_FLICKER = 0.0  # The motion network's mean logit from which a place deserves a look.
+
+_DOUBT = 3  # A place whose logit is this close below a threshold is in doubt.
+_SURPRISE = 2  # A rise of the screener's logit that deserves a new look at the frame.
+_VEIL_RISE = 0.08  # So does this much more of the background being veiled.
+_CHANGED_LEVELS = 20
+_CHANGED_SHARE = 0.02
+
+# Seconds between looks: the first wait, which doubles with each look, and the longest.
+_WAITS_IN_DOUBT = (0.5, 8)
+_WAITS_OTHERWISE = (4, 32)
+_ROUTINE_SECONDS = 16
+_STILL_ROUTINE_SECONDS = 60
+_STILL_PICTURE_SECONDS = 3
+
+_BURST = 8
+_SECONDS_A_LOOK = 3
+_RESERVE = 3  # Looks that only a place in doubt may spend.
+
+
+class _Glance(NamedTuple):
+    """What is known of a frame without the verifier."""
+
+    grey: Pixels
+    screened: Logits
+    veiled: float
+
+
+class LookSchedule:
+    """One camera's budget of looks, and what it is spent on.
+
+    A place in doubt goes first, then one that is new, and then routine. Routine cannot empty the
+    budget, so a busy scene leaves looks for a fire, and a second verdict may overdraw it.
+    """
+
+    def __init__(self) -> None:
+        self._looks = float(_BURST)
+        self._filled_at = 0.0
+        self._glance: _Glance | None = None
+        self._verified: _Glance | None = None
+
+    def notice(self, grey: Pixels, screened: Logits, veiled: float) -> None:
+        self._glance = _Glance(grey[::4, ::4], screened, veiled)
+
+    def next_place(
+        self,
+        whole: Place,
+        close_ups: Sequence[Place],
+        thresholds: Logits,
+        now: float,
+        *,
+        is_rested: bool,
+    ) -> Place | None:
+        """The place is then taken to be asked about. Routine waits until the verifier is rested."""
+        earned = max(0, now - self._filled_at) / _SECONDS_A_LOOK
+        self._looks = min(_BURST, self._looks + earned)
+        self._filled_at = now
+
+        place = self._choose(whole, close_ups, thresholds, now, is_rested)
+        if place:
+            self._looks -= 1
+            place.asked_at = now
+            place.looks += 1
+        if place is whole:
+            self._verified = self._glance
+        return place
+
+    def _choose(
+        self,
+        whole: Place,
+        close_ups: Sequence[Place],
+        thresholds: Logits,
+        now: float,
+        is_rested: bool,
+    ) -> Place | None:
+        if not whole.looks:
+            return whole
+
+        lively = [place for place in close_ups if _promise(place, now) >= MIN_FLICKER]
+        lively.sort(key=lambda place: -_promise(place, now))
+        doubtful = [place for place in (*lively, whole) if _is_in_doubt(place, whole, thresholds)]
+        due = [place for place in doubtful if _has_waited(place, _WAITS_IN_DOUBT, now)]
+        unconfirmed = [place for place in due if place.looks < 2]
+        if unconfirmed:
+            return unconfirmed[0]
+        if self._looks < 1:
+            return None
+
+        has_spare_looks = self._looks >= _RESERVE
+        new = [place for place in lively if not place.looks]
+        # What flickers plainly may draw on the reserve too.
+        if new and (has_spare_looks or _promise(new[0], now) >= MIN_FLICKER + _DOUBT):
+            return new[0]
+        if self._is_another_scene(whole, thresholds, now):
+            whole.looks = 0
+            whole.verdicts.clear()
+            return whole
+        if due:
+            return min(due, key=lambda place: place.asked_at)
+        if not has_spare_looks:
+            return None
+
+        routine = [place for place in lively if _has_waited(place, _WAITS_OTHERWISE, now)]
+        if routine and is_rested:
+            return routine[0]
+        wait = _ROUTINE_SECONDS if self._has_changed() else _STILL_ROUTINE_SECONDS
+        return whole if now - whole.asked_at >= (wait if is_rested else 2 * wait) else None
+
+    def _is_another_scene(self, whole: Place, thresholds: Logits, now: float) -> bool:
+        """Whether the frame's earlier verdicts no longer say anything about it."""
+        waited = now - whole.asked_at
+        # Among still pictures, no motion makes up for a miss of the screener.
+        if not whole.has_moved and waited >= _STILL_PICTURE_SECONDS and self._has_changed():
+            return True
+        is_affordable = self._looks >= _RESERVE or waited >= _SECONDS_A_LOOK
+        return is_affordable and self._is_surprising(thresholds)
+
+    def _is_surprising(self, thresholds: Logits) -> bool:
+        if not self._glance or not self._verified:
+            return False
+        screened = np.array(self._glance.screened)
+        has_risen = screened - self._verified.screened >= _SURPRISE
+        is_near = screened >= np.subtract(thresholds, _DOUBT / 2)
+        has_spread = self._glance.veiled - self._verified.veiled >= _VEIL_RISE
+        return bool((has_risen & is_near).any()) or has_spread
+
+    def _has_changed(self) -> bool:
+        if not self._glance or not self._verified:
+            return True
+        now, then = self._glance.grey, self._verified.grey
+        if now.shape != then.shape:
+            return True
+        return bool(
+            (np.abs(now.astype(np.int16) - then) >= _CHANGED_LEVELS).mean() >= _CHANGED_SHARE
+        )
+
+
+def _promise(place: Place, now: float) -> float:
+    """Its flicker. A place must be sighted twice, unless once is plain."""
+    if not place.has_moved:
+        return MIN_FLICKER
+    return place.flicker if now > place.born_at else place.flicker - _DOUBT
+
+
+def _is_in_doubt(place: Place, whole: Place, thresholds: Logits) -> bool:
+    verdict = place.verdict
+    if not verdict:
+        return False
+    if place is whole:
+        return bool((np.subtract(verdict, thresholds) >= -_DOUBT / 2).any())
+    flicker = place.flicker if place.has_moved else 0
+    return verdict.fire + flicker >= thresholds.fire - _DOUBT
+
+
+def _has_waited(place: Place, waits: tuple[float, float], now: float) -> bool:
+    first, longest = waits
+    return now - place.asked_at >= min(first * 2 ** min(place.looks - 1, 8), longest) - 1e-3
