@@ -1,17 +1,13 @@
-"""Tables of the clips, by half of their repositories and by whether the images share their footage.
-
-Each clip is played through ``fedfire watch`` with its default settings.
-"""
+"""A table of what ``fedfire watch`` reports on labelled clips, with its default settings."""
 
 import argparse
-import csv
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import av
@@ -21,14 +17,19 @@ from numpy.typing import NDArray
 from benchmarks.timing import row
 from fedfire.data.media.box import Box, regions
 from fedfire.watch.alarms.events import Event, Kind
+from fedfire.watch.measure.poisson import upper_bound
+from tools.starter.clips import read_clips
 
-SMALL = ("small-20", "small-10")  # Folders of ordinary clips with a flame laid in.
-SMALL_ONSET = 3
+# Folders of ordinary clips with a flame laid in.
+COMPOSITES = ("small-20", "small-10", "small-5", "small-3", "infrared-10", "blue-10")
+COMPOSITE_ONSET = 3
 MAX_FRAMES = 200
+MAX_CAMERAS = 40
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
 parser.add_argument("clips", type=Path, help="the folder with clips.csv")
+parser.add_argument("--split", help="only the clips of this split")
 parser.add_argument("--keep", type=Path, help="a folder for the events, to use them again")
 
 
@@ -39,8 +40,8 @@ class PlayedClip:
     path: Path
     events: Sequence[Event]
     onset: float
-    is_for_tuning: bool
-    is_seen_in_images: bool
+    seconds: float
+    is_fixed: bool
 
     @property
     def folder(self) -> str:
@@ -78,43 +79,45 @@ def events_of(model: str, videos: Sequence[Path], kept: Path | None) -> list[Eve
     return [event for event in events if not event.repeat]
 
 
-def played_clips(model: str, clips: Path, keep: Path | None) -> Iterator[PlayedClip]:
-    with (clips / "clips.csv").open() as table:
-        facts_by_file = {line["file"]: line for line in csv.DictReader(table)}
-    repositories = sorted({facts["repository"] for facts in facts_by_file.values()}, key=str.lower)
+def played_clips(arguments: argparse.Namespace) -> Iterator[PlayedClip]:
+    clips = [clip for clip in read_clips(arguments.clips) if arguments.split in (None, clip.split)]
+    for folder in COMPOSITES:
+        for room in [clip for clip in clips if clip.path.parent.name == "none"]:
+            video = arguments.clips / folder / room.path.name
+            if video.exists():
+                clips.append(replace(room, path=video, onset=COMPOSITE_ONSET))
 
-    for folder in (*SMALL, "none", "fire", "smoke"):
-        videos = sorted((clips / folder).glob("*.mp4"))
-        events = events_of(model, videos, keep / f"{folder}.jsonl" if keep else None)
-        for video in videos:
-            # A small fire has the facts of the ordinary clip that it was laid into.
-            facts = facts_by_file[f"{'none' if folder in SMALL else folder}/{video.name}"]
-            yield PlayedClip(
-                path=video,
-                events=[event for event in events if event.camera == video.name],
-                onset=SMALL_ONSET if folder in SMALL else float(facts["onset_seconds"] or 0),
-                is_for_tuning=repositories.index(facts["repository"]) % 2 == 0,
-                is_seen_in_images=bool(facts["seen_in_images"]),
-            )
+    for folder, of_the_folder in groupby(clips, lambda clip: clip.path.parent.name):
+        waiting = list(of_the_folder)
+        for first in range(0, len(waiting), MAX_CAMERAS):
+            batch = waiting[first : first + MAX_CAMERAS]
+            kept = arguments.keep and arguments.keep / f"{folder}-{batch[0].path.stem}.jsonl"
+            events = events_of(arguments.model, [clip.path for clip in batch], kept)
+            for clip in batch:
+                of_the_clip = [event for event in events if event.camera == clip.path.name]
+                yield PlayedClip(clip.path, of_the_clip, clip.onset, clip.seconds, clip.is_fixed)
 
 
-def small_pictures(video: Path) -> NDArray[np.int16]:
+def small_pictures(video: Path, *, is_grey: bool) -> NDArray[np.int16]:
     with av.open(video) as container:
         frames = islice(container.decode(video=0), MAX_FRAMES)
-        pictures = [frame.to_ndarray(width=160, height=120, format="rgb24") for frame in frames]
-    return np.stack(pictures).astype(np.int16)
+        kind = "gray" if is_grey else "rgb24"
+        pictures = [frame.to_ndarray(width=160, height=120, format=kind) for frame in frames]
+    return np.stack(pictures).astype(np.int16).reshape(len(pictures), 120, 160, -1)
 
 
 @cache
 def flame_in(video: Path) -> Box:
     """Where the composite differs from the likest frames of the ordinary clip, which it loops."""
-    composite = small_pictures(video)
-    calm = small_pictures(video.parent.with_name("none") / video.name)
+    is_grey = video.parent.name.startswith("infrared")
+    composite = small_pictures(video, is_grey=is_grey)
+    calm = small_pictures(video.parent.with_name("none") / video.name, is_grey=is_grey)
     differences = []
     for picture in composite[len(composite) // 3 :: 6]:
         likest = np.abs(calm[:, ::4, ::4] - picture[::4, ::4]).sum(axis=(1, 2, 3)).argmin()
         differences.append(np.abs(picture - calm[likest]).max(axis=2))
-    difference = np.mean(differences, axis=0)
+    # What differs before the onset too is only the room's own change of size or colour.
+    difference = np.mean(differences, axis=0) - np.abs(composite[0] - calm[0]).max(axis=2)
     return Box.around(next(regions(difference * (difference >= difference.max() / 3), 5)))
 
 
@@ -126,10 +129,6 @@ def is_touched(clip: PlayedClip) -> bool:
     return clip.box is not None and flame_in(clip.path).overlaps(clip.box)
 
 
-def is_centred(clip: PlayedClip) -> bool:
-    return clip.box is not None and flame_in(clip.path).holds(*clip.box.centre)
-
-
 def gives(kind: Kind) -> Callable[[PlayedClip], bool]:
     return lambda clip: bool(clip.of_kind(kind))
 
@@ -139,33 +138,36 @@ def report(
 ) -> None:
     """A row with how many of that folder's clips it holds for."""
     clips = [clip for clip in played if clip.folder == folder]
-    parts = [
-        clips,
-        [clip for clip in clips if clip.is_for_tuning],
-        [clip for clip in clips if not clip.is_for_tuning],
-        [clip for clip in clips if clip.is_seen_in_images],
-        [clip for clip in clips if not clip.is_seen_in_images],
-    ]
-    shares = [f"{sum(map(holds, part))} of {len(part)}" if part else "" for part in parts]
-    delays = [clip.delay for clip in clips if holds(clip) and clip.delay is not None]
+    if not clips:
+        return
+    hits = [clip for clip in clips if holds(clip)]
+    delays = [clip.delay for clip in hits if clip.delay is not None and folder != "none"]
     delay = f"{statistics.median(delays):.1f}, {max(delays):.1f}" if delays else ""
-    row(f"`{folder}`: {title}", *shares, delay)
+    exceptions = (
+        hits if 2 * len(hits) < len(clips) else [clip for clip in clips if clip not in hits]
+    )
+    names = ", ".join(clip.path.stem for clip in exceptions)
+    row(f"`{folder}`: {title}", f"{len(hits)} of {len(clips)}", delay, names)
 
 
 def main(arguments: argparse.Namespace) -> None:
-    played = list(played_clips(arguments.model, arguments.clips, arguments.keep))
-    parts = ["All", "Tuning half", "Other half", "Seen", "Not seen"]
-    row("Clips", *parts, "Median and longest delay, s")
+    played = list(played_clips(arguments))
+    row("Clips", "Count", "Median and longest delay, s", "The exceptions")
     report(played, "fire", "alarm", is_found)
-    for folder in SMALL:
-        report(played, folder, "alarm, and none before second 3", is_found)
-        report(played, folder, "and the box touches the flame", is_touched)
-        report(played, folder, "and the box's centre is on the flame", is_centred)
+    for folder in COMPOSITES:
+        report(played, folder, "alarm on the flame, and none too early", is_touched)
     report(played, "smoke", "smoke", is_found)
     report(played, "smoke", "alarm", gives("alarm"))
     report(played, "none", "alarm", gives("alarm"))
     report(played, "none", "smoke", gives("smoke"))
-    report(played, "none", "fault", gives("fault"))
+    report([clip for clip in played if clip.is_fixed], "none", "fault", gives("fault"))
+
+    ordinary = [clip for clip in played if clip.folder == "none"]
+    hours = sum(clip.seconds for clip in ordinary) / 3600
+    for kind in ("alarm", "smoke"):
+        count = sum(event.event == kind for clip in ordinary for event in clip.events)
+        rates = f"{count / hours:.1f} an hour, and at most {upper_bound(count) / hours:.1f}"
+        print(f"False `{kind}` in {hours:.2f} hours: {count}. That is {rates}.")
 
 
 if __name__ == "__main__":

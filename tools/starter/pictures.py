@@ -1,0 +1,222 @@
+"""Pictures from the training footage for the heads: whole frames, and the close-ups of a watch."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from fedfire.core.arrays import Pixels
+from fedfire.core.determinism import stream
+from fedfire.core.progress import track
+from fedfire.data.dataset.manifest import Entry
+from fedfire.data.dataset.prepare import catalogue
+from fedfire.data.media.box import Box
+from fedfire.data.media.close_ups import close_up
+from fedfire.data.media.images import read_image, recompressed
+from fedfire.model.motion.network import MotionNetwork
+from fedfire.model.motion.window import MIN_FRAMES, WindowBuffer
+from tools.starter.clips import Clip, image_of
+from tools.starter.composites import Studio, caption
+from tools.starter.overlays import Overlay, Smoke, light
+
+Random: TypeAlias = np.random.Generator
+Labelled: TypeAlias = tuple[str, Image.Image]
+
+_ROOMS = 750  # Each gives two pictures.
+_MINED_CLIPS = 300
+_MINED = 400
+_MAX_STILLS = 100
+_FRAMES_A_REAL_CLIP = 3
+_VALIDATION_EVERY = 12
+_GREY = 0.22
+
+
+def make_pictures(
+    clips: Sequence[Clip],
+    stills: Sequence[Path],
+    studio: Studio,
+    network: MotionNetwork,
+    folder: Path,
+) -> list[Entry]:
+    """They stay as they are in training. Those that are in the folder already are read instead."""
+    if not folder.exists():
+        draft = folder.with_suffix(".partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        random = stream("pictures")
+        made = [
+            _real(clips, random),
+            _stills(stills, random),
+            _mined([clip for clip in clips if clip.label == "none"], network, random),
+            _composites(studio, random),
+        ]
+        pictures = (picture for kind in made for picture in kind)
+        for number, (label, image) in enumerate(track(pictures, "Pictures", None)):
+            (draft / label).mkdir(parents=True, exist_ok=True)
+            _as_recorded(image, random).save(draft / label / f"{number:x}x.jpg", quality=90)
+        draft.rename(folder)
+
+    entries = []
+    for entry in catalogue([folder]).images:
+        is_validation = int(entry.sha256, 16) % _VALIDATION_EVERY == 0
+        split = "validation" if is_validation else "train"
+        entries.append(entry.model_copy(update={"split": split, "kind": "composite"}))
+    return entries
+
+
+def _real(clips: Sequence[Clip], random: Random) -> Iterator[Labelled]:
+    """Real smoke and flames. Some flames are overexposed, as a camera indoors would show them."""
+    for clip in clips:
+        if clip.label == "none":
+            continue
+        span = min(clip.seconds - clip.onset - 1, 30)
+        rate = _FRAMES_A_REAL_CLIP / max(span, 1)
+        for picture, _ in clip.pictures(clip.onset + 1, clip.onset + 1 + span, rate):
+            image = image_of(picture)
+            near = close_up(image, clip.box) if clip.box and clip.label == "fire" else None
+            if near and random.random() < 0.6:
+                image = near
+            if clip.label == "fire" and random.random() < 0.35:
+                image = _overexposed(image, random)
+            yield clip.label, image
+
+
+def _stills(stills: Sequence[Path], random: Random) -> Iterator[Labelled]:
+    for index in _varied([path.parent for path in stills], _MAX_STILLS, random):
+        yield "no_fire", read_image(stills[index])
+
+
+def _mined(clips: Sequence[Clip], network: MotionNetwork, random: Random) -> Iterator[Labelled]:
+    """The places of ordinary footage that the motion network most wants to have verified."""
+    found: list[tuple[float, Image.Image]] = []
+    for index in _varied([clip.repository for clip in clips], _MINED_CLIPS, random):
+        clip = clips[index]
+        begin = random.uniform(0, min(max(0, clip.seconds - 2), 10))
+        buffer = WindowBuffer()
+        last = None
+        for last, seconds in clip.pictures(begin, begin + 1.3):
+            buffer.add(last, seconds)
+        if last is None or len(buffer.window) < MIN_FRAMES:
+            continue
+        for peak in network.measure(buffer.window).peaks(2, -4):
+            near = close_up(image_of(last), peak.box)
+            if near:
+                found.append((peak.logit, near))
+    found.sort(key=lambda scored: -scored[0])
+    for _, image in found[:_MINED]:
+        yield "no_fire", image
+
+
+def _composites(studio: Studio, random: Random) -> Iterator[Labelled]:
+    makers: dict[Callable[[Studio, Pixels, Random], Labelled], float] = {
+        _small_flame: 0.42,
+        _large_flame: 0.09,
+        _room: 0.19,
+        _brightest_spot: 0.08,
+        _lamp: 0.06,
+        _smoke: 0.09,
+        _haze: 0.03,
+        _captioned: 0.04,
+    }
+    for _ in range(_ROOMS):
+        _, (room,) = studio.room(0.1, random)
+        for index in random.choice(len(makers), 2, replace=False, p=list(makers.values())):
+            yield list(makers)[index](studio, room, random)
+
+
+def _small_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    low = max(0.03, 8 / len(room))
+    height = low * (0.25 / low) ** random.random()
+    flame = light(studio.flame(random), _place(random), height, _size(room), random)
+    return "fire", _near(_drawn(room, flame, random), flame.box, random)
+
+
+def _large_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    flame = light(
+        studio.flame(random), _place(random), random.uniform(0.13, 0.4), _size(room), random
+    )
+    return "fire", _drawn(room, flame, random)
+
+
+def _room(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    return "no_fire", Image.fromarray(room)
+
+
+def _brightest_spot(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    """A lamp, a window or a reflection, which is what a burnt-out flame looks most like."""
+    cells = np.asarray(Image.fromarray(room[..., 0]).resize((48, 27), Image.Resampling.BOX))
+    surroundings = Image.fromarray(cells).resize((8, 5)).resize((48, 27))
+    row, column = divmod(int((2.0 * cells - np.asarray(surroundings)).argmax()), 48)
+    box = Box(column / 48, row / 27, (column + 1) / 48, (row + 1) / 27)
+    return "no_fire", _near(Image.fromarray(room), box, random)
+
+
+def _lamp(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    """So that being laid in is no cue."""
+    lamp = light(
+        studio.harmless(random), _place(random), random.uniform(0.03, 0.2), _size(room), random
+    )
+    return "no_fire", _near(_drawn(room, lamp, random), lamp.box, random)
+
+
+def _smoke(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    return "smoke", _drawn(room, Smoke(random, -random.uniform(3, 7)), random)
+
+
+def _haze(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    return "no_fire", _drawn(room, Smoke(random, 0, is_haze=True), random)
+
+
+def _captioned(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    backdrop = room if random.random() < 0.7 else np.zeros_like(room)
+    return "no_fire", _drawn(backdrop, caption(random, 0.3), random)
+
+
+def _drawn(room: Pixels, overlay: Overlay, random: Random) -> Image.Image:
+    frame = room.copy()
+    overlay.draw(frame, random.uniform(0, 1.4))
+    return _recompressed(Image.fromarray(frame), random)
+
+
+def _near(image: Image.Image, box: Box, random: Random) -> Image.Image:
+    """The motion network's box is never quite the flame's."""
+    sides = np.array([box.right - box.left, box.bottom - box.top] * 2)
+    corners = (box + sides * random.uniform(-0.25, 0.25, 4)).clip(0, 1)
+    return close_up(image, Box(*corners.tolist())) or image
+
+
+def _overexposed(image: Image.Image, random: Random) -> Image.Image:
+    pixels = np.asarray(image, np.float32)
+    brightness = np.clip((pixels[..., :1] - 150) / 80, 0, 1) * random.uniform(0.6, 1)
+    return Image.fromarray((pixels + brightness * (255 - pixels)).astype(np.uint8))
+
+
+def _recompressed(image: Image.Image, random: Random) -> Image.Image:
+    return recompressed(image, int(random.integers(35, 90)))
+
+
+def _as_recorded(image: Image.Image, random: Random) -> Image.Image:
+    image = image.copy()
+    image.thumbnail((448, 448))
+    return image.convert("L" if random.random() < _GREY else "RGB")
+
+
+def _varied(sources: Sequence[object], count: int, random: Random) -> list[int]:
+    """Indices, with far less than its share from a source that is large."""
+    if not sources:
+        return []
+    sizes = Counter(sources)
+    weights = np.array([sizes[source] ** -0.7 for source in sources])
+    count = min(count, len(sources))
+    return sorted(random.choice(len(sources), count, False, weights / weights.sum()).tolist())
+
+
+def _place(random: Random) -> tuple[float, float]:
+    return random.uniform(0.08, 0.92), random.uniform(0.15, 0.9)
+
+
+def _size(room: Pixels) -> tuple[int, int]:
+    return room.shape[1], room.shape[0]
