@@ -25,7 +25,9 @@ from tools.starter.composites import Mosaic
 
 _CELLS = 5  # A patch's side.
 _PATCH = _CELLS * CELL + 2 * MARGIN
-_FLAME, _NO_FLAME, _UNKNOWN = 1, 0, -1
+_FLAME = 1
+_NO_FLAME = 0
+_UNKNOWN = -1
 _ROUNDS = 4
 _STEPS_A_ROUND = 1500
 _BATCH = 96

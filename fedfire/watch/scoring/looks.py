@@ -138,7 +138,8 @@ class LookSchedule:
     def _has_changed(self) -> bool:
         if not self._glance or not self._verified:
             return True
-        now, then = self._glance.grey, self._verified.grey
+        now = self._glance.grey
+        then = self._verified.grey
         if now.shape != then.shape:
             return True
         return bool(
