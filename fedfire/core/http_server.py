@@ -38,7 +38,7 @@ class _Listener(socket.socket):
         return client, address
 
 
-def bind(address: Address | str, remedy: str = _REMEDY) -> socket.socket:
+def _bind(address: Address | str, remedy: str) -> socket.socket:
     """A plain listening socket. ``[::]`` takes IPv4 too."""
     try:
         place = Address.parse(str(address))
@@ -55,7 +55,7 @@ def listening_on(
     address: Address | str, remedy: str = _REMEDY, max_clients: int = MAX_CONNECTIONS
 ) -> socket.socket:
     """A listening socket that never holds more than ``max_clients``."""
-    listener = _Listener(fileno=bind(address, remedy).detach())
+    listener = _Listener(fileno=_bind(address, remedy).detach())
     listener.max_clients = max_clients
     return listener
 

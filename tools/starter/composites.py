@@ -93,7 +93,7 @@ class Studio:
     def mosaic(self, number: int, folder: Path) -> Mosaic:
         random = stream("mosaic", self._split, number)
         room, frames = self.room(_MOSAIC_SECONDS, random)
-        size = _size(frames[0])
+        size = size_of(frames[0])
         rows, columns = _MOSAIC_GRID
         is_large = random.random() < 0.15
         flames: list[Light] = []
@@ -119,7 +119,7 @@ class Studio:
             return self._smoke_photograph(number, folder)
         random = stream("scene", self._split, kind, number)
         room, frames = self.room(_SCENE_SECONDS, random)
-        size = _size(frames[0])
+        size = size_of(frames[0])
         onset = _ONSET if random.random() < 0.75 else 0
         clip = replace(room, path=folder / f"{kind}-{number}.mp4", seconds=_SCENE_SECONDS)
 
@@ -275,5 +275,5 @@ def _film(
     write_video(path, filmed(), RATE, int(random.integers(21, 33)))
 
 
-def _size(frame: Pixels) -> tuple[int, int]:
+def size_of(frame: Pixels) -> tuple[int, int]:
     return frame.shape[1], frame.shape[0]

@@ -20,7 +20,7 @@ from fedfire.data.media.images import read_image, recompressed
 from fedfire.model.motion.network import MotionNetwork
 from fedfire.model.motion.window import MIN_FRAMES, WindowBuffer
 from tools.starter.clips import Clip, image_of
-from tools.starter.composites import Studio, caption
+from tools.starter.composites import Studio, caption, size_of
 from tools.starter.overlays import Overlay, Smoke, light
 
 Random: TypeAlias = np.random.Generator
@@ -130,13 +130,13 @@ def _composites(studio: Studio, random: Random) -> Iterator[Labelled]:
 def _small_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
     low = max(0.03, 8 / len(room))
     height = low * (0.25 / low) ** random.random()
-    flame = light(studio.flame(random), _place(random), height, _size(room), random)
+    flame = light(studio.flame(random), _place(random), height, size_of(room), random)
     return "fire", _near(_drawn(room, flame, random), flame.box, random)
 
 
 def _large_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
     flame = light(
-        studio.flame(random), _place(random), random.uniform(0.13, 0.4), _size(room), random
+        studio.flame(random), _place(random), random.uniform(0.13, 0.4), size_of(room), random
     )
     return "fire", _drawn(room, flame, random)
 
@@ -157,7 +157,7 @@ def _brightest_spot(studio: Studio, room: Pixels, random: Random) -> Labelled:
 def _lamp(studio: Studio, room: Pixels, random: Random) -> Labelled:
     """So that being laid in is no cue."""
     lamp = light(
-        studio.harmless(random), _place(random), random.uniform(0.03, 0.2), _size(room), random
+        studio.harmless(random), _place(random), random.uniform(0.03, 0.2), size_of(room), random
     )
     return "no_fire", _near(_drawn(room, lamp, random), lamp.box, random)
 
@@ -216,7 +216,3 @@ def _varied(sources: Sequence[object], count: int, random: Random) -> list[int]:
 
 def _place(random: Random) -> tuple[float, float]:
     return random.uniform(0.08, 0.92), random.uniform(0.15, 0.9)
-
-
-def _size(room: Pixels) -> tuple[int, int]:
-    return room.shape[1], room.shape[0]
