@@ -146,7 +146,7 @@ class Watcher:
 
     def _follow_verdicts(self, models: ModelLoader) -> FalseAlarmMemory:
         memory = FalseAlarmMemory(lambda: self.examples, lambda: models.active.detector)
-        self._start("verdicts", memory.worker, memory.close)
+        self._start("verdicts", memory.worker, memory.close, is_routine=True)
         if not memory.is_loaded.wait(LOADING_SECONDS):
             log.info("Watching begins while older verdicts are still being loaded.")
         return memory
@@ -175,7 +175,7 @@ class Watcher:
         updater = ModelUpdater(
             self.model, lambda: self._site, registry, lambda: models.active, self.publish
         )
-        self._start("models", updater.worker, updater.close)
+        self._start("models", updater.worker, updater.close, is_routine=True)
         self._start("models", models.worker)
 
     def _reload_when_asked(self, reload_asked: threading.Event) -> None:
@@ -203,11 +203,16 @@ class Watcher:
             self._start("reporter", reporter.worker, reporter.close)
 
     def _start(
-        self, component: str, worker: Worker, stop: Callable[[], None] | None = None
+        self,
+        component: str,
+        worker: Worker,
+        stop: Callable[[], None] | None = None,
+        *,
+        is_routine: bool = False,
     ) -> None:
         """Starts a thread, has it report its health, and sees that it is stopped."""
         self.health.add(component, worker)
-        worker.start()
+        worker.start(is_routine=is_routine)
         if stop:
             self._stack.callback(stop)
         else:
@@ -216,7 +221,7 @@ class Watcher:
     # Running
 
     def run(self, stopped: threading.Event) -> bool:
-        """Scores the cameras on this thread. False if a recording or standard output failed."""
+        """Scores the cameras until stopped. False if a recording or standard output failed."""
         notify_systemd("READY=1")
         # Only now, since the console has to forget too.
         erasures = ErasureListener(self.state, self._forget, self.dispatcher.withdraw)

@@ -63,7 +63,7 @@ class Story:
     def restarted(self):
         stored = SiteState(cameras={"hall": self.pipeline.state}, alarms=self.pipeline.alarms)
         before = SiteState.model_validate_json(stored.model_dump_json())
-        return Story(before, views=self.pipeline.view.views)
+        return Story(before, views=self.pipeline.check.known_views)
 
     def _noisy(self, picture, noise):
         grain = self._random.integers(-noise, noise + 1, picture.shape[:2], np.int16)[..., None]

@@ -1,9 +1,8 @@
 """A two-stage detector whose answers a test dictates, and a verifier that answers when told to."""
 
-from concurrent.futures import Future
 from types import SimpleNamespace
 
-from fedfire.watch.scoring.verification import VerifierQueue
+from fedfire.watch.scoring.verification import VerifierPool
 
 
 class Networks:
@@ -19,15 +18,16 @@ class Networks:
         return self._verify(picture)
 
 
-class ManualVerifier(VerifierQueue):
+class ManualVerifier:
+    """A queue for any number of cameras, whose pool has no thread."""
+
     def __init__(self, **clock):
-        super().__init__(SimpleNamespace(submit=self._enqueue), **clock)
-        self.waiting = []
+        self.pool = VerifierPool(SimpleNamespace(submit=lambda _: None), **clock)
+        self.on_answer = lambda: None
+
+    @property
+    def waiting(self):
+        return self.pool._waiting
 
     def serve(self):
-        work, future = self.waiting.pop(0)
-        future.set_result(work())
-
-    def _enqueue(self, work):
-        self.waiting.append((work, future := Future()))
-        return future
+        self.pool._serve_next()

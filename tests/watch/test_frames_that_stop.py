@@ -18,7 +18,7 @@ from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.pipeline import CameraPipeline, replay
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.frame_scorer import FrameScorer
-from fedfire.watch.scoring.verification import BEHIND
+from fedfire.watch.scoring.verification import FAILED, HUNG_SECONDS
 from fedfire.watch.settings import Camera
 from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.recordings import recorded_frames
@@ -131,7 +131,6 @@ def test_a_verdict_that_comes_long_after_the_last_frame_still_raises_its_alarm()
     story = Story(screen=lambda _: NO)
     story.is_verifier_busy = True
     assert story.show(FIRE) + story.wait(60) == []
-    assert story.results[-1].scored[-1].verifier_error == BEHIND
     story.pipeline.fail(Fault("dead", "no picture"), story.now)
     story.is_verifier_busy = False
     assert story.wait(3) == ["alarm"]
@@ -140,7 +139,29 @@ def test_a_verdict_that_comes_long_after_the_last_frame_still_raises_its_alarm()
 def test_a_verifier_that_never_answers_holds_back_no_last_picture():
     story = Story()
     story.is_verifier_busy = True
-    assert story.show(FIRE) + story.wait(8) == ["alarm"]
+    assert story.show(FIRE) + story.wait(HUNG_SECONDS - 1) == []
+    assert story.wait(4) == ["alarm"]
+    assert story.results[-1].scored[-1].verifier_error == FAILED
+
+
+def test_a_verifier_that_is_far_behind_leaves_nothing_to_the_screener():
+    story = Story()
+    for _ in range(3):
+        story.is_verifier_busy = True
+        assert story.show(*[LAMP] * 60, every=1) == []
+        story.is_verifier_busy = False
+        assert story.show(LAMP) == []
+    assert not any(frame.verifier_error for result in story.results for frame in result.scored)
+
+
+def test_no_alarm_clears_while_the_verifier_is_behind():
+    story = Story()
+    assert story.show(*[FIRE] * 6) == ["alarm"]
+    story.show(*[CALM] * 16)
+    story.is_verifier_busy = True
+    assert story.show(*[LAMP] * 60) == []
+    story.is_verifier_busy = False
+    assert story.show(*[LAMP] * 60) == ["clear"]
 
 
 def test_a_verdict_that_comes_after_the_picture_has_gone_white_still_raises_its_alarm():

@@ -43,18 +43,6 @@ def test_a_small_flame_in_an_unlit_room_raises_an_alarm_at_once():
     assert story.show(3, 0.9, night) == ["recovery"]
 
 
-def test_a_light_on_a_motion_switch_floods_nobody():
-    story = Story(dead_seconds=2)
-    night = [story.show(4, picture=own) for _ in range(8) for own in (plain(3), ROOM)]
-    assert [event for events in night for event in events] == [
-        "fault dark",
-        "recovery",
-        "fault dark",
-    ]
-    assert story.pipeline.state.sees
-    assert story.show(2, 0.9) == ["recovery", "alarm"]
-
-
 def test_a_camera_that_dies_in_the_dark_is_news_and_darkness_can_be_allowed():
     story = Story()
     assert story.show(20, picture=plain(3)) + story.show(9, picture=None) == [
@@ -216,12 +204,12 @@ def test_neither_a_flash_nor_a_glint_in_an_unlit_room_is_a_flash_over():
     assert not story.pipeline.state.alarm
 
 
-def test_a_new_blackout_is_announced_while_a_recovery_is_held_back():
+def test_a_new_blindness_is_announced_while_a_recovery_is_held_back():
     story = Story()
-    for _ in range(2):
-        story.show(12, picture=plain(3)), story.show(20)
+    for _ in range(4):
+        story.show(12, picture=plain(128)), story.show(20)
     assert story.pipeline.state.fault
-    assert story.show(60, picture=plain(3)) == ["fault dark"]
+    assert story.show(60, picture=plain(128)) == ["fault covered"]
 
 
 def test_an_alarm_is_repeated_at_an_interval_even_from_a_camera_that_has_burnt():

@@ -19,7 +19,7 @@ from fedfire.watch.scoring.corrections import Corrections
 from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.scoring.scorer import ScoreRequest
 from fedfire.watch.scoring.two_stage_scorer import TwoStageScorer
-from fedfire.watch.scoring.verification import BEHIND, FAILED, VerifierClient, VerifierQueue
+from fedfire.watch.scoring.verification import FAILED, VerifierClient, VerifierPool, VerifierQueue
 from fedfire.watch.sources.frames import Frame
 from tests.support.verifier import ManualVerifier, Networks
 
@@ -197,22 +197,6 @@ def test_a_verifier_that_fails_is_a_fault_and_holds_back_no_alarm():
     assert all(score.verifier_error is None and score.fire < 0.5 for _, score in timed)
 
 
-def test_a_late_verifier_is_a_fault_until_it_answers_in_time():
-    now, released = [0.0], threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        client = VerifierClient(VerifierQueue(pool, clock=lambda: now[0]))
-        client.ask(lambda: released.wait() and NO)
-        assert (client.answer(), client.error) == (None, None)
-        now[0] = 6
-        assert (client.answer(), client.error) == (None, BEHIND)
-        released.set()
-        pool.submit(int).result()
-        assert (client.answer(), client.error) == (NO, BEHIND)
-        client.ask(lambda: YES)
-        pool.submit(int).result()
-        assert (client.answer(), client.error) == (YES, None)
-
-
 def test_live_cameras_never_wait_and_are_served_in_turn():
     released, served = threading.Event(), []
 
@@ -221,8 +205,9 @@ def test_live_cameras_never_wait_and_are_served_in_turn():
         return released.wait() and YES
 
     networks = Networks(lambda _: YES, verify)
-    with ThreadPoolExecutor(1) as pool:
-        scorers = [scorer_of(networks, VerifierQueue(pool)) for _ in range(3)]
+    with ThreadPoolExecutor(1) as thread:
+        queue = VerifierQueue(VerifierPool(thread))
+        scorers = [scorer_of(networks, queue) for _ in range(3)]
         for now, camera in enumerate([0] * 20 + [1, 2] + [0] * 20):
             pixels = np.full((96, 168, 3), camera, np.uint8)
             scorers[camera].score(pixels, pixels, (pixels[..., 0],), now, 0.5)

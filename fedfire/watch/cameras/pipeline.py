@@ -28,9 +28,10 @@ from fedfire.watch.alarms.fault_damper import FaultDamper
 from fedfire.watch.alarms.observation import Observation
 from fedfire.watch.alarms.raise_and_clear import HazardAlarm, clearing_level
 from fedfire.watch.cameras.mask import Mask
-from fedfire.watch.cameras.picture_quality import Quality, QualityMeter
-from fedfire.watch.cameras.stream_health import REASONS, FreezeDetector, StreamHealth
-from fedfire.watch.cameras.view import View, ViewMonitor
+from fedfire.watch.cameras.picture_check import PictureCheck
+from fedfire.watch.cameras.picture_quality import QualityMeter
+from fedfire.watch.cameras.stream_health import REASONS, StreamHealth
+from fedfire.watch.cameras.view import View
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import FrameScorer
@@ -126,8 +127,9 @@ class CameraPipeline:
 
         stored = before.cameras.get(name, CameraState())
         self._quality = QualityMeter(self.mask)
-        self._freeze = FreezeDetector(camera.frozen_seconds if camera.is_live else 0, now)
-        self.view = ViewMonitor(camera, self.mask, views, was_lost=stored.fault == REASONS["view"])
+        was_lost = stored.fault == REASONS["view"]
+        self.check = PictureCheck(camera, self.mask, views, now, was_lost=was_lost)
+        self.view = self.check.view
         self._health = StreamHealth(camera.patience)
         self._damper = FaultDamper(stored.fault)
         self._fire = _restored_alarm("fire", name, camera, before, now)
@@ -157,6 +159,21 @@ class CameraPipeline:
     def alarms(self) -> list[Event]:
         """The last announcement of each alarm that is on."""
         return [alarm.last for alarm in (self._fire, self._smoke) if alarm.last]
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether its last score was near a threshold, and no alarm for that is on yet."""
+        last = self._last
+        if not last:
+            return False
+        is_near_fire, is_near_smoke = self._are_near(last.vote)
+        return (is_near_fire and not self._fire.last) or (is_near_smoke and not self._smoke.last)
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether nothing is going on that would need every frame, for as long as none changes."""
+        is_sound = self._sound_frame_at < math.inf and self._health.sees
+        return is_sound and not (self.alarms or self.is_suspect or self.awaits_verifier)
 
     @property
     def awaits_verifier(self) -> bool:
@@ -209,7 +226,14 @@ class CameraPipeline:
         self.frames += 1
 
         is_high = _is_high(score, threshold, model.smoke_threshold(self.camera))
-        defect = self._defect(frame, pixels, quality, now, is_high=is_high)
+        defect = self.check.defect(
+            pixels,
+            quality,
+            now,
+            is_corrupt=frame.picture.is_corrupt,
+            is_high=is_high,
+            has_alarm=bool(self.alarms),
+        )
         is_usable = not defect and not self.view.is_in_doubt
         vote = _Vote(request, model, score, self._clearing_frames(is_usable, now), now)
         if not quality.is_blank:
@@ -287,28 +311,12 @@ class CameraPipeline:
         self._fire.forget_frame()
         self._smoke.forget_frame()
 
-    def _defect(
-        self, frame: Frame, pixels: Pixels, quality: Quality, now: float, *, is_high: bool
-    ) -> Cause | None:
-        """What is wrong with a picture, by itself or after those before it."""
-        is_frozen = self._freeze.is_frozen(pixels, now, has_detail=not quality.defect)
-        if frame.picture.is_corrupt:
-            return "corrupt"
-        if quality.defect:
-            self.view.interrupt()
-            is_allowed = quality.defect == "dark" and not self.camera.dark_is_fault
-            if not is_allowed:
-                return quality.defect
-        elif is_high:  # Smoke and flames hide a room too, and are no fault of its camera.
-            self.view.excuse()
-        elif is_frozen:
-            self.view.distrust_since(self._freeze.changed_at)
-        else:
-            self.view.observe(pixels, now, may_learn=not self.alarms)
-
-        if self.view.is_lost:
-            return "view"
-        return "frozen" if is_frozen else None
+    def _are_near(self, vote: _Vote) -> tuple[bool, bool]:
+        """Whether its scores for flames and for smoke are too high to count as quiet."""
+        smoke_threshold = vote.model.smoke_threshold(self.camera)
+        smoke_level = clearing_level(smoke_threshold) if smoke_threshold else math.inf
+        fire_level = clearing_level(vote.request.threshold)
+        return vote.score.fire >= fire_level, (vote.score.smoke or 0) >= smoke_level
 
     def _live_time(self, frame: Frame, now: float) -> float | None:
         """None for a recording, and for an uploaded video: those run on their own time."""
@@ -333,7 +341,9 @@ class CameraPipeline:
         score = self._scorer.collect()
         if score:
             last.vote = replace(last.vote, score=score)
-        return [last.vote] if score or accept_provisional else []
+            return [last.vote]
+        # An alarm that cleared only because the verifier is behind would be raised again.
+        return [replace(last.vote, clearing_frames=0)] if accept_provisional else []
 
     def _count(self, votes: Sequence[_Vote], now: float) -> FrameResult:
         alarm_notices: list[EventWithFrame] = []
@@ -376,6 +386,7 @@ class CameraPipeline:
         box = _box_of_flames(vote)
         looks_for_smoke = vote.model.smoke_threshold(self.camera) is not None
         is_sound = self.cause in (None, "dark", "slow") and not self.view.is_in_doubt
+        is_quiet = not any(self._are_near(vote)) and not self.alarms
         # By the model's own threshold: what calibration has silenced is worth learning from.
         is_doubtful = score.fire >= clearing_level(vote.model.detector.info.threshold)
         return ScoredFrame(
@@ -386,7 +397,7 @@ class CameraPipeline:
             doubtful=score.picture if is_doubtful else None,
             verified=score.picture if box else None,
             verifier_error=score.verifier_error,
-            is_ordinary=is_sound and not box and not self.alarms,
+            is_ordinary=is_sound and is_quiet,
             is_rescored=vote.request.rescores > 0,
         )
 

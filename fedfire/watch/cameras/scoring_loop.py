@@ -1,16 +1,19 @@
-"""The one thread that scores every camera. It waits only for frames and for answers."""
+"""The threads that score the cameras, one for each core. They wait only for frames and answers."""
 
 import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
+from functools import partial
 
 from fedfire.core.formatting import printable
+from fedfire.core.processors import usable_cores
 from fedfire.watch.alarms.events import CameraState, SiteState
 from fedfire.watch.cameras.pipeline import FrameResult, ScoredFrame
 from fedfire.watch.cameras.task import CameraTask
+from fedfire.watch.cameras.turns import Rank, Turns
 from fedfire.watch.models.registry import ActiveModel
 from fedfire.watch.observer import Observer, SeenFrame
 from fedfire.watch.outputs.dispatcher import Dispatcher
@@ -18,11 +21,13 @@ from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.known_views import KnownViews, is_selected
 from fedfire.watch.pictures.saved_pictures import SavedPictures
 from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
-from fedfire.watch.scoring.verification import VerifierQueue
+from fedfire.watch.scoring.verification import VerifierPool, VerifierQueue
 from fedfire.watch.settings import Camera
 
-_CHECK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
+_CHECK_SECONDS = 0.5
 _STALL_SECONDS = 15
+_MAX_ROUTINE_WAIT_SECONDS = 5  # With the verifier further behind, no frame is known to be ordinary.
 
 
 class ScoringLoop:
@@ -49,18 +54,20 @@ class ScoringLoop:
         self._pictures = pictures
         self._views = views
         self._observer = observer
-        self._wake = threading.Event()
-        self._awake_at = time.monotonic()
-        self._verifier_thread = ThreadPoolExecutor(1, "verifier")
-        self._verifier = VerifierQueue(self._verifier_thread, on_answer=self._wake.set)
-        self.tasks: Sequence[CameraTask] = [
-            self._connect(name, camera, dispatcher.before) for name, camera in cameras.items()
-        ]
-        self.states = {task.name: task.pipeline.state for task in self.tasks}
+        self._turns = Turns()
+        self._handing_on = threading.Lock()
+        self.cores = usable_cores()
+        self._verifier_threads = ThreadPoolExecutor(math.ceil(self.cores), "verifier")
+        self.verifier = VerifierPool(self._verifier_threads, self.cores)
+        self.tasks: Sequence[CameraTask] = ()
+        self.states: Mapping[str, CameraState] = {}
+        self._set_tasks(
+            [self._connect(name, camera, dispatcher.before) for name, camera in cameras.items()]
+        )
 
     @property
     def error(self) -> str | None:
-        is_stalled = time.monotonic() - self._awake_at > _STALL_SECONDS
+        is_stalled = self._turns.longest_turn_seconds > _STALL_SECONDS
         return "no camera is being scored" if is_stalled else None
 
     def verifier_error(self) -> str | None:
@@ -77,8 +84,8 @@ class ScoringLoop:
         for task in self.tasks:
             if selection.has_camera(task.name):
                 task.pipeline.forget_frames()
-            if is_selected(task.name, task.pipeline.view.views, selection):
-                task.pipeline.view.forget()
+            if is_selected(task.name, task.pipeline.check.known_views, selection):
+                task.pipeline.check.forget_views()
         self._views.forget(selection)
 
     def accept_view(self, camera: str) -> None:
@@ -89,73 +96,63 @@ class ScoringLoop:
 
     def run(self, stopped: threading.Event, heartbeat: Callable[[], None]) -> None:
         """Until it is stopped, or all its sources are recordings and have ended."""
-        next_check_at = -math.inf
-        while not stopped.is_set() and not all(task.has_ended for task in self.tasks):
-            self._wake.clear()
-            now = time.monotonic()
-            self._awake_at = now
-
-            for task in self.tasks:
-                self._hand_on(task, task.collect(now), now)
-
-            if now >= next_check_at:
-                next_check_at = now + _CHECK_SECONDS
-                self._follow_settings()
-                for task in self.tasks:
-                    self._check(task, now)
-                heartbeat()
-
-            task = self._next_task(now)
-            if task.due_at <= now:
-                self._score(task, now)
-            else:
-                wake_at = min(next_check_at, *(task.due_at for task in self.tasks))
-                self._wake.wait(wake_at - now)
+        count = math.ceil(self.cores)
+        with ThreadPoolExecutor(count, "scoring") as threads:
+            try:
+                serving = [threads.submit(self._serve_turns) for _ in range(count)]
+                while not stopped.is_set() and not all(task.has_ended for task in self.tasks):
+                    if self._wanted_cameras is not self._applied_cameras:
+                        with self._turns.pause():
+                            self._follow_settings()
+                    if not self.error:
+                        heartbeat()
+                    for failed in wait(serving, _POLL_SECONDS, FIRST_COMPLETED).done:
+                        failed.result()
+            finally:
+                self._turns.close()
 
     def close(self) -> None:
         for task in self.tasks:
             task.reader.close()
-        self._verifier_thread.shutdown(cancel_futures=True)
+        self._verifier_threads.shutdown(cancel_futures=True)
         deadline = time.monotonic() + 1
         for task in self.tasks:
             task.reader.join(max(0, deadline - time.monotonic()))
 
-    def _next_task(self, now: float) -> CameraTask:
-        """A recording is always due, and gets only the time that live cameras leave."""
+    def _serve_turns(self) -> None:
+        for name in iter(self._turns.take, None):
+            task = self._tasks_by_name[name]
+            now = time.monotonic()
+            try:
+                self._serve(task, now)
+            finally:
+                self._turns.give_back(name, min(task.due_at, now + _CHECK_SECONDS), _rank_of(task))
 
-        def order(task: CameraTask) -> tuple[bool, bool, float]:
-            due_at = task.due_at
-            return due_at > now, not task.camera.is_live, due_at
-
-        return min(self.tasks, key=order)
-
-    def _score(self, task: CameraTask, now: float) -> None:
+    def _serve(self, task: CameraTask, now: float) -> None:
+        """One camera's turn: the verifier's answer, its next frame, and what the clock asks for."""
         model = self._active_model()
         false_alarms = self._false_alarms.of(task.name, model.detector)
-        self._hand_on(task, task.score(model, false_alarms, now), now)
-        if task.camera.is_live:
-            self._views.keep(task.name, task.pipeline.view.views)
-        self._check(task, now)  # A recording's reminders fall between its frames.
-
-    def _check(self, task: CameraTask, now: float) -> None:
-        model = self._active_model()
-        false_alarms = self._false_alarms.of(task.name, model.detector)
-        is_among_live = any(other.camera.is_live for other in self.tasks)
-        for result in task.check(model, false_alarms, now, is_among_live=is_among_live):
+        self._hand_on(task, task.collect(now), now)
+        if task.due_at <= now:
+            self._hand_on(task, task.score(model, false_alarms, now), now)
+            if task.camera.is_live:
+                self._views.keep(task.name, task.pipeline.check.known_views)
+        for result in task.check(model, false_alarms, now, is_among_live=self._has_live_camera):
             self._hand_on(task, result, now)
 
     def _hand_on(self, task: CameraTask, result: FrameResult | None, now: float) -> None:
         """Events go to the outputs, and frames to the observer and to those kept for learning."""
         if not result:
             return
-        if result.notices or result.state != self.states.get(task.name):
-            self.states = {**self.states, task.name: result.state}
-            self._dispatcher.publish(result.notices, {task.name: result.state})
+        with self._handing_on:
+            if result.notices or result.state != self.states.get(task.name):
+                self.states = {**self.states, task.name: result.state}
+                self._dispatcher.publish(result.notices, {task.name: result.state})
 
-        for frame in result.scored:
-            self._keep_for_learning(task, frame, result.state, now)
-            if not frame.is_rescored:
-                self._observer.frame(_as_seen(task.name, frame))
+            for frame in result.scored:
+                self._keep_for_learning(task, frame, result.state, now)
+                if not frame.is_rescored:
+                    self._observer.frame(_as_seen(task.name, frame))
 
     def _keep_for_learning(
         self, task: CameraTask, frame: ScoredFrame, state: CameraState, now: float
@@ -170,14 +167,14 @@ class ScoringLoop:
         if state.alarm or state.smoke:
             ordinary.distrust(task.name, now)
         elif frame.is_ordinary and not frame.is_rescored and ordinary.is_due(task.name, now):
+            if self.verifier.wait_seconds > _MAX_ROUTINE_WAIT_SECONDS:
+                return
             masked = task.pipeline.mask.apply(frame.pixels)
             ordinary.offer(task.name, masked, now, datetime.now(UTC))
 
     def _follow_settings(self) -> None:
         """Unchanged cameras are not touched. A changed one keeps its alarm and its fault."""
         cameras = self._wanted_cameras
-        if cameras is self._applied_cameras:
-            return
         old_tasks = {task.name: task for task in self.tasks}
         alarms = [event for task in self.tasks for event in task.pipeline.alarms]
         before = SiteState(cameras=self.states, alarms=alarms)
@@ -193,8 +190,7 @@ class ScoringLoop:
         for name in old_tasks.keys() - {task.name for task in tasks}:
             self._views.keep(name, ())
 
-        self.tasks = tasks
-        self.states = {task.name: task.pipeline.state for task in tasks}
+        self._set_tasks(tasks)
         self._applied_cameras = cameras
         removed: dict[str, CameraState | None] = dict.fromkeys(old_tasks)
         self._dispatcher.publish([], {**removed, **self.states})
@@ -203,7 +199,25 @@ class ScoringLoop:
         now = time.monotonic()
         name = printable(name)
         views = self._views.of(name)
-        return CameraTask(name, camera, before, views, now, self._verifier, self._wake.set)
+        wake = partial(self._turns.wake, name)
+        verifier = VerifierQueue(self.verifier, wake)
+        return CameraTask(name, camera, before, views, now, verifier, wake)
+
+    def _set_tasks(self, tasks: Sequence[CameraTask]) -> None:
+        for task in self.tasks:
+            self._turns.remove(task.name)
+        self.tasks = tasks
+        self.states = {task.name: task.pipeline.state for task in tasks}
+        self._tasks_by_name = {task.name: task for task in tasks}
+        self._has_live_camera = any(task.camera.is_live for task in tasks)
+        for task in tasks:
+            self._turns.add(task.name, _rank_of(task))
+
+
+def _rank_of(task: CameraTask) -> Rank:
+    if not task.camera.is_live:
+        return Rank.RECORDING
+    return Rank.SUSPECT if task.pipeline.is_suspect else Rank.CALM
 
 
 def _as_seen(camera: str, frame: ScoredFrame) -> SeenFrame:

@@ -60,6 +60,10 @@ class View:
         grey = Image.fromarray(pixels).convert("L").resize(VIEW_SIZE, Image.Resampling.BOX)
         return cls(np.asarray(grey))
 
+    @property
+    def is_black(self) -> bool:
+        return not self.grey.any()
+
     @cached_property
     def detail(self) -> Matrix:
         """What is left of its logarithm without the mean of each pixel's surroundings."""
@@ -98,6 +102,8 @@ class ViewMonitor:
         self._checked_at = -math.inf
         self._missed_since = math.inf
         self._misses = 0
+        self._searched_dark_at = -math.inf
+        self._shows_faintly = False
 
     @property
     def is_in_doubt(self) -> bool:
@@ -106,6 +112,7 @@ class ViewMonitor:
 
     def observe(self, pixels: Pixels, now: float, *, may_learn: bool = True) -> None:
         """For each picture that has any detail. Only one now and then is looked at."""
+        self._searched_dark_at = -math.inf
         if not self._is_wanted or now < self._checked_at + _CHECK_PERIOD * self._camera.patience:
             return
         self._checked_at = now
@@ -126,6 +133,14 @@ class ViewMonitor:
             self.excuse()
             if may_learn and now >= self._learnt_at + _LEARNING_SECONDS:
                 self._learn(view, known, found, now)
+
+    def shows_faintly(self, pixels: Pixels, now: float) -> bool:
+        """Whether a dark picture has a known view in it, which noise hides from a single pixel."""
+        if now >= self._searched_dark_at + _CHECK_PERIOD * self._camera.patience:
+            self._searched_dark_at = now
+            view = View.of(pixels)
+            self._shows_faintly = any(self._is_in(view, known) for known in self.views)
+        return self._shows_faintly
 
     def interrupt(self) -> None:
         """For a picture that cannot be compared. A view that is lost stays so."""
@@ -205,6 +220,11 @@ class ViewMonitor:
         if expected.sum() < _MIN_DETAILED_TILES:
             return None
         return float(found.sum() / expected.sum())
+
+    def _is_in(self, view: View, known: View) -> bool:
+        expected = self._detailed(known)
+        found = _tiles_found(known, view, expected).sum()
+        return bool(found >= max(_MIN_FOUND * expected.sum(), _MIN_DETAILED_TILES))
 
     def _detailed(self, view: View) -> NDArray[np.bool_]:
         return self._watched & (view.tile_detail >= _MIN_DETAIL)

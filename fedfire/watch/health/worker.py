@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from fedfire.core.processors import give_way
+
 _RETRY_SECONDS = 1
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,7 @@ class Worker:
         self.is_stopping = False
         self._name = name
         self._step = step
+        self._is_routine = False
         self._stuck_seconds = stuck_seconds
         self._wake = threading.Event()
         self._busy_since: float | None = None
@@ -35,7 +38,9 @@ class Worker:
             return "it is stuck"
         return self._error
 
-    def start(self) -> None:
+    def start(self, *, is_routine: bool = False) -> None:
+        """Routine work gives way to the cameras whenever the cores are busy."""
+        self._is_routine = is_routine
         self._thread.start()
 
     def wake(self) -> None:
@@ -50,6 +55,8 @@ class Worker:
         return not self._thread.is_alive()
 
     def _run(self) -> None:
+        if self._is_routine:
+            give_way()
         while not self.is_stopping:
             self._busy_since = time.monotonic()
             pause = self._try_step()

@@ -1,63 +1,131 @@
-"""The verifier that all cameras share, and what happens if it does not answer."""
+"""The verifier that all cameras share, and the order in which it serves them.
+
+A verifier that is behind only answers later. The screener stands in for one that is broken.
+"""
 
 import logging
+import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from fedfire.model.detector.detector import Logits
 
-MAX_WAIT_SECONDS = 5
-BEHIND = f"the verifier is over {MAX_WAIT_SECONDS} s behind, so the screener alone raises alarms"
 FAILED = "the verifier fails, so the screener alone raises alarms"
+HUNG_SECONDS = 120  # Without an answer to anybody. The slowest machines need a few for a look.
+
+# A priority is a logit: how far beyond its threshold a camera's likeliest fire seems to be.
+ROUTINE = -8.0
+_PRIORITY_A_SECOND = 0.1  # Gained by waiting, so that nothing waits for ever.
 
 _REST_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
 
 
-class _Answer(NamedTuple):
-    """The verifier's verdict, and when it was given."""
+@dataclass(eq=False)
+class Request:
+    """A look that has been asked for. Its ``priority`` may be changed while it waits."""
 
-    verdict: Logits
-    at: float
+    verify: Callable[[], Logits]
+    priority: float
+    asked_at: float
+    verdict: Future[Logits] = field(default_factory=Future)
+
+    def serve(self) -> None:
+        try:
+            verdict = self.verify()
+        except Exception as error:  # noqa: BLE001
+            self.verdict.set_exception(error)
+        else:
+            self.verdict.set_result(verdict)
 
 
-class VerifierQueue:
-    """The queue in which live cameras wait for the verifier. It calls ``on_answer`` after each."""
+class VerifierPool:
+    """The ``threads`` that verify, and the requests that wait for them.
+
+    A thread that comes free takes the request with the highest priority at that moment.
+    """
 
     def __init__(
-        self,
-        thread: Executor,
-        on_answer: Callable[[], None] = lambda: None,
-        clock: Callable[[], float] = time.monotonic,
+        self, threads: Executor, cores: float = 1, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.clock = clock
-        self._thread = thread
-        self._on_answer = on_answer
-        self._newest: Future[_Answer] | None = None
+        self.looks = 0
+        self.processor_seconds = 0.0
+        self._threads = threads
+        self._rest_seconds = _REST_SECONDS / cores
+        self._lock = threading.Lock()
+        self._waiting: list[Request] = []
+        self._running = 0
+        self._answered_at = -math.inf
+        self._progressed_at = -math.inf
 
     @property
     def is_rested(self) -> bool:
-        """Whether no camera has needed the verifier of late."""
-        newest = self._newest
-        if newest is None:
-            return True
-        if not newest.done() or newest.cancelled():
-            return False
-        if newest.exception():
-            return True
-        return self.clock() - newest.result().at >= _REST_SECONDS
+        """Whether no camera has needed it of late."""
+        return not self._is_busy and self.clock() - self._answered_at >= self._rest_seconds
 
-    def submit(self, work: Callable[[], _Answer]) -> Future[_Answer]:
-        self._newest = self._thread.submit(work)
-        self._newest.add_done_callback(lambda _: self._on_answer())
-        return self._newest
+    @property
+    def is_hung(self) -> bool:
+        return self._is_busy and self.clock() - self._progressed_at > HUNG_SECONDS
+
+    @property
+    def wait_seconds(self) -> float:
+        """For how long its oldest request has been waiting."""
+        with self._lock:
+            now = self.clock()
+            return now - min((request.asked_at for request in self._waiting), default=now)
+
+    def submit(self, request: Request) -> None:
+        with self._lock:
+            if not self._is_busy:
+                self._progressed_at = self.clock()
+            self._waiting.append(request)
+        self._threads.submit(self._serve_next)
+
+    def withdraw(self, request: Request) -> bool:
+        """False if it is too late for that."""
+        with self._lock, suppress(ValueError):
+            self._waiting.remove(request)
+            return True
+        return False
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def _serve_next(self) -> None:
+        with self._lock:
+            if not self._waiting:  # It was withdrawn.
+                return
+            request = max(self._waiting, key=_rank)
+            self._running += 1
+            self._waiting.remove(request)
+
+        began = time.thread_time()
+        request.serve()
+        with self._lock:
+            self.looks += 1
+            self.processor_seconds += time.thread_time() - began
+            self._answered_at = self.clock()
+            self._progressed_at = self._answered_at
+            self._running -= 1
+
+
+@dataclass(frozen=True)
+class VerifierQueue:
+    """One live camera's way to the pool. ``on_answer`` is called after each of its requests."""
+
+    pool: VerifierPool
+    on_answer: Callable[[], None] = lambda: None
 
 
 class VerifierClient:
-    """One camera's requests to the verifier. It has one at a time, so cameras are served in turn.
+    """One scene's requests to the verifier. It has one at a time, so no camera can flood it.
 
     Without a ``queue``, a request is answered before ``ask`` returns.
     """
@@ -66,9 +134,7 @@ class VerifierClient:
         self.error: str | None = None
         self._queue = queue
         self._is_live = is_live
-        self._clock = queue.clock if queue else time.monotonic
-        self._request: Future[_Answer] | None = None
-        self._asked_at = 0.0
+        self._request: Request | None = None
 
     @property
     def is_waiting(self) -> bool:
@@ -79,42 +145,52 @@ class VerifierClient:
         """Whether a routine look may be taken. A video would be over before a rest was."""
         if not self._queue or not self._is_live:
             return True
-        return self._queue.is_rested
+        return self._queue.pool.is_rested
 
-    def ask(self, verify: Callable[[], Logits]) -> None:
-        def work() -> _Answer:
-            return _Answer(verify(), self._clock())
+    def ask(self, verify: Callable[[], Logits], priority: float = 0) -> None:
+        queue = self._queue
+        self._request = Request(verify, max(priority, ROUTINE), queue.pool.clock() if queue else 0)
+        if queue:
+            self._request.verdict.add_done_callback(lambda _: queue.on_answer())
+            queue.pool.submit(self._request)
+        else:
+            self._request.serve()
 
-        request: Future[_Answer] = Future()
-        try:
-            if self._queue:
-                request = self._queue.submit(work)
-            else:
-                request.set_result(work())
-        except Exception as error:  # noqa: BLE001
-            request.set_exception(error)
-        self._request = request
-        self._asked_at = self._clock()
+    def raise_priority(self, priority: float) -> None:
+        """Of the request that waits. It never falls, since its picture stays the same."""
+        if self._request:
+            self._request.priority = max(self._request.priority, priority)
+
+    def withdraw(self) -> bool:
+        """Makes way for a better question. False if the verifier has begun on this one."""
+        if not (self._request and self._queue and self._queue.pool.withdraw(self._request)):
+            return False
+        self._request = None
+        return True
 
     def answer(self) -> Logits | None:
-        """The verdict, once. An error lasts until one comes in time."""
+        """The verdict, once. An error lasts until one comes."""
         request = self._request
         if request is None:
             return None
-        if not request.done():
-            if not self.error and self._clock() - self._asked_at > MAX_WAIT_SECONDS:
-                self.error = BEHIND
+        if not request.verdict.done():
+            if self._queue and self._queue.pool.is_hung:
+                self._fail("it has stopped answering")
             return None
 
         self._request = None
-        try:
-            answer = request.result()
-        except Exception as error:  # noqa: BLE001
-            # Whatever is wrong with the second stage, the first must go on.
-            if self.error != FAILED:
-                log.warning("The verifier failed: %r.", error)
-            self.error = FAILED
+        error = request.verdict.exception()
+        if error:  # Whatever is wrong with the second stage, the first must go on.
+            self._fail(repr(error))
             return None
-        if answer.at - self._asked_at <= MAX_WAIT_SECONDS:
-            self.error = None
-        return answer.verdict
+        self.error = None
+        return request.verdict.result()
+
+    def _fail(self, reason: str) -> None:
+        if not self.error:
+            log.warning("The verifier failed: %s.", reason)
+        self.error = FAILED
+
+
+def _rank(request: Request) -> float:
+    return request.priority - _PRIORITY_A_SECOND * request.asked_at
