@@ -1,7 +1,7 @@
 """Opens the console of a watch."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,10 @@ from typing import NamedTuple
 from starlette.types import ASGIApp
 
 from fedfire.console.api.app import console_app
+from fedfire.console.auth.tls import OnlyOverTls, fingerprint, own_certificate
 from fedfire.console.client import ADDRESS_FILE, LocalAccess
 from fedfire.console.services import Services
+from fedfire.core.address import Address
 from fedfire.core.http_server import HttpServer, listening_on
 from fedfire.core.storage import write_record
 from fedfire.watch.watcher import Watcher
@@ -37,32 +39,66 @@ def open_console(watcher: Watcher, config: Path | None) -> Iterator[OpenConsole 
     with ExitStack() as stack:
         services = Services(watcher, config, stack)
         stack.enter_context(watcher.observing(services))
-        server = _serve(console_app(services), watcher, stack)
+        server, certificate = _serve(console_app(services), services, stack)
         stack.callback(setattr, services, "is_closing", True)  # That ends the requests that wait.
-        _leave_address(server, services)
+        _leave_address(server, certificate, services)
         _announce(server, services)
         yield OpenConsole(server.url, services)
 
 
-def _serve(app: ASGIApp, watcher: Watcher, stack: ExitStack) -> HttpServer:
-    """Beside ``/health`` and ``/metrics``, unless it has an address of its own."""
+def _serve(app: ASGIApp, services: Services, stack: ExitStack) -> tuple[HttpServer, Path | None]:
+    """Beside ``/health`` and ``/metrics``, unless it has an address of its own.
+
+    Gives the server with its certificate. Off loopback it has one, given or not.
+    """
+    watcher = services.watcher
     settings = watcher.site.console
-    if not settings.listen:
+    listener = listening_on(settings.listen) if settings.listen else None
+    address = Address(*listener.getsockname()[:2]) if listener else watcher.monitor.server.address
+
+    made = None
+    if not (settings.certificate or address.is_loopback):
+        app = OnlyOverTls(app)
+        made = _made_certificate(services.folder, [address.host, *settings.hosts])
+
+    # Monitors and proxies on other machines go on calling without TLS.
+    has_plain_clients = not (listener and all(proxy.is_loopback for proxy in settings.proxies))
+    if listener:
+        proxies = [str(proxy) for proxy in settings.proxies]
+        certificate = settings.certificate or (None if has_plain_clients else made)
+        server = HttpServer(app, listener, proxies, certificate, settings.key)
+        stack.enter_context(closing(server))
+    else:
+        server = watcher.monitor.server
         watcher.monitor.mount(app)
-        return watcher.monitor.server
-    listener = listening_on(settings.listen)
-    proxies = [str(proxy) for proxy in settings.proxies]
-    server = HttpServer(app, listener, proxies, settings.certificate, settings.key)
-    return stack.enter_context(closing(server))
+    if made and has_plain_clients:
+        server.offer_tls(made)
+    return server, settings.certificate or made
 
 
-def _leave_address(server: HttpServer, services: Services) -> None:
+def _made_certificate(folder: Path, hosts: Iterable[str]) -> Path | None:
+    """A full disk must not keep the watch from starting."""
+    try:
+        certificate = own_certificate(folder, hosts)
+    except OSError as error:
+        log.error(
+            "The console cannot store a certificate in %s (%s), so it answers only on this "
+            "machine; make room there, and start the watch again.",
+            folder,
+            error.strerror,
+        )
+        return None
+    log.info("The console's own certificate has the SHA-256 %s", fingerprint(certificate))
+    return certificate
+
+
+def _leave_address(server: HttpServer, certificate: Path | None, services: Services) -> None:
     """For the commands on this machine."""
     file = services.folder / ADDRESS_FILE
     access = LocalAccess(
         url=server.url,
         token=services.sign_in.local_token,
-        certificate=services.watcher.site.console.certificate,
+        certificate=certificate.absolute() if certificate else None,
     )
     services.disk.submit(file, partial(write_record, file, access))
     services.disk.flush(1)
@@ -72,5 +108,3 @@ def _announce(server: HttpServer, services: Services) -> None:
     log.info("The console is at %s", server.url)
     if services.sign_in.setup_code:
         log.info("It has no account yet; its setup code is in %s", services.sign_in.setup_file)
-    if not (services.watcher.site.console.certificate or server.address.is_loopback):
-        log.warning("The console has no TLS; give it a certificate, or put a proxy before it.")

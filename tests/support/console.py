@@ -42,7 +42,8 @@ url = "{web}/hook"
 class Site:
     """Any path of its web server is a camera. ``posted`` is what its webhook has taken."""
 
-    def __init__(self, folder, extra="", model=MODEL, scene=Scene):
+    def __init__(self, folder, extra="", model=MODEL, scene=Scene, host="127.0.0.1"):
+        self._host = host
         self.config, self.state, self.model = folder / "site.toml", folder / "site-state", model
         self.scenes, self.posted, self.hook_status = defaultdict(scene), [], 200
         self.port, self._extra, self._stack = free_port(), extra, ExitStack()
@@ -65,7 +66,8 @@ class Site:
         self._stack.close()
 
     def start(self):
-        self.watch = Watching(self.model, "--config", self.config, port=self.port).__enter__()
+        watch = Watching(self.model, "--config", self.config, port=self.port, host=self._host)
+        self.watch = watch.__enter__()
         wait_for(
             lambda: "The console is at" in "".join(self.watch.log) or self.watch.process.poll()
         )

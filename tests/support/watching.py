@@ -87,9 +87,9 @@ def watching(config, model=MODEL):
 
 
 class Watching:
-    def __init__(self, model, *arguments, prefix=(), port=None):
+    def __init__(self, model, *arguments, prefix=(), port=None, host="127.0.0.1"):
         self.port, self.events, self.log = port or free_port(), [], []
-        command = ["watch", model, *arguments, "--json", "--listen", f"127.0.0.1:{self.port}"]
+        command = ["watch", model, *arguments, "--json", "--listen", f"{host}:{self.port}"]
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "fedfire", *command],
             stdout=subprocess.PIPE,

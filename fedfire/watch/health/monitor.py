@@ -2,7 +2,6 @@
 
 import json
 import logging
-import socket
 from collections.abc import Callable, Sequence
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector
@@ -13,7 +12,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from fedfire.core.errors import FedfireError
-from fedfire.core.http_server import HttpServer, listening_on
+from fedfire.core.http_server import HttpServer, Listener, listening_on
 from fedfire.watch.health.status import WatchStatus
 from fedfire.watch.settings import DEFAULT_LISTEN
 
@@ -52,7 +51,7 @@ class Monitor:
         return Response(generate_latest(collectors), media_type=CONTENT_TYPE_LATEST)
 
 
-def _listener(listen: str | None) -> socket.socket:
+def _listener(listen: str | None) -> Listener:
     """Only the default address gives way, to any free port, if another watch has it."""
     if listen:
         return listening_on(listen)
