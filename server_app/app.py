@@ -10,6 +10,7 @@ from fedfire.core.errors import FedfireError, log_to_stderr
 from fedfire.federation.fixed.campaign import run_campaign
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.turn import coordinate_on_superlink
+from fedfire.federation.superlink.launcher import FEDERATED, app_config
 from fedfire.flower.folder_campaign import train_in_folder
 from fedfire.flower.roster import await_nodes, count_simulated_nodes
 from fedfire.flower.run_config import absolute_path, run_folder_for, settings_from
@@ -26,11 +27,11 @@ log = logging.getLogger("fedfire.server_app")
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    config = context.run_config
-    if "bundle" not in config:
+    if FEDERATED not in context.run_config:
         _flwr_run(grid, context)
         return
 
+    config = app_config()
     bundle = Bundle(Path(str(config["bundle"])))
     if bundle.charter.server:
         run_campaign(grid, bundle)

@@ -65,7 +65,7 @@ def status(
         for objection in common.objections:
             say(objection)
         if common.model:
-            say(f"On {common.node}, the campaign's model is in {common.model}")
+            say(f"The campaign's model is in {common.model}, in the bundle of {common.node}.")
 
     if opened.charter.server and common.failure:
         raise FedfireError(common.failure)

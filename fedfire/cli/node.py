@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from fedfire.cli.options import Data, Routes, assignments, site_data
 from fedfire.core.address import Address
-from fedfire.core.errors import FedfireError
 
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="By default, the advertised port.")]
 
@@ -20,27 +19,30 @@ def node(
     peer: Routes = None,
     attack: Annotated[str | None, Option(help="For trials: make this node an attacker.")] = None,
     epsilon: Annotated[
-        float | None, Option(help="This site's privacy budget, for all campaigns. It is kept.")
+        str | None,
+        Option(
+            metavar="NUMBER|none",
+            help="The privacy budget of each event, clip or hour. 4 by default, and a number is "
+            "kept. With none, updates have no noise until the node stops.",
+        ),
     ] = None,
     delta: Annotated[float | None, Option(help="Of that budget. 1e-5 by default.")] = None,
     private_rounds: Annotated[
-        int | None, Option(help="How many rounds the budget lasts. 20 by default.")
+        int | None, Option(help="The fewest rounds that a budget lasts. 20 by default.")
     ] = None,
 ) -> None:
     """Run one site of a federation, until it is stopped."""
     from fedfire.federation.members.bundle import DATA, Bundle
     from fedfire.federation.members.routes import checked_routes
     from fedfire.federation.node import NodeOptions, run_node
-    from fedfire.privacy.accounting import budget
+    from fedfire.privacy.accounting import PrivacyChoice
 
-    if epsilon is None and (delta is not None or private_rounds is not None):
-        raise FedfireError("--delta and --private-rounds belong to a budget; add --epsilon.")
     options = NodeOptions(
         data=site_data(data or [bundle / DATA]),
         listen=Address.parse(listen) if listen else None,
         routes=checked_routes(assignments(peer, "--peer")),
         attack=attack,
-        budget=None if epsilon is None else budget(epsilon, delta, private_rounds),
+        privacy=PrivacyChoice.of(epsilon, delta, private_rounds),
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     run_node(Bundle(bundle), options)

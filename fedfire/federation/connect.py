@@ -10,6 +10,7 @@ from fedfire.federation.admin.summary import FederationSummary, summarize
 from fedfire.federation.fixed.admin_client import ServerAdminClient
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.routes import checked_routes, saved_routes
+from fedfire.federation.members.status import with_image_error
 from fedfire.federation.rotation.admin_client import PeerAdminClient
 from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.migrations.bundles import check_bundle
@@ -38,7 +39,10 @@ def survey(client: AdminClient) -> Statuses:
     except FedfireError:
         refuse_other_protocol(bundle)
         raise
-    if bundle.name in statuses and not statuses[bundle.name]:
+    status = statuses.get(bundle.name)
+    if status:
+        return {**statuses, bundle.name: with_image_error(status, bundle)}
+    if bundle.name in statuses:
         refuse_other_protocol(bundle)
     return statuses
 

@@ -14,14 +14,14 @@ from fedfire.core.storage import exclusively, remove_partial_files
 from fedfire.federation.fixed.server_loop import FixedServer
 from fedfire.federation.fixed.site_loop import FixedSite
 from fedfire.federation.members.bundle import Bundle
-from fedfire.federation.members.local_work import Site, set_privacy_budget
+from fedfire.federation.members.local_work import Site, with_privacy
 from fedfire.federation.rotation.daemon import Daemon
 from fedfire.federation.state.charter import ADMIN, SERVER
 from fedfire.federation.state.commits import BrokenChainError
 from fedfire.federation.state.protocol import OtherProtocolError
 from fedfire.federation.state.state_machine import MissingFilesError
 from fedfire.migrations.bundles import migrate_bundle
-from fedfire.privacy.accounting import Budget
+from fedfire.privacy.accounting import PrivacyChoice
 from fedfire.training.tasks.site_data import SiteData
 
 log = logging.getLogger(__name__)
@@ -35,16 +35,15 @@ class NodeOptions:
     listen: Address | None = None
     routes: Mapping[str, str] = field(default_factory=dict)
     attack: str | None = None
-    budget: Budget | None = None
+    privacy: PrivacyChoice = field(default_factory=PrivacyChoice)
 
 
 def run_node(bundle: Bundle, options: NodeOptions) -> None:
     """Until an interrupt, or a fault of this node's own."""
     with _until_stopped():
         _check_node(bundle, options)
-        if options.budget:
-            set_privacy_budget(bundle, options.budget)
         with _sole_process(bundle, "node"):
+            bundle = with_privacy(bundle, options.privacy, options.data)
             site = Site(bundle, options.data, options.attack)
             if bundle.charter.server:
                 migrate_bundle(bundle)

@@ -82,7 +82,7 @@ def create_client_app(
     ) -> Message:
         client = open_participant(context).client
         request = read_request(message)
-        if not client.has_update(request):
+        if not client.has_update():
             return Message(RecordDict(), reply_to=message)
 
         answer = call_next(message, context)

@@ -153,7 +153,7 @@ class _FolderCampaign:
             return
         if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
             if outcome.errors or not self.state.credited:
-                cause = {"all": "no examples, or no privacy budget left"}
+                cause = {"all": "no examples"}
                 raise TooFewRepliesError(record.round, outcome.errors or cause)
             log.info("No node has an update left to give, so the run ends.")
             self._all_abstain = True

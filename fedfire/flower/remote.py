@@ -1,18 +1,21 @@
 """Nodes on someone's own SuperLink, which share no disk with it: the task travels to them."""
 
 import hashlib
+import logging
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import platformdirs
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import in_cache, write_atomically
 from fedfire.flower.messages import ARRAYS, CONFIG, byte_arrays
-from fedfire.privacy.accounting import budget
+from fedfire.privacy.accounting import PrivacyChoice
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger, withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
@@ -24,6 +27,8 @@ from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
 _STATE = "fedfire"
 _DATASET = "dataset"
 _RUNS_KEPT = 3
+
+log = logging.getLogger(__name__)
 
 
 def has_own_data(node_config: Mapping[str, object]) -> bool:
@@ -50,14 +55,19 @@ def receive_task(message: Message, context: Context) -> None:
         raise FedfireError(
             "Name this node's images by an absolute path: --node-config \"data='/srv/images'\"."
         )
-    _set_budget(context)
+    if not data.is_dir():
+        raise FedfireError("This node's data is not a folder; name its images in its node config.")
+    node_name = _name(context)
     ledger = _ledger(context)
+    if ledger:
+        with withholding_errors(ledger):
+            ledger.choose(_privacy_choice(context))
 
     config = message.content.config_records[CONFIG]
     settings = Experiment.model_validate_json(str(config["settings"]))
     # A resumed run has another id in Flower, but must find this node's residual again.
     run = hashlib.sha256(str(config["run"]).encode()).hexdigest()[:24]
-    folder = in_cache(f"flower/{_name(context)}", run)
+    folder = in_cache(f"flower/{node_name}", run)
 
     files = message.content.array_records[ARRAYS]
     for name in task_class(settings.task).shared_files:
@@ -67,8 +77,16 @@ def receive_task(message: Message, context: Context) -> None:
             (folder / name).unlink(missing_ok=True)
 
     task = create_task(settings, folder=folder)
-    with withholding_errors(ledger):
+    try:
         snapshot_dataset(SiteData([data]), folder / _DATASET, task, is_private=bool(ledger))
+        if ledger:
+            task.local_data(folder / _DATASET)
+    except (FedfireError, OSError) as error:
+        if not ledger:
+            raise
+        # Whether a private node takes part must not depend on its images.
+        log.warning("This node teaches nothing until its images can be used: %s", error)
+        task.write_partition(None, folder / _DATASET)
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
 
     runs = sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)
@@ -92,22 +110,33 @@ def open_remote_client(context: Context) -> Client:
     return Client(_name(context), task, data, ClientStateFile(folder / state_name), attacks, ledger)
 
 
-def _set_budget(context: Context) -> None:
+def _privacy_choice(context: Context) -> PrivacyChoice:
     config = context.node_config
-    if "epsilon" in config:
-        chosen = budget(config["epsilon"], config.get("delta"), config.get("private-rounds"))
-        PrivacyLedger(_ledger_file(context)).set_budget(chosen)
+    return PrivacyChoice.of(
+        config.get("epsilon"), config.get("delta"), config.get("private-rounds")
+    )
 
 
 def _ledger(context: Context) -> PrivacyLedger | None:
-    path = _ledger_file(context)
-    return PrivacyLedger(path) if "epsilon" in context.node_config or path.exists() else None
+    return None if _privacy_choice(context).is_off else PrivacyLedger(_ledger_file(context))
 
 
 def _ledger_file(context: Context) -> Path:
-    """A budget belongs to the images, and must outlast the cache and this node's name."""
+    """A budget belongs to the images, and must outlast the cache and this node's name.
+
+    So it lies beside them, or among the user's state if their folder is read-only.
+    """
     config = context.node_config
-    return Path(str(config.get("privacy-folder") or config["data"]), LEDGER_FILE)
+    if config.get("privacy-folder"):
+        return Path(str(config["privacy-folder"]), LEDGER_FILE)
+
+    data = Path(str(config["data"])).resolve()
+    beside = data / LEDGER_FILE
+    name = hashlib.sha256(bytes(data)).hexdigest()[:24]
+    apart = platformdirs.user_state_path("fedfire") / name / LEDGER_FILE
+    if beside.exists():
+        return beside
+    return apart if apart.exists() or not os.access(data, os.W_OK) else beside
 
 
 def _name(context: Context) -> str:

@@ -8,14 +8,17 @@ Adaptive Composition for Gaussian Differential Privacy", 2022.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedfire.core.errors import FedfireError, first_problem
 
 # A budget's defaults.
+EPSILON = 4
 DELTA = 1e-5
 ROUNDS = 20
 
@@ -24,7 +27,7 @@ _MAX_SEARCHED = 600  # ``exp`` overflows not far beyond.
 
 
 class Guarantee(BaseModel):
-    """Differential privacy for each unit: an incident, a clip, or a camera's hour."""
+    """Differential privacy for each unit: an event, a clip, or a camera's hour."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -33,7 +36,7 @@ class Guarantee(BaseModel):
 
 
 class Budget(BaseModel):
-    """The most that a site will ever give away. Its noise makes that last for so many rounds."""
+    """The most that a site will ever give away of each unit, over at least so many rounds."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -65,6 +68,33 @@ def budget(epsilon: object, delta: object = None, rounds: object = None) -> Budg
         )
     except ValidationError as error:
         raise FedfireError(f"In the privacy budget, {first_problem(error)}.") from None
+
+
+@dataclass(frozen=True)
+class PrivacyChoice:
+    """What a site's operator has said about privacy: no noise, some of a budget, or nothing."""
+
+    is_off: bool = False
+    given: Mapping[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, epsilon: object = None, delta: object = None, rounds: object = None) -> Self:
+        if isinstance(epsilon, str) and epsilon.strip().lower() == "none":
+            if delta is not None or rounds is not None:
+                raise FedfireError(
+                    "delta and private-rounds belong to a budget; leave them out with epsilon none."
+                )
+            return cls(is_off=True)
+
+        written = {"epsilon": epsilon, "delta": delta, "rounds": rounds}
+        choice = cls(given={key: value for key, value in written.items() if value is not None})
+        choice.budget()
+        return choice
+
+    def budget(self, stored: Budget | None = None) -> Budget:
+        """What is not given stays as it was."""
+        before = stored or Budget(epsilon=EPSILON)
+        return budget(**{**before.model_dump(), **self.given})
 
 
 def epsilon_of(mu: float, delta: float) -> float:

@@ -4,14 +4,16 @@ Reference: Abadi et al., "Deep Learning with Differential Privacy", 2016; here w
 and with a unit of several examples in place of one.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fedfire.core.arrays import Doubles, Integers, Vector
 from fedfire.model.heads.examples import Examples
 from fedfire.model.heads.training import NO_DROPOUT, balancing
-from fedfire.privacy.ledger import Release
+from fedfire.privacy.ledger import Contributions, Release
+from fedfire.privacy.units import Unit, single_units
 from fedfire.privacy.whitening import Coordinates
 
 _CLIPPING_NORM = 0.2  # A gradient is clipped to this length, and then divided by it.
@@ -25,47 +27,46 @@ _DAMPING = 120  # In deviations of the noise. A small or noisy site takes shorte
 class UnitGradients:
     """The gradient of each unit of a site's examples, in whitened coordinates.
 
-    ``units`` has each unit's rows. All its views count, and its classes count alike. Those whose
-    rows are ``with_offset`` take their gradient at the coordinates' offset.
+    All a unit's views count, and its classes count alike. Footage takes its gradient at the
+    coordinates' offset.
     """
 
-    def __init__(
-        self,
-        coordinates: Coordinates,
-        examples: Examples,
-        units: Sequence[Integers],
-        with_offset: Container[int] = (),
-    ) -> None:
+    def __init__(self, coordinates: Coordinates, examples: Examples, units: Sequence[Unit]) -> None:
+        self.units = units
         self._coordinates = coordinates
-        self._units = units
-        self._with_offset = with_offset
         self._labels = examples.labels
         self._views = examples.features.shape[1]
         self._features = [
-            coordinates.inputs(np.concatenate(examples.features[rows])) for rows in units
+            coordinates.inputs(np.concatenate(examples.features[unit.rows])) for unit in units
         ]
 
-    def at(self, weights: Vector, labels: Integers | None = None) -> Iterator[Vector]:
-        """Each depends on no other unit, and is finite whatever the model and the images are."""
-        if labels is None:
-            labels = self._labels
+    def at(self, weights: Vector, labels: Integers | None = None) -> Callable[[int], Vector]:
+        """By a unit's index. Each depends on no other unit, and is finite whatever the model is."""
+        all_labels = self._labels if labels is None else labels
         coordinates = self._coordinates
         plain = coordinates.to_whitened(weights)
         shifted = coordinates.to_whitened(weights + coordinates.offset)
 
-        for rows, features in zip(self._units, self._features, strict=True):
-            unit_labels = labels[rows].repeat(self._views)
-            whitened = shifted if int(rows[0]) in self._with_offset else plain
+        def gradient_of(index: int) -> Vector:
+            unit = self.units[index]
+            unit_labels = all_labels[unit.rows].repeat(self._views)
             whole = np.empty_like(weights)
             coordinates.network.gradient(
-                whitened, features, unit_labels, balancing(unit_labels), NO_DROPOUT, whole
+                shifted if unit.is_footage else plain,
+                self._features[index],
+                unit_labels,
+                balancing(unit_labels),
+                NO_DROPOUT,
+                whole,
             )
             gradient = whole[coordinates.trained]
-            yield gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
+            return gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
+
+        return gradient_of
 
 
 class PrivateTraining:
-    """The two halves of a private round: the sum that is noised, and the step along its release.
+    """The two halves of a private round: what each unit adds, and the step along the release.
 
     The public ``seeds`` cost no privacy. They keep a site's step from forgetting a class.
     """
@@ -77,14 +78,18 @@ class PrivateTraining:
         self._gradients = gradients
         self._seed_gradients = None
         if seeds:
-            units = list(np.arange(len(seeds))[:, None])
-            self._seed_gradients = UnitGradients(coordinates, seeds, units, range(len(seeds)))
+            units = [replace(unit, is_footage=True) for unit in single_units(range(len(seeds)))]
+            self._seed_gradients = UnitGradients(coordinates, seeds, units)
 
-    def clipped_sum(self, weights: Vector, labels: Integers) -> Doubles:
-        """With the count last. One unit moves it by a length of at most one."""
-        total, count = self._sum(self._gradients.at(weights, labels))
+    def contributions(self, weights: Vector, labels: Integers) -> Contributions:
+        """With the count last. Each has a length of at most one."""
+        gradient_of = self._gradients.at(weights, labels)
         gradient_weight = (1 - _COUNT_WEIGHT**2) ** 0.5
-        return np.append(gradient_weight * total, _COUNT_WEIGHT * count)
+
+        def contribution(index: int) -> Doubles:
+            return np.append(gradient_weight * _scaled(gradient_of(index)), _COUNT_WEIGHT)
+
+        return Contributions(self._gradients.units, self._coordinates.size + 1, contribution)
 
     def step(self, weights: Vector, release: Release) -> Vector:
         """It knows of the site's examples only what was released."""
@@ -94,17 +99,16 @@ class PrivateTraining:
         signal_length = max(float(noised @ noised) - noise_energy, 0) ** 0.5
         damped_count = count + _DAMPING * release.deviation
         step = noised / max(damped_count / _STEP, signal_length / _MAX_STEP_LENGTH)
+        step *= release.pace
 
         if self._seed_gradients:
-            total, seeds = self._sum(self._seed_gradients.at(weights))
-            step = step + _PUBLIC_STEP * total / seeds
+            gradient_of = self._seed_gradients.at(weights)
+            seeds = len(self._seed_gradients.units)
+            total = sum(_scaled(gradient_of(index)) for index in range(seeds))
+            step += release.pace * _PUBLIC_STEP * total / seeds
         return weights - self._coordinates.update_along(step)
 
-    def _sum(self, gradients: Iterator[Vector]) -> tuple[Doubles, int]:
-        total = np.zeros(self._coordinates.size)
-        count = 0
-        for gradient in gradients:
-            exact = gradient.astype(np.float64)
-            total += exact / max(float(np.linalg.norm(exact)), _CLIPPING_NORM)
-            count += 1
-        return total, count
+
+def _scaled(gradient: Vector) -> Doubles:
+    exact = gradient.astype(np.float64)
+    return exact / max(float(np.linalg.norm(exact)), _CLIPPING_NORM)

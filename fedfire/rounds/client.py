@@ -47,16 +47,16 @@ class Client:
     def reported_examples(self) -> int:
         return 1 if self.ledger else len(self.data.training)
 
-    def has_update(self, request: TrainRequest) -> bool:
-        if not self.data.training:
-            return False
+    def has_update(self) -> bool:
+        """A private node has one with any examples or none, since abstaining would tell which."""
         if not self.ledger:
-            return True
+            return bool(self.data.training)
         try:
-            return self.ledger.can_answer(self._digest(request))
+            self.ledger.check()
         except (FedfireError, OSError) as error:  # It costs the site its update, not its vote.
             log.warning("%s", error)
             return False
+        return True
 
     def validate(self, request: TrainRequest) -> Rates:
         if self.ledger:
@@ -112,9 +112,7 @@ class Client:
         weights = request.weights
         attack = self.attacks.at(request.round)
         labels = attack.relabel(self.data.training.labels, self.task.opposed_classes)
-        release = ledger.release(
-            self._digest(request), partial(training.clipped_sum, weights, labels)
-        )
+        release = ledger.release(self._digest(request), training.contributions(weights, labels))
         trained = training.step(weights, release)
         return LocalResult(trained, [float(np.linalg.norm(weights))])
 
@@ -152,8 +150,7 @@ class Client:
     @cached_property
     def _private_training(self) -> PrivateTraining:
         coordinates = self.task.private_coordinates
-        data = self.data
-        gradients = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
+        gradients = UnitGradients(coordinates, self.data.training, self.data.units)
         return PrivateTraining(coordinates, gradients, self.task.seeds)
 
     @cached_property

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedfire.core.arrays import Doubles, Integers, Vector
+from fedfire.core.arrays import Doubles, Vector
 from fedfire.core.determinism import one_thread, stream
 from fedfire.core.errors import FedfireError
 from fedfire.flower.client_app import Participant
@@ -24,6 +24,7 @@ from fedfire.privacy.inference import (
     true_positive_rate,
 )
 from fedfire.privacy.training import UnitGradients
+from fedfire.privacy.units import Unit, single_units
 from fedfire.privacy.whitening import Coordinates
 from fedfire.rounds.admit import Replies
 from fedfire.rounds.client import Client
@@ -94,8 +95,7 @@ class _Target:
 
     client: Client
     examples: Examples
-    units: list[Integers]
-    footage: frozenset[int]
+    units: Sequence[Unit]
     is_member: NDArray[np.bool_]
     received: list[tuple[Vector, Vector]] = field(default_factory=list)
 
@@ -103,13 +103,13 @@ class _Target:
     def of(cls, client: Client, inference: str) -> Self:
         random = stream(client.task.settings.seed, client.name, "candidates")
         examples = client.data.training
-        real_units = client.data.rows_by_unit
+        real_units = list(client.data.units)
         if inference == "canaries" and real_units:
             kept = list(real_units)
-            candidates = list(np.arange(len(examples), len(examples) + _CANARIES)[:, None])
+            candidates = single_units(range(len(examples), len(examples) + _CANARIES))
             examples = _with_canaries(client, random)
         else:
-            # A site that was left without examples would give that away by abstaining.
+            # Without a budget, a site that was left without examples would abstain.
             kept = real_units[:1]
             candidates = real_units[1 : 1 + _MAX_CANDIDATES]
 
@@ -117,18 +117,18 @@ class _Target:
         if inference == "embedding" and candidates:
             share = min(share, (_UNITS_OF_A_SMALL_SITE - 1) / len(candidates))
         is_member = random.random(len(candidates)) < share
-        kept += [rows for rows, is_in in zip(candidates, is_member, strict=True) if is_in]
+        kept += [unit for unit, is_in in zip(candidates, is_member, strict=True) if is_in]
 
         site = _training_on(client, examples, kept)
-        return cls(site, examples, candidates, client.data.footage, is_member)
+        return cls(site, examples, candidates, is_member)
 
     def contributions(self) -> Doubles:
         coordinates = self._coordinates
         total = np.zeros(len(self.units))
-        gradients = UnitGradients(coordinates, self.examples, self.units, self.footage)
+        gradients = UnitGradients(coordinates, self.examples, self.units)
         for weights, update in self.received:
             whitened = coordinates.to_whitened(update)[coordinates.trained]
-            candidates = np.stack(list(gradients.at(weights)))
+            candidates = np.stack(list(map(gradients.at(weights), range(len(self.units)))))
             total += contributions(candidates, whitened, is_noisy=bool(self.client.ledger))
         return total / math.sqrt(len(self.received))
 
@@ -147,7 +147,7 @@ class _Target:
         known = (task.seeds or task.reference).features
         public = coordinates.inputs(np.concatenate(known))[:, columns]
         inputs = coordinates.inputs(self.examples.plain)[:, columns]
-        candidates = np.stack([inputs[unit].mean(axis=0) for unit in self.units])
+        candidates = np.stack([inputs[unit.rows].mean(axis=0) for unit in self.units])
         return recovery_likeness(np.stack(rows), public, candidates)
 
     @cached_property
@@ -159,13 +159,15 @@ class _Target:
         return Coordinates(task.network, self.examples.plain[:0], task.private_coordinates.trained)
 
 
-def _training_on(client: Client, examples: Examples, units: Sequence[Integers]) -> Client:
+def _training_on(client: Client, examples: Examples, units: Sequence[Unit]) -> Client:
     """The client, with these units of the examples as all its training data."""
-    rows = np.array([row for unit in units for row in unit], np.int64)
-    unit_names = [str(number) for number, unit in enumerate(units) for _ in unit]
+    rows: list[int] = []
+    moved = []
+    for unit in units:
+        moved.append(replace(unit, rows=len(rows) + np.arange(len(unit.rows))))
+        rows += unit.rows.tolist()
     training = Examples(examples.features[rows], examples.labels[rows])
-    footage = frozenset(new for new, old in enumerate(rows.tolist()) if old in client.data.footage)
-    data = replace(client.data, training=training, units=unit_names, footage=footage)
+    data = replace(client.data, training=training, related=moved)
     return replace(client, data=data)
 
 

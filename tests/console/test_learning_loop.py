@@ -40,7 +40,7 @@ def test_a_false_alarm_at_one_site_is_unlearnt_at_another(fedfire, tmp_path):
         mistaken = np.asarray(read_image(example / f"{incident}_frame_0.jpg"))
 
         for name, site in zip(names, (mill, depot), strict=True):
-            command = ["node", bundles / name, "--data", site.config]
+            command = ["node", bundles / name, "--data", site.config, "--epsilon", "none"]
             node = stack.enter_context(
                 subprocess.Popen([sys.executable, "-m", "fedfire", *command])
             )

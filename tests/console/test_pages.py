@@ -342,4 +342,4 @@ def test_the_federation_is_shown_as_its_status_command_shows_it(browser, tmp_pat
             assert note in (status := federation.command("status"))
             assert "yard" not in status
             federation.launch(1, options=["--epsilon", "4"])
-            both_see("federation-private", "Epsilon 0 of 4; rounds left: 20")
+            both_see("federation-private", "Epsilon 4")

@@ -83,7 +83,7 @@ def train_on_own_superlink(app, folder, dataset, settings, weights, **run_config
             )
         )
         for number in range(nodes):
-            config = f"name='node-{number}' data='{own}/data'"
+            config = f"name='node-{number}' data='{own}/data' epsilon='none'"
             options = ["--insecure", "--superlink", SUPERLINK, "--node-config", config]
             start(*at(number, "flower-supernode", *options))
         run_config |= {"dataset": own / "data", "out": own / "run", "weights": own / weights.name}
@@ -122,7 +122,9 @@ def test_a_server_needs_no_images_and_a_node_only_a_folder_of_them(tmp_path):
     [
         ({}, "absolute path"),
         ({"data": "images"}, "absolute path"),
+        ({"data": "/no/such/folder"}, "not a folder"),
         ({"data": "/", "name": ".."}, "cannot name"),
+        ({"data": "/", "epsilon": "off"}, "In the privacy budget"),
     ],
 )
 def test_a_mistake_in_a_nodes_config_reaches_whoever_started_the_run(tmp_path, node_config, remedy):

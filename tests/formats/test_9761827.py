@@ -16,6 +16,7 @@ from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import simulate
 from tests.formats.samples import FORMATS, SCENES, carry_over, copy_of, rebuilt
 from tests.support.folders import contents
+from tests.support.privacy import unit
 from tests.support.tiny import WEIGHTS, tiny_dataset
 
 SAMPLES = FORMATS / "9761827"
@@ -93,12 +94,10 @@ def last_state(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "rounds", "epsilon", "rounds_left"),
-    [("rotating", 18, 4.9811, 22), ("fixed", 7, 2.8954, 33), ("rules-1", 9, 3.34, 31)],
+    ("name", "rounds", "epsilon"),
+    [("rotating", 18, 4.9811), ("fixed", 7, 2.8954), ("rules-1", 9, 3.34)],
 )
-def test_a_federation_has_its_members_its_eviction_and_its_spent_budget(
-    name, rounds, epsilon, rounds_left
-):
+def test_a_federation_has_its_members_its_eviction_and_its_spent_budget(name, rounds, epsilon):
     federation = last_state(name)
     assert (federation.control.campaign, federation.phase) == (2, "train")
     assert (federation.state.round, federation.control.commands) == (rounds, 3)
@@ -109,8 +108,8 @@ def test_a_federation_has_its_members_its_eviction_and_its_spent_budget(
     for member in (*MEMBERS, "admin"):
         key = Bundle(SAMPLES / name / member).key.public_key()
         assert federation.key_of(member) == key_text(key)
-    spending = Bundle(SAMPLES / name / "node-1").privacy_ledger.spending()
-    assert (spending.epsilon, spending.rounds_left) == (epsilon, rounds_left)
+    ledger = Bundle(SAMPLES / name / "node-1").privacy_ledger
+    assert [ledger.spending().epsilon] == ledger.spent_by([unit(1)]) == [epsilon]
     models = [open_trained(SAMPLES / name / member)[1] for member in MEMBERS[:3]]
     assert len(np.unique(models, axis=0)) == 1
 

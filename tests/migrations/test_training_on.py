@@ -10,6 +10,7 @@ import pytest
 
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
+from fedfire.privacy.accounting import DELTA, Budget, epsilon_of
 from fedfire.training.runs.export import open_trained
 from tests.formats.samples import FORMATS, SCENES, carry_over, copy_of, genesis_in
 from tests.support.superlink import free_port
@@ -66,11 +67,12 @@ def node_commands(folder, addresses):
     return {
         name: ["node", folder / name, "--data", SCENES, *routes]
         + ([f"--listen={addresses[name]}"] if name in addresses else [])
+        + ([] if name == "node-1" else ["--epsilon=none"])
         for name in RETAINED
     }
 
 
-def assert_went_on(folder, before, after, *, last_round, rounds_left):
+def assert_went_on(folder, before, after, *, last_round):
     assert (after.control.campaign, after.control.is_training) == (2, False)
     assert (list(after.validators.members), after.validators) == (MEMBERS, before.validators)
     assert after.state.evicted["node-3"] == before.state.evicted["node-3"]
@@ -89,7 +91,9 @@ def assert_went_on(folder, before, after, *, last_round, rounds_left):
     spending = Bundle(folder / "node-1").privacy_ledger.spending()
     assert spending.budget == 8
     # The round during which it was stopped may have been paid for twice.
-    assert spending.rounds_left in (rounds_left, rounds_left - 1)
+    noise = Budget(epsilon=8, rounds=40).noise_multiplier
+    least, most = (epsilon_of((last_round + more) ** 0.5 / noise, DELTA) for more in (0, 1))
+    assert least <= spending.epsilon <= most + 1e-4
 
 
 def test_a_rotating_federation_of_0_2_0_goes_on_once_it_is_installed(fedfire, stopped):
@@ -98,7 +102,7 @@ def test_a_rotating_federation_of_0_2_0_goes_on_once_it_is_installed(fedfire, st
     addresses = {name: f"127.0.0.1:{free_port()}" for name in MEMBERS}
     finish_campaign(folder, node_commands(folder, addresses))
     after = Bundle(folder / "node-0").block_store.load()
-    assert_went_on(folder, before, after, last_round=24, rounds_left=40 - 24)
+    assert_went_on(folder, before, after, last_round=24)
     assert after.charter == before.charter
     assert "The history is sound." in fedfire("federation", "audit", folder / "node-4")[1]
 
@@ -110,7 +114,7 @@ def test_a_fixed_federation_of_0_2_0_goes_on_once_it_is_installed(stopped):
     server = {"server": ["server", folder / "server", f"--listen={address}"]}
     finish_campaign(folder, server | node_commands(folder, {"server": address}))
     after = StateStore(Bundle(folder / "server")).federation()
-    assert_went_on(folder, before, after, last_round=10, rounds_left=40 - 10)
+    assert_went_on(folder, before, after, last_round=10)
 
 
 def test_a_fixed_federation_under_rules_1_trains_its_next_campaign(stopped):
@@ -140,6 +144,6 @@ def test_a_chain_under_rules_1_goes_on_after_a_recovery(fedfire, stopped):
     carry_over(fedfire, folder)
     finish_campaign(folder, commands)
     after = Bundle(folder / "node-0").block_store.load()
-    assert_went_on(folder, before, after, last_round=12, rounds_left=40 - 12)
+    assert_went_on(folder, before, after, last_round=12)
     assert after.key_of("admin") == before.key_of("admin")
     assert "The history is sound." in fedfire("federation", "audit", folder / "node-4")[1]

@@ -8,6 +8,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.privacy import ledger as ledgers
 from fedfire.privacy.accounting import Budget
 from fedfire.privacy.ledger import PrivacyLedger
+from tests.support.privacy import contributions, unit, without_noise
 
 BUDGET = Budget(epsilon=4, rounds=3)
 
@@ -19,12 +20,14 @@ def ledger(tmp_path):
 
 
 def released(ledger, request, value=0.0):
-    return PrivacyLedger(ledger.path).release(request, lambda: np.full(20_000, value)).values
+    vector = np.zeros(20_000)
+    vector[0] = value
+    return PrivacyLedger(ledger.path).release(request, contributions([unit(1)], [vector])).values
 
 
 def test_the_noise_has_the_size_that_the_budget_needs(ledger):
-    values = released(ledger, b"1", 7)
-    assert (values.mean(), values.std()) == pytest.approx((7, BUDGET.noise_multiplier), rel=0.03)
+    values = released(ledger, b"1")
+    assert (values.mean(), values.std()) == pytest.approx((0, BUDGET.noise_multiplier), abs=0.06)
 
 
 def test_a_request_that_comes_again_is_free_and_hides_that_the_examples_changed(ledger):
@@ -41,28 +44,11 @@ def test_no_two_sums_share_their_noise_even_after_a_backup_is_restored(ledger, t
     assert np.abs(np.corrcoef(noises) - np.eye(5)).max() < 0.05
 
 
-def test_the_budget_ends_after_its_rounds_and_a_larger_one_counts_what_was_spent(ledger):
-    spent = [ledger.spending().epsilon]
-    for request in (b"1", b"2", b"3"):
-        ledger.set_budget(BUDGET)
-        released(ledger, request)
-        spent.append(ledger.spending().epsilon)
-    assert spent == sorted(set(spent))
-    assert (spent[0], spent[-1], ledger.spending().rounds_left) == (0, 4, 0)
-    assert (ledger.can_answer(b"3"), ledger.can_answer(b"4")) == (True, False)
-    for unhelpful in (BUDGET, Budget(epsilon=4, rounds=1000), Budget(epsilon=1)):
-        ledger.set_budget(unhelpful)
-        with pytest.raises(FedfireError, match="has spent"):
-            released(ledger, b"4")
-        assert ledger.spending().epsilon == 4
-    ledger.set_budget(Budget(epsilon=8, rounds=3))
-    assert (ledger.spending().epsilon, ledger.spending().rounds_left) == (4, 2)
-
-
-def test_requests_at_once_cannot_overdraw_it(ledger):
+def test_requests_at_once_cannot_overdraw_it(ledger, monkeypatch):
+    without_noise(monkeypatch)
     with ThreadPoolExecutor(8) as pool:
-        calls = [pool.submit(released, ledger, bytes([number])) for number in range(8)]
-    assert sum(not call.exception() for call in calls) == 3
+        calls = [pool.submit(released, ledger, bytes([number]), 1) for number in range(8)]
+    assert sorted(call.result()[0] for call in calls) == [0] * 5 + [1] * 3
 
 
 def test_nothing_is_released_that_could_not_be_recorded(ledger, monkeypatch):
@@ -74,9 +60,12 @@ def test_nothing_is_released_that_could_not_be_recorded(ledger, monkeypatch):
         released(ledger, b"1")
 
 
-def test_a_damaged_ledger_is_not_taken_for_a_fresh_one(ledger):
+@pytest.mark.parametrize(
+    ("whole", "broken"), [(b"secret", b'se"ret'), (b"costs", b"coats"), (b"keys", b"kegs")]
+)
+def test_a_damaged_ledger_is_not_taken_for_a_fresh_one(ledger, whole, broken):
     assert ledger.path.stat().st_mode & 0o077 == 0
-    ledger.path.write_bytes(damaged := ledger.path.read_bytes().replace(b"cost", b'co"t'))
+    ledger.path.write_bytes(damaged := ledger.path.read_bytes().replace(whole, broken))
     for use in (lambda: ledger.set_budget(BUDGET), lambda: released(ledger, b"1")):
         with pytest.raises(FedfireError, match="restore it"):
             use()

@@ -1,5 +1,7 @@
+import itertools
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,7 +49,6 @@ def test_a_private_node_says_the_same_of_any_examples_and_repeats_its_update(tin
         request = TrainRequest(1, 0, client.task.initial_weights())
         weights, metadata = client.train(request)
         replies.append((client.compress(request, weights), metadata))
-        assert not client.has_update(replace(request, round=2))
     assert replies[0] == replies[1]
     assert replies[0][0] != replies[2][0]
     assert replies[0][1] == replies[2][1]
@@ -90,16 +91,53 @@ def test_no_run_config_or_charter_sets_a_real_nodes_budget(fedfire, tmp_path):
     assert (status, "its own privacy budget" in error) == (1, True)
 
 
-def test_a_remote_node_keeps_its_budget_beside_its_images_whatever_it_is_sent(tmp_path):
+@pytest.fixture
+def train_remotely(tmp_path):
+    """Runs a node of `flwr run` for two rounds, and gives its ledger and the run."""
     scenes = tiny_dataset(tmp_path).with_name("scenes")
+    runs = itertools.count()
 
-    def train(run, seed=0, **node_config):
-        grid = LocalGrid(client_app, [{"data": str(scenes), **node_config}], {})
-        task = create_task(tiny_settings(nodes=1, rounds=2, epsilon=100, seed=seed))
-        return train_in_folder(grid, task, RunFolder(tmp_path / run), is_simulated=False)
+    def train(**node_config):
+        number = next(runs)
+        config = {"data": str(scenes), **node_config}
+        task = create_task(tiny_settings(nodes=1, rounds=2, epsilon=100, seed=number))
+        folder = RunFolder(tmp_path / f"run-{number}")
+        train_in_folder(LocalGrid(client_app, [config], {}), task, folder, is_simulated=False)
+        return PrivacyLedger(Path(config["data"], LEDGER_FILE)), folder
 
-    assert train("first", epsilon=2, **{"private-rounds": 3}).rounds == 2
-    assert train("second", name="renamed").rounds == 1
-    assert PrivacyLedger(scenes / LEDGER_FILE).spending().epsilon == 2
-    with pytest.raises(FedfireError, match="no privacy budget left"):
-        train("third", seed=1, epsilon=2)
+    return train
+
+
+def test_a_remote_node_is_private_unless_its_own_config_says_none(train_remotely):
+    ledger, plain = train_remotely(epsilon="none")
+    assert not ledger.path.exists()
+    assert plain.records()[0].validation.balanced_accuracy is not None
+
+    ledger, private = train_remotely()
+    assert (ledger.spending().budget, 1 < ledger.spending().epsilon < 2) == (4, True)
+    assert private.records()[0].validation.balanced_accuracy is None
+
+
+def test_a_remote_node_keeps_its_budget_beside_its_images_whatever_it_is_sent(train_remotely):
+    train_remotely(epsilon=2, **{"private-rounds": 3})
+    ledger, run = train_remotely(name="renamed")
+    assert (ledger.spending().epsilon, ledger.spending().budget) == (2, 2)
+    assert [record.admitted for record in run.records()] == [["renamed"]] * 2
+
+
+def test_a_remote_node_takes_part_without_any_image(train_remotely, tmp_path):
+    (tmp_path / "empty").mkdir()
+    _, run = train_remotely(data=str(tmp_path / "empty"), name="hall")
+    assert [record.admitted for record in run.records()] == [["hall"]] * 2
+
+
+def test_a_remote_node_with_read_only_images_keeps_one_ledger_elsewhere(
+    train_remotely, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    with monkeypatch.context() as read_only:
+        read_only.setattr("os.access", lambda path, mode: Path(path).name != "scenes")
+        train_remotely(epsilon=2, **{"private-rounds": 4})
+    beside, _ = train_remotely()
+    (file,) = (tmp_path / "state").rglob(LEDGER_FILE)
+    assert (beside.path.exists(), PrivacyLedger(file).spending().epsilon) == (False, 2)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.training import PrivateTraining, UnitGradients
 from fedfire.privacy.whitening import Coordinates
+from tests.support.privacy import exact_sum, unit
 
 NETWORKS = [Head(12, 5), TwoStageHead(7, 5, 5)]
 
@@ -49,9 +52,10 @@ def test_no_unit_moves_the_sum_by_more_than_one_whatever_the_images_and_the_mode
     coordinates = Coordinates(network, features(random, 50))
     others = np.split(np.arange(10), [1, 4])
 
-    def clipped_sum(units):
-        own = UnitGradients(coordinates, examples, units)
-        return PrivateTraining(coordinates, own, None).clipped_sum(weights, examples.labels)
+    def clipped_sum(rows_by_unit):
+        units = [replace(unit(), rows=rows) for rows in rows_by_unit]
+        training = PrivateTraining(coordinates, UnitGradients(coordinates, examples, units), None)
+        return exact_sum(training.contributions(weights, examples.labels))
 
     with np.errstate(all="ignore"):
         moved = clipped_sum([*others, np.arange(10, 10 + size)]) - clipped_sum(others)

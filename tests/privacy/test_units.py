@@ -1,18 +1,62 @@
 """From a site's files to the sum that gets the noise, one unit is all that one unit changes."""
 
 import shutil
+from datetime import timedelta
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from fedfire.data.dataset.manifest import read_manifest, units_of
+from fedfire.data.dataset.manifest import Entry, read_manifest
 from fedfire.data.dataset.prepare import catalogue
+from fedfire.privacy.accounting import Budget
+from fedfire.privacy.ledger import PrivacyLedger
 from fedfire.privacy.training import PrivateTraining, UnitGradients
+from fedfire.privacy.units import units_of
 from fedfire.training.tasks import create_task
 from fedfire.training.tasks.site_data import SiteData, snapshot_dataset
-from tests.support.footage import frame_of, keep_ordinary, keep_verdict
+from tests.support.footage import BEGAN, frame_of, keep_ordinary, keep_verdict
+from tests.support.privacy import exact_sum, lengths_in_next_release, without_noise
 from tests.support.tiny import RELEASED, tiny_settings
 from tests.support.watching import write_video
+
+
+def at(**after):
+    return BEGAN + timedelta(**after)
+
+
+def units_in(folder):
+    return units_of(catalogue([folder]).images)
+
+
+def sizes_in(folder):
+    return sorted(len(unit.rows) for unit in units_in(folder))
+
+
+def incident(number, minute):
+    return Entry(
+        path="",
+        sha256=str(number),
+        label="no_fire",
+        source="",
+        split="train",
+        group=number,
+        brightness=0,
+        bright_share=0,
+        kind="verdict",
+        unit=f"incident {number}",
+        period=(60 * minute, 60 * minute),
+    )
+
+
+@pytest.fixture
+def ledger(tmp_path, monkeypatch):
+    without_noise(monkeypatch)
+    ledger = PrivacyLedger(tmp_path / "ledger")
+    ledger.set_budget(Budget(epsilon=4, rounds=1))
+    return ledger
 
 
 @pytest.fixture
@@ -23,7 +67,7 @@ def site(tmp_path):
             name = f"{hour.name[:11]}{minute:02}00.jpg"
             frame_of(100 * minute + hours.index(hour)).save(hour.with_name(name))
     for number in (1, 2):
-        keep_verdict(site, frame_of(50 + number, room=number), number)
+        keep_verdict(site, frame_of(50 + number, room=number), number, time=at(days=number))
     for room, label in enumerate(("fire", "no_fire"), start=3):
         (site / label).mkdir(exist_ok=True)
         write_video(site / label / "clip.mp4", [np.asarray(frame_of(n, room)) for n in range(4)], 1)
@@ -31,8 +75,74 @@ def site(tmp_path):
 
 
 def test_an_incident_a_clip_and_a_cameras_hour_are_one_unit_each(site):
-    units = units_of(catalogue([site]).images)
-    assert sorted(map(units.count, set(units))) == [1] * 5 + [2] * 2 + [4] * 6
+    assert sizes_in(site) == [1] * 5 + [2] * 2 + [4] * 6
+
+
+def test_a_fires_flames_smoke_repeats_and_cameras_are_one_unit(tmp_path):
+    reports = [
+        {"hazard": "smoke", "time": at(minutes=0)},
+        {"hazard": "fire", "time": at(minutes=4), "ended": at(hours=3)},
+        {"hazard": "fire", "time": at(hours=3, minutes=50), "camera": "yard"},
+        {"hazard": "smoke", "time": at(hours=4, minutes=30), "verdict": "missed"},
+        {"hazard": "fire", "time": at(hours=9), "event_began": at(minutes=0)},
+        {"hazard": "fire", "time": at(days=1)},
+    ]
+    for number, report in enumerate(reports):
+        keep_verdict(tmp_path, frame_of(number, number), number, **{"verdict": "real"} | report)
+    assert sizes_in(tmp_path) == [2, 10]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "sizes"), [("missed", [1] * 4 + [6]), ("false", [1] * 8 + [2])]
+)
+def test_a_fire_takes_in_every_cameras_ordinary_frames_of_its_time(tmp_path, verdict, sizes):
+    keep_ordinary(tmp_path, 4)
+    keep_ordinary(tmp_path, 4, "yard", room=1)
+    keep_verdict(tmp_path, frame_of(9, 2), verdict=verdict, time=at(hours=1, minutes=50))
+    assert sizes_in(tmp_path) == sizes
+
+
+@given(st.lists(st.integers(-500, 500), min_size=1, max_size=12))
+def test_units_end_just_where_there_is_an_hour_of_quiet(minutes):
+    minutes = sorted(minutes)
+    units = units_of([incident(number, minute) for number, minute in enumerate(minutes)])
+    unit_of = {row: index for index, unit in enumerate(units) for row in unit.rows.tolist()}
+    for (row, minute), (next_row, next_minute) in pairwise(enumerate(minutes)):
+        if not 60 < next_minute - minute < 65:
+            assert (unit_of[row] == unit_of[next_row]) == (next_minute - minute <= 60)
+
+
+def test_an_image_that_is_repeated_counts_once():
+    (unit,) = units_of([incident(1, 0), incident(1, 0), incident(2, 0), incident(1, 0)])
+    assert unit.rows.tolist() == [0, 2]
+
+
+def test_a_later_verdict_on_a_spent_event_brings_no_budget_even_if_the_first_is_gone(ledger):
+    assert lengths_in_next_release(ledger, units_of([incident(1, 0)])) == [1]
+    assert lengths_in_next_release(ledger, units_of([incident(2, 40), incident(3, 400)])) == [0, 1]
+
+
+def test_a_fire_that_is_reported_late_bears_what_its_frames_spent_as_ordinary_ones(
+    ledger, tmp_path
+):
+    *_, unnoticed = keep_ordinary(tmp_path / "site", 4)
+    lengths_in_next_release(ledger, units_in(tmp_path / "site"))
+    unnoticed.unlink()
+    keep_verdict(tmp_path / "site", frame_of(9, 2), verdict="missed", time=at(hours=3, minutes=30))
+    assert ledger.count(units_in(tmp_path / "site")).active == 0
+
+
+def test_moving_renaming_or_touching_the_files_renews_no_budget(site, ledger):
+    frame_of(70, room=7).save(site / "fire/still.jpg")
+    units = units_in(site)
+    lengths_in_next_release(ledger, units)
+
+    moved = site.rename(site.with_name("moved"))
+    (moved / "no_fire/ordinary/hall").rename(moved / "no_fire/ordinary/lobby")
+    (moved / "fire/clip.mp4").rename(moved / "fire/film.mp4").touch()
+    for number in range(71, 75):  # Near duplicates, of which one will name the group.
+        frame_of(number, room=7).save(moved / f"fire/copy{'x' * number}.jpg")
+    assert ledger.count(units_in(moved)) == (0, len(units))
 
 
 def test_taking_away_a_unit_moves_the_sum_by_at_most_one(site, tmp_path):
@@ -44,10 +154,11 @@ def test_taking_away_a_unit_moves_the_sum_by_at_most_one(site, tmp_path):
         shutil.rmtree(dataset, ignore_errors=True)
         snapshot_dataset(SiteData([site]), dataset, task, is_private=True)
         data = task.local_data(dataset)
-        own = UnitGradients(coordinates, data.training, data.rows_by_unit, data.footage)
-        training = PrivateTraining(coordinates, own, None)
+        gradients = UnitGradients(coordinates, data.training, data.units)
+        training = PrivateTraining(coordinates, gradients, None)
         images = {(e.sha256, e.split, e.unit) for e in read_manifest(dataset).images}
-        return training.clipped_sum(task.initial_weights(), data.training.labels), images
+        contributions = training.contributions(task.initial_weights(), data.training.labels)
+        return exact_sum(contributions), images
 
     hall = site / "no_fire/ordinary/hall"
     units = [[*hall.glob(f"*T0{hour}*")] for hour in (0, 8, 5)]

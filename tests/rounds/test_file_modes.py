@@ -5,6 +5,7 @@ import numpy as np
 from fedfire.privacy.accounting import Budget
 from fedfire.privacy.ledger import PrivacyLedger
 from fedfire.rounds.client_state import ClientStateFile
+from tests.support.privacy import contributions, unit
 
 
 def test_residuals_and_ledgers_are_closed_to_other_users_whatever_the_umask(tmp_path):
@@ -13,7 +14,7 @@ def test_residuals_and_ledgers_are_closed_to_other_users_whatever_the_umask(tmp_
     try:
         ClientStateFile(tmp_path / "node/state").save(1, {}, {"residual": np.ones(2, "f")})
         ledger.set_budget(Budget(epsilon=1))
-        ledger.release(b"request", lambda: np.ones(2))
+        ledger.release(b"request", contributions([unit(1)], [[1]]))
     finally:
         os.umask(before)
     assert ledger.path.exists()

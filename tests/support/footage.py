@@ -28,8 +28,8 @@ def keep_ordinary(examples, count, camera="hall", room=0):
 
 
 def keep_verdict(examples, picture, number=1, **changes):
-    frames = [ExampleFrame(time=BEGAN, box=BOX)]
     facts = {"camera": "hall", "time": BEGAN, "hazard": "fire", "verdict": "false"} | changes
+    frames = [ExampleFrame(time=facts["time"], box=BOX)]
     example = Example(id=f"{number:032x}", frames=frames, **facts)
     write_example(examples, example, [as_jpeg(picture)])
     return example.images(examples)[0]

@@ -5,10 +5,12 @@ A watch adds and removes files at any moment, so a data set keeps copies.
 
 import hashlib
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from PIL import Image
@@ -36,6 +38,7 @@ MAX_FRAMES_PER_VIDEO = 60
 HELD_OUT_SHARE = 0.2  # For validation, and again for the test.
 _COMPLETE = "complete"
 _UP_TO_THE_HOUR = len("YYYYMMDDTHH")
+_HOUR_SECONDS = 3600
 
 
 def with_frames(scanned: Scan, store: Path) -> Scan:
@@ -62,6 +65,16 @@ def splits_by_time(frames: Sequence[Found]) -> list[Split]:
         for age, (_, index) in enumerate(newest_first[: 2 * held_out]):
             splits[index] = "test" if age < held_out else "validation"
     return splits
+
+
+def camera_hour(camera: str, began: int) -> str:
+    """The unit of a camera's ordinary frames, which stays the same if their folder moves."""
+    return f"{camera}-{began}"
+
+
+def camera_in(unit: str) -> str:
+    """The ``camera`` of a ``camera_hour``."""
+    return unit.partition("-")[0]
 
 
 def keep_image(store: Path, content: bytes) -> Path:
@@ -108,13 +121,18 @@ def _video_frames(video: Found, store: Path) -> list[Found]:
 
 def _ordinary_frame(found: Found, store: Path) -> Found:
     path = found.path
-    camera_hour = path.with_name(path.name[:_UP_TO_THE_HOUR])
+    try:
+        hour = datetime.strptime(path.name[:_UP_TO_THE_HOUR], "%Y%m%dT%H").replace(tzinfo=UTC)
+    except ValueError:
+        raise UnreadableImageError(path, "its name is no time") from None
+    began = int(hour.timestamp())
     return replace(
         found,
         path=keep_image(store, read_content(path)),
         kind="frame",
         moment=Moment(path.parent, path.name),
-        unit=_short_hash(bytes(camera_hour)),
+        unit=camera_hour(_short_hash(os.fsencode(path.parent.name)), began),
+        period=(began, began + _HOUR_SECONDS),
     )
 
 
@@ -124,7 +142,14 @@ def _verdict_frames(found: Found, store: Path) -> list[Found]:
     if not example:
         raise UnreadableImageError(path, "its verdict is being written, or is damaged")
     number = example.images(path.parents[2]).index(path)
-    verdict = replace(found, label=example.label, split="train", kind="verdict", unit=example.id)
+    verdict = replace(
+        found,
+        label=example.label,
+        split="train",
+        kind="verdict",
+        unit=example.id,
+        period=example.period,
+    )
     return [
         replace(verdict, path=keep_image(store, jpeg))
         for jpeg in verdict_pictures(path, example, number)

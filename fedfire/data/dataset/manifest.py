@@ -33,7 +33,8 @@ class LabelledBox(BaseModel):
 class Entry(BaseModel):
     """One usable image. A ``spare`` one was left over when the training split was balanced.
 
-    ``unit`` names the incident, the clip or the camera's hour that a frame is from.
+    ``unit`` names the incident, the clip or the camera's hour that a frame is from. ``period``
+    is when an incident's event, or that hour, began and ended, in seconds since 1970.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -48,6 +49,7 @@ class Entry(BaseModel):
     bright_share: float = Field(ge=0, le=1)
     kind: Kind | None = Field(None, exclude_if=lambda kind: kind is None)
     unit: str | None = Field(None, exclude_if=lambda unit: unit is None)
+    period: tuple[int, int] | None = Field(None, exclude_if=lambda period: period is None)
     boxes: tuple[LabelledBox, ...] = Field((), exclude_if=lambda boxes: not boxes)
 
 
@@ -105,8 +107,8 @@ def class_numbers(entries: Sequence[Entry]) -> Integers:
     return np.array([LABELS_WITH_SMOKE.index(entry.label) for entry in entries], dtype=np.int64)
 
 
-def units_of(entries: Sequence[Entry]) -> list[str]:
-    """What privacy protects as a whole. A still image's is its group, by the group's content."""
+def origins_of(entries: Sequence[Entry]) -> list[str]:
+    """Each image's incident, clip or hour. A still image's is its group, by the group's content."""
     first: dict[int, str] = {}
     for entry in entries:
         first[entry.group] = min(entry.sha256, first.get(entry.group, entry.sha256))

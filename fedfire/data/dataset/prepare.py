@@ -15,8 +15,8 @@ from fedfire.data.dataset.manifest import (
     Entry,
     Manifest,
     Remark,
+    origins_of,
     read_manifest,
-    units_of,
 )
 from fedfire.data.dataset.scan import Scan, scan
 from fedfire.data.dataset.scenes import Scenes, find_scenes
@@ -154,6 +154,7 @@ def _entry(image: Surveyed, split: Split | Literal["spare"], group: int) -> Entr
         bright_share=image.bright_share,
         kind=image.found.kind,
         unit=image.found.unit,
+        period=image.found.period,
         boxes=image.boxes,
     )
 
@@ -295,7 +296,7 @@ def _deal_footage(
 
 def _dealt_by_lot(entries: Sequence[Entry], images: Sequence[Surveyed]) -> list[Entry]:
     given = {image.sha256: image.found.split for image in images}
-    splits = splits_by_lot(units_of(entries), [given[entry.sha256] for entry in entries])
+    splits = splits_by_lot(origins_of(entries), [given[entry.sha256] for entry in entries])
     return [
         entry.model_copy(update={"split": split})
         for entry, split in zip(entries, splits, strict=True)

@@ -60,6 +60,7 @@ class Found:
     kind: Kind | None = None
     moment: Moment | None = None
     unit: str | None = None
+    period: tuple[int, int] | None = None
     boxes: tuple[tuple[Label, Region], ...] = ()
 
 

@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -22,6 +22,10 @@ from fedfire.data.media.close_ups import Corners as Corners
 from fedfire.data.vocabulary import Label
 
 RECORD_FILE = "example.json"
+
+# Incidents with no more quiet than this between them are one event, on whichever cameras.
+EVENT_GAP = timedelta(hours=1)
+MAX_EVENT = timedelta(hours=24)  # How far one incident's event reaches, before it and after it.
 
 
 class ExampleFrame(BaseModel):
@@ -35,7 +39,8 @@ class ExampleFrame(BaseModel):
 class Example(Record):
     """An incident's frames with a person's verdict, under the incident's ``id``.
 
-    The frames are whole: the camera's ``mask`` is not applied.
+    The frames are whole: the camera's ``mask`` is not applied. ``event_began`` is the time of the
+    first incident, judged or not, of the event that this one is part of.
     """
 
     id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
@@ -46,6 +51,18 @@ class Example(Record):
     frames: list[ExampleFrame]
     mask: list[list[tuple[float, float]]] = []
     model: str | None = None
+    ended: datetime | None = None
+    event_began: datetime | None = None
+
+    @property
+    def period(self) -> tuple[int, int]:
+        """From the event's beginning to the incident's last known time, in seconds since 1970."""
+        known = [self.time, self.ended, self.event_began, *(frame.time for frame in self.frames)]
+        seconds = [time.timestamp() for time in known if time]
+        reach = MAX_EVENT.total_seconds()
+        began = max(min(seconds), self.time.timestamp() - reach)
+        ended = min(max(seconds), self.time.timestamp() + reach)
+        return int(began), int(ended)
 
     @property
     def label(self) -> Label:

@@ -15,6 +15,7 @@ from fedfire.federation.members.joining import (
     public_text,
 )
 from fedfire.federation.members.pki import certify_ca, key_to_pem
+from fedfire.federation.members.trial import mark_as_trial
 from fedfire.federation.state.charter import (
     ADMIN,
     SERVER,
@@ -92,6 +93,7 @@ def provision(
         if dataset:
             for number, name in enumerate(addresses):
                 trial_task.write_partition(number, bundles / name / DATA)
+                mark_as_trial(bundles / name / DATA)
         if server:
             trial_task.write_partition(None, bundles / SERVER / DATA)
         if start:

@@ -123,12 +123,7 @@ def _node_conditions(name: str, status: Status) -> dict[str, str | None]:
     if status.abstaining:
         conditions["abstains"] = f"{name} abstains: {status.abstaining}"
     if status.error:
-        conditions["no images"] = f"{name} sends no updates: {status.error}"
-    if status.privacy and not status.privacy.rounds_left:
-        conditions["budget spent"] = (
-            f"{name} sends no more updates: it has spent its privacy budget. It still votes, "
-            "and gets each model."
-        )
+        conditions["no images"] = f"{name} teaches nothing: {status.error}"
     if not conditions and not status.ready:
         conditions["starting"] = None
     return conditions

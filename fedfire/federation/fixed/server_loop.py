@@ -11,6 +11,7 @@ from fedfire.federation.fixed.state_store import StateStore, unpack_ending
 from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.members.local_work import publish
 from fedfire.federation.members.routes import listening_address
+from fedfire.federation.members.status import without_paths
 from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.superlink.launcher import SuperLinkRun, running_superlink
 from fedfire.federation.superlink.proxy import FleetProxy
@@ -53,15 +54,15 @@ class FixedServer:
     def _train(self, began: FederationState, proxy: FleetProxy) -> None:
         log.info("Campaign %d runs from round %d.", began.control.campaign, began.state.round + 1)
         members = began.validators.members
-        run_config = {"bundle": str(self._bundle.path.absolute())}
+        config = {"bundle": str(self._bundle.path.absolute())}
         try:
             with (
-                running_superlink(self._supervisor, members, run_config, _SECONDS_TO_START) as run,
+                running_superlink(self._supervisor, members, config, _SECONDS_TO_START) as run,
                 proxy.forwarding(run.client, self._bundle.state_machine.max_update_bytes(began)),
             ):
                 self._follow(run, began)
         except FedfireError as error:
-            self._handler.failure = str(error)
+            self._handler.failure = without_paths(str(error))
             time.sleep(_SECONDS_TO_TELL)
             raise
 

@@ -45,9 +45,13 @@ class AdvertisedAddress(Record):
 
 @dataclass(frozen=True)
 class Bundle:
-    """The folder of one node, server or admin. Nothing is read until it is asked for."""
+    """The folder of one node, server or admin. Nothing is read until it is asked for.
+
+    ``is_private`` says how its running node trains. Other programs go by whether it has a ledger.
+    """
 
     path: Path
+    is_private: bool | None = None
 
     @cached_property
     def charter(self) -> Charter:
@@ -108,7 +112,8 @@ class Bundle:
     def privacy_ledger(self) -> PrivacyLedger | None:
         """Of a private site. It lies outside the state, so that no wipe resets the budget."""
         file = self.path / LEDGER_FILE
-        return PrivacyLedger(file) if file.exists() else None
+        is_private = file.exists() if self.is_private is None else self.is_private
+        return PrivacyLedger(file) if is_private else None
 
     def checkpoint(self) -> Checkpoint | None:
         """It lies outside the state, so that it outlasts a wipe."""

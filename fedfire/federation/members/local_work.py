@@ -8,14 +8,14 @@ import time
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import exclusively
-from fedfire.federation.members.bundle import Bundle
+from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.members.participant import UpdateSigner, as_update, open_client
-from fedfire.federation.members.status import Presence, privacy_of
+from fedfire.federation.members.status import Presence, keep_image_error, privacy_of
+from fedfire.federation.members.trial import is_trial_share
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.federation_state import FederationState
 from fedfire.flower.client_app import Participant, local_update
-from fedfire.privacy.accounting import Budget
+from fedfire.privacy.accounting import PrivacyChoice
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger
 from fedfire.rounds.client import Client
 from fedfire.rounds.messages import TrainRequest
@@ -34,7 +34,8 @@ class Site:
     """A site's images and features, and the updates and models that it makes from them.
 
     Safe to call from any thread; the work itself is done one piece at a time. While there is an
-    ``error`` with its images, the site takes part without any, and so abstains.
+    ``error`` with its images, the site takes part without any: it abstains, or if it is private
+    sends an update all the same.
     """
 
     def __init__(self, bundle: Bundle, data: SiteData, attack: str | None) -> None:
@@ -56,7 +57,11 @@ class Site:
 
     def presence(self, campaign: int) -> Presence:
         return Presence.of(
-            self._bundle, campaign, ready=self.is_ready, backbone=self._backbone, error=self.error
+            self._bundle,
+            campaign,
+            ready=self.is_ready,
+            backbone=self._backbone,
+            lacks_images=bool(self.error),
         )
 
     def get_ready(self, campaign: int, upgrade: str | None) -> Client:
@@ -113,30 +118,49 @@ class Site:
 
         self.error = None
         self._retry_at = math.inf
+        keep_image_error(self._bundle, None)
         log.info("Ready with %d training images.", len(client.data.training))
         spending, _ = privacy_of(self._bundle)
-        if spending:
-            units = len(client.data.rows_by_unit)
-            log.info("They are %d units of privacy. Spent so far: %s.", units, spending.describe())
+        if spending and client.ledger:
+            units = client.ledger.count(client.data.units)
+            log.info(
+                "Each unit is private at %s: %d have some of that left, and %d have spent it.",
+                spending.describe(),
+                units.active,
+                units.spent,
+            )
         return client
 
     def _do_without_images(self, error: Exception, upgrade: str | None) -> Client:
         if self.error != str(error):
-            log.warning("This site sends no updates until its images can be used: %s", error)
+            log.warning("This site teaches nothing until its images can be used: %s", error)
+            keep_image_error(self._bundle, str(error))
         self.error = str(error)
         self._retry_at = time.monotonic() + _SECONDS_BETWEEN_TRIES
         self._bundle.task(upgrade).write_partition(None, self.dataset)
         return open_client(self._bundle, upgrade, self.dataset, self.attack)
 
 
-def set_privacy_budget(bundle: Bundle, budget: Budget) -> None:
-    """Not beside a running node, which would go on as it began."""
+def with_privacy(bundle: Bundle, choice: PrivacyChoice, data: SiteData) -> Bundle:
+    """The bundle as its node is to train: privately, unless it says otherwise or is in a trial."""
     ledger = PrivacyLedger(bundle.path / LEDGER_FILE)
-    with exclusively(bundle.state_folder, f"A node is running on {bundle.path}; stop it first."):
-        # The caller's bundle would remember that there was no ledger, and train without noise.
-        _, damage = privacy_of(Bundle(bundle.path))
-        if not damage:  # With a damaged ledger the node still starts, and only votes.
-            ledger.set_budget(budget)
+    if choice.is_off:
+        log.warning("This site's updates have no noise, and give away what they were trained on.")
+        return Bundle(bundle.path, is_private=False)
+    if not (choice.given or ledger.path.exists()) and _is_in_a_trial(bundle, data):
+        return Bundle(bundle.path, is_private=False)
+
+    private = Bundle(bundle.path, is_private=True)
+    _, damage = privacy_of(Bundle(bundle.path))
+    if not damage:  # With a damaged ledger the node still starts, and only votes.
+        ledger.choose(choice)
+    return private
+
+
+def _is_in_a_trial(bundle: Bundle, data: SiteData) -> bool:
+    share = (bundle.path / DATA).resolve()
+    has_only_its_share = not data.examples and [path.resolve() for path in data.folders] == [share]
+    return has_only_its_share and is_trial_share(share)
 
 
 def publish(bundle: Bundle, federation: FederationState, dataset: Path) -> None:

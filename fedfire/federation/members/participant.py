@@ -13,7 +13,6 @@ from fedfire.federation.state.federation_state import FederationState
 from fedfire.federation.state.signing import request_digest
 from fedfire.flower.client_app import Participant
 from fedfire.flower.messages import SignedReply
-from fedfire.privacy.ledger import withholding_errors
 from fedfire.rounds.client import Client
 from fedfire.rounds.client_state import ClientStateFile
 from fedfire.rounds.messages import TrainReply, TrainRequest
@@ -73,6 +72,7 @@ def member_config(
         "attack": attack or "",
         "upgrade": upgrade or "",
         "was-there": was_there,
+        "private": bool(bundle.privacy_ledger),
     }
 
 
@@ -83,6 +83,7 @@ def open_member(node_config: Mapping[str, object]) -> Participant:
         dataset=str(node_config["dataset"]),
         attack=str(node_config.get("attack", "")),
         was_there=bool(node_config.get("was-there")),
+        is_private=bool(node_config["private"]),
     )
 
 
@@ -99,11 +100,10 @@ def as_update(reply: SignedReply) -> wire.Update:
 
 @lru_cache(8)
 def _open_member(
-    folder: str, upgrade: str, dataset: str, attack: str, was_there: bool
+    folder: str, upgrade: str, dataset: str, attack: str, was_there: bool, is_private: bool
 ) -> Participant:
-    bundle = Bundle(Path(folder))
-    with withholding_errors(bundle.privacy_ledger):
-        client = open_client(bundle, upgrade or None, Path(dataset), attack)
+    bundle = Bundle(Path(folder), is_private)
+    client = open_client(bundle, upgrade or None, Path(dataset), attack)
     if bundle.charter.server:
         return Participant(client, RequestSigner(bundle))
     federation = bundle.block_store.load()

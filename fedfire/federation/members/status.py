@@ -3,8 +3,10 @@
 Nothing here is replicated or checked, so a member may say anything within these bounds.
 """
 
+import re
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from statistics import fmean
@@ -15,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from fedfire import __version__
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import visible
-from fedfire.core.storage import Record
+from fedfire.core.storage import Record, write_atomically
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.watch_report import ReportedWatch, read_watch_summary
 from fedfire.federation.state.charter import Address, Checkpoint, Name
@@ -29,6 +31,15 @@ _MAX_TEXT_LENGTH = 600
 _MAX_OBJECTIONS = 10
 _MAX_MEMBERS = 1000
 _MAX_FIGURE = 1e9
+_IMAGE_ERROR_FILE = "image-error.txt"
+_NO_IMAGES = f"Its images cannot be used. {WITHHELD}"
+# In quotes, as Python writes one, or else up to the next space.
+_PATH = re.compile(r"""(?<=')/[^']*|(?<=")/[^"]*|(?<![\w:/])/\S+""")
+
+
+def without_paths(text: str) -> str:
+    """For other members. A path may tell a site's users, cameras and rooms."""
+    return _PATH.sub("...", text)
 
 
 def _short_and_visible(text: str) -> str:
@@ -102,7 +113,9 @@ class Presence(Record):
     """What a member says of itself.
 
     ``ready`` means that it has its features and has found its peers. With ``error``, it has no
-    update to send.
+    update to send. ``model`` is the place of the campaign's model in its bundle.
+
+    What a private site says here depends on none of its examples.
     """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
@@ -125,23 +138,23 @@ class Presence(Record):
         *,
         ready: bool,
         backbone: str | None,
-        error: str | None = None,
+        lacks_images: bool = False,
     ) -> "Presence":
         folder = bundle.campaign_folder(campaign)
         watch = read_watch_summary(bundle.path)
-        privacy, damage = privacy_of(bundle)
+        privacy, error = privacy_of(bundle)
         if bundle.privacy_ledger:
             watch = watch.without_model()  # Which one it adopts depends on the site's examples.
-            if damage or error:
-                error = damage or WITHHELD
+        elif lacks_images:
+            error = _NO_IMAGES
         return Presence(
             ready=ready,
             campaign=campaign,
-            model=str(folder.path) if folder.is_finished else None,
+            model=str(folder.path.relative_to(bundle.path)) if folder.is_finished else None,
             clock=time.time(),
             versions=installed_versions(),
             backbone=backbone,
-            error=error[:300] if error else None,
+            error=error,
             protocol=PROTOCOL,
             watch=watch,
             privacy=privacy,
@@ -194,6 +207,27 @@ def privacy_of(bundle: Bundle) -> tuple[Spending | None, str | None]:
         return ledger.spending(), None
     except (FedfireError, OSError):
         return None, f"Its {LEDGER_FILE} cannot be read; restore it."
+
+
+def keep_image_error(bundle: Bundle, error: str | None) -> None:
+    """For the commands and the console of this site. No other member is told."""
+    file = bundle.state_folder / _IMAGE_ERROR_FILE
+    with suppress(OSError):  # The log has it too.
+        if error:
+            write_atomically(file, visible(error).encode())
+        else:
+            file.unlink(missing_ok=True)
+
+
+def with_image_error(status: Status, bundle: Bundle) -> Status:
+    """The status of the bundle's own node, with what that tells only its site."""
+    if status.error and status.error != _NO_IMAGES:
+        return status
+    try:
+        error = (bundle.state_folder / _IMAGE_ERROR_FILE).read_text("utf-8", "replace")
+    except OSError:
+        return status
+    return status.model_copy(update={"error": _short_and_visible(error)})
 
 
 @cache

@@ -158,7 +158,7 @@ class SuperLinkLink:
 
         with self._supervised() as supervisor:
             out = supervisor.home / "updates"
-            run_config = {
+            config = {
                 "bundle": str(self._bundle.path.absolute()),
                 "committed": federation.height,
                 "nodes": len(others) + 1,
@@ -166,7 +166,7 @@ class SuperLinkLink:
                 "out": str(out),
             }
             with (
-                running_superlink(supervisor, members, run_config, timeout) as run,
+                running_superlink(supervisor, members, config, timeout) as run,
                 self._proxy.forwarding(run.client, max_update_bytes),
                 self._inviting(others, federation),
                 self._attached(self._bundle.name, local, federation, was_there),

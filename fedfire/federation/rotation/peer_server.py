@@ -21,7 +21,7 @@ from fedfire.federation.members.protocol_check import (
     ProtocolMismatches,
     protocol_in,
 )
-from fedfire.federation.members.status import Status
+from fedfire.federation.members.status import Status, without_paths
 from fedfire.federation.rotation.peer_client import KEEPALIVE
 from fedfire.federation.rotation.service_pb2_grpc import PeerServicer, add_PeerServicer_to_server
 from fedfire.federation.state import wire_pb2 as wire
@@ -193,7 +193,7 @@ class PeerServer(PeerServicer):
                 call.abort(grpc.StatusCode.PERMISSION_DENIED, f"{name} is not a member")
             yield name
         except FedfireError as error:
-            call.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
+            call.abort(grpc.StatusCode.FAILED_PRECONDITION, without_paths(str(error)))
         finally:
             with self._lock:
                 self._allowances[key].running -= 1

@@ -1,7 +1,7 @@
 """A rotating node's status, with what only its consensus and its contacts know."""
 
 from fedfire import __version__
-from fedfire.federation.members.status import Presence, Status, status_of
+from fedfire.federation.members.status import Presence, Status, status_of, without_paths
 from fedfire.federation.rotation.consensus.node import Node
 
 
@@ -12,6 +12,7 @@ def peer_status(node: Node, presence: Presence, refusal: str | None = None) -> S
     consensus = replica.height_state.consensus
     has_found_peers = replica.guard.silent_through is not None
     is_learner = node.name in federation.control.learners
+    abstaining = refusal or replica.why_silent()
 
     status = status_of(
         federation,
@@ -19,10 +20,10 @@ def peer_status(node: Node, presence: Presence, refusal: str | None = None) -> S
         node.recent,
         node=node.name,
         ready=presence.ready and has_found_peers and not is_learner,
-        abstaining=refusal or replica.why_silent(),
+        abstaining=without_paths(abstaining) if abstaining else None,
         coordinator=consensus.proposer(max(0, consensus.hard_state.attempt)),
         has_forgotten_votes=replica.guard.has_forgotten(federation),
-        objections=list(replica.objections),
+        objections=list(map(without_paths, replica.objections)),
         checkpoint=replica.checkpoint,
         undecided_seconds=node.undecided_seconds,
     )

@@ -30,18 +30,18 @@ def coordinate(
     return turn.handoff
 
 
-def coordinate_on_superlink(grid: "Grid", bundle: Bundle, run_config: Mapping[str, object]) -> None:
+def coordinate_on_superlink(grid: "Grid", bundle: Bundle, config: Mapping[str, object]) -> None:
     """In the ServerApp's process. It leaves the updates and their scores in the file ``out``."""
-    seconds_left = float(str(run_config["deadline"])) - time.time()
-    wait_for_nodes(grid, int(str(run_config["nodes"])), seconds_left / 2)
+    seconds_left = float(str(config["deadline"])) - time.time()
+    wait_for_nodes(grid, int(str(config["nodes"])), seconds_left / 2)
 
     federation = bundle.block_store.load()
     body = wire.Body()
-    if federation.height == run_config["committed"]:
+    if federation.height == config["committed"]:
         handoff = coordinate(grid, bundle.state_machine, federation, bundle.name)
         if handoff:
             body = wire.Body(updates=handoff.updates, scores=publish(handoff.result.scores))
-    write_atomically(Path(str(run_config["out"])), body.SerializeToString())
+    write_atomically(Path(str(config["out"])), body.SerializeToString())
 
 
 class _Turn:

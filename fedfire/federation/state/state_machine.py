@@ -112,7 +112,8 @@ class StateMachine:
         interval = self.charter.every_seconds
         if not interval or federation.control.is_training:
             return False
-        return time >= federation.control.began_at + interval
+        # A campaign that is dated further ahead than that began under a wrong clock.
+        return abs(time - federation.control.began_at) >= interval
 
     def read_command(
         self, federation: FederationState, signed: wire.SignedCommand

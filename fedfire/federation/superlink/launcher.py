@@ -1,5 +1,6 @@
 """Starts a SuperLink for one run, and the SuperNodes that attach to one."""
 
+import os
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import write_atomically
+from fedfire.core.toml_config import read_toml
 from fedfire.federation.members.bundle import AUTHORITY, CERTIFICATE, KEY
 from fedfire.federation.members.pki import certify, certify_ca, key_to_openssh, key_to_pem
 from fedfire.federation.state.charter import Member
@@ -21,6 +23,9 @@ from fedfire.flower.processes.control import Control, app_manifest
 from fedfire.flower.processes.executor import start_client_app, start_server_app
 from fedfire.flower.processes.supervisor import LOOPBACK, ProcessSupervisor
 
+FEDERATED = "federated"  # The one key of a federation's run config.
+
+_APP_CONFIG = "app.toml"
 _CALL_SECONDS = 120
 _KEEP_ALIVE = httpx.Limits(keepalive_expiry=2)  # Well before the SuperLink hangs up.
 _SUPERNODE_KEY = "supernode.key"
@@ -52,15 +57,17 @@ def certify_loopback(folder: Path) -> None:
 def running_superlink(
     supervisor: ProcessSupervisor,
     members: Mapping[str, Member],
-    run_config: Mapping[str, object],
+    config: Mapping[str, object],
     seconds_to_start: float,
 ) -> Iterator[SuperLinkRun]:
     """A SuperLink on loopback that admits only these members, and runs the installed ServerApp.
 
-    It has TLS and node authentication. Others reach it through a ``FleetProxy``.
+    It has TLS and node authentication. Others reach it through a ``FleetProxy``. Flower sends a
+    run config to every node, so the app finds its ``config``, which has paths, in a file instead.
     """
     home = supervisor.home
     certify_loopback(home)
+    write_atomically(home / _APP_CONFIG, tomli_w.dumps(config).encode())
     try:
         address = supervisor.start_service(
             "flower-superlink",
@@ -74,7 +81,7 @@ def running_superlink(
             control = Control(client)
             for name, member in members.items():
                 control.register(name, public_key(member.key))
-            run_id = control.start(app_manifest(run_config))
+            run_id = control.start(app_manifest({FEDERATED: True}))
             start_server_app(supervisor, address, home / AUTHORITY, run_id)
             yield SuperLinkRun(client, run_id)
     except httpx.HTTPError:
@@ -84,6 +91,11 @@ def running_superlink(
         ) from None
     finally:
         supervisor.stop()
+
+
+def app_config() -> Mapping[str, object]:
+    """In the ServerApp's process, the ``config`` that its SuperLink was started with."""
+    return read_toml(Path(os.environ["FLWR_HOME"], _APP_CONFIG))
 
 
 def start_supernode(

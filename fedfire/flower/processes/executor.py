@@ -29,6 +29,7 @@ from fedfire.core.errors import FedfireError, log_to_stderr
 from fedfire.flower.grid import answer
 from fedfire.flower.processes.control import CLIENT_APP
 from fedfire.flower.processes.supervisor import ProcessSupervisor
+from fedfire.privacy.ledger import WITHHELD
 
 _POLL_SECONDS = 0.1
 _ROUND_MESSAGES = ("train", "evaluate")
@@ -81,7 +82,11 @@ def answer_round(app: ClientApp, message: Message, context: Context) -> Message:
         refusal = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "A site only trains and evaluates.")
         return Message(refusal, reply_to=message)
     local = Context(context.run_id, context.node_id, context.node_config, RecordDict(), {})
-    return answer(app, message, local)
+    reply = answer(app, message, local)
+    if not reply.has_error():
+        return reply
+    log.warning("A message has failed: %.300r", reply.error.reason)  # It may name a site's files.
+    return Message(Error(reply.error.code, WITHHELD), reply_to=message)
 
 
 def _run_task(app: ClientApp, supernode: str, token: str) -> None:
@@ -90,8 +95,6 @@ def _run_task(app: ClientApp, supernode: str, token: str) -> None:
         with _heartbeats(client):
             message, context, _run, _sent_app = pull_task_input(client)
             reply = answer_round(app, message, context)
-            if reply.has_error():
-                log.warning("A message has failed: %.300r", reply.error.reason)
             push_message(client, reply, context)
         push_task_output(client, context, SubStatus.COMPLETED, "")
 

@@ -1,7 +1,6 @@
 """The one interface between a round and whatever it trains."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +12,7 @@ from pydantic import JsonValue
 
 from fedfire.compression import CODECS
 from fedfire.compression.codec import Codec
-from fedfire.core.arrays import Integers, Matrix, Vector
+from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.determinism import stream
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.manifest import Entry, Manifest
@@ -21,6 +20,7 @@ from fedfire.model.heads.examples import Examples
 from fedfire.model.heads.metrics import Rates, SmokeRates
 from fedfire.model.heads.network import Network
 from fedfire.model.heads.training import Epoch, LocalResult, train_locally
+from fedfire.privacy.units import Unit, single_units
 from fedfire.privacy.whitening import Coordinates
 from fedfire.training.settings.experiment import Experiment
 
@@ -31,22 +31,17 @@ DrawEpoch: TypeAlias = Callable[[np.random.Generator], Epoch]
 class LocalData:
     """One client's examples. ``fires`` lists the images of flames that it trains on.
 
-    ``units`` has the unit of privacy of each training example. Without, each is its own.
-    ``footage`` has the rows that are from cameras, and so teach their false alarms.
+    ``related`` has the training examples' units of privacy. Without, each is its own.
     """
 
     training: Examples
     validation: Examples
     fires: Sequence[Entry] = ()
-    units: Sequence[str] = ()
-    footage: frozenset[int] = frozenset()
+    related: Sequence[Unit] = ()
 
-    @property
-    def rows_by_unit(self) -> list[Integers]:
-        grouped = defaultdict(list)
-        for row, unit in enumerate(self.units or range(len(self.training))):
-            grouped[unit].append(row)
-        return [np.array(rows) for rows in grouped.values()]
+    @cached_property
+    def units(self) -> Sequence[Unit]:
+        return self.related or single_units(range(len(self.training)))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from fedfire.data.dataset.manifest import (
     Manifest,
     class_numbers,
     located,
-    units_of,
 )
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
@@ -39,6 +38,7 @@ from fedfire.model.heads.sampling import Sampler
 from fedfire.model.heads.trained import Model
 from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.model.recipes import Recipe
+from fedfire.privacy.units import units_of
 from fedfire.privacy.whitening import Coordinates
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks.base import DrawEpoch, LocalData, Performance, Provenance, Task
@@ -317,8 +317,7 @@ class FireTask(Task):
             training=self._examples(repeated, to_train_on=True),
             validation=self._examples(validation),
             fires=by_content(entry for entry in training if entry.label == "fire"),
-            units=units_of(repeated),
-            footage=frozenset(row for row, entry in enumerate(repeated) if entry.kind),
+            related=units_of(repeated),
         )
 
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:

@@ -29,6 +29,7 @@ class Sites(LocalGrid):
                 "bundle": str(folder / name),
                 "dataset": str(folder / name / "data"),
                 "attack": (attacks or {}).get(name, ""),
+                "private": False,
             }
             for name in self.names
         ]

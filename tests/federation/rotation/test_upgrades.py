@@ -109,14 +109,15 @@ def test_two_of_four_go_on_from_the_last_commit(tiny, tmp_path, fedfire):
 @pytest.mark.slow
 def test_unusable_images_cost_a_site_its_update_and_not_its_vote(tiny, tmp_path):
     (empty := tmp_path / "empty").mkdir()
-    with tiny(2, rounds=2).launch(0).launch(1, options=["--data", empty]) as nodes:
+    options = ["--data", empty, "--epsilon", "none"]
+    with tiny(2, rounds=2).launch(0).launch(1, options=options) as nodes:
         nodes.command("start")
         assert nodes.summary().rejections == {"node-1": {"no-reply": 2}}
-        assert "node-1 sends no updates" in nodes.command("status")
+        assert "node-1 teaches nothing" in nodes.command("status")
 
         nodes.kill(1)
         empty.rmdir()
-        nodes.launch(1, options=["--data", empty]).command("start")
+        nodes.launch(1, options=options).command("start")
         assert nodes.summary(campaign=2).rounds == 4
 
 

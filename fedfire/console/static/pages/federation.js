@@ -46,7 +46,7 @@ function sites({ sites: all, own: thisSite }) {
     ),
     cameras(watch),
     h("code", shortHash(watch?.model)),
-    spending(privacy),
+    privacy ? `Epsilon ${privacy.budget}` : "–",
     weight == null ? "–" : weight.toFixed(2),
     version ?? "–",
   ];
@@ -54,17 +54,11 @@ function sites({ sites: all, own: thisSite }) {
   return card(
     "Sites",
     table(
-      ["Site", "Standing", "Cameras", "Active model", "Privacy spent", "Weight", "Version"],
+      ["Site", "Standing", "Cameras", "Active model", "Privacy", "Weight", "Version"],
       all.map(row),
     ),
     notes.length > 0 && h("ul", notes),
   );
-}
-
-function spending(privacy) {
-  if (!privacy) return "–";
-  const { epsilon, budget, rounds_left: left } = privacy;
-  return `Epsilon ${Number(epsilon.toPrecision(3))} of ${budget}; rounds left: ${left}`;
 }
 
 function cameras(watch) {

@@ -1,0 +1,120 @@
+"""Units of privacy: the examples that one real event, one clip or one scene has left."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedfire.core.arrays import Integers
+from fedfire.data.dataset.frames import camera_hour, camera_in
+from fedfire.data.dataset.manifest import Entry, origins_of
+from fedfire.data.dataset.verdicts import EVENT_GAP
+
+_SLOT_SECONDS = 300
+_HOUR_SECONDS = 3600
+_REACH_SECONDS = int(EVENT_GAP.total_seconds()) // 2  # Two incidents meet in the middle.
+
+
+class Origin(NamedTuple):
+    """An incident, a camera's hour, a clip or a group of stills. Only the first two have a time."""
+
+    key: int
+    began: int | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The rows of a site's examples that are protected as a whole.
+
+    Its ``keys`` are the hashes of its pictures, its origins and its times. Whatever shares one with
+    it, now or in years, shares its budget. ``is_footage`` says that it comes from cameras.
+    """
+
+    rows: Integers
+    keys: frozenset[int]
+    origins: frozenset[Origin]
+    is_footage: bool = False
+
+
+def single_units(rows: Iterable[int]) -> list[Unit]:
+    """For examples that are unrelated, and keep their rows."""
+    return [Unit(np.array([row]), frozenset([row]), frozenset([Origin(row)])) for row in rows]
+
+
+def units_of(entries: Sequence[Entry]) -> list[Unit]:
+    """An image that is listed again counts once: how often it is repeated depends on the others."""
+    names = origins_of(entries)
+    first_rows = {entry.sha256: row for row, entry in reversed(list(enumerate(entries)))}
+    rows_by_origin = defaultdict(list)
+    for row in sorted(first_rows.values()):
+        rows_by_origin[names[row]].append(row)
+
+    cameras = {camera_in(entry.unit) for entry in entries if entry.unit and _is_ordinary(entry)}
+    parts = [_part(name, rows, entries, cameras) for name, rows in rows_by_origin.items()]
+    return [_joined([parts[index] for index in group]) for group in _linked(parts)]
+
+
+def _part(name: str, rows: list[int], entries: Sequence[Entry], cameras: Collection[str]) -> Unit:
+    """One origin's examples."""
+    images = [entries[row] for row in rows]
+    first = images[0]
+    links = {name, *(image.sha256 for image in images if image.kind != "composite")}
+    if first.kind == "verdict" and first.period:
+        links.update(_times_of(first.period, () if first.label == "no_fire" else cameras))
+
+    origin = Origin(_key(name), first.period[0] if first.period else None)
+    keys = frozenset(map(_key, links))
+    return Unit(np.array(rows), keys, frozenset([origin]), is_footage=bool(first.kind))
+
+
+def _times_of(period: tuple[int, int], cameras: Collection[str]) -> Iterator[str]:
+    """The time around an incident, and these cameras' hours: any may show a fire unnoticed."""
+    began = period[0] - _REACH_SECONDS
+    ended = period[1] + _REACH_SECONDS
+    for slot in range(began // _SLOT_SECONDS, ended // _SLOT_SECONDS + 1):
+        yield f"slot {slot}"
+    for hour in range(began // _HOUR_SECONDS, ended // _HOUR_SECONDS + 1):
+        for camera in cameras:
+            yield camera_hour(camera, hour * _HOUR_SECONDS)
+
+
+def _is_ordinary(entry: Entry) -> bool:
+    return entry.kind == "frame" and bool(entry.period)
+
+
+def _key(name: str) -> int:
+    """Two names with one key would only share a budget."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def _linked(parts: Sequence[Unit]) -> Iterable[list[int]]:
+    """The indices of the parts that shared keys connect, by union-find."""
+    parents = list(range(len(parts)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    first_with: dict[int, int] = {}
+    for index, part in enumerate(parts):
+        for key in part.keys:
+            parents[root(first_with.setdefault(key, index))] = root(index)
+
+    groups = defaultdict(list)
+    for index in range(len(parts)):
+        groups[root(index)].append(index)
+    return groups.values()
+
+
+def _joined(parts: Sequence[Unit]) -> Unit:
+    return Unit(
+        rows=np.sort(np.concatenate([part.rows for part in parts])),
+        keys=frozenset(key for part in parts for key in part.keys),
+        origins=frozenset(origin for part in parts for origin in part.origins),
+        is_footage=any(part.is_footage for part in parts),
+    )
