@@ -41,6 +41,7 @@ class Services(Observer):
         stack.callback(self.history.close)
 
         examples = ExampleWriter(watcher, self.history, self._history_disk)
+        self.examples = examples
         self.live = LiveView(lambda: watcher.cameras)
         self.recorder = Recorder(watcher, self.history, self.live, examples, self._history_disk)
         self.actions = Actions(watcher, self.history, self.live, self.recorder, examples)

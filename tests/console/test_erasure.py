@@ -236,6 +236,7 @@ def test_what_a_crash_left_goes_and_what_a_person_put_there_stays(fedfire, tmp_p
     assert f"1 picture that someone has sorted into {tmp_path}/doubts/fire" in out
     assert {*contents(tmp_path)} == {
         *(*theirs, tmp_path / "site.toml", state / "console/history.sqlite"),
+        state / "console/date.json",
         *state.glob(".lock"),
     }
     assert erase(fedfire, tmp_path, "--camera", "cellar", "--removed", "--yes")[0] == 0

@@ -5,6 +5,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from fedfire.console.history import store
 from fedfire.console.history.records import Activity, Incident, Paging, Search, Signature
 from fedfire.console.history.store import History
+from fedfire.core.clock import SteadyDate
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.settings import Retention
 from tests.support.services import wait_for
@@ -88,10 +90,16 @@ def test_the_pages_of_a_search_add_up_to_all_that_match_newest_first(filled, sea
 
 
 @pytest.mark.parametrize(("retention", "kept"), [({"days": 3.5}, 4), ({"megabytes": 3.1}, 2)])
-def test_the_oldest_expire_with_their_files_but_no_standing_alarm(tmp_path, disk, retention, kept):
+def test_the_oldest_expire_with_their_files_but_no_standing_alarm(
+    tmp_path, disk, retention, kept, monkeypatch
+):
+    clock = SimpleNamespace(seconds=0, time=lambda: clock.seconds)
+    monkeypatch.setattr(store, "time", clock)
+    monkeypatch.setattr(store, "SteadyDate", lambda file: SteadyDate(file, clock.time))
     history = History(tmp_path, disk, list)
     standing, *over = incident(9, ended=None), *map(incident, range(6))
-    for own in (standing, *over):
+    for own in (standing, *reversed(over)):
+        clock.seconds = own.time.timestamp()
         history.add(own)
         history.files.put(own.id, "clip.mp4", b"clip")
         history.set_size(own.id, 10**6)

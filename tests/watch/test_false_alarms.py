@@ -26,16 +26,16 @@ class Colours:
     """A detector whose features are a picture's mean colour."""
 
     has_verifier = True
-    info = SimpleNamespace(model_sha256="0")
+    info = SimpleNamespace(model_sha256="0", backbone=SimpleNamespace(has_verifier=False))
 
     def look(self, picture):
         return Look(Logits(2, 0), np.float32([*picture.mean(axis=(0, 1)), 20]))
 
 
-def judged_false(folder, frames, verified=()):
+def judged_false(folder, frames, verified=(), number=0):
     now = datetime.now(UTC)
     example = Example(
-        id="0" * 32,
+        id=f"{number:032x}",
         camera="hall",
         time=now,
         hazard="fire",
@@ -86,3 +86,27 @@ def test_a_verdict_goes_on_counting_while_it_gains_frames(tmp_path):
     judged_false(tmp_path, [DARK, DARK + LIT[0, 0]])
     memory.catch_up()
     assert score_of_lit_sign(memory) == -1
+
+
+def test_after_a_restart_every_verdict_applies_without_a_look(tmp_path, monkeypatch):
+    for number in range(60):
+        judged_false(tmp_path, [DARK + (LIT[0, 0] if number == 0 else 0)], number=number)
+    dates = {home: home.stat().st_mtime_ns for home in tmp_path.glob("no_fire/*")}
+    loaded(tmp_path)
+    assert dates == {home: home.stat().st_mtime_ns for home in tmp_path.glob("no_fire/*")}
+
+    restarted = FalseAlarmMemory(lambda: tmp_path, Colours)
+    with monkeypatch.context() as patch:
+        patch.delattr(Colours, "look")
+        restarted.catch_up()
+    assert restarted.is_loaded.is_set()
+    assert score_of_lit_sign(restarted) == -1
+
+
+@pytest.mark.parametrize("content", [b"", b"damaged" * 100])
+def test_damaged_looks_are_taken_again(tmp_path, content):
+    judged_false(tmp_path, [DARK + LIT[0, 0]])
+    loaded(tmp_path)
+    (stored,) = tmp_path.glob("no_fire/*/looks.safetensors")
+    stored.write_bytes(content)
+    assert score_of_lit_sign(loaded(tmp_path)) == -1

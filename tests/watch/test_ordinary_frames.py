@@ -16,7 +16,9 @@ MIDNIGHT = datetime(2026, 1, 1, tzinfo=UTC)
 AT_ONCE = SimpleNamespace(submit=lambda _, job: job())
 
 
-def play(folder, minutes, level_at=lambda minute: minute % 250, alarms=(), **settings):
+def play(
+    folder, minutes, level_at=lambda minute: minute % 250, alarms=(), days_ahead=0, **settings
+):
     """Gives each kept frame's minute and brightness."""
     sample = OrdinaryFrames(folder, Ordinary(**settings), AT_ONCE)
     for minute in minutes:
@@ -24,7 +26,8 @@ def play(folder, minutes, level_at=lambda minute: minute % 250, alarms=(), **set
             sample.distrust("hall", 60 * minute)
         elif sample.is_due("hall", 60 * minute):
             pixels = np.full((24, 32, 3), level_at(minute), np.uint8)
-            sample.offer("hall", pixels, 60 * minute, MIDNIGHT + timedelta(minutes=minute))
+            taken = MIDNIGHT + timedelta(days=days_ahead, minutes=minute)
+            sample.offer("hall", pixels, 60 * minute, taken)
     kept = {}
     for path in sorted(folder.glob("no_fire/ordinary/hall/2*.jpg")):
         taken = datetime.strptime(path.stem + "+0000", "%Y%m%dT%H%M%S%z")
@@ -60,3 +63,11 @@ def test_old_and_damaged_frames_go_but_a_persons_own_files_stay(tmp_path):
     (own.parent / "20260102T092000.jpg").write_bytes(b"damaged")
     assert min(play(tmp_path, range(2010, 2020), days=1)) == 2001
     assert own.exists()
+
+
+@pytest.mark.parametrize("days_ahead", [4000, -4000])
+def test_a_wrong_date_costs_no_frame(tmp_path, days_ahead):
+    before = play(tmp_path, range(10))
+    during = play(tmp_path, range(10, 20), days_ahead=days_ahead)
+    assert len(during) == 2 * len(before) == 10
+    assert sorted(play(tmp_path, range(20, 30))) == [*before, *range(20, 25)]

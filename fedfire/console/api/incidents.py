@@ -75,6 +75,8 @@ def file(incident_id: str, name: str, console: Console) -> Response:
     if name == "snapshot.jpg" and incident.worsened and incident.frames:
         stored_name = frame_file(len(incident.frames) - 1)
     found = console.history.files.find(incident.id, stored_name)
+    if not found and media_type == "image/jpeg":
+        found = console.examples.picture(incident.id)
     if not found:
         raise NotFoundError(_NO_SUCH_FILE)
     if isinstance(found, Path):

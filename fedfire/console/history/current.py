@@ -17,6 +17,7 @@ class Waiting(NamedTuple):
     hazard: Hazard
     time: float
     first: str | None
+    arrived: float | None
 
     def as_incident(self) -> Incident:
         """A stand-in, until the whole record has been read."""
@@ -47,7 +48,7 @@ class CurrentIncidents:
 
     def open(self) -> list[Incident]:
         incidents = (incident for incident in self.whole.values() if incident.is_open)
-        return sorted(incidents, key=lambda incident: incident.time)
+        return sorted(incidents, key=lambda incident: incident.arrival)
 
     def pending(self) -> list[Pending]:
         by_camera: dict[str, list[Waiting]] = {}
@@ -67,7 +68,7 @@ class CurrentIncidents:
             outline = _outline(incident)
             self._waiting.pop(incident.id, None)  # One that has got worse arrives again.
             self._waiting[incident.id] = outline
-            if outline.time <= self._latest_arrival:
+            if incident.arrival <= self._latest_arrival:
                 self._late_arrivals[incident.id] = math.nextafter(self._latest_arrival, math.inf)
             self._latest_arrival = self._arrival(outline)
         self.keep(incident)
@@ -112,9 +113,11 @@ class CurrentIncidents:
         return Pending(newest, len(waiting), fires)
 
     def _arrival(self, outline: Waiting) -> float:
-        return self._late_arrivals.get(outline.id, outline.time)
+        return self._late_arrivals.get(outline.id, outline.arrived or outline.time)
 
 
 def _outline(incident: Incident) -> Waiting:
     time = incident.time.timestamp()
-    return Waiting(incident.id, incident.camera, incident.hazard, time, incident.first)
+    return Waiting(
+        incident.id, incident.camera, incident.hazard, time, incident.first, incident.arrived
+    )

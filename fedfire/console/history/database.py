@@ -5,7 +5,7 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,9 @@ class Database:
             return f"the history was damaged, and is set aside as {damaged_file(self._path)}"
         return self._failure
 
-    def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+    def run(
+        self, statement: str, values: Sequence[object] | Mapping[str, object] = ()
+    ) -> list[Any]:
         with self.exclusively():
             try:
                 if self._connection is None:

@@ -74,6 +74,7 @@ class Recorder:
         self._history.record(activity)
 
     def begin(self, incident: Incident, snapshot: Picture | None) -> Incident:
+        incident = incident.model_copy(update={"arrived": self._history.next_arrival()})
         recording = Recording(incident, self._history, self._examples.update)
         begun = recording.begin(self._live.of(incident.camera), snapshot)
         self.recordings[incident.id] = recording
@@ -133,7 +134,7 @@ class Recorder:
             if event.is_alarm and event.incident == incident.id:
                 repeated = incident
             else:
-                self._history.change(incident.id, ended=event.time)
+                self._examples.update(self._history.change(incident.id, ended=event.time))
         if not event.is_alarm:
             return
 
@@ -167,6 +168,7 @@ class Recorder:
             frames = recording.add_worsening(snapshot, alarm.probability)
         self._history.raise_again(
             incident.id,
+            arrived=self._history.next_arrival(),
             worsened=alarm.time,
             repeat=alarm.repeat,
             frames=frames,
@@ -193,7 +195,7 @@ class Recorder:
         standing = self._watcher.standing_alarms()
         for incident in self._history.open:
             if (incident.camera, incident.hazard) not in standing and not self._jobs:
-                self._history.change(incident.id, ended=now())
+                self._examples.update(self._history.change(incident.id, ended=now()))
 
     def _tend(self, recording: Recording) -> None:
         incident_id = recording.incident.id
@@ -219,11 +221,12 @@ class Recorder:
 
     def _expire(self) -> None:
         retention = self._watcher.site.history
-        if self._history.expire(retention, time.time()):
+        if self._history.expire(retention, time.time(), self._examples.in_force()):
             self._expiry_due = -math.inf
         elif time.monotonic() >= self._strays_due:
             self._strays_due = time.monotonic() + _STRAYS_SECONDS
             self._history.remove_strays(retention, time.time())
+            self._examples.restore_incidents()
 
 
 def _is_about(event: Event, incident: Incident) -> bool:

@@ -39,6 +39,7 @@ class Incident(BaseModel):
     It lasts until its alarm clears. Each time that it has ``worsened``, in the way that ``repeat``
     says, it gains a frame and waits for someone again. Only a false alarm that gets worse begins
     another incident, which names it as the ``first``. ``frames`` are kept without drawings.
+    ``arrived`` is by the history's steady date, which no step of the clock changes.
     """
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -61,6 +62,12 @@ class Incident(BaseModel):
     acknowledged: Signature | None = None
     verdict: Verdict | None = None
     judged: Signature | None = None
+    arrived: float | None = None
+
+    @property
+    def arrival(self) -> float:
+        """What orders it among the others."""
+        return self.arrived or self.time.timestamp()
 
     @property
     def is_open(self) -> bool:
@@ -79,7 +86,8 @@ class Incident(BaseModel):
         return any(selection.covers(self.camera, at.timestamp(), CLIP_SECONDS) for at in moments)
 
     def as_example(self) -> Example | None:
-        if not (self.verdict and self.frames):
+        """One without frames still tells when there was a fire."""
+        if not self.verdict:
             return None
         return Example.model_validate(self.model_dump(include=set(Example.model_fields)))
 

@@ -2,10 +2,13 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from fedfire.console.history.current import CurrentIncidents, Pending
@@ -20,18 +23,19 @@ from fedfire.console.history.records import (
     Search,
     Signature,
 )
-from fedfire.console.history.tables import ActivityTable, IncidentTable
+from fedfire.console.history.tables import ActivityTable, Cutoff, IncidentTable
+from fedfire.core.clock import DAY_SECONDS, SteadyDate
 from fedfire.watch.pictures.disk_writer import DiskWriter
 from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.settings import Retention
 
 DATABASE_FILE = "history.sqlite"
+DATE_FILE = "date.json"
 INCIDENTS = "incidents"
 MAX_UNSAVED_CHANGES = 10_000
 
 _RECENT_INCIDENTS = 100
 _EXPIRED_AT_ONCE = 500
-_DAY_SECONDS = 86400
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +55,7 @@ class History:
         self.open: list[Incident] = []
         self.version = 0
 
+        self._date = SteadyDate(folder / DATE_FILE)
         self._incidents = IncidentTable(self.database)
         self._activity = ActivityTable(self.database)
         self._disk = disk
@@ -62,6 +67,12 @@ class History:
         self._loaded_generation: int | None = None
 
     # Changes
+
+    def next_arrival(self) -> float:
+        """For what arrives now. It is later than all before it, whatever the clock has done."""
+        arrived = self._date.now(time.time())
+        self._disk.submit(self._date, self._date.save)
+        return arrived
 
     def add(self, incident: Incident) -> None:
         with self._changing():
@@ -99,7 +110,7 @@ class History:
         self._write(partial(self._incidents.add_size, incident_id, file_bytes))
 
     def record(self, activity: Activity) -> None:
-        self._write(partial(self._activity.insert, activity))
+        self._write(partial(self._activity.insert, activity, self.next_arrival()))
 
     # Questions
 
@@ -114,14 +125,35 @@ class History:
         return incident
 
     def newest(self, camera: str) -> Incident | None:
+        """The last to arrive. One whose alarm is on comes before any other."""
         with self._lock:
             known = [each for each in self._current.whole.values() if each.camera == camera]
         try:
-            known += self.search(Search(camera=camera, limit=1))[0]
+            with self._reading():
+                stored = self._incidents.newest(camera)
+            if stored and all(incident.id != stored.id for incident in known):
+                known.append(stored)
         except OSError:
             if not any(incident.is_open for incident in known):
                 raise  # A newer one may be in the file.
-        return max(known, key=lambda incident: incident.time, default=None)
+        return max(known, key=lambda incident: (incident.is_open, incident.arrival), default=None)
+
+    def during(self, camera: str, begin: datetime, end: datetime) -> list[Incident]:
+        """Those that were on at some time between the two. Without the file, the recent ones."""
+        stored: list[Incident] = []
+        with suppress(OSError), self._reading():
+            stored = self._incidents.during(camera, begin.timestamp(), end.timestamp())
+        with self._lock:
+            known = {incident.id: incident for incident in stored} | self._current.whole
+        return [
+            each
+            for each in known.values()
+            if each.camera == camera and each.time <= end and (each.ended or end) >= begin
+        ]
+
+    def stored_ids(self) -> set[str]:
+        with self._reading():
+            return self._incidents.ids()
 
     def search(self, search: Search) -> tuple[list[Incident], int]:
         """One page of the stored ones, newest first, and the number of all that match."""
@@ -141,24 +173,36 @@ class History:
 
     # Removing
 
-    def expire(self, retention: Retention, now: float) -> bool:
-        """Whether more may be left to do. An incident whose alarm is on is kept."""
-        oldest = now - retention.days * _DAY_SECONDS
+    def expire(self, retention: Retention, now: float, in_force: Collection[str] = ()) -> bool:
+        """Whether more may be left to do.
+
+        An incident whose alarm is on is kept. One whose verdict is ``in_force`` loses its files.
+        """
+        cutoff = self._cutoff(retention, now)
         with self._reading():
-            found = self._incidents.expired(oldest, retention.megabytes * 1e6, _EXPIRED_AT_ONCE)
-            expired = list(found)
+            found = self._incidents.expired(cutoff, retention.megabytes * 1e6, in_force)
+            expired = set(islice(found, _EXPIRED_AT_ONCE))
             if expired:
                 self.files.remove(expired)  # First, since a full disk cannot even delete a row.
-                self._delete(expired)
-            self._activity.expire(oldest)
+                self._delete(expired.difference(in_force))
+            for incident_id in expired.intersection(in_force):
+                self.change(incident_id, clip_frames=0)
+                self.set_size(incident_id, 0)
+            self._activity.expire(cutoff)
+        self._date.save_if_due()
         return len(expired) == _EXPIRED_AT_ONCE
 
     def remove_strays(self, retention: Retention, now: float) -> None:
         """Files whose incident was lost, as with a damaged database, expire by age too."""
-        old = self.files.older_than(now - retention.days * _DAY_SECONDS)
-        strays = old - {incident.id for incident in self.open}
+        cutoff = self._cutoff(retention, now)
+        old = self.files.older_than(min(cutoff.dated_before, cutoff.arrived_before))
+        strays = old - self.stored_ids() - {incident.id for incident in self.open}
         if strays:
             self.files.remove(strays)
+
+    def _cutoff(self, retention: Retention, now: float) -> Cutoff:
+        max_age = retention.days * DAY_SECONDS
+        return Cutoff(now, now - max_age, self._date.now(now) - max_age)
 
     def erase(self, selection: ErasureScope) -> None:
         """An incident whose alarm is on loses only its files, since it must be seen."""
@@ -174,8 +218,8 @@ class History:
             self.save()
             ids = {
                 incident_id
-                for incident_id, camera, time in self._incidents.origins()
-                if selection.covers(camera, time, CLIP_SECONDS)
+                for incident_id, camera, seconds in self._incidents.origins()
+                if selection.covers(camera, seconds, CLIP_SECONDS)
             }
             if ids:
                 self.files.erase(ids)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from fedfire.console.history.current import Waiting
 from fedfire.console.history.database import Database
@@ -10,6 +11,9 @@ from fedfire.console.history.records import Activity, Incident, Paging, Search, 
 _ROW_BYTES = 1000  # What an incident counts for without its files.
 _MAX_ACTIVITY = 100_000
 _AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
+_ARRIVAL = "ifnull(json_extract(record, '$.arrived'), time)"
+# Both clocks must call it old, unless its date is yet to come and so says nothing.
+_IS_OLD = f"(time < :dated_before OR time > :calendar) AND {_ARRIVAL} < :arrived_before"
 _REVIEWS = {"unacknowledged": "is_pending", "unjudged": "verdict IS NULL"}
 
 # Each incident's id, camera, time and whether it is open. One that got worse has pictures of later
@@ -21,6 +25,14 @@ MOMENTS_QUERY = (
     "FROM incidents, json_each(record, '$.frames') "
     "WHERE json_extract(record, '$.worsened') IS NOT NULL"
 )
+
+
+class Cutoff(NamedTuple):
+    """What counts as too old, by the ``calendar`` as it reads now and by the steady date."""
+
+    calendar: float
+    dated_before: float
+    arrived_before: float
 
 
 class IncidentTable:
@@ -38,10 +50,22 @@ class IncidentTable:
     def waiting(self) -> list[Waiting]:
         """Oldest first."""
         rows = self._run(
-            "SELECT id, camera, hazard, time, json_extract(record, '$.first') "
-            "FROM incidents WHERE is_pending ORDER BY time"
+            "SELECT id, camera, hazard, time, json_extract(record, '$.first'), "
+            f"json_extract(record, '$.arrived') FROM incidents WHERE is_pending ORDER BY {_ARRIVAL}"
         )
         return [Waiting(*row) for row in rows]
+
+    def newest(self, camera: str) -> Incident | None:
+        found = self._select(f"WHERE camera = ? ORDER BY {_ARRIVAL} DESC LIMIT 1", camera)
+        return next(iter(found), None)
+
+    def during(self, camera: str, begin: float, end: float) -> list[Incident]:
+        ended = "(julianday(json_extract(record, '$.ended')) - julianday('1970-01-01')) * 86400"
+        clause = f"WHERE camera = ? AND time <= ? AND (is_open OR {ended} >= ?)"
+        return self._select(clause, camera, end, begin)
+
+    def ids(self) -> set[str]:
+        return {incident_id for (incident_id,) in self._run("SELECT id FROM incidents")}
 
     def search(self, search: Search) -> tuple[list[Incident], int]:
         candidates = {
@@ -66,13 +90,22 @@ class IncidentTable:
         """Each one's id and camera, with each time around which it has pictures."""
         return [row[:3] for row in self._run(MOMENTS_QUERY)]
 
-    def expired(self, before: float, max_bytes: float, limit: int) -> Iterator[str]:
-        """The ids of those that are too old or too much, oldest first, unless their alarm is on."""
+    def expired(self, cutoff: Cutoff, max_bytes: float, kept: Collection[str]) -> Iterator[str]:
+        """Those that are too old or too much, in the order of their arrival.
+
+        Not those whose alarm is on, nor those of the ``kept`` that have no files left.
+        """
         ((total_bytes,),) = self._run("SELECT total(bytes) FROM incidents")
-        query = "SELECT id, time, bytes FROM incidents WHERE NOT is_open ORDER BY time LIMIT ?"
-        for incident_id, time, size in self._run(query, [limit]):
-            if time < before or total_bytes > max_bytes:
-                total_bytes -= size
+        wanted = "1" if total_bytes > max_bytes else _IS_OLD
+        rows = self._run(
+            f"SELECT id, bytes, {_IS_OLD} FROM incidents "
+            f"WHERE NOT is_open AND {wanted} ORDER BY {_ARRIVAL}",
+            cutoff._asdict(),
+        )
+        for incident_id, size, is_old in rows:
+            freed_bytes = size - _ROW_BYTES if incident_id in kept else size
+            if freed_bytes and (is_old or total_bytes > max_bytes):
+                total_bytes -= freed_bytes
                 yield incident_id
 
     def insert(self, incident: Incident) -> None:
@@ -139,16 +172,16 @@ class ActivityTable:
         rows = self._run(f"SELECT record FROM activity WHERE 1 {page}", values)
         return [Activity.model_validate_json(record) for (record,) in rows]
 
-    def insert(self, activity: Activity) -> None:
+    def insert(self, activity: Activity, arrived: float) -> None:
         row = [activity.id, activity.time.timestamp(), activity.model_dump_json(exclude_none=True)]
-        self._run("REPLACE INTO activity VALUES (?, ?, ?)", row)
-
-    def expire(self, before: float) -> None:
-        oldest_that_fits = "SELECT time FROM activity ORDER BY time DESC LIMIT 1 OFFSET ?"
         self._run(
-            f"DELETE FROM activity WHERE time < max(?, ifnull(({oldest_that_fits}), 0))",
-            [before, _MAX_ACTIVITY],
+            "REPLACE INTO activity VALUES (?, ?, json_set(?, '$.arrived', ?))", [*row, arrived]
         )
+
+    def expire(self, cutoff: Cutoff) -> None:
+        self._run(f"DELETE FROM activity WHERE {_IS_OLD}", cutoff._asdict())
+        last_too_many = "SELECT rowid FROM activity ORDER BY rowid DESC LIMIT 1 OFFSET ?"
+        self._run(f"DELETE FROM activity WHERE rowid <= ({last_too_many})", [_MAX_ACTIVITY])
 
 
 def _page(table: str, paging: Paging) -> tuple[str, list[object]]:

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from fedfire.core.arrays import Matrix, Pixels, Vector
+from fedfire.core.clock import DAY_SECONDS, SteadyDate
 from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.verdicts import read_examples
 from fedfire.data.media.images import UnreadableImageError, read_image
@@ -26,10 +27,10 @@ _EVERY_SECONDS = 60
 # A fire may smoulder before it alarms, and after it clears.
 _QUIET_SECONDS = 300
 _AROUND_A_FIRE_SECONDS = 1800
-_DAY_SECONDS = 86_400
 _MAX_SIDE = 960
 _THUMBNAIL_SIZE = (16, 12)
 _NAME = "%Y%m%dT%H%M%S"
+_DATE_FILE = ".date.json"
 
 
 class _Candidate(NamedTuple):
@@ -58,6 +59,8 @@ class OrdinaryFrames:
         self._waiting: dict[str, _Waiting] = {}
         self._thumbnails: dict[Path, Vector] = {}
         self._lock = threading.Lock()
+        self._steady_seconds = 0.0
+        self._date: SteadyDate | None = None
 
     def distrust(self, camera: str, now: float) -> None:
         """For a frame with an alarm."""
@@ -96,7 +99,8 @@ class OrdinaryFrames:
         self._thumbnails[new] = _thumbnail(Image.fromarray(pixels_of(frame.jpeg)))
         times = _frames_in(folder) | {new: frame.taken.timestamp()}
 
-        expired_until = times[new] - _DAY_SECONDS * self._settings.days
+        dates = (times[new], self._steady_date(frame))
+        max_age = DAY_SECONDS * self._settings.days
         fire_times = [
             example.time.timestamp()
             for example in read_examples(self._examples)
@@ -105,7 +109,7 @@ class OrdinaryFrames:
         wanted = [
             path
             for path in sorted(times)
-            if times[path] > expired_until
+            if any(abs(date - times[path]) < max_age for date in dates)
             and all(abs(times[path] - fire) > _AROUND_A_FIRE_SECONDS for fire in fire_times)
             and self._is_readable(path)
         ]
@@ -118,6 +122,16 @@ class OrdinaryFrames:
         if new in wanted:
             write_atomically(new, frame.jpeg)
 
+    def _steady_date(self, frame: _Candidate) -> float:
+        """When it was taken, by a date that no step of the clock changes."""
+        self._steady_seconds = max(self._steady_seconds, frame.offered_at)
+        if not self._date:
+            file = ordinary_folder(self._examples) / _DATE_FILE
+            self._date = SteadyDate(file, lambda: self._steady_seconds)
+        date = self._date.now(frame.taken.timestamp())
+        self._date.save_if_due()
+        return date
+
     def _is_readable(self, path: Path) -> bool:
         with suppress(UnreadableImageError):
             if path not in self._thumbnails:
@@ -128,6 +142,15 @@ class OrdinaryFrames:
 def ordinary_folder(examples: Path) -> Path:
     """It has a folder for each camera."""
     return examples / "no_fire" / "ordinary"
+
+
+def remove_frames_of_fire(examples: Path, camera: str, began: datetime, ended: datetime) -> None:
+    """They were not ordinary after all."""
+    first = began.timestamp() - _AROUND_A_FIRE_SECONDS
+    last = ended.timestamp() + _AROUND_A_FIRE_SECONDS
+    for path, time in _frames_in(ordinary_folder(examples) / slug(camera)).items():
+        if first <= time <= last:
+            path.unlink(missing_ok=True)
 
 
 def frame_time(path: Path) -> float | None:

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from fedfire.core.arrays import Pixels
+from fedfire.core.clock import mark_newest, modified_at
 from fedfire.core.formatting import printable
 from fedfire.core.storage import write_atomically
 from fedfire.data.dataset.duplicates import NEAR_DUPLICATE_BITS, perceptual_hash
@@ -51,11 +52,14 @@ class SnapshotStore:
         path = self._folder / f"{slug(camera)}-{stamp}.jpg"
         self._shrink_to(self._budget - len(jpeg))
         write_atomically(path, jpeg)
+        with suppress(FileNotFoundError):  # The operator may be sorting them.
+            mark_newest(path, self._folder.glob(_NAMES))
         return path
 
     def _shrink_to(self, budget: float) -> None:
         oldest_first = sorted(
-            self._folder.glob(_NAMES), key=lambda path: path.name[-_STAMP_LENGTH:]
+            self._folder.glob(_NAMES),
+            key=lambda path: (modified_at(path), path.name[-_STAMP_LENGTH:]),
         )
         for path in reversed(oldest_first):
             with suppress(FileNotFoundError):  # The operator may be sorting them.

@@ -14,6 +14,7 @@ from fedfire.core.storage import Record, read_record
 from fedfire.data.dataset.verdicts import Corners, Example
 
 VERIFIED_FILE = "verified.json"
+LOOKS_FILE = "looks.safetensors"  # What the model made of them and of the frames.
 
 
 class VerifiedPicture(BaseModel):

@@ -1,7 +1,7 @@
 """What a site makes of a model's scores on one camera: its floor, and the operator's verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,10 +61,24 @@ class Corrections:
         else:
             floor = logits - MAX_LOWERING
 
-        explained = {alarm.hazard for alarm in self.false_alarms if alarm.explains(view, look)}
+        seen = self._as_the_starter_sees(look)
+        explained = {
+            alarm.hazard
+            for alarm in self.false_alarms
+            if view.overlaps(alarm.view)
+            and replace(alarm, look=self._as_the_starter_sees(alarm.look)).explains(view, seen)
+        }
         is_explained = [hazard in explained for hazard in Logits._fields]
         return Logits(*np.where(is_explained, floor, np.fmax(logits, floor)).tolist())
 
+    def _as_the_starter_sees(self, look: Look) -> Look:
+        """Stored looks outlast the model that took them."""
+        if not self.floor:
+            return look
+        _, verifier_floor = self.floor.logits(look.features[None])
+        return Look(Logits(*verifier_floor[0].tolist()), look.features)
+
 
 def _cosine(one: Vector, other: Vector) -> float:
+    other = other.astype(np.float32)
     return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-12))

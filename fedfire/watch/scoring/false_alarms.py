@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +20,11 @@ from fedfire.watch.health.worker import Worker
 from fedfire.watch.pictures.verified import read_verified, verified_file
 from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import close_up
+from fedfire.watch.scoring.stored_looks import Basis, observer_of, read_looks, write_looks
 from fedfire.watch.sources.frames import still_frame
 
 LOADING_SECONDS = 5  # For which a watch that starts waits for its verdicts.
 
-_VERDICTS_A_CAMERA = 50
 _LOOKS_A_TURN = 6
 _PAUSE_SECONDS = 0.1  # Between two looks, once the cameras need the processor too.
 _POLL_SECONDS = 0.5
@@ -33,27 +32,29 @@ _STOP_SECONDS = 30
 
 
 class _Key(NamedTuple):
-    """What the looks at a verdict hold for. A verdict gains pictures for some seconds."""
+    """A verdict's folder, and what its looks hold for."""
 
-    model: str
-    verdict: str
-    frames: int
-    verified_bytes: int
+    home: Path
+    basis: Basis
 
 
 @dataclass
 class _Study:
-    """The looks at one verdict that have been taken, and those that are ``to_come``."""
+    """The looks at one verdict that have been taken, and those that are ``to_come``.
+
+    The looks at its ``earlier`` pictures go on counting until all are taken.
+    """
 
     camera: str
     to_come: Iterator[FalseAlarm] | None
     false_alarms: list[FalseAlarm]
+    earlier: Sequence[FalseAlarm] = ()
 
 
 class FalseAlarmMemory:
     """Each camera's false alarms, as the active model sees them.
 
-    It reads the folder and keeps nothing else, so a verdict that is changed is forgotten.
+    All that it knows lies in the verdicts' folders, so one that is withdrawn is forgotten.
     ``is_loaded`` is set once it has first caught up, or has failed to.
     """
 
@@ -63,78 +64,90 @@ class FalseAlarmMemory:
         self._detector = detector
         self._version: object = None
         self._studies: dict[_Key, _Study] = {}
-        self._by_camera_and_model: Mapping[tuple[str, str], Sequence[FalseAlarm]] = {}
+        self._by_camera_and_observer: Mapping[tuple[str, str], Sequence[FalseAlarm]] = {}
         self._began_at = time.monotonic()
         self.worker = Worker("verdicts", self.catch_up, stuck_seconds=math.inf)
 
     def of(self, camera: str, detector: Detector) -> Sequence[FalseAlarm]:
-        return self._by_camera_and_model.get((camera, detector.info.model_sha256), ())
+        return self._by_camera_and_observer.get((camera, observer_of(detector.info)), ())
 
     def close(self) -> None:
         """It waits for the thread, since ONNX Runtime aborts if Python exits under it."""
         self.worker.stop(_STOP_SECONDS)
 
     def catch_up(self) -> float:
-        """One look at a time, and the newest verdict first. Each counts as soon as it is taken."""
+        """Stored looks count at once. Others are taken one at a time, the newest verdict first."""
         try:
-            self._follow_folder()
+            if self._follow_folder():
+                self._publish()
             is_done = not self._take_look()
         except Exception:
             self.is_loaded.set()
             raise
-        self._publish()
 
         if is_done:
             self.is_loaded.set()
             return _POLL_SECONDS
+        self._publish()
         is_starting = time.monotonic() < self._began_at + LOADING_SECONDS
         return 0 if is_starting else _PAUSE_SECONDS
 
-    def _follow_folder(self) -> None:
+    def _follow_folder(self) -> bool:
+        """Whether anything has changed."""
         folder = self._folder()
         detector = self._detector()
-        model = detector.info.model_sha256
-        version = (folder, model, _version(folder))
+        observer = observer_of(detector.info)
+        version = (folder, observer, _version(folder))
         if version == self._version:
-            return
+            return False
 
-        # What is known of a verdict goes on counting while it is looked at again.
-        known = {(key.model, key.verdict): each.false_alarms for key, each in self._studies.items()}
+        known = {(key.home, key.basis.observer): each for key, each in self._studies.items()}
         studies = {}
-        for verdict in _newest_false(read_examples(folder)):
-            verified_bytes = _size(verified_file(verdict, folder))
-            key = _Key(model, verdict.id, len(verdict.frames), verified_bytes)
-            to_come = false_alarms_of(verdict, folder, detector)
-            new = _Study(verdict.camera, to_come, known.get((model, verdict.id), []))
-            studies[key] = self._studies.get(key, new)
+        for verdict in reversed(read_examples(folder)):
+            if verdict.verdict != "false":
+                continue
+            verified = verified_file(verdict, folder)
+            key = _Key(verified.parent, Basis.of(verdict, _size(verified), observer))
+            if key in self._studies:
+                studies[key] = self._studies[key]
+                continue
+            stored = read_looks(key.home, key.basis, verdict.hazard)
+            to_come = None if stored else false_alarms_of(verdict, folder, detector)
+            before = known.get((key.home, observer))
+            earlier = [*before.earlier, *before.false_alarms] if before and not stored else []
+            studies[key] = _Study(verdict.camera, to_come, stored, earlier)
         self._studies = studies
         self._version = version
+        return True
 
     def _take_look(self) -> bool:
         """False if none is left to take. Each verdict's first looks matter most."""
+        unfinished = {key: study for key, study in self._studies.items() if study.to_come}
+        if not unfinished:
+            return False
+        key = min(unfinished, key=lambda key: len(unfinished[key].false_alarms) // _LOOKS_A_TURN)
+        study = unfinished[key]
+        try:
+            false_alarm = next(study.to_come or iter(()), None)
+        except Exception:  # That ends a generator, so the verdict has to be begun again.
+            del self._studies[key]
+            self._version = None
+            raise
 
-        def turn(key: _Key) -> int:
-            return len(self._studies[key].false_alarms) // _LOOKS_A_TURN
-
-        for key in sorted(self._studies, key=turn):
-            study = self._studies[key]
-            try:
-                false_alarm = next(study.to_come, None) if study.to_come else None
-            except Exception:  # That ends a generator, so the verdict has to be begun again.
-                del self._studies[key]
-                self._version = None
-                raise
-            if false_alarm:
-                study.false_alarms.append(false_alarm)
-                return True
+        if false_alarm:
+            study.false_alarms.append(false_alarm)
+        else:
             study.to_come = None
-        return False
+            study.earlier = ()
+            write_looks(key.home, key.basis, study.false_alarms)
+        return True
 
     def _publish(self) -> None:
         known: dict[tuple[str, str], list[FalseAlarm]] = {}
         for key, study in self._studies.items():
-            known.setdefault((study.camera, key.model), []).extend(study.false_alarms)
-        self._by_camera_and_model = known
+            of_the_camera = known.setdefault((study.camera, key.basis.observer), [])
+            of_the_camera += [*study.earlier, *study.false_alarms]
+        self._by_camera_and_observer = known
 
 
 def false_alarms_of(example: Example, folder: Path, detector: Detector) -> Iterator[FalseAlarm]:
@@ -174,13 +187,3 @@ def _version(folder: Path) -> set[tuple[str, int]]:
         return {(path.name, path.stat().st_mtime_ns) for path in (folder / "no_fire").iterdir()}
     except OSError:
         return set()
-
-
-def _newest_false(examples: Sequence[Example]) -> list[Example]:
-    counts: Counter[str] = Counter()
-    kept = []
-    for example in reversed(examples):
-        if example.verdict == "false" and counts[example.camera] < _VERDICTS_A_CAMERA:
-            counts[example.camera] += 1
-            kept.append(example)
-    return kept

@@ -4,6 +4,7 @@ The site works it out from the starter in its own installation, so no model can 
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class Floor:
         """None for a model on other backbones, whose features the starter cannot read."""
         if not model.backbone.has_verifier:
             return None
-        starter, info = heads.read_heads(heads.STARTER_FILE)
+        starter, info = _read_starter(heads.STARTER_FILE)
         if model.backbone != info.backbone or not isinstance(starter.head, TwoStageHead):
             return None
         # To raise its thresholds would lower every score, so the floor rises with them.
@@ -40,6 +41,9 @@ class Floor:
         """The screener's and the verifier's: a row for each picture, with flames and smoke."""
         screener, verifier = self.head.logits(self.weights, features)
         return screener + self.shift, verifier + self.shift
+
+
+_read_starter = cache(heads.read_heads)
 
 
 def _thresholds(info: DetectorInfo) -> Doubles:

@@ -24,7 +24,7 @@ from fedfire.watch.pictures.erasure.selection import ErasureScope
 from fedfire.watch.pictures.known_views import VIEWS_FOLDER, StoredViews
 from fedfire.watch.pictures.ordinary_frames import frame_time, ordinary_folder
 from fedfire.watch.pictures.snapshots import camera_and_time
-from fedfire.watch.pictures.verified import VERIFIED_FILE
+from fedfire.watch.pictures.verified import LOOKS_FILE, VERIFIED_FILE
 from fedfire.watch.settings import SiteFolders
 
 _VISIBLE = r"[^.].*"
@@ -166,5 +166,5 @@ def _verdict_folders(examples: Path) -> Iterator[tuple[Path, Example | None]]:
 
 def _verdict_files(folder: Path) -> list[Path]:
     """The record first, so that no reader takes what is left for a whole verdict."""
-    frames = files_in(folder, rf"{folder.name}_frame_\d+\.jpg|{VERIFIED_FILE}|{PARTIAL}")
-    return [*files_in(folder, RECORD_FILE), *frames]
+    names = [rf"{folder.name}_frame_\d+\.jpg", VERIFIED_FILE, LOOKS_FILE, PARTIAL]
+    return [*files_in(folder, RECORD_FILE), *files_in(folder, "|".join(names))]
