@@ -131,3 +131,12 @@ def test_a_verdict_whose_incident_was_lost_is_seen_and_withdrawn(tmp_path):
         assert Image.open(io.BytesIO(api.get(f"/incidents/{incident}/snapshot.jpg").content)).width
         api.ask(f"DELETE /incidents/{incident}/verdict")
         wait_for(lambda: not example.exists())
+
+
+def test_an_example_knows_when_its_event_began_on_any_camera(desk):
+    desk.incident("smoke", -400, -300, camera="cellar")
+    desk.incident("smoke", -200, -100, camera="yard")
+    desk.incident("fire", -50, -45, camera="cellar")
+    desk.judge(desk.incident("fire", 0, 5, frames=[0]), "real")
+    (example,) = read_examples(desk.folder)
+    assert example.event_began == NOON - timedelta(minutes=200)

@@ -1,7 +1,7 @@
 """Keeps the site's labelled examples equal to the verdicts."""
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from fedfire.core.clock import mark_newest
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import read_record, write_atomically
 from fedfire.data.dataset.verdicts import (
+    EVENT_GAP,
+    MAX_EVENT,
     RECORD_FILE,
     Example,
     ExampleFrame,
@@ -78,7 +80,9 @@ class ExampleWriter:
             remove_frames_of_fire(folder, incident.camera, incident.time, incident.ended or now())
 
         jpegs = self._jpegs(incident)
-        example = example.model_copy(update={"frames": [incident.frames[each] for each in jpegs]})
+        frames = [incident.frames[number] for number in jpegs]
+        began = self._event_began(incident)
+        example = example.model_copy(update={"frames": frames, "event_began": began})
         verified = self._verified(incident) if example.verdict == "false" else None
         write_example(folder, example, list(jpegs.values()))
         if verified:
@@ -122,8 +126,18 @@ class ExampleWriter:
     def _around(self, incident: Incident) -> list[Incident]:
         begin = incident.time - _MARGIN
         end = (incident.ended or now()) + _MARGIN
-        found = self._history.during(incident.camera, begin, end)
-        return [other for other in found if other.id != incident.id]
+        found = self._history.during(begin, end)
+        return [each for each in found if each.camera == incident.camera and each.id != incident.id]
+
+    def _event_began(self, incident: Incident) -> datetime:
+        """The first of the chain of incidents, on any camera, that leads to this one."""
+        earliest = incident.time - MAX_EVENT
+        earlier = self._history.during(earliest, incident.time)
+        began = incident.time
+        for other in sorted(earlier, key=lambda other: other.ended or incident.time, reverse=True):
+            if (other.ended or incident.time) >= began - EVENT_GAP:
+                began = min(began, other.time)
+        return max(began, earliest)
 
     def _stored(self, incident_id: str) -> Example | None:
         for record in self._watcher.examples.glob(f"*/{incident_id}/{RECORD_FILE}"):
@@ -157,7 +171,7 @@ def _as_incident(example: Example) -> Incident:
     signature = Signature(by="someone", time=example.time)
     return Incident(
         **example.model_dump(include=set(Incident.model_fields) - {"ended"}),
-        ended=example.time,
+        ended=example.ended or example.time,
         first=None if example.verdict == "missed" else example.id,
         acknowledged=signature,
         judged=signature,

@@ -138,17 +138,15 @@ class History:
                 raise  # A newer one may be in the file.
         return max(known, key=lambda incident: (incident.is_open, incident.arrival), default=None)
 
-    def during(self, camera: str, begin: datetime, end: datetime) -> list[Incident]:
+    def during(self, begin: datetime, end: datetime) -> list[Incident]:
         """Those that were on at some time between the two. Without the file, the recent ones."""
         stored: list[Incident] = []
         with suppress(OSError), self._reading():
-            stored = self._incidents.during(camera, begin.timestamp(), end.timestamp())
+            stored = self._incidents.during(begin.timestamp(), end.timestamp())
         with self._lock:
             known = {incident.id: incident for incident in stored} | self._current.whole
         return [
-            each
-            for each in known.values()
-            if each.camera == camera and each.time <= end and (each.ended or end) >= begin
+            each for each in known.values() if each.time <= end and (each.ended or end) >= begin
         ]
 
     def stored_ids(self) -> set[str]:

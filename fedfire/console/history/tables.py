@@ -59,10 +59,10 @@ class IncidentTable:
         found = self._select(f"WHERE camera = ? ORDER BY {_ARRIVAL} DESC LIMIT 1", camera)
         return next(iter(found), None)
 
-    def during(self, camera: str, begin: float, end: float) -> list[Incident]:
+    def during(self, begin: float, end: float) -> list[Incident]:
         ended = "(julianday(json_extract(record, '$.ended')) - julianday('1970-01-01')) * 86400"
-        clause = f"WHERE camera = ? AND time <= ? AND (is_open OR {ended} >= ?)"
-        return self._select(clause, camera, end, begin)
+        clause = f"WHERE time <= ? AND (is_open OR {ended} >= ?)"
+        return self._select(clause, end, begin)
 
     def ids(self) -> set[str]:
         return {incident_id for (incident_id,) in self._run("SELECT id FROM incidents")}
