@@ -287,3 +287,19 @@ def test_a_verdict_on_one_still_picture_does_not_count_for_another():
         pixels = np.full((96, 168, 3), level, np.uint8)
         score = scorer.score(pixels, pixels, (pixels[..., 0],), seconds, 0.5)
     assert max(score.fire, score.smoke) < 0.01
+
+
+def test_a_flame_overtakes_other_cameras_and_its_own_cameras_routine_look():
+    queue = ManualVerifier()
+    networks = Networks(lambda _: NO, flame_in_a_close_up)
+    calm, burning = (scorer_of(networks, queue) for _ in range(2))
+    for seconds in (0, 200):
+        while queue.waiting:
+            queue.serve()
+        shown(calm, seconds)
+        shown(burning, seconds)
+    assert len(queue.waiting) == 2
+    for seconds in (201, 201.5):
+        shown(burning, seconds, flame_from(0))
+    queue.serve()
+    assert shown(burning, 202, flame_from(0)).fire > 0.5

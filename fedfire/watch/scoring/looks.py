@@ -49,6 +49,7 @@ class LookSchedule:
         self._filled_at = 0.0
         self._glance: _Glance | None = None
         self._verified: _Glance | None = None
+        self._before_asking: tuple[Place, float, _Glance | None] | None = None
 
     def notice(self, grey: Pixels, screened: Logits, veiled: float) -> None:
         self._glance = _Glance(grey[::4, ::4], screened, veiled)
@@ -69,12 +70,20 @@ class LookSchedule:
 
         place = self._choose(whole, close_ups, thresholds, now, is_rested)
         if place:
+            self._before_asking = (place, place.asked_at, self._verified)
             self._looks -= 1
             place.asked_at = now
             place.looks += 1
         if place is whole:
             self._verified = self._glance
         return place
+
+    def take_back(self) -> None:
+        """The last place was not looked at after all."""
+        if self._before_asking:
+            place, place.asked_at, self._verified = self._before_asking
+            place.looks -= 1
+            self._looks += 1
 
     def _choose(
         self,
@@ -145,6 +154,24 @@ class LookSchedule:
         return bool(
             (np.abs(now.astype(np.int16) - then) >= _CHANGED_LEVELS).mean() >= _CHANGED_SHARE
         )
+
+
+def priority_of(
+    whole: Place, places: Sequence[Place], screened: Logits, thresholds: Logits, now: float
+) -> float:
+    """How far beyond a threshold a camera's likeliest fire seems to be, as a logit.
+
+    What has had two verdicts has raised its alarm or has been cleared, and gives way.
+    """
+
+    def settled(place: Place, margin: float) -> float:
+        return margin if len(place.verdicts) < 2 else min(margin, 0) - _DOUBT
+
+    margins = [settled(whole, float(np.subtract(whole.verdict or screened, thresholds).max()))]
+    for place in places:
+        seen = place.verdict.fire - thresholds.fire if place.verdict else 0
+        margins.append(settled(place, _promise(place, now) + seen))
+    return max(margins)
 
 
 def _promise(place: Place, now: float) -> float:

@@ -71,6 +71,7 @@ class FrameScore:
     is_provisional: bool = False
     smoke_box: Box | None = None
     candidates: tuple[Candidate, ...] = ()
+    is_confirmed: bool = True  # Whether it rests on more than one verdict.
 
 
 class Scorer(Protocol):
@@ -82,5 +83,5 @@ class Scorer(Protocol):
     def collect(self) -> FrameScore | None:
         """The final score of the last frame, if that was provisional. None while there is none.
 
-        It must come within a few seconds, whatever fails, since uploads wait for it.
+        It must come in the end, whatever fails, since uploads wait for it.
         """

@@ -19,7 +19,7 @@ from fedfire.model.motion.network import MotionNetwork
 from fedfire.model.motion.veil import Veil, VeilMeter
 from fedfire.model.motion.window import MIN_FRAMES, Window
 from fedfire.watch.scoring.corrections import Corrections
-from fedfire.watch.scoring.looks import LookSchedule
+from fedfire.watch.scoring.looks import LookSchedule, priority_of
 from fedfire.watch.scoring.places import Place, Tracker
 from fedfire.watch.scoring.scorer import Candidate, FrameScore
 from fedfire.watch.scoring.verification import FAILED, VerifierClient
@@ -27,6 +27,7 @@ from fedfire.watch.scoring.verification import FAILED, VerifierClient
 NOTHING = -15  # The logit of a frame that the verifier has not seen yet.
 
 _SCREENING_SECONDS = 0.9
+_OVERTAKING = 2  # A rise in priority at which a question that waits is replaced.
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class TwoStageScorer:
         self._whole: Place | None = None
         self._moment: _Moment | None = None
         self._question: tuple[Place, Pixels] | None = None
+        self._asked_with = math.inf
 
     def score(
         self,
@@ -92,13 +94,17 @@ class TwoStageScorer:
         self._moment = moment
 
         self._take_answer()
+        priority = self._priority(whole, moment)
+        if priority >= self._asked_with + _OVERTAKING and self._verifier.withdraw():
+            self._schedule.take_back()
+        self._verifier.raise_priority(priority)
         if not self._verifier.is_waiting:
-            self._ask_next(whole, moment)
+            self._ask_next(whole, moment, priority)
             self._take_answer()
         return self._result(whole, moment)
 
     def collect(self) -> FrameScore | None:
-        """The last frame's score, once the verifier has answered, failed or taken too long."""
+        """The last frame's score, once the verifier has answered or failed."""
         if not self._moment or not self._whole:
             return None
         self._take_answer()
@@ -127,9 +133,16 @@ class TwoStageScorer:
         self._screened_at = now
         return self._screen(small)
 
-    def _ask_next(self, whole: Place, moment: _Moment) -> None:
+    def _thresholds(self, moment: _Moment) -> Logits:
         smoke_threshold = self._detector.info.smoke_threshold or 1
-        thresholds = Logits(logit_of(moment.threshold), logit_of(smoke_threshold))
+        return Logits(logit_of(moment.threshold), logit_of(smoke_threshold))
+
+    def _priority(self, whole: Place, moment: _Moment) -> float:
+        thresholds = self._thresholds(moment)
+        return priority_of(whole, self._tracker.places, moment.screened, thresholds, moment.now)
+
+    def _ask_next(self, whole: Place, moment: _Moment, priority: float) -> None:
+        thresholds = self._thresholds(moment)
         close_ups = [place for place in self._tracker.places if view_of(place.box, moment.pixels)]
         place = self._schedule.next_place(
             whole, close_ups, thresholds, moment.now, is_rested=self._verifier.is_rested
@@ -140,7 +153,8 @@ class TwoStageScorer:
             view = view_of(place.box, moment.pixels) or WHOLE
             picture = view.crop(moment.pixels)
             self._question = (place, picture)
-            self._verifier.ask(partial(self._verify, view, picture))
+            self._asked_with = priority
+            self._verifier.ask(partial(self._verify, view, picture), priority)
 
     def _take_answer(self) -> None:
         verdict = self._verifier.answer()
@@ -173,6 +187,7 @@ class TwoStageScorer:
             self._expects_answer,
             smoke_box=smoke.box,
             candidates=(*flames.values(), smoke),
+            is_confirmed=len((place if box else whole).verdicts) > 1,
         )
 
     def _verdict_on(self, place: Place, moment: _Moment) -> Logits | None:
