@@ -46,17 +46,16 @@ class FrameScorer:
         self._watched = mask.watched(*THUMBNAIL_SIZE)
         self._shrinker = VideoReformatter()
         self._grey_converter = VideoReformatter()
-        self._model_sha256 = ""
+        self._detector: Detector | None = None
         self._corrections = Corrections()
         self._two_stages: TwoStageScorer | None = None
         self._scene: Path | None = None
         self._scored_at = -math.inf
 
     def score(self, request: ScoreRequest) -> FrameScore:
-        info = request.detector.info
-        if info.model_sha256 != self._model_sha256:
-            self._corrections = Corrections(Floor.under(info))
-            self._model_sha256 = info.model_sha256
+        if request.detector is not self._detector:
+            self._corrections = Corrections(Floor.under(request.detector.info))
+            self._detector = request.detector
             self._two_stages = None
         self._corrections.false_alarms = request.false_alarms
 

@@ -174,6 +174,10 @@ def priority_of(
     return max(margins)
 
 
+def is_lively(place: Place, now: float) -> bool:
+    return _promise(place, now) >= MIN_FLICKER
+
+
 def _promise(place: Place, now: float) -> float:
     """Its flicker. A place must be sighted twice, unless once is plain."""
     if not place.has_moved:

@@ -72,6 +72,7 @@ class FrameScore:
     smoke_box: Box | None = None
     candidates: tuple[Candidate, ...] = ()
     is_confirmed: bool = True  # Whether it rests on more than one verdict.
+    is_lively: bool = False  # Whether something flickers, or a veil spreads.
 
 
 class Scorer(Protocol):

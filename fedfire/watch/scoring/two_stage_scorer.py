@@ -19,13 +19,14 @@ from fedfire.model.motion.network import MotionNetwork
 from fedfire.model.motion.veil import Veil, VeilMeter
 from fedfire.model.motion.window import MIN_FRAMES, Window
 from fedfire.watch.scoring.corrections import Corrections
-from fedfire.watch.scoring.looks import LookSchedule, priority_of
+from fedfire.watch.scoring.looks import LookSchedule, is_lively, priority_of
 from fedfire.watch.scoring.places import Place, Tracker
 from fedfire.watch.scoring.scorer import Candidate, FrameScore
 from fedfire.watch.scoring.verification import FAILED, VerifierClient
 
 NOTHING = -15  # The logit of a frame that the verifier has not seen yet.
 
+_MIN_SPREADING = 0.02
 _SCREENING_SECONDS = 0.9
 _OVERTAKING = 2  # A rise in priority at which a question that waits is replaced.
 
@@ -188,7 +189,12 @@ class TwoStageScorer:
             smoke_box=smoke.box,
             candidates=(*flames.values(), smoke),
             is_confirmed=len((place if box else whole).verdicts) > 1,
+            is_lively=self._is_lively(moment),
         )
+
+    def _is_lively(self, moment: _Moment) -> bool:
+        flickers = (is_lively(place, moment.now) for place in self._tracker.places)
+        return any(flickers) or moment.veil.spreading >= _MIN_SPREADING
 
     def _verdict_on(self, place: Place, moment: _Moment) -> Logits | None:
         """Without the verifier, the screener speaks for the frame and its liveliest place."""
