@@ -186,8 +186,7 @@ def export(
 ) -> None:
     """Write one ONNX file with the backbone, the head, preprocessing, threshold and provenance."""
     from fedfire.core.storage import write_result
-    from fedfire.model.detector.detector import Detector
-    from fedfire.training.runs.export import detector_bytes, heads_bytes
+    from fedfire.training.runs.export import heads_bytes
 
     out = out or Path("heads.safetensors" if heads_only else "detector.onnx")
     if heads_only != (out.suffix.lower() == ".safetensors"):
@@ -197,12 +196,9 @@ def export(
     if out.exists() and not out.is_file():
         raise FedfireError(f"--out cannot be {out}; name a file, such as detector.onnx.")
 
-    content = heads_bytes(run) if heads_only else detector_bytes(run)
+    content = heads_bytes(run) if heads_only else _open(run).whole_graph()
     if out.exists() and not overwrite and out.read_bytes() != content:
         raise FedfireError(f"{out} holds something else; name another --out, or add --overwrite.")
-    if not heads_only:
-        # It must open, or something else could replace a detector that works.
-        _warn_if_synthetic(Detector(content, run))
     write_result(out, content)
     say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")
     suggest("predict", out, "PICTURE.jpg")

@@ -65,9 +65,11 @@ def _options(
     ] = False,
 ) -> None:
     if "--help" not in sys.argv:  # Which must stay quick, and change nothing.
+        from fedfire.core.cache_limits import prune_cache
         from fedfire.migrations.folders import migrate_cache
 
         migrate_cache()
+        prune_cache()
 
 
 def main() -> None:

@@ -13,7 +13,8 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from fedfire.attacks.plan import AttackPlan
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import in_cache, write_atomically
+from fedfire.core.linked_files import write_once
+from fedfire.core.storage import in_cache
 from fedfire.flower.messages import ARRAYS, CONFIG, byte_arrays
 from fedfire.privacy.accounting import PrivacyChoice
 from fedfire.privacy.ledger import LEDGER_FILE, PrivacyLedger, withholding_errors
@@ -72,7 +73,7 @@ def receive_task(message: Message, context: Context) -> None:
     files = message.content.array_records[ARRAYS]
     for name in task_class(settings.task).shared_files:
         if name in files:
-            write_atomically(folder / name, files[name].data)
+            write_once(folder / name, files[name].data)
         else:
             (folder / name).unlink(missing_ok=True)
 

@@ -1,8 +1,9 @@
 """Opens what earlier releases stored. No other package knows that there were any.
 
 The rest of fedfire calls in at a few doors: ``folders`` for a run, a watch's state and the cache,
-``bundles`` for a member of a federation, and ``deployments``. Each door lists the numbered
-migrations that apply to it, and ``runner`` carries out those that are still due.
+``models`` for a site's kept models, ``bundles`` for a member of a federation, and ``deployments``.
+Each door lists the numbered migrations that apply to it, and ``runner`` carries out those that are
+still due.
 
 To add one, write the next ``mNNN_*.py``, list it at its door, and add a sample of what it migrates
 to ``tests/formats``.

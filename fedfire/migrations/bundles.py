@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.state.federation_state import FederationState
-from fedfire.migrations import earlier_chains, earlier_rounds, m001_private_modes, m003_one_protocol
+from fedfire.migrations import (
+    earlier_chains,
+    earlier_rounds,
+    m001_private_modes,
+    m003_one_protocol,
+    m005_one_backbone,
+    m007_backbones_in_use,
+)
 from fedfire.migrations.runner import migrate, migrate_if_possible
 
 
@@ -15,7 +22,13 @@ def migrate_bundle(bundle: Bundle) -> None:
     private = [bundle.state_folder.name]
     if (bundle.path / DATA / "manifest.json").exists():  # Without one, it is the user's own folder.
         private.append(DATA)
-    migrate_if_possible(bundle.state_folder, [m001_private_modes.migration(bundle.path, private)])
+    migrations = [
+        m001_private_modes.migration(bundle.path, private),
+        m005_one_backbone.migration(bundle.path, m005_one_backbone.IN_A_BUNDLE),
+    ]
+    if is_fixed:
+        migrations.append(m007_backbones_in_use.migration(bundle))
+    migrate_if_possible(bundle.state_folder, migrations)
 
     # A fixed server has always stored its whole state. A recovery begins another chain, so each
     # chain has a journal of its own.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import cache_folder
-from fedfire.migrations import m001_private_modes, m002_runs_without_rules
+from fedfire.migrations import m001_private_modes, m002_runs_without_rules, m005_one_backbone
 from fedfire.migrations.runner import migrate, migrate_if_possible
 
 
@@ -20,6 +20,7 @@ def migrate_run(run: Path) -> None:
     migrations = [
         m001_private_modes.migration(run, m001_private_modes.IN_A_RUN),
         m002_runs_without_rules.migration(run),
+        m005_one_backbone.migration(run, m005_one_backbone.IN_A_RUN),
     ]
     migrate_if_possible(run, migrations)
 
@@ -33,6 +34,10 @@ def migrate_watch_state(state: Path) -> None:
 def migrate_cache() -> None:
     """Before any command. A missing or read-only cache is no reason to write or say anything."""
     cache = cache_folder()
+    migrations = [
+        m001_private_modes.migration(cache, m001_private_modes.IN_THE_CACHE),
+        m005_one_backbone.cache_migration(cache),
+    ]
     with suppress(FedfireError, OSError):
         if cache.is_dir():
-            migrate(cache, [m001_private_modes.migration(cache, m001_private_modes.IN_THE_CACHE)])
+            migrate(cache, migrations)

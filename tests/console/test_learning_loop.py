@@ -48,7 +48,9 @@ def test_a_false_alarm_at_one_site_is_unlearnt_at_another(fedfire, tmp_path):
         assert fedfire("federation", "start", bundles / "admin", "--wait")[0] == 0
         adopted = depot.watch.until("adopted")["model"]
 
-    learnt, first = open_detector(depot.state / f"models/{adopted}.onnx"), open_detector(model)
+    learnt = registry_of(depot.state).active_model().detector
+    first = open_detector(model)
+    assert learnt.info.model_sha256 == adopted
     assert learnt.outputs(mistaken, LOGIT)[0] < first.outputs(mistaken, LOGIT)[0] - 1
     assert "composite" in (depot.state / "models/register.json").read_text()
     assert not [*(bundles / "depot").rglob(f"*{incident}*"), *depot.state.rglob(f"*{incident}*")]

@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from fedfire.core.cache_limits import FEATURE_CACHE, MAX_BYTES
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.prepare import catalogue
 from fedfire.data.media.images import read_image
@@ -71,3 +72,22 @@ def test_features_without_their_checksum_are_computed_again(backbone, images, le
         database.execute("UPDATE features SET vector = ?", [stored[:length]])
     assert (cached_features(backbone, images[:1]) == first).all()
     assert len(backbone.passes) == 2
+
+
+def test_past_its_limit_the_cache_drops_what_has_gone_unused_for_a_week(
+    backbone, images, monkeypatch
+):
+    first, second, third = images[:3]
+    one_image = 4 * backbone.info.width + 4
+    monkeypatch.setitem(MAX_BYTES, FEATURE_CACHE, 2 * one_image)
+
+    def use_on(day, *used):
+        monkeypatch.setattr("fedfire.model.backbones.cache._today", lambda: day)
+        cached_features(backbone, used)
+        with closing(sqlite3.connect(feature_files()[0])) as database:
+            return {image for (image,) in database.execute("SELECT image FROM features")}
+
+    use_on(100, first, second)
+    use_on(101, first, third)
+    assert len(use_on(107, third)) == 3
+    assert use_on(200, third) == {first.sha256, third.sha256}

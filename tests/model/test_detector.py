@@ -11,7 +11,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.data.media.images import read_image
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.heads.trained import Model
-from fedfire.training.runs.export import detector_graph, open_detector
+from fedfire.training.runs.export import detector_bytes, open_detector
 from tests.support.tiny import tiny_run
 
 ALONE = """
@@ -64,7 +64,7 @@ def test_a_changed_model_is_refused(run, tmp_path):
         (run / "model.safetensors").read_bytes()[:-4] + b"1234"
     )
     with pytest.raises(FedfireError, match="not the model that the run made"):
-        detector_graph(copy)
+        detector_bytes(copy)
 
 
 def test_a_run_with_a_privacy_budget_is_a_detector_too(tmp_path):

@@ -101,7 +101,7 @@ def test_heads_alone_give_the_same_detector(run, backbone, fedfire, tmp_path, mo
     assert heads.stat().st_size < 200_000
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
     assert detector_bytes(heads) == detector_bytes(run)
-    next((tmp_path / "cache/detectors").iterdir()).write_bytes(b"damaged")
+    assert not (tmp_path / "cache").exists()
     assert open_detector(heads).verify(SCENE) == open_detector(run).verify(SCENE)
 
 

@@ -32,6 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
+            self.server.bytes_sent += len(reply.body[: reply.cut])
             with suppress(ConnectionError):
                 self.wfile.write(reply.body[: reply.cut])
 
@@ -44,6 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
+    bytes_sent = 0
 
 
 @contextmanager
@@ -65,8 +67,10 @@ def one_file(content, *faults, headers=None):
         fault = pending.pop(0) if pending and request.command == "GET" else None
         if isinstance(fault, Reply):
             return fault
-        start = int(request.headers.get("Range", "bytes=0-")[len("bytes=") : -1])
-        return Reply(206 if start else 200, content[start:], headers or {}, fault)
+        asked = request.headers.get("Range")
+        first, _, last = (asked or "bytes=0-").removeprefix("bytes=").partition("-")
+        body = content[int(first) : int(last or len(content)) + 1]
+        return Reply(206 if asked else 200, body, headers or {}, fault)
 
     return answer
 

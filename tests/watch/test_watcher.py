@@ -181,7 +181,7 @@ def test_one_cameras_error_and_one_recordings_end_touch_no_other(
 
 
 def flip_a_weight(state):
-    (copy,) = state.glob("models/*.onnx")
+    (copy,) = state.glob("models/backbones/*.onnx")
     content = bytearray(copy.read_bytes())
     content[len(content) // 2] ^= 1
     copy.write_bytes(content)
@@ -197,7 +197,7 @@ def make_unwritable(state):
     ("damage", "component"),
     [
         (flip_a_weight, "models"),
-        (lambda state: next(state.glob("models/*.onnx")).write_bytes(b""), "models"),
+        (lambda state: next(state.glob("models/*.safetensors")).write_bytes(b""), "models"),
         (lambda state: (state / "models/register.json").write_text("{"), "models"),
         (lambda state: (state / "standings.json").write_text("\0"), "state"),
         (make_unwritable, "state"),
@@ -213,7 +213,7 @@ def test_it_watches_in_spite_of_its_own_state(site, tmp_path, damage, component)
         alarm = heard.until("alarm")
         wait_for(lambda: alarm.id in [event["id"] for event in logged(tmp_path / "events.jsonl")])
     if damage is flip_a_weight:
-        assert next(state.glob("models/*.onnx")).read_bytes() == MODEL.read_bytes()
+        assert registry_of(state).active_model().detector.whole_graph() == MODEL.read_bytes()
 
 
 def test_a_snapshot_is_marked_even_without_a_disk_and_a_frame_to_train_on_is_not(
@@ -335,7 +335,7 @@ def test_nothing_that_it_stores_is_open_to_other_users(site, tmp_path, monkeypat
     monkeypatch.setattr("fedfire.watch.pictures.ordinary_frames._QUIET_SECONDS", 0.1)
     monkeypatch.setattr("fedfire.watch.pictures.ordinary_frames._EVERY_SECONDS", 0)
     kinds = ["snapshots/*", "doubtful/*", "examples/*/ordinary/*/*", "outbox/webhook/*.json"]
-    kinds += ["models/*.onnx", "models/register.json", "standings.json", "../logs/events.jsonl"]
+    kinds += ["models/*/*.onnx", "models/register.json", "standings.json", "../logs/events.jsonl"]
     state, umask = tmp_path / "site-state", os.umask(0)
     try:
         with http_server(lambda request: request.reply(500)) as url:

@@ -87,6 +87,32 @@ class Downloader:
 
         return self._backoff.retry(attempt)
 
+    def get_range(
+        self, url: str, span: range, write: Callable[[bytes], object], headers: dict[str, str]
+    ) -> None:
+        """Passes those bytes of the content to ``write`` as they come, each of them once."""
+        remaining = span
+
+        def attempt() -> None:
+            nonlocal remaining
+            asked = remaining
+            wanted = f"bytes={asked.start}-{asked.stop - 1}"
+            try:
+                with self._request(
+                    url, headers | {"Range": wanted, "Accept-Encoding": "identity"}
+                ) as reply:
+                    for piece in _pieces(reply, asked):
+                        write(piece)
+                        remaining = remaining[len(piece) :]
+                if remaining:
+                    raise TransientError(f"{host_of(url)} sent too little", "to resume")
+            except TransientError as error:
+                error.progressed = remaining != asked
+                if remaining:
+                    raise
+
+        self._backoff.retry(attempt)
+
     def stream(self, url: str, read: Callable[[IO[bytes]], None], title: str) -> None:
         """For what is too large to hold. Each attempt gives ``read`` the content from its start."""
 
@@ -132,6 +158,16 @@ def _chunks(reply: httpx.Response, title: str) -> Iterator[bytes]:
         for chunk in reply.iter_bytes():
             count(len(chunk))
             yield chunk
+
+
+def _pieces(reply: httpx.Response, span: range) -> Iterator[bytes]:
+    """Those bytes of the content, also from a server that ignores ranges and sends it all."""
+    position = span.start if reply.status_code == httpx.codes.PARTIAL_CONTENT else 0
+    for chunk in reply.iter_bytes():
+        yield chunk[max(0, span.start - position) : span.stop - position]
+        position += len(chunk)
+        if position > span.stop:
+            return
 
 
 class _ChunkReader(io.RawIOBase):

@@ -1,6 +1,7 @@
 """When a failed request is sent again, and how long that waits."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -17,10 +18,11 @@ Result = TypeVar("Result")
 
 MAX_ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 0.5  # Each further wait is twice as long.
-MAX_WAIT_SECONDS = 120
+MAX_WAIT_SECONDS = 300  # The Hugging Face hub counts requests in windows of that length.
 MAX_FAILURES_IN_A_ROW = 8
 _NOTICEABLE_SECONDS = 3
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+_RESET_SECONDS = re.compile(r";\s*t=(\d{1,9})")  # As in `RateLimit: "resolvers";r=0;t=55`.
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +54,7 @@ class TransientError(TransferError):
 def refusal(host: str, status: int, headers: Mapping[str, str]) -> TransferError:
     """The error for an answer that is no success."""
     cause = f"{host} refused the request (status {status})"
-    seconds = 0.0
-    with suppress(KeyError, InvalidHeader, ValueError, OverflowError):
-        seconds = Retry().parse_retry_after(headers["Retry-After"])
+    seconds = _seconds_to_wait(status, headers)
     if seconds > MAX_WAIT_SECONDS:
         return RateLimitError(cause, f"in {seconds / 60:.0f} minutes")
     when = "in an hour" if status in {403, 429} else "later"
@@ -62,6 +62,14 @@ def refusal(host: str, status: int, headers: Mapping[str, str]) -> TransferError
     if status in _TRANSIENT_STATUSES or (status == 403 and "Retry-After" in headers):
         return TransientError(cause, when, seconds)
     return TransferError(cause, when)
+
+
+def _seconds_to_wait(status: int, headers: Mapping[str, str]) -> float:
+    """``RateLimit`` comes with every answer, so it counts only once the limit is reached."""
+    with suppress(KeyError, InvalidHeader, ValueError, OverflowError):
+        return Retry().parse_retry_after(headers["Retry-After"])
+    reset = _RESET_SECONDS.search(headers.get("RateLimit", ""))
+    return float(reset[1]) if reset and status == 429 else 0
 
 
 class Backoff:

@@ -87,7 +87,7 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
         protocol=PROTOCOL,
         settings=settings,
         files=files,
-        admin_key=changes.admin_key or current.admin_key,
+        admin_key=changes.admin_key or public_key_of(admin),  # Not what a server says it is.
         weights=None if weights is None else admin.files.add_weights(weights),
         resets=is_replaced or _changes_what_is_carried(current.settings, settings),
         then=_then(current.settings, settings, common, changes, is_replaced=is_replaced),

@@ -1,8 +1,9 @@
-"""The server's end of members' calls: check-ins, surveys, commands, files and ended campaigns."""
+"""The server's end of members' calls: check-ins, waits, surveys, commands, files and endings."""
 
+import asyncio
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 from starlette.concurrency import run_in_threadpool
@@ -12,7 +13,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fedfire.core.errors import FedfireError
-from fedfire.federation.fixed.calls import MAX_CALL_BYTES, ROUTE, Overview, Topic
+from fedfire.federation.fixed.calls import (
+    MAX_CALL_BYTES,
+    ROUTE,
+    WAIT_SECONDS,
+    Overview,
+    SignedUpgrades,
+    Topic,
+    situation,
+)
 from fedfire.federation.fixed.state_store import StateStore
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import (
@@ -29,14 +38,17 @@ from fedfire.rounds.record import RoundRecord
 
 _MAX_SITE_CALL_BYTES = 2**14
 _SILENCE_SECONDS = 20
+_POLL_SECONDS = 0.5
+_NEWS = b"!"
 
 
-@dataclass(frozen=True)
+@dataclass
 class _CheckIn:
-    """A site's last word, and when it came."""
+    """What a site last said of itself and when, and when it was last heard or seen to wait."""
 
     presence: Presence
-    heard_at: float
+    said_at: float = field(default_factory=time.monotonic)
+    heard_at: float = field(default_factory=time.monotonic)
 
     @property
     def age(self) -> float:
@@ -64,6 +76,7 @@ class CallHandler:
             if not command or command.serial != before.control.commands + 1:
                 raise FedfireError("the command is not the admin's, or is out of turn.")
             after = state_machine.execute(before, command, int(time.time()))
+            self._store.keep_signature(command, signed)
             if after.control.campaign > before.control.campaign and not after.control.is_training:
                 self._store.conclude(after, None)  # An upgrade publishes its model.
             else:
@@ -80,7 +93,7 @@ class CallHandler:
                 continue
             presence = check_in.presence
             now = {
-                "clock": presence.clock + check_in.age,
+                "clock": presence.clock + time.monotonic() - check_in.said_at,
                 "campaign": campaign,
                 "model": presence.model if presence.campaign == campaign else None,
             }
@@ -90,21 +103,42 @@ class CallHandler:
     async def _respond(self, request: Request) -> Response:
         try:
             content = await read_body(request, MAX_CALL_BYTES)
-            answer = await run_in_threadpool(self._answer, content, protocol_in(request.headers))
+            call = await run_in_threadpool(self._admit, content, protocol_in(request.headers))
+            if call.topic == Topic.WAIT:
+                answer = await self._hold(call, request)
+            else:
+                answer = await run_in_threadpool(self._dispatch, call)
         except HTTPException as error:
             return Response(error.detail, error.status_code, PROTOCOL_HEADERS)
         except FedfireError as error:
             return Response(str(error), 403, PROTOCOL_HEADERS)
+        except (DecodeError, ValueError, FileNotFoundError):
+            reason = "the call makes no sense; install the server's release."
+            return Response(reason, 403, PROTOCOL_HEADERS)
         return Response(answer, headers=PROTOCOL_HEADERS)
 
-    def _answer(self, content: bytes, protocol: int) -> bytes:
-        try:
-            call = self._authentic_call(content)
-            if protocol != PROTOCOL:
-                self._refuse(call, protocol)
-            return self._dispatch(call)
-        except (DecodeError, ValueError, FileNotFoundError):
-            raise FedfireError("the call makes no sense; install the server's release.") from None
+    def _admit(self, content: bytes, protocol: int) -> wire.Call:
+        call = self._authentic_call(content)
+        if protocol != PROTOCOL:
+            self._refuse(call, protocol)
+        return call
+
+    async def _hold(self, call: wire.Call, request: Request) -> bytes:
+        """A site's wait, which takes no thread. The site is present for as long as it lasts."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while time.monotonic() < deadline and not await request.is_disconnected():
+            check_in = self._check_ins.get(call.caller)
+            if not check_in or call.content != await run_in_threadpool(self._situation):
+                return _NEWS
+            check_in.heard_at = time.monotonic()
+            await asyncio.sleep(_POLL_SECONDS)
+        return b""
+
+    def _situation(self) -> bytes:
+        federation = self._store.federation()
+        control = federation.control
+        ended = self._store.last_ended(federation)
+        return situation(control.commands, control.campaign, control.is_training, ended)
 
     def _authentic_call(self, content: bytes) -> wire.Call:
         call = wire.Call.FromString(content)
@@ -126,12 +160,15 @@ class CallHandler:
         match call.topic:
             case Topic.CHECK_IN:
                 presence = Presence.model_validate_json(call.content)
-                self._check_ins[call.caller] = _CheckIn(presence, time.monotonic())
+                self._check_ins[call.caller] = _CheckIn(presence)
                 self._mismatches.forget(call.caller)
                 return self._status().model_dump_json().encode()
             case Topic.SURVEY:
                 overview = Overview(server=self._status(), nodes=self.present())
                 return overview.model_dump_json().encode()
+            case Topic.UPGRADES:
+                commands = [signed.hex() for signed in self._store.signed_upgrades()]
+                return SignedUpgrades(commands=commands).model_dump_json().encode()
             case Topic.ENDING:
                 return self._store.ending(int(call.content[:9]))
             case Topic.COMMAND:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 import httpx
+from google.protobuf.message import DecodeError
 
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
@@ -23,12 +24,16 @@ from fedfire.federation.superlink.proxy import https_client
 
 ROUTE = "/fedfire/v1/call"
 MAX_CALL_BYTES = CHUNK_BYTES + 2**14
+# How long the server holds a site's wait. Routers forget a connection that is idle for a minute.
+WAIT_SECONDS = 50
 
 
 class Topic(StrEnum):
     """What a call asks of the server."""
 
     CHECK_IN = "check-in"
+    WAIT = "wait"
+    UPGRADES = "upgrades"
     SURVEY = "survey"
     COMMAND = "order"
     ENDING = "ending"
@@ -41,6 +46,17 @@ class Overview(Record):
 
     server: Status
     nodes: dict[str, Presence]
+
+
+class SignedUpgrades(Record):
+    """The admin's upgrades, oldest first, each a ``SignedCommand`` in hexadecimal."""
+
+    commands: list[str]
+
+
+def situation(commands: int, campaign: int, is_training: bool, ended: int | None) -> bytes:
+    """A few bytes that change whenever a site has something new to do."""
+    return b"%d %d %d %d" % (commands, campaign, is_training, ended or 0)
 
 
 class ServerProtocolError(FedfireError):
@@ -62,6 +78,20 @@ class ServerClient:
 
     def read(self, asked: wire.Chunk) -> wire.Chunk:
         return wire.Chunk.FromString(self.call(Topic.READ, asked.SerializeToString()))
+
+    def upgrades(self) -> list[wire.SignedCommand]:
+        try:
+            commands = SignedUpgrades.model_validate_json(self.call(Topic.UPGRADES)).commands
+            return [wire.SignedCommand.FromString(bytes.fromhex(text)) for text in commands]
+        except (DecodeError, ValueError):
+            raise FedfireError(
+                "The server's list of upgrades is damaged; tell the admin."
+            ) from None
+
+    def wait_for_news(self, known: Status) -> bool:
+        """Whether the site should check in. It returns as soon as that is so, or after a while."""
+        content = situation(known.commands, known.campaign, known.training, known.ended)
+        return bool(self.call(Topic.WAIT, content))
 
     def call(self, topic: Topic, content: bytes = b"") -> bytes:
         call = wire.Call(caller=self._bundle.name, topic=topic, content=content)

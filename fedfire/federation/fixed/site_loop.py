@@ -1,7 +1,6 @@
 """A site of a fixed federation: it checks in, and runs a SuperNode while a campaign is on."""
 
 import logging
-import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,18 +8,20 @@ from typing import NamedTuple
 
 from fedfire.core.errors import FedfireError
 from fedfire.federation.fixed.calls import ServerClient, ServerProtocolError, Topic
+from fedfire.federation.fixed.check_ins import CheckIns, RetryPause
 from fedfire.federation.fixed.state_store import unpack_ending
 from fedfire.federation.members.bundle import AUTHORITY, Bundle
 from fedfire.federation.members.local_work import Site
 from fedfire.federation.members.participant import member_config
 from fedfire.federation.members.routes import save_routes
+from fedfire.federation.members.signed_backbones import BackboneCheck
 from fedfire.federation.members.status import Status
 from fedfire.federation.state.charter import SERVER
 from fedfire.federation.superlink.launcher import start_supernode, stop_supernode
 from fedfire.flower.processes.supervisor import ProcessSupervisor
 
 _POLL_SECONDS = 0.5
-_CHECK_IN_SECONDS = 2
+_RESTART_SECONDS = 2
 _SECONDS_TO_SIGN_OFF = 5
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,9 @@ class FixedSite:
         self._server = ServerClient(bundle, routes)
         self._supervisor = ProcessSupervisor(bundle.fresh_flower_home())
         self._assignment: _Assignment | None = None
-        self._status: Status | None = None  # The server's, while it answers.
-        self._last_error: Exception | None = None
+        self._check_ins = CheckIns(self._server, site.presence)
+        self._backbones = BackboneCheck(bundle, self._server.upgrades)
+        self._pause = RetryPause()
 
     def run(self) -> None:
         """Until an interrupt."""
@@ -53,39 +55,18 @@ class FixedSite:
         _ = self._bundle.key, self._bundle.state_machine
         save_routes(self._bundle, self._routes)
         log.info("%s calls the server at %s.", self._bundle.name, self._server.address)
-        threading.Thread(target=self._keep_checking_in, daemon=True).start()
+        self._check_ins.start()
         try:
             while True:
-                status = self._status
+                status = self._check_ins.status
                 if status:
                     self._follow(status)
-                elif isinstance(self._last_error, ServerProtocolError):
+                elif isinstance(self._check_ins.error, ServerProtocolError):
                     self._stop_supernode(grace=0)
                 time.sleep(_POLL_SECONDS)
         finally:
+            self._check_ins.close()
             self._stop_supernode(_SECONDS_TO_SIGN_OFF)
-
-    def _keep_checking_in(self) -> None:
-        while True:
-            try:
-                self._status = self._check_in()
-            except (FedfireError, ValueError) as error:
-                if str(error) != str(self._last_error):
-                    log.warning("%s", error)
-                self._status = None
-                self._last_error = error
-            else:
-                if self._last_error:
-                    log.info("The server answers.")
-                self._last_error = None
-            time.sleep(_CHECK_IN_SECONDS)
-
-    def _check_in(self) -> Status:
-        presence = self._site.presence(self._status.campaign if self._status else 0)
-        if isinstance(self._last_error, ServerProtocolError):  # So that the server can show it.
-            presence = presence.model_copy(update={"ready": False, "error": str(self._last_error)})
-        answer = self._server.call(Topic.CHECK_IN, presence.model_dump_json().encode())
-        return Status.model_validate_json(answer)
 
     def _follow(self, status: Status) -> None:
         try:
@@ -94,17 +75,21 @@ class FixedSite:
             self._take_part(status)
             if status.ended:
                 self._fetch_model(status.ended)
-        except FedfireError as error:
+        except (FedfireError, OSError) as error:
             log.warning("%s", error)
-            time.sleep(_CHECK_IN_SECONDS)
+            self._check_ins.wait_for_change(status, self._pause.after_failure())
+        else:
+            self._pause.reset()
 
     def _fetch_files(self, upgrade: str | None) -> None:
+        self._backbones.require(upgrade)
         charter = self._bundle.charter
         files = self._bundle.files
         configuration = charter.configured(upgrade)
         if files.missing(configuration):
             files.fetch(configuration, SERVER, self._server.read)
-            newest = charter.configured(self._status.upgrade if self._status else None)
+            status = self._check_ins.status
+            newest = charter.configured(status.upgrade if status else None)
             files.keep_only([configuration, newest])
 
     def _take_part(self, status: Status) -> None:
@@ -122,7 +107,7 @@ class FixedSite:
                     self._supervisor.log,
                 )
             self._stop_supernode(_SECONDS_TO_SIGN_OFF)
-            time.sleep(_CHECK_IN_SECONDS)
+            time.sleep(_RESTART_SECONDS)
 
     def _start_supernode(self, assignment: _Assignment) -> None:
         bundle = self._bundle

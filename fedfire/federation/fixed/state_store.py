@@ -10,6 +10,7 @@ from fedfire.core.errors import FedfireError
 from fedfire.core.storage import PRIVATE_FILE, make_private_folder, sync_folder, write_atomically
 from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.state import wire_pb2 as wire
+from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.federation_state import FederationState
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
@@ -28,6 +29,7 @@ class StateStore:
         self.lock = FileLock(bundle.state_folder / ".ledger.lock", mode=PRIVATE_FILE)
         self._bundle = bundle
         self._path = bundle.state_folder / "ledger"
+        self._upgrades = bundle.state_folder / "upgrades"
         # One value, so that no thread pairs a file's version with another's contents.
         self._cached: tuple[object, FederationState] = (None, bundle.state_machine.genesis())
 
@@ -62,6 +64,21 @@ class StateStore:
             ending = wire.Ending(snapshot=_for_the_sites(federation).snapshot, rounds=rounds)
             write_atomically(folder.path / _ENDING, ending.SerializeToString())
         self.save(federation)
+
+    def keep_signature(self, command: AdminCommand, signed: wire.SignedCommand) -> None:
+        """Before the command takes effect. A killed attempt may have left another in its place."""
+        file = self._upgrades / f"{command.serial:010}"
+        if command.upgrade:
+            write_atomically(file, signed.SerializeToString())
+            sync_folder(self._upgrades)
+        else:
+            file.unlink(missing_ok=True)
+
+    def signed_upgrades(self) -> list[bytes]:
+        """Those that have taken effect, oldest first, for the sites to verify."""
+        last = self.federation().control.commands
+        files = sorted(self._upgrades.glob("[0-9]" * 10))
+        return [file.read_bytes() for file in files if int(file.name) <= last]
 
     def last_ended(self, federation: FederationState) -> int:
         """0 if the last campaign that is over gave way to an upgrade, and so has no model."""

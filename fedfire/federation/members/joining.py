@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedfire.core.address import Address
 from fedfire.core.errors import FedfireError
+from fedfire.core.linked_files import write_once
 from fedfire.core.storage import write_atomically, write_record, write_result
 from fedfire.federation.members.bundle import (
     ADDRESS_FILE,
@@ -105,7 +106,7 @@ def issue_bundle(admin: Bundle, name: str, key: PrivateKey | str, folder: Path) 
 
     for file in (*admin.charter.files, CHARTER, GENESIS, CHECKPOINT):
         if folder != admin.path and (admin.path / file).exists():
-            write_atomically(folder / file, admin.read(file))
+            write_once(folder / file, admin.read(file), [admin.path / file])
 
 
 def public_text(key: PrivateKey | str) -> str:

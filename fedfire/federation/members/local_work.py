@@ -7,6 +7,7 @@ import threading
 import time
 from pathlib import Path
 
+from fedfire.core.cache_limits import prune_cache
 from fedfire.core.errors import FedfireError
 from fedfire.federation.members.bundle import DATA, Bundle
 from fedfire.federation.members.participant import UpdateSigner, as_update, open_client
@@ -183,5 +184,6 @@ def publish(bundle: Bundle, federation: FederationState, dataset: Path) -> None:
     summary = finish(folder, task, federation.state, None, spending)
     log.info("The campaign has ended. Its model, %s, is in %s", summary.model_sha256, folder.path)
 
-    for old in sorted(folder.path.parent.iterdir())[:-_CAMPAIGNS_KEPT]:
+    for old in sorted(folder.path.parent.glob("[0-9]" * 6))[:-_CAMPAIGNS_KEPT]:
         shutil.rmtree(old)
+    prune_cache()

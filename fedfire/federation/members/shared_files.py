@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fedfire.core.arrays import Vector
 from fedfire.core.errors import FedfireError
+from fedfire.core.linked_files import link_duplicates, write_once
 from fedfire.core.storage import (
     Record,
     file_sha256,
@@ -16,7 +17,6 @@ from fedfire.core.storage import (
     read_tensors,
     sync_folder,
     touch_private,
-    write_atomically,
 )
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import Charter, Configuration
@@ -85,7 +85,7 @@ class SharedFileStore:
     def add(self, content: bytes) -> str:
         digest = sha256(content).hex()
         if not self._path(digest).exists():
-            write_atomically(self._path(digest), content)
+            write_once(self._path(digest), content)
         return digest
 
     def add_weights(self, weights: Vector) -> str:
@@ -116,8 +116,10 @@ class SharedFileStore:
     def fetch(
         self, configuration: Configuration, source: str, read: Callable[[wire.Chunk], wire.Chunk]
     ) -> None:
+        """A file that was cut off goes on from its last whole chunk."""
         for digest in self.missing(configuration):
-            for offset in range(0, configuration.sizes.get(digest, 0), CHUNK_BYTES):
+            size = configuration.sizes.get(digest, 0)
+            for offset in range(self._resume(digest, source, size), size, CHUNK_BYTES):
                 if self._path(digest).exists():  # Another source was quicker.
                     self._partial(digest, source).unlink(missing_ok=True)
                     break
@@ -134,6 +136,10 @@ class SharedFileStore:
             shutil.rmtree(folder)
         for file in set(self._files.glob("[!.]*")) - wanted:
             file.unlink()
+        for partial in self._files.glob(".*.unfinished"):
+            digest, _, _ = partial.name[1:].partition("-")
+            if self._path(digest) not in wanted or self._path(digest).exists():
+                partial.unlink(missing_ok=True)
 
     def _open_task(self, configuration: Configuration) -> Task:
         """Another member wrote these settings, so they choose no file and no code here.
@@ -166,7 +172,17 @@ class SharedFileStore:
             partial.unlink()
             raise FedfireError("A file is not the one that the upgrade pins; send it again.")
         partial.replace(self._path(chunk.digest))
+        link_duplicates([self._path(chunk.digest)])
         sync_folder(self._files)
+
+    def _resume(self, digest: str, source: str, size: int) -> int:
+        """The offset to go on from. The last chunk is always fetched, since it ends the file."""
+        partial = self._partial(digest, source)
+        if not partial.exists():
+            return 0
+        offset = max(0, min(partial.stat().st_size, size - 1)) // CHUNK_BYTES * CHUNK_BYTES
+        os.truncate(partial, offset)
+        return offset
 
     def _has(self, asked: wire.Chunk) -> bool:
         return self._path(asked.digest).exists() and asked.offset <= self.size(asked.digest)
@@ -175,7 +191,8 @@ class SharedFileStore:
         return self._founding.get(digest) or self._files / digest
 
     def _partial(self, digest: str, source: str) -> Path:
-        return self._files / f".{digest}-{source}.partial"
+        """Not named as the leftovers of a killed writer are, since a start clears those."""
+        return self._files / f".{digest}-{source}.unfinished"
 
     def _folder_of(self, configuration: Configuration) -> Path:
         names = "".join(f"{name}={digest}" for name, digest in sorted(configuration.files.items()))

@@ -1,11 +1,13 @@
 """An exported backbone: pixels in, pooled features out, without torch."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from fedfire.core.arrays import Pixels, Vector
+from fedfire.core.arrays import Matrix, Pixels, Vector
 from fedfire.core.storage import Record
 from fedfire.model.backbones.runtime import IMAGE, open_graph
 
@@ -59,12 +61,24 @@ class BackboneInfo(Record):
 
 
 class Backbone:
-    """An exported backbone that is ready to run."""
+    """An exported backbone that is ready to run.
 
-    def __init__(self, path: Path) -> None:
+    One that was taken out of a whole detector has its ``content``, and that detector's ``path``.
+    """
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
-        self._session, self.info = open_graph(path, BackboneInfo, path)
+        self.content = content
+        self._session, self.info = open_graph(content or path, BackboneInfo, path)
+
+    def read_bytes(self) -> bytes:
+        return self.content or self.path.read_bytes()
 
     def features(self, image: Pixels) -> Vector:
-        features: Vector = self._session.run([FEATURES], {IMAGE: image})[0][0]
+        features: Vector = self.outputs({IMAGE: image}, [FEATURES])[FEATURES][0]
         return features
+
+    def outputs(
+        self, inputs: Mapping[str, NDArray[Any]], names: Sequence[str]
+    ) -> dict[str, Matrix]:
+        return dict(zip(names, self._session.run(list(names), inputs), strict=True))

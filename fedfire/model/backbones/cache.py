@@ -3,15 +3,17 @@
 import hashlib
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fedfire.core.arrays import Matrix, Vector
+from fedfire.core.cache_limits import DAY_SECONDS, FEATURE_CACHE, IN_USE_DAYS, MAX_BYTES
 from fedfire.core.errors import FedfireError
 from fedfire.core.progress import map_in_threads
 from fedfire.core.storage import cache_folder, in_cache, touch_private
@@ -20,9 +22,10 @@ from fedfire.data.media.images import UnreadableImageError, decode, read_content
 from fedfire.model.augment.views import PLAIN, render
 from fedfire.model.backbones.backbone import Backbone
 
-_FOLDER = "features-1"
 _IMAGES_PER_COMMIT = 32
 _LOCK_SECONDS = 120
+_MAX_FREE_SHARE = 0.1
+_CREATE_USES = "CREATE TABLE IF NOT EXISTS uses (image TEXT PRIMARY KEY, day INTEGER)"
 
 
 class ListedImage(Protocol):
@@ -50,6 +53,7 @@ def cached_features(
     width = backbone.info.width
     features = np.empty((len(images), len(views), width), np.float32)
     with _database(backbone.info.fingerprint) as database:
+        _note_use(database, images)
         missing_views: dict[int, list[str]] = {}
         for row, image in enumerate(images):
             stored = _load(database, image, width)
@@ -77,7 +81,7 @@ def cached_features(
 
 def feature_files() -> list[Path]:
     """The cache's databases: one for each backbone."""
-    return sorted((cache_folder() / _FOLDER).glob("[0-9a-f]" * 64 + ".sqlite"))
+    return sorted((cache_folder() / FEATURE_CACHE).glob("[0-9a-f]" * 64 + ".sqlite"))
 
 
 def erase_features(file: Path, staying: Collection[str], *, dry_run: bool) -> int:
@@ -94,6 +98,8 @@ def erase_features(file: Path, staying: Collection[str], *, dry_run: bool) -> in
                 if dry_run:
                     return len(erased)
                 database.executemany("DELETE FROM features WHERE image = ?", erased)
+                database.execute(_CREATE_USES)
+                database.execute("DELETE FROM uses WHERE image NOT IN (SELECT image FROM features)")
             database.execute("VACUUM")  # Rows that were moved or replaced left copies in the file.
     except sqlite3.DatabaseError:
         if not dry_run:  # It is damaged, or the disk is too full to rewrite it.
@@ -140,6 +146,58 @@ def _store(database: sqlite3.Connection, extracted: Sequence[_Extracted]) -> Non
             if os.path.exists(image.path)
         ]
         database.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)
+        uses = {(image, _today()) for image, _, _ in rows}
+        database.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
+
+
+def _note_use(database: sqlite3.Connection, images: Sequence[ListedImage]) -> None:
+    """And at the day's first use, prune. What is stored can be read on a full disk all the same."""
+    today = _today()
+    used_today = {
+        row[0] for row in database.execute("SELECT image FROM uses WHERE day = ?", [today])
+    }
+    newly_used = {(today, image.sha256) for image in images if image.sha256 not in used_today}
+    if not newly_used:
+        return
+    with suppress(sqlite3.OperationalError):
+        with database:
+            if not used_today:
+                database.execute(
+                    "INSERT OR IGNORE INTO uses SELECT image, ? FROM features", [today]
+                )
+                database.execute("UPDATE uses SET day = ?1 WHERE day > ?1", [today])
+            database.executemany("UPDATE uses SET day = ? WHERE image = ?", newly_used)
+        if not used_today:
+            _prune(database, unused_since=today - IN_USE_DAYS)
+
+
+def _prune(database: sqlite3.Connection, unused_since: int) -> None:
+    """While there are too many features, those that have gone unused longest are dropped."""
+    by_last_use = (
+        "SELECT image, day, SUM(LENGTH(vector)) FROM uses JOIN features USING (image) "
+        "GROUP BY image ORDER BY day DESC, image"
+    )
+    size = 0
+    dropped = []
+    for image, day, image_size in database.execute(by_last_use).fetchall():
+        size += image_size or 0
+        if size > MAX_BYTES[FEATURE_CACHE] and day < unused_since:
+            dropped.append((image,))
+    if not dropped:
+        return
+
+    with database:
+        database.executemany("DELETE FROM features WHERE image = ?", dropped)
+        database.executemany("DELETE FROM uses WHERE image = ?", dropped)
+    # New features fill a few free pages, so the file is rewritten only for many.
+    (free_pages,) = database.execute("PRAGMA freelist_count").fetchone()
+    (pages,) = database.execute("PRAGMA page_count").fetchone()
+    if free_pages > _MAX_FREE_SHARE * pages:
+        database.execute("VACUUM")
+
+
+def _today() -> int:
+    return int(time.time() // DAY_SECONDS)
 
 
 def _with_checksum(values: bytes) -> bytes:
@@ -149,7 +207,7 @@ def _with_checksum(values: bytes) -> bytes:
 
 @contextmanager
 def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
-    path = in_cache(_FOLDER, f"{fingerprint}.sqlite")
+    path = in_cache(FEATURE_CACHE, f"{fingerprint}.sqlite")
     try:
         touch_private(path)  # SQLite gives its journal the same mode.
     except OSError as error:
@@ -160,6 +218,7 @@ def _database(fingerprint: str) -> Iterator[sqlite3.Connection]:
                 "CREATE TABLE IF NOT EXISTS features "
                 "(image TEXT, view TEXT, vector BLOB, PRIMARY KEY (image, view))"
             )
+            database.execute(_CREATE_USES)
             yield database
     except sqlite3.DatabaseError as error:
         raise _unusable(path, error) from None

@@ -9,10 +9,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from fedfire.core.errors import FedfireError, unknown
-from fedfire.core.storage import PRIVATE_FILE, file_sha256, in_cache, write_atomically
+from fedfire.core.linked_files import BACKBONE_CACHE
+from fedfire.core.storage import PRIVATE_FILE, damaged, file_sha256, in_cache, write_atomically
 from fedfire.model.backbones.backbone import Backbone, Pooling
-from fedfire.model.backbones.names import BACKBONES, TWO_STAGE_BACKBONE, TWO_STAGE_CHECKPOINTS
+from fedfire.model.backbones.names import BACKBONES, TWO_STAGE_BACKBONE
+from fedfire.model.backbones.pins import SCREENER_CHECKPOINT, VERIFIER_CHECKPOINT
 
+_CHECKSUM_SUFFIX = ".sha256"
 # Raise this whenever the exported graph computes something else.
 _GRAPH_VERSION = 1
 
@@ -37,43 +40,56 @@ def obtain_backbone(name: str, pooling: Pooling, weights: Path | None = None) ->
     identity = json.dumps([_GRAPH_VERSION, name, pooling, origin])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()
 
-    path = in_cache("backbones", f"{fingerprint}.onnx")
-    with suppress(FedfireError):  # Absent or damaged.
-        return Backbone(path)
+    path = in_cache(BACKBONE_CACHE, f"{fingerprint}.onnx")
+    with suppress(FedfireError, FileNotFoundError):
+        return _open_cached(path)
     with FileLock(path.with_suffix(".lock"), mode=PRIVATE_FILE):
-        with suppress(FedfireError):  # Another process may have just made it.
-            return Backbone(path)
-        write_atomically(path, _export(name, pooling, weights, origin, fingerprint))
+        with suppress(FedfireError, FileNotFoundError):  # Another process may have just made it.
+            return _open_cached(path)
+        if name == TWO_STAGE_BACKBONE:
+            _export_two_stage(path, origin, fingerprint)
+        else:
+            _store(path, _export_one_stage(name, pooling, weights, origin, fingerprint))
     return Backbone(path)
 
 
-def _export(
+def _open_cached(path: Path) -> Backbone:
+    """With damaged weights it would still load, and every run that links to it has them too."""
+    checksum = path.with_suffix(_CHECKSUM_SUFFIX)
+    if checksum.exists() and checksum.read_bytes() != file_sha256(path).encode():
+        raise damaged(path, "it is not the file that was stored")
+    return Backbone(path)
+
+
+def _store(path: Path, graph: bytes) -> None:
+    write_atomically(path.with_suffix(_CHECKSUM_SUFFIX), hashlib.sha256(graph).hexdigest().encode())
+    write_atomically(path, graph)
+
+
+def _export_one_stage(
     name: str, pooling: Pooling, weights: Path | None, origin: str, fingerprint: str
 ) -> bytes:
-    if name == TWO_STAGE_BACKBONE:
-        return _export_two_stage(origin, fingerprint)
-
     from fedfire.model.backbones.networks import load_network
     from fedfire.model.backbones.tracing import export_backbone
 
     return export_backbone(load_network(name, weights), name, pooling, origin, fingerprint)
 
 
-def _export_two_stage(origin: str, fingerprint: str) -> bytes:
+def _export_two_stage(path: Path, origin: str, fingerprint: str) -> None:
+    """It has only one pooling, so its checkpoints are of no further use."""
     from fedfire.model.backbones.checkpoints import hub_checkpoint
     from fedfire.model.backbones.two_stage_graph import export_two_stage
 
-    log.info("Fetching the two backbones from the Hugging Face hub, once (830 MB).")
     remedy = (
-        "try again, or run `fedfire export starter` on a machine that reaches huggingface.co, "
+        "run `fedfire export starter` on a machine that reaches huggingface.co, "
         "and use its detector.onnx here as the model"
     )
-    screener, verifier = [
-        hub_checkpoint(repository, revision, remedy)
-        for repository, revision in TWO_STAGE_CHECKPOINTS.items()
-    ]
-    log.info("Exporting them to ONNX, which takes a few seconds.")
-    return export_two_stage(screener, verifier, TWO_STAGE_BACKBONE, origin, fingerprint)
+    screener = hub_checkpoint(SCREENER_CHECKPOINT, remedy)
+    verifier = hub_checkpoint(VERIFIER_CHECKPOINT, remedy)
+    log.info("Exporting the backbones to ONNX, which takes a few seconds.")
+    _store(path, export_two_stage(screener, verifier, TWO_STAGE_BACKBONE, origin, fingerprint))
+    screener.unlink()
+    verifier.unlink()
 
 
 def _already_exported(path: Path, name: str, pooling: Pooling) -> Backbone:

@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 Operand: TypeAlias = str | float | Sequence[int] | NDArray[Any]
 
+IR_VERSION = 8
 OPSET = 18  # The first whose Resize can antialias.
 RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators.
 

@@ -20,6 +20,7 @@ from fedfire.model.backbones.names import (
     HUB_MOBILENET,
     RESNET_18,
 )
+from fedfire.model.backbones.pins import ONE_STAGE_CHECKPOINTS
 
 _ALL_POOLS: tuple[Pool, ...] = ("mean", "max", "warm")
 _REMEDY = "pass a copy with --weights FILE, or choose another --backbone"
@@ -169,7 +170,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 
 def _download(name: str) -> Mapping[str, Tensor]:
     if name != DEFAULT_BACKBONE:
-        return _read(hub_checkpoint(name, BACKBONES[name], _REMEDY))
+        return _read(hub_checkpoint(ONE_STAGE_CHECKPOINTS[name], _REMEDY))
     url = MobileNet_V2_Weights[BACKBONES[name]].url
     file = torchvision_checkpoint(name, url, Path(torch.hub.get_dir(), "checkpoints"), _REMEDY)
     try:

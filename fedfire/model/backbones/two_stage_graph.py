@@ -21,12 +21,11 @@ from fedfire.model.backbones.backbone import (
     Block,
     Pool,
 )
-from fedfire.model.backbones.graph_builder import OPSET, RUNTIME_DOMAIN, GraphBuilder
+from fedfire.model.backbones.graph_builder import IR_VERSION, OPSET, RUNTIME_DOMAIN, GraphBuilder
 from fedfire.model.backbones.mobilenet import mobilenet_maps
 from fedfire.model.backbones.runtime import IMAGE, SIDE
 from fedfire.model.backbones.siglip import SiglipEncoder
 
-_IR_VERSION = 8
 _ALL_POOLS: tuple[Pool, ...] = ("mean", "max", "warm")
 # Each pooled map's stride and pools, as for the one-stage MobileNet-V2.
 _PYRAMID = {
@@ -78,7 +77,7 @@ def _model_of(graph: GraphBuilder, name: str) -> ModelProto:
     return helper.make_model(
         helper.make_graph(graph.nodes, name, inputs, outputs, constants),
         opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)],
-        ir_version=_IR_VERSION,
+        ir_version=IR_VERSION,
     )
 
 

@@ -4,22 +4,40 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import onnx
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from fedfire.core.arrays import Vector
 from fedfire.core.storage import METADATA_KEY
 from fedfire.model.backbones.backbone import FEATURES, VERIFY
-from fedfire.model.backbones.graph_builder import GraphBuilder
+from fedfire.model.backbones.graph_builder import IR_VERSION, OPSET, GraphBuilder
 from fedfire.model.detector.detector import SENSITIVITY, DetectorInfo
 from fedfire.model.heads.head import Head
 from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.model.recipes import FIRE_OUTPUTS, Outputs
 
+HEAD_PREFIX = "head"  # Of the names that the heads bring into a graph.
 
-def assemble(backbone: Path, head: Mapping[str, Vector], info: DetectorInfo) -> bytes:
+
+def assemble(backbone: Path | bytes, head: Mapping[str, Vector], info: DetectorInfo) -> bytes:
     """The detector's ONNX file. Its answers come before the backbone's outputs."""
-    model = onnx.load(backbone, load_external_data=False)
+    content = backbone if isinstance(backbone, bytes) else backbone.read_bytes()
+    return _with_heads(ModelProto.FromString(content), head, info)
+
+
+def assemble_heads(head: Mapping[str, Vector], info: DetectorInfo) -> bytes:
+    """The same nodes as a graph of their own, from the backbone's features to the answers."""
+    graph = helper.make_graph([], HEAD_PREFIX, [], [])
+    shape = [1, info.backbone.width]
+    graph.input.append(helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, shape))
+    if info.backbone.has_verifier:
+        graph.input.append(helper.make_tensor_value_info(VERIFY, TensorProto.BOOL, []))
+        graph.initializer.append(helper.make_tensor(VERIFY, TensorProto.BOOL, [], [True]))
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    return _with_heads(model, head, info)
+
+
+def _with_heads(model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo) -> bytes:
     add_head = _HEAD_WRITERS[info.recipe.head]
     add_head(model, head, info)
 
@@ -72,7 +90,7 @@ def _add_one_head(model: ModelProto, head: Mapping[str, Vector], info: DetectorI
 
 def _add_two_heads(model: ModelProto, head: Mapping[str, Vector], info: DetectorInfo) -> None:
     """The answers are the verifier's, or without ``verify`` the screener's."""
-    graph = GraphBuilder("head")
+    graph = GraphBuilder(HEAD_PREFIX)
 
     def columns(values: str, start: int, end: int) -> str:
         return graph.add("Slice", values, [start], [end], [1])

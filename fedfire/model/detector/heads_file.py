@@ -1,13 +1,10 @@
 """A detector as its heads alone, such as the starter. Its backbone is fetched on first use."""
 
-import hashlib
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from fedfire import __version__
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import in_cache, pack_tensors, read_tensors, write_atomically
+from fedfire.core.storage import pack_tensors, read_tensors
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.detector.detector import Detector, DetectorInfo
 from fedfire.model.heads.trained import Model
@@ -43,20 +40,7 @@ def read_heads(path: Path) -> tuple[Model, DetectorInfo]:
     return model, info
 
 
-def open_heads(path: Path) -> tuple[Detector, Path]:
-    """The whole detector, and its file in the cache."""
-    model, info = read_heads(path)
-    key = hashlib.sha256(__version__.encode() + path.read_bytes()).hexdigest()
-    whole = in_cache("detectors", f"{key}.onnx")
-    with suppress(FedfireError):  # Absent or damaged.
-        return Detector(whole, path), whole
-
-    from fedfire.model.detector.assembly import assemble  # ONNX's library is slow to import.
-
+def open_heads(path: Path) -> Detector:
+    heads, info = read_heads(path)
     backbone = obtain_backbone(info.backbone.name, info.backbone.pooling)
-    if backbone.info != info.backbone:
-        raise FedfireError(f"{path} needs another export of its backbone; upgrade fedfire.")
-    backbone_file = backbone.path
-    del backbone  # Its session would double the memory that the rest takes.
-    write_atomically(whole, assemble(backbone_file, model.tensors, info))
-    return Detector(whole, path), whole
+    return Detector.join(backbone, heads, info, path)

@@ -30,12 +30,27 @@ _MAX_DETECTOR_BYTES = 2**30
 
 
 def open_detector(model: Path) -> Detector:
-    """``model`` is a run folder, an export, a bundle or ``starter``; all give the same graph."""
-    newest = newest_model(model)
+    """``model`` is a run folder, an export, a bundle or ``starter``; all give the same answers."""
+    newest = _existing_model(model)
+    if newest.is_dir():
+        return _detector_of_run(newest)
     if is_heads_file(newest):
-        detector, _ = open_heads(newest)
-        return detector
-    return Detector(detector_bytes(model), model)
+        return open_heads(newest)
+    return Detector(newest.read_bytes(), model)
+
+
+def model_sha256(model: Path) -> str:
+    """What its detector's ``info`` would say, without the time and memory of opening that."""
+    newest = _existing_model(model)
+    if newest.is_dir():
+        return RunFolder(newest).summary().model_sha256
+    if is_heads_file(newest):
+        _, info = read_heads(newest)
+        return info.model_sha256
+
+    from fedfire.model.detector.disassembly import read_info  # ONNX's library is slow to import.
+
+    return read_info(newest).model_sha256
 
 
 def is_starter(model: Path) -> bool:
@@ -76,19 +91,18 @@ def heads_bytes(model: Path) -> bytes:
 
 def detector_bytes(model: Path) -> bytes:
     """The model as one ONNX file."""
+    return open_detector(model).whole_graph()
+
+
+def _existing_model(model: Path) -> Path:
     model = newest_model(model)
     if not model.exists():
         raise FedfireError(
             f"{model} does not exist; name a run folder, an exported detector or {STARTER}."
         )
-    if model.is_dir():
-        return detector_graph(model)
     if model.stat().st_size > _MAX_DETECTOR_BYTES:
         raise FedfireError(f"{model} is too large to be a detector; name another file.")
-    if is_heads_file(model):
-        _, whole_detector = open_heads(model)
-        return whole_detector.read_bytes()
-    return model.read_bytes()
+    return model
 
 
 def newest_model(model: Path) -> Path:
@@ -118,8 +132,7 @@ def model_version(model: Path) -> tuple[Path, int, int] | None:
     return newest, status.st_mtime_ns, status.st_size
 
 
-def detector_graph(run: Path) -> bytes:
-    """A finished run as one ONNX file."""
+def _detector_of_run(run: Path) -> Detector:
     folder = RunFolder(run)
     summary = folder.summary()
     config = folder.config()

@@ -16,6 +16,7 @@ from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.determinism import stream
 from fedfire.core.errors import FedfireError
 from fedfire.data.dataset.manifest import Entry, Manifest
+from fedfire.model.detector.detector import Detector
 from fedfire.model.heads.examples import Examples
 from fedfire.model.heads.metrics import Rates, SmokeRates
 from fedfire.model.heads.network import Network
@@ -115,8 +116,8 @@ class Task(ABC):
         """The weights of a packed model, to train on from."""
         raise self.only_simulated()
 
-    def detector(self, model: Path, provenance: Provenance) -> bytes:
-        """The self-contained detector of a packed model."""
+    def detector(self, model: Path, provenance: Provenance) -> Detector:
+        """The detector of a packed model."""
         raise FedfireError(
             f"{model.parent} learnt {self.settings.task}; name a run that detects fire."
         )

@@ -14,7 +14,8 @@ import numpy as np
 from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.determinism import one_thread, stream
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import cache_folder, write_atomically, write_record
+from fedfire.core.linked_files import write_once
+from fedfire.core.storage import cache_folder, write_record
 from fedfire.data.dataset.manifest import (
     MANIFEST_FILE,
     Entry,
@@ -30,7 +31,7 @@ from fedfire.model.augment.views import FLAME_ALONE, PLAIN
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.cache import cached_features
 from fedfire.model.backbones.catalogue import obtain_backbone
-from fedfire.model.detector.detector import DetectorInfo, logit_of, probability
+from fedfire.model.detector.detector import Detector, DetectorInfo, logit_of, probability
 from fedfire.model.heads.examples import FIRE, NO_FIRE, Examples
 from fedfire.model.heads.head import Head
 from fedfire.model.heads.metrics import Rates, SmokeRates, rates_by_source
@@ -124,9 +125,7 @@ class FireTask(Task):
             )
         return trained.weights
 
-    def detector(self, model: Path, provenance: Provenance) -> bytes:
-        from fedfire.model.detector.assembly import assemble  # ONNX's library is slow to import.
-
+    def detector(self, model: Path, provenance: Provenance) -> Detector:
         trained = self._read_trained(model)
         training = dict(provenance.training)
         if self.recipe.records_fire_scores:
@@ -140,7 +139,7 @@ class FireTask(Task):
             backbone=self.backbone.info,
             training=training,
         )
-        return assemble(self.backbone.path, trained.tensors, info)
+        return Detector.join(self.backbone, trained, info, model)
 
     def _read_trained(self, model: Path) -> Model:
         trained = Model.read(model)
@@ -201,11 +200,12 @@ class FireTask(Task):
         if self.settings.composites and self._cutouts.flames:
             optional_files[CUTOUTS_FILE] = self._cutouts.pack()
 
-        write_atomically(folder / BACKBONE_FILE, self.backbone.path.read_bytes())
+        copies = [self.folder / BACKBONE_FILE] if self.folder else []
+        write_once(folder / BACKBONE_FILE, self.backbone.read_bytes(), copies)
         write_examples(folder / REFERENCE_FILE, reference, self.backbone.info)
         write_examples(folder / SEEDS_FILE, seeds, self.backbone.info)
         for name, content in optional_files.items():
-            write_atomically(folder / name, content)
+            write_once(folder / name, content)
         return [BACKBONE_FILE, REFERENCE_FILE, SEEDS_FILE, *optional_files]
 
     @property

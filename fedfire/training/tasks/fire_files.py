@@ -6,7 +6,8 @@ import numpy as np
 
 from fedfire.core.arrays import Matrix, Vector
 from fedfire.core.errors import FedfireError
-from fedfire.core.storage import Record, damaged, pack_tensors, read_tensors, write_atomically
+from fedfire.core.linked_files import write_once
+from fedfire.core.storage import Record, damaged, pack_tensors, read_tensors
 from fedfire.model.backbones.backbone import BackboneInfo
 from fedfire.model.heads.examples import Examples
 from fedfire.model.recipes import recipe_for
@@ -27,7 +28,7 @@ class _ExamplesHeader(Record):
 def write_examples(path: Path, examples: Examples, backbone: BackboneInfo) -> None:
     tensors = {"features": examples.features, "labels": examples.labels}
     header = _ExamplesHeader(backbone=backbone.fingerprint)
-    write_atomically(path, pack_tensors(header, tensors))  # type: ignore[arg-type]
+    write_once(path, pack_tensors(header, tensors))  # type: ignore[arg-type]
 
 
 def read_examples(path: Path, backbone: BackboneInfo) -> Examples:

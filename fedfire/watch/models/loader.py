@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
+from fedfire.migrations.models import migrate_models
 from fedfire.model.backbones.names import STARTER
 from fedfire.training.runs.folder import CAMPAIGNS, CHARTER, RunFolder
 from fedfire.training.tasks.fire_files import START_FILE
@@ -32,6 +33,7 @@ class ModelLoader:
         self._registry = registry
         self._announce = announce
         self._failure = ErrorReport()
+        migrate_models(registry)
         try:
             self.active = registry.active_model(registry.ensure_model(model))
         except (FedfireError, OSError) as error:
@@ -52,12 +54,16 @@ class ModelLoader:
             self._failure.report(_reason(error))
             return _RETRY_SECONDS
         self._failure.clear(_REPAIR_REPORT_SECONDS)
-        if self.active.detector is not before.detector:
+        if self.active.detector is not before.detector and not self._was_mended(before):
             self._announce(Event(event="adopted", model=self.active.sha256))
         return _POLL_SECONDS
 
+    def _was_mended(self, before: ActiveModel) -> bool:
+        """Whether the registry has only taken over from its substitute."""
+        return not before.file_sha256 and before.sha256 == self.active.sha256
+
     def _substitute(self) -> ActiveModel:
-        """MODEL, unless it cannot be opened or was turned down, and there is another."""
+        """MODEL, unless it is damaged, or was turned down or altered here, and there is another."""
         index = RegistryIndex()
         with suppress(FedfireError, OSError):
             index = self._registry.index()
@@ -70,13 +76,17 @@ class ModelLoader:
                 raise
             return other
 
-        if named.sha256 in index.refused or named.sha256 in index.rolled_back:
-            earlier = self._earlier_model(index)
-            if earlier:
-                return earlier
+        if self._registry.files.shares_damage(named.detector):
+            return self._earlier_model(index) or self._starter_instead_of(named)
+
         if any(kept.sha256 == named.sha256 for kept in index.models):
             with suppress(FedfireError, OSError):
                 self._registry.restore(named)
+        altered = [kept.sha256 for kept in index.models if kept.altered]
+        if named.sha256 in (*index.refused, *index.rolled_back, *altered):
+            earlier = self._earlier_model(index)
+            if earlier:
+                return earlier
         return ActiveModel(named.detector, index.thresholds_of(named.sha256))
 
     def _earlier_model(self, index: RegistryIndex) -> ActiveModel | None:
@@ -85,6 +95,15 @@ class ModelLoader:
                 with suppress(FedfireError, OSError):
                     return self._registry.open(kept)
         return None
+
+    def _starter_instead_of(self, damaged: CandidateModel) -> ActiveModel:
+        """Without the hub, a damaged model is still better than none."""
+        with suppress(FedfireError, OSError):
+            starter = CandidateModel.open(Path(STARTER))
+            with suppress(FedfireError, OSError):
+                self._registry.restore(starter)  # If it has the same backbone, that mends all.
+            return ActiveModel(starter.detector, {})
+        return ActiveModel(damaged.detector, {})
 
     def _starter_for_a_bundle(self) -> ActiveModel | None:
         """A federation that has gone on to another release must not leave the site unwatched."""

@@ -1,47 +1,33 @@
 """The models that a site has adopted, which of them is active, and their thresholds."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import (
     PRIVATE_FILE,
     Record,
-    damaged,
-    file_sha256,
     make_private_folder,
     read_record,
-    write_atomically,
+    sync_folder,
     write_record,
 )
 from fedfire.model.detector.detector import Detector
-from fedfire.model.detector.heads_file import is_heads_file, open_heads
-from fedfire.training.runs.export import detector_bytes, is_starter, newest_model
+from fedfire.model.heads.trained import Model
+from fedfire.training.runs.export import is_starter, open_detector
+from fedfire.watch.models.model_files import ModelFiles
+from fedfire.watch.models.model_files import RegisteredModel as RegisteredModel
 from fedfire.watch.settings import Camera
 
 _MAX_MODELS = 5
 _MAX_REFUSALS = 20
-_MODEL_FILES = "[0-9a-f]" * 64 + ".onnx"
 _PINNED = "Pinned by an operator, unchecked."
-
-
-class RegisteredModel(BaseModel):
-    """A model that the site keeps, with its calibrated ``thresholds`` by camera."""
-
-    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-    origin: Path
-    added: datetime
-    thresholds: dict[str, float] = {}
-    file_sha256: str | None = None
-    reason: str | None = None  # Why it last became active.
 
 
 class Footage(BaseModel):
@@ -97,6 +83,7 @@ class ActiveModel:
 
     detector: Detector
     calibrated: Mapping[str, float]
+    file_sha256: str | None = None  # In the registry.
 
     @property
     def sha256(self) -> str:
@@ -118,21 +105,20 @@ class CandidateModel:
     """A model that has been opened from its ``origin``, and is not in the registry yet."""
 
     origin: Path
-    graph: bytes
     detector: Detector
-    is_from_file: bool = False  # Otherwise the detector keeps the whole graph in memory.
+    is_altered: bool = False
 
     @classmethod
     def open(cls, origin: Path) -> "CandidateModel":
-        newest = newest_model(origin)
-        if is_heads_file(newest):
-            detector, whole = open_heads(newest)
-            return cls(_lasting(origin), whole.read_bytes(), detector, is_from_file=True)
-        return cls.of(detector_bytes(origin), origin)
+        return cls(_lasting(origin), open_detector(origin).in_parts())
 
     @classmethod
     def of(cls, graph: bytes, origin: Path) -> "CandidateModel":
-        return cls(_lasting(origin), graph, Detector(graph, origin))
+        return cls(_lasting(origin), Detector(graph, origin).in_parts())
+
+    def with_heads(self, heads: Model) -> "CandidateModel":
+        """The same model, as this site has changed it."""
+        return replace(self, detector=self.detector.with_heads(heads), is_altered=True)
 
     @property
     def sha256(self) -> str:
@@ -148,6 +134,10 @@ class ModelRegistry:
 
     folder: Path
 
+    @property
+    def files(self) -> ModelFiles:
+        return ModelFiles(self.folder)
+
     def index(self) -> RegistryIndex:
         if not self._index_file.exists():
             return RegistryIndex()
@@ -161,9 +151,8 @@ class ModelRegistry:
             index = self.index()
             yield index
             write_record(self._index_file, index)
-            wanted = {self._file(kept.sha256) for kept in index.models}
-            for path in set(self.folder.glob(_MODEL_FILES)) - wanted:
-                path.unlink()
+            sync_folder(self.folder)
+            self.files.keep_only(index.models)
 
     def active_model(self, before: ActiveModel | None = None) -> ActiveModel:
         """If it is still the one from ``before``, its detector is not opened again."""
@@ -171,35 +160,39 @@ class ModelRegistry:
         if not models:
             raise FedfireError(f"{self._index_file} names no model; restore it.")
         active = models[-1]
-        if before and before.sha256 == active.sha256:
-            return ActiveModel(before.detector, active.thresholds)
+        is_same = before and before.sha256 == active.sha256
+        if before and is_same and before.file_sha256 == active.file_sha256:
+            return replace(before, calibrated=active.thresholds)
         return self.open(active)
 
     def open(self, kept: RegisteredModel) -> ActiveModel:
-        path = self._file(kept.sha256)
-        # A model with damaged weights would load, and might never raise an alarm.
-        if not path.is_file() or kept.file_sha256 not in (None, file_sha256(path)):
-            raise damaged(path, "it is not the file that was stored")
-        return ActiveModel(Detector(path, path), kept.thresholds)
+        return ActiveModel(self.files.open(kept), kept.thresholds, kept.file_sha256)
 
     def restore(self, candidate: CandidateModel) -> None:
-        """Writes a kept model's file again, from its origin."""
+        """Writes a kept model's files again, as far as its origin has them."""
+        backbone = candidate.detector.backbone
         with self.changing() as index:
+            if backbone:
+                self.files.store_backbone(backbone.read_bytes(), [backbone.path])
             for kept in index.models:
-                if kept.sha256 == candidate.sha256:
-                    self._store(kept, candidate)
+                if kept.sha256 == candidate.sha256 and not kept.altered:
+                    self.files.store(kept, candidate.detector)
 
     def ensure_model(self, model: Path) -> ActiveModel | None:
         """An empty registry takes this model unchecked, since any is better than none.
 
-        Gives it if it can go on as it was opened, which saves a second or two.
+        Gives it if it can go on as it was opened, which saves a second or two. One from a whole
+        graph would keep that in memory.
         """
         if self.index().models:
             return None
         with self.changing() as index:
             first = CandidateModel.open(model)
             self.add(index, first, {}, "The first model, unchecked.")
-        return ActiveModel(first.detector, {}) if first.is_from_file else None
+        backbone = first.detector.backbone
+        if not backbone or backbone.content:
+            return None
+        return ActiveModel(first.detector, {}, index.models[-1].file_sha256)
 
     def add(
         self,
@@ -214,8 +207,9 @@ class ModelRegistry:
             origin=candidate.origin,
             added=datetime.now(UTC),
             thresholds=thresholds,
+            altered=candidate.is_altered,
         )
-        self._store(kept, candidate)
+        self.files.store(kept, candidate.detector)
         index.activate(kept, reason)
 
     def pin(self, model: str | None) -> RegisteredModel:
@@ -253,16 +247,9 @@ class ModelRegistry:
             index.activate(earlier[-1], f"Rolled back from {left:.12}.")
             return earlier[-1]
 
-    def _store(self, kept: RegisteredModel, candidate: CandidateModel) -> None:
-        write_atomically(self._file(kept.sha256), candidate.graph)
-        kept.file_sha256 = hashlib.sha256(candidate.graph).hexdigest()
-
     @property
     def _index_file(self) -> Path:
         return self.folder / "register.json"
-
-    def _file(self, sha256: str) -> Path:
-        return self.folder / f"{sha256}.onnx"
 
 
 def _lasting(origin: Path) -> Path:

@@ -1,0 +1,136 @@
+"""How a site and its fixed server keep each other up to date, in few bytes.
+
+The site checks in only when either has something new to say. In between, the server holds a small
+call of the site's, and answers it as soon as it has news.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from fedfire.core.errors import FedfireError
+from fedfire.federation.fixed.calls import ServerClient, ServerProtocolError, Topic
+from fedfire.federation.members.status import Presence, Status
+
+_LOOK_SECONDS = 2  # At the site's own condition.
+_MIN_SECONDS_BETWEEN_WAITS = 0.5
+_REFRESH_SECONDS = 3600
+_MAX_CLOCK_STEP_SECONDS = 1
+_MIN_PAUSE_SECONDS = 2
+_MAX_PAUSE_SECONDS = 180
+_PAUSE_SHARE = 0.05
+
+log = logging.getLogger(__name__)
+
+
+class RetryPause:
+    """The pause before the next attempt: a share of the time for which they have been failing."""
+
+    def __init__(self) -> None:
+        self._failing_since: float | None = None
+
+    def after_failure(self) -> float:
+        now = time.monotonic()
+        if self._failing_since is None:
+            self._failing_since = now
+        pause = _PAUSE_SHARE * (now - self._failing_since)
+        return min(max(pause, _MIN_PAUSE_SECONDS), _MAX_PAUSE_SECONDS)
+
+    def reset(self) -> None:
+        self._failing_since = None
+
+
+class CheckIns:
+    """A site's two threads that keep the server's ``status``, or else the ``error`` of asking.
+
+    ``presence`` gives what the site says of itself in a campaign.
+    """
+
+    def __init__(self, server: ServerClient, presence: Callable[[int], Presence]) -> None:
+        self.status: Status | None = None
+        self.error: Exception | None = None
+        self._server = server
+        self._presence = presence
+        self._said: Presence | None = None
+        self._said_at = 0.0
+        self._has_news = threading.Event()
+        self._checked_in = threading.Condition()
+        self._pause = RetryPause()
+        self._is_closed = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_checking_in, name="check-ins", daemon=True).start()
+        threading.Thread(target=self._keep_waiting, name="news", daemon=True).start()
+
+    def close(self) -> None:
+        """Each thread ends after its present call."""
+        self._is_closed = True
+        self._has_news.set()
+        self._note(None, None)
+
+    def wait_for_change(self, status: Status | None, seconds: float | None) -> None:
+        """Until a check-in has replaced that status."""
+        with self._checked_in:
+            self._checked_in.wait_for(lambda: self.status is not status or self._is_closed, seconds)
+
+    def _keep_checking_in(self) -> None:
+        while not self._is_closed:
+            try:
+                self._check_in_if_due()
+            except (FedfireError, OSError, ValueError) as error:
+                if str(error) != str(self.error):
+                    log.warning("%s", error)
+                self._note(None, error)
+                time.sleep(self._pause.after_failure())
+            else:
+                self._pause.reset()
+                self._has_news.wait(_LOOK_SECONDS)
+
+    def _check_in_if_due(self) -> None:
+        presence = self._presence(self.status.campaign if self.status else 0)
+        if isinstance(self.error, ServerProtocolError):  # So that the server can show it.
+            presence = presence.model_copy(update={"ready": False, "error": str(self.error)})
+        if self.status and not self._has_news.is_set() and self._server_knows(presence):
+            return
+
+        self._has_news.clear()
+        self._said = presence
+        self._said_at = time.monotonic()
+        answer = self._server.call(Topic.CHECK_IN, presence.model_dump_json().encode())
+        status = Status.model_validate_json(answer)
+        if self.error:
+            log.info("The server answers.")
+        self._note(status, None)
+
+    def _server_knows(self, presence: Presence) -> bool:
+        """It moves the site's clock on by itself."""
+        age = time.monotonic() - self._said_at
+        if not self._said or age > _REFRESH_SECONDS:
+            return False
+        has_stepped = abs(presence.clock - self._said.clock - age) > _MAX_CLOCK_STEP_SECONDS
+        without_clock = presence.model_copy(update={"clock": self._said.clock})
+        return not has_stepped and without_clock == self._said
+
+    def _note(self, status: Status | None, error: Exception | None) -> None:
+        with self._checked_in:
+            self.status = status
+            self.error = error
+            self._checked_in.notify_all()
+
+    def _keep_waiting(self) -> None:
+        while not self._is_closed:
+            status = self.status
+            if status and self._is_still_current(status):
+                continue
+            if status:
+                self._has_news.set()
+            self.wait_for_change(status, None)
+
+    def _is_still_current(self, status: Status) -> bool:
+        """After one wait. If that fails, the next check-in finds out why."""
+        time.sleep(_MIN_SECONDS_BETWEEN_WAITS)
+        with suppress(FedfireError):
+            return not self._server.wait_for_news(status)
+        return False
