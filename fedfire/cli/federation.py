@@ -76,6 +76,7 @@ def init(
     """Write the bundles: keys, certificates, the roster, the experiment and the backbone."""
     from fedfire.federation.admin.founding import provision
     from fedfire.federation.members.joining import read_requests
+    from fedfire.privacy.accounting import ROUNDS
     from fedfire.training.runs.fine_tuning import resolve_settings
     from fedfire.training.settings.experiment import read_settings
 
@@ -87,6 +88,8 @@ def init(
     has_superlinks = bool(server) or link == "superlink"
     settings = resolve_settings(
         {"compression": "compact", "timeout": 300 if has_superlinks else 60},
+        # Private sites report no validation to stop by.
+        {"max-rounds": ROUNDS} if from_ and not dataset else {},
         read_settings(config) if config else {},
         assignments(set_, "--set"),
         {"nodes": len(addresses), "rotate": not server, "backbone": backbone, "weights": weights},

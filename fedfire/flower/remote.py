@@ -12,6 +12,7 @@ import platformdirs
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from fedfire.attacks.plan import AttackPlan
+from fedfire.core.clock import mark_newest, modified_at
 from fedfire.core.errors import FedfireError
 from fedfire.core.linked_files import write_once
 from fedfire.core.storage import in_cache
@@ -90,7 +91,8 @@ def receive_task(message: Message, context: Context) -> None:
         task.write_partition(None, folder / _DATASET)
     context.state[_STATE] = ConfigRecord({"folder": str(folder), "settings": config["settings"]})
 
-    runs = sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime)
+    mark_newest(folder, folder.parent.iterdir())
+    runs = sorted(folder.parent.iterdir(), key=modified_at)
     for old in runs[:-_RUNS_KEPT]:
         shutil.rmtree(old)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from fedfire.core.arrays import Doubles, Integers, Vector
 from fedfire.model.heads.examples import Examples
-from fedfire.model.heads.training import NO_DROPOUT, balancing
 from fedfire.privacy.ledger import Contributions, Release
 from fedfire.privacy.units import Unit, single_units
 from fedfire.privacy.whitening import Coordinates
@@ -50,16 +49,8 @@ class UnitGradients:
         def gradient_of(index: int) -> Vector:
             unit = self.units[index]
             unit_labels = all_labels[unit.rows].repeat(self._views)
-            whole = np.empty_like(weights)
-            coordinates.network.gradient(
-                shifted if unit.is_footage else plain,
-                self._features[index],
-                unit_labels,
-                balancing(unit_labels),
-                NO_DROPOUT,
-                whole,
-            )
-            gradient = whole[coordinates.trained]
+            whitened = shifted if unit.is_footage else plain
+            gradient = coordinates.gradient(whitened, self._features[index], unit_labels)
             return gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
 
         return gradient_of

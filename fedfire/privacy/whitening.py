@@ -9,8 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.core.arrays import Matrix, Vector
+from fedfire.core.arrays import Integers, Matrix, Vector
 from fedfire.model.heads.network import Network
+from fedfire.model.heads.training import NO_DROPOUT, balancing
+from fedfire.model.heads.two_stage_head import TwoStageHead
 
 _SHRINKAGE = 10  # In mean variances. A few hundred examples say little of weaker directions.
 _MIN_EXAMPLES = 10
@@ -69,7 +71,19 @@ class Coordinates:
         self._layers = {
             name: (columns, Whitening.of(public[:, columns]))
             for name, columns in network.input_layers.items()
+            if network.layout.slices[f"{name}.weight"].start in range(network.layout.size)[trained]
         }
+
+    def gradient(self, whitened: Vector, inputs: Matrix, labels: Integers) -> Vector:
+        """Of the trained part, with the classes counting alike."""
+        network = self.network
+        importance = balancing(labels)
+        is_verifier = self.trained == network.layout.slices.get("verifier.weight")
+        if is_verifier and isinstance(network, TwoStageHead):
+            return network.verifier_gradient(whitened, inputs, labels, importance)
+        whole = np.empty_like(whitened)
+        network.gradient(whitened, inputs, labels, importance, NO_DROPOUT, whole)
+        return whole[self.trained]
 
     def inputs(self, features: Matrix) -> Matrix:
         whitened = features.copy()

@@ -179,3 +179,12 @@ def test_a_fixed_servers_sites_are_private_unless_they_say_none(tmp_path):
     assert federation.run("server").records()[0].admitted == ["node-0", "node-1"]
     assert 0 < federation.run("node-0").summary().privacy.epsilon < 1
     assert federation.run("node-1").summary().privacy is None
+
+
+@pytest.mark.parametrize(("options", "rounds"), [([], 20), (["--set", "max-rounds=7"], 7)])
+def test_a_campaign_from_a_model_lasts_as_long_as_a_first_budget(
+    fedfire, tmp_path, options, rounds
+):
+    init = ["federation", "init", tmp_path / "f", "--nodes", 1, "--from", RELEASED / "finished"]
+    assert fedfire(*init, *options)[0] == 0
+    assert Bundle(tmp_path / "f/admin").charter.settings.max_rounds == rounds

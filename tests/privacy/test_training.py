@@ -70,6 +70,17 @@ def test_a_step_of_the_verifiers_weights_keeps_the_answer_to_the_mean_and_all_ot
     np.testing.assert_allclose(network.logits(update, public)[1].mean(axis=0), 0, atol=1e-5)
 
 
+def test_the_verifiers_gradient_alone_is_its_part_of_the_whole():
+    random = np.random.default_rng(0)
+    network = NETWORKS[1]
+    trained = network.layout.slices["verifier.weight"]
+    weights = random.normal(0, 0.2, network.layout.size).astype(np.float32)
+    arguments = (weights, features(random, 30), random.integers(3, size=30))
+    alone = Coordinates(network, features(random, 0), trained).gradient(*arguments)
+    whole = Coordinates(network, features(random, 0)).gradient(*arguments)
+    np.testing.assert_allclose(alone, whole[trained], rtol=1e-6)
+
+
 def test_a_step_grows_neither_with_a_sites_size_nor_with_its_noise():
     random, network = np.random.default_rng(0), Head(12, 5)
     training = PrivateTraining(coordinates := Coordinates(network, features(random, 0)), None, None)

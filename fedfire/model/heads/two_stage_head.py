@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedfire.core.arrays import Integers, Layout, Matrix, Vector
 from fedfire.model.heads.examples import FIRE, SMOKE
@@ -97,9 +98,7 @@ class TwoStageHead:
         screened = features[:, : self.inputs]
         embedded = features[:, self.inputs :]
 
-        truth = np.stack([labels == FIRE, labels == SMOKE], axis=1)
-        known = np.stack([np.ones(len(labels), np.bool_), labels != FIRE], axis=1)
-        shares = known * (importance / importance.sum())[:, None]
+        truth, shares = _targets(labels, importance)
 
         # The screener.
         hidden = (w1 @ screened.T).T + b1
@@ -116,6 +115,24 @@ class TwoStageHead:
         error = (_sigmoid(embedded @ w3.T + b3) - truth) * shares
         np.matmul(error.T, embedded, out=d_w3)
         error.sum(axis=0, out=d_b3)
+
+    def verifier_gradient(
+        self, weights: Vector, features: Matrix, labels: Integers, importance: Vector
+    ) -> Vector:
+        """The part of ``gradient`` for the verifier's weights, which is far quicker alone."""
+        *_, w3, b3 = self.layout.split(weights).values()
+        embedded = features[:, self.inputs :]
+        truth, shares = _targets(labels, importance)
+        error = (_sigmoid(embedded @ w3.T + b3) - truth) * shares
+        gradient: Vector = (error.T @ embedded).ravel()
+        return gradient
+
+
+def _targets(labels: Integers, importance: Vector) -> tuple[NDArray[np.bool_], Matrix]:
+    """Whether each example shows flames and smoke, and how much each of these answers counts."""
+    truth = np.stack([labels == FIRE, labels == SMOKE], axis=1)
+    known = np.stack([np.ones(len(labels), np.bool_), labels != FIRE], axis=1)
+    return truth, known * (importance / importance.sum())[:, None]
 
 
 def _sigmoid(logits: Matrix) -> Matrix:
