@@ -144,6 +144,13 @@ def accept_view(camera: Camera, config: Site) -> None:
     say(f"What {camera} shows now becomes its known view.")
 
 
+@app.command("accept-certificate")
+def accept_certificate(camera: Camera, config: Site) -> None:
+    """Say that a camera whose certificate has changed was reset or replaced, and trust it."""
+    _call(config, "POST", f"{_camera_path(camera)}/accept-certificate")
+    say(f"The certificate that {camera} shows now is remembered.")
+
+
 @app.command("test")
 def send_test(
     config: Site,

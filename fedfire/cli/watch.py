@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from fedfire.cli.output import Json, plain, say, say_json, say_table
+from fedfire.cli.passwords import with_password
 from fedfire.core.errors import FedfireError, unknown
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def run_watch(
     if isinstance(model, str) and _is_source(model):
         sources = [model, *sources]
         model = None
+    sources = [with_password(source) for source in sources]
 
     def read_site() -> Watch:
         site = read_watch(config) if config else Watch()

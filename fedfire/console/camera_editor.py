@@ -14,6 +14,7 @@ from fedfire.console.site_file import SiteFile
 from fedfire.core.arrays import Pixels
 from fedfire.core.errors import FedfireError, first_problem
 from fedfire.watch.settings import Camera, is_live_address, may_hold_password
+from fedfire.watch.sources.certificates import KnownCertificates
 from fedfire.watch.sources.reader import StreamReader
 from fedfire.watch.watcher import Watcher
 
@@ -134,14 +135,14 @@ class CameraEditor:
             raise FedfireError(f"The file is changed, but {error}")
 
 
-def first_picture(camera: Camera) -> Pixels:
+def first_picture(camera: Camera, certificates: KnownCertificates) -> Pixels:
     """Tries a camera's source without watching it."""
     if not _trial_lock.acquire(blocking=False):
         raise FedfireError("Another camera is being tried; wait for that.")
     changed = threading.Event()
     deadline = time.monotonic() + _TRIAL_SECONDS
     try:
-        with closing(StreamReader(camera, changed.set)) as reader:
+        with closing(StreamReader(camera, changed.set, certificates)) as reader:
             while changed.wait(deadline - time.monotonic()):
                 changed.clear()
                 arrival = reader.take()
@@ -181,7 +182,7 @@ def _checked_source(typed: str) -> str:
     leaves_devices = source.startswith("/") and ".." in source
     if leaves_devices or not (is_live_address(source) and source.isprintable()):
         raise FedfireError(
-            "A source begins with rtsp://, rtsps://, http://, https:// or /dev/video; "
+            "A source begins with rtsp://, rtsps://, rtmp://, http://, https:// or /dev/video; "
             "folders and videos go in the site's file."
         )
     return source

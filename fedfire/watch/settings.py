@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -30,16 +30,21 @@ DEFAULT_LISTEN = "127.0.0.1:9477"
 
 _MIN_TIMEOUT_SECONDS = 5
 _MAX_TIMEOUT_SECONDS = 3600
+_MIN_RATE = 0.01
 _MAX_SLUG_LENGTH = 48
 _DEVICE = re.compile(r"/dev/(video\d|v4l/)")
-_STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
+_STREAM = re.compile(r"(rtsps?|rtmp|https?)://", re.IGNORECASE)
+_BEFORE_PASSWORD = re.compile(r"\s*\w+://[^/:@]*:")
 
 
 def _from_environment(text: object) -> object:
     def value_of(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise ValueError(f"the environment has no {match[1]}; set it")
-        return os.environ[match[1]]
+        value = os.environ[match[1]]
+        follows_user = _BEFORE_PASSWORD.fullmatch(match.string[: match.start()])
+        is_password = follows_user and match.string.startswith("@", match.end())
+        return re.sub(r"[/?#]", _escaped, value) if is_password else value
 
     return re.sub(r"\$\{(\w+)\}", value_of, text) if isinstance(text, str) else text
 
@@ -53,6 +58,24 @@ def _host_name(written: str) -> str:
     return name.removesuffix(".")
 
 
+def _escaped(match: re.Match[str]) -> str:
+    return quote(match[0], safe="%:")
+
+
+def _split(address: str) -> SplitResult:
+    """FFmpeg takes signs in a password that Python would refuse."""
+    return urlsplit(re.sub(r"(?<=://)[^/?#]*(?=@)", _escaped, address, count=1))
+
+
+def _check_address(address: str) -> None:
+    try:
+        host = _split(address).hostname
+    except ValueError:  # Its text may quote a password.
+        host = None
+    if not host or " " in host:
+        raise ValueError("its address has no host; write it as in rtsp://192.168.1.20/stream")
+
+
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3)]
@@ -64,7 +87,7 @@ class Camera(Table):
     source: Secret
     follow: bool = False
     mask: list[Polygon] = []
-    rate: float = Field(2, gt=0, le=30)
+    rate: float = Field(2, ge=_MIN_RATE, le=30)
     threshold: float | None = Field(None, gt=0, lt=1)
     smoke: bool = True
     smoke_threshold: float | None = Field(None, gt=0, lt=1)
@@ -78,6 +101,7 @@ class Camera(Table):
     dark_is_fault: bool = True
     fixed_view: bool = True
     authority: Location | None = None
+    remember_certificate: bool = True
     input_format: str | None = Field(None, pattern=r"^\w+$")
     video_size: str | None = Field(None, pattern=r"^\d+x\d+$")
     frame_rate: float | None = Field(None, gt=0)
@@ -99,6 +123,11 @@ class Camera(Table):
         return None if _STREAM.match(source) else Path(source)
 
     @property
+    def address(self) -> SplitResult:
+        """The parts of a stream's address."""
+        return _split(self.source.get_secret_value())
+
+    @property
     def is_live(self) -> bool:
         """Whether it is no recording. A device counts even while it is unplugged."""
         return self.path is None or self.follow or bool(_DEVICE.match(str(self.path)))
@@ -111,6 +140,7 @@ class Camera(Table):
             raise ValueError("it is empty; name a stream, a device, a video or a folder")
         scheme = _STREAM.match(source)
         if scheme:
+            _check_address(source)
             return SecretStr(scheme[0].lower() + source[scheme.end() :])
         return SecretStr(str(beside_the_file(Path(source), info)))
 
@@ -135,6 +165,8 @@ class Broker(Table):
     port: int | None = Field(None, ge=1, le=65535)
     username: str | None = None
     password: Secret | None = None
+    transport: Literal["tcp", "websockets"] = "tcp"
+    path: str = Field("/mqtt", pattern=r"^/\S*$")
     tls: bool = False
     authority: Location | None = None
     discovery: str = Field("homeassistant", pattern=r"^[^+#\x00]*$")
@@ -187,7 +219,7 @@ class Check(Table):
     """The ``[check]`` table: what a new model must achieve to be adopted."""
 
     held_out: Location | None = None
-    tolerance: Share = 0.05
+    tolerance: Share = 0
     least_recall: Share = 0.85
     most_false_alarms: Share = 0.15
 

@@ -38,6 +38,7 @@ from fedfire.watch.pictures.known_views import KnownViews
 from fedfire.watch.pictures.saved_pictures import SavedPictures
 from fedfire.watch.scoring.false_alarms import LOADING_SECONDS, FalseAlarmMemory
 from fedfire.watch.settings import Camera, Watch, check_cameras
+from fedfire.watch.sources.certificates import KnownCertificates
 
 _RELOAD_POLL_SECONDS = 0.2
 _STOP_SECONDS = 10
@@ -94,6 +95,7 @@ class Watcher:
         self._models = self._load_model(self.registry)
         self._pictures = self._open_picture_folders()
         self._state_disk = self._open_state_disk()
+        self.certificates = KnownCertificates(self.state, self._state_disk)
         self.dispatcher = self._restore_standings(self._state_disk, self._pictures)
         false_alarms = self._follow_verdicts(self._models)
         self._loop = self._connect_cameras(self.dispatcher, self._pictures, false_alarms)
@@ -161,6 +163,7 @@ class Watcher:
             dispatcher,
             pictures,
             KnownViews(self.state, self._state_disk),
+            self.certificates,
             self._observers,
         )
         self.health.add("scoring", loop)
@@ -283,6 +286,14 @@ class Watcher:
         if not any(each.name == camera and each.has_new_view for each in self.status().cameras):
             raise FedfireError(f"{camera} shows no new view, so there is none to accept.")
         self._loop.accept_view(camera)
+
+    def accept_certificate(self, camera: str) -> None:
+        """Ends the fault of a camera whose certificate has changed. The new one is remembered."""
+        for task in self._loop.tasks:
+            if task.name == camera and task.pipeline.cause == "certificate":
+                task.reader.accept_certificate()
+                return
+        raise FedfireError(f"{camera} shows no new certificate, so there is none to accept.")
 
     def standing_alarms(self) -> set[tuple[str, str]]:
         """The camera and the hazard of each, from before its event is handed on."""

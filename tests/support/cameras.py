@@ -5,12 +5,16 @@ import json
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 from PIL import Image
 
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.certificates import KnownCertificates
+from fedfire.watch.sources.http_camera import HttpCamera
+from fedfire.watch.sources.streams import StreamCamera
 from tests.support.services import program
 
 
@@ -54,6 +58,18 @@ def jpeg(picture, noise=1, **options):
     image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
     image.save(out := io.BytesIO(), "JPEG", quality=95, **options)
     return out.getvalue()
+
+
+def first_picture(address, known=None, **settings):
+    """Of one connection, whose error it raises."""
+    arguments = (Camera(source=address, **settings), lambda: None, known or KnownCertificates())
+    with ExitStack() as stack:
+        if address.startswith("http"):
+            camera = stack.enter_context(closing(HttpCamera(*arguments)))
+        else:
+            camera = StreamCamera(*arguments)
+        packets = stack.enter_context(closing(camera.packets()))
+        return next(picture for packet in packets for picture, _ in packet.pictures())
 
 
 def certificates(folder):

@@ -64,13 +64,14 @@ class Service:
 class RtspServer(Service):
     PASSWORD = "s3cret-Pw"
 
-    def __init__(self, folder, certificate=None):
+    def __init__(self, folder, certificate=None, **settings):
         self.folder, self.port, self._secure_port = folder, free_port(), free_port()
         actions = [{"action": "read"}, {"action": "publish"}]
         config = {
             "rtspAddress": f"127.0.0.1:{self.port}",
             "rtspTransports": ["tcp"],
             **dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False),
+            **settings,
             "authInternalUsers": [{"user": "admin", "pass": self.PASSWORD, "permissions": actions}],
             "paths": {"all_others": {}},
         }

@@ -215,3 +215,17 @@ def test_a_broker_without_mqtt_5_is_spoken_to_in_3(tmp_path):
         with sending_to(listener.getsockname()[1]) as (_, post):
             post("alarm")
             wait_for(heard.events)
+
+
+def test_a_broker_is_reached_over_websockets(tmp_path):
+    port = free_port()
+    listener = (f"listener {port} 127.0.0.1", "socket_domain ipv4", "protocol websockets")
+    picture = bytes(range(256)) * 1000
+    with (
+        Broker(tmp_path, *listener) as broker,
+        Subscriber(broker) as heard,
+        sending_to(port, pictures={"large": picture}, transport="websockets") as (_, post),
+    ):
+        alarm = post("alarm", snapshot="large")
+        wait_for(lambda: [event["id"] for event in heard.events()] == [alarm.id])
+        wait_for(lambda: heard.last(f"{HALL}/snapshot") == picture)

@@ -19,14 +19,16 @@ from PIL import Image
 
 from fedfire.data.media.video import BacklogError, RefusedError, SourceError
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.certificates import KnownCertificates
+from fedfire.watch.sources.devices import device_options, device_packets
 from fedfire.watch.sources.http_camera import HttpCamera
 from fedfire.watch.sources.jpeg_stream import JpegSplitter
 from fedfire.watch.sources.reader import StreamReader
 from fedfire.watch.sources.recordings import recorded_frames
-from fedfire.watch.sources.streams import RtspClock, ffmpeg_options, stream_pictures
+from fedfire.watch.sources.streams import RtspClock
 from fedfire.watch.sources.uploads import UploadFolder
 from tests.support import services
-from tests.support.cameras import certificates, http_server, jpeg
+from tests.support.cameras import certificates, first_picture, http_server, jpeg
 from tests.support.services import RtspServer, wait_for
 from tests.support.watching import write_video
 
@@ -37,8 +39,9 @@ MULTIPART = "multipart/x-mixed-replace;boundary=edge"
 
 
 def pictures_of(address, **settings):
-    with closing(HttpCamera(Camera(source=address, **settings), lambda: None)) as camera:
-        return [picture for picture, _ in camera.pictures()]
+    camera = HttpCamera(Camera(source=address, **settings), lambda: None, KnownCertificates())
+    with closing(camera):
+        return [picture for packet in camera.packets() for picture, _ in packet.pictures()]
 
 
 @pytest.fixture(scope="module")
@@ -155,15 +158,11 @@ def test_a_certificate_is_checked_where_an_authority_is_named(video, tmp_path):
         with pytest.raises(SourceError, match="certificate"):
             pictures_of(address, authority=other)
     with RtspServer(tmp_path, own) as server, services.Camera(video, server.address("hall")):
-
-        def first_picture(**settings):
-            camera = Camera(source=server.secure_address("hall"), **settings)
-            with closing(stream_pictures(camera, lambda: None)) as pictures:
-                return next(pictures)[0]
-
-        assert first_picture().width == first_picture(authority=authority).width == 48
-        with pytest.raises(SourceError):
-            first_picture(authority=other)
+        address = server.secure_address("hall")
+        assert first_picture(address).width == 48
+        assert first_picture(address, authority=authority).width == 48
+        with pytest.raises(SourceError, match="certificate"):
+            first_picture(address, authority=other)
 
 
 def clocked(stamp_step, wait, work):
@@ -178,7 +177,8 @@ def clocked(stamp_step, wait, work):
     clock = RtspClock(lambda: now[0])
     for number in clock.timing(packets()):
         now[0] += work
-        yield clock.seconds(number * stamp_step)
+        stamp = number * stamp_step
+        yield stamp if clock.believes(stamp) else now[0]
 
 
 @pytest.mark.parametrize("stamp_step", [0.1, 0, 0.04, 1, -0.1])
@@ -191,9 +191,18 @@ def test_a_real_backlog_is_dropped():
         list(clocked(0.1, 0.001, 0.15))
 
 
+def test_a_moments_backlog_is_made_up_for_without_a_reconnection():
+    now = [0.0]
+    clock = RtspClock(lambda: now[0])
+    for number in range(200):
+        stamp = number / 10
+        now[0] = max(now[0], stamp) + (4 if number == 50 else 0.01)
+        assert clock.believes(stamp)
+
+
 def test_a_usb_camera_is_asked_for_its_format_size_and_rate():
     wishes = {"input-format": "mjpeg", "video-size": "1280x720", "frame-rate": 15}
-    options = ffmpeg_options(Camera.model_validate({"source": "/dev/video0", **wishes}))
+    options = device_options(Camera.model_validate({"source": "/dev/video0", **wishes}))
     assert options == {"input_format": "mjpeg", "video_size": "1280x720", "framerate": "15.0"}
     with pytest.raises(ValueError, match="for USB devices"):
         Camera.model_validate({"source": "rtsp://hall", **wishes})
@@ -236,9 +245,9 @@ def test_a_devices_pictures_outlast_the_device(tmp_path, monkeypatch, pixel_form
 
     with av.open(tmp_path / "raw.nut") as container:
         device = Device(container)
-        monkeypatch.setattr("fedfire.watch.sources.streams.opened", lambda *_: closing(device))
-        source = stream_pictures(Camera(source="/dev/video0"), lambda: None)
-        pictures = [picture for picture, _ in islice(source, 2)]
+        monkeypatch.setattr("fedfire.watch.sources.devices.opened", lambda *_: closing(device))
+        source = device_packets(Camera(source="/dev/video0"), lambda: None)
+        pictures = [picture for packet in islice(source, 2) for picture, _ in packet.pictures()]
         if ending == "unplugged":
             with pytest.raises(SourceError, match="no such device"):
                 next(source)
@@ -252,7 +261,7 @@ def test_every_new_upload_is_scored_once_whatever_its_date(video, tmp_path, monk
     monkeypatch.setattr("fedfire.watch.sources.uploads._SETTLED_SECONDS", 0)
     (tmp_path / "old.jpg").write_bytes(JPEG)
     os.utime(tmp_path / "old.jpg", (4e9, 4e9))
-    uploads = UploadFolder(tmp_path, Camera(source=str(tmp_path), follow=True), lambda: None)
+    uploads = UploadFolder(tmp_path, Camera(source=str(tmp_path), follow=True), lambda _: None)
 
     def news():
         return [frame.file.name for frame in uploads.new_frames()]

@@ -144,6 +144,13 @@ def accept_view(camera: CameraName, caller: Caller, console: Console) -> Json:
     return Json({"camera": camera})
 
 
+@for_accounts.post("/cameras/{key}/accept-certificate")
+def accept_certificate(camera: CameraName, caller: Caller, console: Console) -> Json:
+    console.watcher.accept_certificate(camera)
+    caller.did("accepted a new certificate", camera)
+    return Json({"camera": camera})
+
+
 @for_accounts.post("/cameras/{key}/missed")
 def report_missed(
     fire: Annotated[MissedFire, json_body(MissedFire)],
@@ -195,7 +202,8 @@ def try_source(
     name = console.actions.camera(trial.camera) if trial.camera else None
     camera = console.editor.to_try(name, trial.source)
     caller.did("tried a camera", name, shown_source(camera))
-    return Jpeg(snapshot_jpeg(Image.fromarray(first_picture(camera))))
+    pixels = first_picture(camera, console.watcher.certificates)
+    return Jpeg(snapshot_jpeg(Image.fromarray(pixels)))
 
 
 def _summary(changes: CameraChanges, changed: Camera) -> str:

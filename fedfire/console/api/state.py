@@ -64,6 +64,7 @@ def _camera(camera: CameraStatus, latest: LatestFrame | None) -> dict[str, objec
         "sees": camera.is_up,
         "fault": camera.fault,
         "has_new_view": camera.has_new_view,
+        "has_new_certificate": camera.has_new_certificate,
         "snooze": {"until": snooze.until, "by": snooze.by} if snooze else None,
         "fire_score": camera.fire_score if camera.is_up else None,
         "smoke_score": camera.smoke_score if camera.is_up else None,

@@ -9,6 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fedfire.core.arrays import Pixels
+from fedfire.data.media.beat import Beat
 
 Window: TypeAlias = tuple[Pixels, ...]  # Grey frames of one size, the oldest first.
 
@@ -42,16 +43,14 @@ class WindowBuffer:
     def __init__(self) -> None:
         self._converter = VideoReformatter()
         self._frames: deque[tuple[float, Pixels]] = deque(maxlen=MAX_FRAMES)
-        self._due = -math.inf
+        self._beat = Beat(FRAME_SECONDS)
 
     def add(self, picture: av.VideoFrame, seconds: float) -> None:
         if self._frames and seconds < self._frames[-1][0]:  # The video's clock has jumped back.
             self._frames.clear()
-            self._due = -math.inf
-        if seconds < self._due - 1e-3:
+            self._beat = Beat(FRAME_SECONDS)
+        if not self._beat.take(seconds):
             return
-        is_on_the_beat = seconds - self._due < FRAME_SECONDS
-        self._due = (self._due if is_on_the_beat else seconds) + FRAME_SECONDS
 
         grey = grey_frame(picture, self._converter)
         if self._frames and self._frames[-1][1].shape != grey.shape:

@@ -20,7 +20,7 @@ Repeat: TypeAlias = Literal["interval", "restart", "renewed", "stronger", "moved
 Verdict: TypeAlias = Literal["real", "false", "missed"]
 Cause: TypeAlias = Literal[
     "dead", "frozen", "dark", "glare", "covered", "view", "masked", "corrupt", "slow", "starved",
-    "ended", "error",
+    "certificate", "ended", "error",
 ]  # fmt: skip
 
 ALARM_KINDS: dict[Hazard, Kind] = {"fire": "alarm", "smoke": "smoke"}

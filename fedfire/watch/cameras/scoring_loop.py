@@ -23,6 +23,7 @@ from fedfire.watch.pictures.saved_pictures import SavedPictures
 from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
 from fedfire.watch.scoring.verification import VerifierPool, VerifierQueue
 from fedfire.watch.settings import Camera
+from fedfire.watch.sources.certificates import KnownCertificates
 
 _POLL_SECONDS = 0.2
 _CHECK_SECONDS = 0.5
@@ -44,6 +45,7 @@ class ScoringLoop:
         dispatcher: Dispatcher,
         pictures: SavedPictures,
         views: KnownViews,
+        certificates: KnownCertificates,
         observer: Observer,
     ) -> None:
         self._wanted_cameras = cameras
@@ -53,6 +55,7 @@ class ScoringLoop:
         self._dispatcher = dispatcher
         self._pictures = pictures
         self._views = views
+        self._certificates = certificates
         self._observer = observer
         self._turns = Turns()
         self._handing_on = threading.Lock()
@@ -201,7 +204,7 @@ class ScoringLoop:
         views = self._views.of(name)
         wake = partial(self._turns.wake, name)
         verifier = VerifierQueue(self.verifier, wake)
-        return CameraTask(name, camera, before, views, now, verifier, wake)
+        return CameraTask(name, camera, before, views, now, verifier, wake, self._certificates)
 
     def _set_tasks(self, tasks: Sequence[CameraTask]) -> None:
         for task in self.tasks:

@@ -90,9 +90,9 @@ class PaceMeter:
         self._taken_at = math.inf
         self._long_gaps = 0
 
-    def is_slow(self, now: float, late: float) -> bool:
-        """For each frame as it is taken. The seconds that it was ``late`` are not the camera's."""
-        is_long = now - late - self._taken_at > self._max_gap_seconds
+    def is_slow(self, now: float, late: float, slept_at: float = -math.inf) -> bool:
+        """For each frame as it is taken. Sleep, and being ``late``, are not the camera's fault."""
+        is_long = now - late - max(self._taken_at, slept_at) > self._max_gap_seconds
         self._long_gaps = self._long_gaps + 1 if is_long else 0
         self._taken_at = now
         return self._long_gaps >= _SLOW_GAPS

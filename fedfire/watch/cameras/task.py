@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from fedfire.data.media.beat import Beat
 from fedfire.watch.alarms.events import Cause, Event, Fault, SiteState
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.cameras.pipeline import CameraPipeline, FrameResult
@@ -16,10 +17,12 @@ from fedfire.watch.scoring.corrections import FalseAlarm
 from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.scoring.verification import VerifierQueue
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import Frame, next_due
+from fedfire.watch.sources.certificates import KnownCertificates
+from fedfire.watch.sources.frames import Frame
 from fedfire.watch.sources.reader import StreamReader
 
 _STUCK_RECORDING_SECONDS = 60
+_OVERDUE_GAP_SECONDS = 0.2  # Between the frames that a camera has slept through.
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +44,14 @@ class CameraTask:
         now: float,
         verifier: VerifierQueue,
         wake: Callable[[], None],
+        certificates: KnownCertificates | None = None,
     ) -> None:
         self.name = name
         self.camera = camera
         self.has_ended = False
         self.has_failed = False
         self.verifier_error: str | None = None
-        self.reader = StreamReader(camera, wake)
+        self.reader = StreamReader(camera, wake, certificates)
         mask = Mask(camera.mask)
         if camera.is_live:
             scorer = FrameScorer(mask, verifier)
@@ -58,7 +62,8 @@ class CameraTask:
         self._pace = PaceMeter(camera.rate)
         self._fire_score = math.nan
         self._smoke_score = math.nan
-        self._next_beat_at = -math.inf
+        self._beat = Beat(1 / camera.rate)
+        self._last_was_still = False
         self._frame_taken_at = now
         self._ready_at = now
         self._reconnected_at = now
@@ -69,10 +74,20 @@ class CameraTask:
         """When it next has something to score; infinite while it has nothing."""
         if self.camera.follow and self.pipeline.awaits_verifier:
             return math.inf
-        waiting_since = self.reader.waiting_since
-        if waiting_since is not None:
-            return max(waiting_since, self._next_beat_at, self._ready_at)
-        return self.pipeline.rescore_at if self.camera.is_live else math.inf
+        waiting = self.reader.waiting
+        if waiting and waiting.frame.is_overdue:
+            return max(waiting.since, self._frame_taken_at + _OVERDUE_GAP_SECONDS)
+        if waiting:
+            return max(waiting.since, self._beat.due_at, self._ready_at)
+        # The pause after a sleeping camera's frame does not mean that frames have stopped.
+        if not self.camera.is_live or (self._last_was_still and self.reader.demand.may_sleep):
+            return math.inf
+        return self.pipeline.rescore_at
+
+    @property
+    def decoding_load(self) -> float | None:
+        """The share of a core that its stream takes while it is awake. None until that is known."""
+        return self.reader.demand.load
 
     def clock(self, now: float) -> float:
         """The time by which its pipeline runs."""
@@ -88,6 +103,8 @@ class CameraTask:
             return self._try(partial(self.pipeline.rescore, model, now, false_alarms), now)
         self._frame_taken_at = now
         self._ready_at = now
+        self._last_was_still = arrival.frame.is_still
+        self.reader.demand.needs_thumbnails = not model.detector.has_verifier
         return self._try(partial(self._observe, arrival.frame, model, false_alarms, now, late), now)
 
     def collect(self, now: float) -> FrameResult | None:
@@ -110,7 +127,7 @@ class CameraTask:
             yield self.pipeline.reminders(model, self.clock(now))
 
         reader_has_ended = self.reader.has_ended  # Read first: its last frame comes before its end.
-        if self.reader.waiting_since is not None:
+        if self.reader.waiting:
             return
         if not reader_has_ended:
             if self._is_dead(now):
@@ -142,6 +159,7 @@ class CameraTask:
             is_up=is_up,
             fault=scoring_error or state.fault,
             has_new_view=self.pipeline.cause == "view",
+            has_new_certificate=self.pipeline.cause == "certificate",
             frames=self.pipeline.frames,
             fire_score=self._fire_score if is_up else math.nan,
             smoke_score=self._smoke_score if is_up else math.nan,
@@ -163,8 +181,8 @@ class CameraTask:
 
         pace: Cause | None = None
         if not self.camera.follow:
-            self._next_beat_at = next_due(now, self._next_beat_at, 1 / self.camera.rate)
-            if self._pace.is_slow(now, late):
+            self._beat.advance(now)
+            if self._pace.is_slow(now, late, self.reader.slept_at):
                 pace = "slow"
         if self.reader.is_behind:
             pace = "starved"
@@ -188,6 +206,8 @@ class CameraTask:
             reason = f"error: its frames cannot be scored ({type(error).__name__})"
             return self._fail(Fault("error", reason), now)
 
+        if not self.pipeline.awaits_verifier:  # A routine look is no reason to wake.
+            self.reader.demand.may_sleep = self.pipeline.is_calm
         if result and result.scored:
             newest = result.scored[-1]
             self._fire_score = newest.fire
@@ -198,10 +218,12 @@ class CameraTask:
 
     def _fail(self, fault: Fault, now: float) -> FrameResult:
         self.verifier_error = None
+        self.reader.demand.may_sleep = False
         return self.pipeline.fail(fault, self.clock(now))
 
     def _is_dead(self, now: float) -> bool:
         patience = self.camera.patience
         if not self.camera.is_live:
             patience = max(patience, _STUCK_RECORDING_SECONDS)
-        return now - self._frame_taken_at > patience
+        heard_at = max(self._frame_taken_at, self.reader.slept_at)
+        return self.reader.is_blind or now - heard_at > patience

@@ -17,7 +17,7 @@ class CameraStatus:
     """One camera's condition. It ``is_up`` while usable frames are being scored in time.
 
     Its scores are NaN while it is not. ``snooze`` is the event that began its snooze. If it
-    ``has_new_view``, that is its fault, which ends once a person accepts the view.
+    ``has_new_view`` or ``has_new_certificate``, that is its fault, until a person accepts it.
     """
 
     name: str
@@ -26,6 +26,7 @@ class CameraStatus:
     is_up: bool
     fault: str | None
     has_new_view: bool
+    has_new_certificate: bool
     frames: int
     fire_score: float
     smoke_score: float

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, WebsocketConnectionError
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -14,8 +14,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from fedfire.watch.outputs.base import UndeliveredError, UnreachableError
 from fedfire.watch.settings import Broker
 
-_PLAIN_PORT = 1883
-_TLS_PORT = 8883
+_PLAIN_PORTS = {"tcp": 1883, "websockets": 80}
+_TLS_PORTS = {"tcp": 8883, "websockets": 443}
 _KEEPALIVE_SECONDS = 15
 _ACKNOWLEDGE_SECONDS = 5
 _HEADER_BYTES = 16
@@ -44,8 +44,13 @@ class MqttConnection:
         self._messages: list[MQTTMessage] = []
 
         client = Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            protocol=protocol,
+            transport=broker.transport,
+            reconnect_on_failure=False,
         )
+        client.ws_set_options(broker.path)
         client.will_set(*will, qos=1, retain=True)
         password = broker.password.get_secret_value() if broker.password else None
         client.username_pw_set(broker.username, password)
@@ -56,9 +61,11 @@ class MqttConnection:
         client.on_message = lambda _client, _data, message: self._messages.append(message)
         self._client = client
 
-        port = broker.port or (_TLS_PORT if tls else _PLAIN_PORT)
+        port = broker.port or (_TLS_PORTS if tls else _PLAIN_PORTS)[broker.transport]
         try:
             client.connect(broker.host, port, _KEEPALIVE_SECONDS)
+        except WebsocketConnectionError:
+            raise UnreachableError("it speaks no websockets there; check port and path") from None
         except OSError as error:
             reason = getattr(error, "verify_message", None) or error.strerror
             raise UnreachableError(reason or "no connection") from None

@@ -1,8 +1,6 @@
 """A decoded frame. Only those that are scored are converted to RGB at full size."""
 
-import math
 from collections import deque
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fedfire.core.arrays import Pixels
+from fedfire.data.media.beat import Beat
 from fedfire.data.media.images import MAX_SIDE, read_image
 from fedfire.model.motion.window import Window, WindowBuffer
 from fedfire.watch.scoring.flicker import THUMBNAIL_SECONDS, THUMBNAIL_SIZE, THUMBNAILS
@@ -23,7 +22,8 @@ class Frame:
     """A decoded picture, whose memory is its own, and where it comes from.
 
     ``seconds`` is its place in its video. What came before it is in its ``window``, for the motion
-    network, and in its ``thumbnails``, for a detector of one stage.
+    network, and in its ``thumbnails``, for a detector of one stage. A sleeping camera's frame
+    ``is_still``: its window only repeats it. One that came before the camera woke ``is_overdue``.
     """
 
     picture: av.VideoFrame
@@ -31,6 +31,8 @@ class Frame:
     file: Path | None = None
     thumbnails: tuple[Pixels, ...] = ()
     window: Window = ()
+    is_still: bool = False
+    is_overdue: bool = False
 
     def pixels(self, converter: VideoReformatter) -> Pixels:
         """Upright, in RGB, and no larger than a detector needs."""
@@ -50,37 +52,33 @@ def still_frame(path: Path) -> Frame:
     return Frame(av.VideoFrame.from_ndarray(np.asarray(image), "rgb24"), file=path)
 
 
-def video_frames(
-    pictures: Iterable[tuple[av.VideoFrame, float]], file: Path | None, *, with_motion: bool
-) -> Iterator[Frame]:
-    converter = VideoReformatter()
-    due = -math.inf
-    times: deque[float] = deque(maxlen=THUMBNAILS)
-    thumbnails: deque[Pixels] = deque(maxlen=THUMBNAILS)
-    recent = WindowBuffer()
-    for picture, seconds in pictures:
-        if with_motion:
-            recent.add(picture, seconds)
-        if with_motion and is_due(seconds, due, THUMBNAIL_SECONDS):
-            due = next_due(seconds, due, THUMBNAIL_SECONDS)
-            thumbnails.append(_thumbnail(picture, converter))
-            times.append(seconds)
-        are_complete = len(times) == THUMBNAILS and 0 < times[-1] - times[0] <= _MAX_THUMBNAIL_SPAN
-        yield Frame(
-            picture, seconds, file, tuple(thumbnails) if are_complete else (), recent.window
-        )
+class FrameMaker:
+    """What turns one video's pictures into frames, each with what came before it."""
 
+    def __init__(self, file: Path | None, *, with_motion: bool) -> None:
+        self.with_thumbnails = with_motion
+        self._file = file
+        self._with_motion = with_motion
+        self._recent = WindowBuffer()
+        self._converter = VideoReformatter()
+        self._beat = Beat(THUMBNAIL_SECONDS)
+        self._thumbnails: deque[tuple[float, Pixels]] = deque(maxlen=THUMBNAILS)
 
-def is_due(seconds: float, due: float, period: float) -> bool:
-    """A clock that has jumped back counts as due."""
-    return not due - 2 * period < seconds < due - 1e-3
+    def frame(self, picture: av.VideoFrame, seconds: float) -> Frame:
+        if self._with_motion:
+            self._recent.add(picture, seconds)
+        thumbnails = self._thumbnails_up_to(picture, seconds) if self.with_thumbnails else ()
+        return Frame(picture, seconds, self._file, thumbnails, self._recent.window)
 
-
-def next_due(seconds: float, due: float, period: float) -> float:
-    """It keeps the beat, but makes up for no pause."""
-    if abs(seconds - due) < period:
-        return due + period
-    return seconds + period
+    def _thumbnails_up_to(self, picture: av.VideoFrame, seconds: float) -> tuple[Pixels, ...]:
+        """None until there are enough."""
+        thumbnails = self._thumbnails
+        if self._beat.take(seconds):
+            thumbnails.append((seconds, _thumbnail(picture, self._converter)))
+        span = thumbnails[-1][0] - thumbnails[0][0]
+        if len(thumbnails) < THUMBNAILS or not 0 < span <= _MAX_THUMBNAIL_SPAN:
+            return ()
+        return tuple(thumbnail for _, thumbnail in thumbnails)
 
 
 def _thumbnail(picture: av.VideoFrame, converter: VideoReformatter) -> Pixels:

@@ -1,9 +1,10 @@
-"""Pictures from a snapshot address or a Motion JPEG stream. Anything else goes to FFmpeg."""
+"""Packets from a snapshot address or a Motion JPEG stream. Anything else goes to FFmpeg."""
 
+import io
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from urllib.request import proxy_bypass
@@ -11,73 +12,127 @@ from urllib.request import proxy_bypass
 import av
 import httpx
 
-from fedfire.data.media.video import RefusedError, SourceError, TimedPictures
-from fedfire.watch.settings import Camera, tls_context
+from fedfire.data.media.images import MAX_BYTES
+from fedfire.data.media.video import Decoder, RefusedError, SourceError
+from fedfire.watch.settings import Camera
+from fedfire.watch.sources.certificates import KnownCertificates, camera_tls
 from fedfire.watch.sources.jpeg_stream import JPEG_START, JpegSplitter
-from fedfire.watch.sources.streams import stream_pictures
+from fedfire.watch.sources.packets import LivePacket, LivePackets
+from fedfire.watch.sources.streams import StreamCamera
 
 _REFUSALS = {httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS}
 _SNIFFED_BYTES = 16
 
 
-class HttpCamera:
-    """A camera behind HTTP. It remembers how that wants to be asked, from request to request."""
+class _Body:
+    """A reply that does not end, as a file for FFmpeg to read. ``close`` hangs up."""
 
-    def __init__(self, camera: Camera, on_damage: Callable[[], None]) -> None:
+    def __init__(self, chunks: Iterator[bytes], close: Callable[[], None]) -> None:
+        self.close = close
+        self._chunks = chunks
+        self._rest = b""
+
+    def read(self, size: int) -> bytes:
+        with _explained():
+            content = self._rest or next(self._chunks, b"")
+        self._rest = content[size:]
+        return content[:size]
+
+
+class HttpCamera:
+    """A camera behind HTTP. It remembers how that wants to be asked, from request to request.
+
+    Over TLS it also fetches for FFmpeg, which cannot hold a playlist's segments to a certificate.
+    """
+
+    def __init__(
+        self, camera: Camera, on_damage: Callable[[], None], certificates: KnownCertificates
+    ) -> None:
         self._camera = camera
         self._on_damage = on_damage
+        self._certificates = certificates
         self._client: httpx.Client | None = None
         self._auth: httpx.Auth | None = None
         self._needs_ffmpeg = False
+        self._final_address: str | None = None
+        is_checked = camera.address.scheme == "https" and bool(
+            camera.authority or camera.remember_certificate
+        )
+        self._is_checked = is_checked
+        self._ffmpeg = StreamCamera(
+            camera, on_damage, certificates, self._fetch if is_checked else None
+        )
 
-    def pictures(self) -> TimedPictures:
+    def packets(self) -> LivePackets:
         """Those of one request."""
         if not self._needs_ffmpeg:
-            yield from self._jpeg_pictures()
+            yield from self._jpeg_packets()
         if self._needs_ffmpeg:
             self._needs_ffmpeg = False  # Only for as long as that works.
-            for timed in stream_pictures(self._camera, self._on_damage):
+            for packet in self._ffmpeg.packets(self._final_address):
                 self._needs_ffmpeg = True
-                yield timed
+                yield packet
 
     def close(self) -> None:
         if self._client:
             self._client.close()
 
-    def _jpeg_pictures(self) -> TimedPictures:
-        has_begun = False
-        try:
-            with self._reply() as reply:
-                has_begun = True
-                chunks = reply.iter_bytes()
-                head = _head_of(chunks)
-                kind = reply.headers.get("Content-Type", "").lower()
-                if kind.startswith("multipart/") or head.lstrip().startswith((JPEG_START, b"--")):
-                    yield from self._decoded(chain([head], chunks))
-                elif _is_message(head, kind):
-                    raise RefusedError("it answers with a message instead of a picture")
-                else:
-                    self._needs_ffmpeg = True
-        except httpx.TimeoutException:
-            raise SourceError("it does not answer") from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            may_be_untrusted = self._camera.authority and isinstance(error, httpx.ConnectError)
-            if has_begun or may_be_untrusted:
-                raise SourceError(_reason(error)) from None
-            self._needs_ffmpeg = True  # It puts up with malformed headers and with old TLS.
+    def _jpeg_packets(self) -> LivePackets:
+        self._final_address = None
+        with _explained(), ExitStack() as stack:
+            try:
+                reply = stack.enter_context(self._reply(self._camera.source.get_secret_value()))
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                if self._is_checked or isinstance(error, httpx.TimeoutException):
+                    raise
+                self._needs_ffmpeg = True  # It puts up with malformed headers.
+                return
+
+            chunks = reply.iter_bytes()
+            head = _head_of(chunks)
+            kind = reply.headers.get("Content-Type", "").lower()
+            if kind.startswith("multipart/") or head.lstrip().startswith((JPEG_START, b"--")):
+                decoder = Decoder(av.CodecContext.create("mjpeg", "r"), self._on_damage)
+                for image in self._images(chain([head], chunks)):
+                    yield LivePacket(av.Packet(image), decoder, time.monotonic())
+            elif _is_message(head, kind):
+                raise RefusedError("it answers with a message instead of a picture")
+            else:
+                self._needs_ffmpeg = True
+                if self._is_checked:  # A playlist's segments are relative to where it has moved.
+                    self._final_address = str(reply.url)
+
+    def _fetch(self, address: str, _flags: int, options: Mapping[str, str]) -> io.BytesIO | _Body:
+        if not address.startswith(("https:", "http:")):
+            raise SourceError("its playlist is encrypted, or names what is not on the web")
+        headers = {}
+        if "end_offset" in options:
+            headers["Range"] = f"bytes={options['offset']}-{int(options['end_offset']) - 1}"
+        with _explained(), ExitStack() as stack:
+            reply = stack.enter_context(self._reply(address, headers))
+            length = reply.headers.get("Content-Length", "")
+            if length.isdecimal() and int(length) <= MAX_BYTES:
+                return io.BytesIO(reply.read())  # FFmpeg has to seek in some videos.
+            return _Body(reply.iter_bytes(), stack.pop_all().close)
 
     @contextmanager
-    def _reply(self) -> Iterator[httpx.Response]:
-        url = httpx.URL(self._camera.source.get_secret_value())
+    def _reply(
+        self, address: str, headers: Mapping[str, str] | None = None
+    ) -> Iterator[httpx.Response]:
+        """Only the camera's own host gets its password."""
+        source = httpx.URL(self._camera.source.get_secret_value())
+        url = httpx.URL(address).copy_with(userinfo=b"")
+        is_camera = (url.scheme, url.netloc) == (source.scheme, source.netloc)
         if not self._client:
-            self._client = self._new_client(url)
+            self._client = self._new_client(source)
         client = self._client
-        ask = partial(client.build_request, "GET", url.copy_with(userinfo=b""))
-        reply = client.send(ask(), stream=True, auth=self._auth)
+        ask = partial(client.build_request, "GET", url, headers=headers)
+        reply = client.send(ask(), stream=True, auth=self._auth if is_camera else None)
         try:
-            if reply.status_code == httpx.codes.UNAUTHORIZED and url.userinfo and not self._auth:
+            wants_password = reply.status_code == httpx.codes.UNAUTHORIZED and is_camera
+            if wants_password and source.userinfo and not self._auth:
                 reply.close()
-                self._auth = _offered_auth(reply, url)
+                self._auth = _offered_auth(reply, source)
                 reply = client.send(ask(), stream=True, auth=self._auth)
             if not reply.is_success:
                 self._auth = None
@@ -93,24 +148,12 @@ class HttpCamera:
         proxy = "" if proxy_bypass(url.host) else os.environ.get("http_proxy", "")
         return httpx.Client(
             headers={"Connection": "close"},  # Small cameras serve one connection at a time.
-            verify=tls_context(self._camera.authority) if self._camera.authority else False,
+            verify=camera_tls(self._camera, self._certificates),
             timeout=self._camera.timeout,
             follow_redirects=True,
             proxy=proxy if proxy.startswith("http://") else None,
             trust_env=False,
         )
-
-    def _decoded(self, chunks: Iterator[bytes]) -> TimedPictures:
-        decoder = av.CodecContext.create("mjpeg", "r")
-        decoder.thread_count = 1
-        for image in self._images(chunks):
-            try:
-                pictures = decoder.decode(av.Packet(image))
-            except av.FFmpegError:
-                self._on_damage()
-                continue
-            for picture in pictures:
-                yield picture, time.monotonic()
 
     def _images(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         splitter = JpegSplitter()
@@ -123,6 +166,16 @@ class HttpCamera:
             elif time.monotonic() > image_at + self._camera.timeout:
                 raise SourceError("its stream holds no JPEG images")
         yield from splitter.rest()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except httpx.TimeoutException:
+        raise SourceError("it does not answer") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise SourceError(_reason(error)) from None
 
 
 def _head_of(chunks: Iterator[bytes]) -> bytes:

@@ -1,15 +1,15 @@
 """Frames from video files, images, and folders of them."""
 
 import logging
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
 from fedfire.core.formatting import natural_order
+from fedfire.data.media.beat import Beat
 from fedfire.data.media.images import UnreadableImageError, has_video_suffix, is_image_name, walk
 from fedfire.data.media.video import SourceError, TimedPictures, decoded, opened
 from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import Frame, is_due, next_due, still_frame, video_frames
+from fedfire.watch.sources.frames import Frame, FrameMaker, still_frame
 
 # Left to itself, FFmpeg also plays text files and follows playlists.
 _VIDEO_FORMATS = (
@@ -58,12 +58,11 @@ def pictures_in(video: Path) -> TimedPictures:
 
 def sampled(pictures: TimedPictures, file: Path | None, camera: Camera) -> Iterator[Frame]:
     """The frames that a watch would score."""
-    due = -math.inf
-    period = 1 / camera.rate
-    for frame in video_frames(pictures, file, with_motion=camera.close_up):
-        seconds = frame.seconds or 0
-        if is_due(seconds, due, period):
-            due = next_due(seconds, due, period)
+    maker = FrameMaker(file, with_motion=camera.close_up)
+    beat = Beat(1 / camera.rate)
+    for picture, seconds in pictures:
+        frame = maker.frame(picture, seconds)
+        if beat.take(seconds):
             yield frame
 
 

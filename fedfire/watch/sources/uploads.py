@@ -1,5 +1,6 @@
 """Frames from a folder into which a camera keeps putting images or videos."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,6 +18,8 @@ from fedfire.watch.sources.recordings import frames_in, is_video
 _SETTLED_SECONDS = 2  # A video that has not grown for so long is taken as complete.
 _PAUSE_TO_LISTING = 4  # So that a huge folder takes at most a fifth of a core.
 
+log = logging.getLogger(__name__)
+
 
 class _Version(NamedTuple):
     """One state of a file. The system sets ``changed_ns``, whatever date the camera gives it."""
@@ -25,16 +28,29 @@ class _Version(NamedTuple):
     size: int
 
 
-class UploadFolder:
-    """A followed folder. It gives each file that is new or has changed since it was made, once."""
+class _Unreadable(NamedTuple):
+    """A file that gave no picture. It may only be half written."""
 
-    def __init__(self, folder: Path, camera: Camera, on_damage: Callable[[], None]) -> None:
+    version: _Version
+    since: float
+    reason: str
+
+
+class UploadFolder:
+    """A followed folder. It gives each file that is new or has changed since it was made, once.
+
+    ``on_loss`` is told why the newest upload cannot be read, once that has stopped changing.
+    """
+
+    def __init__(self, folder: Path, camera: Camera, on_loss: Callable[[str], None]) -> None:
         self._folder = folder
         self._camera = camera
-        self._on_damage = on_damage
+        self._on_loss = on_loss
         self._unreadable_since_ns: int | None = None
         self._done: dict[Path, _Version] | None = None
         self._growing: dict[Path, tuple[_Version, float]] = {}
+        self._unreadable: dict[Path, _Unreadable] = {}
+        self._read_at = 0.0
 
     def new_frames(self) -> Iterator[Frame]:
         """One look at the folder, after which it is time for the next."""
@@ -50,7 +66,8 @@ class UploadFolder:
         for file in sorted(new, key=lambda file: (listing[file].changed_ns, natural_order(file))):
             if is_image_name(file.name) or self._has_settled(file, listing[file]):
                 self._done[file] = listing[file]
-                yield from self._frames_in(file)
+                yield from self._frames_in(file, listing[file])
+        self._report_losses(listing)
         time.sleep(pause)
 
     def _there_at_the_start(self, listing: dict[Path, _Version]) -> dict[Path, _Version]:
@@ -60,12 +77,23 @@ class UploadFolder:
             return listing
         return {file: version for file, version in listing.items() if version.changed_ns < start_ns}
 
-    def _frames_in(self, file: Path) -> Iterator[Frame]:
+    def _frames_in(self, file: Path, version: _Version) -> Iterator[Frame]:
         try:
             if is_image_name(file.name) or is_video(file):
                 yield from frames_in(file, self._camera)
-        except SourceError:  # If it was half written, it will change and be read again.
-            self._on_damage()
+                self._read_at = time.monotonic()
+        except SourceError as error:
+            self._unreadable[file] = _Unreadable(version, time.monotonic(), str(error))
+
+    def _report_losses(self, listing: dict[Path, _Version]) -> None:
+        for file, (version, since, reason) in list(self._unreadable.items()):
+            if listing.get(file) != version:
+                del self._unreadable[file]
+            elif time.monotonic() - since >= _SETTLED_SECONDS:
+                del self._unreadable[file]
+                log.warning("Skipped %r: %s.", str(file), reason)
+                if since > self._read_at:
+                    self._on_loss(reason)
 
     def _has_settled(self, file: Path, version: _Version) -> bool:
         before, unchanged_since = self._growing.get(file, (None, 0))

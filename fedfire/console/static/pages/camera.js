@@ -23,6 +23,7 @@ export function cameraPage({ key, signal }) {
     const picture = livePicture(camera.name, "full");
     const scores = h("div.stack");
     const newView = h("div.stack");
+    const newCertificate = h("div.stack");
     const snooze = h("div.stack");
     followCamera((latest) => {
       camera = latest;
@@ -31,6 +32,12 @@ export function cameraPage({ key, signal }) {
       scores.replaceChildren(scoresOrFault(camera));
       newView.hidden = !camera.has_new_view;
       redraw(newView, camera.has_new_view, (isNew) => isNew && newViewControls(camera));
+      newCertificate.hidden = !camera.has_new_certificate;
+      redraw(
+        newCertificate,
+        camera.has_new_certificate,
+        (isNew) => isNew && newCertificateControls(camera),
+      );
       redraw(snooze, camera.snooze, () => snoozeControls(camera));
     });
 
@@ -48,7 +55,7 @@ export function cameraPage({ key, signal }) {
     );
     return h(
       "div.columns",
-      h("div.stack", picture, card(null, scores, newView)),
+      h("div.stack", picture, card(null, scores, newView, newCertificate)),
       h("div.stack", card("Snooze", snooze), links, card("The last five minutes", charts)),
     );
   });
@@ -60,6 +67,18 @@ function newViewControls({ key }) {
   return [
     h("p.muted", "If the picture above is what this camera should watch, accept it."),
     button("Accept this view", accept, { symbol: "check" }),
+  ];
+}
+
+function newCertificateControls({ key }) {
+  const accept = () => call(`POST cameras/${key}/accept-certificate`);
+  return [
+    h(
+      "p.muted",
+      "Accept it only if the camera was reset, updated or replaced. " +
+        "Otherwise another device may be posing as it, to learn its password.",
+    ),
+    button("Accept this certificate", accept, { symbol: "check" }),
   ];
 }
 

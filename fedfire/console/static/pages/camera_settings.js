@@ -30,7 +30,7 @@ const NUMBERS = {
 };
 const SWITCHES = {
   smoke: "Look for smoke too",
-  "dark-is-fault": "Darkness is a fault",
+  "dark-is-fault": "Unexplained darkness is a fault",
   "fixed-view": "A changed view is a fault",
 };
 
@@ -108,7 +108,7 @@ function editor({ file, cameras, defaults }, name, key) {
 
   const hint = known
     ? "Leave it empty to keep the address, which is never shown in full."
-    : "rtsp://, rtsps://, http://, https:// or /dev/video0.";
+    : "rtsp://, rtsps://, rtmp://, http://, https:// or /dev/video0.";
   const fields = [
     !known && field("Name", newName),
     field("Address", source, hint),

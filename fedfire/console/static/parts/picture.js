@@ -7,6 +7,7 @@ import { duration } from "../format.js";
 import { icon } from "./icons.js";
 
 const STALE_SECONDS = 5;
+const STILL_SECONDS = 15; // A camera that sleeps in a still room gives a picture less often.
 
 /** `frame` is exactly as large as the picture, whatever its shape. */
 export function picture(description) {
@@ -73,10 +74,11 @@ export function livePicture(name, size, { isBare = false } = {}) {
 
     const pictured = isOnScreen && shown ? shown : camera;
     const age = feed.state.time - pictured.picture_time;
+    const isOld = age > (camera.sees ? STILL_SECONDS : STALE_SECONDS);
     view.classList.toggle("is-stale", feed.isLost || (!camera.sees && age > STALE_SECONDS));
     if (feed.isLost) view.say("offline", "Not live");
     else if (!camera.picture_time) view.say("blind", "No picture");
-    else view.say("clock", age > STALE_SECONDS && `Picture from ${duration(age)} ago`);
+    else view.say("clock", isOld && `Picture from ${duration(age)} ago`);
   };
   return view;
 }
