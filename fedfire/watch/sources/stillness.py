@@ -39,9 +39,8 @@ _FAINT = 12
 _SUSPECT = 16
 _STRONG = 28
 _MIN_PAIR = 36  # Of two frames together. Noise seldom reaches it in one cell.
-_MAX_STRONG_SHARE = (
-    0.01  # Of the cells. More than a clock has, and more than a few specks of noise.
-)
+_MAX_STRONG_SHARE = 0.03  # Of the cells. More than a clock has, or noise on a plain wall.
+_SMOOTH_DISCOUNT = 3  # A flame that is out of focus changes smoothly too, but far more.
 
 _SCENE_PIXELS = 160 * 90
 _MAX_SCENE_SCALE = 1 / 4  # Which averages the noise away.
@@ -148,9 +147,6 @@ class MotionProbe:
     def _in_steps(self, period: Sequence[LivePacket]) -> bool:
         """The newest, not the largest: an encoder spends most on frames in which nothing is new."""
         newest = period[-1]
-        earlier = [
-            each for each in period if abs(newest.seconds - each.seconds) >= _MIN_STEP_SECONDS
-        ]
         change = self._levels(newest) - _GREY
         if self._is_broad(change):
             return True
@@ -163,8 +159,12 @@ class MotionProbe:
         if not suspects.any():
             return False
         needed = np.maximum(_FAINT, _MIN_PAIR - first[suspects])
-        steps = (self._sharpness(self._levels(packet)) for packet in earlier[::-1][:_MAX_STEPS])
-        return any((step[suspects] >= needed).any() for step in steps)
+        apart = [each for each in period if abs(newest.seconds - each.seconds) >= _MIN_STEP_SECONDS]
+        for packet in reversed(apart[-_MAX_STEPS:]):
+            step = self._sharpness(self._levels(packet) - _GREY)
+            if (step[suspects] >= needed).any():
+                return True
+        return False
 
     def _in_pictures(self, period: Sequence[LivePacket]) -> bool:
         newest = self._levels(period[-1])
@@ -200,7 +200,8 @@ class MotionProbe:
         sharpness = np.zeros_like(change)
         around = change[:-2, 1:-1] + change[2:, 1:-1] + change[1:-1, :-2] + change[1:-1, 2:]
         sharpness[1:-1, 1:-1] = np.abs(change[1:-1, 1:-1] - (around >> 2))
-        return _cell_maxima(self._shrinker.masked(sharpness))
+        sharpest = _cell_maxima(self._shrinker.masked(sharpness))
+        return np.maximum(sharpest, self._largest(change) // _SMOOTH_DISCOUNT)
 
 
 class SceneMeter:
