@@ -17,7 +17,7 @@ from fedfire.core.storage import cache_folder, file_sha256, make_private_folder,
 BACKBONE_CACHE = "backbones"
 MIN_LINKED_BYTES = 2**20
 
-_WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
+_OF_OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def write_once(path: Path, content: bytes, others: Iterable[Path] = ()) -> None:
@@ -56,8 +56,8 @@ def _link(path: Path, size: int, digest: str, others: Iterable[Path]) -> bool:
     for other in others:
         try:
             status = other.stat()
-            # Whoever can write the other could later change this one.
-            is_ours = status.st_uid == os.geteuid() and not status.st_mode & _WRITABLE_BY_OTHERS
+            # A link has the other's owner and mode, so whoever may open that could open this.
+            is_ours = status.st_uid == os.geteuid() and not status.st_mode & _OF_OTHER_USERS
             if is_ours and status.st_size == size:
                 temporary.hardlink_to(other.resolve())
                 if file_sha256(temporary) == digest:

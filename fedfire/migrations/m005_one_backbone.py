@@ -1,25 +1,29 @@
 """Up to 0.3.0, every run, campaign and file of heads had a copy of its backbone.
 
-The copies become links to one file, which changes no content and so needs no backup. In the cache,
-what is no longer read is deleted.
+The copies become links to one private file, which changes no content and so needs no backup. In the
+cache, what is no longer read is deleted.
 """
 
 import os
 import shutil
-from collections.abc import Sequence
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fedfire.core.linked_files import cached_backbones, link_duplicates
-from fedfire.core.storage import file_sha256, write_atomically
+from fedfire.core.linked_files import MIN_LINKED_BYTES, cached_backbones, link_duplicates
+from fedfire.core.storage import PRIVATE_FILE, file_sha256, write_atomically
 from fedfire.migrations.runner import Backup, Migration
 
 NAME = "005_one_backbone"
 
 IN_A_RUN = ("backbone.onnx",)
 IN_A_BUNDLE = (
-    "*.onnx",
-    "*.safetensors",
+    "backbone.onnx",
+    "cutouts.safetensors",
+    "reference.safetensors",
+    "seeds.safetensors",
     "state/files/[!.]*",
     "state/campaigns/*/backbone.onnx",
     "state/campaigns/*/cutouts.safetensors",
@@ -40,13 +44,25 @@ def cache_migration(cache: Path) -> Migration:
     return Migration(NAME, partial(_shrink_cache, cache))
 
 
+def make_linkable(paths: Iterable[Path]) -> None:
+    """Most followed the umask, and nothing links to a file that other users can open."""
+    for path in paths:
+        with suppress(OSError):  # It is read-only, or another user's, and so stays a copy.
+            status = path.lstat()
+            if stat.S_ISREG(status.st_mode) and status.st_size >= MIN_LINKED_BYTES:
+                path.chmod(PRIVATE_FILE)
+
+
 def _link(folder: Path, patterns: Sequence[str], _: Backup) -> None:
-    link_duplicates(path for pattern in patterns for path in sorted(folder.glob(pattern)))
+    paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    make_linkable(paths)
+    link_duplicates(paths)
 
 
 def _shrink_cache(cache: Path, backup: Backup) -> None:
     for detector in cache.glob(f"detectors/{'[0-9a-f]' * 64}.onnx"):
         detector.unlink()
+    make_linkable(cached_backbones())
     for backbone in cached_backbones():
         checksum = backbone.with_suffix(".sha256")
         if not checksum.exists():

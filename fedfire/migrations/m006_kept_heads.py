@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fedfire.core.storage import file_sha256
+from fedfire.migrations.m005_one_backbone import make_linkable
 from fedfire.migrations.runner import Backup, Migration
 from fedfire.watch.models.model_files import RegisteredModel
 from fedfire.watch.models.registry import ModelRegistry
@@ -38,7 +39,9 @@ def _take_apart(registry: ModelRegistry, kept: RegisteredModel) -> None:
         return
     parts = disassemble(file.read_bytes())
     if parts:
-        kept.backbone_sha256 = registry.files.store_backbone(parts.backbone, _copies(kept.origin))
+        copies = _copies(kept.origin)
+        make_linkable(copies)
+        kept.backbone_sha256 = registry.files.store_backbone(parts.backbone, copies)
         registry.files.store_heads(kept, parts.heads, parts.info)
 
 

@@ -25,10 +25,10 @@ def test_neighbours_share_a_file_and_outlive_each_other(tmp_path):
     assert third.read_bytes() == CONTENT
 
 
-def test_no_link_leads_to_a_file_that_others_can_change(tmp_path):
+def test_no_link_leads_to_a_file_that_others_can_open(tmp_path):
     theirs = tmp_path / "theirs"
     theirs.write_bytes(CONTENT)
-    theirs.chmod(0o666)
+    theirs.chmod(0o644)
     write_once(tmp_path / "run/file", CONTENT, [theirs])
     assert theirs.stat().st_nlink == 1
 

@@ -22,15 +22,12 @@ DOWNLOAD = "huggingface/hub/models--google--siglip-base-patch16-224/blobs/weight
 @pytest.fixture(autouse=True)
 def small_files_are_linked(tmp_path, monkeypatch):
     monkeypatch.setattr("fedfire.core.linked_files.MIN_LINKED_BYTES", 0)
+    monkeypatch.setattr("fedfire.migrations.m005_one_backbone.MIN_LINKED_BYTES", 0)
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
 
 
 def copy(sample, folder):
-    """A checkout's files may be writable by their group, and to those nothing links."""
-    shutil.copytree(FORMATS / sample, folder)
-    for file in folder.rglob("*.onnx"):
-        file.chmod(0o644)
-    return folder
+    return shutil.copytree(FORMATS / sample, folder)
 
 
 def put(file, content=b"stored"):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fedfire.core.storage import write_atomically
 from fedfire.federation.admin.doctor import Doctor
 from fedfire.federation.admin.founding import provision
 from fedfire.federation.connect import admin_client_of
@@ -106,7 +107,7 @@ def test_the_doctor_names_each_fault_and_its_remedy(bundles, fedfire, monkeypatc
     )
 
     (site / "node.key").chmod(0o644)
-    (site / "backbone.onnx").write_bytes(b"")
+    write_atomically(site / "backbone.onnx", b"")  # Not into it: other tests have links to it.
     shutil.rmtree(site / "data")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     found = failures(site)
