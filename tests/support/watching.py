@@ -87,11 +87,13 @@ def watching(config, model=MODEL):
 
 
 class Watching:
-    def __init__(self, model, *arguments, prefix=(), port=None, host="127.0.0.1"):
+    def __init__(
+        self, model, *arguments, prefix=(), port=None, host="127.0.0.1", program=("-m", "fedfire")
+    ):
         self.port, self.events, self.log = port or free_port(), [], []
         command = ["watch", model, *arguments, "--json", "--listen", f"{host}:{self.port}"]
         self.process = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "fedfire", *command],
+            [*prefix, sys.executable, *program, *command],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
