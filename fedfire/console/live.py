@@ -21,6 +21,8 @@ from fedfire.watch.pictures.verified import VerifiedPicture
 
 _PREVIEW_SIDE = 640
 _PREVIEW_GAP_SECONDS = 0.18
+_CALM_PREVIEW_GAP_SECONDS = 0.9  # Those only become the lead-in of a clip.
+_MAX_CALM_SCORE = 0.1
 _PREVIEW_SECONDS = 40
 _STILL_GAP_SECONDS = 10
 _STILL_SECONDS = 900
@@ -47,14 +49,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class LatestFrame:
-    """A camera's newest frame, with a small JPEG of it."""
+    """A camera's newest frame. Each JPEG of it is encoded once, and only if someone asks."""
 
     seen: SeenFrame
-    preview: bytes
+
+    @cached_property
+    def preview(self) -> bytes:
+        return scaled_jpeg(self.seen.pixels, _PREVIEW_SIDE)
 
     @cached_property
     def jpeg(self) -> bytes:
-        """At full size. Encoded once, and only if someone asks."""
+        """At full size."""
         return snapshot_jpeg(Image.fromarray(self.seen.pixels))
 
 
@@ -81,12 +86,14 @@ class CameraBuffer:
         if self.latest and 0 <= seen.time - self.latest.seen.time < _PREVIEW_GAP_SECONDS:
             return
 
-        latest = LatestFrame(seen, scaled_jpeg(seen.pixels, _PREVIEW_SIDE))
+        latest = LatestFrame(seen)
         self.latest = latest
-        _append(self.previews, Picture(seen.time, latest.preview, seen.box), _PREVIEW_SECONDS)
+        is_calm = not (seen.box or seen.fire > _MAX_CALM_SCORE or seen.smoke > _MAX_CALM_SCORE)
+        if not is_calm or _is_due(self.previews, seen.time, _CALM_PREVIEW_GAP_SECONDS):
+            _append(self.previews, Picture(seen.time, latest.preview, seen.box), _PREVIEW_SECONDS)
         while self.verified and not 0 <= seen.time - self.verified[0][0] <= _PREVIEW_SECONDS:
             self.verified.popleft()
-        if not self.stills or not 0 <= seen.time - self.stills[-1].time < _STILL_GAP_SECONDS:
+        if _is_due(self.stills, seen.time, _STILL_GAP_SECONDS):
             _append(self.stills, Picture(seen.time, latest.jpeg), _STILL_SECONDS)
 
     def forget(self, is_erased: Callable[[float], bool]) -> None:
@@ -163,6 +170,11 @@ def _as_verified(picture: Pixels, box: Box, frame: Pixels) -> VerifiedPicture:
     side = min(*picture.shape[:2], *frame.shape[:2])
     view = WHOLE if is_whole else square(box.centre, side, frame)
     return VerifiedPicture(view=view, jpeg=scaled_jpeg(picture, _VERIFIED_SIDE))
+
+
+def _is_due(pictures: deque[Picture], now: float, gap_seconds: float) -> bool:
+    """Also if the clock has been set back."""
+    return not pictures or not 0 <= now - pictures[-1].time < gap_seconds
 
 
 def _append(pictures: deque[Picture], picture: Picture, seconds: float) -> None:

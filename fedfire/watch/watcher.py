@@ -16,6 +16,7 @@ from fedfire.migrations.folders import migrate_watch_state
 from fedfire.training.runs.folder import CHARTER
 from fedfire.watch.alarms.events import Event, EventWithFrame, SiteState
 from fedfire.watch.cameras.scoring_loop import ScoringLoop
+from fedfire.watch.health.capacity import CapacityMeter
 from fedfire.watch.health.monitor import Monitor
 from fedfire.watch.health.node_reporter import NodeReporter
 from fedfire.watch.health.registry import ErrorReport, HealthRegistry, Probe
@@ -101,6 +102,7 @@ class Watcher:
         self._loop = self._connect_cameras(self.dispatcher, self._pictures, false_alarms)
         self._start_outputs(self.dispatcher, self._loop, stdout)
         self._adopt_new_models(self.registry, self._models)
+        self._capacity_meter = self._time_the_machine(self._loop)
         self._reload_when_asked(reload_asked)
         self._supervisor = self._announce_faults(self.dispatcher)
         self.monitor = self._serve_health_and_metrics()
@@ -180,6 +182,13 @@ class Watcher:
         )
         self._start("models", updater.worker, updater.close, is_routine=True)
         self._start("models", models.worker)
+
+    def _time_the_machine(self, loop: ScoringLoop) -> CapacityMeter:
+        """If it cannot be timed, that is logged, but is no fault: the cameras say what is wrong."""
+        meter = CapacityMeter(loop, lambda: self.active_model)
+        meter.worker.start(is_routine=True)
+        self._stack.callback(meter.close)
+        return meter
 
     def _reload_when_asked(self, reload_asked: threading.Event) -> None:
         def reload_if_asked() -> float:
@@ -313,7 +322,7 @@ class Watcher:
             name: OutputStatus(len(sender.outbox), sender.failure, sender.outbox.test)
             for name, sender in self.dispatcher.senders.items()
         }
-        return WatchStatus(cameras, components, outputs, model)
+        return WatchStatus(cameras, components, outputs, model, self._capacity_meter.capacity)
 
     # Changing the settings
 

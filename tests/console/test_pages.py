@@ -189,6 +189,7 @@ def test_a_snooze_and_a_test_alarm(visitor, site, api):
 def test_a_camera_is_tried_added_masked_changed_and_removed(visitor, site, api):
     page, before = visitor.page, site.config.read_text()
     visitor.open("control")
+    expect(page.get_by_text(re.compile("This machine has|cameras? too many"))).to_be_visible()
     visitor.press("Add a camera")
     visitor.fill(Name=MARKUP, Address=site.source("nothing"))
     visitor.press("Try the address")

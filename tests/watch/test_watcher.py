@@ -19,16 +19,17 @@ import pytest
 from PIL import Image
 from prometheus_client import CollectorRegistry
 
+from fedfire.core.processors import usable_cores
 from fedfire.data.media.images import read_image
 from fedfire.training.runs.export import open_detector
 from fedfire.watch.alarms.events import SiteState
 from fedfire.watch.health.registry import ErrorReport
-from fedfire.watch.models.registry import registry_of
+from fedfire.watch.models.registry import ActiveModel, registry_of
 from fedfire.watch.scoring.frame_scorer import FrameScorer
 from fedfire.watch.settings import read_watch
 from fedfire.watch.sources.frames import Frame
 from tests.support.cameras import http_server, jpeg
-from tests.support.services import wait_for
+from tests.support.services import PATIENCE, wait_for
 from tests.support.tiny import RELEASED
 from tests.support.watching import MODEL, Watching, watching
 
@@ -39,7 +40,7 @@ QUICK = "rate = 10, clear-frames = 2"
 def stills():
     detector, images = open_detector(MODEL), map(read_image, RELEASED.glob("scenes/*/*"))
     ranked = sorted(images, key=lambda own: detector.predict(np.asarray(own)).probability)
-    return {"calm": ranked[0], "fire": ranked[-1]}
+    return {"calm": ranked[0], "fire": ranked[-1], "grey": Image.new("RGB", (64, 48), "grey")}
 
 
 @pytest.fixture
@@ -145,6 +146,7 @@ def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkey
         assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
         heard.until("fault", cause="starved")
         assert not watcher.status().health()["healthy"]
+        wait_for(lambda: (watcher.status().health()["capacity"]["spare_cameras"] or 0) < 0)
         running.clear()
         monkeypatch.setattr("fedfire.watch.cameras.scoring_loop._STALL_SECONDS", 1)
         heard.until("fault", component="scoring")
@@ -155,6 +157,52 @@ def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkey
         with pytest.raises(BlockingIOError):
             systemd.recv(99)
         running.set()
+
+
+def test_it_says_how_much_room_is_left_and_each_camera_takes_some(site):
+    def spare_cameras():
+        return watcher.status().health()["capacity"]["spare_cameras"]
+
+    site.write(quick="rate = 1")
+    with watching(site.config) as (watcher, _):
+        wait_for(lambda: spare_cameras() is not None)
+        before = spare_cameras()
+        assert metric(watcher, "cores") == usable_cores()
+        assert metric(watcher, "spare_cameras") is not None
+        site.write(cameras=["hall", "yard"], quick="rate = 30")
+        watcher.reload()
+        wait_for(lambda: spare_cameras() < before)
+
+
+def test_two_cameras_are_scored_at_the_same_time(site, monkeypatch):
+    score = FrameScorer.score
+    together = threading.Barrier(2, timeout=PATIENCE)
+    has_met = threading.Event()
+
+    def score_together(*arguments):
+        if threading.current_thread().name.startswith("scoring") and not has_met.is_set():
+            together.wait()
+            has_met.set()
+        return score(*arguments)
+
+    monkeypatch.setattr("fedfire.watch.cameras.scoring_loop.usable_cores", lambda: 1.5)
+    monkeypatch.setattr(FrameScorer, "score", score_together)
+    site.write(cameras=["hall", "yard"])
+    with watching(site.config):
+        assert has_met.wait(PATIENCE)
+
+
+def test_a_blind_cameras_scores_are_not_a_number(site, monkeypatch):
+    def scores():
+        return [metric(watcher, f"{name}_probability", camera="hall") for name in ("fire", "smoke")]
+
+    monkeypatch.setattr(ActiveModel, "smoke_threshold", lambda *_: 0.9)
+    site.write(quick="rate = 10, dead-seconds = 1")
+    with watching(site.config) as (watcher, heard):
+        wait_for(lambda: None not in scores() and np.isfinite(scores()).all())
+        site.shows = "grey"
+        heard.until("fault", cause="covered")
+        assert np.isnan(scores()).all()
 
 
 def test_one_cameras_error_and_one_recordings_end_touch_no_other(

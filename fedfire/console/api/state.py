@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import asdict
 from typing import Annotated
 
 from pydantic import Field
@@ -47,6 +48,7 @@ def _state(console: Services) -> dict[str, object]:
         "standing": history.open,
         "pending": [_pending(pending) for pending in history.pending],
         "faults": status.faults,
+        "capacity": asdict(status.capacity),
         "outputs": {name: _output(output) for name, output in status.outputs.items()},
         "model": model.model_sha256,
         "has_federation": console.federation.exists,

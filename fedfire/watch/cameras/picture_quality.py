@@ -1,5 +1,6 @@
 """Tells a usable picture from one of a covered lens, of glare, or of darkness."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class QualityMeter:
             return Quality("masked", is_blank=True)
 
         samples = _grey_samples(pixels)
-        cells = samples.reshape(_ROWS, _SAMPLES_A_CELL, _COLUMNS, _SAMPLES_A_CELL).mean(axis=(1, 3))
+        cells = _cell_means(samples)
         contrast = min(_MIN_CONTRAST + _NOISE_FACTOR * _noise(samples), _MAX_CONTRAST)
         # Against the neighbours' mean, so that a smooth gradient of light is no detail.
         has_detail = np.abs(cells - _mean_of_neighbours(cells)) > contrast
@@ -63,10 +64,24 @@ class QualityMeter:
 
 def _grey_samples(pixels: Pixels) -> Matrix:
     height, width, _ = pixels.shape
+    colours = pixels.reshape(-1, 3).take(_sampled_pixels(height, width), axis=0)
+    samples: Matrix = colours.astype(np.float32) @ _GREY_WEIGHTS
+    return samples.reshape(_SAMPLES_A_CELL * _ROWS, -1)
+
+
+@lru_cache(16)
+def _sampled_pixels(height: int, width: int) -> NDArray[np.intp]:
     rows = np.linspace(0, height - 1, _SAMPLES_A_CELL * _ROWS).astype(np.intp)
     columns = np.linspace(0, width - 1, _SAMPLES_A_CELL * _COLUMNS).astype(np.intp)
-    samples: Matrix = pixels[rows][:, columns] @ _GREY_WEIGHTS
-    return samples
+    return (rows[:, None] * width + columns).ravel()
+
+
+def _cell_means(samples: Matrix) -> Matrix:
+    """One axis at a time, which is many times quicker than both at once."""
+    bands = samples.reshape(_ROWS, _SAMPLES_A_CELL, -1).mean(axis=1)
+    weights = np.full(_SAMPLES_A_CELL, 1 / _SAMPLES_A_CELL, np.float32)
+    cells: Matrix = bands.reshape(-1, _SAMPLES_A_CELL) @ weights
+    return cells.reshape(_ROWS, _COLUMNS)
 
 
 def _noise(samples: Matrix) -> float:
@@ -83,5 +98,5 @@ def _mean_of_neighbours(cells: Matrix) -> Matrix:
 
 def _count_tiles(cells: NDArray[np.bool_]) -> int:
     """How many tiles have any of these cells."""
-    tiles = cells.reshape(-1, _CELLS_A_TILE, _COLUMNS // _CELLS_A_TILE, _CELLS_A_TILE)
-    return int(tiles.any(axis=(1, 3)).sum())
+    bands = cells.reshape(-1, _CELLS_A_TILE, _COLUMNS).any(axis=1)
+    return int(bands.reshape(-1, _CELLS_A_TILE).any(axis=1).sum())

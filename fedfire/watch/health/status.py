@@ -1,7 +1,7 @@
 """A watch's condition at one moment, and how /health and /metrics give it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
@@ -52,6 +52,21 @@ class OutputStatus:
     test: TestAlarm | None
 
 
+@dataclass(frozen=True)
+class Capacity:
+    """How much room the machine has. What has not been timed yet is None.
+
+    ``load`` is the share of its ``cores`` that the watch has used of late. ``spare_cameras`` is how
+    many more would fit if all rooms were busy, and is negative if there are too many.
+    """
+
+    cores: float
+    load: float
+    spare_cameras: int | None
+    look_seconds: float | None
+    verifier_wait_seconds: float
+
+
 @dataclass(frozen=True, eq=False)
 class WatchStatus:
     """A whole watch's condition. It is also a Prometheus collector.
@@ -63,6 +78,7 @@ class WatchStatus:
     components: Mapping[str, str | None]
     outputs: Mapping[str, OutputStatus]
     active_model: ActiveModel
+    capacity: Capacity
 
     @property
     def faults(self) -> dict[str, str]:
@@ -80,6 +96,7 @@ class WatchStatus:
             "cameras": {camera.name: camera.health() for camera in self.cameras},
             "faults": self.faults,
             "undelivered": self.undelivered,
+            "capacity": asdict(self.capacity),
         }
 
     def collect(self) -> Iterator[Metric]:
@@ -96,9 +113,21 @@ class WatchStatus:
         works = {name: not error for name, error in self.components.items()}
         yield _family(GaugeMetricFamily, "component_up", "Whether it works.", "component", works)
 
+        for name, value in asdict(self.capacity).items():
+            if value is not None:
+                yield GaugeMetricFamily(f"fedfire_{name}", _CAPACITY_MEANINGS[name], value)
+
         model = {"sha256": self.active_model.sha256}
         yield InfoMetricFamily("fedfire_model", "The active model.", model)
 
+
+_CAPACITY_MEANINGS = {
+    "cores": "The cores that the watch may use.",
+    "load": "The share of them that it has used in the last half minute.",
+    "spare_cameras": "How many more cameras would fit if all were busy; negative for too many.",
+    "look_seconds": "The processor time of one look of the verifier.",
+    "verifier_wait_seconds": "For how long the oldest request has waited for the verifier.",
+}
 
 # By name: the meaning, and a camera's value. A camera whose value is None is left out.
 _CAMERA_GAUGES: dict[str, tuple[str, Callable[[CameraStatus], float | None]]] = {

@@ -19,6 +19,7 @@ export function controlPage({ signal, name }) {
   const faults = h("div");
   const outputs = h("div", { "aria-live": "polite" });
   const cameras = h("div");
+  const room = h("div");
 
   let settings = {};
   const fetchSettings = () => call("GET cameras");
@@ -33,6 +34,7 @@ export function controlPage({ signal, name }) {
       source: settings[camera.name]?.source,
     }));
     redraw(cameras, rows, cameraTable);
+    redraw(room, state.capacity.spare_cameras, roomLeft);
   });
 
   const test = button("Send a test alarm", () => call("POST test"), {
@@ -52,7 +54,13 @@ export function controlPage({ signal, name }) {
       h("div.row", test),
       h("small", "It is marked as a test, and sets off no fire sensor."),
     ),
-    card("Cameras", cameras, status, h("div.row", link("#/control/add", "plus", "Add a camera"))),
+    card(
+      "Cameras",
+      cameras,
+      status,
+      room,
+      h("div.row", link("#/control/add", "plus", "Add a camera")),
+    ),
     card(`Signed in as ${name}`, account),
   ];
   return [heading("Control"), h("div.stack", content)];
@@ -61,6 +69,19 @@ export function controlPage({ signal, name }) {
 function faultCard(faults) {
   const reasons = Object.entries(faults).map(([part, reason]) => [part, sentence(reason)]);
   return reasons.length > 0 && card("Faults", facts(Object.fromEntries(reasons)));
+}
+
+function roomLeft(spare) {
+  if (spare === null) return false;
+  if (spare > 0) {
+    return h("p.muted", `This machine has room for about ${plural(spare, "more camera")}.`);
+  }
+  if (spare === 0) return h("p.muted", "This machine has no room for another camera.");
+  return h(
+    "p",
+    chip("warning", "warning", `About ${plural(-spare, "camera")} too many`),
+    " While all rooms are busy, alarms come later. Use the cameras' smaller streams.",
+  );
 }
 
 function outputTable(outputs) {
