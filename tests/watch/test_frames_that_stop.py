@@ -154,6 +154,17 @@ def test_a_verifier_that_is_far_behind_leaves_nothing_to_the_screener():
     assert not any(frame.verifier_error for result in story.results for frame in result.scored)
 
 
+@pytest.mark.parametrize(("second", "events"), [(Logits(-9, -6), []), (YES, ["alarm"])])
+def test_one_high_verdict_is_no_alarm_however_late_the_second_comes(second, events):
+    verdicts = iter([YES])
+    story = Story(verify=lambda _: next(verdicts, second))
+    assert story.show(FIRE) == []
+    story.is_verifier_busy = True
+    assert story.show(*[FIRE] * 20) == []
+    story.is_verifier_busy = False
+    assert story.show(*[FIRE] * 2) == events
+
+
 def test_no_alarm_clears_while_the_verifier_is_behind():
     story = Story()
     assert story.show(*[FIRE] * 6) == ["alarm"]

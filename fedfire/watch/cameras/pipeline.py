@@ -124,6 +124,7 @@ class CameraPipeline:
         self._pause_seconds = max(_MIN_PAUSE_SECONDS, 2 / camera.rate)
         self._last: _LastFrame | None = None
         self._sound_frame_at = math.inf  # The last frame's time, unless that had a defect.
+        self._has_counted_single_verdict = False
 
         stored = before.cameras.get(name, CameraState())
         self._quality = QualityMeter(self.mask)
@@ -349,12 +350,22 @@ class CameraPipeline:
         alarm_notices: list[EventWithFrame] = []
         scored = []
         for vote in votes:
-            alarm_notices += self._tell_alarms(vote, now)
+            if not self._repeats_one_verdict(vote):
+                alarm_notices += self._tell_alarms(vote, now)
             scored.append(self._scored_frame(vote))
         for alarm in (self._fire, self._smoke):
             alarm_notices += alarm.check_blindness(now, is_dead=self.cause == "dead")
         health_notices = self._health_notices(now, has_alarm_news=bool(alarm_notices))
         return FrameResult(self.state, (*health_notices, *alarm_notices), tuple(scored))
+
+    def _repeats_one_verdict(self, vote: _Vote) -> bool:
+        """A single high verdict counts once, however many frames pass until the second comes."""
+        score = vote.score
+        smoke_threshold = vote.model.smoke_threshold(self.camera)
+        is_high = _is_high(score, vote.request.threshold, smoke_threshold)
+        was_counted = self._has_counted_single_verdict
+        self._has_counted_single_verdict = is_high and not score.is_confirmed
+        return was_counted and self._has_counted_single_verdict and score.is_provisional
 
     def _tell_alarms(self, vote: _Vote, now: float) -> list[EventWithFrame]:
         request = vote.request
