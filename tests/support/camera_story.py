@@ -38,9 +38,11 @@ class Story:
         self._random = np.random.default_rng(0)
         self.notices = []
 
-    def show(self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2):
+    def show(
+        self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2, **score
+    ):
         """What was announced meanwhile, each with its cause or its reason to repeat."""
-        result, notices = FrameScore(fire, smoke, box, ROOM), []
+        result, notices = FrameScore(fire, smoke, box, ROOM, **score), []
         self._scorer.score = lambda *_: result
         for _ in range(round(seconds / step)):
             self.now += step

@@ -52,6 +52,18 @@ def test_a_camera_that_dies_in_the_dark_is_news_and_darkness_can_be_allowed():
     assert Story(dark_is_fault=False).show(20, picture=plain(3)) == []
 
 
+def test_a_camera_may_sleep_only_while_its_picture_is_sound_and_nothing_seems_to_burn():
+    story = Story()
+    assert not story.pipeline.is_calm
+    for shown in ({"fire": 0.4}, {"smoke": 0.6}, {"picture": plain(128)}, {"is_lively": True}):
+        story.show(1)
+        assert story.pipeline.is_calm
+        story.show(0.5, **shown)
+        assert not story.pipeline.is_calm
+    assert story.show(2, 0.9) + story.show(2) == ["alarm"]
+    assert not story.pipeline.is_calm
+
+
 def test_tape_over_the_lens_does_not_clear_an_alarm():
     story = Story()
     assert story.show(2, 0.9) + story.show(30, picture=plain(128)) == ["alarm", "fault covered"]

@@ -174,7 +174,10 @@ class CameraPipeline:
     def is_calm(self) -> bool:
         """Whether nothing is going on that would need every frame, for as long as none changes."""
         is_sound = self._sound_frame_at < math.inf and self._health.sees
-        return is_sound and not (self.alarms or self.is_suspect or self.awaits_verifier)
+        last = self._last
+        if last and (last.vote.score.is_lively or last.vote.score.is_provisional):
+            return False
+        return is_sound and not (self.alarms or self.is_suspect)
 
     @property
     def awaits_verifier(self) -> bool:
