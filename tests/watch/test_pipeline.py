@@ -5,9 +5,12 @@ from dataclasses import replace
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from fedfire.data.media.box import Box
+from fedfire.data.media.images import masked
 from fedfire.watch.alarms.events import CameraState, SiteState
+from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.sources.recordings import pictures_in
 from tests.support.camera_story import LEFT, RIGHT, ROOM, Story, plain
 from tests.support.watching import with_noise, write_video
@@ -76,6 +79,17 @@ def test_a_mask_over_the_whole_frame_is_a_fault_and_detail_under_a_mask_does_not
     assert Story(mask=[[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]]).show(15, picture=half) == [
         "fault covered"
     ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mask_hides_what_pillow_would_paint_over(seed):
+    random = np.random.default_rng(seed)
+    polygons = random.random((2, 4, 2)).tolist() if seed else [[(1, 1)] * 3]
+    pixels = random.integers(0, 256, (*random.integers(1, 60, 2), 3), np.uint8)
+    expected = np.asarray(masked(Image.fromarray(pixels), polygons))
+    mask = Mask(polygons)
+    assert np.array_equal(mask.apply(pixels), expected)
+    assert np.array_equal(mask.apply(pixels[..., 0]), expected[..., 0])
 
 
 def test_h264_with_every_packet_damaged_is_a_fault(tmp_path):

@@ -1,14 +1,22 @@
 """Hides the parts of a camera's picture that its operator wants ignored."""
 
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from fedfire.core.arrays import Pixels
 from fedfire.data.media.images import Polygons, mask_of
 from fedfire.model.backbones.runtime import NEUTRAL
+
+
+class _Stencil(NamedTuple):
+    """The ``rows`` that a mask touches, as lines of bytes, and one line of the neutral colour."""
+
+    rows: slice
+    is_hidden: NDArray[np.bool_]
+    neutral: Pixels
 
 
 class Mask:
@@ -17,16 +25,26 @@ class Mask:
     def __init__(self, polygons: Polygons) -> None:
         self._polygons = polygons
         # A camera's pictures come in three sizes: the frame's, the screener's and the window's.
-        self._stencil = lru_cache(3)(partial(mask_of, polygons))
+        self._stencil = lru_cache(3)(partial(_stencil_of, polygons))
 
     def apply(self, pixels: Pixels) -> Pixels:
         """The picture with a neutral colour where it is masked."""
         if not self._polygons:
             return pixels
-        image = Image.fromarray(pixels)
-        image.paste(NEUTRAL if pixels.ndim == 3 else NEUTRAL[0], mask=self._stencil(*image.size))
-        return np.asarray(image)
+        stencil = self._stencil(*pixels.shape)
+        masked = pixels.copy()
+        lines = masked.reshape(len(masked), -1)
+        np.copyto(lines[stencil.rows], stencil.neutral, where=stencil.is_hidden)
+        return masked
 
     def watched(self, columns: int, rows: int) -> NDArray[np.bool_]:
         """For a grid over the picture, the cells that are not masked."""
         return ~np.asarray(mask_of(self._polygons, columns, rows))
+
+
+def _stencil_of(polygons: Polygons, height: int, width: int, channels: int = 1) -> _Stencil:
+    is_hidden = np.asarray(mask_of(polygons, width, height).convert("L")) > 0
+    (touched,) = np.nonzero(is_hidden.any(axis=1))
+    rows = slice(touched.min(initial=height), touched.max(initial=0) + 1)
+    neutral = np.tile(np.array(NEUTRAL[:channels], np.uint8), width)
+    return _Stencil(rows, is_hidden[rows].repeat(channels, axis=1), neutral)

@@ -11,6 +11,8 @@ from fedfire.watch.cameras.stream_health import FreezeDetector
 from fedfire.watch.cameras.view import View, ViewMonitor
 from fedfire.watch.settings import Camera
 
+_FREEZE_PERIOD = 1 / 60  # Of `frozen-seconds`.
+
 
 class PictureCheck:
     """One camera's memory of its pictures: whether they change, their view, and their darkness."""
@@ -45,7 +47,7 @@ class PictureCheck:
         has_alarm: bool,
     ) -> Cause | None:
         """``is_high``: the picture's score reaches a threshold."""
-        is_frozen = self._freeze.is_frozen(pixels, now, has_detail=not quality.defect)
+        is_frozen = self._is_frozen(pixels, quality, now)
         if is_corrupt:
             return "corrupt"
         if quality.defect:
@@ -65,6 +67,12 @@ class PictureCheck:
         if self.view.is_lost:
             return "view"
         return "frozen" if is_frozen else None
+
+    def _is_frozen(self, pixels: Pixels, quality: Quality, now: float) -> bool:
+        """A picture that has just been seen to change is left alone for a moment."""
+        if now < self._freeze.changed_at + _FREEZE_PERIOD * self._camera.frozen_seconds:
+            return False
+        return self._freeze.is_frozen(pixels, now, has_detail=not quality.defect)
 
     def _is_unlit(self, pixels: Pixels, now: float, has_alarm: bool) -> bool:
         """Not if something had come before the lens, or if smoke may have put the light out."""
