@@ -56,11 +56,12 @@ class Footage:
 
         def pictures() -> Iterator[Pixels]:
             clip = self._clip("small-20", room)
-            flame = flame_in(clip)
+            box = np.multiply(flame_in(clip), (WIDTH, HEIGHT) * 2)
+            left, top, right, bottom = box.round().astype(int)
             picture = self._empty(room)
             for number, burning in enumerate(_to_and_fro(clip)):
                 if number >= IGNITION_SECONDS * RATE:
-                    flame.crop(picture)[:] = flame.crop(burning)
+                    picture[top:bottom, left:right] = burning[top:bottom, left:right]
                 yield picture
 
         return self._video(f"igniting-{room}", pictures, key_seconds)
