@@ -26,7 +26,7 @@ plain_run = onnxruntime.InferenceSession.run
 def metered_run(session: Any, names: Any, inputs: dict[str, Any], *options: Any) -> Any:
     began = time.thread_time()
     outputs = plain_run(session, names, inputs, *options)
-    if inputs.get("verify"):
+    if "image" in inputs and inputs.get("verify"):
         while time.thread_time() < began + float(os.environ["LOOK_SECONDS"]):
             hashlib.sha512(BALLAST)
         look_seconds.append(time.thread_time() - began)

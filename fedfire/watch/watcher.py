@@ -11,6 +11,7 @@ from fedfire.core.arrays import Pixels
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import printable
 from fedfire.core.storage import cache_folder, exclusively
+from fedfire.core.systemd import notify_systemd
 from fedfire.data.vocabulary import SYNTHETIC
 from fedfire.migrations.folders import migrate_watch_state
 from fedfire.training.runs.folder import CHARTER
@@ -21,7 +22,7 @@ from fedfire.watch.health.monitor import Monitor
 from fedfire.watch.health.node_reporter import NodeReporter
 from fedfire.watch.health.registry import ErrorReport, HealthRegistry, Probe
 from fedfire.watch.health.status import OutputStatus, WatchStatus
-from fedfire.watch.health.supervisor import Supervisor, notify_systemd
+from fedfire.watch.health.supervisor import Supervisor
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.models.adoption import ModelUpdater
 from fedfire.watch.models.loader import ModelLoader

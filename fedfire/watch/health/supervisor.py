@@ -1,10 +1,7 @@
-"""Announces the faults and recoveries of components, and keeps systemd informed."""
+"""Announces the faults and recoveries of components."""
 
-import os
-import socket
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.alarms.fault_damper import FaultDamper
@@ -47,15 +44,3 @@ class Supervisor:
             if kind:
                 self._announce(Event(event=kind, component=component, reason=reason))
         return _POLL_SECONDS
-
-
-def notify_systemd(message: str) -> None:
-    """It never waits, and does nothing outside a unit. See sd_notify(3)."""
-    address = os.environ.get("NOTIFY_SOCKET")
-    if not address:
-        return
-    if address.startswith("@"):  # An abstract socket.
-        address = "\0" + address[1:]
-    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-        channel.setblocking(False)
-        channel.sendto(message.encode(), address)
