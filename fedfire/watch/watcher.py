@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from fedfire.core.arrays import Pixels
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import printable
+from fedfire.core.memory import release_freed_memory
 from fedfire.core.storage import cache_folder, exclusively
 from fedfire.core.systemd import notify_systemd
 from fedfire.data.vocabulary import SYNTHETIC
@@ -43,6 +44,7 @@ from fedfire.watch.settings import Camera, Watch, check_cameras
 from fedfire.watch.sources.certificates import KnownCertificates
 
 _RELOAD_POLL_SECONDS = 0.2
+_RELEASE_MEMORY_SECONDS = 15
 _STOP_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -104,6 +106,7 @@ class Watcher:
         self._start_outputs(self.dispatcher, self._loop, stdout)
         self._adopt_new_models(self.registry, self._models)
         self._capacity_meter = self._time_the_machine(self._loop)
+        self._keep_memory_small()
         self._reload_when_asked(reload_asked)
         self._supervisor = self._announce_faults(self.dispatcher)
         self.monitor = self._serve_health_and_metrics()
@@ -190,6 +193,17 @@ class Watcher:
         meter.worker.start(is_routine=True)
         self._stack.callback(meter.close)
         return meter
+
+    def _keep_memory_small(self) -> None:
+        """Loading a model leaves about 90 MB behind, and so does a burst of work."""
+
+        def release() -> float:
+            release_freed_memory()
+            return _RELEASE_MEMORY_SECONDS
+
+        worker = Worker("memory", release)
+        worker.start()
+        self._stack.callback(worker.stop, _STOP_SECONDS)
 
     def _reload_when_asked(self, reload_asked: threading.Event) -> None:
         def reload_if_asked() -> float:
