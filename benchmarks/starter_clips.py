@@ -1,9 +1,12 @@
 """A table of what ``fedfire watch`` reports on labelled clips, with its default settings."""
 
 import argparse
+import json
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,11 +17,13 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+import fedfire
 from benchmarks.timing import row
 from fedfire.data.media.box import Box, regions
 from fedfire.watch.alarms.events import Event, Kind
 from fedfire.watch.measure.poisson import upper_bound
-from tools.starter.clips import read_clips
+from tools.starter.clips import FOLDS, Clip, read_clips
+from tools.starter.workshop import FOLDS_FILE, SHIPPED_FILES, held_out_folder
 
 # Folders of ordinary clips with a flame laid in.
 COMPOSITES = ("small-20", "small-10", "small-5", "small-3", "infrared-10", "blue-10")
@@ -30,6 +35,12 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
 parser.add_argument("clips", type=Path, help="the folder with clips.csv")
 parser.add_argument("--split", help="only the clips of this split")
+parser.add_argument(
+    "--held-out",
+    type=Path,
+    metavar="WORK",
+    help="the work folder of tools.starter: each clip gets the starter that lacks its repository",
+)
 parser.add_argument("--keep", type=Path, help="a folder for the events, to use them again")
 
 
@@ -66,13 +77,17 @@ class PlayedClip:
         return [event for event in self.events if event.event == kind]
 
 
-def events_of(model: str, videos: Sequence[Path], kept: Path | None) -> list[Event]:
+def events_of(
+    model: str, videos: Sequence[Path], kept: Path | None, installation: Path | None = None
+) -> list[Event]:
     """Each of the videos is a camera."""
     if kept and kept.exists():
         printed = kept.read_text()
     else:
-        command = [sys.executable, "-m", "fedfire", "watch", model, *map(str, videos), "--json"]
-        printed = subprocess.check_output([*command, "--listen", "127.0.0.1:0"], text=True)
+        command = [sys.executable, "-m", "fedfire", "watch", model]
+        command += [str(video.absolute()) for video in videos]
+        command += ["--json", "--listen", "127.0.0.1:0"]
+        printed = subprocess.check_output(command, cwd=installation, text=True)
         if kept:
             kept.write_text(printed)
     events = map(Event.model_validate_json, printed.splitlines())
@@ -87,12 +102,34 @@ def played_clips(arguments: argparse.Namespace) -> Iterator[PlayedClip]:
             if video.exists():
                 clips.append(replace(room, path=video, onset=COMPOSITE_ONSET))
 
+    if not arguments.held_out:
+        yield from played_by(None, clips, arguments)
+        return
+    folds = json.loads((arguments.held_out / FOLDS_FILE).read_bytes())
+    for fold in range(FOLDS):
+        with tempfile.TemporaryDirectory() as folder:
+            install(held_out_folder(arguments.held_out, fold), Path(folder))
+            of_the_fold = [clip for clip in clips if folds[clip.repository] == fold]
+            yield from played_by(Path(folder), of_the_fold, arguments)
+
+
+def install(model: Path, folder: Path) -> None:
+    """A copy of fedfire that ships that model as its starter."""
+    package = Path(fedfire.__file__).parent
+    shutil.copytree(package, folder / package.name, symlinks=True)
+    for shipped in SHIPPED_FILES:
+        shutil.copy(model / shipped.name, folder / shipped.relative_to(package.parent))
+
+
+def played_by(
+    installation: Path | None, clips: Sequence[Clip], arguments: argparse.Namespace
+) -> Iterator[PlayedClip]:
     for folder, of_the_folder in groupby(clips, lambda clip: clip.path.parent.name):
         waiting = list(of_the_folder)
         for first in range(0, len(waiting), MAX_CAMERAS):
             batch = waiting[first : first + MAX_CAMERAS]
             kept = arguments.keep and arguments.keep / f"{folder}-{batch[0].path.stem}.jsonl"
-            events = events_of(arguments.model, [clip.path for clip in batch], kept)
+            events = events_of(arguments.model, [clip.path for clip in batch], kept, installation)
             for clip in batch:
                 of_the_clip = [event for event in events if event.camera == clip.path.name]
                 yield PlayedClip(clip.path, of_the_clip, clip.onset, clip.seconds, clip.is_fixed)

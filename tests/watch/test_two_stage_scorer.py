@@ -12,7 +12,8 @@ import pytest
 from fedfire.data.media.box import WHOLE
 from fedfire.model.detector.detector import Logits
 from fedfire.model.motion.decision import Decision
-from fedfire.model.motion.network import CELL, Motion
+from fedfire.model.motion.network import Motion
+from fedfire.model.motion.restless import CELL
 from fedfire.watch.alarms.raise_and_clear import AlarmRule
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections
@@ -62,7 +63,7 @@ def shown(scorer, seconds, spots_at=lambda _: (), frames=6):
     tenths = range(round(10 * seconds) - frames + 1, round(10 * seconds) + 1)
     pictures = [scene(tenth, *spots_at(tenth / 10)) for tenth in tenths]
     window = tuple(picture[..., 1] for picture in pictures)
-    return scorer.score(pictures[-1], pictures[-1], window, seconds, 0.5)
+    return scorer.score(pictures[-1], lambda: pictures[-1], window, seconds, 0.5)
 
 
 def scores(networks, seconds, spots_at=lambda _: (), decision=NEUTRAL_DECISION, frames=6):
@@ -133,7 +134,10 @@ def test_a_miss_of_the_screener_and_of_the_motion_network_is_not_final():
     def frames():
         for half in range(120):
             picture = scene(0) + np.uint8(60 * (half >= 22))
-            yield half / 2, scorer.score(picture, picture, (picture[..., 1],) * 6, half / 2, 0.5)
+            yield (
+                half / 2,
+                scorer.score(picture, picture.copy, (picture[..., 1],) * 6, half / 2, 0.5),
+            )
 
     assert first_alarm(frames())[0] <= 18
 
@@ -152,15 +156,62 @@ def test_a_frame_can_show_flames_and_smoke_and_both_clear():
     assert all(max(s.fire, s.smoke) < 0.5 for t, s in timed if t >= 18)
 
 
+@pytest.mark.parametrize(
+    ("has_flash", "has_smoke", "alarms"),
+    [(True, True, True), (False, True, False), (True, False, False)],
+)
+def test_smoke_straight_after_a_flash_is_a_fire(has_flash, has_smoke, alarms):
+    def says(picture):
+        return Logits(-6, 6) if has_smoke and picture.max() == 150 else NO
+
+    def frames():
+        scorer = scorer_of(Networks(says, says))
+        for half in range(20):
+            level = 90 if half < 6 else 255 if has_flash and half < 9 else 150
+            picture = np.full((96, 168, 3), level, np.uint8)
+            yield (
+                half / 2,
+                scorer.score(picture, picture.copy, (picture[..., 1],) * 6, half / 2, 0.5),
+            )
+
+    assert (first_alarm(frames())[0] is not None) == alarms
+
+
+def test_every_second_look_at_a_place_is_wide():
+    sides = []
+    networks = Networks(lambda _: NO, lambda picture: sides.append(picture.shape[1]) or YES)
+    list(scores(networks, 10, flame_from(0)))
+    assert [side for side in sides if side < 168][:4] == [40, 92, 40, 92]
+
+
+def test_the_screener_saves_a_look_only_at_what_flickers_faintly(monkeypatch):
+    def close_ups(flicker, screened):
+        measure = FlickerMeter().measure
+        sides = []
+        networks = Networks(lambda _: screened, lambda p: sides.append(p.shape[1]) or NO)
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                FlickerMeter,
+                "measure",
+                lambda _, window: Motion(np.minimum(measure(window).logits, flicker), 0),
+            )
+            list(scores(networks, 4, flame_from(0)))
+        return sum(side < 168 for side in sides)
+
+    assert close_ups(1, NO) == 0
+    assert close_ups(1, Logits(0, 0)) > 0
+    assert close_ups(4, NO) > 0
+
+
 def test_a_scene_that_always_flickers_and_trips_the_screener_leaves_the_verifier_idle():
     networks = Networks(lambda _: Logits(6, 6), lambda _: Logits(-8, -8))
     assert first_alarm(scores(networks, 100, lambda _: [(20, 20, LAMP)]))[0] is None
     assert networks.verified <= 10
 
 
-def test_a_still_room_gets_a_look_a_minute():
+def test_a_still_room_gets_a_look_in_five_minutes():
     networks = Networks(lambda _: NO, lambda _: NO)
-    list(scores(networks, 150))
+    list(scores(networks, 650))
     assert networks.verified == 3
 
 
@@ -210,7 +261,7 @@ def test_live_cameras_never_wait_and_are_served_in_turn():
         scorers = [scorer_of(networks, queue) for _ in range(3)]
         for now, camera in enumerate([0] * 20 + [1, 2] + [0] * 20):
             pixels = np.full((96, 168, 3), camera, np.uint8)
-            scorers[camera].score(pixels, pixels, (pixels[..., 0],), now, 0.5)
+            scorers[camera].score(pixels, pixels.copy, (pixels[..., 0],), now, 0.5)
         released.set()
     assert served == [0, 1, 2]
 
@@ -239,10 +290,10 @@ def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
     shown(calm, 0)
     queue.serve()
     shown(busy, 0)
-    for seconds in range(1, 120):
+    for seconds in range(1, 600):
         shown(calm, seconds)
     assert len(queue.waiting) == 1
-    shown(calm, 120)
+    shown(calm, 600)
     assert len(queue.waiting) == 2
 
 
@@ -256,11 +307,30 @@ def test_something_new_does_not_wait_for_the_verifier_to_rest():
     assert len(queue.waiting) == 2
 
 
-@pytest.mark.parametrize(("frames", "screenings"), [(6, 5), (1, 10)])
-def test_a_video_is_screened_once_a_second_and_each_still_picture_at_once(frames, screenings):
+@pytest.mark.parametrize(
+    ("frames", "changed_rows", "screenings"), [(6, 0, 1), (6, 4, 6), (6, 48, 12), (1, 0, 24)]
+)
+def test_a_video_is_screened_as_often_as_it_changes_and_each_still_picture_at_once(
+    frames, changed_rows, screenings
+):
     screened = []
-    list(scores(Networks(lambda _: screened.append(1) or NO, lambda _: NO), 5, frames=frames))
+    scorer = scorer_of(Networks(lambda _: screened.append(1) or NO, lambda _: NO))
+    for half in range(24):
+        picture = scene(0)
+        picture[:changed_rows] = 25 * (half // 2 % 10)
+        scorer.score(picture, picture.copy, (picture[..., 1],) * frames, half / 2, 0.5)
     assert len(screened) == screenings
+
+
+@pytest.mark.parametrize(("spots_at", "measurements"), [(lambda _: (), 10), (flame_from(-1), 20)])
+def test_a_calm_scene_is_measured_half_as_often(monkeypatch, spots_at, measurements):
+    windows = []
+    measure = FlickerMeter().measure
+    monkeypatch.setattr(
+        FlickerMeter, "measure", lambda _, window: windows.append(window) or measure(window)
+    )
+    list(scores(Networks(lambda _: NO, lambda _: NO), 10, spots_at))
+    assert len(windows) == measurements
 
 
 def test_each_recorded_picture_is_judged_on_its_own():
@@ -285,7 +355,7 @@ def test_a_verdict_on_one_still_picture_does_not_count_for_another():
     scorer = scorer_of(Networks(lambda _: NO, lambda p: Logits(9, 9) if p.any() else NO))
     for seconds, level in [(0, 200), (1, 200), (5, 0)]:
         pixels = np.full((96, 168, 3), level, np.uint8)
-        score = scorer.score(pixels, pixels, (pixels[..., 0],), seconds, 0.5)
+        score = scorer.score(pixels, pixels.copy, (pixels[..., 0],), seconds, 0.5)
     assert max(score.fire, score.smoke) < 0.01
 
 
@@ -293,13 +363,13 @@ def test_a_flame_overtakes_other_cameras_and_its_own_cameras_routine_look():
     queue = ManualVerifier()
     networks = Networks(lambda _: NO, flame_in_a_close_up)
     calm, burning = (scorer_of(networks, queue) for _ in range(2))
-    for seconds in (0, 200):
+    for seconds in (0, 700):
         while queue.waiting:
             queue.serve()
         shown(calm, seconds)
         shown(burning, seconds)
     assert len(queue.waiting) == 2
-    for seconds in (201, 201.5):
+    for seconds in (701, 701.5):
         shown(burning, seconds, flame_from(0))
     queue.serve()
-    assert shown(burning, 202, flame_from(0)).fire > 0.5
+    assert shown(burning, 702, flame_from(0)).fire > 0.5

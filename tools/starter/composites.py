@@ -21,7 +21,7 @@ from fedfire.core.progress import track
 from fedfire.data.dataset.manifest import Entry
 from fedfire.data.media.box import Box
 from fedfire.data.media.images import read_image
-from tools.starter.clips import Clip, image_of, read_clips, write_clips, write_video
+from tools.starter.clips import FOLDS, Clip, image_of, read_clips, write_clips, write_video
 from tools.starter.flames import (
     RATE,
     Flame,
@@ -31,7 +31,17 @@ from tools.starter.flames import (
     photographed,
     stirred,
 )
-from tools.starter.overlays import Caption, Light, Overlay, Smoke, light
+from tools.starter.overlays import Caption, Exposure, Light, Overlay, Smoke, light
+
+SCENES = {
+    "fire": 70,
+    "blaze": 25,
+    "smoke": 20,
+    "smoke-photograph": 20,
+    "haze": 8,
+    "exposure": 12,
+    "decoys": 15,
+}
 
 _MOSAIC_SECONDS = 2.5
 _MOSAIC_GRID = (3, 4)
@@ -90,31 +100,34 @@ class Studio:
     def warm_things(self) -> list[Flame]:
         return self._pieces("no_fire")
 
-    def mosaic(self, number: int, folder: Path) -> Mosaic:
-        random = stream("mosaic", self._split, number)
+    def mosaic(self, number: int, folder: Path, *, is_blazing: bool) -> Mosaic:
+        random = stream("blazing" if is_blazing else "mosaic", self._split, number)
         room, frames = self.room(_MOSAIC_SECONDS, random)
         size = size_of(frames[0])
         rows, columns = _MOSAIC_GRID
         is_large = random.random() < 0.15
         flames: list[Light] = []
         decoys: list[Light] = []
-        for cell in random.permutation(rows * columns)[: 3 if is_large else None]:
+        count = 3 if is_large else 5 if is_blazing else rows * columns
+        for cell in random.permutation(rows * columns)[:count]:
             row, column = divmod(cell, columns)
             x = (column + random.uniform(0.3, 0.7)) / columns
             y = (row + random.uniform(0.3, 0.7)) / rows
             low, high = (0.15, 0.4) if is_large else (max(0.025, 6 / size[1]), 0.17)
             height = low * (high / low) ** random.random()
-            if random.random() < 0.55:
-                flames.append(light(self.flame(random), (x, y), height, size, random))
-            else:
-                decoys.append(self._decoy((x, y), height, size, random))
+            is_decoy = random.random() >= 0.55
+            shape = self._decoy(random) if is_decoy else self.flame(random)
+            lit = light(
+                shape, (x, y), height, size, random, is_decoy=is_decoy, is_blazing=is_blazing
+            )
+            (decoys if is_decoy else flames).append(lit)
 
         clip = replace(room, path=folder / f"{number}.mp4", label="fire", seconds=_MOSAIC_SECONDS)
         _film(clip.path, frames, [*decoys, *flames], random)
         return Mosaic(clip, [flame.box for flame in flames], [decoy.box for decoy in decoys])
 
     def scene(self, kind: str, number: int, folder: Path) -> Clip:
-        """Of ``fire``, ``smoke``, ``smoke-photograph``, ``haze`` or ``decoys``."""
+        """Of a kind in ``SCENES``."""
         if kind == "smoke-photograph":
             return self._smoke_photograph(number, folder)
         random = stream("scene", self._split, kind, number)
@@ -127,15 +140,19 @@ class Studio:
             return random.uniform(0.08, 0.92), random.uniform(0.15, 0.92)
 
         overlays: list[Overlay] = []
-        if kind == "fire":
+        if kind in ("fire", "blaze"):
             low = max(0.03, 7 / size[1])
             height = low * (0.25 / low) ** random.random() ** 1.3
-            flame = light(self.flame(random), place(), height, size, random, onset=onset)
+            shape = self.flame(random)
+            is_blazing = kind == "blaze"
+            flame = light(shape, place(), height, size, random, onset=onset, is_blazing=is_blazing)
             overlays.append(flame)
             clip = replace(clip, label="fire", onset=onset, box=flame.box)
         elif kind == "smoke":
             overlays.append(Smoke(random, onset or -3))
             clip = replace(clip, label="smoke", onset=onset)
+        elif kind == "exposure":
+            overlays.append(Exposure(random, _ONSET))
         elif kind == "haze":
             overlays.append(Smoke(random, 0, is_haze=True))
         else:
@@ -184,15 +201,8 @@ class Studio:
         pieces = (photographed(path, is_flame=label == "fire") for path in paths)
         return [piece for piece in pieces if piece is not None]
 
-    def _decoy(
-        self,
-        centre: tuple[float, float],
-        height: float,
-        size: tuple[int, int],
-        random: np.random.Generator,
-    ) -> Light:
-        shape = self.harmless(random) if random.random() < 0.5 else self.flame(random)
-        return light(shape, centre, height, size, random, is_decoy=True)
+    def _decoy(self, random: np.random.Generator) -> Flame:
+        return self.harmless(random) if random.random() < 0.5 else self.flame(random)
 
     def room(self, seconds: float, random: np.random.Generator) -> tuple[Clip, list[Pixels]]:
         """A clip that is too short plays backwards and forwards."""
@@ -221,13 +231,14 @@ def caption(random: np.random.Generator, max_height: float) -> Caption:
     return Caption(text, (0.5, random.uniform(0.05, 0.95)), random.uniform(0.03, max_height), ink)
 
 
-def make_mosaics(studio: Studio, count: int, folder: Path) -> list[Mosaic]:
+def make_mosaics(
+    studio: Studio, count: int, folder: Path, *, is_blazing: bool = False
+) -> list[Mosaic]:
     """Those that are in the folder already are read instead."""
     boxes_file = folder / "boxes.json"
     if not boxes_file.exists():
-        mosaics = [
-            studio.mosaic(number, folder) for number in track(range(count), "Mosaics", count)
-        ]
+        numbers = track(range(count), "Mosaics", count)
+        mosaics = [studio.mosaic(number, folder, is_blazing=is_blazing) for number in numbers]
         write_clips(folder, [mosaic.clip for mosaic in mosaics])
         boxes_file.write_text(json.dumps([[mosaic.flames, mosaic.decoys] for mosaic in mosaics]))
     return [
@@ -238,10 +249,12 @@ def make_mosaics(studio: Studio, count: int, folder: Path) -> list[Mosaic]:
     ]
 
 
-def make_scenes(studio: Studio, counts: dict[str, int], folder: Path) -> list[Clip]:
-    """So many of each kind. Those that are in the folder already are read instead."""
+def make_scenes(studio: Studio, fold: int, folder: Path) -> list[Clip]:
+    """That fold's share. Those that are in the folder already are read instead."""
     if not (folder / "clips.csv").exists():
-        wanted = [(kind, number) for kind, count in counts.items() for number in range(count)]
+        wanted = [
+            (kind, number) for kind, count in SCENES.items() for number in range(fold, count, FOLDS)
+        ]
         scenes = [
             studio.scene(kind, number, folder)
             for kind, number in track(wanted, "Scenes", len(wanted))

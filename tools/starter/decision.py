@@ -3,129 +3,50 @@
 The verifier's looks do not depend on the decision, so one replay serves every trial of it.
 """
 
-import json
-import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from fedfire.core.progress import track
-from fedfire.core.storage import file_sha256, write_atomically
-from fedfire.data.media.box import Box
-from fedfire.model.detector.detector import Detector
 from fedfire.model.motion.decision import Case, Decision, FlameEvidence, SmokeEvidence
-from fedfire.model.motion.network import MotionNetwork
-from fedfire.watch.cameras.mask import Mask
-from fedfire.watch.scoring.frame_scorer import FrameScorer
-from fedfire.watch.scoring.scorer import ScoreRequest
-from fedfire.watch.settings import Camera
-from fedfire.watch.sources.recordings import frames_in
 from tools.starter.clips import Clip
+from tools.starter.replays import CAMERA, Replay, Row
 
-CAMERA = Camera.model_validate({"source": "clip"})
-
-_SECONDS_TO_FIND = 6
 _SECONDS_TO_FIND_AT_ONCE = 1.1
-_SECONDS_TO_FIND_SMOKE = 12
-_MAX_ORDINARY_SECONDS = 90
 _STRETCH_FRAMES = 40  # Ordinary footage counts by stretches, each of which may alarm once.
 _STILL_FALSE_SHARE = 0.01
 _MOVING_CASE: dict[Case, Case] = {"still-frame": "frame", "still-close-up": "close-up"}
-_PENALTY = 1e-2
-_MISTAKE_COST = 3  # Of a false alarm in one stretch, in missed composites.
+_PENALTY = 0.03
+_SHARPNESS = 1.5
+
+# Costs, in missed composites. The ordinary clips were chosen to be hard, and rooms are not.
+_REAL_HAZARD_COST = 3.0
+_FALSE_ALARM_COST = {"fire": 8.0, "smoke": 2.0}
+_OUTDOORS = 0.2  # How much a false alarm counts among waves and foliage.
+_MAX_LOSS = 4  # What no weights can get right must not bend them.
 
 # More of these can only speak for a hazard, and more of those only against it.
 _FOR = {"flicker", "weakest_flicker", "last_flicker", "age", "novelty", "growth", "is_confirmed"}
-_FOR |= {"veiled", "spreading", "billowing"}
+_FOR |= {"screened", "veiled", "spreading", "billowing"}
 _AGAINST = {"wander", "changed"}
 # Only real fires teach what a whole frame of fire is, and they are too few for more than these.
-_OF_THE_FRAME = {"flicker", "is_confirmed"}
-
-log = logging.getLogger(__name__)
+_OF_THE_FRAME = {"flicker", "screened", "is_confirmed"}
 
 
-@dataclass(frozen=True)
-class Row:
-    """One candidate of one frame."""
-
-    frame: int
-    case: Case
-    box: Box
-    verdict: float
-    evidence: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class Replay:
-    """A clip's candidates, and the seconds of its frames."""
-
-    clip: Clip
-    seconds: list[float]
-    rows: list[Row]
-
-
-def replay(
-    clips: Sequence[Clip], detector: Detector, network: MotionNetwork, folder: Path
-) -> list[Replay]:
-    """What the folder holds already is read instead."""
-    replays = []
-    for clip in track(clips, "Replaying", len(clips)):
-        file = folder / f"{file_sha256(clip.path)}.json"
-        if not file.exists():
-            write_atomically(file, json.dumps(_played(clip, detector, network)).encode())
-        seconds, rows = json.loads(file.read_bytes())
-        rows = [Row(frame, case, Box(*box), *rest) for frame, case, box, *rest in rows]
-        replays.append(Replay(clip, seconds, rows))
-    return replays
-
-
-def _played(
-    clip: Clip, detector: Detector, network: MotionNetwork
-) -> tuple[list[float], list[object]]:
-    ends = {"fire": clip.onset + _SECONDS_TO_FIND, "smoke": clip.onset + _SECONDS_TO_FIND_SMOKE}
-    scorer = FrameScorer(Mask([]), network=network, decision=Decision())
-    converter = VideoReformatter()
-    seconds: list[float] = []
-    rows: list[object] = []
-    first = None
-    for number, frame in enumerate(frames_in(clip.path, CAMERA)):
-        first = frame.seconds or 0 if first is None else first
-        seconds.append((frame.seconds or 0) - first)
-        score = scorer.score(ScoreRequest(frame, frame.pixels(converter), detector, 0.5))
-        for case, box, verdict, evidence, _ in score.candidates:
-            rows.append([number, case, box, verdict, [float(value) for value in evidence]])
-        if seconds[-1] >= ends.get(clip.label, _MAX_ORDINARY_SECONDS):
-            break
-    return seconds, rows
-
-
-def fit_decision(replays: Sequence[Replay], false_alarms_an_hour: Mapping[str, float]) -> Decision:
-    """With the biases at which the ordinary clips among the replays alarm that often."""
+def fit_decision(replays: Sequence[Replay]) -> Decision:
     ordinary = [replay for replay in replays if replay.clip.label == "none"]
     biases: dict[Case, float] = {}
     for still, moving in _MOVING_CASE.items():
         verdicts = {row.verdict for one in ordinary for row in one.rows if row.case == moving}
         biases[still] = -max(0, float(np.quantile(list(verdicts), 1 - _STILL_FALSE_SHARE)))
 
-    hours = sum(replay.seconds[-1] for replay in ordinary if replay.seconds) / 3600
     weights: dict[Case, dict[str, float]] = {}
-    for hazard, rate in false_alarms_an_hour.items():
-        allowed = round(rate * hours)
+    for hazard in _FALSE_ALARM_COST:
         problem = _Problem(replays, hazard, biases)
-        parameters = problem.fit()
-        highest = problem.ordinary_levels(parameters)[: allowed + 2]
-        # Midway between the last clip that may alarm and the first that may not.
-        threshold = float(highest[max(0, allowed - 1) : allowed + 1].mean())
-        found = float((problem.levels(parameters)[0] >= threshold).float().mean())
-        log.info("%s: %.0f%% found, with %d false in %.1f h.", hazard, 100 * found, allowed, hours)
-        for case, (*learnt, bias) in zip(problem.cases, parameters.tolist(), strict=True):
+        for case, (*learnt, bias) in zip(problem.cases, problem.fit().tolist(), strict=True):
             weights[case] = dict(zip(problem.fields, np.round(learnt, 4).tolist(), strict=True))
-            biases[case] = bias - threshold
+            biases[case] = bias
     return Decision(biases={case: round(bias, 4) for case, bias in biases.items()}, weights=weights)
 
 
@@ -142,7 +63,7 @@ class _Problem:
         found: list[range] = []
         found_at_once: list[range] = []
         stretches: list[range] = []
-        self._clips: list[range] = []
+        relevance: list[float] = []
         are_real: list[bool] = []
         offset = 0
         for one in replays:
@@ -164,9 +85,9 @@ class _Problem:
 
             end = offset + len(times)
             if clip.label == "none":
-                self._clips.append(range(offset, end))
                 starts = range(offset, end, _STRETCH_FRAMES)
                 stretches += [range(start, min(start + _STRETCH_FRAMES, end)) for start in starts]
+                relevance += [1 if clip.is_indoors else _OUTDOORS] * len(starts)
             else:
                 onset = offset + int((times < clip.onset).sum())
                 soon = offset + int((times <= clip.onset + _SECONDS_TO_FIND_AT_ONCE).sum())
@@ -181,10 +102,8 @@ class _Problem:
         self._verdicts = table[:, 2]
         self._values = table[:, 3:]
         self._length = offset
-        # The few real fires count as much as all the composites.
-        is_real = torch.tensor(are_real)
-        real_weight = (~is_real).sum() / is_real.sum().clamp(min=1) if is_fire else 1.0
-        self._weights = torch.where(is_real, real_weight, 1.0)
+        self._missed_costs = torch.where(torch.tensor(are_real), _REAL_HAZARD_COST, 1.0)
+        self._false_costs = _FALSE_ALARM_COST[hazard] * torch.tensor(relevance)
         self._bags = [_indices(bags) for bags in (found, found_at_once, stretches)]
 
     def fit(self) -> torch.Tensor:
@@ -209,17 +128,12 @@ class _Problem:
             return torch.cat([parameters[:, :-1], bias[:, None]], dim=1)
 
         scaled = torch.zeros(len(self.cases), len(spread), dtype=torch.float64, requires_grad=True)
-        log_sharpness = torch.tensor(-0.5, requires_grad=True)
-        optimizer = torch.optim.Adam([scaled, log_sharpness], 0.05)
-        softplus = torch.nn.functional.softplus
-        for _ in range(400):
-            sharpness = log_sharpness.exp()
-            found, at_once, false = (sharpness * level for level in self.levels(unscaled(scaled)))
-            # A hazard that nothing proposed is lost under any weights, and must not bend them.
-            missed = softplus(-found).clamp(max=5) + 0.3 * softplus(-at_once).clamp(max=5)
-            mistaken = _MISTAKE_COST * softplus(false).sum()
-            loss = ((self._weights * missed).sum() + mistaken) / self._weights.sum()
-            loss = loss + _PENALTY * (sharpness * scaled[:, :-1]).square().sum()
+        optimizer = torch.optim.Adam([scaled], 0.05)
+        for _ in range(250):
+            found, at_once, false = (_SHARPNESS * level for level in self.levels(unscaled(scaled)))
+            missed = _loss(-found) + 0.3 * _loss(-at_once)
+            loss = self._missed_costs @ missed + self._false_costs @ _loss(false)
+            loss = loss / self._missed_costs.sum() + _PENALTY * scaled[:, :-1].square().sum()
             optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
@@ -232,11 +146,6 @@ class _Problem:
         level = self._level_by_frame(parameters)
         return [level[bags].amax(dim=1) for bags in self._bags]
 
-    def ordinary_levels(self, parameters: torch.Tensor) -> torch.Tensor:
-        """The same for each ordinary clip, the highest first."""
-        level = self._level_by_frame(parameters)
-        return level[_indices(self._clips)].amax(dim=1).sort(descending=True).values
-
     def _level_by_frame(self, parameters: torch.Tensor) -> torch.Tensor:
         logits = self._verdicts + (self._values * parameters[self._case]).sum(dim=1)
         nothing = torch.full((self._length,), -30.0, dtype=torch.float64)
@@ -244,6 +153,11 @@ class _Problem:
         padded = torch.cat([nothing[: CAMERA.window_frames - 1], frames])
         windows = padded.unfold(0, CAMERA.window_frames, 1)
         return windows.topk(CAMERA.alarm_frames, dim=1).values[:, -1]
+
+
+def _loss(margins: torch.Tensor) -> torch.Tensor:
+    """The logistic loss, which levels off."""
+    return _MAX_LOSS * torch.tanh(torch.nn.functional.softplus(margins).float() / _MAX_LOSS)
 
 
 def _counts(row: Row, clip: Clip, seconds: float) -> bool:

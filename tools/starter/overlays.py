@@ -77,10 +77,12 @@ def light(
     *,
     onset: float = 0,
     is_decoy: bool = False,
+    is_blazing: bool = False,
 ) -> Light:
     """``centre`` and ``height`` are shares of a frame of that ``size``.
 
-    A decoy is one picture of the flame, which stands still, blinks, shimmers or travels.
+    A decoy is one picture of the flame, which stands still, blinks, shimmers or travels. One that
+    is blazing is far too bright for the camera: a white blob in a halo, which lights the room.
     """
     frame_width, frame_height = size
     rows = max(4, round(height * frame_height))
@@ -96,6 +98,15 @@ def light(
     exposure = random.choice([random.uniform(0.8, 1.3), 2 ** random.uniform(0.3, 2.3)])
     bloom = random.uniform(0, 0.35) * (exposure > 1.3)
     hiding = random.choice([1, random.uniform(0.3, 1)])
+    if is_blazing:
+        margin = max(3, round(0.7 * rows))
+        exposure = 2 ** random.uniform(1.5, 3.5)
+        bloom = random.uniform(0.4, 2)
+        colours = colours + np.float32(random.uniform(0.5, 1)) * (
+            colours.max(axis=-1, keepdims=True) - colours
+        )
+        smear = np.float32(random.uniform(0, 0.5))  # Of a long exposure, or of noise reduction.
+        opacity = opacity + smear * (np.roll(opacity, 1, axis=0) - opacity)
     sprites = []
     for picture in np.concatenate([colours * opacity, opacity], axis=-1):
         # As four plain planes. Pillow would take a fourth one of RGBA for opacity.
@@ -116,8 +127,9 @@ def light(
     box = _visible_box(opacity, (left, top, columns, rows), size)
     levels, shifts = _decoy_motion(rows, random) if is_decoy else _steady()
     glow = None
-    if random.random() < 0.4:
-        glow = _falloff(rows + 2 * margin, columns + 2 * margin) * cast * random.uniform(0.05, 0.5)
+    if is_blazing or random.random() < 0.4:
+        strength = random.uniform(0.2, 1.3) if is_blazing else random.uniform(0.05, 0.5)
+        glow = _falloff(rows + 2 * margin, columns + 2 * margin) * cast * strength
     corner = (top - margin, left - margin)
     return Light(np.stack(sprites), corner, box, glow, levels, shifts, onset)
 
@@ -139,6 +151,19 @@ class Caption:
         font = ImageFont.load_default(size)
         ImageDraw.Draw(image).text(place, text, self.ink, font, "mm", stroke_width=size // 24)
         frame[:] = np.asarray(image)
+
+
+class Exposure:
+    """A light that is switched on or off, or a camera that adjusts to it."""
+
+    def __init__(self, random: np.random.Generator, onset: float) -> None:
+        self._onset = onset
+        self._seconds = random.choice([0.1, random.uniform(0.3, 3)])
+        self._stops = random.choice([-1, 1, 1]) * random.uniform(0.7, 2.5)
+
+    def draw(self, frame: Pixels, seconds: float) -> None:
+        share = np.clip((seconds - self._onset) / self._seconds, 0, 1)
+        frame[:] = np.minimum(frame * np.float32(2 ** (share * self._stops)), 255)
 
 
 class Smoke:

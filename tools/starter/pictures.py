@@ -3,6 +3,8 @@
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,17 +16,20 @@ from fedfire.core.determinism import stream
 from fedfire.core.progress import track
 from fedfire.data.dataset.manifest import Entry
 from fedfire.data.dataset.prepare import catalogue
-from fedfire.data.media.box import Box
+from fedfire.data.media.box import WHOLE, Box
 from fedfire.data.media.close_ups import close_up
 from fedfire.data.media.images import read_image, recompressed
+from fedfire.model.detector.detector import Detector
 from fedfire.model.motion.network import MotionNetwork
 from fedfire.model.motion.window import MIN_FRAMES, WindowBuffer
-from tools.starter.clips import Clip, image_of
+from tools.starter.clips import Clip, image_of, is_warm
 from tools.starter.composites import Studio, caption, size_of
-from tools.starter.overlays import Overlay, Smoke, light
+from tools.starter.overlays import Exposure, Overlay, Smoke, light
+from tools.starter.replays import looks_at
 
 Random: TypeAlias = np.random.Generator
 Labelled: TypeAlias = tuple[str, Image.Image]
+Maker: TypeAlias = Callable[[Studio, Pixels, Random], Labelled]
 
 _ROOMS = 750  # Each gives two pictures.
 _MINED_CLIPS = 300
@@ -33,6 +38,9 @@ _MAX_STILLS = 100
 _FRAMES_A_REAL_CLIP = 3
 _VALIDATION_EVERY = 12
 _GREY = 0.22
+_BLAZING_ROOMS = 130
+_LOOKS_A_CLIP = 4
+_MIN_WARM_SHARE = 0.003
 
 
 def make_pictures(
@@ -42,21 +50,37 @@ def make_pictures(
     network: MotionNetwork,
     folder: Path,
 ) -> list[Entry]:
+    """Of the training footage."""
+    random = stream("pictures")
+    pictures = chain(
+        _real(clips, random),
+        _stills(stills, random),
+        _mined([clip for clip in clips if clip.label == "none"], network, random),
+        _composites(studio, _ROOMS, _MAKERS, random),
+        _composites(studio, _BLAZING_ROOMS, _BLAZING_MAKERS, random),
+    )
+    return _stored(((label, _as_recorded(image, random)) for label, image in pictures), folder)
+
+
+def watched_pictures(
+    clips: Sequence[Clip], detector: Detector, network: MotionNetwork, folder: Path
+) -> list[Entry]:
+    """What a watch would ask its verifier about those clips, and some frames of their hazards."""
+    random = stream("watched pictures")
+    plain = [clip for clip in clips if clip.label == "smoke" or clip.box or _is_orange(clip)]
+    real = ((label, _as_recorded(image, random)) for label, image in _real(plain, random))
+    asked = (picture for clip in clips for picture in _asked_about(clip, detector, network))
+    return _stored(chain(real, asked), folder)
+
+
+def _stored(pictures: Iterator[Labelled], folder: Path) -> list[Entry]:
     """They stay as they are in training. Those that are in the folder already are read instead."""
     if not folder.exists():
         draft = folder.with_suffix(".partial")
         shutil.rmtree(draft, ignore_errors=True)
-        random = stream("pictures")
-        made = [
-            _real(clips, random),
-            _stills(stills, random),
-            _mined([clip for clip in clips if clip.label == "none"], network, random),
-            _composites(studio, random),
-        ]
-        pictures = (picture for kind in made for picture in kind)
         for number, (label, image) in enumerate(track(pictures, "Pictures", None)):
             (draft / label).mkdir(parents=True, exist_ok=True)
-            _as_recorded(image, random).save(draft / label / f"{number:x}x.jpg", quality=90)
+            image.save(draft / label / f"{number:x}x.png", compress_level=1)
         draft.rename(folder)
 
     entries = []
@@ -65,6 +89,36 @@ def make_pictures(
         split = "validation" if is_validation else "train"
         entries.append(entry.model_copy(update={"split": split, "kind": "composite"}))
     return entries
+
+
+def _asked_about(clip: Clip, detector: Detector, network: MotionNetwork) -> Iterator[Labelled]:
+    """The few that the verifier got most wrong. Of a fire, only those that show its flames."""
+    if clip.label == "smoke":
+        return
+    asked = []
+    for look in looks_at(clip, detector, network):
+        if clip.label == "none":
+            asked.append((max(look.logits), "no_fire", look.picture))
+        elif look.seconds >= clip.onset and _shows_flames(clip, look.view, look.picture):
+            asked.append((-look.logits.fire, "fire", look.picture))
+    asked.sort(key=lambda scored: -scored[0])
+    for _, label, picture in asked[:_LOOKS_A_CLIP]:
+        yield label, Image.fromarray(picture)
+
+
+def _is_orange(clip: Clip) -> bool:
+    """Whether its flames show in most of its frames."""
+    if clip.label != "fire":
+        return False
+    pictures = clip.pictures(clip.onset, clip.onset + 30, rate=0.5)
+    shown = [_shows_flames(clip, WHOLE, np.asarray(image_of(picture))) for picture, _ in pictures]
+    return sum(shown) >= 0.8 * len(shown)
+
+
+def _shows_flames(clip: Clip, view: Box, picture: Pixels) -> bool:
+    if not clip.box:
+        return bool(is_warm(picture).mean() >= _MIN_WARM_SHARE)
+    return view == WHOLE or clip.box.holds(*view.centre)
 
 
 def _real(clips: Sequence[Clip], random: Random) -> Iterator[Labelled]:
@@ -101,7 +155,7 @@ def _mined(clips: Sequence[Clip], network: MotionNetwork, random: Random) -> Ite
             buffer.add(last, seconds)
         if last is None or len(buffer.window) < MIN_FRAMES:
             continue
-        for peak in network.measure(buffer.window).peaks(2, -4):
+        for peak in network.measure(buffer.window).peaks(2, -7):
             near = close_up(image_of(last), peak.box)
             if near:
                 found.append((peak.logit, near))
@@ -110,34 +164,32 @@ def _mined(clips: Sequence[Clip], network: MotionNetwork, random: Random) -> Ite
         yield "no_fire", image
 
 
-def _composites(studio: Studio, random: Random) -> Iterator[Labelled]:
-    makers: dict[Callable[[Studio, Pixels, Random], Labelled], float] = {
-        _small_flame: 0.42,
-        _large_flame: 0.09,
-        _room: 0.19,
-        _brightest_spot: 0.08,
-        _lamp: 0.06,
-        _smoke: 0.09,
-        _haze: 0.03,
-        _captioned: 0.04,
-    }
-    for _ in range(_ROOMS):
+def _composites(
+    studio: Studio, rooms: int, makers: dict[Maker, float], random: Random
+) -> Iterator[Labelled]:
+    for _ in range(rooms):
         _, (room,) = studio.room(0.1, random)
         for index in random.choice(len(makers), 2, replace=False, p=list(makers.values())):
             yield list(makers)[index](studio, room, random)
 
 
-def _small_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
+def _small_flame(
+    studio: Studio, room: Pixels, random: Random, *, is_blazing: bool = False
+) -> Labelled:
     low = max(0.03, 8 / len(room))
     height = low * (0.25 / low) ** random.random()
-    flame = light(studio.flame(random), _place(random), height, size_of(room), random)
+    shape = studio.flame(random)
+    flame = light(shape, _place(random), height, size_of(room), random, is_blazing=is_blazing)
     return "fire", _near(_drawn(room, flame, random), flame.box, random)
 
 
-def _large_flame(studio: Studio, room: Pixels, random: Random) -> Labelled:
-    flame = light(
-        studio.flame(random), _place(random), random.uniform(0.13, 0.4), size_of(room), random
-    )
+def _large_flame(
+    studio: Studio, room: Pixels, random: Random, *, is_blazing: bool = False
+) -> Labelled:
+    shape = studio.flame(random)
+    place = _place(random)
+    height = random.uniform(0.13, 0.4) * (0.6 if is_blazing else 1)
+    flame = light(shape, place, height, size_of(room), random, is_blazing=is_blazing)
     return "fire", _drawn(room, flame, random)
 
 
@@ -154,11 +206,12 @@ def _brightest_spot(studio: Studio, room: Pixels, random: Random) -> Labelled:
     return "no_fire", _near(Image.fromarray(room), box, random)
 
 
-def _lamp(studio: Studio, room: Pixels, random: Random) -> Labelled:
+def _lamp(studio: Studio, room: Pixels, random: Random, *, is_blazing: bool = False) -> Labelled:
     """So that being laid in is no cue."""
-    lamp = light(
-        studio.harmless(random), _place(random), random.uniform(0.03, 0.2), size_of(room), random
-    )
+    shape = studio.harmless(random)
+    place = _place(random)
+    height = random.uniform(0.03, 0.2)
+    lamp = light(shape, place, height, size_of(room), random, is_blazing=is_blazing)
     return "no_fire", _near(_drawn(room, lamp, random), lamp.box, random)
 
 
@@ -173,6 +226,29 @@ def _haze(studio: Studio, room: Pixels, random: Random) -> Labelled:
 def _captioned(studio: Studio, room: Pixels, random: Random) -> Labelled:
     backdrop = room if random.random() < 0.7 else np.zeros_like(room)
     return "no_fire", _drawn(backdrop, caption(random, 0.3), random)
+
+
+def _exposed(studio: Studio, room: Pixels, random: Random) -> Labelled:
+    return "no_fire", _drawn(room, Exposure(random, -9), random)
+
+
+# Each with its share.
+_MAKERS: dict[Maker, float] = {
+    _small_flame: 0.42,
+    _large_flame: 0.09,
+    _room: 0.19,
+    _brightest_spot: 0.08,
+    _lamp: 0.06,
+    _smoke: 0.09,
+    _haze: 0.03,
+    _captioned: 0.04,
+}
+_BLAZING_MAKERS: dict[Maker, float] = {
+    partial(_small_flame, is_blazing=True): 0.4,
+    partial(_large_flame, is_blazing=True): 0.2,
+    partial(_lamp, is_blazing=True): 0.15,
+    _exposed: 0.25,
+}
 
 
 def _drawn(room: Pixels, overlay: Overlay, random: Random) -> Image.Image:
@@ -201,7 +277,8 @@ def _recompressed(image: Image.Image, random: Random) -> Image.Image:
 def _as_recorded(image: Image.Image, random: Random) -> Image.Image:
     image = image.copy()
     image.thumbnail((448, 448))
-    return image.convert("L" if random.random() < _GREY else "RGB")
+    image = image.convert("L" if random.random() < _GREY else "RGB")
+    return recompressed(image, 90)
 
 
 def _varied(sources: Sequence[object], count: int, random: Random) -> list[int]:

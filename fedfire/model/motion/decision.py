@@ -26,6 +26,7 @@ class FlameEvidence(NamedTuple):
     size: float  # The logarithm of its share of the frame's height.
     shake: float  # The share of the whole picture that moves.
     is_confirmed: float  # Whether the verifier has seen it twice.
+    screened: float  # The screener's logit.
 
 
 class SmokeEvidence(NamedTuple):

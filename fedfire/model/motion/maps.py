@@ -27,6 +27,8 @@ class Map(IntEnum):
     DRIFT = 7  # The change from the first half to the second.
     ROUGHNESS = 8  # How unlike its neighbours a pixel changes. A blinking lamp changes as one.
     LAST_STEP = 9
+    FLUX_STEP = 10  # The mean change of the light around it. What only trembles keeps its light.
+    DEVIATION = 11
 
 
 def motion_maps(window: Window | Pixels) -> Pixels:
@@ -37,6 +39,7 @@ def motion_maps(window: Window | Pixels) -> Pixels:
     leap_sums = _distance(frames[2:], frames[:-2]).sum(axis=0, dtype=np.uint16)
     thirds = [_mean(third) for third in np.array_split(steps, 3)]
     half = len(frames) // 2
+    changes = np.subtract(frames[1:], frames[:-1], dtype=np.int16)
 
     maps = np.empty((len(Map), *frames.shape[1:]), np.uint8)
     maps[Map.MEAN] = _mean(frames)
@@ -47,8 +50,10 @@ def motion_maps(window: Window | Pixels) -> Pixels:
     maps[Map.STEADY_STEP] = _compand(np.minimum.reduce(thirds))
     maps[Map.REVERSAL] = _compand((step_sums - leap_sums) / np.float32(2 * len(steps) - 2))
     maps[Map.DRIFT] = _compand(np.abs(_mean(frames[-half:]) - _mean(frames[:half])))
-    maps[Map.ROUGHNESS] = _compand(_roughness(frames))
+    maps[Map.ROUGHNESS] = _compand(_roughness(changes))
     maps[Map.LAST_STEP] = 128 + frames[-1] // 2 - frames[-2] // 2
+    maps[Map.FLUX_STEP] = _flux_step(changes)
+    maps[Map.DEVIATION] = _compand(_mean(_distance(frames, maps[Map.MEAN])))
     return maps
 
 
@@ -74,8 +79,19 @@ def _mean(frames: Pixels) -> NDArray[np.float32]:
     return mean
 
 
-def _roughness(frames: Pixels) -> NDArray[np.float32]:
-    changes = np.diff(frames.astype(np.int16), axis=0)
+def _flux_step(changes: NDArray[np.int16]) -> Pixels:
+    """Over eight pixels a side, of which every second is summed."""
+    _, height, width = changes.shape
+    sums = np.pad(changes[:, ::2, ::2], ((0, 0), (1, 2), (1, 2)), mode="edge")
+    for reach in (1, 2):
+        sums = sums[:, reach:] + sums[:, :-reach]
+        sums = sums[:, :, reach:] + sums[:, :, :-reach]
+    steps = np.abs(sums).sum(axis=0, dtype=np.int32) / np.float32(16 * len(changes))
+    levels = _compand(steps).astype(np.uint8)
+    return levels.repeat(2, axis=0).repeat(2, axis=1)[:height, :width]
+
+
+def _roughness(changes: NDArray[np.int16]) -> NDArray[np.float32]:
     diagonal = np.abs(changes[:, 1:, 1:] - changes[:, :-1, :-1]).sum(axis=0, dtype=np.int16)
     return np.pad(diagonal / np.float32(2 * len(changes)), (0, 1), mode="edge")
 

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from fedfire.core.arrays import Integers, Matrix, Pixels
 from fedfire.data.media.box import Box
 from fedfire.model.backbones.runtime import open_session
-from fedfire.model.motion.maps import COARSE, Map, coarse, motion_maps
+from fedfire.model.motion.maps import COARSE, coarse, motion_maps
+from fedfire.model.motion.restless import CELL, Area, moving_share, restless_areas
 from fedfire.model.motion.window import Window
 
 NETWORK_FILE = Path(__file__).with_name("network.onnx")
 MAPS = "maps"  # The graph's one input: bytes, of shape (1, maps, height, width).
 
-CELL = 4  # Pixels a side for each logit.
-MARGIN = 14  # How far beyond its cell a logit sees.
+MARGIN = 14  # How many pixels beyond its cell a logit sees.
+STILL = -9  # The logit of a cell in which too little changes to ask the network.
 
 _BOX_DEPTH = 2.5  # A peak's box holds the cells whose logit is this close to the peak's.
-_MOVING_LEVEL = 48  # Of `Map.STEP`: four grey levels a frame, which is above a sensor's noise.
 
 
 class Peak(NamedTuple):
@@ -63,17 +63,24 @@ class MotionNetwork:
 
     def measure(self, window: Window) -> Motion:
         frames = np.asarray(window)
-        maps = motion_maps(frames)
-        small_flames = self.logits(maps)
-        large_flames = self.logits(motion_maps(coarse(frames)))
-        logits = np.maximum(small_flames, large_flames.repeat(COARSE, 0).repeat(COARSE, 1))
-        return Motion(logits, float((maps[Map.STEP] >= _MOVING_LEVEL).mean()))
+        logits = self._where_restless(frames)
+        if logits.max() > STILL:
+            large_flames = self._where_restless(coarse(frames))
+            logits = np.maximum(logits, large_flames.repeat(COARSE, 0).repeat(COARSE, 1))
+        return Motion(logits, moving_share(frames))
 
     def logits(self, maps: Pixels) -> Matrix:
-        """Of shape (height / CELL, width / CELL)."""
-        (logits,) = self._session.run(None, {MAPS: padded(maps)[None]})
+        """One for each cell of the maps, but for their margin."""
+        (logits,) = self._session.run(None, {MAPS: maps[None]})
         cells: Matrix = logits[0, 0]
         return cells
+
+    def _where_restless(self, frames: Pixels) -> Matrix:
+        _, height, width = frames.shape
+        logits = np.full((height // CELL, width // CELL), STILL, np.float32)
+        for area in restless_areas(frames):
+            logits[area] = np.maximum(self.logits(maps_of(frames, area)), STILL + 1)
+        return logits
 
 
 @cache
@@ -81,9 +88,20 @@ def shipped_network() -> MotionNetwork:
     return MotionNetwork(NETWORK_FILE)
 
 
-def padded(maps: Pixels) -> Pixels:
-    """Mirrored at the edges. The network pads nothing, or it would learn where a picture ends."""
-    return np.pad(maps, ((0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN)), mode="symmetric")
+def maps_of(frames: Pixels, area: Area) -> Pixels:
+    """With the margin that its cells see, which is mirrored beyond the picture's edges.
+
+    The network pads nothing itself, or it would learn where a picture ends.
+    """
+    pixels = []
+    padding = [(0, 0)]
+    for cells, length in zip(area, frames.shape[1:], strict=True):
+        start = cells.start * CELL - MARGIN
+        stop = cells.stop * CELL + MARGIN
+        pixels.append(slice(max(start, 0), stop))
+        padding.append((max(-start, 0), max(stop - length, 0)))
+    rows, columns = pixels
+    return np.pad(motion_maps(frames[:, rows, columns]), padding, mode="symmetric")
 
 
 def _extent(cells: NDArray[np.bool_], row: int, column: int) -> tuple[slice, slice]:

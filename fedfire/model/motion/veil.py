@@ -22,6 +22,7 @@ _MIN_DETAIL = 9  # A cell's mean squared edge. Below it there is nothing to hide
 _MAX_TRANSMISSION = 0.7
 _MAX_RESIDUE = 0.2  # Of the background's detail: what the cell shows that is not the background.
 _MIN_BILLOW = 3  # Grey levels.
+_BURNT_OUT = 230  # Glare takes a cell's edges too, but smoke is never that bright.
 
 
 class Veil(NamedTuple):
@@ -65,14 +66,15 @@ class VeilMeter:
         residue = (detail - transmission * shared_detail) / (known_detail + 1e-3)
         lighting = np.minimum(levels / (_cell_means(self._background) + 1), 1)
 
-        has_detail = known_detail >= _MIN_DETAIL
+        has_detail = (known_detail >= _MIN_DETAIL) & (levels < _BURNT_OUT)
         is_fainter = has_detail & (transmission < _MAX_TRANSMISSION * lighting)
         veiled = is_fainter & (residue < _MAX_RESIDUE)
         changed = is_fainter & ~veiled
         earlier = self._recent[0] if self._recent else _Sample(now, levels, 0)
-        billowing = (detail < _MIN_DETAIL) & (np.abs(levels - earlier.levels) >= _MIN_BILLOW)
+        is_smooth = (detail < _MIN_DETAIL) & (levels < _BURNT_OUT)
+        billowing = is_smooth & (np.abs(levels - earlier.levels) >= _MIN_BILLOW)
 
-        detailed_cells = max(1, int(has_detail.sum()))
+        detailed_cells = max(1, int((known_detail >= _MIN_DETAIL).sum()))
         veiled_share = float(veiled.sum()) / detailed_cells
         self._remember(frame, _Sample(now, levels, veiled_share))
         return Veil(

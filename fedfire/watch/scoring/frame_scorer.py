@@ -12,7 +12,7 @@ from fedfire.model.detector.detector import LOGIT, Detector, probability
 from fedfire.model.detector.explain import locate
 from fedfire.model.motion.decision import Decision, shipped_decision
 from fedfire.model.motion.network import MotionNetwork, shipped_network
-from fedfire.model.motion.window import grey_frame
+from fedfire.model.motion.window import Window, grey_frame
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.scoring.corrections import Corrections
 from fedfire.watch.scoring.flicker import THUMBNAIL_SIZE, flickering_spot
@@ -51,6 +51,7 @@ class FrameScorer:
         self._two_stages: TwoStageScorer | None = None
         self._scene: Path | None = None
         self._scored_at = -math.inf
+        self._masked_frames: list[tuple[Pixels, Pixels]] = []
 
     def score(self, request: ScoreRequest) -> FrameScore:
         if request.detector is not self._detector:
@@ -83,12 +84,21 @@ class FrameScorer:
         window = request.frame.window or (grey_frame(request.frame.picture, self._grey_converter),)
         return self._two_stages.score(
             self._mask.apply(request.pixels),
-            self._mask.apply(request.frame.square(SIDE, self._shrinker)),
-            tuple(map(self._mask.apply, window)),
+            lambda: self._mask.apply(request.frame.square(SIDE, self._shrinker)),
+            self._masked(window),
             request.seconds,
             request.threshold,
             is_rescored=request.rescores > 0,
         )
+
+    def _masked(self, window: Window) -> Window:
+        """Most of its frames were in the last window too."""
+        known = {id(grey): masked for grey, masked in self._masked_frames}
+        self._masked_frames = [
+            (grey, known[id(grey)] if id(grey) in known else self._mask.apply(grey))
+            for grey in window
+        ]
+        return tuple(masked for _, masked in self._masked_frames)
 
     def _in_one_stage(self, request: ScoreRequest) -> FrameScore:
         """The frame, or a close-up of its flicker. One that is enough spares the other."""
@@ -122,9 +132,11 @@ def score(detector: Detector, pixels: Pixels) -> float:
     return probability(detector.outputs(pixels, LOGIT)[0].item())
 
 
-def close_up(detector: Detector, box: Box, pixels: Pixels) -> Box | None:
+def close_up(detector: Detector, box: Box, pixels: Pixels, *, is_wide: bool = False) -> Box | None:
     """The view in which that detector was shown what an alarm's box holds."""
-    return view_of(box, pixels) if detector.has_verifier else _square_at(box.centre, pixels)
+    if detector.has_verifier:
+        return view_of(box, pixels, is_wide=is_wide)
+    return None if is_wide else _square_at(box.centre, pixels)
 
 
 def _square_at(centre: tuple[float, float], pixels: Pixels) -> Box:

@@ -1,6 +1,8 @@
 """Which place the verifier looks at next. A look is dear, so most frames get none."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +17,16 @@ _DOUBT = 3  # A place whose logit is this close below a threshold is in doubt.
 _SURPRISE = 2  # A rise of the screener's logit that deserves a new look at the frame.
 _VEIL_RISE = 0.08  # So does this much more of the background being veiled.
 _CHANGED_LEVELS = 20
-_CHANGED_SHARE = 0.02
+_SMALL_CHANGE = 0.01  # Shares of the picture.
+_LARGE_CHANGE = 0.25
+_MIN_PROMISE = -1.5  # A place's flicker and the screener's logit, from which it is verified.
 
 # Seconds between looks: the first wait, which doubles with each look, and the longest.
 _WAITS_IN_DOUBT = (0.5, 8)
 _WAITS_OTHERWISE = (4, 32)
-_ROUTINE_SECONDS = 16
-_STILL_ROUTINE_SECONDS = 60
+# Seconds between routine looks, by how much of the picture has changed since the last.
+_ROUTINE_SECONDS = {_LARGE_CHANGE: 16, _SMALL_CHANGE: 60, 0: 300}
+_SCREENING_SECONDS = {_LARGE_CHANGE / 2: 0.9, _SMALL_CHANGE / 2: 1.9, 0: 20}
 _STILL_PICTURE_SECONDS = 3
 
 _BURST = 8
@@ -35,6 +40,24 @@ class _Glance(NamedTuple):
     grey: Pixels
     screened: Logits
     veiled: float
+
+
+class ScreeningSchedule:
+    """When the screener sees a camera's whole frame: the less has changed, the less often."""
+
+    def __init__(self) -> None:
+        self._sample: Pixels | None = None
+        self._screened_at = -math.inf
+
+    def is_due(self, grey: Pixels, now: float) -> bool:
+        """The frame is then taken to be screened."""
+        sample = grey[::4, ::4]
+        wait = _wait_after(_changed_share(sample, self._sample), _SCREENING_SECONDS)
+        if now - self._screened_at < wait:
+            return False
+        self._sample = sample
+        self._screened_at = now
+        return True
 
 
 class LookSchedule:
@@ -81,7 +104,9 @@ class LookSchedule:
     def take_back(self) -> None:
         """The last place was not looked at after all."""
         if self._before_asking:
-            place, place.asked_at, self._verified = self._before_asking
+            place, asked_at, verified = self._before_asking
+            place.asked_at = asked_at
+            self._verified = verified
             place.looks -= 1
             self._looks += 1
 
@@ -96,7 +121,7 @@ class LookSchedule:
         if not whole.looks:
             return whole
 
-        lively = [place for place in close_ups if _promise(place, now) >= MIN_FLICKER]
+        lively = [place for place in close_ups if _deserves_a_look(place, now)]
         lively.sort(key=lambda place: -_promise(place, now))
         doubtful = [place for place in (*lively, whole) if _is_in_doubt(place, whole, thresholds)]
         due = [place for place in doubtful if _has_waited(place, _WAITS_IN_DOUBT, now)]
@@ -123,14 +148,15 @@ class LookSchedule:
         routine = [place for place in lively if _has_waited(place, _WAITS_OTHERWISE, now)]
         if routine and is_rested:
             return routine[0]
-        wait = _ROUTINE_SECONDS if self._has_changed() else _STILL_ROUTINE_SECONDS
+        wait = _wait_after(self._change, _ROUTINE_SECONDS)
         return whole if now - whole.asked_at >= (wait if is_rested else 2 * wait) else None
 
     def _is_another_scene(self, whole: Place, thresholds: Logits, now: float) -> bool:
         """Whether the frame's earlier verdicts no longer say anything about it."""
         waited = now - whole.asked_at
         # Among still pictures, no motion makes up for a miss of the screener.
-        if not whole.has_moved and waited >= _STILL_PICTURE_SECONDS and self._has_changed():
+        is_new_still = not whole.has_moved and self._change >= 2 * _SMALL_CHANGE
+        if is_new_still and waited >= _STILL_PICTURE_SECONDS:
             return True
         is_affordable = self._looks >= _RESERVE or waited >= _SECONDS_A_LOOK
         return is_affordable and self._is_surprising(thresholds)
@@ -144,16 +170,31 @@ class LookSchedule:
         has_spread = self._glance.veiled - self._verified.veiled >= _VEIL_RISE
         return bool((has_risen & is_near).any()) or has_spread
 
-    def _has_changed(self) -> bool:
+    @property
+    def _change(self) -> float:
+        """Since the verifier last saw the whole frame."""
         if not self._glance or not self._verified:
-            return True
-        now = self._glance.grey
-        then = self._verified.grey
-        if now.shape != then.shape:
-            return True
-        return bool(
-            (np.abs(now.astype(np.int16) - then) >= _CHANGED_LEVELS).mean() >= _CHANGED_SHARE
-        )
+            return 1
+        return _changed_share(self._glance.grey, self._verified.grey)
+
+
+def _deserves_a_look(place: Place, now: float) -> bool:
+    """The screener can save a look at what flickers a little, but not at what flickers plainly."""
+    if not is_lively(place, now):
+        return False
+    if not place.has_moved or place.flicker >= MIN_FLICKER + _DOUBT:
+        return True
+    return bool(place.screenings) and place.flicker + fmean(place.screenings) >= _MIN_PROMISE
+
+
+def _changed_share(grey: Pixels, earlier: Pixels | None) -> float:
+    if earlier is None or grey.shape != earlier.shape:
+        return 1
+    return float((np.abs(grey.astype(np.int16) - earlier) >= _CHANGED_LEVELS).mean())
+
+
+def _wait_after(change: float, waits: Mapping[float, float]) -> float:
+    return min(wait for min_change, wait in waits.items() if change >= min_change)
 
 
 def priority_of(

@@ -7,12 +7,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from fedfire.core.arrays import Matrix, Pixels
 from fedfire.data.media.box import Box, regions
 from fedfire.model.detector.detector import Logits
 from fedfire.model.motion.decision import FlameEvidence
-from fedfire.model.motion.network import CELL, Motion
+from fedfire.model.motion.network import Motion
+from fedfire.model.motion.restless import CELL
 
 MAX_LOGIT = 6  # Beyond it, the motion network is no more often right.
 
@@ -37,6 +39,7 @@ class Place:
     """Something that may be burning: where it has been, and the verifier's last two verdicts.
 
     ``picture`` is what the verifier saw last, and ``looks`` how often it has been asked.
+    ``screenings`` are the screener's last logits of flames in its close-up.
     """
 
     box: Box
@@ -44,7 +47,9 @@ class Place:
     novelty: float = 0
     seen_at: float = -math.inf
     asked_at: float = -math.inf
+    screened_at: float = -math.inf
     looks: int = 0
+    screenings: deque[float] = field(default_factory=lambda: deque(maxlen=2))
     picture: Pixels | None = None
     verdicts: deque[Logits] = field(default_factory=lambda: deque(maxlen=2))
     _sightings: deque[_Sighting] = field(default_factory=deque)
@@ -66,10 +71,15 @@ class Place:
     def flicker(self) -> float:
         return fmean(sighting.logit for sighting in self._sightings)
 
+    @property
+    def last_flicker(self) -> float:
+        return self._sightings[-1].logit
+
     def sighted(self, box: Box, logit: float, now: float) -> None:
         self.box = box
         self._first_area = self._first_area or _area(box)
-        self._sightings.append(_Sighting(now, box, min(max(logit, -MAX_LOGIT), MAX_LOGIT)))
+        logit = min(max(logit, -MAX_LOGIT), MAX_LOGIT)
+        self._sightings.append(_Sighting(now, box, logit))
         while now - self._sightings[0].seconds >= _MEMORY_SECONDS:
             self._sightings.popleft()
 
@@ -84,7 +94,7 @@ class Place:
         return FlameEvidence(
             flicker=self.flicker,
             weakest_flicker=min(sighting.logit for sighting in self._sightings),
-            last_flicker=self._sightings[-1].logit,
+            last_flicker=self.last_flicker,
             age=min(now - self.born_at, _MEMORY_SECONDS),
             wander=min(float(wander), 2),
             growth=float(np.clip(math.log(sides.prod() / self._first_area), -2, 2)),
@@ -92,6 +102,7 @@ class Place:
             size=math.log(sides[1]),
             shake=shake,
             is_confirmed=len(self.verdicts) > 1,
+            screened=fmean(self.screenings) if self.screenings else 0,
         )
 
 
@@ -145,8 +156,7 @@ class Tracker:
 
     def _gain(self, grey: Pixels, now: float) -> Matrix:
         """How much brighter each cell is than the camera's background, which then follows it."""
-        rows = grey.reshape(-1, CELL, grey.shape[1]).mean(axis=1, dtype=np.float32)
-        cells = rows.reshape(len(rows), -1, CELL).mean(axis=2)
+        cells = np.asarray(Image.fromarray(grey).reduce(CELL), np.float32)
         if self._background is None or self._background.shape != cells.shape:
             self._background = cells.copy()
         gain: Matrix = cells - self._background

@@ -6,7 +6,8 @@ frame's score is that of its highest place. docs/detector.md has the reasons.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fedfire.core.arrays import Pixels
@@ -15,11 +16,12 @@ from fedfire.data.media.close_ups import close_up_side
 from fedfire.model.detector.detector import Detector, Logits, logit_of, probability
 from fedfire.model.detector.explain import locate
 from fedfire.model.motion.decision import Case, Decision, NoEvidence, SmokeEvidence
+from fedfire.model.motion.flash import FlashMeter
 from fedfire.model.motion.network import MotionNetwork
 from fedfire.model.motion.veil import Veil, VeilMeter
 from fedfire.model.motion.window import MIN_FRAMES, Window
 from fedfire.watch.scoring.corrections import Corrections
-from fedfire.watch.scoring.looks import LookSchedule, is_lively, priority_of
+from fedfire.watch.scoring.looks import LookSchedule, ScreeningSchedule, is_lively, priority_of
 from fedfire.watch.scoring.places import Place, Tracker
 from fedfire.watch.scoring.scorer import Candidate, FrameScore
 from fedfire.watch.scoring.verification import FAILED, VerifierClient
@@ -27,8 +29,11 @@ from fedfire.watch.scoring.verification import FAILED, VerifierClient
 NOTHING = -15  # The logit of a frame that the verifier has not seen yet.
 
 _MIN_SPREADING = 0.02
-_SCREENING_SECONDS = 0.9
 _OVERTAKING = 2  # A rise in priority at which a question that waits is replaced.
+_CALM_SECONDS = 0.9  # Between measurements, while nothing flickers.
+_CALM_FLICKER = -1
+_WIDENING = 2.3
+_CLOSE_UP_SCREENING_SECONDS = 1.4
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class _Moment:
     threshold: float
     shake: float
     veil: Veil
+    has_flashed: bool
     screened: Logits
 
 
@@ -62,8 +68,10 @@ class TwoStageScorer:
         self._decision = decision
         self._tracker = Tracker()
         self._veil_meter = VeilMeter()
+        self._flash_meter = FlashMeter()
         self._schedule = LookSchedule()
-        self._screened_at = -math.inf
+        self._screening = ScreeningSchedule()
+        self._measured_at = -math.inf
         self._whole: Place | None = None
         self._moment: _Moment | None = None
         self._question: tuple[Place, Pixels] | None = None
@@ -72,25 +80,27 @@ class TwoStageScorer:
     def score(
         self,
         pixels: Pixels,
-        small: Pixels,
+        small: Callable[[], Pixels],
         window: Window,
         now: float,
         threshold: float,
         *,
         is_rescored: bool = False,
     ) -> FrameScore:
-        """``small`` is the frame at the screener's size. The ``window`` ends with it."""
+        """``small`` gives the frame at the screener's size. The ``window`` ends with it."""
         self._whole = self._whole or Place(WHOLE, now)
         whole = self._whole
         threshold = min(threshold, self._detector.info.threshold)
-        if is_rescored and self._moment:  # What was new in it has not become background since.
-            last = self._moment
-            moment = _Moment(pixels, now, threshold, last.shake, last.veil, last.screened)
+        if self._moment and (is_rescored or self._is_calm(window, now)):
+            moment = replace(self._moment, pixels=pixels, now=now, threshold=threshold)
         else:
+            self._measured_at = now
             shake = self._follow(whole, window, now)
             veil = self._veil_meter.measure(window[-1], now)
+            has_flashed = self._flash_meter.has_flashed(window, now)
             screened = self._screened(small, window, now)
-            moment = _Moment(pixels, now, threshold, shake, veil, screened)
+            moment = _Moment(pixels, now, threshold, shake, veil, has_flashed, screened)
+            self._screen_a_close_up(pixels, now)
             self._schedule.notice(window[-1], screened, veil.veiled)
         self._moment = moment
 
@@ -126,13 +136,36 @@ class TwoStageScorer:
         whole.sighted(WHOLE, float(motion.logits.max()), now)
         return motion.moving
 
-    def _screened(self, small: Pixels, window: Window, now: float) -> Logits:
-        """A video is screened once a second, since the motion network sees each of its frames."""
-        is_recent = now - self._screened_at < _SCREENING_SECONDS
-        if self._moment and is_recent and len(window) >= MIN_FRAMES:
+    def _is_calm(self, window: Window, now: float) -> bool:
+        """Whether this frame can go unmeasured. The next one's window will hold it."""
+        if len(window) < MIN_FRAMES or now - self._measured_at >= _CALM_SECONDS:
+            return False
+        if not self._whole or not self._whole.has_moved:
+            return False
+        return self._whole.last_flicker < _CALM_FLICKER
+
+    def _screened(self, small: Callable[[], Pixels], window: Window, now: float) -> Logits:
+        """Every still picture is screened, since no motion network sees it."""
+        is_due = self._screening.is_due(window[-1], now)
+        if self._moment and not is_due and len(window) >= MIN_FRAMES:
             return self._moment.screened
-        self._screened_at = now
-        return self._screen(small)
+        return self._screen(small())
+
+    def _screen_a_close_up(self, pixels: Pixels, now: float) -> None:
+        """Of the lively place that has waited longest, and flickers most."""
+        waiting = [
+            place
+            for place in self._tracker.places
+            if place.has_moved
+            and is_lively(place, now)
+            and now - place.screened_at >= _CLOSE_UP_SCREENING_SECONDS
+        ]
+        for place in sorted(waiting, key=lambda place: (place.screened_at, -place.flicker)):
+            view = view_of(place.box, pixels)
+            if view:
+                place.screenings.append(self._screen(view.crop(pixels)).fire)
+                place.screened_at = now
+                return
 
     def _thresholds(self, moment: _Moment) -> Logits:
         smoke_threshold = self._detector.info.smoke_threshold or 1
@@ -151,7 +184,7 @@ class TwoStageScorer:
         if self._verifier.error == FAILED:  # It is tried again at once.
             place = place or whole
         if place:
-            view = view_of(place.box, moment.pixels) or WHOLE
+            view = view_of(place.box, moment.pixels, is_wide=place.looks % 2 == 0) or WHOLE
             picture = view.crop(moment.pixels)
             self._question = (place, picture)
             self._asked_with = priority
@@ -177,8 +210,14 @@ class TwoStageScorer:
             return FrameScore(nothing, nothing, None, moment.pixels, error, self._expects_answer)
 
         place = max(flames, key=lambda place: flames[place].logit)
-        fire = probability(flames[place].logit)
-        box = self._box_of(place, moment) if fire >= moment.threshold else None
+        # A battery bursts in a second or two of glare, and its smoke then hides the flames.
+        is_burst = moment.has_flashed and smoke.logit > max(flames[place].logit, 0)
+        if is_burst:
+            place = whole
+        fire = probability(smoke.logit if is_burst else flames[place].logit)
+        box = None
+        if fire >= moment.threshold:
+            box = smoke.box if is_burst else self._box_of(place, moment)
         return FrameScore(
             fire,
             probability(smoke.logit),
@@ -218,6 +257,8 @@ class TwoStageScorer:
             return Candidate(case, place.box, verdict, NoEvidence(), verdict + shift)
         case = "frame" if is_whole else "close-up"
         evidence = place.evidence(moment.shake, moment.now)
+        if is_whole:
+            evidence = evidence._replace(screened=moment.screened.fire)
         shift = self._decision.shift(case, evidence)
         return Candidate(case, place.box, verdict, evidence, verdict + shift)
 
@@ -248,8 +289,15 @@ class TwoStageScorer:
         return max(self._tracker.places, key=flicker, default=None)
 
 
-def view_of(box: Box, pixels: Pixels) -> Box | None:
-    """The close-up in which it is verified, unless it is too large for one."""
+def view_of(box: Box, pixels: Pixels, *, is_wide: bool = False) -> Box | None:
+    """The close-up in which it is verified, unless it is too large for one.
+
+    Every second look is wide: from very near, a glint on water or steel is much like a flame.
+    """
     height, width, _ = pixels.shape
     side = close_up_side(box, width, height)
-    return square(box.centre, side, pixels) if side else None
+    if not side:
+        return None
+    if is_wide:
+        side = min(round(_WIDENING * side), height, width)
+    return square(box.centre, side, pixels)
