@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedfire.core.arrays import Doubles, Integers, Vector
-from fedfire.model.heads.examples import Examples
+from fedfire.core.arrays import Doubles, Integers, Matrix, Vector
+from fedfire.model.heads.examples import FIRE, Examples
 from fedfire.privacy.ledger import Contributions, Release
 from fedfire.privacy.units import Unit, single_units
 from fedfire.privacy.whitening import Coordinates
@@ -26,8 +26,8 @@ _DAMPING = 120  # In deviations of the noise. A small or noisy site takes shorte
 class UnitGradients:
     """The gradient of each unit of a site's examples, in whitened coordinates.
 
-    All a unit's views count, and its classes count alike. Footage takes its gradient at the
-    coordinates' offset.
+    All a unit's views count, and its classes count alike. Footage takes its gradient at a margin:
+    with the coordinates' offset added to its scores, or taken off them where it shows flames.
     """
 
     def __init__(self, coordinates: Coordinates, examples: Examples, units: Sequence[Unit]) -> None:
@@ -44,13 +44,29 @@ class UnitGradients:
         all_labels = self._labels if labels is None else labels
         coordinates = self._coordinates
         plain = coordinates.to_whitened(weights)
-        shifted = coordinates.to_whitened(weights + coordinates.offset)
+        raised = coordinates.to_whitened(weights + coordinates.offset)
+        lowered = coordinates.to_whitened(weights - coordinates.offset)
+
+        def at_the_margin(features: Matrix, unit_labels: Integers) -> Vector:
+            by_class = [
+                coordinates.gradient(
+                    lowered if label == FIRE else raised,
+                    features[unit_labels == label],
+                    unit_labels[unit_labels == label],
+                )
+                for label in set(unit_labels.tolist())
+            ]
+            mean: Vector = np.sum(by_class, axis=0) / len(by_class)
+            return mean
 
         def gradient_of(index: int) -> Vector:
             unit = self.units[index]
+            features = self._features[index]
             unit_labels = all_labels[unit.rows].repeat(self._views)
-            whitened = shifted if unit.is_footage else plain
-            gradient = coordinates.gradient(whitened, self._features[index], unit_labels)
+            if unit.is_footage:
+                gradient = at_the_margin(features, unit_labels)
+            else:
+                gradient = coordinates.gradient(plain, features, unit_labels)
             return gradient if np.isfinite(gradient).all() else np.zeros_like(gradient)
 
         return gradient_of

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.model.heads.examples import Examples
+from fedfire.model.heads.examples import FIRE, NO_FIRE, Examples
 from fedfire.model.heads.head import Head
 from fedfire.model.heads.two_stage_head import TwoStageHead
 from fedfire.privacy.ledger import Release
 from fedfire.privacy.training import PrivateTraining, UnitGradients
+from fedfire.privacy.units import single_units
 from fedfire.privacy.whitening import Coordinates
 from tests.support.privacy import exact_sum, unit
 
@@ -79,6 +80,22 @@ def test_the_verifiers_gradient_alone_is_its_part_of_the_whole():
     alone = Coordinates(network, features(random, 0), trained).gradient(*arguments)
     whole = Coordinates(network, features(random, 0)).gradient(*arguments)
     np.testing.assert_allclose(alone, whole[trained], rtol=1e-6)
+
+
+@pytest.mark.parametrize("label", [NO_FIRE, FIRE])
+def test_footage_that_is_only_just_right_counts_as_wrong(label):
+    random = np.random.default_rng(0)
+    network = NETWORKS[1]
+    offset = np.zeros(network.layout.size, np.float32)
+    network.layout.split(offset)["verifier.bias"][0] = 2
+    trained = network.layout.slices["verifier.weight"]
+    coordinates = Coordinates(network, features(random, 0), trained, offset)
+    examples = Examples(features(random, 1, 1), np.array([label]))
+    (still,) = single_units([0])
+    gradients = UnitGradients(coordinates, examples, [still, replace(still, is_footage=True)])
+    gradient_of = gradients.at(offset if label == FIRE else -offset)
+    error = 1 / (1 + np.exp(2))
+    np.testing.assert_allclose(gradient_of(0)[:5] / error, gradient_of(1)[:5] / 0.5, rtol=1e-4)
 
 
 def test_a_step_grows_neither_with_a_sites_size_nor_with_its_noise():
