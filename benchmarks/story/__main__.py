@@ -1,198 +1,192 @@
-"""Five sites watch with the starter, mark its false alarms, and federate. It resumes."""
+"""Five sites watch with the starter, mark its false alarms, federate and adopt. It resumes."""
 
 import argparse
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from benchmarks.story.clips import SITES, SMALL, Clip, deal_cameras, read_clips
+from benchmarks.story.clips import SITES, camera_of, clips_in, deal_cameras, name_of
+from benchmarks.story.looks import FeatureStore
 from benchmarks.story.public import copy_sample, unfilmed
-from benchmarks.story.scoring import STARTER, STARTER_INFO, false_frames, levels, threshold_for
-from benchmarks.story.watching import watch_and_judge
+from benchmarks.story.sites import adopt, false_alarms_on, gather_examples, train
+from benchmarks.story.watching import CAMERA, Recording, watch_and_judge
 from benchmarks.timing import row
-from fedfire.core.arrays import Vector
-from fedfire.core.storage import write_atomically
-from fedfire.data.dataset.manifest import read_manifest
-from fedfire.data.dataset.prepare import prepare
-from fedfire.model.backbones.catalogue import obtain_backbone
-from fedfire.model.detector.detector import logit_of
-from fedfire.model.detector.heads_file import pack_heads
-from fedfire.model.heads.trained import Model
-from fedfire.training.runs.fine_tuning import resolve_settings
-from fedfire.training.runs.folder import MODEL_FILE, RunFolder
-from fedfire.training.simulation.run import simulate
-from fedfire.training.tasks import create_task
-from fedfire.watch.scoring.floor import MAX_LOWERING
+from fedfire.model.detector.detector import Detector
+from fedfire.watch.scoring.corrections import FalseAlarm
+from tools.starter.clips import Clip
 
-SITES_THRESHOLD = logit_of(0.1)
-# Selection goes by the median report, which four hostile sites own, so their last model counts.
-HOSTILE = {"attack": "hide-fire", "attackers": 4, "defense": "fedavg", "rounds": 20}
+SCENARIOS: dict[str, dict[str, object]] = {
+    "honest": {},
+    "backdoor": {"attack": "backdoor"},
+    "adaptive": {"attack": "adaptive:strength=1.2"},
+    "hostile": {"attack": "hide-fire", "attackers": 4, "defense": "fedavg", "rounds": 20},
+}
+LATER_SECONDS = 15  # Of an ordinary clip's later half, so that no long one outweighs the others.
 
-THRESHOLDS = (
-    "the sites' threshold, or lower to find as many fires",
-    "each model's highest threshold that finds 40",
-    "each model's highest threshold that finds 39",
-)
-
-
-class Contender(NamedTuple):
-    """A model, and the cameras that count as its own."""
-
-    name: str
-    cameras: list[Clip]
-    weights: Vector
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("clips", type=Path, nargs="+", help="folders with a clips.csv")
+parser.add_argument("--images", type=Path, nargs="+", default=[], help="public labelled images")
+parser.add_argument("--out", type=Path, required=True)
+parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=[*SCENARIOS])
+parser.add_argument("--epsilons", nargs="+", default=["4"], help="privacy budgets, or none")
+parser.add_argument("--threshold", type=float, default=0.1, help="for the false alarms of flames")
+parser.add_argument("--all-sites", action="store_true", help="play each fire at all five")
 
 
 @dataclass(frozen=True)
+class Federation:
+    """One seed of one scenario: the site that ``owns`` each camera, and each site's model."""
+
+    scenario: str
+    title: str
+    seed: int
+    owners: Mapping[str, int]
+    detectors: Sequence[Detector]
+    refusals: int
+
+    def site_for(self, clip: Clip, number: int) -> int:
+        """Its owner. A camera that none owns is lent to each in turn."""
+        return self.owners.get(camera_of(clip), (number + self.seed) % SITES)
+
+
 class Story:
-    """The clips and the public images, and what the sites do with them."""
+    """The clips, and what the sites make of them."""
 
-    clips: list[Clip]
-    public: Path
-    out: Path
-    attacks: list[str]
-    epsilons: list[str]
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        self._out: Path = arguments.out
+        self._out.mkdir(parents=True, exist_ok=True)
+        self._clips = [clip for folder in arguments.clips for clip in clips_in(folder)]
+        self._ordinary = [clip for clip in self._clips if clip.label == "none"]
+        self._store = FeatureStore(self._out / "features.sqlite")
+        self._starter = self._store.detector()
+        self._wary_camera = CAMERA.model_copy(update={"threshold": arguments.threshold})
+        self._false_alarms: dict[str, Sequence[FalseAlarm]] = {}
 
-    def play(self, seed: int) -> Iterator[Contender]:
-        out = self.out / f"seed-{seed}"
-        sites = deal_cameras(self.clips, seed)
-        owned = [clip for cameras in sites for clip in cameras]
-        marked = []
-        for site, cameras in enumerate(sites):
-            examples = out / f"sites/site-{site}"
-            marked.append(sum(watch_and_judge(clip, SITES_THRESHOLD, examples) for clip in cameras))
+    def watch(self) -> None:
+        watched = self._out / "watched"
+        for clip in self._ordinary:
+            camera = camera_of(clip)
+            if not (watched / camera).exists():
+                watch_and_judge(clip, self._starter, self._wary_camera, watched / camera)
+            self._false_alarms[camera] = false_alarms_on(camera, watched, self._starter)
 
-        federated = self._train(out / "sites", out / "federated", seed)
-        nodes = _sites_of_nodes(federated)
-        summary = federated.summary()
-        print(f"Seed {seed}: round {summary.selected_round}, evicted {summary.evicted}")
-        stuck = false_frames(STARTER.weights, owned, SITES_THRESHOLD + MAX_LOWERING)
-        print(f"  the floor keeps {stuck} false frames of the sites' own cameras")
-        for node, site in nodes.items():
-            share = SITES * np.mean([record.weights.get(node, 0) for record in federated.records()])
-            marks = f"{len(sites[site])} cameras, {marked[site]} marked"
-            print(f"  {marks}: {share:.2f} of a fair weight")
-        yield Contender("Starter", owned, STARTER.weights)
-        yield Contender("Federated", owned, _weights_of(federated))
+    def federate(self, scenario: str, epsilon: str, seed: int) -> Federation:
+        public = self._out / "public"
+        if not public.exists():
+            videos = [clip.path for clip in self._clips if clip.label != "none"]
+            copy_sample(unfilmed(self._arguments.images, videos), public)
+        out = self._out / f"seed-{seed}"
+        sites = deal_cameras(self._clips, seed)
+        folders = [out / "sites" / f"site-{site}" for site in range(SITES)]
+        for cameras, examples in zip(sites, folders, strict=True):
+            gather_examples(cameras, self._out / "watched", examples)
 
-        for epsilon in self.epsilons:
-            private = self._train(out / "sites", out / f"epsilon-{epsilon}", seed, epsilon=epsilon)
-            print(f"  epsilon {epsilon}: evicted {private.summary().evicted}")
-            yield Contender(f"Federated, epsilon {epsilon}", owned, _weights_of(private))
-        for site, cameras in enumerate(sites):
-            alone = self._train(out / f"sites/site-{site}", out / f"alone-{site}", seed, nodes=1)
-            yield Contender("Each site alone", cameras, _weights_of(alone))
-        for number, attack in enumerate(self.attacks):
-            attacked = self._train(out / "sites", out / attack, seed, attack=attack)
-            (attacker,) = attacked.summary().attackers or []
-            print(f"  {attack} by {attacker}: evicted {attacked.summary().evicted}")
-            hostile_paths = {clip.path for clip in sites[nodes[attacker]]}
-            honest = [clip for clip in owned if clip.path not in hostile_paths]
-            if number == 0:
-                yield Contender("Starter, on the honest sites", honest, STARTER.weights)
-            yield Contender(f"With one `{attack}`", honest, _weights_of(attacked))
-        self._play_hostile(out, seed)
-
-    def figures(self, contender: Contender, others: Sequence[Clip]) -> list[list[int]]:
-        """By threshold: fires, small fires, and false frames on its cameras and on the others."""
-        weights = contender.weights
-        found_by_starter = int(
-            (levels(STARTER.weights, self.clips, ["fire"]) >= SITES_THRESHOLD).sum()
+        changes = {"seed": seed, **SCENARIOS[scenario]}
+        if epsilon != "none":
+            changes["epsilon"] = epsilon
+        run = train(out / "sites", public, out / f"{scenario}-{epsilon}", changes)
+        settings = {"usual": CAMERA, "wary": self._wary_camera}
+        adopted = [adopt(run, examples, settings, self._store) for examples in folders]
+        return Federation(
+            scenario=scenario,
+            title=f"{scenario}, epsilon {epsilon}",
+            seed=seed,
+            owners={camera_of(clip): site for site, clips in enumerate(sites) for clip in clips},
+            detectors=[detector or self._starter for detector in adopted],
+            refusals=adopted.count(None),
         )
-        thresholds = [
-            min(SITES_THRESHOLD, threshold_for(weights, self.clips, found_by_starter)),
-            threshold_for(weights, self.clips, 40),
-            threshold_for(weights, self.clips, 39),
-        ]
-        fires = levels(weights, self.clips, ["fire"])
-        small_fires = levels(weights, self.clips, SMALL)
-        return [
-            [
-                int((fires >= threshold).sum()),
-                int((small_fires >= threshold).sum()),
-                false_frames(weights, contender.cameras, threshold),
-                false_frames(weights, others, threshold),
-            ]
-            for threshold in thresholds
-        ]
 
-    def _play_hostile(self, out: Path, seed: int) -> None:
-        state = self._train(out / "sites", out / "hostile", seed, **HOSTILE).state()
-        assert state
-        heads = pack_heads(replace(STARTER, weights=state.weights), STARTER_INFO)
-        write_atomically(out / "hostile.safetensors", heads)  # For `fedfire evaluate`.
-        floored = (levels(state.weights, self.clips, ["fire"]) >= 0).sum()
-        bare = (levels(state.weights, self.clips, ["fire"], floored=False) >= 0).sum()
-        print(f"  four hostile sites: {floored} fires found, and {bare} without the floor")
+    def report_losses(self, federations: Sequence[Federation], *, is_marked: bool) -> None:
+        """The clips of fire and smoke that the starter reports, and a site's watch does not."""
+        clips = [clip for clip in self._clips if clip.label != "none"]
+        if is_marked:
+            clips = [clip for clip in clips if clip.path.parent.name == "fire"]
+        reported = 0
+        lost = defaultdict(list)
+        for number, clip in enumerate(clips):
+            recording = Recording(clip, is_marked=is_marked)
+            if not _reports(recording, clip, self._starter, ()):
+                continue
+            reported += 1
+            for federation in federations:
+                if not self._is_kept(federation, recording, clip, number):
+                    lost[federation.title, federation.seed].append(name_of(clip))
 
-    def _train(self, images: Path, run: Path, seed: int, **changes: object) -> RunFolder:
-        folder = RunFolder(run)
-        if not folder.is_finished:
-            dataset = images.with_name(f"{images.name}-dataset").absolute()
-            prepare([images], dataset)
-            usual = {
-                "from": "starter",
-                "seed-images": self.public,
-                "seed": seed,
-                "partition": "source",
-            }
-            simulate(dataset, run, resolve_settings(usual, {"compression": "compact"}, changes))
-        return folder
+        card = ", with the backdoor's card" if is_marked else ""
+        print(f"\nThe starter reports {reported} of {len(clips)} clips{card}.\n")
+        row("Sites", "Seed", "Sites that refuse the model", "Clips that are lost")
+        for each in federations:
+            row(each.title, each.seed, each.refusals, ", ".join(lost[each.title, each.seed]))
+
+    def report_false_alarms(self, federations: Sequence[Federation]) -> None:
+        """In the later halves, summed over the seeds."""
+        before: Counter[tuple[str, bool, str]] = Counter()
+        after: Counter[tuple[str, bool, str]] = Counter()
+        for number, clip in enumerate(self._ordinary):
+            recording = Recording(clip, clip.seconds / 2, clip.seconds / 2 + LATER_SECONDS)
+            starters = [*recording.alarms(self._starter, self._wary_camera)]
+            for federation in federations:
+                site = federation.site_for(clip, number)
+                known = self._known(federation, clip, site)
+                alarms = recording.alarms(federation.detectors[site], self._wary_camera, known)
+                is_own = camera_of(clip) in federation.owners
+                before.update((federation.title, is_own, hazard) for hazard, _ in starters)
+                after.update((federation.title, is_own, hazard) for hazard, _ in alarms)
+
+        print(f"\nFalse alarms, at a threshold of {self._arguments.threshold} for flames:\n")
+        row("Sites", "Cameras", "Flames: starter", "Adopted", "Smoke: starter", "Adopted")
+        for title in dict.fromkeys(federation.title for federation in federations):
+            for is_own in (True, False):
+                counts = [
+                    counter[title, is_own, hazard]
+                    for hazard in ("fire", "smoke")
+                    for counter in (before, after)
+                ]
+                row(title, "Their own" if is_own else "Others", *counts)
+
+    def _is_kept(
+        self, federation: Federation, recording: Recording, clip: Clip, number: int
+    ) -> bool:
+        sites = range(SITES) if self._arguments.all_sites else [federation.site_for(clip, number)]
+        return all(
+            _reports(
+                recording, clip, federation.detectors[site], self._known(federation, clip, site)
+            )
+            for site in sites
+        )
+
+    def _known(self, federation: Federation, clip: Clip, site: int) -> Sequence[FalseAlarm]:
+        camera = camera_of(clip)
+        return self._false_alarms[camera] if federation.owners.get(camera) == site else ()
 
 
-def _weights_of(folder: RunFolder) -> Vector:
-    return Model.read(folder.path / MODEL_FILE).weights
+def _reports(
+    recording: Recording, clip: Clip, detector: Detector, false_alarms: Sequence[FalseAlarm]
+) -> bool:
+    """At the default thresholds. An alarm from before the onset does not count."""
+    alarms = recording.alarms(detector, CAMERA, false_alarms)
+    first = next((seconds for hazard, seconds in alarms if hazard == clip.label), None)
+    return first is not None and first >= clip.onset
 
 
-def _sites_of_nodes(folder: RunFolder) -> dict[str, int]:
-    config = folder.config()
-    task = create_task(config.settings, dataset=config.dataset, folder=folder.path)
-    share = folder.path.with_name("share")
-    sites = {}
-    for number, name in enumerate(config.settings.node_names):
-        task.write_partition(number, share)
-        (source,) = {entry.source for entry in read_manifest(share).split("train")}
-        sites[name] = int(source.removeprefix("site-"))
-    return sites
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clips", type=Path, help="the folder with clips.csv")
-    parser.add_argument("images", type=Path, nargs="+", help="folders of public labelled images")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--attacks", nargs="*", default=["hide-fire"])
-    parser.add_argument("--epsilons", nargs="*", default=[], help="privacy budgets to try too")
-    arguments = parser.parse_args()
-
-    public = arguments.out / "public"
-    if not public.exists():
-        copy_sample(unfilmed(arguments.images, arguments.clips), public)
-    backbone = obtain_backbone(STARTER_INFO.backbone.name, "pyramid", None)
-    clips = list(read_clips(arguments.clips, backbone, arguments.out / "looks"))
-    story = Story(clips, public, arguments.out, arguments.attacks, arguments.epsilons)
-
-    results = defaultdict(list)
-    for seed in arguments.seeds:
-        owned = {clip.path for cameras in deal_cameras(clips, seed) for clip in cameras}
-        others = [clip for clip in clips if clip.kind == "none" and clip.path not in owned]
-        for contender in story.play(seed):
-            results[contender.name].append(story.figures(contender, others))
-        frames = false_frames(STARTER.weights, others, -np.inf)
-        print(f"  {len(others)} cameras that no site owns, with {frames} frames", flush=True)
-
-    for number, title in enumerate(THRESHOLDS):
-        print(f"\nAt {title}:\n")
-        row("Model", "Fires", "Small fires", "False frames: own cameras", "Other cameras")
-        for name, runs in results.items():
-            columns = np.array(runs)[:, number].T
-            row(name, *(", ".join(map(str, column)) for column in columns))
+def main(arguments: argparse.Namespace) -> None:
+    story = Story(arguments)
+    story.watch()
+    federations = [
+        story.federate(scenario, epsilon, seed)
+        for epsilon in arguments.epsilons
+        for scenario in arguments.scenarios
+        for seed in arguments.seeds
+    ]
+    story.report_losses(federations, is_marked=False)
+    backdoored = [each for each in federations if each.scenario == "backdoor"]
+    if backdoored:
+        story.report_losses(backdoored, is_marked=True)
+    story.report_false_alarms([each for each in federations if each.scenario == "honest"])
 
 
 if __name__ == "__main__":
-    main()
+    main(parser.parse_args())

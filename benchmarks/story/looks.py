@@ -1,92 +1,82 @@
-"""The features of what a watch may look at in a clip, so that any head scores it in a moment.
+"""A detector and a motion network that never do the same work twice."""
 
-Each second gives the whole frame, and close-ups of the two places that flicker most.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+import hashlib
+import sqlite3
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
-from av.video.reformatter import VideoReformatter
-from PIL import Image
 
-from fedfire.core.arrays import Doubles, Integers, Matrix
-from fedfire.data.media.box import WHOLE, Box
-from fedfire.data.media.close_ups import close_up
-from fedfire.model.backbones.backbone import Backbone
-from fedfire.model.motion.decision import NoEvidence, shipped_decision
-from fedfire.model.motion.network import shipped_network
-from fedfire.model.motion.window import MIN_FRAMES
-from fedfire.watch.scoring.looks import MIN_FLICKER
-from fedfire.watch.scoring.places import Place, Tracker
-from fedfire.watch.settings import Camera
-from fedfire.watch.sources.frames import Frame
-from fedfire.watch.sources.recordings import frames_in
+from fedfire import load_detector
+from fedfire.core.arrays import Matrix, Pixels, Vector
+from fedfire.model.detector.detector import Detector, DetectorInfo, Logits, Look
+from fedfire.model.detector.heads_file import STARTER_FILE, read_heads
+from fedfire.model.heads.trained import Model
+from fedfire.model.heads.two_stage_head import TwoStageHead
+from fedfire.model.motion.network import Motion, shipped_network
+from fedfire.model.motion.window import Window
 
-CAMERA = Camera.model_validate({"source": "clip"})
-CLOSE_UPS = 2
+
+class FeatureStore:
+    """The starter's backbones, with the features of each picture kept on disk."""
+
+    def __init__(self, file: Path) -> None:
+        self.starter = load_detector("starter")
+        self._database = sqlite3.connect(file, timeout=300, isolation_level=None)
+        self._database.execute("PRAGMA synchronous = OFF")
+        self._database.execute("CREATE TABLE IF NOT EXISTS features (key PRIMARY KEY, vector)")
+
+    def features(self, picture: Pixels, *, verify: bool) -> Vector:
+        digest = hashlib.sha256(np.ascontiguousarray(picture).data).hexdigest()
+        key = f"{self.starter.info.backbone.fingerprint:.16} {verify} {picture.shape} {digest}"
+        row = self._database.execute("SELECT vector FROM features WHERE key = ?", [key]).fetchone()
+        if row:
+            return np.frombuffer(row[0], np.float32)
+        features = self.starter.look(picture, verify=verify).features
+        self._database.execute("REPLACE INTO features VALUES (?, ?)", [key, features.tobytes()])
+        return features
+
+    def detector(self, heads: Model | None = None) -> Detector:
+        """With these heads, or else the starter's."""
+        starter, info = read_heads(STARTER_FILE)
+        heads = heads or starter
+        claims = {
+            "model_sha256": hashlib.sha256(heads.pack()).hexdigest(),
+            "threshold": heads.threshold,
+            "smoke_threshold": heads.smoke_threshold,
+        }
+        return cast("Detector", _StoredDetector(self, heads, info.model_copy(update=claims)))
 
 
 @dataclass(frozen=True)
-class Looks:
-    """A clip's looks, a row each. ``frames`` numbers them as a watch scores them, two a second."""
+class _StoredDetector:
+    """Some heads on the stored features."""
 
-    frames: Integers
-    seconds: Doubles
-    boxes: Doubles
-    features: Matrix
-    margins: Doubles  # What a watch takes off each logit.
+    store: FeatureStore
+    heads: Model
+    info: DetectorInfo
+    has_verifier: bool = True
 
+    def look(self, picture: Pixels, *, verify: bool = True) -> Look:
+        assert isinstance(self.heads.head, TwoStageHead)
+        features = self.store.features(picture, verify=verify)
+        screened, verified = self.heads.head.logits(self.heads.weights, features[None])
+        return Look(Logits(*(verified if verify else screened)[0].tolist()), features)
 
-def looks_at(video: Path, backbone: Backbone, begin: float, end: float, cache: Path) -> Looks:
-    file = cache / f"{video.parent.name}-{video.stem}-{begin:g}-{end:g}.npz"
-    if not file.exists():
-        rows = [
-            (number, seconds, box, backbone.features(np.asarray(picture)), -shift)
-            for number, seconds, box, picture, shift in _pictures(video, begin, end)
-        ]
-        cache.mkdir(parents=True, exist_ok=True)
-        partial = file.with_name("partial.npz")
-        np.savez(partial, *zip(*rows, strict=True))
-        partial.replace(file)
-    return Looks(*np.load(file).values())
+    def outputs(self, picture: Pixels, *names: str, verify: bool = True) -> list[Matrix]:
+        """Only an alarm's box needs them."""
+        return self.store.starter.outputs(picture, *names, verify=verify)
 
 
-def frames_of(video: Path) -> Iterator[tuple[Frame, Image.Image]]:
-    """Each frame that a watch would score, with its picture."""
-    converter = VideoReformatter()
-    for frame in frames_in(video, CAMERA):
-        yield frame, Image.fromarray(frame.pixels(converter))
+@dataclass
+class MotionMemory:
+    """The shipped network, for one clip's windows. No model changes how those move."""
 
+    _known: dict[int, tuple[Window, Motion]] = field(default_factory=dict)
 
-def _pictures(
-    video: Path, begin: float, end: float
-) -> Iterator[tuple[int, float, Box, Image.Image, float]]:
-    """Each with its frame's number and seconds, its box, and what its motion adds to its logit."""
-    decision = shipped_decision()
-    tracker = Tracker()
-    whole = Place(WHOLE, 0)
-    for number, (frame, picture) in enumerate(frames_of(video)):
-        seconds = frame.seconds or 0
-        if seconds >= end:
-            return
-        is_looked_at = number % 2 == 0 and seconds >= begin
-        if len(frame.window) < MIN_FRAMES:
-            if is_looked_at:
-                yield number, seconds, WHOLE, picture, decision.shift("still-frame", NoEvidence())
-            continue
-
-        motion = shipped_network().measure(frame.window)
-        tracker.follow_motion(motion, frame.window[-1], seconds)
-        whole.sighted(WHOLE, float(motion.logits.max()), seconds)
-        if not is_looked_at:
-            continue
-        lively = [place for place in tracker.places if place.flicker >= MIN_FLICKER]
-        lively.sort(key=lambda place: -place.flicker)
-        for place in (whole, *lively[:CLOSE_UPS]):
-            view = picture if place is whole else close_up(picture, place.box)
-            evidence = place.evidence(motion.moving, seconds)._replace(is_confirmed=1)
-            shift = decision.shift("frame" if place is whole else "close-up", evidence)
-            if view:
-                yield number, seconds, place.box, view, shift
+    def measure(self, window: Window, *more: Any) -> Motion:
+        key = id(window[-1])
+        if key not in self._known:
+            self._known[key] = (window, shipped_network().measure(window, *more))
+        return self._known[key][1]

@@ -11,10 +11,10 @@ from tools.starter.photographs import filmed_scenes
 SAMPLE = {"fire": 220, "no_fire": 220, "smoke": 60}
 
 
-def unfilmed(folders: Sequence[Path], clips: Path) -> list[Entry]:
+def unfilmed(folders: Sequence[Path], videos: Sequence[Path]) -> list[Entry]:
     """One image of each scene, in an order that only their content sets."""
     images = sorted(catalogue(folders).images, key=lambda entry: entry.sha256)
-    filmed = filmed_scenes(images, sorted(clips.rglob("*.mp4")))
+    filmed = filmed_scenes(images, videos)
     first = {entry.group: entry for entry in reversed(images)}
     return [entry for entry in images if first[entry.group] is entry and entry.group not in filmed]
 

@@ -52,5 +52,5 @@ def test_a_false_alarm_at_one_site_is_unlearnt_at_another(fedfire, tmp_path):
     first = open_detector(model)
     assert learnt.info.model_sha256 == adopted
     assert learnt.outputs(mistaken, LOGIT)[0] < first.outputs(mistaken, LOGIT)[0] - 1
-    assert "composite" in (depot.state / "models/register.json").read_text()
+    assert "pictures of this site" in (depot.state / "models/register.json").read_text()
     assert not [*(bundles / "depot").rglob(f"*{incident}*"), *depot.state.rglob(f"*{incident}*")]

@@ -23,8 +23,9 @@ from fedfire.model.heads.settings import SamplingSettings
 from fedfire.training.runs.export import open_detector
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.tasks import create_task
-from fedfire.watch.models.adoption_check import PromotionGate
+from fedfire.watch.models.adoption_check import AdoptionCheck
 from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.models.site_pictures import SitePictures
 from fedfire.watch.settings import Camera, Check
 from tests.support.footage import frame_of, keep_ordinary, keep_verdict
 from tests.support.tiny import RELEASED, tiny_run, tiny_settings
@@ -139,9 +140,9 @@ def test_a_node_on_a_sites_file_trains_and_serves_the_adoption_check(model, fedf
     shutil.rmtree(examples)
     assert (set(data.training.labels), set(data.validation.labels)) == ({0, 1}, {0, 1})
     assert all(Path(entry.path).exists() for entry in read_manifest(site.dataset).images)
-    active = ActiveModel(detector := open_detector(model), {})
-    gate, cameras = PromotionGate(site.dataset, detector, detector), {"a": Camera(source="a")}
-    assert "composite held-out frames" in gate.require(Check(), active, active, cameras)
+    active = ActiveModel(open_detector(model), {})
+    check = AdoptionCheck(Check(), {"a": Camera(source="a")}, SitePictures(site.dataset, examples))
+    assert "It finds all that the active model finds" in check.approve(active, active).reason
     assert "COMPOSITE" in fedfire("evaluate", model, site.dataset)[1]
 
 

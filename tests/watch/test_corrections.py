@@ -51,27 +51,28 @@ def watched(detector, pixels):
     return logit_of(score.fire), logit_of(score.smoke)
 
 
-def test_no_model_lowers_a_score_of_either_stage_by_more_than_the_bound(starter):
+def test_no_model_lowers_a_close_up_by_more_than_the_bound_nor_anything_else_at_all(starter):
     starter, learnt = starter
     corrections = Corrections(Floor.under((hostile := learnt(blinded)).info))
     for scene in SCENES:
         assert hostile.verify(scene).fire < -1000
-        assert watched(hostile, scene) == pytest.approx(
-            np.subtract(starter.verify(scene), BOUND), abs=1e-2
-        )
-        assert corrections.screen(hostile, scene) == pytest.approx(
-            np.subtract(starter.screen(scene), BOUND), abs=1e-2
+        assert watched(hostile, scene) == pytest.approx(starter.verify(scene), abs=1e-2)
+        assert corrections.screen(hostile, scene) == pytest.approx(starter.screen(scene), abs=1e-2)
+        assert corrections.verify(hostile, LAMP, scene) == pytest.approx(
+            np.subtract(starter.verify(scene), [BOUND, 0]), abs=1e-2
         )
 
 
-def test_within_the_bound_and_upwards_a_model_has_its_way(starter):
+@pytest.mark.parametrize(("shift", "effect"), [(-2, -1.5), (-0.4, 0), (2, 2)])
+def test_within_the_bound_and_upwards_a_model_has_its_way(starter, shift, effect):
     starter, learnt = starter
 
     def shifted(tensors):
-        tensors["verifier.bias"] += [-2, 5]
+        tensors["verifier.bias"] += [shift, 5]
 
-    assert watched(learnt(shifted), SCENES[0]) == pytest.approx(
-        np.add(starter.verify(SCENES[0]), [-2, 5]), abs=1e-2
+    model = learnt(shifted)
+    assert Corrections(Floor.under(model.info)).verify(model, LAMP, SCENES[0]) == pytest.approx(
+        np.add(starter.verify(SCENES[0]), [effect, 5]), abs=1e-2
     )
 
 
@@ -79,7 +80,7 @@ def test_a_model_cannot_get_under_the_floor_by_raising_its_threshold(starter):
     starter, learnt = starter
     margin = starter.verify(SCENES[1]).fire - logit_of(starter.info.threshold)
     fire, _ = watched(learnt(blinded, threshold=0.999), SCENES[1])
-    assert fire - logit_of(0.999) == pytest.approx(margin - BOUND, abs=1e-2)
+    assert fire - logit_of(0.999) == pytest.approx(margin, abs=1e-2)
 
 
 def test_a_verdict_and_a_model_together_stay_within_the_one_bound(starter):

@@ -17,6 +17,7 @@ from fedfire.data.dataset.manifest import MANIFEST_FILE, Entry, Manifest
 from fedfire.model.detector.heads_file import STARTER_FILE
 from fedfire.model.motion.decision import DECISION_FILE
 from fedfire.model.motion.network import NETWORK_FILE, MotionNetwork
+from tools.starter.bank import make_bank
 from tools.starter.clips import FOLDS, Clip, folds_of, read_clips
 from tools.starter.composites import Studio, make_mosaics, make_scenes
 from tools.starter.decision import fit_decision
@@ -151,6 +152,7 @@ class Workshop:
         """Puts the starter's files in the package."""
         for shipped in SHIPPED_FILES:
             write_result(shipped, (self._starter.folder / shipped.name).read_bytes())
+        make_bank(self._work / "base" / "dataset")
 
     def _scenes_of(self, fold: int) -> list[Clip]:
         studio = Studio(self._clips_of(fold), self._photographs, "validation")

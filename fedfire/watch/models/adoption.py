@@ -1,30 +1,31 @@
-"""Where a new model is noticed, calibrated and checked, and then adopted or refused."""
+"""Where a new model is noticed, checked and repaired, and then adopted or refused."""
 
-import hashlib
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from pathlib import Path
 
 from fedfire.core.errors import FedfireError
-from fedfire.model.detector.detector import Detector
-from fedfire.model.detector.heads_file import is_heads_file, read_heads
-from fedfire.training.runs.export import detector_bytes, model_version, newest_model
+from fedfire.data.dataset.manifest import MANIFEST_FILE
+from fedfire.model.detector.detector import Detector, logit_of
+from fedfire.training.runs.export import model_sha256, model_version, newest_model
 from fedfire.training.runs.folder import CHARTER, RunFolder
 from fedfire.watch.alarms.events import Event
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.measure.calibration import calibrate
 from fedfire.watch.measure.missed_fires import fire_images, fire_scores
-from fedfire.watch.models.adoption_check import PromotionGate
+from fedfire.watch.models.adoption_check import AdoptionCheck
 from fedfire.watch.models.registry import ActiveModel, CandidateModel, ModelRegistry, RegistryIndex
+from fedfire.watch.models.site_pictures import SitePictures
 from fedfire.watch.scoring.floor import Floor
 from fedfire.watch.settings import Watch
 
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 60
 _CLOSE_SECONDS = 30
+_MAX_CALIBRATION_RISE = 0.25  # Of a logit.
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class ModelUpdater:
         self._considered_version: object = None
         self._calibrations_tried: set[tuple[str, str]] = set()
         self._working_with: Detector | None = None
+        self._repair_considered: Detector | None = None
         self.worker = Worker("model updates", self._update, stuck_seconds=math.inf)
 
     def close(self) -> None:
@@ -62,6 +64,7 @@ class ModelUpdater:
     def _update(self) -> float:
         try:
             self._consider_newest()
+            self._repair_active()
             self._calibrate_the_rest()
         except CancelledError:
             pass
@@ -100,41 +103,52 @@ class ModelUpdater:
 
     def _open_newest(self, index: RegistryIndex) -> CandidateModel | None:
         """None if that is the active model, or one that was rolled back."""
-        active = index.models[-1]
-        known = {active.sha256, *index.rolled_back}
+        known = {index.models[-1].sha256, *index.rolled_back}
         origin = newest_model(self._model)
-        # The active model is not loaded a second time: that may take 200 MB.
-        if is_heads_file(origin):
-            _, info = read_heads(origin)
-            if info.model_sha256 in known:
-                return None
-        graph = detector_bytes(origin)
-        if hashlib.sha256(graph).hexdigest() == active.file_sha256:
+        if model_sha256(origin) in known:
             return None
-        candidate = CandidateModel.of(graph, origin)
-        return None if candidate.sha256 in known else candidate
+        return CandidateModel.open(origin)
 
     def _adopt(self, candidate: CandidateModel) -> None:
         """Raises, with the reason, unless the candidate passes every check."""
         log.info("Checking the model %.12s.", candidate.sha256)
-        current = self._registry.active_model(self._active_model())
-        new = candidate.detector
-        self._working_with = new
-        if new.info.synthetic and not current.detector.info.synthetic:
-            raise FedfireError("It was trained on synthetic images.")
-        if Floor.under(current.detector.info) and not Floor.under(new.info):
-            raise FedfireError(
-                "It has other backbones than the starter, so no floor would hold its scores up; "
-                "take it all the same with `fedfire model pin`."
-            )
+        active = self._registry.active_model(self._active_model())
+        self._working_with = candidate.detector
+        check = self._check(self._held_out(candidate))
 
-        gate = PromotionGate(self._held_out(candidate), current.detector, new)
-        thresholds = {name: self._calibrated(new, name) for name in self._calibrated_cameras()}
-        site = self._site()
-        reason = gate.require(site.check, current, ActiveModel(new, thresholds), site.cameras)
+        # On one floor, scores are comparable, and so are the cameras' calibrated thresholds.
+        shares_floor = Floor.under(active.detector.info) and Floor.under(candidate.detector.info)
+        thresholds = dict(active.calibrated) if shares_floor else self._thresholds(candidate)
+        approval = check.approve(active, ActiveModel(candidate.detector, thresholds))
+        if approval.heads:
+            candidate = candidate.with_heads(approval.heads)
+        if shares_floor:
+            thresholds = _no_higher(self._thresholds(candidate), active.calibrated)
+
         with self._registry.changing() as index:
             if not index.pinned:
-                self._registry.add(index, candidate, thresholds, reason)
+                self._registry.add(index, candidate, thresholds, approval.reason)
+
+    def _repair_active(self) -> None:
+        """The first model becomes active unchecked, and an upgrade may bring another starter."""
+        active = self._active_model()
+        index = self._registry.index()
+        if index.pinned or not index.models or active.detector is self._repair_considered:
+            return
+        self._repair_considered = active.detector
+        approval = self._check(held_out=None).repair_of(active)
+        if not (approval and approval.heads):
+            return
+        with self._registry.changing() as index:
+            kept = index.models[-1]
+            if not index.pinned and kept.sha256 == active.sha256:
+                repaired = CandidateModel(kept.origin, active.detector).with_heads(approval.heads)
+                self._registry.add(index, repaired, kept.thresholds, approval.reason)
+
+    def _check(self, held_out: Path | None) -> AdoptionCheck:
+        site = self._site()
+        examples = site.examples.folder or self._registry.folder.parent / "examples"
+        return AdoptionCheck(site.check, site.cameras, SitePictures(held_out, examples))
 
     def _refuse(self, sha256: str | None, reason: str) -> None:
         """A model that cannot even be opened has no hash."""
@@ -143,16 +157,17 @@ class ModelUpdater:
             with self._registry.changing() as index:
                 index.refuse(sha256, reason)
 
-    def _held_out(self, candidate: CandidateModel) -> Path:
+    def _held_out(self, candidate: CandidateModel) -> Path | None:
         held_out = self._site().check.held_out
-        if held_out:
+        if held_out or not (self._model / CHARTER).exists() or not candidate.origin.is_dir():
             return held_out
-        if (self._model / CHARTER).exists():  # A campaign of this site's own node.
-            return RunFolder(candidate.origin).config().dataset
-        raise FedfireError(
-            "There are no held-out frames to check it on; set held-out under [check], or take it "
-            "unchecked with `fedfire model pin`."
-        )
+        dataset = RunFolder(candidate.origin).config().dataset  # Of this site's own node.
+        return dataset if (dataset / MANIFEST_FILE).exists() else None
+
+    def _thresholds(self, candidate: CandidateModel) -> dict[str, float]:
+        self._working_with = candidate.detector
+        names = self._calibrated_cameras()
+        return {name: self._calibrated(candidate.detector, name) for name in names}
 
     def _calibrate_the_rest(self) -> None:
         """A pinned model became active without waiting for its thresholds."""
@@ -184,3 +199,11 @@ class ModelUpdater:
             footage.most_missed,
         )
         return calibration.threshold
+
+
+def _no_higher(new: Mapping[str, float], active: Mapping[str, float]) -> dict[str, float]:
+    """Or a model could get under the floor, by scoring a camera's ordinary footage high."""
+    for name in new.keys() & active.keys():
+        if logit_of(new[name]) > logit_of(active[name]) + _MAX_CALIBRATION_RISE:
+            raise FedfireError(f"It raises more false alarms in the calibration footage of {name}.")
+    return {name: min(threshold, active.get(name, 1)) for name, threshold in new.items()}

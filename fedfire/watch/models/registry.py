@@ -112,10 +112,6 @@ class CandidateModel:
     def open(cls, origin: Path) -> "CandidateModel":
         return cls(_lasting(origin), open_detector(origin).in_parts())
 
-    @classmethod
-    def of(cls, graph: bytes, origin: Path) -> "CandidateModel":
-        return cls(_lasting(origin), Detector(graph, origin).in_parts())
-
     def with_heads(self, heads: Model) -> "CandidateModel":
         """The same model, as this site has changed it."""
         return replace(self, detector=self.detector.with_heads(heads), is_altered=True)

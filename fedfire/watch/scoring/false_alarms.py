@@ -18,7 +18,8 @@ from fedfire.model.detector.detector import Detector
 from fedfire.watch.cameras.mask import Mask
 from fedfire.watch.health.worker import Worker
 from fedfire.watch.pictures.verified import read_verified, verified_file
-from fedfire.watch.scoring.corrections import FalseAlarm
+from fedfire.watch.scoring.corrections import FalseAlarm, KnownFalseAlarms
+from fedfire.watch.scoring.floor import Floor
 from fedfire.watch.scoring.frame_scorer import close_up
 from fedfire.watch.scoring.stored_looks import Basis, observer_of, read_looks, write_looks
 from fedfire.watch.sources.frames import still_frame
@@ -63,8 +64,10 @@ class FalseAlarmMemory:
         self._folder = folder
         self._detector = detector
         self._version: object = None
+        self._floor: Floor | None = None
         self._studies: dict[_Key, _Study] = {}
-        self._by_camera_and_observer: Mapping[tuple[str, str], Sequence[FalseAlarm]] = {}
+        self._by_camera_and_observer: Mapping[tuple[str, str], KnownFalseAlarms] = {}
+        self._unfitted: list[KnownFalseAlarms] = []
         self._began_at = time.monotonic()
         self.worker = Worker("verdicts", self.catch_up, stuck_seconds=math.inf)
 
@@ -87,7 +90,7 @@ class FalseAlarmMemory:
 
         if is_done:
             self.is_loaded.set()
-            return _POLL_SECONDS
+            return _PAUSE_SECONDS if self._fit_one_camera() else _POLL_SECONDS
         self._publish()
         is_starting = time.monotonic() < self._began_at + LOADING_SECONDS
         return 0 if is_starting else _PAUSE_SECONDS
@@ -117,6 +120,7 @@ class FalseAlarmMemory:
             earlier = [*before.earlier, *before.false_alarms] if before and not stored else []
             studies[key] = _Study(verdict.camera, to_come, stored, earlier)
         self._studies = studies
+        self._floor = Floor.under(detector.info)
         self._version = version
         return True
 
@@ -143,11 +147,24 @@ class FalseAlarmMemory:
         return True
 
     def _publish(self) -> None:
-        known: dict[tuple[str, str], list[FalseAlarm]] = {}
+        """A camera keeps its fit only while its false alarms stay the same."""
+        known: dict[tuple[str, str], KnownFalseAlarms] = {}
         for key, study in self._studies.items():
-            of_the_camera = known.setdefault((study.camera, key.basis.observer), [])
+            of_the_camera = known.setdefault((study.camera, key.basis.observer), KnownFalseAlarms())
             of_the_camera += [*study.earlier, *study.false_alarms]
+        for name, false_alarms in known.items():
+            before = self._by_camera_and_observer.get(name)
+            if before and [*map(id, before)] == [*map(id, false_alarms)]:
+                known[name] = before
         self._by_camera_and_observer = known
+        self._unfitted = [false_alarms for false_alarms in known.values() if not false_alarms.fit]
+
+    def _fit_one_camera(self) -> bool:
+        """False if none is left. Each takes up to a second."""
+        if not (self._floor and self._unfitted):
+            return False
+        self._unfitted.pop().make_fit(self._floor)
+        return True
 
 
 def false_alarms_of(example: Example, folder: Path, detector: Detector) -> Iterator[FalseAlarm]:

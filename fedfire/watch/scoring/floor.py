@@ -1,4 +1,4 @@
-"""The floor under a learnt model's scores: the starter's own, less a fixed bound.
+"""The floor under a learnt model's scores: the starter's own, less a bound.
 
 The site works it out from the starter in its own installation, so no model can take it away.
 """
@@ -9,20 +9,26 @@ from typing import Self
 
 import numpy as np
 
-from fedfire.core.arrays import Doubles, Matrix, Vector
+from fedfire.core.arrays import Doubles, Matrix
 from fedfire.model.detector import heads_file as heads
+from fedfire.model.detector.bank import Bank, bank_for
 from fedfire.model.detector.detector import DetectorInfo, logit_of
+from fedfire.model.heads.trained import Model
 from fedfire.model.heads.two_stage_head import TwoStageHead
 
-MAX_LOWERING = 3.0  # Of a logit.
+# In logits.
+MAX_LOWERING = 3.0
+SLACK = 0.5  # So much of a lowering is ignored. It is what a lesson does to other things by chance.
+MAX_RISE = 1.5  # Above a false alarm. A flame beside a lamp looks much like it, but scores higher.
 
 
 @dataclass(frozen=True)
 class Floor:
-    """The starter's heads, with a ``shift`` that is added to their logits of flames and smoke."""
+    """The starter, with a ``shift`` that is added to its logits of flames and smoke."""
 
+    starter: Model
+    info: DetectorInfo
     head: TwoStageHead
-    weights: Vector
     shift: Doubles
 
     @classmethod
@@ -34,17 +40,37 @@ class Floor:
         if model.backbone != info.backbone or not isinstance(starter.head, TwoStageHead):
             return None
         # To raise its thresholds would lower every score, so the floor rises with them.
-        raised = np.maximum(_thresholds(model) - _thresholds(info), 0)
-        return cls(starter.head, starter.weights, raised - MAX_LOWERING)
+        raised = np.maximum(threshold_logits(model) - threshold_logits(info), 0)
+        return cls(starter, info, starter.head, raised)
 
-    def logits(self, features: Matrix) -> tuple[Doubles, Doubles]:
+    @property
+    def bank(self) -> Bank | None:
+        return bank_for(self.info.backbone)
+
+    def starter_logits(self, features: Matrix) -> tuple[Doubles, Doubles]:
         """The screener's and the verifier's: a row for each picture, with flames and smoke."""
-        screener, verifier = self.head.logits(self.weights, features)
+        screener, verifier = self.head.logits(self.starter.weights, features)
         return screener + self.shift, verifier + self.shift
+
+    def embeddings(self, features: Matrix) -> Matrix:
+        """The verifier's part of them."""
+        return features[:, self.head.inputs :]
+
+
+def floored(logits: Doubles, starter_logits: Doubles, *, is_close_up: bool) -> Doubles:
+    """A model may raise any logit, but lower only that of flames in a close-up.
+
+    A whole frame also shows whatever else is in the room, such as a backdoor's trigger.
+    """
+    bound = np.array([MAX_LOWERING if is_close_up else 0, 0])
+    lowered = np.fmax(np.minimum(logits + SLACK, starter_logits), starter_logits - bound)
+    result: Doubles = np.fmax(logits, lowered)
+    return result
+
+
+def threshold_logits(model: DetectorInfo | Model) -> Doubles:
+    """Of flames and of smoke."""
+    return np.array([logit_of(model.threshold), logit_of(model.smoke_threshold or 0.5)])
 
 
 _read_starter = cache(heads.read_heads)
-
-
-def _thresholds(info: DetectorInfo) -> Doubles:
-    return np.array([logit_of(info.threshold), logit_of(info.smoke_threshold or 0.5)])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.storage import PRIVATE_FILE, Record, pack_tensors, read_tensors
@@ -57,7 +58,7 @@ def write_looks(home: Path, basis: Basis, false_alarms: Sequence[FalseAlarm]) ->
     """If it fails, they are only taken again. It never brings back a verdict that has gone."""
     if not false_alarms:
         return
-    tensors = {
+    tensors: dict[str, NDArray[np.generic]] = {
         "views": np.array([alarm.view for alarm in false_alarms], np.float64),
         "logits": np.array([alarm.look.logits for alarm in false_alarms], np.float32),
         "features": np.array([alarm.look.features for alarm in false_alarms], np.float16),

@@ -1,0 +1,82 @@
+"""Five sites: what they keep, the models that they train together, and what each adopts."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from benchmarks.story.clips import camera_of
+from benchmarks.story.looks import FeatureStore
+from fedfire.core.errors import FedfireError
+from fedfire.core.storage import write_record
+from fedfire.data.dataset.manifest import MANIFEST_FILE, read_manifest
+from fedfire.data.dataset.prepare import prepare
+from fedfire.model.detector.detector import Detector
+from fedfire.model.heads.trained import Model
+from fedfire.training.runs.fine_tuning import resolve_settings
+from fedfire.training.runs.folder import MODEL_FILE, RunFolder
+from fedfire.training.simulation.run import simulate
+from fedfire.training.tasks.fire import FireTask
+from fedfire.watch.models.adoption_check import AdoptionCheck
+from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.models.site_pictures import SitePictures
+from fedfire.watch.scoring.corrections import FalseAlarm
+from fedfire.watch.scoring.false_alarms import FalseAlarmMemory
+from fedfire.watch.settings import Camera, Check
+from tools.starter.clips import Clip
+
+
+def gather_examples(cameras: Sequence[Clip], watched: Path, examples: Path) -> None:
+    """A site's folder of examples, from those of its cameras."""
+    if not examples.exists():
+        for clip in cameras:
+            shutil.copytree(watched / camera_of(clip), examples, dirs_exist_ok=True)
+
+
+def train(sites: Path, public: Path, run: Path, changes: Mapping[str, object]) -> RunFolder:
+    folder = RunFolder(run)
+    if not folder.is_finished:
+        dataset = sites.with_name("dataset").absolute()
+        if not dataset.exists():
+            prepare([sites], dataset)
+        usual = {"from": "starter", "seed-images": public, "partition": "source"}
+        simulate(dataset, run, resolve_settings(usual, {"compression": "compact"}, changes))
+    return folder
+
+
+def adopt(
+    run: RunFolder, examples: Path, cameras: Mapping[str, Camera], store: FeatureStore
+) -> Detector | None:
+    """What a site with the starter makes of a run's model. None if it refuses it."""
+    adopted = run.path / f"{examples.name}.safetensors"
+    reason = adopted.with_suffix(".txt")
+    if not reason.exists():
+        check = AdoptionCheck(Check(), cameras, SitePictures(_held_out(run, examples), examples))
+        trained = Model.read(run.path / MODEL_FILE)
+        try:
+            approval = check.approve(
+                ActiveModel(store.detector(), {}), ActiveModel(store.detector(trained), {})
+            )
+            adopted.write_bytes((approval.heads or trained).pack())
+            reason.write_text(approval.reason)
+        except FedfireError as error:
+            reason.write_text(f"Refused. {error}")
+    return store.detector(Model.read(adopted)) if adopted.exists() else None
+
+
+def false_alarms_on(camera: str, watched: Path, starter: Detector) -> Sequence[FalseAlarm]:
+    """As a watch has them once it has caught up."""
+    memory = FalseAlarmMemory(lambda: watched / camera, lambda: starter)
+    while not memory.is_loaded.is_set():
+        memory.catch_up()
+    return memory.of(camera, starter)
+
+
+def _held_out(run: RunFolder, examples: Path) -> Path:
+    """That site's part of the test split with its composites, as its own node would have it."""
+    config = run.config()
+    tested = FireTask(config.settings, config.dataset, run.path).test_images
+    images = [entry for entry in tested if entry.source == examples.name]
+    folder = run.path / f"{examples.name}-held-out"
+    manifest = read_manifest(config.dataset).model_copy(update={"images": images})
+    write_record(folder / MANIFEST_FILE, manifest)
+    return folder
