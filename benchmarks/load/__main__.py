@@ -7,7 +7,7 @@ cores        how many busy cameras one core carries, and how many two do
 memory       with 8, 40 and 80 still cameras
 clips        the --play folders through live cameras, beside the same clips as recordings
 
-It needs Linux and mediamtx, and an otherwise idle machine for all but processor time and memory.
+It needs Linux and mediamtx, and two cores that are otherwise idle.
 """
 
 import argparse
