@@ -54,7 +54,8 @@ def cost(bench: Bench, video_of: Callable[[str], Path]) -> None:
         with bench.rig.watch(bench.rig.addresses(ROOMS), source) as watch:
             time.sleep(SETTLING_SECONDS)
             usage = watch.measure(bench.arguments.seconds)
-            events = " ".join(watch.process.kinds())
+            kinds = [kind for kind in watch.process.kinds() if kind != "fault"]
+            events = " ".join(kinds + watch.faults())
         looks = round(60 * usage.looks)
         frames = statistics.fmean(usage.frames)
         row(name, usage.cores, usage.verifier_cores, looks, frames, usage.megabytes, events)
@@ -201,7 +202,7 @@ def memory(bench: Bench) -> None:
             watch.set_cameras(bench.rig.addresses(ROOMS, count))
             start = watch.measure(SETTLING_SECONDS)
             usage = watch.measure(bench.arguments.seconds)
-            seeing = sum(camera["sees"] for camera in watch.health()["cameras"].values())
+            seeing = round(sum(watch.process.metric("fedfire_camera_up")))
             row(count, max(start.megabytes, usage.megabytes), usage.cores, seeing)
 
 

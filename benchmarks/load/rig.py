@@ -112,7 +112,7 @@ class MeteredWatch:
         return self.process.get("/health").json()
 
     def wait_until_all_see(self) -> None:
-        while not all(camera["sees"] for camera in self.health()["cameras"].values()):
+        while not all(self.process.metric("fedfire_camera_up")):
             time.sleep(0.5)
 
     def measure(self, seconds: float) -> Usage:

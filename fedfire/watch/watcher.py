@@ -190,8 +190,8 @@ class Watcher:
     def _time_the_machine(self, loop: ScoringLoop) -> CapacityMeter:
         """If it cannot be timed, that is logged, but is no fault: the cameras say what is wrong."""
         meter = CapacityMeter(loop, lambda: self.active_model)
-        meter.worker.start(is_routine=True)
         self._stack.callback(meter.close)
+        meter.worker.start()
         return meter
 
     def _keep_memory_small(self) -> None:
