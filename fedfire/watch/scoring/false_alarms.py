@@ -168,7 +168,7 @@ class FalseAlarmMemory:
 
 
 def false_alarms_of(example: Example, folder: Path, detector: Detector) -> Iterator[FalseAlarm]:
-    """First the pictures that raised the alarm. Then each frame, whole and in its close-up."""
+    """First the pictures that raised the alarm. Then each frame, whole and in its close-ups."""
     file = verified_file(example, folder)
     for verified in read_verified(file):
         try:
@@ -184,10 +184,11 @@ def false_alarms_of(example: Example, folder: Path, detector: Detector) -> Itera
             pixels = mask.apply(still_frame(path).pixels(converter))
         except UnreadableImageError:
             continue
-        near = None
+        close_ups = []
         if frame.box and example.hazard == "fire":  # Smoke is judged in the whole frame.
-            near = close_up(detector, Box(*frame.box), pixels)
-        for view in [near, WHOLE] if near else [WHOLE]:
+            box = Box(*frame.box)
+            close_ups = [close_up(detector, box, pixels, is_wide=wide) for wide in (False, True)]
+        for view in dict.fromkeys([*filter(None, close_ups), WHOLE]):
             yield FalseAlarm(example.hazard, view, detector.look(view.crop(pixels)))
 
 
