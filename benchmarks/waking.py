@@ -32,7 +32,7 @@ ONSET = 3 * RATE + 1
 PATCH = 56
 STILL_FRAMES = 3 * RATE
 BURNING_FRAMES = 3 * RATE
-KEY_SECONDS = 10
+KEY_SECONDS = 4
 LEAD_IN_SECONDS = (7, 8, 9)  # Each puts the onset at another phase of the probe.
 
 parser = argparse.ArgumentParser(description=__doc__)

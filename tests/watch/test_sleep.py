@@ -24,9 +24,9 @@ ONSET = 13.1
 KINDS = [
     ("variable", 2),
     ("constant", 1),
-    ("constant", 10),
+    ("constant", 4),
     ("b-frames", 2),
-    ("hevc", 10),
+    ("hevc", 4),
     ("mjpeg", 0),
 ]
 
@@ -60,6 +60,10 @@ def haze(seconds):
     room = ROOM.astype(float)
     room[:60] += (190 - room[:60]) * max(0, seconds - ONSET) / 120
     return room.round().astype(np.uint8)
+
+
+def quick_haze(seconds):
+    return haze(ONSET + 15 * (seconds - ONSET))
 
 
 def clock(seconds):
@@ -139,7 +143,7 @@ def test_a_still_room_is_hardly_decoded_but_still_gives_pictures(kind, key_secon
 
 @pytest.mark.parametrize(
     ("kind", "key_seconds", "repeats"),
-    [*((*kind, 1) for kind in KINDS), ("variable", 10, 3), ("constant", 10, 3)],
+    [*((*kind, 1) for kind in KINDS), ("variable", 4, 3), ("constant", 4, 3)],
 )
 def test_a_small_flame_wakes_it_with_the_very_pictures_it_slept_through(kind, key_seconds, repeats):
     frames = stream(flame, kind, key_seconds, repeats=repeats)
@@ -172,15 +176,20 @@ def test_a_camera_that_burns_in_its_sleep_gives_its_last_frame():
         if seconds > ONSET + 0.2:
             raise Burnt
 
-    played = play(stream(flame, "constant", 10), "constant", each=burn)
+    played = play(stream(flame, "constant", 4), "constant", each=burn)
     assert played.frames[-1][1].seconds == pytest.approx(ONSET + 0.2, abs=1 / RATE)
 
 
 def test_slow_smoke_wakes_it_while_thin_and_keeps_it_awake():
-    played = play(stream(haze, "variable", 10, 62), "variable")
+    played = play(stream(haze, "variable", 4, 62), "variable")
     woke_at = played.woke_after(ONSET)
     assert woke_at <= ONSET + 20  # A sixth of the light is lost by then, and an alarm needs more.
     assert max(played.asleep) < woke_at * RATE
+
+
+@pytest.mark.parametrize(("kind", "key_seconds"), [("constant", 1), ("variable", 2)])
+def test_smoke_that_comes_quickly_wakes_it_at_the_next_key_frame(kind, key_seconds):
+    assert play(stream(quick_haze, kind, key_seconds), kind).woke_after(ONSET) <= ONSET + 2
 
 
 @pytest.mark.parametrize(("kind", "key_seconds"), [("variable", 2), ("mjpeg", 0)])
@@ -190,7 +199,7 @@ def test_a_cameras_clock_does_not_keep_it_awake(kind, key_seconds):
 
 
 def test_what_is_masked_does_not_wake_it():
-    frames = stream(flame, "constant", 10)
+    frames = stream(flame, "constant", 4)
     played = play(frames, "constant", mask=[[(0.5, 0.3), (0.8, 0.3), (0.8, 0.8), (0.5, 0.8)]])
     assert len(frames) - 1 in played.asleep
 
@@ -207,7 +216,7 @@ def test_the_scoring_can_wake_it_and_keep_it_awake():
 
 
 @pytest.mark.parametrize(
-    ("kind", "key_seconds", "load"), [("variable", 20, 0), ("constant", 10, 0.2), ("mpeg4", 2, 0)]
+    ("kind", "key_seconds", "load"), [("variable", 10, 0), ("constant", 4, 0.2), ("mpeg4", 2, 0)]
 )
 def test_a_stream_that_could_not_wake_in_time_stays_awake(kind, key_seconds, load):
     played = play(stream(still, kind, key_seconds, 22), kind, Demand(True, load=load))
@@ -219,7 +228,7 @@ def test_a_backlog_is_bounded_when_key_frames_stop():
     frames = stream(still, "variable", 2, 22)[: 8 * RATE]
     frames += [(data, 8 * RATE + n, key) for data, n, key in stream(still, "variable", 20, 22)]
     played = play(frames, "variable")
-    assert 8 + 10 < played.woke_after(9) <= 8 + 14.1
+    assert 8 + 4 < played.woke_after(9) <= 8 + 6
 
 
 def test_motion_jpeg_is_decoded_only_as_often_as_its_window_needs():

@@ -23,12 +23,15 @@ from fedfire.watch.sources.stillness import MotionProbe, SceneMeter, can_probe, 
 _FIRST_STILL_SECONDS = 5
 _STILL_SECONDS = 30  # After a change. So smoke that thickens slowly keeps the camera awake.
 _AWAKE_LOOK_SECONDS = 1
-_ASLEEP_LOOK_SECONDS = 5.5  # At least, between the key frames that a sleeping camera decodes.
+_ASLEEP_LOOK_SECONDS = 1.5  # At least, between the key frames that a sleeping camera decodes.
+_STILL_FRAME_SECONDS = 5.5  # And between those that it has scored.
 _KEY_SPREAD = 0.3  # Of the sizes of a still room's key frames.
 _OVERDUE_SECONDS = 1.5  # So much of what it has slept through is scored when it wakes.
 _MIN_FRAME_RATE = 5  # Below it, sleep would save nothing.
 
-_MAX_BACKLOG_SECONDS = 14
+# Smoke changes too smoothly for the probe, and shows only in key frames. So those must be frequent.
+_MAX_KEY_SECONDS = 4.4
+_MAX_BACKLOG_SECONDS = _MAX_KEY_SECONDS + _OVERDUE_SECONDS
 _MAX_BACKLOG_BYTES = 8 * 2**20
 _MAX_WAKING_SECONDS = 1  # Of processor time, to decode a backlog.
 
@@ -91,6 +94,7 @@ class LiveVideo:
 
         self._scene = SceneMeter(camera.mask)
         self._looked_at = -math.inf
+        self._still_frame_at = -math.inf
         self._sleepy_at = math.inf
         self._key_at = -math.inf
         self._key_bytes = 0
@@ -206,9 +210,10 @@ class LiveVideo:
         if not picture or picture.is_corrupt or self._scene.has_changed(picture):
             self._sleepy_at = key.arrived_at + _STILL_SECONDS
             yield from self._wake()
-            return
-        window = (grey_frame(picture, self._converter),) * MIN_FRAMES
-        yield Frame(picture, key.seconds, window=window, is_still=True)
+        elif key.arrived_at - self._still_frame_at >= _STILL_FRAME_SECONDS:
+            self._still_frame_at = key.arrived_at
+            window = (grey_frame(picture, self._converter),) * MIN_FRAMES
+            yield Frame(picture, key.seconds, window=window, is_still=True)
 
     def _wake(self) -> Iterator[Frame]:
         """Decodes the backlog, and gives its last frames at the camera's rate."""
