@@ -135,7 +135,7 @@ def test_calibrating_silences_a_camera_and_says_that_the_footage_is_short(fedfir
         ["rtsp:/admin:hunter2@127.0.0.1:9/"],
         ["RUN", "rtsp:/admin:hunter2@127.0.0.1:9/"],
         ["RUN", "admin:hunter2@127.0.0.1:9/"],
-        ["RUN", "rtmp://127.0.0.1:9/?password=hunter2"],
+        ["RUN", "srt://127.0.0.1:9/?password=hunter2"],
     ],
 )
 def test_a_mistyped_address_does_not_show_its_password(fedfire, model, arguments):
