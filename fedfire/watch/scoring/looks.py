@@ -77,6 +77,11 @@ class LookSchedule:
     def notice(self, grey: Pixels, screened: Logits, veiled: float) -> None:
         self._glance = _Glance(grey[::4, ::4], screened, veiled)
 
+    def has_changed_much(self, grey: Pixels) -> bool:
+        """Since the last frame that it has noticed."""
+        earlier = self._glance.grey if self._glance else None
+        return _changed_share(grey[::4, ::4], earlier) >= _LARGE_CHANGE
+
     def next_place(
         self,
         whole: Place,

@@ -32,6 +32,7 @@ _MIN_SPREADING = 0.02
 _OVERTAKING = 2  # A rise in priority at which a question that waits is replaced.
 _CALM_SECONDS = 0.9  # Between measurements, while nothing flickers.
 _CALM_FLICKER = -1
+_MAX_STEADY_SHAKE = 0.05
 _WIDENING = 2.3
 _CLOSE_UP_SCREENING_SECONDS = 1.4
 
@@ -140,7 +141,10 @@ class TwoStageScorer:
         """Whether this frame can go unmeasured. The next one's window will hold it."""
         if len(window) < MIN_FRAMES or now - self._measured_at >= _CALM_SECONDS:
             return False
-        if not self._whole or not self._whole.has_moved:
+        if not self._whole or not self._moment or not self._whole.has_moved:
+            return False
+        was_steady = self._moment.shake < _MAX_STEADY_SHAKE
+        if was_steady and self._schedule.has_changed_much(window[-1]):
             return False
         return self._whole.last_flicker < _CALM_FLICKER
 
