@@ -18,6 +18,7 @@ import pytest
 from fedfire.cli.options import site_data
 from fedfire.console.history.records import Incident, Paging
 from fedfire.console.history.stored_incidents import opened_history
+from fedfire.core.cache_limits import prune_cache
 from fedfire.core.storage import exclusively, write_record
 from fedfire.data.dataset.manifest import read_manifest
 from fedfire.data.dataset.prepare import catalogue, prepare
@@ -144,7 +145,8 @@ def test_nothing_of_a_camera_is_left_and_all_of_the_other(fedfire, tmp_path):
     (examples / "no_fire/ordinary/hall/20260301T000000.jpg").unlink()  # It has expired.
 
     options = ["--camera", "hall", tmp_path / "bundles/mill", tmp_path / "prepared", "--json"]
-    migrate_cache()  # Or the first command would.
+    migrate_cache()  # Or the first command would do both.
+    prune_cache()
     before = contents(tmp_path)
     planned = json.loads(erase(fedfire, tmp_path, *options, "--dry-run")[1])
     assert contents(tmp_path) == before

@@ -89,8 +89,9 @@ def test_every_defense_resumes_to_the_same_bytes_with_a_node_missing(
     chosen = settings(
         defense=defense, compression=compression, attack="silent@2-2/noise@3", rounds=5
     )
-    simulate(dataset, tmp_path / "whole", chosen)
-    with killed_at_write(22 if CODECS.create(compression).error_feedback else 12):
+    with mock.patch("os.fsync") as fsync:
+        simulate(dataset, tmp_path / "whole", chosen)
+    with killed_at_write(fsync.call_count - 9):  # In one of the last rounds.
         simulate(dataset, tmp_path / "killed", chosen)
     assert 0 < RunFolder(tmp_path / "killed").state().round < 5
     simulate(dataset, tmp_path / "killed", chosen)
