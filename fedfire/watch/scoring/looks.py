@@ -51,7 +51,7 @@ class ScreeningSchedule:
 
     def is_due(self, grey: Pixels, now: float) -> bool:
         """The frame is then taken to be screened."""
-        sample = grey[::4, ::4]
+        sample = _sample_of(grey)
         wait = _wait_after(_changed_share(sample, self._sample), _SCREENING_SECONDS)
         if now - self._screened_at < wait:
             return False
@@ -75,12 +75,12 @@ class LookSchedule:
         self._before_asking: tuple[Place, float, _Glance | None] | None = None
 
     def notice(self, grey: Pixels, screened: Logits, veiled: float) -> None:
-        self._glance = _Glance(grey[::4, ::4], screened, veiled)
+        self._glance = _Glance(_sample_of(grey), screened, veiled)
 
     def has_changed_much(self, grey: Pixels) -> bool:
         """Since the last frame that it has noticed."""
         earlier = self._glance.grey if self._glance else None
-        return _changed_share(grey[::4, ::4], earlier) >= _LARGE_CHANGE
+        return _changed_share(_sample_of(grey), earlier) >= _LARGE_CHANGE
 
     def next_place(
         self,
@@ -190,6 +190,10 @@ def _deserves_a_look(place: Place, now: float) -> bool:
     if not place.has_moved or place.flicker >= MIN_FLICKER + _DOUBT:
         return True
     return bool(place.screenings) and place.flicker + fmean(place.screenings) >= _MIN_PROMISE
+
+
+def _sample_of(grey: Pixels) -> Pixels:
+    return grey[::4, ::4]
 
 
 def _changed_share(grey: Pixels, earlier: Pixels | None) -> float:
