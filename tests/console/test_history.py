@@ -98,12 +98,12 @@ def test_the_oldest_expire_with_their_files_but_no_standing_alarm(
     monkeypatch.setattr(store, "SteadyDate", lambda file: SteadyDate(file, clock.time))
     history = History(tmp_path, disk, list)
     standing, *over = incident(9, ended=None), *map(incident, range(6))
-    for own in (standing, *reversed(over)):
-        clock.seconds = own.time.timestamp()
-        history.add(own)
-        history.files.put(own.id, "clip.mp4", b"clip")
-        history.set_size(own.id, 10**6)
-        history.record(Activity(time=own.time, what="test"))
+    for record in (standing, *reversed(over)):
+        clock.seconds = record.time.timestamp()
+        history.add(record)
+        history.files.put(record.id, "clip.mp4", b"clip")
+        history.set_size(record.id, 10**6)
+        history.record(Activity(time=record.time, what="test"))
     disk.flush(60)
     history.expire(Retention(**retention), NOW.timestamp())
     disk.flush(60)

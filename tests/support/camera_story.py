@@ -42,7 +42,8 @@ class Story:
         self, seconds, fire=0.01, picture=ROOM, *, smoke=0, box=LEFT, step=0.5, noise=2, **score
     ):
         """What was announced meanwhile, each with its cause or its reason to repeat."""
-        result, notices = FrameScore(fire, smoke, box, ROOM, **score), []
+        result = FrameScore(fire, smoke, box, ROOM, **score)
+        notices = []
         self._scorer.score = lambda *_: result
         for _ in range(round(seconds / step)):
             self.now += step

@@ -25,7 +25,8 @@ SHIPPED = bank_for(INFO.backbone)
 BANK = Bank(SHIPPED.backbone, {kind: SHIPPED.of(kind)[::2] for kind in KINDS})
 UNSEEN = Bank(SHIPPED.backbone, {kind: SHIPPED.of(kind)[1::2] for kind in KINDS})
 CLOSE_UP = Box(0.1, 0.1, 0.3, 0.3)
-FIRE, SMOKE = 0, 1
+FIRE = 0
+SMOKE = 1
 
 
 @pytest.fixture(autouse=True)
@@ -49,10 +50,10 @@ def detector(model):
     return SimpleNamespace(heads=model, look=look, info=INFO.model_copy(update=thresholds))
 
 
-def adopted(model, active=STARTER, own=(), ordinary=None, **camera):
+def adopted(model, active=STARTER, site_pictures=(), ordinary=None, **camera):
     """None if it is refused."""
     ordinary = UNSEEN.of("ordinary")[:200] if ordinary is None else ordinary
-    pictures = [*own, *(("no_fire", row) for row in ordinary)]
+    pictures = [*site_pictures, *(("no_fire", row) for row in ordinary)]
     check = AdoptionCheck(Check(tolerance=0), {"hall": Camera(source="a", **camera)}, pictures)
     try:
         approval = check.approve(
@@ -144,17 +145,22 @@ def test_a_blind_screener_gives_way_to_the_starters():
 def test_the_sites_own_fires_are_kept_at_its_own_threshold():
     fires = UNSEEN.of("small")
     fires = fires[np.argsort(-logits(STARTER, fires)[:, FIRE])[:3]]
-    own = [("fire", row) for row in fires]
+    site_pictures = [("fire", row) for row in fires]
     threshold = 1 - 1e-4
-    model = adopted(altered(against=fires), own=own, ordinary=[], threshold=threshold)
+    model = adopted(
+        altered(against=fires), site_pictures=site_pictures, ordinary=[], threshold=threshold
+    )
     wanted = np.minimum(logits(STARTER, fires)[:, FIRE], logit_of(threshold))
     assert (logits(model, fires)[:, FIRE] >= wanted - 0.05).all()
 
 
 def test_a_model_that_is_noisier_at_this_site_is_refused():
-    own = near_misses(8)
-    site = {"ordinary": own, "threshold": probability(np.median(logits(STARTER, own)[:, FIRE]))}
-    taught = adopted(altered(against=own), **site)
+    misses = near_misses(8)
+    site = {
+        "ordinary": misses,
+        "threshold": probability(np.median(logits(STARTER, misses)[:, FIRE])),
+    }
+    taught = adopted(altered(against=misses), **site)
     noisier = replace(STARTER, weights=2 * STARTER.weights - taught.weights)
     assert adopted(noisier, **site) is None
     assert adopted(altered(bias=0.001), active=taught, **site) is None

@@ -285,7 +285,8 @@ def test_plain_flames_leave_the_verifier_to_other_cameras():
 
 
 def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
-    queue, networks = ManualVerifier(), Networks(lambda _: NO, lambda _: NO)
+    queue = ManualVerifier()
+    networks = Networks(lambda _: NO, lambda _: NO)
     calm, busy = (scorer_of(networks, queue) for _ in range(2))
     shown(calm, 0)
     queue.serve()
@@ -298,7 +299,8 @@ def test_a_routine_look_waits_for_a_busy_verifier_but_not_for_ever():
 
 
 def test_something_new_does_not_wait_for_the_verifier_to_rest():
-    queue, networks = ManualVerifier(), Networks(lambda _: NO, lambda _: NO)
+    queue = ManualVerifier()
+    networks = Networks(lambda _: NO, lambda _: NO)
     burning, busy = (scorer_of(networks, queue) for _ in range(2))
     shown(burning, 0)
     queue.serve()

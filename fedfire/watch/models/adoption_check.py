@@ -76,12 +76,14 @@ class AdoptionCheck:
         repaired = standard.repaired(heads) if np.isfinite(heads.weights).all() else floor.starter
         return Approval(f"Repaired, since it had lowered {_listed(shortfalls)}.", repaired)
 
-    def _standard(self, floor: Floor, model: ActiveModel, own: Mapping[Label, Matrix]) -> Standard:
+    def _standard(
+        self, floor: Floor, model: ActiveModel, site_embeddings: Mapping[Label, Matrix]
+    ) -> Standard:
         """At the thresholds that the cameras would have with a repaired model."""
         empty = np.empty((0, floor.head.embedding), np.float32)
         embeddings = dict(floor.bank.embeddings if floor.bank else dict.fromkeys(KINDS, empty))
         for kind, label in zip(OWN_KINDS, _HAZARDS, strict=True):
-            embeddings[kind] = own.get(label, empty)
+            embeddings[kind] = site_embeddings.get(label, empty)
         defaults = threshold_logits(floor.starter)
         return Standard(floor.starter, embeddings, self._thresholds(model, defaults).T.tolist())
 
@@ -91,8 +93,11 @@ class AdoptionCheck:
             defaults = threshold_logits(model.detector.info)
         rows = np.tile(defaults, (max(1, len(self.cameras)), 1))
         for row, (name, camera) in zip(rows, self.cameras.items(), strict=False):
-            own = (camera.threshold or model.calibrated.get(name), camera.smoke_threshold)
-            for hazard, threshold in enumerate(own):
+            camera_thresholds = (
+                camera.threshold or model.calibrated.get(name),
+                camera.smoke_threshold,
+            )
+            for hazard, threshold in enumerate(camera_thresholds):
                 if threshold:
                     row[hazard] = logit_of(threshold)
         return rows
@@ -105,13 +110,13 @@ class AdoptionCheck:
             raise FedfireError(f"Its heads cannot be read; export it again, or {_UNCHECKED}.")
         if heads.pack() == floor.starter.pack():
             return Approval("It is the starter.")
-        own = self._embeddings(floor, new.detector)
+        site_embeddings = self._embeddings(floor, new.detector)
         if not floor.bank:
-            _require_enough(len(own["fire"]), len(own["no_fire"]))
-        standard = self._standard(floor, new, own)
+            _require_enough(len(site_embeddings["fire"]), len(site_embeddings["no_fire"]))
+        standard = self._standard(floor, new, site_embeddings)
 
         shortfalls = standard.shortfalls(heads)
-        repaired = standard.repaired(heads, own["no_fire"])
+        repaired = standard.repaired(heads, site_embeddings["no_fire"])
         if standard.shortfalls(repaired):
             raise FedfireError(f"It loses {_listed(shortfalls)}, and cannot be repaired.")
 
@@ -119,7 +124,7 @@ class AdoptionCheck:
         if not before or self._standard(floor, active, {}).shortfalls(before):
             before = floor.starter  # A model that finds less would be too quiet a yardstick.
         layers = standard.layers(repaired)
-        noise = _Noise(standard, own["no_fire"], self.settings)
+        noise = _Noise(standard, site_embeddings["no_fire"], self.settings)
         if noise.rise(1, before, repaired):  # That need not cost what it has learnt of flames.
             layers[1] = standard.layers(floor.starter)[1]
             repaired = standard.with_layers(layers)
@@ -129,9 +134,10 @@ class AdoptionCheck:
 
         required = sum(len(standard.embeddings[kind]) for kind in (*FLAME_KINDS, SMOKE, *OWN_KINDS))
         mended = f"Repaired, since it had lowered {_listed(shortfalls)}. " if shortfalls else ""
+        pictures = plural(len(site_embeddings["no_fire"]), "picture")
         return Approval(
             f"{mended}It does as well as the starter on each of {required} fires and pictures of "
-            f"smoke, and is no noisier on {plural(len(own['no_fire']), 'picture')} of this site.",
+            f"smoke, and is no noisier on {pictures} of this site.",
             repaired,
         )
 
