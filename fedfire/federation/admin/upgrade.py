@@ -80,6 +80,7 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
 
     weights = _weights(source, task, trained_weights)
     is_replaced = weights is not None
+    origin = None if is_replaced else before.origin
     _choose_flames_by_a_model(task, admin, changes)
     files = _files(admin, before, task) if _needs_files(before, task) else current.files
     settings = settings.without_paths()
@@ -89,6 +90,7 @@ def configure(admin: Bundle, common: Status, changes: Changes) -> Configuration:
         files=files,
         admin_key=changes.admin_key or public_key_of(admin),  # Not what a server says it is.
         weights=None if weights is None else admin.files.add_weights(weights),
+        origin=None if origin is None else admin.files.add_weights(origin),
         resets=is_replaced or _changes_what_is_carried(current.settings, settings),
         then=_then(current.settings, settings, common, changes, is_replaced=is_replaced),
     )

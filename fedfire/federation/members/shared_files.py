@@ -156,7 +156,8 @@ class SharedFileStore:
         task = create_task(settings, folder=self.folder(configuration))
         if configuration != self._charter.configuration:
             # This upgrade or an earlier one may have replaced the founders' model.
-            task.origin = self.weights(configuration.weights) if configuration.weights else None
+            origin = configuration.weights or configuration.origin
+            task.origin = self.weights(origin) if origin else None
         return task
 
     def _receive(self, configuration: Configuration, chunk: wire.Chunk, source: str) -> None:

@@ -66,6 +66,8 @@ class Configuration(Record):
     admin_key: Key
     # A file that replaces the model.
     weights: Digest | None = None
+    # Without one, the file of the model that private training still decays towards.
+    origin: Digest | None = None
     # The limit of each download.
     sizes: dict[Digest, int] = {}
     # Whether the defense, the server's optimizer and the clients forget what they carry.
@@ -77,10 +79,7 @@ class Configuration(Record):
     @property
     def digests(self) -> list[str]:
         """Of all the files that a member needs."""
-        digests = list(self.files.values())
-        if self.weights:
-            digests.append(self.weights)
-        return digests
+        return [*self.files.values(), *filter(None, [self.weights, self.origin])]
 
     @classmethod
     @lru_cache(16)

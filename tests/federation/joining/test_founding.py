@@ -93,20 +93,25 @@ def test_no_part_of_a_public_image_travels_unless_the_founder_says_so(fedfire, t
     assert ("cutouts.safetensors" in upgrade.files) == bool(consent)
 
 
-def test_after_an_upgrade_nothing_decays_towards_a_model_that_was_replaced(tmp_path, fedfire):
+def test_private_training_decays_towards_the_last_model_that_the_admin_gave(tmp_path, fedfire):
     init = ["federation", "init", tmp_path, "--nodes", 1, "--from", RELEASED / "finished"]
     assert fedfire(*init)[0] == 0
     admin = Bundle(tmp_path / "admin")
     status = IdleNode(Bundle(tmp_path / "node-0")).status()
 
-    def task_after(changes):
-        return admin.state_machine.require(configure(admin, status, Changes(changes)))
+    def origin_after(changes):
+        nonlocal status
+        upgrade = configure(admin, status, Changes(changes))
+        status = status.model_copy(update={"upgrade": upgrade.model_dump_json()})
+        return admin.state_machine.require(upgrade).origin
 
-    founded = admin.task(None)
-    assert (founded.origin == founded.initial_weights()).all()
-    assert task_after({"rounds": 9}).origin is None
-    resized = task_after({"hidden": 7})
-    assert resized.origin.size == resized.network.layout.size
+    founders = admin.task(None).initial_weights()
+    assert np.array_equal(admin.task(None).origin, founders)
+    assert np.array_equal(origin_after({"rounds": 9}), founders)
+    assert np.array_equal(origin_after({"rounds": 10}), founders)
+    resized = origin_after({"hidden": 7})
+    assert resized.size != founders.size
+    assert np.array_equal(origin_after({"rounds": 11}), resized)
 
 
 @pytest.mark.skipif(not os.environ.get("FEDFIRE_TEST_HUB"), reason="downloads from the hub")
