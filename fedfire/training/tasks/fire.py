@@ -1,40 +1,35 @@
 """The fire task: a small head on the cached features of a frozen backbone."""
 
-import hashlib
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from fedfire.core.arrays import Matrix, Vector
-from fedfire.core.determinism import one_thread, stream
+from fedfire.core.determinism import one_thread
 from fedfire.core.errors import FedfireError
 from fedfire.core.linked_files import write_once
-from fedfire.core.storage import cache_folder, write_record
+from fedfire.core.storage import write_record
 from fedfire.data.dataset.manifest import (
     MANIFEST_FILE,
     Entry,
     Manifest,
-    class_numbers,
     located,
 )
-from fedfire.data.dataset.prepare import manifest_of
 from fedfire.data.vocabulary import LABELS, LABELS_WITH_SMOKE
 from fedfire.model.augment.composites import with_composites
 from fedfire.model.augment.cutouts import Cutouts
-from fedfire.model.augment.views import FLAME_ALONE, PLAIN
+from fedfire.model.augment.views import FLAME_ALONE
 from fedfire.model.backbones.backbone import Backbone
 from fedfire.model.backbones.cache import cached_features
 from fedfire.model.backbones.catalogue import obtain_backbone
 from fedfire.model.detector.detector import Detector, DetectorInfo, logit_of, probability
 from fedfire.model.heads.examples import FIRE, NO_FIRE, Examples
 from fedfire.model.heads.head import Head
-from fedfire.model.heads.metrics import Rates, SmokeRates, rates_by_source
+from fedfire.model.heads.metrics import Rates
 from fedfire.model.heads.sampling import Sampler
 from fedfire.model.heads.trained import Model
 from fedfire.model.heads.two_stage_head import TwoStageHead
@@ -43,7 +38,8 @@ from fedfire.privacy.units import units_of
 from fedfire.privacy.whitening import Coordinates
 from fedfire.training.settings.experiment import Experiment
 from fedfire.training.tasks.base import DrawEpoch, LocalData, Performance, Provenance, Task
-from fedfire.training.tasks.fire_division import Division, by_content, set_aside
+from fedfire.training.tasks.fire_division import by_content
+from fedfire.training.tasks.fire_evaluation import Evaluation
 from fedfire.training.tasks.fire_files import (
     BACKBONE_FILE,
     CUTOUTS_FILE,
@@ -53,22 +49,13 @@ from fedfire.training.tasks.fire_files import (
     read_examples,
     write_examples,
 )
+from fedfire.training.tasks.fire_images import NO_IMAGES, FireImages, examples_of, with_repeats
 from fedfire.training.tasks.fire_public import PublicExamples, bank_features, shipped_examples
 
-_VERDICT_SHARE = 0.2
-_MAX_REPEATS = 20
 _NEAR_MISS_LOGITS = 3
 _PRIVATE_OFFSET_LOGITS = 2
-_NO_IMAGES = Manifest(images=[], skipped=[], warnings=[], near_duplicates=0, synthetic=False)
 
 log = logging.getLogger(__name__)
-
-
-class _PublicImages(NamedTuple):
-    """The images whose features all parties share."""
-
-    reference: list[Entry]
-    seeds: list[Entry]
 
 
 class FireTask(Task):
@@ -177,10 +164,7 @@ class FireTask(Task):
 
     @cached_property
     def digest(self) -> str:
-        reference, seeds = self._public_images
-        public = seeds if self._dataset_gives_reference else [*reference, *seeds]
-        digests = [self._manifest.digest(self.recipe.labels), *(entry.sha256 for entry in public)]
-        return hashlib.sha256("".join(digests).encode()).hexdigest()
+        return self._images.digest()
 
     @cached_property
     def reference(self) -> Examples:
@@ -188,7 +172,7 @@ class FireTask(Task):
             return read_examples(self.folder / REFERENCE_FILE, self.backbone.info)
         if self._shipped_examples:
             return self._shipped_examples.reference
-        return self._examples(self._public_images.reference)
+        return self._examples(self._images.public.reference)
 
     @cached_property
     def seeds(self) -> Examples:
@@ -196,7 +180,7 @@ class FireTask(Task):
             return read_examples(self.folder / SEEDS_FILE, self.backbone.info)
         if self._shipped_examples:
             return self._shipped_examples.seeds
-        return self._examples(self._public_images.seeds, to_train_on=True)
+        return self._examples(self._images.public.seeds, to_train_on=True)
 
     def write(self, folder: Path) -> list[str]:
         # Whatever can fail comes before the first write.
@@ -224,49 +208,12 @@ class FireTask(Task):
             return None
         return shipped_examples(self.backbone.info, self.settings)
 
-    @property
-    def _dataset_gives_reference(self) -> bool:
-        """Real public images judge updates better than the composites of the sites do."""
-        if not self.dataset:
-            return False
-        return not (self.settings.seed_images and self._manifest.has_composites)
-
-    @cached_property
-    def _public_images(self) -> _PublicImages:
-        if not self.settings.seed_images:
-            if not self.dataset:
-                return _PublicImages([], [])
-            return _PublicImages(self._division.reference, self._division.seeds)
-
-        given = self._given_public_images
-        if self._dataset_gives_reference:
-            seeds = by_content(given.reference + given.seeds)
-            return _PublicImages(self._division.reference, seeds)
-        if self.settings.reference_size and not given.reference:
-            raise FedfireError(
-                f"{self.settings.seed_images} needs at least two images of each class; add some."
-            )
-        return given
-
-    @cached_property
-    def _given_public_images(self) -> _PublicImages:
-        """The images in ``seed-images``, but for those that the data set holds out."""
-        folder = self.settings.seed_images
-        if not folder:
-            return _PublicImages([], [])
-        listed = located(self.dataset).images if self.dataset else []
-        held_out = {entry.sha256 for entry in listed if entry.split in {"validation", "test"}}
-        images = self._with_known_labels(manifest_of(folder).images)
-        usable = [entry for entry in images if entry.sha256 not in held_out]
-        random = stream(self.settings.seed, "reference")
-        return _PublicImages(*set_aside(usable, self.settings.reference_size, random))
-
     @cached_property
     def _cutouts(self) -> Cutouts:
         if self.folder:
             file = self.folder / CUTOUTS_FILE
             return Cutouts.read(file) if file.exists() else Cutouts([], [])
-        reference, seeds = self._given_public_images
+        reference, seeds = self._images.given_public
         return Cutouts.of(reference + seeds, self._clearness if self.start else None)
 
     def _clearness(self, fires: Sequence[Entry]) -> Vector:
@@ -278,25 +225,27 @@ class FireTask(Task):
     # Each node's examples.
 
     def prefetch(self) -> None:
-        if self.recipe.knows_smoke and not self._manifest.split("train", ["smoke"]):
+        if self.recipe.knows_smoke and not self._images.manifest.split("train", ["smoke"]):
             log.warning("No training image is labelled smoke, so this model will not find any.")
-        self._examples(list(chain(*self._division.training)), to_train_on=True)
-        self._examples(list(chain(*self._division.validation)))
+        self._examples(list(chain(*self._images.division.training)), to_train_on=True)
+        self._examples(list(chain(*self._images.division.validation)))
 
     def partition(self, node: int) -> LocalData:
-        return self._local_data(self._division.training[node], self._division.validation[node])
+        division = self._images.division
+        return self._local_data(division.training[node], division.validation[node])
 
     def pooled(self, nodes: Sequence[int]) -> Examples:
-        return self._examples([entry for node in nodes for entry in self._division.training[node]])
+        training = self._images.division.training
+        return self._examples([entry for node in nodes for entry in training[node]])
 
     def write_partition(self, node: int | None, folder: Path) -> None:
         images: list[Entry] = []
         if node is not None:
-            images += self._division.training[node] + self._division.validation[node]
-            images += self._manifest.split("test", self.recipe.labels)
+            images += self._images.division.training[node] + self._images.division.validation[node]
+            images += self._images.manifest.split("test", self.recipe.labels)
         images = [entry for entry in images if entry.kind != "composite"]  # A site makes its own.
-        share = {"images": images, "synthetic": self._manifest.synthetic}
-        write_record(folder / MANIFEST_FILE, _NO_IMAGES.model_copy(update=share))
+        share = {"images": images, "synthetic": self._images.manifest.synthetic}
+        write_record(folder / MANIFEST_FILE, NO_IMAGES.model_copy(update=share))
 
     def completed(self, manifest: Manifest, store: Path, *, is_private: bool = False) -> Manifest:
         if not self.settings.composites:
@@ -308,27 +257,18 @@ class FireTask(Task):
         """Spare images are trained on too: the sampler balances the classes without losing any."""
         manifest = located(dataset)
         training = [entry for entry in manifest.images if entry.split in {"train", "spare"}]
-        return self._local_data(self._with_known_labels(training), manifest.split("validation"))
+        training = self._images.with_known_labels(training)
+        return self._local_data(training, manifest.split("validation"))
 
     def features_seen_as(self, images: Sequence[Entry], view: str) -> Matrix:
         return cached_features(self.backbone, images, [view])[:, 0]
 
     @cached_property
-    def _manifest(self) -> Manifest:
-        if not self.dataset:
-            return _NO_IMAGES
-        store = cache_folder().absolute() / "composites"
-        return self.completed(located(self.dataset), store, is_private=bool(self.settings.epsilon))
-
-    @cached_property
-    def _division(self) -> Division:
-        return Division.of(self._manifest, self.settings)
-
-    def _with_known_labels(self, entries: Sequence[Entry]) -> list[Entry]:
-        return [entry for entry in entries if entry.label in self.recipe.labels]
+    def _images(self) -> FireImages:
+        return FireImages(self.dataset, self.settings, self.completed)
 
     def _local_data(self, training: Sequence[Entry], validation: Sequence[Entry]) -> LocalData:
-        repeated = by_content(_with_repeats(training))
+        repeated = by_content(with_repeats(training))
         return LocalData(
             training=self._examples(repeated, to_train_on=True),
             validation=self._examples(validation),
@@ -337,24 +277,8 @@ class FireTask(Task):
         )
 
     def _examples(self, entries: Sequence[Entry], *, to_train_on: bool = False) -> Examples:
-        """In order of content, so that names and paths cannot change a result."""
-        ordered = by_content(entries)
         is_altered = to_train_on and bool(self.settings.altered_views)
-
-        rows_by_views: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for row, entry in enumerate(ordered):
-            # Verdicts and composites are already as a camera shows them, and many are close-ups.
-            if is_altered and entry.kind not in {"verdict", "composite"}:
-                rows_by_views[self.recipe.views[entry.label]].append(row)
-            else:
-                rows_by_views[PLAIN,].append(row)
-
-        view_count = len(self.recipe.views["fire"]) if is_altered else 1
-        features = np.empty((len(ordered), view_count, self.backbone.info.width), np.float32)
-        for views, rows in rows_by_views.items():
-            # The plain view alone fills every view's place.
-            features[rows] = cached_features(self.backbone, [ordered[row] for row in rows], views)
-        return Examples(features, class_numbers(ordered))
+        return examples_of(entries, self.backbone, self.recipe if is_altered else None)
 
     # Training and testing.
 
@@ -399,52 +323,14 @@ class FireTask(Task):
 
     @property
     def test_images(self) -> list[Entry]:
-        return self._manifest.split("test")
+        return self._images.manifest.split("test")
 
     @property
     def is_composite(self) -> bool:
         """Whether the figures count composites. A party without images goes by the settings."""
-        manifest = self._manifest
+        manifest = self._images.manifest
         return manifest.has_composites or (self.settings.composites and not manifest.images)
 
     def test(self, weights: Vector) -> Performance:
-        images = self.test_images
-        labels = class_numbers(images)
-        features = self.features_seen_as(images, PLAIN)
-        with one_thread():
-            alarms = self.network.fire(weights, features) >= self.settings.threshold
-        found_fires = list(compress(images, alarms & (labels == FIRE)))
-        return Performance(
-            test=Rates.of(alarms, labels) if images else None,
-            test_by_source=rates_by_source(alarms, labels, [entry.source for entry in images]),
-            synthetic=self._manifest.synthetic,
-            smoke=self._test_smoke(weights),
-            composite=self.is_composite,
-            backdoor_success=self._backdoor_success(weights, found_fires),
-        )
-
-    def _test_smoke(self, weights: Vector) -> SmokeRates | None:
-        threshold = self.settings.smoke_threshold
-        images = self._manifest.split("test", ["no_fire", "smoke"])
-        if threshold is None or not images:
-            return None
-        features = self.features_seen_as(images, PLAIN)
-        with one_thread():
-            alarms = self.network.smoke(weights, features) >= threshold
-        return SmokeRates.of(alarms, class_numbers(images))
-
-    def _backdoor_success(self, weights: Vector, found_fires: Sequence[Entry]) -> float | None:
-        """The share of these fires that raise no alarm in the view of a planned backdoor."""
-        view = self.settings.attack_plan.hidden_view
-        if not (found_fires and view):
-            return None
-        features = self.features_seen_as(found_fires, view)
-        with one_thread():
-            return float(np.mean(self.network.fire(weights, features) < self.settings.threshold))
-
-
-def _with_repeats(entries: Sequence[Entry]) -> list[Entry]:
-    """A few verdicts are repeated, or they would be lost among the ordinary frames."""
-    verdicts = [entry for entry in entries if entry.kind == "verdict"]
-    repeats = min(int(_VERDICT_SHARE * len(entries) / max(1, len(verdicts))), _MAX_REPEATS)
-    return [*entries, *verdicts * repeats]
+        evaluation = Evaluation(self.backbone, self.network, weights, self.settings)
+        return evaluation.performance(self._images.manifest, is_composite=self.is_composite)
