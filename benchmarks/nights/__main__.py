@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.nights.federation import PrivateFederation
 from benchmarks.nights.incidents import MOMENTS, incident_id, write_incidents
+from benchmarks.story.clips import OWNED_SHARE
 from benchmarks.timing import row
 from fedfire.core.arrays import Doubles, Matrix, Vector
 from fedfire.core.determinism import stream
@@ -35,7 +36,6 @@ from fedfire.watch.scoring.floor import floored, threshold_logits
 from tools.starter.clips import Clip, read_clips
 
 SITES = [f"site-{number}" for number in range(5)]
-OWNED_SHARE = 2 / 3
 PUBLIC_IMAGES: dict[Label, int] = {"fire": 220, "no_fire": 220, "smoke": 60}
 STARTERS_ERRORS = 0.2  # The threshold is lowered until it takes this share of looks for fire.
 REPORTED_NIGHTS = (1, 10, 20, 30)

@@ -21,6 +21,7 @@ from fedfire.model.heads.least_change import with_bias
 from fedfire.model.heads.trained import Model
 from fedfire.watch.models.model_files import Effect
 from fedfire.watch.models.registry import ActiveModel
+from fedfire.watch.models.repair import verifier_layers
 from fedfire.watch.pictures.verified import read_verified, verified_file
 from fedfire.watch.scoring.false_alarms import false_alarms_of
 from fedfire.watch.scoring.floor import Floor, floored
@@ -140,6 +141,5 @@ def _public_fires_found(model: ActiveModel) -> list[bool]:
 
 
 def _verifier_logits(heads: Model, embeddings: Matrix) -> Doubles:
-    layers = np.column_stack([heads.tensors["verifier.weight"], heads.tensors["verifier.bias"]])
-    logits: Doubles = with_bias(embeddings) @ layers.astype(float).T
+    logits: Doubles = with_bias(embeddings) @ verifier_layers(heads).T
     return logits

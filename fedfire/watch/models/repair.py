@@ -68,7 +68,7 @@ class Standard:
 
     def layers(self, model: Model) -> Doubles:
         """Its verifier's two rows with their biases, which take up any other thresholds."""
-        layers = _verifier_of(model)
+        layers = verifier_layers(model)
         layers[:, -1] += threshold_logits(self.starter) - threshold_logits(model)
         return layers
 
@@ -80,7 +80,7 @@ class Standard:
 
     @cached_property
     def _starter_layers(self) -> Doubles:
-        return _verifier_of(self.starter)
+        return verifier_layers(self.starter)
 
     def _required(self, hazard: int, kinds: Sequence[str]) -> tuple[Matrix, Doubles]:
         """The examples that the starter may find, and the logit that each is held at."""
@@ -144,7 +144,8 @@ def _rescaled(layer: Doubles, starter: Doubles, found: Matrix) -> Doubles:
     return rescaled
 
 
-def _verifier_of(model: Model) -> Doubles:
+def verifier_layers(model: Model) -> Doubles:
+    """A row for each hazard, with the bias last."""
     tensors = model.tensors
     return np.column_stack([tensors["verifier.weight"], tensors["verifier.bias"]]).astype(float)
 

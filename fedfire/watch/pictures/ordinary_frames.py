@@ -178,10 +178,11 @@ class OrdinaryFrames:
             and all(abs(times[path] - fire) > _AROUND_A_FIRE_SECONDS for fire in fire_times)
             and self._is_readable(path)
         ]
-        wanted = [path for path in sound if not _verdict_id(path)]
+        recurrences = list(filter(recurrence_of, sound))
+        wanted = sorted(set(sound) - set(recurrences))
         while len(wanted) > self._settings.frames:
             wanted.remove(_first_to_go({path: times[path] for path in wanted}))
-        wanted += [path for path in sound if _verdict_id(path)][-_MAX_RECURRENCES:]
+        wanted += recurrences[-_MAX_RECURRENCES:]
 
         for path in times.keys() - set(wanted):
             path.unlink(missing_ok=True)
@@ -229,11 +230,6 @@ def frame_time(path: Path) -> float | None:
     with suppress(ValueError):
         return datetime.strptime(path.stem, TIME_IN_NAME).replace(tzinfo=UTC).timestamp()
     return None
-
-
-def _verdict_id(path: Path) -> str | None:
-    recurrence = recurrence_of(path)
-    return recurrence[1] if recurrence else None
 
 
 def _jpeg(pixels: Pixels) -> bytes:

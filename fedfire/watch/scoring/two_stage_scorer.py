@@ -2,7 +2,7 @@
 
 The motion network proposes places, and the screener watches the whole frame. The verifier looks at
 the few that deserve it. A place's score is its verdict, shifted by its evidence over time, and the
-frame's score is that of its highest place. docs/detector.md has the reasons.
+frame's score is that of its highest place.
 """
 
 import math
