@@ -34,6 +34,7 @@ def invite(
     peer: Routes = None,
 ) -> None:
     """Print one line with which a site joins. It works once, and this bundle need not stay on."""
+    from fedfire.federation.admin.diagnosis import explain_strangers
     from fedfire.federation.members import invitation
 
     if not 0 < days <= _MAX_DAYS:
@@ -54,6 +55,8 @@ def invite(
         "it into the console's Federation page, or into `fedfire join --config site.toml`.",
         err=True,
     )
+    if client.strangers:
+        echo(explain_strangers(client.strangers), err=True)
 
 
 def join_by_invitation(

@@ -89,6 +89,7 @@ def run(commands: typer.Typer, name: str) -> None:
     os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "error")  # Or it logs each handshake that fails.
     typer.core.HAS_RICH = False  # Or plain help escapes its brackets for Rich.
     log_to_stderr()
     try:

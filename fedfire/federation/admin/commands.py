@@ -26,6 +26,7 @@ class AdminClient(ABC):
 
     By member, ``heard_at`` has the time of its last answer, ``errors`` its last error, and
     ``other_protocols`` the protocol that it has answered in, if that is not this fedfire's.
+    ``strangers`` are the addresses at which the last survey met no certificate of the federation.
     """
 
     def __init__(self, bundle: Bundle) -> None:
@@ -33,6 +34,7 @@ class AdminClient(ABC):
         self.heard_at: dict[str, float] = {}
         self.errors: dict[str, str] = {}
         self.other_protocols: dict[str, int] = {}
+        self.strangers: set[str] = set()
 
     @abstractmethod
     def survey(self) -> dict[str, Status | None]:

@@ -70,6 +70,13 @@ def protocol_mismatches(statuses: Statuses) -> dict[str, str]:
     }
 
 
+def explain_strangers(addresses: Iterable[str]) -> str:
+    return (
+        f"What answers at {listed(sorted(addresses))} has no valid certificate of this federation; "
+        "stop any other federation's node there, or check the address and this machine's clock."
+    )
+
+
 def why_stuck(statuses: Statuses) -> str | None:
     common = view(statuses)
     if common.failure:

@@ -18,6 +18,7 @@ from fedfire.federation.admin.diagnosis import (
     able_to_vote,
     answers,
     cut_off,
+    explain_strangers,
     largest_agreement,
     view,
 )
@@ -25,7 +26,11 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.members.protocol_check import explain_mismatch
 from fedfire.federation.members.status import SpokenProtocol, Status
 from fedfire.federation.rotation.consensus.validation import CLOCK_SKEW_SECONDS
-from fedfire.federation.rotation.peer_client import MAX_PIECE_BYTES, PeerClient
+from fedfire.federation.rotation.peer_client import (
+    MAX_PIECE_BYTES,
+    PeerClient,
+    has_foreign_certificate,
+)
 from fedfire.federation.state import wire_pb2 as wire
 from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.protocol import PROTOCOL
@@ -66,6 +71,7 @@ class PeerAdminClient(AdminClient):
 
     def survey(self) -> dict[str, Status | None]:
         self.other_protocols.clear()
+        self.strangers.clear()
         statuses = self._for_each(self._ask, self.addresses)
         if answers(statuses):
             common = view(statuses)
@@ -206,6 +212,9 @@ class PeerAdminClient(AdminClient):
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.PERMISSION_DENIED:
                 self.errors[name] = f"{name} refuses this bundle's key, as revoked or replaced."
+            elif has_foreign_certificate(error):
+                self.strangers.add(address)
+                self.errors[name] = explain_strangers([address])
             else:
                 self.errors[name] = f"{name} does not answer ({error.details()!s:.200})."
         return None

@@ -16,7 +16,11 @@ from fedfire.federation.members.joining import acceptance_of, not_of_the_federat
 from fedfire.federation.members.protocol_check import explain_mismatch
 from fedfire.federation.members.status import SpokenProtocol, Status
 from fedfire.federation.rotation.daemon import Daemon
-from fedfire.federation.rotation.peer_client import MAX_PIECE_BYTES, PeerClient
+from fedfire.federation.rotation.peer_client import (
+    MAX_PIECE_BYTES,
+    PeerClient,
+    has_foreign_certificate,
+)
 from fedfire.federation.state.invitations import ALTERED, Acceptance
 from fedfire.federation.state.protocol import PROTOCOL
 from fedfire.rounds.participation import quorum
@@ -104,7 +108,7 @@ class InvitedPeer:
             details = error.details() or ""
             if error.code() == grpc.StatusCode.PERMISSION_DENIED:
                 return FedfireError(visible(details[:_MAX_REASON_LENGTH]))
-            if "CERTIFICATE_VERIFY_FAILED" in details:
+            if has_foreign_certificate(error):
                 return not_of_the_federation(self._addresses[name])
             return None
 

@@ -125,6 +125,11 @@ class PeerClient:
                     channel.close()
 
 
+def has_foreign_certificate(error: grpc.RpcError) -> bool:
+    """Whether the call failed because the federation's CA does not vouch for what answered."""
+    return "CERTIFICATE_VERIFY_FAILED" in (error.details() or "")
+
+
 def _transfer_chunk(method: Callable[..., Answer], chunk: wire.Chunk) -> Answer:
     """On a fast link, a file's chunks can exceed the peer's limit on calls."""
     patiently = Retrying(
