@@ -125,16 +125,22 @@ class Installation:
     def first_line(self) -> str:
         return f"{_FIRST_LINE}{self.config}."
 
-    def environment(self) -> dict[str, str]:
-        """What the watch needs of this one: the site's passwords, its cache, its proxies."""
+    def environment(self, earlier: Mapping[str, str]) -> dict[str, str]:
+        """What the watch needs of this one: the site's passwords, its cache, its proxies.
+
+        What the service had ``earlier`` stays, since an upgrade is seldom typed in the shell of
+        the first install. A new value replaces it, and an empty one removes it.
+        """
         named = re.findall(r"\$\{(\w+)\}", str(read_toml(self.config)))
         variables = {
             name: value
-            for name, value in os.environ.items()
-            if name in named or _PASSED_ON.fullmatch(name)
+            for name, value in {**earlier, **os.environ}.items()
+            if name in named or (value and _PASSED_ON.fullmatch(name))
         }
+        if "FEDFIRE_CACHE" in earlier and "FEDFIRE_CACHE" not in os.environ:
+            variables["FEDFIRE_CACHE"] = earlier["FEDFIRE_CACHE"]
         # For another user, the service finds the usual cache in that one's home.
-        if os.environ.get("FEDFIRE_CACHE") or os.geteuid() == self.user.pw_uid:
+        elif os.environ.get("FEDFIRE_CACHE") or os.geteuid() == self.user.pw_uid:
             variables["FEDFIRE_CACHE"] = str(cache_folder().absolute())
 
         folders = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(":") if each]
@@ -169,7 +175,8 @@ class Systemd:
 
     def install(self, installation: Installation) -> None:
         """It starts at each boot, and now."""
-        self._write(_ENVIRONMENT_FILE, _environment_text(installation.environment()), "600")
+        variables = installation.environment(self._stored_environment())
+        self._write(_ENVIRONMENT_FILE, _environment_text(variables), "600")
         self._write(_UNIT_FILE, installation.unit(), "644")
         self._write(_SLEEP_FILE, _NEVER_SLEEP, "644")
         if self.is_running:
@@ -194,6 +201,10 @@ class Systemd:
         command = ["systemctl", "show", "--property=SubState", "--value", UNIT]
         return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
+    def _stored_environment(self) -> dict[str, str]:
+        file = self._root / _ENVIRONMENT_FILE
+        return _parse_environment(self._as_root("cat", file)) if os.path.exists(file) else {}
+
     def _write(self, file: Path, text: str, mode: str) -> None:
         self._as_root("install", "-D", "--mode", mode, "/dev/stdin", self._root / file, text=text)
 
@@ -201,8 +212,8 @@ class Systemd:
         elsewhere = [] if self.is_running else [f"--root={self._root.absolute()}"]
         self._as_root("systemctl", *elsewhere, *words)
 
-    def _as_root(self, *command: str | Path, text: str = "") -> None:
-        """Through ``sudo`` where that is needed, which asks for the password itself."""
+    def _as_root(self, *command: str | Path, text: str = "") -> str:
+        """Gives its output. Through ``sudo`` where needed, which asks for the password itself."""
         if os.geteuid() != 0 and not os.access(self._root, os.W_OK):
             if not shutil.which("sudo"):
                 raise FedfireError("Only root may install a service; run this command as root.")
@@ -213,6 +224,7 @@ class Systemd:
             raise FedfireError(
                 f"The service cannot be changed ({reason}); mend that and try again."
             )
+        return os.fsdecode(done.stdout)
 
 
 def _quoted(word: str) -> str:
@@ -228,3 +240,11 @@ def _environment_text(variables: Mapping[str, str]) -> str:
         escaped = re.sub(r'["\\`$]', r"\\\g<0>", value)
         lines.append(f'{name}="{escaped}"\n')
     return "".join(lines)
+
+
+def _parse_environment(text: str) -> dict[str, str]:
+    """The inverse of ``_environment_text``."""
+    return {
+        name: re.sub(r'\\(["\\`$])', r"\1", escaped)
+        for name, escaped in re.findall(r'^(\w+)="((?:[^"\\]|\\.)*)"$', text, re.MULTILINE)
+    }

@@ -75,6 +75,27 @@ def test_systemd_accepts_the_unit_of_this_installation(fedfire, root, config):
     assert (config.parent / "site-state/console/setup-code").read_text().strip() in out
 
 
+def test_installing_again_keeps_the_variables_that_are_not_set_anew(
+    fedfire, root, config, monkeypatch
+):
+    cache = os.environ["FEDFIRE_CACHE"]
+    token = f'{PASSWORD}"\nTZ="\\'
+    monkeypatch.setenv("HF_TOKEN", token)
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
+    assert fedfire("service", "install", "--config", config, "--root", root)[0] == 0
+
+    monkeypatch.delenv("HF_TOKEN")
+    monkeypatch.delenv("FEDFIRE_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(root.with_name("cache")))
+    monkeypatch.setenv("HF_ENDPOINT", "")
+    assert fedfire("service", "install", "--config", config, "--root", root)[0] == 0
+
+    script = f'. {root / ENVIRONMENT}; printf "%s|" "$HF_TOKEN" "$FEDFIRE_CACHE"'
+    passed = subprocess.check_output(["/bin/sh", "-c", script], env={}, text=True)
+    assert passed == f"{token}|{cache}|"
+    assert "HF_ENDPOINT" not in (root / ENVIRONMENT).read_text()
+
+
 def test_no_watch_waits_for_a_time_server(fedfire, root, config):
     fedfire("service", "install", "--config", config, "--root", root)
     for unit in (root / UNIT, UNITS / "fedfire-watch.service"):
