@@ -13,7 +13,7 @@ from fedfire.federation.members.bundle import Bundle
 from fedfire.federation.rotation.turn import coordinate_on_superlink
 from fedfire.federation.superlink.launcher import FEDERATED, app_config
 from fedfire.flower.folder_campaign import train_in_folder
-from fedfire.flower.roster import await_nodes, count_simulated_nodes
+from fedfire.flower.roster import count_simulated_nodes, require_nodes
 from fedfire.flower.run_config import absolute_path, run_folder_for, settings_from
 from fedfire.training.runs.folder import OtherRunError
 from fedfire.training.runs.summary import Summary
@@ -59,7 +59,7 @@ def _train(grid: Grid, context: Context) -> Summary:
     config = context.run_config
     simulated_nodes = count_simulated_nodes(grid, _SECONDS_TO_CONNECT)
     settings = settings_from(config, simulated_nodes)
-    await_nodes(grid, settings.nodes, _SECONDS_TO_CONNECT)
+    require_nodes(grid, settings.nodes, _SECONDS_TO_CONNECT)
 
     dataset = absolute_path(config, "dataset")
     folder = run_folder_for(config, context.run_id)

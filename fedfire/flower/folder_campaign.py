@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
@@ -118,7 +119,7 @@ class _FolderCampaign:
         self._failures = 0
         self._has_ended = False
         self._all_abstain = False
-        self._requests = folder.reinstatement_requests()
+        self._reinstatement_requests: dict[str, Path] = {}
 
         folder.rewind(state)
         if state.round:
@@ -131,7 +132,7 @@ class _FolderCampaign:
         settings = self._settings
         state = self.state
         is_last = self._all_abstain or is_finished(state, settings)
-        self._requests = {} if is_last else self._folder.reinstatement_requests()
+        self._reinstatement_requests = {} if is_last else self._folder.reinstatement_requests()
         for node in self._reinstated:
             state = state.reinstating(node)
 
@@ -153,8 +154,7 @@ class _FolderCampaign:
             return
         if not record.admitted and ABSENCES.issuperset(record.rejected.values()):
             if outcome.errors or not self.state.credited:
-                cause = {"all": "no examples"}
-                raise TooFewRepliesError(record.round, outcome.errors or cause)
+                raise TooFewRepliesError(record.round, outcome.errors or {"all": "no examples"})
             log.info("No node has an update left to give, so the run ends.")
             self._all_abstain = True
             return
@@ -164,7 +164,7 @@ class _FolderCampaign:
             state = State.unpack(state.pack(), self._folder.path)
         self.state = state
         self._folder.save_round(self.state, record)
-        for request in self._requests.values():
+        for request in self._reinstatement_requests.values():
             request.unlink()
         self._failures = 0
         self.seconds.append(outcome.result.seconds)
@@ -177,4 +177,4 @@ class _FolderCampaign:
 
     @property
     def _reinstated(self) -> list[str]:
-        return [node for node in self._requests if node in self.state.evicted]
+        return [node for node in self._reinstatement_requests if node in self.state.evicted]

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from flwr.app import DEFAULT_TTL, Context, Error, Message, Metadata, RecordDict, UserConfigValue
 from flwr.clientapp import ClientApp
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
@@ -17,7 +18,6 @@ from fedfire.flower.messages import SignedReply, signed_content
 
 _POLL_SECONDS = 0.1  # Flower's own loop sleeps for three seconds.
 _FIRST_NODE_ID = 100  # Flower keeps 1 for the SuperLink.
-_CLIENT_APP_RAISED = 2  # Flower's error code.
 
 Signed = TypeVar("Signed", bound=SignedReply)
 
@@ -45,7 +45,7 @@ class StandaloneGrid(Grid):
         metadata = Metadata(
             run_id=0,
             message_id=uuid.uuid4().hex,
-            src_node_id=1,
+            src_node_id=SUPERLINK_NODE_ID,
             dst_node_id=dst_node_id,
             reply_to_message_id="",
             group_id=group_id,
@@ -134,7 +134,7 @@ class PeerGrid(StandaloneGrid, Generic[Signed]):
             del self._calls[message_id]
             failure = call.exception()
             if failure:
-                replies.append(Message(Error(_CLIENT_APP_RAISED, str(failure)), reply_to=message))
+                replies.append(error_reply(message, str(failure)))
             else:
                 replies.append(Message(signed_content(call.result()), reply_to=message))
         return replies
@@ -180,7 +180,11 @@ def answer(
     except fatal:
         raise
     except Exception as error:  # noqa: BLE001
-        return Message(Error(_CLIENT_APP_RAISED, str(error) or repr(error)), reply_to=message)
+        return error_reply(message, str(error) or repr(error))
+
+
+def error_reply(message: Message, reason: str) -> Message:
+    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
 
 
 def instruction(

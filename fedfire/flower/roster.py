@@ -148,7 +148,7 @@ class SelfNamedRoster(Roster):
 
 def count_simulated_nodes(grid: Grid, timeout: float) -> int | None:
     """How many nodes one of Flower's simulations has, or None if the nodes are real."""
-    await_nodes(grid, 1, timeout)
+    require_nodes(grid, 1, timeout)
     question = instruction(grid, min(grid.get_node_ids()), COUNT, RecordDict())
     cause = "no answer"
     for reply in exchange(grid, [question], timeout):
@@ -159,7 +159,7 @@ def count_simulated_nodes(grid: Grid, timeout: float) -> int | None:
     raise FedfireError(f"A node cannot run fedfire ({cause}); install its dependencies there.")
 
 
-def await_nodes(grid: Grid, count: int, timeout: float) -> None:
+def require_nodes(grid: Grid, count: int, timeout: float) -> None:
     connected = wait_for_nodes(grid, count, timeout)
     if connected < count:
         raise FedfireError(

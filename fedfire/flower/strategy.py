@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
@@ -28,10 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RoundPlan:
-    """All that the strategy needs for one round.
-
-    Under rotation, the first of the ``succession`` who contributes coordinates the round.
-    """
+    """All that the strategy needs for one round. Only rotation has a ``succession``."""
 
     step: RoundStep
     phase: Phase
@@ -47,6 +44,11 @@ class RoundPlan:
     def request(self, name: str) -> TrainRequest:
         state = self.state
         return TrainRequest(state.round + 1, state.credited.get(name, 0), state.weights)
+
+    def coordinator(self, present: Collection[str]) -> str | None:
+        """The first of the succession who is present, or else the very first."""
+        candidates = [name for name in self.succession if name in present] or self.succession
+        return candidates[0] if candidates else None
 
 
 @dataclass(frozen=True)
@@ -179,14 +181,13 @@ class FederationStrategy(Strategy):
 
         signed_replies = [reply.signed for reply in attributed if reply.signed]
         signed_replies.sort(key=lambda reply: reply.node)
-        present = contributors(replies)
         result = plan.step.conclude(
             plan.state,
             plan.phase,
             replies,
             plan.needs,
             examples=plan.roster.examples,
-            coordinator=min(plan.succession, key=lambda name: name not in present, default=None),
+            coordinator=plan.coordinator(contributors(replies)),
             answered_before=[reply.node for reply in signed_replies if reply.answered_before],
         )
         self._campaign.commit(RoundOutcome(result, signed_replies, errors))
@@ -205,7 +206,7 @@ class FederationStrategy(Strategy):
                 if cause:
                     log.warning("No update from %s: %s", name, cause)
                     errors.pop(name, None)
-                    errors = {name: cause} | errors  # Only the first few are shown.
+                    errors = {name: cause} | errors  # In front, as only the first few are shown.
                 if reply and not _is_signed_again(reply, attributed):
                     attributed.append(reply)
                     if not cause:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from pydantic import ValidationError
 
 from fedfire.core.errors import FedfireError
 from fedfire.core.formatting import spans
@@ -37,10 +36,10 @@ from fedfire.federation.state.state_machine import replies_in
 from fedfire.migrations.earlier_blocks import requirements_of
 from fedfire.migrations.earlier_chains import is_replayable, newest_base, rules_of
 from fedfire.rounds.aggregator import Aggregator
-from fedfire.rounds.messages import EvaluateMetadata
+from fedfire.rounds.messages import TrainReply
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.selection import median_rates
-from fedfire.rounds.step import RoundResult, RoundStep
+from fedfire.rounds.step import RoundResult, RoundStep, validation_in
 
 log = logging.getLogger(__name__)
 
@@ -197,8 +196,5 @@ def _lacks_validation(result: RoundResult, body: wire.Body, members: int) -> boo
     """Whether the round heard the nodes' rates, and too few gave any."""
     if result.record:
         return bool(result.decision) and result.record.validation.balanced_accuracy is None
-    reports = []
-    for update in body.updates:
-        with suppress(ValidationError):
-            reports.append(EvaluateMetadata.model_validate_json(update.statement).validation)
+    reports = [validation_in(TrainReply(update.statement)) for update in body.updates]
     return median_rates(reports, members).balanced_accuracy is None

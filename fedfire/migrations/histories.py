@@ -2,11 +2,11 @@
 
 import sqlite3
 
-from fedfire.migrations import m012_logbook
+from fedfire.migrations import m008_logbook
 
 
 def migrate_history(history: sqlite3.Connection) -> None:
     """Within the caller's transaction, which keeps other processes out."""
     (version,) = history.execute("PRAGMA user_version").fetchone()
     if version == 1:
-        m012_logbook.add_logbook(history)
+        m008_logbook.add_logbook(history)

@@ -1,4 +1,4 @@
-"""Up to 0.3.0, every run, campaign and file of heads had a copy of its backbone.
+"""Up to 0.2.0, every run, campaign and file of heads had a copy of its backbone.
 
 The copies become links to one private file, which changes no content and so needs no backup. In the
 cache, what is no longer read is deleted.

@@ -1,4 +1,4 @@
-"""Up to 0.3.0, a site kept each model as a whole graph, with its backbone inside.
+"""Up to 0.2.0, a site kept each model as a whole graph, with its backbone inside.
 
 Each is taken apart into heads and a backbone that give exactly those nodes again, so the backup
 holds only the index. A damaged model stays as it is, and is reported when it is needed.

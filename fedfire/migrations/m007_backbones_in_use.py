@@ -1,4 +1,4 @@
-"""Up to 0.3.0, a fixed server did not keep the admin's signature on an upgrade.
+"""Up to 0.2.0, a fixed server did not keep the admin's signature on an upgrade.
 
 It cannot show one for an upgrade of that time, so a site goes on with the backbones that it was
 running already.

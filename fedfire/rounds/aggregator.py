@@ -20,7 +20,7 @@ from fedfire.rounds.admit import Admission
 from fedfire.rounds.heterogeneity import heterogeneity
 from fedfire.rounds.optimizer import ServerOptimizer
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.selection import median_rates, selecting
+from fedfire.rounds.selection import median_rates, with_validation
 from fedfire.rounds.state import Eviction, State
 from fedfire.training.tasks.base import Task
 
@@ -127,7 +127,7 @@ class Aggregator:
         }
         memory = {**state.memory, **decision.memory}
         after = replace(
-            selecting(state, validation, evicts=bool(evictions)),
+            with_validation(state, validation, evicts=bool(evictions)),
             round=number,
             weights=weights,
             previous=aggregate,

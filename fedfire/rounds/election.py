@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 _WINDOW = 5  # The rounds by which a node is judged.
 _MIN_ANSWERS = 4
-_FRESH = 3  # It must have answered in each of so many last rounds.
+_MIN_LATEST_ANSWERS = 3  # It must have answered in each of so many last rounds.
 _ROUNDS_BETWEEN_EXCUSES = 2  # A coordinator among four or more leads no oftener.
 
 
@@ -31,7 +31,8 @@ class Rotation(BaseModel):
 
     def is_eligible(self, node: str) -> bool:
         settled = self.history.get(node, [])[:-1]
-        return all(settled[-_FRESH:]) and settled.count(False) <= _WINDOW - _MIN_ANSWERS
+        has_answered_lately = all(settled[-_MIN_LATEST_ANSWERS:])
+        return has_answered_lately and settled.count(False) <= _WINDOW - _MIN_ANSWERS
 
     def succession(self, retained: Collection[str]) -> list[str]:
         """Who coordinates next, and who takes over in turn: the eligible first, then the rest."""

@@ -30,8 +30,8 @@ def median_rates(reports: Collection[Rates], nodes: int) -> Rates:
     )
 
 
-def selecting(state: State, validation: Rates, *, evicts: bool = False) -> State:
-    """The state once its model has had this validation. ``evicts`` is about this round."""
+def with_validation(state: State, validation: Rates, *, evicts: bool = False) -> State:
+    """Selects the state's model if it is the best so far. ``evicts`` is about this round."""
     score = validation.balanced_accuracy
     has_just_evicted = any(eviction.round == state.round for eviction in state.evicted.values())
     if score is None and not (evicts or has_just_evicted):

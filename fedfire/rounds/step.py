@@ -16,7 +16,7 @@ from fedfire.rounds.election import Rotation
 from fedfire.rounds.messages import EvaluateMetadata, Phase, TrainReply
 from fedfire.rounds.participation import Requirements
 from fedfire.rounds.record import RoundRecord
-from fedfire.rounds.selection import median_rates, selecting
+from fedfire.rounds.selection import median_rates, with_validation
 from fedfire.rounds.state import State
 from fedfire.training.tasks.base import Task
 
@@ -108,8 +108,8 @@ class RoundStep:
         return RoundResult(state, record, round.scores, decision, seconds)
 
     def _evaluate(self, state: State, replies: Replies, needs: Requirements) -> RoundResult:
-        rates = [_validation(received[0]) for received in replies.values() if len(received) == 1]
-        return RoundResult(selecting(state, median_rates(rates, needs.members)))
+        rates = [validation_in(received[0]) for received in replies.values() if len(received) == 1]
+        return RoundResult(with_validation(state, median_rates(rates, needs.members)))
 
 
 def contributors(replies: Replies) -> list[str]:
@@ -121,7 +121,8 @@ def contributors(replies: Replies) -> list[str]:
     ]
 
 
-def _validation(reply: TrainReply | Rejection) -> Rates:
+def validation_in(reply: TrainReply | Rejection) -> Rates:
+    """The rates in a reply to an evaluation. Any other reply gives none."""
     if isinstance(reply, Rejection):
         return Rates()
     try:

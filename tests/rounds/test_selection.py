@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfire.model.heads.metrics import Rates
-from fedfire.rounds.selection import is_finished, median_rates, selecting
+from fedfire.rounds.selection import is_finished, median_rates, with_validation
 from fedfire.rounds.state import Eviction, State
 from fedfire.training.settings.experiment import experiment
 
@@ -41,15 +41,15 @@ def test_a_federation_that_bears_a_liar_never_selects_by_two_nodes():
 
 
 def test_an_early_model_does_not_stand_once_an_eviction_leaves_later_ones_unscored():
-    state = selecting(replace(State.initial(np.zeros(1, "f")), round=1), rates(0.6))
-    assert selecting(replace(state, round=2), rates(None), evicts=True).best is None
+    state = with_validation(replace(State.initial(np.zeros(1, "f")), round=1), rates(0.6))
+    assert with_validation(replace(state, round=2), rates(None), evicts=True).best is None
     convicted = {"node-1": Eviction(round=2, reason="it cheated as coordinator")}
-    assert selecting(replace(state, round=2, evicted=convicted), rates(None)).best is None
+    assert with_validation(replace(state, round=2, evicted=convicted), rates(None)).best is None
 
 
 def test_one_round_with_too_few_reports_does_not_discard_the_selected_model():
-    state = selecting(replace(State.initial(np.ones(1, "f")), round=1), rates(0.6))
-    assert selecting(replace(state, round=2), rates(None)).best == [1]
+    state = with_validation(replace(State.initial(np.ones(1, "f")), round=1), rates(0.6))
+    assert with_validation(replace(state, round=2), rates(None)).best == [1]
 
 
 def test_the_best_model_is_kept_and_patience_runs_out():
@@ -57,7 +57,7 @@ def test_the_best_model_is_kept_and_patience_runs_out():
     settings = experiment(patience=3)
     recalls = iter([1, 0.5, 0.8, 0.8, 0.7, 0.6, 0.9])
     while not is_finished(state, settings):
-        state = selecting(state, rates(next(recalls)))
+        state = with_validation(state, rates(next(recalls)))
         state = replace(state, round=state.round + 1, weights=state.weights + 1)
     assert (state.round, state.selection.round, state.best) == (6, 2, [2])
     assert not is_finished(state, experiment(patience=3, rounds=7))

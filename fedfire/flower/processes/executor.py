@@ -15,7 +15,7 @@ from pathlib import Path
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode, SubStatus
+from flwr.common.constant import SubStatus
 from flwr.proto.runtime_pb2 import AcquireTaskRequest, AcquireTaskResponse
 from flwr.supercore.constant import TaskType
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
@@ -27,7 +27,7 @@ from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, 
 
 from fedfire.core.address import Address
 from fedfire.core.errors import log_to_stderr
-from fedfire.flower.grid import answer
+from fedfire.flower.grid import answer, error_reply
 from fedfire.flower.processes.control import CLIENT_APP
 from fedfire.flower.processes.supervisor import ProcessSupervisor
 from fedfire.privacy.ledger import WITHHELD
@@ -90,8 +90,7 @@ def serve_supernode() -> None:
 def answer_round(app: ClientApp, message: Message, context: Context) -> Message:
     """The app gets only a round's messages, and neither the sender's run config nor its state."""
     if message.metadata.message_type not in _ROUND_MESSAGES:
-        refusal = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "A site only trains and evaluates.")
-        return Message(refusal, reply_to=message)
+        return error_reply(message, "A site only trains and evaluates.")
     local = Context(context.run_id, context.node_id, context.node_config, RecordDict(), {})
     reply = answer(app, message, local)
     if not reply.has_error():

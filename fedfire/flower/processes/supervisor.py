@@ -8,7 +8,6 @@ import sys
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TypeAlias
 
 from fedfire.core.address import Address
 from fedfire.core.process_tree import descendants, kill_all
@@ -25,8 +24,6 @@ _ENVIRONMENT = {
     "FLWR_TELEMETRY_ENABLED": "0",
 }
 
-Program: TypeAlias = "subprocess.Popen[bytes]"
-
 
 class ProcessSupervisor:
     """A group of child processes that share a ``home`` and a ``log``, and end together."""
@@ -35,7 +32,7 @@ class ProcessSupervisor:
         self.home = home
         self.log = home / "log"
         self.executor_secret = home / "executor.secret"
-        self._programs: list[Program] = []
+        self._programs: list[subprocess.Popen[bytes]] = []
 
     @property
     def all_running(self) -> bool:

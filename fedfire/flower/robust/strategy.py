@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -43,13 +42,12 @@ from fedfire.flower.robust.replies import (
 )
 from fedfire.rounds.admit import Admission, Rejection, admit
 from fedfire.rounds.aggregator import Aggregator, ReferenceSet
+from fedfire.rounds.messages import Phase
 from fedfire.rounds.record import RoundRecord
 from fedfire.rounds.state import State
 from fedfire.training.settings.specs import resolve_defense
 
-Phase: TypeAlias = Literal["train", "evaluate"]
-
-_MAX_COUNT = 2  # Times the median.
+_MAX_TIMES_MEDIAN_SHARE = 2
 _POLL_SECONDS = 0.2
 # Replies are not compressed here, and the first class need not mean "no fire".
 _EVIDENCE_DEFAULTS = {"strikes_hiding": False, "forgives_label_skew": True}
@@ -195,6 +193,7 @@ class RobustStrategy(FedAvg):
         return self._combine_metrics(contents, "evaluate")
 
     def _check_first_model(self) -> None:
+        """Refuses a model without the named ``statistics``, or of another size than the state."""
         if self._state.round == 0:
             strangers = set(self._statistics or ()) - self._sent.keys()
             if strangers and self._sent:
@@ -275,7 +274,7 @@ class RobustStrategy(FedAvg):
         if not decision.weighs_nodes:
             return decision
         if not self._trusts_all:
-            shares = np.minimum(shares, _MAX_COUNT * np.median(shares))
+            shares = np.minimum(shares, _MAX_TIMES_MEDIAN_SHARE * np.median(shares))
         weights = decision.node_weights
         total = weights @ shares
         if not total > 0:
@@ -321,8 +320,10 @@ class RobustStrategy(FedAvg):
             return []
 
         needed = max(min_nodes, self.min_available_nodes)
-        while len(node_ids := sorted(grid.get_node_ids())) < needed:
+        node_ids = sorted(grid.get_node_ids())
+        while len(node_ids) < needed:
             time.sleep(_POLL_SECONDS)
+            node_ids = sorted(grid.get_node_ids())
         self._available_nodes = len(node_ids)
 
         retained = [node_id for node_id in node_ids if str(node_id) not in self._state.evicted]

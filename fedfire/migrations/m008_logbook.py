@@ -1,4 +1,4 @@
-"""Up to 0.3.0, a history had no logbook: nothing outlasted an incident's pictures.
+"""Up to 0.2.0, a history had no logbook: nothing outlasted an incident's pictures.
 
 The logbook begins with the incidents and test alarms that are still there. This only adds tables,
 in a transaction, so it needs neither a backup nor the journal.
