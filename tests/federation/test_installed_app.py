@@ -18,9 +18,8 @@ def hostile(mark, task_type):
     return ["tests.support.hostile_server", mark, task_type]
 
 
-@pytest.mark.parametrize(
-    "task_type", ["flwr-serverapp", pytest.param("flwr-agentapp", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("task_type", ["flwr-serverapp", "flwr-agentapp"])
 def test_a_site_trains_without_the_app_that_its_server_sends(tmp_path, task_type):
     mark = tmp_path / "mark"
     settings = tiny_settings(nodes=1, rounds=1)

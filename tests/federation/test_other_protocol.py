@@ -39,6 +39,7 @@ def failures(fedfire, bundle):
     return {finding["check"]: finding["text"] for finding in findings if finding["passed"] is False}
 
 
+@pytest.mark.slow
 def test_peers_of_two_protocols_commit_nothing_and_say_why(tmp_path, fedfire):
     settings = tiny_settings(nodes=2, rotate=True)
     expected = sentence("node-0", "node-1")
@@ -61,6 +62,7 @@ def test_peers_of_two_protocols_commit_nothing_and_say_why(tmp_path, fedfire):
     assert nodes.log(0).count(expected) == 1
 
 
+@pytest.mark.slow
 def test_a_server_refuses_a_newer_site_and_shows_it(tmp_path, fedfire):
     expected = sentence("the server", "node-0")
     with Fixed(
@@ -76,6 +78,7 @@ def test_a_server_refuses_a_newer_site_and_shows_it(tmp_path, fedfire):
         assert [process.poll() for process in members.processes.values()] == [None, None]
 
 
+@pytest.mark.slow
 def test_a_site_and_the_admin_are_told_of_a_newer_server(tmp_path, fedfire):
     expected = sentence("node-0", "the server")
     with Fixed(tmp_path / "f", tiny_dataset(tmp_path), tiny_settings(nodes=1)) as members:
@@ -91,6 +94,7 @@ def test_a_site_and_the_admin_are_told_of_a_newer_server(tmp_path, fedfire):
     assert not (Bundle(members.folder / "server").state_folder / "ledger").exists()
 
 
+@pytest.mark.slow
 def test_a_node_whose_charter_is_newer_says_so_and_waits(tmp_path, fedfire):
     with Federation(tmp_path, tiny_dataset(tmp_path), tiny_settings(nodes=2, rotate=True)) as nodes:
         charter = nodes.bundle(0) / "charter.json"

@@ -30,6 +30,12 @@ def nodes(tmp_path, monkeypatch):
     return Federation(tmp_path, tiny_dataset(tmp_path), tiny_settings(nodes=4))
 
 
+@pytest.fixture(scope="module")
+def unchanging_bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("four")
+    return Bundle(Federation(folder, tiny_dataset(folder), tiny_settings(nodes=4)).bundle(0))
+
+
 @pytest.fixture
 def examples(tmp_path):
     keep_ordinary(tmp_path / "examples", 3)
@@ -147,8 +153,10 @@ PRIVATE = {"has_news": None}
         ([NEWS | {"model": None}, QUIET, QUIET], False),
     ],
 )
-def test_a_campaign_needs_enough_sites_and_a_ready_one_that_may_teach(nodes, sites, begins):
-    bundle = Bundle(nodes.bundle(0))
+def test_a_campaign_needs_enough_sites_and_a_ready_one_that_may_teach(
+    unchanging_bundle, sites, begins
+):
+    bundle = unchanging_bundle
     usual = Presence.of(bundle, 1, ready=True, backbone=None).model_copy(update={"model": "here"})
     present = {f"node-{n}": usual.model_copy(update=site) for n, site in enumerate(sites)}
     federation = bundle.state_machine.genesis().with_control(campaign=1)

@@ -115,6 +115,7 @@ def test_a_real_watch_is_seen_from_another_site_and_its_camera_is_not(fedfire, t
     assert address.removeprefix("http://") not in said
 
 
+@pytest.mark.slow
 def test_a_site_is_asked_as_its_node_was_told_to_listen_and_to_reach_its_peer(tmp_path):
     """Nothing answers at either advertised address."""
     settings = tiny_settings(nodes=2, rotate=True)

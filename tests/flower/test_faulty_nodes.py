@@ -14,14 +14,15 @@ from fedfire.flower.grid import LocalGrid
 from fedfire.flower.messages import read_reply, reply_content
 from fedfire.training.runs.folder import RunFolder
 from fedfire.training.simulation.run import serve, simulate
+from tests.support.tiny import tiny_dataset, tiny_settings
 
 
 class FaultyGrid(LocalGrid):
     """Passes the training replies of some nodes through ``fault``, which gives what arrives."""
 
-    def __init__(self, folder, fault, faulty=(3,), **own_config):
+    def __init__(self, folder, fault, faulty=(3,), **faulty_config):
         configs = [
-            {"partition-id": n, "num-partitions": 5, **(own_config if n in faulty else {})}
+            {"partition-id": n, "num-partitions": 5, **(faulty_config if n in faulty else {})}
             for n in range(5)
         ]
         super().__init__(client_app, configs, {"out": str(folder)})
@@ -95,8 +96,13 @@ FAULTS = [
 
 
 @pytest.fixture(scope="module")
-def chosen(settings):
-    return settings(defense="fedavg", rounds=2, timeout=0.01)
+def dataset(tmp_path_factory):
+    return tiny_dataset(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="module")
+def chosen():
+    return tiny_settings(nodes=5, rounds=2, timeout=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +130,7 @@ def test_an_outage_of_every_node_costs_the_run_nothing(dataset, chosen, tmp_path
     )
 
 
-def test_a_nodes_own_configuration_can_turn_an_attack_on(dataset, chosen, tmp_path):
+def test_a_nodes_faulty_configuration_can_turn_an_attack_on(dataset, chosen, tmp_path):
     grid = FaultyGrid(tmp_path, lambda reply: [reply], attack="silent")
     assert serve(grid, dataset, RunFolder(tmp_path), chosen).rejections == {
         "node-3": {"no-reply": 2}
@@ -141,9 +147,9 @@ def test_the_run_config_cannot(dataset, chosen, tmp_path):
     ("participation", "bearable"), [("one", 4), ("majority", 2), ("quorum", 1)]
 )
 def test_participation_says_how_many_of_five_may_be_missing(
-    dataset, settings, tmp_path, participation, bearable
+    dataset, tmp_path, participation, bearable
 ):
-    chosen = settings(defense="fedavg", rounds=1, timeout=0.01, participation=participation)
+    chosen = tiny_settings(nodes=5, rounds=1, timeout=0.01, participation=participation)
     grid = FaultyGrid(tmp_path, lambda reply: [], range(bearable + 1))
     with pytest.raises(FedfireError, match=r"Too few nodes .* \(node-0: no answer in time"):
         serve(grid, dataset, RunFolder(tmp_path), chosen)

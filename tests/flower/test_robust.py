@@ -21,7 +21,7 @@ def grid_with(liar=None):
     def train(message, context):
         trained = [np.asarray(array + 1) for array in message.content["arrays"].to_numpy_ndarrays()]
         arrays = liar(trained) if liar and context.node_id == 103 else ArrayRecord(trained)
-        loss = MetricRecord({"loss": np.nan, "own": 1} if context.node_id == 103 else {"loss": 2})
+        loss = MetricRecord({"loss": np.nan, "extra": 1} if context.node_id == 103 else {"loss": 2})
         return Message(RecordDict({"arrays": arrays, "metrics": loss}), reply_to=message)
 
     return LocalGrid(app, [{}] * 5, {})

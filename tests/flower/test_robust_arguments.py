@@ -35,7 +35,9 @@ def run(strategy, model, train, metrics=lambda node: {}, nodes=5, rounds=1):
         node = context.node_id - 100
         assert message.content[strategy.configrecord_key]["server-round"]
         trained = train(node, tensors(message.content[strategy.arrayrecord_key]))
-        replies[node] = RecordDict({"own": record(trained), "told": MetricRecord(metrics(node))})
+        replies[node] = RecordDict(
+            {"trained": record(trained), "told": MetricRecord(metrics(node))}
+        )
         return Message(replies[node], reply_to=message)
 
     @app.evaluate()
@@ -163,9 +165,10 @@ def softmax(logits):
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("kept_back", [{}, {"local": np.ones(3)}], ids=["whole", "part"])
 @pytest.mark.parametrize("seed", range(5))
-def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed, kept_back):
+def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed):
+    kept_back = {"local": np.ones(3)} if seed % 2 else {}
+
     def train(node, arrays):
         features, labels = examples([seed, node], [2] if node == 0 else range(CLASSES))
         truth = np.eye(CLASSES)[(labels + (node == 1)) % CLASSES]

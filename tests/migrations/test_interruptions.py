@@ -96,7 +96,15 @@ def contents_of(files):
 
 
 @pytest.mark.parametrize("failure", [Killed(), OSError(errno.ENOSPC, "No space left")], ids=repr)
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize(
+    "door",
+    [
+        "watch",
+        "run",
+        pytest.param("node", marks=pytest.mark.slow),
+        pytest.param("deployment", marks=pytest.mark.slow),
+    ],
+)
 def test_nothing_is_lost_and_the_next_start_finishes(tmp_path, door, failure):
     open_it = DOORS[door][1]
     folder = tmp_path / "folder"

@@ -53,6 +53,7 @@ def test_a_full_disk_is_named_and_the_earlier_file_stays(fedfire, mounted, comma
     assert f"{disk / file}: No space left" in err
 
 
+@pytest.mark.slow
 def test_wherever_the_disk_fills_up_a_run_resumes_to_the_same_bytes(fedfire, mounted, simulation):
     # A node's carry is then larger than the checkpoint, so that it alone may not fit.
     simulation += ["--set", "hidden=64", "--set", "client-momentum=0.5", "--compression", "top-k"]

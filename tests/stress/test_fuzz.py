@@ -2,9 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.stress.targets import TARGETS
 
 
+@pytest.mark.slow
 def test_no_decoder_crashes_hangs_or_hoards_memory():
     """In a process of its own, since the caps cannot be lifted again."""
     command = [sys.executable, "-m", "tests.stress.fuzz"]

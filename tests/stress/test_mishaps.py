@@ -37,6 +37,7 @@ def started(*words):
     )
 
 
+@pytest.mark.slow
 def test_a_run_keeps_out_a_second_writer_and_ends_quietly_on_ctrl_c(fedfire, home, simulation):
     endless = [*simulation, "--rounds", "1000000", "--out", "long"]
     with started(*endless) as first:
@@ -53,6 +54,7 @@ def test_a_run_keeps_out_a_second_writer_and_ends_quietly_on_ctrl_c(fedfire, hom
     assert RunFolder(home / "long").state().round >= 2
 
 
+@pytest.mark.slow
 def test_two_commands_fill_one_cache(home, simulation, monkeypatch):
     monkeypatch.setenv("FEDFIRE_CACHE", str(home / "empty cache"))
     for rival in [started(*simulation, "--out", name) for name in ("one", "two")]:

@@ -92,7 +92,7 @@ def test_sites_join_before_any_of_them_is_started(founders, joining):
     assert trains_with(cluster, list(cluster.machines)[:founders])
     for machine in newcomers:
         machine.boot()
-    cluster.run(5)
+    assert cluster.until(lambda: len(cluster.newest.validators.voters) == founders + joining, 5)
     assert trains_with(cluster, cluster.machines)
 
 
@@ -183,6 +183,7 @@ def test_the_status_says_why_nothing_can_commit_and_what_each_member_does():
     cluster = training(4)
     cluster.advance(10)
     cluster["node-3"].crash()
+    cluster.longest_delay = 0.3  # Or the others would make hundreds of blocks meanwhile.
     cluster.run(20)
     standings = view(cluster.admin.survey()).standings
     assert standings["node-3"].last_contact > 19 > 2 > standings["node-0"].last_contact

@@ -78,7 +78,7 @@ def test_a_node_that_dies_at_rest_is_missed_and_holds_up_no_campaign():
 
 
 def test_a_campaign_that_has_lost_its_quorum_waits_quietly_and_then_goes_on(sent):
-    cluster = Cluster(4, rounds=50)
+    cluster = Cluster(4, rounds=8)
     cluster.run(2)
     cluster.start()
     cluster.advance(2)

@@ -10,7 +10,7 @@ from fedfire.federation.rotation.consensus.tendermint import (
 )
 from fedfire.federation.rotation.consensus.votes import NOTHING, Step, Vote
 from fedfire.rounds.participation import quorum
-from tests.support.schedules import outcomes
+from tests.support.schedules import Schedule, outcomes
 
 NAMES = list("abcde")
 
@@ -74,10 +74,13 @@ def test_a_lock_outlasts_a_restart_and_yields_only_to_a_later_quorum():
     assert Vote(Step.PREVOTE, 3, "b", b"y") in hears(node, Step.PREVOTE, 2, "de", b"y")
 
 
-def test_no_schedule_forks_or_stalls():
-    assert outcomes(range(300)) == {"agreed": 300}
+@pytest.mark.parametrize(
+    "seeds", [range(50), pytest.param(range(50, 300), marks=pytest.mark.slow)], ids=str
+)
+def test_no_schedule_forks_or_stalls(seeds):
+    assert outcomes(seeds) == {"agreed": len(seeds)}
 
 
 def test_a_simple_majority_would_fork(monkeypatch):
     monkeypatch.setattr(tendermint, "quorum", lambda voters: voters // 2 + voters % 2)
-    assert outcomes(range(300))["fork"] > 0
+    assert any(Schedule(seed).run() == "fork" for seed in range(300))

@@ -57,6 +57,7 @@ def is_admitted(federation, key):
     return not isinstance(wait(activate), int)
 
 
+@pytest.mark.slow
 def test_only_members_get_in_and_only_the_admin_gives_commands(
     dataset, settings, tmp_path, fedfire
 ):

@@ -28,6 +28,7 @@ def refusal(caller, nodes, call=lambda peer: peer.status(60), name="node-0"):
     return error.value.code().name
 
 
+@pytest.mark.slow
 def test_strangers_floods_and_oversized_messages_are_refused(federation, weights, tmp_path):
     provision(tmp_path / "other", {"node-1": "127.0.0.1:1"}, experiment(weights=weights))
     outsider = tmp_path / "other/node-1"
@@ -106,6 +107,7 @@ def test_a_peer_of_another_protocol_is_sent_nothing(federation, monkeypatch):
         assert sorted(sent[2:]) == ["node-1", "node-2"]
 
 
+@pytest.mark.slow
 def test_news_starts_campaigns_on_a_changed_schedule_and_old_ones_are_pruned(federation, fedfire):
     with federation(nodes=2, rounds=1).launch() as nodes:
         nodes.wait(lambda: all(nodes.console.survey().values()))

@@ -27,6 +27,7 @@ def test_rotating_in_a_simulation_changes_nothing_but_who_leads(
     assert leaders == ("0123401240" if fixed.evicted["node-3"] > 3 else "0124012401")
 
 
+@pytest.mark.slow
 def test_peers_end_with_the_fixed_servers_model_and_evictions(
     federation, dataset, settings, tmp_path, fedfire, scenes
 ):
@@ -74,6 +75,7 @@ def test_a_coordinator_sends_no_model_to_peers_that_hold_it(monkeypatch):
     assert {read_request(message).weights.size for message in sent} == {0}
 
 
+@pytest.mark.slow
 def test_a_coordinators_port_has_tls_and_no_control_api(federation):
     with federation(link="superlink", nodes=2).launch(0) as nodes:
         nodes.wait(lambda: nodes.console.survey()["node-0"])
