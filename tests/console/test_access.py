@@ -265,6 +265,7 @@ def test_no_input_breaks_a_request(api):
     wait_for(lambda: api.camera("yard")["snooze"] == {"until": until, "by": NAME})
 
 
+@pytest.mark.slow
 def test_with_a_certificate_it_speaks_tls_on_a_port_of_its_own(tmp_path, fedfire):
     (authority, _) = certificates(tmp_path)
     port = free_port()

@@ -215,6 +215,7 @@ def test_a_mistake_at_the_command_line_gets_a_sentence(api, console, fedfire, tm
     assert "No watch of this site answers" in fedfire("console", "test", "--config", other)[2]
 
 
+@pytest.mark.slow
 def test_the_history_a_snooze_and_a_sign_in_survive_a_restart(site, api):
     incident = site.incident(api)["id"]
     api.ask(f"POST /incidents/{incident}/verdict", verdict="real")
@@ -231,6 +232,7 @@ def test_the_history_a_snooze_and_a_sign_in_survive_a_restart(site, api):
     assert api.ask(f"GET /incidents/{incident}/scores")["samples"]
 
 
+@pytest.mark.slow
 def test_a_console_without_its_disk_is_a_fault_and_holds_up_no_alarm(tmp_path):
     (tmp_path / "site-state").mkdir()
     (tmp_path / "site-state" / "console").touch()
@@ -240,6 +242,7 @@ def test_a_console_without_its_disk_is_a_fault_and_holds_up_no_alarm(tmp_path):
         wait_for(lambda: "alarm" in [event["event"] for event in site.posted])
 
 
+@pytest.mark.slow
 def test_while_the_history_is_broken_an_alarm_is_shown_and_acknowledged(tmp_path):
     obstacle = tmp_path / "site-state/console/history.sqlite"
     obstacle.mkdir(parents=True)

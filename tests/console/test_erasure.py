@@ -301,6 +301,7 @@ def retained(broker):
         return {message.topic: message.payload for message in heard.messages if message.retain}
 
 
+@pytest.mark.slow
 def test_a_running_watch_forgets_and_goes_on_and_the_switches_hold_pictures_back(fedfire, tmp_path):
     def judge(camera):
         """Gives the incident, and the picture that went out with it."""

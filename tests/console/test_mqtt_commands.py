@@ -13,6 +13,7 @@ from tests.support.services import Broker, Subscriber, wait_for
 HALL = "fedfire/depot/cameras/hall"
 
 
+@pytest.mark.slow
 def test_commands_work_only_once_they_are_switched_on(tmp_path):
     def config(kind, entity, device="fedfire_depot_hall"):
         topic = f"homeassistant/{kind}/{device}/{entity}/config"

@@ -1,6 +1,7 @@
 """A verdict of false, and the pictures that are kept for it."""
 
 import numpy as np
+import pytest
 
 from fedfire.console.live import CameraBuffer
 from fedfire.data.media.box import WHOLE
@@ -20,6 +21,7 @@ def test_a_verified_picture_is_recent_for_as_long_as_it_gives_the_score():
     assert [time for time, _ in buffer.verified] == [55]
 
 
+@pytest.mark.slow
 def test_it_quiets_only_that_camera_until_it_is_taken_back(tmp_path):
     with Site(tmp_path) as site, site.client() as api:
         score = site.incident(site.sign_in(api))["probability"]

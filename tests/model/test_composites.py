@@ -68,7 +68,7 @@ def test_the_clearer_half_of_the_flames_is_kept(tmp_path):
         burning = laid_in(np.zeros((96, 96, 3), np.uint8), synthetic_flame(), 0, box)
         Image.fromarray(burning).save(tmp_path / f"fire/{size}.png")
     public = catalogue([tmp_path]).images
-    smallest = Cutouts.of(public, lambda fires: np.array([-own.brightness for own in fires]))
+    smallest = Cutouts.of(public, lambda fires: np.array([-fire.brightness for fire in fires]))
     heights = sorted(flame.height for flame in Cutouts.of(public).flames)
     assert len(heights) == 4
     assert sorted(flame.height for flame in smallest.flames) == heights[:2]
@@ -95,9 +95,10 @@ def test_a_near_miss_counts_against_a_fine_tuned_model(composites, false_alarms)
 
 
 def test_rehearsal_draws_its_share_of_each_class_from_the_seeds():
-    own, seeds = (Examples(np.full((40, 1, 1), n, np.float32), np.arange(40) % 2) for n in (0, 1))
+    training = Examples(np.zeros((40, 1, 1), np.float32), np.arange(40) % 2)
+    seeds = Examples(np.ones((40, 1, 1), np.float32), np.arange(40) % 2)
     settings = SamplingSettings(rehearsal=0.25, altered_views=0, collages=0)
-    features, labels = Sampler(own, seeds, ["mean"], settings).epoch(np.random.default_rng(0))
+    features, labels = Sampler(training, seeds, ["mean"], settings).epoch(np.random.default_rng(0))
     assert (features[labels == FIRE].sum(), features[labels != FIRE].sum()) == (5, 5)
 
 

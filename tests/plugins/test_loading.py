@@ -94,9 +94,9 @@ def test_a_remote_node_refuses_the_codec_that_its_server_names(example, tmp_path
 
 @pytest.mark.slow
 def test_real_nodes_run_a_rule_only_once_their_operators_allow_it(example, tmp_path, monkeypatch):
-    own = {"defense": "reputation", "compression": "float16", "nodes": 2, "rounds": 2}
+    changes = {"defense": "reputation", "compression": "float16", "nodes": 2, "rounds": 2}
     dataset = tiny_dataset(tmp_path)
-    settings = resolve_settings(tiny_settings(**own).model_dump(by_alias=True))
+    settings = resolve_settings(tiny_settings(**changes).model_dump(by_alias=True))
     with Fixed(tmp_path / "fixed", dataset, settings) as fixed:
         assert fixed.launch("server").processes["server"].wait(120) == 1
         assert "FEDFIRE_PLUGINS" in fixed.log("server")

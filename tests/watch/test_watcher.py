@@ -317,6 +317,7 @@ def test_a_failing_verifier_is_one_fault_and_holds_no_alarm_back(site, monkeypat
     assert [event.event for event in heard.events].count("fault") == 1
 
 
+@pytest.mark.slow
 def test_sighup_changes_what_has_changed_and_a_bad_file_nothing(site, tmp_path):
     site.write(cameras=["hall", "yard"])
     with Watching(MODEL, "--config", site.config) as watch:
@@ -338,6 +339,7 @@ def test_sighup_changes_what_has_changed_and_a_bad_file_nothing(site, tmp_path):
     assert "hunter2" not in repr([watch.events, watch.log])
 
 
+@pytest.mark.slow
 def test_sighup_does_not_end_a_watch_without_a_file(site):
     with Watching(MODEL, f"{site.address}/hall") as watch:
         watch.process.send_signal(signal.SIGHUP)
