@@ -126,7 +126,8 @@ def test_a_site_whose_watch_is_off_or_cannot_adopt_is_not_ready(nodes, examples)
         (finding,) = (finding for finding in findings if finding.check == "watch")
         return site.presence(0).watch.can_adopt, finding.passed, finding.text
 
-    assert verdicts() == (False, False, "node-0 raises no alarms: its watch has stopped; start it.")
+    no_watch = "node-0 raises no alarms: its watch has stopped, or has no camera yet."
+    assert verdicts() == (False, False, no_watch)
     report(bundle, obstacle="pictures")
     assert verdicts()[:2] == (False, False)
     assert "set held-out" in verdicts()[2]

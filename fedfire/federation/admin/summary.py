@@ -97,7 +97,9 @@ def watch_conditions(name: str, watch: WatchSummary) -> dict[str, str]:
     if watch.state == "none":
         return {}
     if watch.state == "stopped":
-        return {"watch stopped": f"{name} raises no alarms: its watch has stopped; start it."}
+        # A watch that runs begins to report only with its first camera.
+        cause = "has stopped; start it" if watch.cameras else "has stopped, or has no camera yet"
+        return {"watch stopped": f"{name} raises no alarms: its watch {cause}."}
     if watch.state == "unknown":
         return {"watch unknown": f"{name} gives no readable report of its watch; see its log."}
 
