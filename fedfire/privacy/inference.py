@@ -9,6 +9,7 @@ import numpy as np
 from fedfire.core.arrays import Doubles, Matrix, Vector
 
 FALSE_POSITIVE_RATE = 0.01
+_VARIANCE_FLOOR = 1e-6  # Of the mean variance.
 _RIDGE = 0.02
 _RIDGE_UNDER_NOISE = 1
 
@@ -28,17 +29,14 @@ def recovery_likeness(updates: Matrix, public: Matrix, candidates: Matrix) -> Do
     """Recovers one input from a linear layer's updates, and gives its cosine with each candidate.
 
     Each row of an update is nearly a sum of the site's inputs. The site also trains on the
-    ``public`` ones, so their span is taken out.
+    ``public`` ones, so all is whitened by those. That takes out their span, and unlike a projection
+    it leaves something where they span every direction.
     """
-    basis, _ = np.linalg.qr(public.T)
-
-    def without_public(rows: Matrix) -> Matrix:
-        remainder: Matrix = rows - rows @ basis @ basis.T
-        return remainder
-
-    _, _, directions = np.linalg.svd(without_public(updates.sum(axis=0)), full_matrices=False)
+    variances, axes = np.linalg.eigh(public.T.astype(float) @ public)
+    whitening = axes / np.sqrt(np.abs(variances) + _VARIANCE_FLOOR * variances.mean())
+    _, _, directions = np.linalg.svd(updates.sum(axis=0) @ whitening, full_matrices=False)
     recovered = directions[0]
-    likeness: Doubles = np.abs(_unit_length(without_public(candidates)) @ recovered)
+    likeness: Doubles = np.abs(_unit_length(candidates @ whitening) @ recovered)
     return likeness
 
 

@@ -49,6 +49,17 @@ def test_an_input_is_recovered_from_among_public_ones():
     assert np.delete(likeness, 7).max() < 0.3
 
 
+def test_an_input_is_recovered_although_the_public_ones_span_every_direction():
+    random = np.random.default_rng(0)
+    public = random.normal(size=(400, 300)).astype(np.float32)
+    candidates = random.normal(size=(20, 300)).astype(np.float32)
+    rehearsed = random.normal(0, 0.05, (3, 2, 400)) @ public
+    updates = rehearsed + random.normal(size=(3, 2, 1)) * candidates[7]
+    likeness = recovery_likeness(updates, public, candidates)
+    assert likeness[7] > 0.5
+    assert np.delete(likeness, 7).max() < 0.3
+
+
 def test_the_figure_is_that_of_two_normal_curves():
     members, others = np.random.default_rng(0).normal([[2], [0]], size=(2, 200_000))
     expected = stats.norm.sf(stats.norm.isf(0.01) - 2)
