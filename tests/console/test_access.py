@@ -82,6 +82,7 @@ def test_there_is_no_page_that_documents_the_api(site, api):
         assert api.get(f"{site.url}/{path}").json() == {"error": "Not Found"}
 
 
+@pytest.mark.slow
 def test_nothing_that_it_stores_can_be_read_by_other_users(tmp_path):
     umask = os.umask(0)
     try:

@@ -25,6 +25,7 @@ def bundle(tmp_path):
     return shutil.copytree(RELEASED / "bundle", tmp_path / "bundle")
 
 
+@pytest.mark.slow
 def test_the_report_follows_the_cameras_and_names_none(bundle, tmp_path):
     working = {"/kitchen.jpg", "/cellar.jpg"}
     picture = Image.open(SCENE).convert("RGB")

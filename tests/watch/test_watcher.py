@@ -107,6 +107,7 @@ def test_standard_output_and_error_cannot_blind_it(site, error, tmp_path):
     assert watch.returncode == 0
 
 
+@pytest.mark.slow
 def test_an_output_that_hangs_shows_in_health_metrics_and_the_others(site, tmp_path, monkeypatch):
     log = tmp_path / "events.jsonl"
     site.write("log = 'events.jsonl'")
@@ -137,6 +138,7 @@ def notifications(monkeypatch):
         yield systemd
 
 
+@pytest.mark.slow
 def test_overload_is_a_fault_and_stuck_scoring_starves_the_watchdog(site, monkeypatch):
     score = FrameScorer.score
     running = threading.Event()
