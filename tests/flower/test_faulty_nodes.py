@@ -130,7 +130,7 @@ def test_an_outage_of_every_node_costs_the_run_nothing(dataset, chosen, tmp_path
     )
 
 
-def test_a_nodes_faulty_configuration_can_turn_an_attack_on(dataset, chosen, tmp_path):
+def test_a_nodes_own_configuration_can_turn_an_attack_on(dataset, chosen, tmp_path):
     grid = FaultyGrid(tmp_path, lambda reply: [reply], attack="silent")
     assert serve(grid, dataset, RunFolder(tmp_path), chosen).rejections == {
         "node-3": {"no-reply": 2}

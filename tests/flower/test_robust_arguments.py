@@ -165,10 +165,11 @@ def softmax(logits):
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed):
-    kept_back = {"local": np.ones(3)} if seed % 2 else {}
-
+@pytest.mark.parametrize("kept_back", [{}, {"local": np.ones(3)}], ids=["whole", "part"])
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 5))]
+)
+def test_a_node_with_one_class_stays_and_one_with_false_labels_goes(seed, kept_back):
     def train(node, arrays):
         features, labels = examples([seed, node], [2] if node == 0 else range(CLASSES))
         truth = np.eye(CLASSES)[(labels + (node == 1)) % CLASSES]
