@@ -9,6 +9,7 @@ from fedfire.federation.rotation.consensus.audit import audit
 from fedfire.federation.rotation.consensus.votes import Step
 from fedfire.federation.state.charter import AdminCommand
 from fedfire.federation.state.signing import key_text
+from fedfire.rounds.participation import quorum
 from tests.cluster.world import Cluster
 
 
@@ -83,6 +84,34 @@ def test_four_of_five_go_on_and_three_wait():
     cluster.heal()
     cluster.advance(2)
     assert why_stuck(cluster.admin.survey()) is None
+
+
+@pytest.mark.parametrize("founders", [3, 4, 5])
+def test_a_founder_votes_on_a_block_that_came_before_it_had_heard_its_peers(founders, monkeypatch):
+    """A block is sent once, so a bare quorum that dropped it would wait out the whole timeout."""
+    cluster = Cluster(founders, timeout=120)
+    names = cluster.newest.succession
+    coordinator = names[0]
+    running = names[: quorum(founders)]
+    last = running[-1]
+    reach = cluster.reach
+
+    def among_the_running(caller, name, address):
+        return reach(caller, name, address) if {caller.name, name} <= set(running) else None
+
+    def last_hears_only_the_coordinator(caller, name, address):
+        is_cut = name == last and caller.name != coordinator
+        return None if is_cut else among_the_running(caller, name, address)
+
+    monkeypatch.setattr(cluster, "reach", last_hears_only_the_coordinator)
+    cluster.run(2)
+    start = AdminCommand(serial=1, action="start")
+    assert cluster[coordinator].on_submit(sign_command(cluster.admin.bundle, start))
+    cluster.run(2)
+    assert cluster.newest.height == 0
+
+    monkeypatch.setattr(cluster, "reach", among_the_running)
+    cluster.advance(1, running, seconds=3)
 
 
 @pytest.mark.parametrize(("founders", "joining"), [(1, 1), (2, 1), (3, 2), (4, 2)])

@@ -30,7 +30,7 @@ class HeightState:
         self.votes: dict[Vote, wire.Vote] = {}
         self.blocks: dict[bytes, wire.Block] = {}
         self.transitions: dict[bytes, Transition] = {}
-        self.reviewed: set[int] = set()
+        self.reviewed: dict[int, wire.Proposal] = {}  # By attempt.
         self.conviction: wire.Proposal | None = None
         self.disputed: list[str] = []
         self.is_wanted = False

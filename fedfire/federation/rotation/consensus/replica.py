@@ -231,9 +231,13 @@ class Replica:
     def _orient(self) -> None:
         reached = max(self.height_state.consensus.tally.reached.values(), default=0)
         if not self.checkpoint_ahead and self.guard.orient(self.federation, reached):
-            self.height_state.is_closed = True
+            watched = self.height_state
+            watched.is_closed = True
             self.height_state = self._next_height()
             self._save_hard_state()
+            # Votes come again with each heartbeat, but a block is sent only once.
+            for proposal in watched.reviewed.values():
+                self._consider(proposal)
 
     def _announce(self) -> None:
         if all(call.caller != self.name for call in self._mempool.announcements):
@@ -265,7 +269,7 @@ class Replica:
             return
 
         proposal = plain_proposal(proposal)
-        height.reviewed.add(attempt)
+        height.reviewed[attempt] = proposal
         height.blocks[value] = proposal.block
         acceptable = proposal.backed_in < 0 and self._review(proposal)
         self._carry_out(consensus.on_proposal(attempt, value, proposal.backed_in, acceptable))
